@@ -1,0 +1,105 @@
+"""Checks of option values, and the wording that errors and warnings share."""
+
+import difflib
+import math
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from esl_linear.errors import EslLinearError, EslLinearWarning
+
+
+def caller() -> tuple[FrameType, int]:
+    """The nearest stack frame outside this library, and its stack level."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and _is_internal(frame):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def _is_internal(frame: FrameType) -> bool:
+    # functools sits between the caller and a cached property.
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in ("esl_linear", "functools") and not frame.f_code.co_filename.startswith("<")
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, EslLinearWarning, stacklevel=caller()[1] - 1)
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """Quoted items for a message, cut short if there are many."""
+    items = list(items)
+    shown = ", ".join(quoted(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def quoted(item: Any) -> str:
+    """A name, label or value as Python would write it, without NumPy's wrappers."""
+    text = repr(item.item() if isinstance(item, np.generic) else item)
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row' or '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence with the known names nearest to ``name``, or nothing."""
+    folded = {option.strip().casefold(): option for option in known}
+    near = difflib.get_close_matches(name.strip().casefold(), folded, n=3, cutoff=0.6)
+    return f" Did you mean {' or '.join(quoted(folded[key]) for key in near)}?" if near else ""
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """Require one of a few values."""
+    if not isinstance(value, str | Integral) or value not in choices:
+        raise EslLinearError(f"{name}={quoted(value)} is not valid. Use {listing(choices, 12)}.")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Require True or False, since a string such as 'no' would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise EslLinearError(f"{name} must be True or False, not {quoted(value)}.")
+    return bool(value)
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """Require a finite number between ``low`` and ``high`` inclusive."""
+    if not (_is_number(value) and math.isfinite(value) and low <= value <= high):
+        raise EslLinearError(f"{name} must be a number {_span(low, high)}, not {quoted(value)}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
+    """Require a whole number between ``low`` and ``high`` inclusive."""
+    if not (_is_number(value) and low <= value <= high and float(value).is_integer()):
+        raise EslLinearError(
+            f"{name} must be a whole number {_span(low, high)}, not {quoted(value)}."
+        )
+    return int(value)
+
+
+def check_alpha(alpha: Any) -> float:
+    """Require a significance level."""
+    if not (_is_number(alpha) and 0 < alpha < 1):
+        raise EslLinearError(
+            f"alpha must lie between 0 and 1, not {quoted(alpha)}. "
+            "For a 95% interval use alpha=0.05."
+        )
+    return float(alpha)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _span(low: float, high: float) -> str:
+    return f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"

@@ -1,0 +1,104 @@
+"""Double-double arithmetic: about 32 digits from pairs of float64, on any platform."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from esl_linear._types import Array
+
+_SLICES = 4
+
+
+@dataclass(frozen=True)
+class Extended:
+    """The unevaluated sum ``high + low``, where ``high`` is that sum rounded to float64."""
+
+    high: Array
+    low: Array
+
+    @classmethod
+    def of(cls, value: Array) -> Extended:
+        """A float64 array, exactly."""
+        return cls(value, np.zeros_like(value))
+
+    def __getitem__(self, key: Any) -> Extended:
+        return Extended(self.high[key], self.low[key])
+
+    def __neg__(self) -> Extended:
+        return Extended(-self.high, -self.low)
+
+    def __add__(self, other: Extended) -> Extended:
+        total = exact_sum(self.high, other.high)
+        return exact_sum(total.high, total.low + (self.low + other.low))
+
+    def __mul__(self, other: Extended) -> Extended:
+        product = _exact_product(self.high, other.high)
+        cross = self.high * other.low + self.low * other.high
+        return exact_sum(product.high, product.low + cross)
+
+    def scaled(self, powers_of_two: Array) -> Extended:
+        """Multiply by powers of two, which is exact."""
+        return Extended(self.high * powers_of_two, self.low * powers_of_two)
+
+
+def exact_sum(a: Array, b: Array) -> Extended:
+    """a + b with its rounding error (Knuth's two-sum)."""
+    total = a + b
+    part = total - a
+    return Extended(total, (a - (total - part)) + (b - part))
+
+
+def _exact_product(a: Array, b: Array) -> Extended:
+    """a * b with its rounding error (Dekker's two-product)."""
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    product = a * b
+    return Extended(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2)
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    spread = (2.0**27 + 1) * a
+    top = spread - (spread - a)
+    return top, a - top
+
+
+def cross_product(a: Extended, b: Extended | None = None) -> Extended:
+    """AᵀB (or AᵀA) to about 32 digits, at the speed of BLAS.
+
+    Each column is cut into slices of so few bits that their products add up without rounding,
+    in whatever order BLAS takes them (Ozaki's scheme).
+    """
+    left = _slices(a)
+    products = left.T @ (left if b is None else _slices(b))
+    rows, columns = (size // _SLICES for size in products.shape)
+    s = products.reshape(_SLICES, rows, _SLICES, columns).swapaxes(1, 2)
+    # Products of equal magnitude lie on one grid, so the first three sums are exact too.
+    tail = s[1, 2] + s[2, 1] + s[2, 2] + s[3].sum(axis=0) + s[:3, 3].sum(axis=0)
+    return exact_sum(s[0, 0], s[0, 1] + s[1, 0]) + exact_sum(s[0, 2] + s[1, 1] + s[2, 0], tail)
+
+
+def congruent(gram: Extended, basis: Array) -> Extended:
+    """BᵀGB for a Gram matrix G, whatever the units of its columns."""
+    scale = np.ldexp(1.0, np.frexp(np.sqrt(np.abs(np.diag(gram.high))))[1])[:, None]
+    scaled = Extended.of(basis * scale)
+    return cross_product(scaled, cross_product(gram.scaled(1 / scale / scale.T), scaled))
+
+
+def _slices(a: Extended) -> Array:
+    """Matrices side by side that add up to ``a``, each holding the next few bits."""
+    rows, columns = a.high.shape
+    bits = (52 - (rows - 1).bit_length()) // 2
+    exponent = np.frexp(np.abs(a.high).max(axis=0))[1]
+    rounder = np.ldexp(1.5, exponent + (52 - bits))
+    out = np.empty((rows, _SLICES * columns), order="F")
+    rest = out[:, -columns:]
+    rest[:] = a.high
+    for start in range(0, (_SLICES - 1) * columns, columns):
+        piece = np.add(rest, rounder, out=out[:, start : start + columns])
+        piece -= rounder
+        rest -= piece
+        rounder = rounder * 2.0**-bits
+    rest += a.low
+    return out

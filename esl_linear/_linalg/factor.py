@@ -1,0 +1,155 @@
+"""The factor: everything that a linear model needs to know about its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+from scipy.linalg import lapack
+
+from esl_linear._linalg.extended import Extended, congruent, cross_product, exact_sum
+from esl_linear._types import Array
+
+EPS = float(np.finfo(float).eps)
+
+# Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
+_MAX_INFLATION = 4e5
+# The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
+_MAX_REFINED_COLUMNS = 502
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Upper-triangular R with RᵀR = ZᵀWZ, for the columns Z = [1, X, y] − origin.
+
+    Row 0 holds the weight sum and the means; the other rows are the factor of the centred
+    columns. With fewer rows of data than columns, R is trapezoidal. The careful path also
+    keeps ZᵀWZ itself to 32 digits, in ``gram``, for refining solutions.
+    """
+
+    r: Array
+    origin: Array
+    nobs: int
+    gram: Extended | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of columns, with the constant and the response."""
+        return self.r.shape[1]
+
+    @property
+    def weight(self) -> float:
+        """The sum of the weights."""
+        return float(self.r[0, 0] ** 2)
+
+    @property
+    def offsets(self) -> Array:
+        """The means less the origin, which keeps their low digits."""
+        return self.r[0] / self.r[0, 0]
+
+    @property
+    def spreads(self) -> Array:
+        """The norms of the centred columns."""
+        return column_norms(self.r[1:])
+
+    @property
+    def sizes(self) -> Array:
+        """The norms of the columns as they were given."""
+        return np.hypot(self.spreads, self.r[0] + self.r[0, 0] * self.origin)
+
+    def about(self, origin: Array) -> Factor:
+        """The factor of the same rows about another origin."""
+        if np.array_equal(origin, self.origin):
+            return self
+        shift = exact_sum(self.origin, -origin)
+        r = self.r.copy()
+        r[0] += r[0, 0] * shift.high
+        gram = self.gram
+        if gram is not None:
+            gram = gram + gram[:, :1] * shift[None, :]
+            gram = gram + shift[:, None] * gram[:1, :]
+        return Factor(r, origin, self.nobs, gram)
+
+    def select(self, columns: Sequence[int] | Array) -> Factor:
+        """The factor of some columns. The first must be the constant."""
+        gram = None if self.gram is None else self.gram[np.ix_(columns, columns)]
+        return Factor(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
+
+    def combine(self, mixture: Array) -> Factor:
+        """The factor of the columns [1, X, y] @ mixture. The first must be the constant."""
+        gram = None if self.gram is None else congruent(self.gram, mixture)
+        return Factor(triangular(self.r @ mixture), self.origin @ mixture, self.nobs, gram)
+
+
+def column_norms(matrix: Array) -> Array:
+    """The Euclidean norm of each column."""
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def triangular(matrix: Array) -> Array:
+    """The R of a Householder QR decomposition."""
+    return np.linalg.qr(matrix, mode="r")
+
+
+def triangular_inverse(r: Array) -> Array:
+    """R⁻¹ for a square, upper-triangular R with no zero on its diagonal."""
+    return lapack.dtrtri(r)[0] if r.size else r
+
+
+def merge(factors: Sequence[Factor]) -> Factor:
+    """The factor of all the rows of several factors."""
+    if len(factors) == 1:
+        return factors[0]
+    origin = max(factors, key=lambda factor: factor.weight).origin
+    shifted = [factor.about(origin) for factor in factors]
+    grams = [factor.gram for factor in shifted if factor.gram is not None]
+    return Factor(
+        triangular(np.vstack([factor.r for factor in shifted])),
+        origin,
+        sum(factor.nobs for factor in factors),
+        reduce(add, grams) if len(grams) == len(factors) else None,
+    )
+
+
+def fast_factor(gram: Array, origin: Array, nobs: int) -> Factor | None:
+    """The Cholesky factor of ZᵀWZ, or None unless about ten digits survive."""
+    if not np.isfinite(gram).all():
+        return None
+    varying = np.flatnonzero(np.diag(gram))  # a constant column is exactly 0 about its origin
+    scale = np.sqrt(np.diag(gram)[varying])
+    cells = np.ix_(varying, varying)
+    try:
+        root = np.linalg.cholesky(gram[cells] / scale / scale[:, None]).T
+    except np.linalg.LinAlgError:
+        return None
+    if not np.square(triangular_inverse(root)).sum() <= _MAX_INFLATION:
+        return None
+    r = np.zeros_like(gram)
+    r[cells] = root * scale
+    return Factor(r, origin, nobs)
+
+
+def careful_factor(
+    blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int
+) -> Factor:
+    """Householder QR of blocks of [1, X, y] and their root weights, with the extended Gram."""
+    width = len(origin)
+    refined = width <= _MAX_REFINED_COLUMNS
+    r, gram = np.empty((0, width)), None
+    for block, root_weights in blocks:
+        if refined:
+            exact = exact_sum(block, -origin)
+            if root_weights is not None:
+                exact = exact * Extended.of(root_weights[:, None])
+            part = cross_product(exact)
+            gram = part if gram is None else gram + part
+            shifted = exact.high
+        else:
+            shifted = block - origin
+            if root_weights is not None:
+                shifted *= root_weights[:, None]
+        r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
+    return Factor(r, origin, nobs, gram)

@@ -1,0 +1,116 @@
+"""Least squares from a factor, refined to the limit of float64 where the factor allows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.extended import Extended, congruent, exact_sum
+from esl_linear._linalg.factor import EPS, Factor, column_norms, triangular_inverse
+from esl_linear._linalg.triangle import Triangle, noise_of
+from esl_linear._types import Array
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A least-squares estimate, with what each independent column explains in turn."""
+
+    estimate: Estimate
+    kept: Array  # the independent columns, in the order of entry
+    effects: Array  # Qᵀy: their squares are the sequential sums of squares
+
+
+def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence[int]) -> Solution:
+    """Regress the factor's last column on ``columns``, in order, skipping aliased ones.
+
+    ``unit`` lists columns that add up to the constant: the intercept, the dummies of ``0 + g``,
+    or none. They enter first.
+    """
+    order = np.array([*unit, *np.asarray(columns)[~np.isin(columns, unit)], factor.width - 1], int)
+    factor = factor.about(working_origin(factor, unit))
+    noise = noise_of(factor)[order]
+    triangle = Triangle.in_order(factor.r[:, order], noise, len(order) - 1)
+    kept = order[triangle.active]
+    root, effects = triangle.inverse, triangle.explained[:, -1]
+    coef, rss = Extended.of(root @ effects), float(np.square(triangle.residual[:, -1]).sum())
+    sizes = factor.sizes
+    floor = 4 * EPS * (sizes[-1] + np.abs(coef.high) @ sizes[kept])
+    if factor.gram is not None and len(kept):
+        used = np.append(kept, order[-1])
+        coef, root, effects, rss = _refine(factor.gram[np.ix_(used, used)], root, coef.high)
+    else:
+        floor = max(floor, float(triangle.tolerance(-1)))
+    perfect = bool(rss <= floor**2 or len(kept) == factor.nobs)
+
+    size = factor.width - 1
+    params = _spread(_params(coef, factor.origin, kept, unit), kept, size)
+    params[np.setdiff1d(order[:-1], kept, assume_unique=True)] = np.nan
+    estimate = Estimate(
+        origin=factor.origin,
+        coef=_spread(coef.high, kept, size),
+        params=params,
+        unit=_spread(np.ones(len(unit)), np.array(unit, int), size),
+        root=_spread(root, kept, size),
+        null=_null_space(triangle, order, size),
+        rss=0.0 if perfect else rss,
+        trace=len(kept),
+        perfect=perfect,
+    )
+    return Solution(estimate, kept, effects)
+
+
+def working_origin(factor: Factor, unit: Sequence[int]) -> Array:
+    """The origin to solve about. A shift is harmless only if the model has a constant."""
+    origin = factor.origin.copy() if len(unit) else np.zeros(factor.width)
+    origin[list(unit)] = 0
+    return origin
+
+
+def _refine(gram: Extended, root: Array, coef: Array) -> tuple[Extended, Array, Array, float]:
+    """Correct the coefficients, R⁻¹, the effects and the RSS against the extended Gram matrix.
+
+    In the basis ZR⁻¹ the problem is almost orthonormal, so float64 solves it in full. Only the
+    change of basis needs extended precision.
+    """
+    k = len(coef)
+    basis = np.zeros((k + 1, k + 2))
+    basis[:k, :k], basis[:k, k], basis[k, k:] = root, -coef, 1  # then the residual, then y
+    small = congruent(gram, basis).high
+    polish = triangular_inverse(np.linalg.cholesky(small[:k, :k]).T)
+    missed, effects = small[k:, :k] @ polish
+    root = root @ polish
+    return exact_sum(coef, root @ missed), root, effects, float(small[k, k] - missed @ missed)
+
+
+def _params(coef: Extended, origin: Array, kept: Array, unit: Sequence[int]) -> Array:
+    """Move the coefficients back from the origin, without cancellation in the intercept."""
+    moved = coef * Extended.of(-origin[kept])
+    pieces = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
+    params = coef.high.copy()
+    for j in np.flatnonzero(np.isin(kept, unit)):
+        params[j] = math.fsum([coef.high[j], coef.low[j], *pieces])
+    return params
+
+
+def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
+    """For each aliased column, that column less its expression in the independent ones."""
+    if triangle.rank == len(order) - 1:
+        return np.zeros((size, 0))
+    aliased = np.setdiff1d(np.arange(len(order) - 1), triangle.active)
+    shares = triangle.inverse @ triangle.explained[:, aliased]
+    # A share within its own rounding error is zero, so that messages name the true dependencies.
+    doubt = np.outer(column_norms(triangle.inverse.T), triangle.tolerance(aliased))
+    lengths = column_norms(triangle.matrix)
+    slight = 1e-6 * lengths[aliased] / lengths[triangle.active][:, None]
+    shares[np.abs(shares) <= np.minimum(doubt, slight)] = 0
+    null = _spread(-shares, order[triangle.active], size)
+    null[order[aliased], np.arange(len(aliased))] = 1
+    return null
+
+
+def _spread(values: Array, rows: Array, size: int) -> Array:
+    out = np.zeros((size, *values.shape[1:]))
+    out[rows] = values
+    return out

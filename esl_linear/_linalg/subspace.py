@@ -1,0 +1,62 @@
+"""Fitted models as subspaces, in the coordinates that a factor gives to vectors of N values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.factor import Factor, column_norms
+from esl_linear._linalg.triangle import noise_of
+from esl_linear._types import Array
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """An orthonormal basis of what a model can fit, and its residual."""
+
+    basis: Array
+    residual: Array
+    noise: Array  # how far rounding could move each basis vector, then the residual
+
+    @classmethod
+    def of(cls, factor: Factor, estimate: Estimate, columns: Array | None = None) -> Subspace:
+        """The model whose own columns [1, X, y] are these ``columns`` of the factor."""
+        columns = np.arange(factor.width) if columns is None else columns
+        origin = factor.origin.copy()
+        origin[columns] = estimate.origin
+        factor = factor.about(origin)
+        r, noise = factor.r[:, columns], noise_of(factor)[columns]
+        basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.root)
+        weights = estimate.residual_weights
+        doubts = np.append(noise[:-1] @ np.abs(estimate.root), noise @ np.abs(weights))
+        return cls(basis * np.sign(np.diag(triangle)), r @ weights, doubts)
+
+    @classmethod
+    def null_model(cls, factor: Factor, centred: bool) -> Subspace:
+        """The model with a constant alone, or with nothing."""
+        response = factor.about(np.zeros(factor.width)).r[:, -1].copy()
+        response[: int(centred)] = 0
+        noise = np.append(np.zeros(int(centred)), noise_of(factor)[-1])
+        return cls(np.eye(len(response), int(centred)), response, noise)
+
+    def spans(self, other: Subspace) -> bool:
+        """Whether this basis can express the other's."""
+        return self._holds(other.basis, other.noise[:-1])
+
+    def contains(self, other: Subspace) -> bool:
+        """Whether every fit that the other model allows is one that this model allows."""
+        gap = (other.residual - self.residual)[:, None]
+        return self.spans(other) and self._holds(gap, other.noise[-1:] + self.noise[-1])
+
+    def _holds(self, vectors: Array, noise: Array) -> bool:
+        inside = self.basis.T @ vectors
+        slack = 4 * (noise + self.noise[:-1] @ np.abs(inside)) + 1e-10 * column_norms(vectors)
+        return bool((column_norms(vectors - self.basis @ inside) <= slack).all())
+
+    def beyond(self, smaller: Subspace) -> tuple[Array, Array]:
+        """Orthonormal rows for the directions that this model adds, and the effect along each."""
+        shared = self.basis.T @ smaller.basis
+        added = np.linalg.qr(shared, mode="complete")[0][:, shared.shape[1] :].T
+        return added, added @ (self.basis.T @ (smaller.residual - self.residual))
