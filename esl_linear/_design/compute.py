@@ -1,0 +1,182 @@
+"""The values of one variable on one frame, with every failure turned into our error."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._design.evaluation import PENDING, Evaluation
+from esl_linear._design.formula import Formula
+from esl_linear._design.levels import text_hint
+from esl_linear._design.operations import CaretError, has_rows
+from esl_linear._design.scope import Scope
+from esl_linear._design.syntax import formula_error, too_deep
+from esl_linear._design.transforms import State
+from esl_linear._design.values import Labelled, Labels, Mask, Numbers, classify, either, mask_of
+from esl_linear._design.variable import Variable
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+class Columns(Protocol):
+    """What this layer needs of a table of data."""
+
+    nrows: int
+
+    def column(self, name: str) -> pd.Series:
+        """One column."""
+
+    def row_name(self, position: int) -> str:
+        """A row, as a message should name it."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A formula, the meaning of its names, and what its transforms have learned so far."""
+
+    formula: Formula
+    scope: Scope
+    states: dict[str, dict[str, State]] = field(default_factory=dict)  # by variable, then place
+
+    def error(self, variable: Variable, message: str) -> EslLinearError:
+        """An error with a caret under the variable."""
+        return formula_error(self.formula.text, variable.span, message)
+
+
+@dataclass
+class Computed:
+    """A variable's values, or None while one of its transforms has yet to learn."""
+
+    values: Numbers | Labels | None
+    missing: Mask
+    run: Evaluation | None = None  # None for a bare column
+
+
+def replayed(tree: ast.expr) -> ast.expr:
+    """The part of an expression that new rows need. The options of ``C`` are already settled."""
+    match tree:
+        case ast.Call(func=ast.Name(id="C" | "factor"), args=[data, *_]):
+            return data
+    return tree
+
+
+def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = False) -> Computed:
+    """Compute a variable on every row. ``fitted`` says that its levels are known."""
+    if variable.column is not None:
+        column = frame.column(variable.column)
+        try:
+            values = classify(column)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise _explained(recipe, variable, frame, error) from None
+        return Computed(values, values.missing)
+    columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
+    try:
+        return _run(recipe, variable, columns, frame.nrows, fitted)
+    except RecursionError:
+        raise too_deep(recipe.formula.text, variable.span) from None
+    except Exception as error:  # the expression is the user's code, and may raise anything
+        raise _explained(recipe, variable, frame, error) from None
+
+
+def _run(
+    recipe: Recipe, variable: Variable, columns: dict[str, pd.Series], nrows: int, fitted: bool
+) -> Computed:
+    run = Evaluation(recipe.scope, columns.__getitem__, nrows, recipe.states.get(variable.name, {}))
+    tree = replayed(variable.tree) if fitted else variable.tree
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        data, missing, _ = run.value(tree)
+    if data is PENDING:
+        return Computed(None, missing, run)
+    if tree is not variable.tree:
+        data = Labelled(data)
+    inner = data.data if isinstance(data, Labelled) else data
+    if not (has_rows(inner, nrows) or (isinstance(inner, list) and len(inner) == nrows)):
+        raise EslLinearError("it does not give one value for each row. Check the expression")
+    values = classify(data)
+    if isinstance(values, Labels) and run.integral and isinstance(replayed(tree), ast.BinOp):
+        values.labels = [_whole(label) for label in values.labels]
+    return Computed(values, either(missing, values.missing), run)
+
+
+def _whole(label: object) -> object:
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _explained(
+    recipe: Recipe, variable: Variable, frame: Columns, error: Exception
+) -> EslLinearError:
+    if isinstance(error, CaretError):
+        meant = recipe.formula.text[slice(*variable.span)].replace("^", "**")
+        meant = meant if isinstance(variable.tree, ast.Call) else f"I({meant})"
+        return recipe.error(variable, f"In Python ^ is not a power. Write {meant}.")
+    problem = str(error).rstrip(".") or type(error).__name__
+    if "truth value" in problem:
+        problem = "Python's and, or, if, min and max do not work on columns. Use &, | or np.where"
+    elif "unhashable" in problem:
+        problem = "its cells hold lists or other containers. Give each cell one value"
+    message = f"Cannot compute {variable.name}: {problem}."
+    for name in recipe.scope.columns_of([variable]):
+        message += text_hint(name, frame.column(name))
+    return recipe.error(variable, message)
+
+
+def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole: Computed) -> bool:
+    """Whether a row's value depends on which other rows are present, as a rank does.
+
+    An unknown function cannot be read, so it is tried on a few subsets of the rows.
+    """
+    run = whole.run
+    if run is None or whole.values is None or not run.opaque:
+        return False
+    states = {**recipe.states, variable.name: {**run.states, **run.frozen}}
+    settled = Recipe(recipe.formula, recipe.scope, states)
+    columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
+    expected = _comparable(whole.values)
+    for rows in _trial_rows(whole, frame.nrows, run.windowed):
+        some = {name: column.iloc[rows] for name, column in columns.items()}
+        try:
+            part = _run(settled, variable, some, len(rows), fitted=False)
+        except Exception:
+            return True
+        if part.values is None:
+            return True
+        shown = np.ones(len(rows), bool)
+        if (skip := part.missing if run.windowed else None) is not None:
+            shown &= ~skip
+        if whole.missing is not None:
+            shown &= ~whole.missing[rows]
+        if not _agree(_comparable(part.values)[shown], expected[rows][shown]):
+            return True
+    return False
+
+
+def _trial_rows(whole: Computed, nrows: int, windowed: bool) -> list[Array]:
+    if windowed:
+        return [np.arange(min(nrows // 2 + 1, 1000))]
+    rows = np.arange(nrows) if whole.missing is None else np.flatnonzero(~whole.missing)
+    if not len(rows):
+        return []
+    values = whole.values.data if isinstance(whole.values, Numbers) else rows * 0
+    key = (values[rows] if isinstance(whole.values, Numbers) else values).reshape(len(rows), -1)[
+        :, 0
+    ]
+    ends = rows[[key.argmin(), key.argmax(), -1]]
+    return [rows[:: -max(2, len(rows) // 50)], ends[[0, 0, 0]], ends[[1, 1]], ends[[2]]]
+
+
+def _comparable(values: Numbers | Labels) -> Array:
+    if isinstance(values, Numbers):
+        return values.data
+    return np.array([*map(repr, values.labels), ""])[values.codes]
+
+
+def _agree(a: Array, b: Array) -> bool:
+    if a.shape != b.shape or (a.dtype.kind == "U") != (b.dtype.kind == "U"):
+        return False
+    same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=1e-11, atol=0)
+    return mask_of(~same) is None

@@ -1,0 +1,183 @@
+"""The design spec: plain data that says how variables become the columns [1, X, y]."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from esl_linear._checks import listing
+from esl_linear._design.compute import Recipe
+from esl_linear._design.encoding import Coding, Encoding, encode
+from esl_linear._design.formula import Formula, Term
+from esl_linear._design.levels import describe_text
+from esl_linear._design.planning import Part, plan, suffixes
+from esl_linear._design.survey import Survey, Tally
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+MAX_CELLS = 10**8
+
+
+@dataclass(frozen=True)
+class Design:
+    """Column 0 is always the constant, whether or not the model has an intercept."""
+
+    recipe: Recipe
+    encodings: dict[str, Encoding]
+    parts: tuple[Part, ...]
+    constant: str | None = None  # for a design given as arrays: its column of ones
+
+    @property
+    def formula(self) -> Formula:
+        """The formula that the design came from."""
+        return self.recipe.formula
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first column of each part, then the response's column."""
+        return list(itertools.accumulate((part.width for part in self.parts), initial=1))
+
+    @property
+    def width(self) -> int:
+        """The number of columns in [1, X, y]."""
+        return self.starts[-1] + 1
+
+    @cached_property
+    def columns(self) -> Array:
+        """The columns that have a coefficient."""
+        return np.arange(0 if self.formula.intercept else 1, self.width - 1)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """patsy's names for the columns [1, X]. The left-most variable varies fastest."""
+        labels = ["Intercept"]
+        for part in self.parts:
+            pieces = [
+                [name + suffix for suffix in suffixes(self.encodings[name], full)]
+                for name, full in reversed(part.pieces)
+            ]
+            labels += [":".join(reversed(names)) for names in itertools.product(*pieces)]
+        return labels
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the coefficients."""
+        return self.labels[0 if self.formula.intercept else 1 :]
+
+    @cached_property
+    def terms(self) -> dict[Term, list[int]]:
+        """The columns of each term, in the order of the formula."""
+        terms: dict[Term, list[int]] = {t: [] for t in self.formula.terms if t != (self.constant,)}
+        for part, start in zip(self.parts, self.starts):
+            terms.get(part.term, []).extend(range(start, start + part.width))
+        return terms
+
+    @cached_property
+    def unit(self) -> tuple[int, ...]:
+        """Columns that add up to 1 by construction: the intercept, or the dummies of ``0 + g``."""
+        if self.formula.intercept:
+            return (0,)
+        for part, start in zip(self.parts, self.starts):
+            codings = [self.encodings[name].coding(full) for name, full in part.pieces]
+            cells = all(c is not None and c.matrix is None and c.reference is None for c in codings)
+            if cells or part.term == (self.constant,):
+                return tuple(range(start, start + part.width))
+        return ()
+
+    def with_terms(self, terms: Iterable[Term]) -> Design:
+        """The design of some of the terms, coded afresh."""
+        formula = self.formula.with_terms(terms)
+        names = [formula.response.name, *formula.variables]
+        states = {name: self.recipe.states[name] for name in names if name in self.recipe.states}
+        encodings = {name: self.encodings[name] for name in names}
+        scope = self.recipe.scope.only([formula.response, *formula.variables.values()])
+        return Design(Recipe(formula, scope, states), encodings, plan(formula, encodings))
+
+    def sum_coded(self) -> Design:
+        """The same model with sum-to-zero contrasts."""
+        encodings = {name: encoding.sum_coded() for name, encoding in self.encodings.items()}
+        return replace(self, encodings=encodings, parts=plan(self.formula, encodings))
+
+    def indicators(self, part: Part) -> Coding | None:
+        """The coding of a part that is the plain dummies of one factor."""
+        coding = self.encodings[part.pieces[0][0]].coding(part.pieces[0][1])
+        return coding if len(part.pieces) == 1 and coding and coding.matrix is None else None
+
+    def fill(
+        self,
+        values: Mapping[str, Array],
+        rows: slice | Array,
+        origin: Array,
+        out: Array,
+        skip: Part | None = None,
+    ) -> None:
+        """Write these rows of [1, X, y] − origin into ``out``, leaving out the part ``skip``."""
+        out[:, 0] = 1
+        start = 1
+        for part in self.parts:
+            if part is skip:
+                continue
+            end, name = start + part.width, part.pieces[0][0]
+            if len(part.pieces) == part.width == 1 and self.encodings[name].kind != "factor":
+                np.subtract(values[name][rows], origin[start], out=out[:, start], dtype=float)
+            else:
+                block = self._product(part, values, rows)
+                np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
+            start = end
+        response = values.get(self.formula.response.name)
+        y = origin[-1] if response is None else response[rows]
+        np.subtract(y, origin[-1], out=out[:, -1], dtype=float)
+
+    def _product(self, part: Part, values: Mapping[str, Array], rows: slice | Array) -> Array:
+        product = None
+        for name, full in part.pieces:
+            data, coding = values[name][rows], self.encodings[name].coding(full)
+            piece = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
+            if product is not None:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    piece = np.multiply(piece[:, None], product, dtype=float).reshape(-1, len(data))
+            product = piece
+        assert product is not None
+        return product.T
+
+
+def make_design(recipe: Recipe, survey: Survey, nobs: int) -> tuple[Design, list[str]]:
+    """The design that a survey of ``nobs`` rows implies, and any doubts about its variables."""
+    formula, encodings, doubts = recipe.formula, {}, []
+    encodings[formula.response.name] = _response(recipe, survey.tallies[formula.response.name])
+    for name, variable in formula.variables.items():
+        try:
+            encodings[name], doubt = encode(name, survey.tallies[name])
+        except EslLinearError as error:
+            dotted = f" (To leave it out, write . - {variable.source})" * (name in formula.dotted)
+            raise recipe.error(variable, f"{error}{dotted}") from None
+        doubts += [doubt] if doubt else []
+    design = Design(recipe, encodings, plan(formula, encodings))
+    if min(nobs, design.width) * design.width > MAX_CELLS:
+        raise EslLinearError(
+            f"The model has {design.width - 2:,} columns, so its triangular factor would have over "
+            f"{MAX_CELLS:,} cells, the limit. Use fewer terms, interactions or levels."
+        )
+    if twins := [name for name, count in Counter(design.names).items() if count > 1]:
+        raise EslLinearError(
+            f"Two coefficients would be named {listing(twins)}. Rename the column."
+        )
+    return design, doubts
+
+
+def _response(recipe: Recipe, tally: Tally) -> Encoding:
+    response = recipe.formula.response
+    if tally.counts is not None and tally.kind != "boolean":
+        held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."
+        if tally.kind == "text":
+            held = describe_text(response.name, Counter(dict(zip(tally.counts, [1] * 9999))))
+        raise recipe.error(response, f"The response must be numeric. {held}")
+    if tally.width != 1:
+        raise recipe.error(response, "The response has several columns. Fit them one at a time.")
+    kind = "number" if tally.kind == "boolean" else tally.kind
+    return Encoding(kind, reads=tally.reads, portable=tally.portable)

@@ -1,0 +1,160 @@
+"""How one variable becomes columns: its width, or its levels and their contrasts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import patsy
+
+from esl_linear._checks import listing, quoted, suggestion
+from esl_linear._design.levels import (
+    MAX_LEVELS,
+    describe_text,
+    doubts_about_text,
+    level_key,
+    sorted_labels,
+)
+from esl_linear._design.survey import Tally, too_many_levels
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Columns for the levels of a factor. Indicators need no levels × levels matrix."""
+
+    suffixes: tuple[str, ...]
+    matrix: Array | None = None
+    reference: int | None = None  # the level that has no indicator
+
+    def indicated(self) -> Array:
+        """The level that each indicator column marks."""
+        columns = np.arange(len(self.suffixes))
+        return columns if self.reference is None else columns + (columns >= self.reference)
+
+    def columns(self, codes: Array) -> Array:
+        """The coded columns for rows with these level codes."""
+        if self.matrix is not None:
+            return self.matrix[codes]
+        return (self.indicated()[:, None] == codes).T
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A variable as it was fitted."""
+
+    kind: str  # "number", "date", "duration" or "factor"
+    width: int = 1
+    levels: tuple[Any, ...] = ()
+    reduced: Coding | None = None  # beside a term that spans the constant
+    full: Coding | None = None
+    reads: dict[str, str] = field(default_factory=dict)
+    portable: bool = True
+
+    def coding(self, full: bool) -> Coding | None:
+        """The coding of a factor; None for numbers."""
+        return self.full if full else self.reduced
+
+    def sum_coded(self) -> Encoding:
+        """The same variable with sum-to-zero contrasts."""
+        if self.kind != "factor":
+            return self
+        return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
+
+
+def encode(name: str, tally: Tally) -> tuple[Encoding, str | None]:
+    """The encoding of a variable, and any doubt that it is the one the user means."""
+    if tally.counts is None:
+        return Encoding(tally.kind, tally.width, reads=tally.reads, portable=tally.portable), None
+    levels = _levels(name, tally, tally.counts)
+    try:
+        reduced, full = (_coding(tally.contrast, levels, full) for full in (False, True))
+    except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
+        problem = str(getattr(error, "message", error)).rstrip(".")
+        raise EslLinearError(
+            f"The contrast of {name} does not fit its levels, {listing(levels)}: {problem}. "
+            "Use Treatment(level), Sum, Helmert, Diff, Poly, or a matrix with a row for each level."
+        ) from None
+    keys = tuple(map(level_key, levels))
+    doubt = doubts_about_text(name, tally.counts) if tally.kind == "text" else None
+    if doubt:
+        doubt += " To keep these levels without a warning, wrap the name in C()."
+    return Encoding("factor", 1, keys, reduced, full, tally.reads, tally.portable), doubt
+
+
+def _levels(name: str, tally: Tally, counts: Counter[Any]) -> list[Any]:
+    if tally.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
+        raise EslLinearError(
+            f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
+            f"identifier or a measurement. {describe_text(name, Counter(dict(zip(counts, [1] * 9999))))} "
+            "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
+        )
+    if len(counts) > MAX_LEVELS:
+        raise too_many_levels(name, counts)
+    if tally.levels is not None:
+        levels = _declared_levels(name, tally.levels, counts)
+    elif tally.order is not None:
+        levels = [label for label in tally.order if label in counts]
+    else:
+        levels = sorted_labels(counts)
+    if len(counts) < 2:
+        raise EslLinearError(
+            f"{name} has the one level {listing(counts)} in the rows used, so its effect cannot "
+            "be estimated. Remove it from the formula."
+        )
+    if len({_label(level) for level in levels}) < len(levels):
+        raise EslLinearError(
+            f"{name} mixes numbers with the same numbers as text. Convert it with .astype(str)."
+        )
+    return levels
+
+
+def _declared_levels(name: str, given: Any, counts: Counter[Any]) -> list[Any]:
+    if not np.iterable(given) or isinstance(given, str) or len(list(given)) > MAX_LEVELS:
+        raise EslLinearError(f"In {name}, levels= must be a list of at most {MAX_LEVELS:,} labels.")
+    levels = [level.item() if isinstance(level, np.generic) else level for level in given]
+    if unlisted := [label for label in counts if label not in levels]:
+        raise EslLinearError(f"{name} has {listing(unlisted)}. Add to levels=, or drop those rows.")
+    return levels
+
+
+def _label(level: Any) -> str:
+    return level if isinstance(level, str) else repr(level)
+
+
+def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
+    contrast = patsy.Treatment if contrast is None else contrast
+    contrast = contrast() if callable(contrast) else contrast
+    if type(contrast) is patsy.Treatment:
+        if full:
+            return Coding(tuple(f"[{_label(level)}]" for level in levels))
+        reference = _reference(contrast.reference, levels)
+        others = levels[:reference] + levels[reference + 1 :]
+        return Coding(tuple(f"[T.{_label(level)}]" for level in others), reference=reference)
+    if hasattr(contrast, "code_with_intercept"):
+        code = contrast.code_with_intercept if full else contrast.code_without_intercept
+        contrast = code(levels)
+    if isinstance(contrast, patsy.ContrastMatrix):
+        matrix, suffixes = np.array(contrast.matrix, float), tuple(contrast.column_suffixes)
+    else:
+        matrix = np.array(contrast, float)
+        suffixes = tuple(f"[custom{j}]" for j in range(matrix.shape[1]))
+    if len(matrix) != len(levels) or not np.isfinite(matrix).all():
+        raise ValueError(f"it needs {len(levels)} rows of finite numbers")
+    return Coding(suffixes, matrix)
+
+
+def _reference(reference: Any, levels: list[Any]) -> int:
+    if reference is None:
+        return 0
+    if reference in levels:
+        return levels.index(reference)
+    # patsy reads an integer as a position. Among numeric labels that would pick a wrong level.
+    numeric = all(isinstance(level, int | float) for level in levels)
+    if isinstance(reference, int) and -len(levels) <= reference < (0 if numeric else len(levels)):
+        return reference % len(levels)
+    hint = suggestion(str(reference), map(str, levels))
+    raise ValueError(f"no row used has the reference level {quoted(reference)}.{hint}")

@@ -1,0 +1,267 @@
+"""Expand patsy's parse tree into terms.
+
+The rules and the order of terms are patsy's. Walking the tree here adds ``.``, takes long sums
+in linear time, stops at the limit on terms, and catches spellings that patsy reads silently.
+"""
+
+from __future__ import annotations
+
+import keyword
+import math
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from esl_linear._design import syntax
+from esl_linear._design.syntax import MAX_DEPTH, MAX_TERMS, formula_error
+from esl_linear._design.variable import Variable, free_names, quoted_name, syntax_tree
+from esl_linear.errors import EslLinearError
+
+Term = tuple[str, ...]  # the names of the variables that it multiplies
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with its operators expanded."""
+
+    text: str
+    response: Variable
+    variables: dict[str, Variable]  # those that the terms use
+    terms: tuple[Term, ...]
+    intercept: bool
+    dotted: tuple[str, ...] = ()  # the columns that entered through "."
+
+    def with_terms(self, terms: Iterable[Term]) -> Formula:
+        """The formula of some of the terms."""
+        terms = tuple(terms)
+        written = [":".join(self.variables[name].source for name in term) for term in terms]
+        right = " + ".join(written if self.intercept else ["0", *written]) or "1"
+        text = f"{self.response.source} ~ {right}"
+        variables = {}
+        for name in dict.fromkeys(name for term in terms for name in term):
+            old = self.variables[name]
+            start = text.find(old.source, len(self.response.source))
+            variables[name] = Variable(name, old.code, (start, start + len(old.source)), old.column)
+        return Formula(text, self.response, variables, terms, self.intercept)
+
+
+def parse(
+    text: Any, columns: Collection[str], reserved: Collection[str]
+) -> tuple[Formula, list[Variable]]:
+    """The expanded formula, and the variables that it mentions only to remove them."""
+    text = syntax.tidy(text)
+    try:
+        return _Expander(text, columns, reserved).formula(syntax.parse_tree(text, columns))
+    except EslLinearError:
+        syntax.refuse_unquoted(text, filter(keyword.iskeyword, columns))
+        raise
+
+
+def column_named(name: str, columns: Collection[str]) -> str | None:
+    """The column that a name refers to. Python reads names in NFKC form: µ becomes μ."""
+    if name in columns:
+        return name
+    unusual = (column for column in columns if not column.isascii())
+    return next((c for c in unusual if unicodedata.normalize("NFKC", c) == name), None)
+
+
+@dataclass
+class _Sum:
+    terms: dict[frozenset[str], Term] = field(default_factory=dict)
+    intercept: bool | None = None  # None if the formula has not said
+
+
+class _Expander:
+    def __init__(self, text: str, columns: Collection[str], reserved: Collection[str]) -> None:
+        self.text, self.columns, self.reserved = text, columns, set(reserved)
+        self.known: dict[str, Variable] = {}  # by column or code, so that x is Q("x")
+        self.dotted: list[str] = []
+
+    def formula(self, tree: Any) -> tuple[Formula, list[Variable]]:
+        response = self._response(tree.args[0])
+        right = self._expand(tree.args[1], 0)
+        terms = tuple(right.terms.values())
+        by_name = {variable.name: variable for variable in self.known.values()}
+        if len(by_name) < len(self.known):
+            raise self._error(tree, "A column has the same name as a term. Rename the column.")
+        used = {name: by_name[name] for term in terms for name in term}
+        if response.name in used:
+            start = self.text.rfind(response.source, tree.args[1].origin.start)
+            span = (start, start + len(response.source)) if start > 0 else response.span
+            message = f"The response {response.name} is also a predictor. Remove it on the right."
+            raise formula_error(self.text, span, message)
+        if not terms and right.intercept is False:
+            raise self._error(
+                tree.args[1], "The model has no terms. For a mean alone, write y ~ 1."
+            )
+        dotted = tuple(name for name in self.dotted if name in used)
+        removed = [v for name, v in by_name.items() if name not in used and v is not response]
+        return Formula(
+            self.text, response, used, terms, right.intercept is not False, dotted
+        ), removed
+
+    def _response(self, node: Any) -> Variable:
+        if node.type == "~":
+            raise self._error(node.token, "A formula has one ~. Remove the others.")
+        if node.type != "PYTHON_EXPR" or node.token.extra == ".":
+            raise self._error(
+                node,
+                f"The response must be one variable. For arithmetic write I({self._source(node)}).",
+            )
+        response = self._variable(node)
+        names = [response.column] if response.column else free_names(response.tree)[0]
+        self.reserved.update(column_named(name, self.columns) or name for name in names)
+        return response
+
+    def _expand(self, node: Any, depth: int) -> _Sum:
+        if depth > MAX_DEPTH:
+            raise syntax.too_deep(self.text, self._span(node))
+        chain = []  # a + b + c + ... leans left, and may be thousands long
+        while len(node.args) == 2:
+            chain.append(node)
+            node = node.args[0]
+        total = self._operand(node, depth)
+        for step in reversed(chain):
+            total = self._apply(step, total, depth)
+        return total
+
+    def _operand(self, node: Any, depth: int) -> _Sum:
+        kind = node.type
+        if kind in ("ZERO", "ONE"):
+            return _Sum(intercept=kind == "ONE")
+        if kind == "PYTHON_EXPR":
+            names = self._dot(node) if node.token.extra == "." else [self._variable(node).name]
+            return self._collect(node, _Sum(), ((name,) for name in names))
+        if kind == "+":
+            return self._expand(node.args[0], depth + 1)
+        if kind == "-" and node.args[0].type in ("ZERO", "ONE"):
+            return _Sum(intercept=node.args[0].type == "ZERO")
+        if kind == "~":
+            raise self._error(node.token, "A formula has one ~. To negate a condition write I(~x).")
+        if kind == "NUMBER":
+            raise self._error(node, "A number is not a term. Put arithmetic in I(...): I(2 * x).")
+        raise self._arithmetic(node)
+
+    def _apply(self, node: Any, left: _Sum, depth: int) -> _Sum:
+        operator, operand = node.type, node.args[1]
+        if operator == "~":
+            raise self._error(node.token, "A formula has one ~. Remove the others.")
+        if operator == "**":
+            return self._power(node, left)
+        if operand.type == "NUMBER" and operator not in "+-":
+            raise self._arithmetic(node)
+        right = self._expand(operand, depth + 1)
+        if operator == "+":
+            if right.intercept or operand.type == "ZERO":
+                left.intercept = right.intercept
+            return self._collect(node, left, right.terms.values())
+        if operator == "-":
+            if right.intercept or operand.type == "ZERO":
+                left.intercept = not right.intercept
+            for key in right.terms:
+                left.terms.pop(key, None)
+            return left
+        return self._cross(node, left, right)
+
+    def _cross(self, node: Any, left: _Sum, right: _Sum) -> _Sum:
+        squared = all(arg.type == "PYTHON_EXPR" for arg in node.args) and len(left.terms) == 1
+        if squared and left.terms == right.terms and node.type != "/":
+            raise self._square(node, "2")
+        if left.intercept or right.intercept or "ZERO" in (arg.type for arg in node.args):
+            raise self._arithmetic(node)
+        first, second = list(left.terms.values()), list(right.terms.values())
+        kept = {"*": first + second, "/": first, ":": []}[node.type]
+        if node.type == "/":
+            first = [tuple(dict.fromkeys(name for term in first for name in term))]
+        return self._collect(node, self._collect(node, _Sum(), kept), _products(first, second))
+
+    def _power(self, node: Any, left: _Sum) -> _Sum:
+        base, exponent = node.args
+        digits = self._source(exponent)
+        if base.type == "PYTHON_EXPR" and base.token.extra != ".":
+            raise self._square(node, digits)
+        if left.intercept or not digits.isdecimal() or len(digits) > 9 or int(digits) < 1:
+            raise self._arithmetic(node)
+        first = list(left.terms.values())
+        order = min(int(digits), len(first))
+        singles = sum(len(term) == 1 for term in first)
+        if sum(math.comb(singles, k) for k in range(1, min(order, 20) + 1)) > MAX_TERMS:
+            raise syntax.too_many_terms(self.text, self._span(node))
+        total, highest = _Sum(dict(left.terms)), first
+        for _ in range(1, order):
+            highest = list(self._collect(node, _Sum(), _products(first, highest)).terms.values())
+            self._collect(node, total, highest)
+        return total
+
+    def _collect(self, node: Any, total: _Sum, terms: Iterable[Term]) -> _Sum:
+        for term in terms:
+            total.terms.setdefault(frozenset(term), term)
+            if len(total.terms) > MAX_TERMS:
+                raise syntax.too_many_terms(self.text, self._span(node))
+        return total
+
+    def _dot(self, node: Any) -> list[str]:
+        columns = [column for column in self.columns if column not in self.reserved]
+        if len(columns) > MAX_TERMS:
+            raise syntax.too_many_terms(self.text, self._span(node))
+        span = self._span(node)
+        self.dotted = [self._register(Variable(c, f"Q({c!r})", span, c)).name for c in columns]
+        return self.dotted
+
+    def _variable(self, node: Any) -> Variable:
+        name, source = syntax.display_name(self.text, node), self._source(node)
+        if syntax.is_plain_name(name):
+            column = column_named(unicodedata.normalize("NFKC", name), self.columns)
+            column = name if name in self.columns else column
+            return self._register(Variable(name, name, self._span(node), column))
+        code = syntax.as_python(name)
+        try:
+            column = quoted_name(syntax_tree(code))
+        except (RecursionError, MemoryError):
+            raise syntax.too_deep(self.text, self._span(node)) from None
+        except (SyntaxError, ValueError):
+            raise self._error(node, _not_python(source)) from None
+        if column is not None and source.startswith("`"):
+            name = column
+        column = column if column in self.columns else None
+        return self._register(Variable(name, code, self._span(node), column))
+
+    def _register(self, variable: Variable) -> Variable:
+        key = variable.code if variable.column is None else f"Q({variable.column!r})"
+        return self.known.setdefault(key, variable)
+
+    def _square(self, node: Any, exponent: str) -> EslLinearError:
+        base = self._source(node.args[0])
+        return self._error(
+            node,
+            f"In a formula {self._source(node)} means {base} crossed with itself, which is just "
+            f"{base}. For the power write I({base}**{exponent}).",
+        )
+
+    def _arithmetic(self, node: Any) -> EslLinearError:
+        message = "This is not a term. For arithmetic write I({})."
+        return self._error(node, message.format(self._source(node)))
+
+    def _span(self, node: Any) -> syntax.Span:
+        return node.origin.start, node.origin.end
+
+    def _source(self, node: Any) -> str:
+        return self.text[slice(*self._span(node))]
+
+    def _error(self, node: Any, message: str) -> EslLinearError:
+        return formula_error(self.text, self._span(node), message)
+
+
+def _products(left: list[Term], right: list[Term]) -> Iterable[Term]:
+    return (tuple(dict.fromkeys(a + b)) for a in left for b in right)
+
+
+def _not_python(source: str) -> str:
+    words = source.split()
+    if len(words) > 1 and all(map(str.isidentifier, words)):
+        return (
+            f"An operator is missing. Write {' + '.join(words)} for separate terms, "
+            f"or `{source}` for one column."
+        )
+    return f"This is not a Python expression. If it is a column's name, write `{source}`."

@@ -1,0 +1,219 @@
+"""One frame, read through a formula: its variables' values, and which rows are kept."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from esl_linear._checks import counted, listing, quoted, suggestion
+from esl_linear._design.compute import Columns, Computed, Recipe, compute, looks_across_rows
+from esl_linear._design.encoding import Encoding
+from esl_linear._design.levels import describe_text, level_key
+from esl_linear._design.survey import RowCounts, Survey, Tally
+from esl_linear._design.values import Labels, Mask, Numbers, as_numbers, either, mask_of
+from esl_linear._design.variable import Variable
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_KINDS = {"number": "numbers", "date": "dates", "duration": "durations"}
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Checked weights for every row of a frame."""
+
+    values: Array
+    absent: Mask = None  # rows whose label the user's Series does not have
+
+
+class Reading:
+    """Expressions are computed on all rows; everything else is learned from the kept ones."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        frame: Columns,
+        weights: Weights | None = None,
+        *,
+        response: bool = True,
+        fitted: bool = False,
+        earlier: Reading | None = None,
+    ) -> None:
+        self.recipe, self.frame, self.weights = recipe, frame, weights
+        formula = recipe.formula
+        self.variables = {formula.response.name: formula.response} if response else {}
+        self.variables.update(formula.variables)
+        done = {} if earlier is None else earlier.computed
+        self.computed: dict[str, Computed] = {
+            name: done[name]
+            if name in done and done[name].values is not None
+            else compute(recipe, variable, frame, fitted)
+            for name, variable in self.variables.items()
+        }
+        self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
+        self.dropped = self._dropped()
+        self.rows = None if self.dropped is None else np.flatnonzero(~self.dropped)
+        for name, computed in self.computed.items():
+            self._check_finite(self.variables[name], computed)
+
+    def _dropped(self) -> Mask:
+        dropped = None
+        for name, missing in self.missing.items():
+            run = self.computed[name].run
+            if run is not None and run.outside is not None:
+                missing = missing & ~run.outside
+            dropped = either(dropped, missing)
+        if self.weights is not None:
+            if row := self._first(self.weights.absent, dropped):
+                raise EslLinearError(
+                    f"The weights are matched by index, and have no entry for {row}. "
+                    "Give them the data's index, or pass .to_numpy() to match by position."
+                )
+            if (unknown := mask_of(np.isnan(self.weights.values))) is not None:
+                self.missing["the weights"] = unknown
+            dropped = either(dropped, mask_of(~(self.weights.values > 0)))
+        return dropped
+
+    def _first(self, flagged: Mask, dropped: Mask) -> str | None:
+        """The first flagged row that is not dropped anyway."""
+        if flagged is not None and dropped is not None:
+            flagged = mask_of(flagged & ~dropped)
+        return None if flagged is None else self.frame.row_name(int(flagged.argmax()))
+
+    def _check_finite(self, variable: Variable, computed: Computed) -> None:
+        values, run, problem = computed.values, computed.run, None
+        infinite = values.infinite if isinstance(values, Numbers) else None
+        for lesson in run.lessons if run else ():
+            infinite = either(infinite, mask_of(np.isinf(np.column_stack(lesson.inputs))))
+        if row := self._first(infinite, self.dropped):
+            problem = f"is infinite in {row}. Correct or drop that row, or change the term"
+        elif isinstance(values, Numbers) and values.extreme:
+            problem = "has a size outside 1e-100 to 1e100, too extreme to square. Change its units"
+        elif run and (row := self._first(run.outside, self.dropped)):
+            problem = (
+                f"is defined from {run.domain[0]:g} to {run.domain[1]:g}, and {row} lies outside. "
+                "Fit with a wider lower_bound= and upper_bound=, or use cr(), which extrapolates"
+            )
+        if problem:
+            raise self.recipe.error(variable, f"{variable.name} {problem}.")
+
+    def refuse_missing(self) -> None:
+        """Raise if any value is missing."""
+        for name, missing in self.missing.items():
+            raise EslLinearError(
+                f"There are missing values in {name}, first in {self._first(missing, None)}. "
+                "Fill them in, or use missing='drop'."
+            )
+
+    def survey(self, chunked: bool = False) -> Survey:
+        """What the kept rows teach."""
+        survey = Survey(self.counts())
+        if not survey.rows.used:
+            return survey
+        for name, computed in self.computed.items():
+            variable, run = self.variables[name], computed.run
+            across = looks_across_rows(self.recipe, variable, self.frame, computed)
+            if chunked and run is not None:
+                whole = any(not lesson.transform.mergeable for lesson in run.lessons)
+                if across or whole or run.windowed or run.frozen:
+                    raise self.recipe.error(variable, _needs_all_rows(name, whole))
+            if computed.values is not None:
+                survey.tallies[name] = Tally.of(computed, self.rows, not across)
+            for key, transform, inputs in run.lessons if run else ():
+                try:
+                    state = transform.learn(*(self._kept(x) for x in inputs))
+                except (ValueError, TypeError) as error:
+                    raise self.recipe.error(variable, f"Cannot compute {name}: {error}.") from None
+                survey.learned[name, key] = transform, state
+        return survey
+
+    def _kept(self, values: Array) -> Array:
+        return values if self.rows is None else values[self.rows]
+
+    def counts(self) -> RowCounts:
+        """How many rows are used, and why the others are not."""
+        undefined = {}
+        for name, missing in self.missing.items():
+            run = self.computed[name].run if name in self.computed else None
+            if run and run.undefined is not None and (made := (run.undefined & missing).sum()):
+                undefined[name] = int(made)
+        zero_weight, log_weights = 0, 0.0
+        if self.weights is not None:
+            zero = self.weights.values == 0
+            for missing in self.missing.values():
+                zero &= ~missing
+            zero_weight = int(zero.sum())
+            log_weights = float(np.log(self._kept(self.weights.values)).sum())
+        used = self.frame.nrows if self.rows is None else len(self.rows)
+        counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
+        return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined)
+
+    def learned(self, survey: Survey) -> Recipe:
+        """The recipe, with what this survey taught and what the expressions froze."""
+        frozen = {n: c.run.frozen for n, c in self.computed.items() if c.run and c.run.frozen}
+        return taught(self.recipe, survey, frozen)
+
+    def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
+        """Numbers, or codes into the fitted levels, for each variable on every row."""
+        return {name: self._encode(name, encodings[name]) for name in self.computed}
+
+    def _encode(self, name: str, encoding: Encoding) -> Array:
+        computed, variable = self.computed[name], self.variables[name]
+        values = computed.values
+        assert values is not None
+        for column, kind in computed.run.reads.items() if computed.run else ():
+            if encoding.reads.get(column, kind) != kind:
+                message = f"{column!r} holds {kind}, but the model was fitted on "
+                raise self.recipe.error(variable, f"{message}{encoding.reads[column]}. Convert it.")
+        if encoding.kind == "factor":
+            return self._codes(variable, values, encoding)
+        numbers = as_numbers(values)
+        blank = computed.missing is not None and computed.missing.all()
+        if numbers is not None and (numbers.kind == encoding.kind or blank):
+            return numbers.data
+        message = f"{name} was fitted on {_KINDS[encoding.kind]}. "
+        if numbers is not None:
+            message += f"Here it holds {_KINDS[numbers.kind]}: convert it."
+        elif isinstance(values, Labels):
+            message += describe_text(name, Counter(values.labels[:1000]))
+        raise self.recipe.error(variable, message)
+
+    def _codes(self, variable: Variable, values: Numbers | Labels, encoding: Encoding) -> Array:
+        if isinstance(values, Numbers):
+            found, codes = np.unique(values.data, return_inverse=True)
+            labels = found.tolist()
+        else:
+            labels, codes = values.labels, values.codes
+        position = {level: i for i, level in enumerate(encoding.levels)}
+        lookup = np.array([*(position.get(level_key(label), -1) for label in labels), 0], np.int16)
+        recoded = lookup[codes]
+        if lookup.min() < 0 and (unseen := mask_of(self._kept(recoded) < 0)) is not None:
+            first = int(unseen.argmax() if self.rows is None else self.rows[unseen.argmax()])
+            label = labels[codes[first]]
+            hint = suggestion(label, map(str, encoding.levels)) if isinstance(label, str) else ""
+            raise self.recipe.error(
+                variable,
+                f"{variable.name} is {quoted(label)} in {self.frame.row_name(first)}, a level that "
+                f"the fit has not seen.{hint} Its levels are {listing(encoding.levels)}. "
+                f"Recode or drop the {counted(int(unseen.sum()), 'row')} with new levels.",
+            )
+        return recoded
+
+
+def taught(recipe: Recipe, survey: Survey, frozen: dict[str, dict] | None = None) -> Recipe:
+    """A recipe with the states that a survey learned."""
+    states = {name: dict(known) for name, known in recipe.states.items()}
+    for name, known in (frozen or {}).items():
+        states.setdefault(name, {}).update(known)
+    for (name, key), (_, state) in survey.learned.items():
+        states.setdefault(name, {})[key] = state
+    return Recipe(recipe.formula, recipe.scope, states)
+
+
+def _needs_all_rows(name: str, spline: bool) -> str:
+    remedy = "Use center(x), standardize(x) or fixed numbers, or compute it as a column first."
+    if spline:
+        remedy = "Give the spline knots=[...] in place of df=, and no centring constraint."
+    return f"{name} depends on other rows, so it cannot be computed chunk by chunk. {remedy}"

@@ -1,0 +1,125 @@
+"""What one reading of the rows learns. Surveys of chunks merge into the survey of the whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from esl_linear._design.compute import Computed
+from esl_linear._design.levels import MAX_LEVELS, describe_text
+from esl_linear._design.transforms import State, Transform
+from esl_linear._design.values import Labels, Numbers
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """How many rows were used, and why the others were not."""
+
+    total: int = 0
+    used: int = 0
+    zero_weight: int = 0
+    log_weights: float = 0.0  # Σ log w, for the likelihood
+    missing: dict[str, int] = field(default_factory=dict)  # by variable
+    undefined: dict[str, int] = field(default_factory=dict)  # made missing by the expression
+
+    def __add__(self, other: RowCounts) -> RowCounts:
+        return RowCounts(
+            self.total + other.total,
+            self.used + other.used,
+            self.zero_weight + other.zero_weight,
+            self.log_weights + other.log_weights,
+            dict(Counter(self.missing) + Counter(other.missing)),
+            dict(Counter(self.undefined) + Counter(other.undefined)),
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a variable holds on the kept rows."""
+
+    kind: str
+    width: int = 1
+    counts: Counter[Any] | None = None  # of each label; None for numbers
+    order: list[Any] | None = None
+    contrast: Any = None
+    levels: Any = None
+    reads: dict[str, str] = field(default_factory=dict)
+    portable: bool = True  # new rows can be computed as the fitted ones were
+
+    @classmethod
+    def of(cls, computed: Computed, rows: Array | None, portable: bool) -> Tally:
+        """Tally the kept rows."""
+        values, reads = computed.values, computed.run.reads if computed.run else {}
+        if isinstance(values, Numbers):
+            width = 1 if values.data.ndim == 1 else values.data.shape[1]
+            return cls(values.kind, width, reads=reads, portable=portable)
+        assert isinstance(values, Labels)
+        found = np.bincount(values.codes if rows is None else values.codes[rows])
+        present = np.flatnonzero(found)
+        counts = Counter(
+            dict(zip((values.labels[i] for i in present.tolist()), found[present].tolist()))
+        )
+        options = (values.order, values.contrast, values.levels)
+        return cls(values.kind, 1, counts, *options, reads, portable)
+
+    def merge(self, other: Tally, name: str) -> Tally:
+        """The tally of two chunks."""
+        clash = [c for c, kind in self.reads.items() if other.reads.get(c, kind) != kind]
+        if clash or (self.counts is None, self.width) != (other.counts is None, other.width):
+            raise _changing_type(clash[0] if clash else name, self.counts or other.counts)
+        if self.kind != other.kind and {self.kind, other.kind} != {"text", "declared"}:
+            raise _changing_type(name, None)
+        merged = replace(
+            self, reads=self.reads | other.reads, portable=self.portable and other.portable
+        )
+        if self.counts is None or other.counts is None:
+            return merged
+        counts = self.counts + other.counts
+        kinds = set(map(type, self.counts)) | set(map(type, other.counts))
+        if kinds == {int, float}:  # as if the chunks had been concatenated
+            counts = Counter({float(label): count for label, count in counts.items()})
+        if len(counts) > MAX_LEVELS:
+            raise too_many_levels(name, counts)
+        order = self.order if self.order == other.order else None
+        return replace(merged, counts=counts, order=order)
+
+
+def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:
+    """The error for a factor past the limit on levels."""
+    sample = Counter(dict(zip(counts, [1] * 1000)))
+    hint = " " + describe_text(name, sample) if isinstance(next(iter(sample)), str) else ""
+    return EslLinearError(
+        f"{name} has over {MAX_LEVELS:,} levels, the limit for a factor. "
+        f"Group the rare levels, or remove the term.{hint}"
+    )
+
+
+def _changing_type(name: str, counts: Counter[Any] | None) -> EslLinearError:
+    hint = f" {describe_text(name, counts)}" if counts else ""
+    return EslLinearError(
+        f"{name!r} has one type in some chunks and another in others. "
+        f"Give it one type when reading, for instance with dtype=.{hint}"
+    )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The counts of rows, a tally for each variable that is ready, and what transforms learned."""
+
+    rows: RowCounts = field(default_factory=RowCounts)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    learned: dict[tuple[str, str], tuple[Transform, State]] = field(default_factory=dict)
+
+    def __add__(self, other: Survey) -> Survey:
+        tallies, learned = dict(self.tallies), dict(self.learned)
+        for name, tally in other.tallies.items():
+            tallies[name] = tallies[name].merge(tally, name) if name in tallies else tally
+        for key, (transform, state) in other.learned.items():
+            earlier = learned.get(key)
+            learned[key] = transform, transform.merge(earlier[1], state) if earlier else state
+        return Survey(self.rows + other.rows, tallies, learned)

@@ -1,0 +1,167 @@
+"""The text of a formula: quoting, limits, patsy's parse tree, and errors with a caret."""
+
+import keyword
+import re
+import textwrap
+import tokenize
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from patsy import PatsyError
+from patsy.parse_formula import parse_formula
+
+from esl_linear.errors import EslLinearError
+
+MAX_TERMS = 100_000
+MAX_DEPTH = 100
+
+Span = tuple[int, int]
+
+_QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_STAND_IN = re.compile('"§*"')
+_SHOWN = 76
+
+
+def formula_error(text: str, span: Span, message: str) -> EslLinearError:
+    """An error that shows the formula with a caret under ``span``."""
+    start, end = span
+    left = max(0, min(start - _SHOWN // 3, len(text) - _SHOWN))
+    right = left + _SHOWN
+    lead, trail = "..." if left else "", "..." if right < len(text) else ""
+    indent = " " * _columns(lead + text[left:start])
+    caret = "^" * max(1, _columns(text[start : min(end, right)]))
+    return EslLinearError(f"{message}\n    {lead}{text[left:right]}{trail}\n    {indent}{caret}")
+
+
+def _columns(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a formula can use this name without quotes."""
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
+def spelling(column: str) -> str:
+    """How to write a column's name in a formula."""
+    if is_plain_name(column):
+        return column
+    return f"`{column}`" if "`" not in column and column.isprintable() else f"Q({column!r})"
+
+
+def as_python(source: str) -> str:
+    """An expression with its backticks turned into ``Q(...)``."""
+    return _QUOTED.sub(lambda m: f"Q({m[0][1:-1]!r})" if m[0][0] == "`" else m[0], source)
+
+
+def tidy(text: Any) -> str:
+    """The formula on one line, with plain spaces outside quotes."""
+    if not isinstance(text, str):
+        raise EslLinearError(
+            f"The formula must be a string such as 'y ~ x', not a {type(text).__name__}. "
+            "For arrays, use OLS(y, X)."
+        )
+    pattern = _QUOTED.pattern + r"|(\s+)"
+    return re.sub(pattern, lambda m: " " if m[1] else m[0], text).strip()
+
+
+def display_name(text: str, node: Any) -> str:
+    """An expression spaced as patsy spaces it, with its backticks restored."""
+    source = text[node.origin.start : node.origin.end]
+    if "`" not in source:
+        return node.token.extra
+    names = (match for match in _QUOTED.findall(source) if match[0] == "`")
+    return _STAND_IN.sub(lambda match: next(names, match[0]), node.token.extra)
+
+
+def parse_tree(text: str, columns: Collection[str]) -> Any:
+    """patsy's parse tree of the formula. Positions in it are positions in ``text``."""
+    bare = _QUOTED.sub(lambda match: "\0" * len(match[0]), text)
+    refuse_unquoted(text, (name for name in columns if not name.isidentifier()))
+    _check_characters(text, bare)
+    _check_brackets(text, bare)
+    _check_tilde(text, bare)
+    # A string of the same length stands in for a name in backticks, which patsy cannot read.
+    masked = _QUOTED.sub(lambda m: f'"{"§" * (len(m[0]) - 2)}"' if m[0][0] == "`" else m[0], text)
+    try:
+        return parse_formula(masked)
+    except PatsyError as error:
+        span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
+        raise formula_error(text, span, _explain(error.message, text[span[0] :])) from None
+    except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
+        message = "This is not a valid formula. Write it like y ~ x + np.log(z)."
+        raise formula_error(text, (0, len(text)), message) from None
+
+
+def _explain(problem: str, rest: str) -> str:
+    if rest.startswith("^"):
+        return "Write ** in place of ^: (a + b)**2 for interactions, I((a + b)**2) for a square."
+    if "noun" in problem:
+        return "A term is missing here. Add one, or remove the operator."
+    if "operator" in problem:
+        return "An operator is missing here. Join terms with +, or put arithmetic inside I(...)."
+    return "This cannot be read. Put a name with unusual characters in backticks: `price ($)`."
+
+
+def refuse_unquoted(text: str, names: Iterable[str]) -> None:
+    """Refuse a column name such as ``x-z`` that the formula would read as something else."""
+    found = [n for n in names if n in text and n == n.strip() and any(map(str.isalpha, n))]
+    for name in sorted(found, key=len, reverse=True):
+        pattern = rf"(?<![\w.`'\"])({re.escape(name)})(?![\w.(])|{_QUOTED.pattern}"
+        for match in re.finditer(pattern, text):
+            if match[1]:
+                raise formula_error(
+                    text,
+                    match.span(),
+                    f"The data have a column {name!r}, whose name needs quotes in a formula. "
+                    f"Write {spelling(name)} or Q({name!r}).",
+                )
+
+
+def _check_characters(text: str, bare: str) -> None:
+    if match := re.search("[`'\"]", bare):
+        raise formula_error(text, match.span(), f"This {match[0]} is never closed. Add its pair.")
+    if match := re.search("[‘’“”−–—～＋（）]", bare):
+        message = f"{match[0]} is a typographic character. Retype it as plain ASCII."
+        raise formula_error(text, match.span(), message)
+    if bare.count("+") > MAX_TERMS:
+        raise too_many_terms(text, (0, len(text)))
+
+
+def _check_brackets(text: str, bare: str) -> None:
+    opened: list[re.Match[str]] = []
+    for match in re.finditer(r"[()\[\]{}]", bare):
+        if match[0] in "([{":
+            opened.append(match)
+        elif not opened or opened.pop()[0] + match[0] not in ("()", "[]", "{}"):
+            message = f"This {match[0]} closes nothing. Remove it, or add its pair."
+            raise formula_error(text, match.span(), message)
+        if len(opened) > MAX_DEPTH:
+            raise too_deep(text, match.span())
+    if opened:
+        message = f"This {opened[-1][0]} is never closed. Add its pair."
+        raise formula_error(text, opened[-1].span(), message)
+
+
+def _check_tilde(text: str, bare: str) -> None:
+    if "~" in bare and not bare.startswith("~"):
+        return
+    if re.match(r"[^=(]+=[^=]", bare):
+        meant = re.sub(r"\s*=\s*", " ~ ", text, count=1)
+    else:
+        meant = f"y ~ {text.lstrip('~ ') or 'x'}"
+    message = f"A formula needs a response, then ~, then terms: {textwrap.shorten(meant, 70)}"
+    raise formula_error(text, (0, len(text)), message)
+
+
+def too_many_terms(text: str, span: Span) -> EslLinearError:
+    """The error for a formula past the limit on terms."""
+    message = f"The formula expands to over {MAX_TERMS:,} terms. Use fewer, or a lower order."
+    return formula_error(text, span, message)
+
+
+def too_deep(text: str, span: Span) -> EslLinearError:
+    """The error for a formula past the limit on nesting."""
+    message = f"The formula nests over {MAX_DEPTH} deep. Compute this part as a column first."
+    return formula_error(text, span, message)

@@ -1,0 +1,189 @@
+"""Columns of every dtype and backend, reduced to a few kinds of value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+Mask = Array | None  # None stands for "no row", which saves a pass over clean data
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+@dataclass
+class Labelled:
+    """``C(data, contrast, levels)``: treat the values as labels."""
+
+    data: Any
+    contrast: Any = None
+    levels: Sequence[Any] | None = None
+
+
+@dataclass
+class Numbers:
+    """A numeric variable: a vector, or a matrix with a row for each row of data."""
+
+    data: Array
+    kind: str = "number"  # or "date" or "duration", both in days
+    missing: Mask = None
+    infinite: Mask = None
+    extreme: bool = False  # so large or small that squares leave the range of float64
+
+
+@dataclass
+class Labels:
+    """A categorical variable, as codes into the labels that occur."""
+
+    codes: Array
+    labels: list[Any]
+    kind: str  # "text", "boolean", or "declared" for a Categorical or C(...)
+    missing: Mask = None
+    order: list[Any] | None = None  # a Categorical's own order of labels
+    contrast: Any = None
+    levels: Sequence[Any] | None = None
+
+
+def either(a: Mask, b: Mask) -> Mask:
+    """The rows in either mask."""
+    return b if a is None else a if b is None else a | b
+
+
+def mask_of(flags: Any) -> Mask:
+    """Flags for rows, or for each cell of the rows, as a mask."""
+    flags = np.asarray(flags)
+    if not flags.any():
+        return None
+    return flags if flags.ndim == 1 else flags.reshape(len(flags), -1).any(axis=1)
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """A column in the NumPy-backed dtype that says what it holds. Text is left as it is."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        column = _from_arrow(column)
+    elif types.is_object_dtype(dtype):
+        column = _from_objects(column)
+    elif isinstance(dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype | pd.CategoricalDtype):
+        return column
+    if types.is_bool_dtype(column.dtype):
+        return column.astype("boolean" if column.hasnans else bool)
+    if types.is_numeric_dtype(column.dtype):
+        return pd.Series(_floats(column), copy=False)
+    return column
+
+
+def _floats(column: pd.Series) -> Array:
+    if column.hasnans:
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    return column.to_numpy(dtype=column.dtype.numpy_dtype if column.dtype.kind in "iu" else float)
+
+
+def _from_arrow(column: pd.Series) -> pd.Series:
+    name = str(column.dtype)
+    if column.dtype.kind in "iufb" or "string" in name.partition("<")[0]:
+        return column
+    return plain(column.array.__arrow_array__().to_pandas())
+
+
+def _from_objects(column: pd.Series) -> pd.Series:
+    held = types.infer_dtype(column, skipna=True)
+    if held.startswith("mixed") or held == "unknown-array":  # NaT among numbers, for one
+        held = types.infer_dtype(column.dropna())
+    if held == "integer" and not column.hasnans:
+        return pd.to_numeric(column).pipe(lambda c: c.astype(float) if c.dtype == object else c)
+    if held in _NUMBERS:
+        return column.where(column.notna(), np.nan).astype(float)
+    if held == "boolean":
+        return column.astype("boolean")
+    if held in ("date", "datetime", "datetime64"):
+        aware = any(getattr(value, "tzinfo", None) for value in column.dropna().iloc[:1])
+        return pd.to_datetime(column, utc=aware)
+    if held in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(column)
+    return column.astype(complex) if held == "complex" else column
+
+
+def classify(value: Any) -> Numbers | Labels:
+    """The numbers or labels that a column or an expression's result stands for."""
+    if isinstance(value, Labelled):
+        labels = _labels(as_series(value.data), "declared")
+        labels.contrast, labels.levels = value.contrast, value.levels
+        return labels
+    if np.ndim(value) == 2 and np.shape(value)[1] != 1:
+        return _numbers(np.asarray(value, dtype=float))
+    column = plain(as_series(value))
+    kind = column.dtype.kind
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _labels(column, "declared")
+    if kind == "c":
+        raise EslLinearError("it holds complex numbers. Use np.real(...) or np.abs(...) of them")
+    if kind in "iuf":
+        return _numbers(column.to_numpy())
+    if kind in "Mm":
+        return _numbers(days(column), "date" if kind == "M" else "duration")
+    return _labels(column, "boolean" if kind == "b" else "text")
+
+
+def as_series(value: Any) -> pd.Series:
+    """A vector, or a matrix of one column, as a Series."""
+    if isinstance(value, pd.Series):
+        return value
+    return pd.Series(np.asarray(value)[:, 0] if np.ndim(value) == 2 else value)
+
+
+def days(column: pd.Series) -> Array:
+    """Durations in days, and dates in days since 1970-01-01 (UTC)."""
+    if column.dtype.kind == "m":
+        return column.to_numpy() / np.timedelta64(1, "D")
+    naive = column.dt.tz_convert(None) if column.dt.tz is not None else column
+    return (naive.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+
+def _numbers(data: Array, kind: str = "number") -> Numbers:
+    if data.dtype.kind != "f":
+        return Numbers(data, kind)
+    if data.itemsize not in (4, 8):
+        data = data.astype(float)
+    flat = data.ravel("K") if data.ndim > 1 else data
+    with np.errstate(all="ignore"):
+        if 1e-180 < float(flat @ flat) < 1e200:  # one fast pass clears nearly every column
+            return Numbers(data, kind)
+    finite = np.isfinite(data)
+    high, low = data.max(where=finite, initial=0), data.min(where=finite, initial=0)
+    size = max(float(high), -float(low))
+    extreme = size > 1e100 or 0 < size < 1e-100
+    return Numbers(data, kind, mask_of(np.isnan(data)), mask_of(np.isinf(data)), extreme)
+
+
+def _labels(column: pd.Series, kind: str) -> Labels:
+    if not types.is_integer_dtype(column.dtype):  # nullable integers keep their labels
+        column = plain(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, labels = column.cat.codes.to_numpy(), _python(column.cat.categories)
+        return Labels(codes, labels, kind, mask_of(codes < 0), order=labels)
+    codes, found = pd.factorize(column)
+    return Labels(codes, _python(found), kind, mask_of(codes < 0))
+
+
+def _python(labels: pd.Index) -> list[Any]:
+    return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+
+
+def as_numbers(value: Numbers | Labels) -> Numbers | None:
+    """The value as numbers, with booleans as 0 and 1. None for other labels."""
+    if isinstance(value, Numbers):
+        return value
+    if value.kind != "boolean" and (value.codes >= 0).any():
+        return None
+    lookup = [float(label is True) for label in value.labels]
+    return Numbers(np.array([*lookup, np.nan])[value.codes], missing=value.missing)

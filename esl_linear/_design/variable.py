@@ -1,0 +1,73 @@
+"""A variable: one Python expression of a formula, such as ``x`` or ``np.log(x)``."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from esl_linear._design.syntax import Span, spelling
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What patsy calls a factor. Here that word means the matrix R, or a categorical variable."""
+
+    name: str
+    code: str
+    span: Span  # where it stands in the formula
+    column: str | None = None  # set if the expression is just a column
+
+    @property
+    def source(self) -> str:
+        """The variable as a formula would spell it."""
+        return spelling(self.column) if self.column == self.name else self.name
+
+    @property
+    def tree(self) -> ast.expr:
+        """The expression's syntax tree."""
+        return syntax_tree(self.code)
+
+
+@lru_cache(maxsize=512)
+def syntax_tree(code: str) -> ast.expr:
+    """Parse an expression. A tree is shared by every chunk, and must not be changed."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(code, mode="eval").body
+
+
+def quoted_name(node: ast.AST) -> str | None:
+    """The name in ``Q("name")``, or None for any other node."""
+    match node:
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)], keywords=[]):
+            return str(name)
+    return None
+
+
+def place(node: ast.expr) -> str:
+    """A key for a node that does not depend on the version of Python."""
+    return f"{node.col_offset}:{node.end_col_offset}"
+
+
+def free_names(tree: ast.AST) -> tuple[list[str], list[str]]:
+    """The names that an expression reads as values, and those that it calls."""
+    nodes = list(ast.walk(tree))
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    local |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    values, functions = [], []
+    for node in nodes:
+        if (name := quoted_name(node)) is not None:
+            values.append(name)
+        elif isinstance(node, ast.Name) and node.id not in local:
+            (functions if id(node) in called else values).append(node.id)
+    return list(dict.fromkeys(values)), list(dict.fromkeys(functions))
+
+
+def locate(name: str, variable: Variable, formula: str) -> Span:
+    """Where a name stands within a variable, or else the whole variable."""
+    pattern = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+    match = pattern.search(formula, *variable.span)
+    return match.span() if match else variable.span
