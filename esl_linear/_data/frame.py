@@ -1,0 +1,156 @@
+"""Any in-memory table, seen as named columns that are converted only when used."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import quoted
+from esl_linear._design.scope import unknown_column
+from esl_linear._design.values import Mask, mask_of
+from esl_linear.errors import EslLinearError
+
+
+def package_of(value: Any) -> str:
+    """The library that a value comes from, found without importing it."""
+    return type(value).__module__.partition(".")[0]
+
+
+def _copies_on_write() -> bool:
+    return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+
+
+class Frame:
+    """A pandas, polars or Arrow table, or a mapping. Later edits to it do not show in a column."""
+
+    def __init__(self, data: Any, chunk: int | None = None) -> None:
+        self.chunk = chunk
+        self._shared = chunk is None and not (isinstance(data, pd.DataFrame) and _copies_on_write())
+        self._data = data = _as_table(data)
+        is_pandas = isinstance(data, pd.DataFrame)
+        labels = list(data.column_names if package_of(data) == "pyarrow" else data.columns)
+        self._labels = {str(label): label for label in labels}
+        self._repeated = set()
+        if len(self._labels) < len(labels):
+            self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
+        self._extra: dict[str, pd.Series] = {}
+        self.nrows: int = len(data)
+        self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
+
+    @property
+    def names(self) -> Mapping[str, Any]:
+        """The names of the columns, in order."""
+        return self._labels
+
+    def column(self, name: str) -> pd.Series:
+        """One column, as a Series whose index means nothing."""
+        if name in self._extra:
+            return self._extra[name]
+        if name not in self._labels:
+            raise EslLinearError(unknown_column(name, self._labels))
+        if name in self._repeated:
+            raise EslLinearError(
+                f"The data have several columns named {name!r}. Rename or drop one."
+            )
+        column = self._data[self._labels[name]]
+        if not isinstance(column, pd.Series):
+            return as_pandas(column)
+        return column.copy() if self._shared else column
+
+    def add_vector(self, name: str, vector: Any) -> None:
+        """Let one of the caller's vectors stand in for a column."""
+        column, absent = self.per_row(vector, f"The variable {name}")
+        if absent is not None:
+            raise EslLinearError(f"{name} has another index than the data. Make it a column.")
+        self._extra[name] = column
+
+    def per_row(self, given: Any, what: str) -> tuple[pd.Series, Mask]:
+        """A column's name, a Series (by index) or an array (by position), as a value for each row.
+
+        Also returns the rows for which a Series has no entry.
+        """
+        if isinstance(given, str):
+            return self.column(given), None
+        if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+            given = given.iloc[:, 0]
+        if isinstance(given, pd.Series):
+            if given.index.equals(self.index):
+                return given.copy(), None
+            if not (given.index.is_unique and self.index.is_unique):
+                raise EslLinearError(
+                    f"{what} cannot be matched to the rows, as an index has duplicate labels. "
+                    "Pass a column's name, or .to_numpy() to match by position."
+                )
+            return given.reindex(self.index), mask_of(~self.index.isin(given.index))
+        if package_of(given) in ("polars", "pyarrow"):
+            given = as_pandas(given)
+        if np.shape(given) == (self.nrows, 1):
+            given = np.ravel(given)
+        if np.shape(given) != (self.nrows,):
+            raise EslLinearError(
+                f"{what} must be a column's name or have one value for each of the "
+                f"{self.nrows:,} rows, not the shape {np.shape(given)}."
+            )
+        return pd.Series(given).copy(), None
+
+    def row_name(self, position: int) -> str:
+        """A row, as a message should name it."""
+        name = f"row {quoted(self.index[position])}"
+        return name if self.chunk is None else f"{name} of chunk {self.chunk}"
+
+
+def as_pandas(column: Any) -> pd.Series:
+    """A polars or Arrow column as a Series."""
+    if package_of(column) == "pyarrow":
+        return column.to_pandas()
+    values = column.to_numpy()  # unlike to_pandas, this needs no pyarrow
+    if type(column.dtype).__name__ == "Enum":
+        return pd.Series(pd.Categorical(values, categories=column.dtype.categories.to_list()))
+    return pd.Series(values, copy=False, dtype=values.dtype)
+
+
+def _as_table(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    kind = type(data).__name__
+    if (package_of(data), kind) == ("polars", "DataFrame"):
+        return data.clone()
+    if package_of(data) == "pyarrow" and kind in ("Table", "RecordBatch"):
+        return data
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data)
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        return pd.DataFrame(data)
+    remedy = "Pass a pandas, polars or Arrow table, or a dict of columns."
+    if kind == "LazyFrame":
+        remedy = "Call .collect() on it first."
+    elif isinstance(data, str) or hasattr(data, "__fspath__"):
+        remedy = "Read the file first, for instance with pd.read_csv."
+    elif isinstance(data, Iterator | list):
+        remedy = (
+            "Chunks may be read several times, and an iterator works only once. Pass a function "
+            "that starts afresh, such as lambda: pd.read_csv(path, chunksize=100_000)."
+        )
+    raise EslLinearError(f"The data cannot be a {kind}. {remedy}")
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {
+        name: as_pandas(value) if package_of(value) in ("polars", "pyarrow") else value
+        for name, value in data.items()
+    }
+    one_row = not any(map(pd.api.types.is_list_like, columns.values()))
+    try:
+        return pd.DataFrame(columns, index=[0] if one_row and columns else None, copy=False)
+    except (ValueError, TypeError) as error:
+        lengths = {n: len(v) for n, v in list(columns.items())[:12] if hasattr(v, "__len__")}
+        raise EslLinearError(
+            f"The columns do not make a table ({error}). Each must be a vector, and all of one "
+            f"length. Their lengths are {lengths}."
+        ) from None

@@ -1,0 +1,71 @@
+"""Reduce a table to its factor, by the fast path if that keeps ten digits, else the careful one."""
+
+import numpy as np
+
+from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
+from esl_linear._design.design import Design
+from esl_linear._linalg.factor import Factor, careful_factor, fast_factor
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
+SMALL_CELLS = 250_000
+_CAREFUL_CELLS = 2**15
+
+
+def factor_of(design: Design, table: Table) -> Factor:
+    """The factor of the rows used."""
+    nobs, width = table.nobs, design.width
+    with np.errstate(over="ignore", invalid="ignore"):
+        origin = _origin(design, table)
+        if nobs * width > SMALL_CELLS and nobs > width:
+            factor = fast_factor(*_gram(design, table, origin), nobs)
+            if factor is not None:
+                return _checked(design, factor)
+        size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
+        rows = blocks(design, table, np.zeros(width), size=size)
+        weighted = ((block, table.root_weights(span)) for span, block in rows)
+        return _checked(design, careful_factor(weighted, origin, nobs))
+
+
+def _origin(design: Design, table: Table) -> Array:
+    """Each column's median over a few rows: near the mean, and unmoved by an outlier."""
+    few = table.subset(np.arange(0, table.nobs, table.nobs // 64 + 1))
+    origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.nobs // 2].copy()
+    origin[0] = 0
+    return origin
+
+
+def _gram(design: Design, table: Table, origin: Array) -> tuple[Array, Array]:
+    """ZᵀWZ, and the origin that it is about."""
+    gram = np.zeros((design.width, design.width))
+    dummies = Dummies.of(design)
+    if dummies is None:
+        for _, block in blocks(design, table, origin, weighted=True):
+            gram += block.T @ block
+        return gram, origin
+    others, columns, levels = dummies.others, dummies.columns, dummies.part.width + 1
+    dense, sums = np.zeros((len(others), len(others))), np.zeros((len(others), levels))
+    for span, block in blocks(design, table, origin[others], weighted=True, skip=dummies.part):
+        dense += block.T @ block
+        if (root_weights := table.root_weights(span)) is not None:
+            block *= root_weights[:, None]
+        codes = dummies.codes(table, span)
+        for total, column in zip(sums, block.T):
+            total += np.bincount(codes, column, levels)
+    sums = sums[:, dummies.levels]
+    gram[np.ix_(others, others)] = dense
+    gram[np.ix_(others, columns)], gram[np.ix_(columns, others)] = sums, sums.T
+    gram[columns, columns] = sums[0]
+    origin = origin.copy()
+    origin[columns] = 0
+    return gram, origin
+
+
+def _checked(design: Design, factor: Factor) -> Factor:
+    sizes = np.abs(factor.r).max(axis=0)
+    extreme = ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))
+    if extreme.any():
+        name = [*design.labels, design.formula.response.name][int(extreme.argmax())]
+        raise EslLinearError(f"{name} is too large or too small to square. Change its units.")
+    return factor

@@ -1,0 +1,115 @@
+"""From a formula and data to a sample: a design, its rows, and their factor."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from esl_linear._checks import caller, check_choice, counted, warn
+from esl_linear._data.frame import Frame
+from esl_linear._data.reduction import factor_of
+from esl_linear._data.source import InMemory, Source
+from esl_linear._data.table import Table
+from esl_linear._data.weights import read_weights, weights_column
+from esl_linear._design.compute import Recipe, compute
+from esl_linear._design.design import Design, make_design
+from esl_linear._design.formula import parse
+from esl_linear._design.reading import Reading
+from esl_linear._design.scope import resolve
+from esl_linear._design.survey import RowCounts
+from esl_linear._linalg.factor import Factor
+from esl_linear.errors import EslLinearError
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Everything that a model knows about its data."""
+
+    design: Design
+    factor: Factor
+    counts: RowCounts
+    weighted: bool
+    weights_column: str | None
+    doubts: tuple[str, ...]
+    source: Source = field(default_factory=Source)
+
+
+def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:
+    """Read the data through the formula, and warn of anything doubtful."""
+    check_choice("missing", missing, ("drop", "raise"))
+    frame = Frame(data)
+    return sample_of(bind(formula, frame, weights), frame, weights, missing)
+
+
+def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
+    """Parse the formula, and fix the meaning of its names."""
+    reserved = weights_column(weights, frame)
+    formula, removed = parse(text, frame.names, [] if reserved is None else [reserved])
+    user = caller()[0]
+    names: Mapping[str, Any] = ChainMap(dict(user.f_locals), user.f_globals)
+    nrows = frame.nrows if frame.chunk is None else None
+    variables = [formula.response, *formula.variables.values()]
+    scope, vectors = resolve(formula.text, [*variables, *removed], frame.names, names, nrows)
+    for name, vector in vectors.items():
+        frame.add_vector(name, vector)
+    for variable in removed:  # a mistake there would otherwise remove nothing, silently
+        if variable.column is None and frame.nrows:
+            compute(Recipe(formula, scope), variable, frame)
+    return Recipe(formula, scope.only(variables) if removed else scope)
+
+
+def sample_of(recipe: Recipe, frame: Frame, weights: Any, missing: str) -> Sample:
+    """The sample of a table in memory."""
+    if not frame.nrows:
+        raise no_rows(RowCounts())
+    checked, reading = read_weights(weights, frame), None
+    while True:  # once more for each level of transforms that learn
+        reading = Reading(recipe, frame, checked, earlier=reading)
+        if missing == "raise":
+            reading.refuse_missing()
+        survey = reading.survey()
+        if not survey.rows.used:
+            raise no_rows(survey.rows)
+        recipe = reading.learned(survey)
+        if not survey.learned:
+            break
+    design, doubts = make_design(recipe, survey, survey.rows.used)
+    table = Table.of(reading, design, frame)
+    return Sample(
+        design,
+        factor_of(design, table),
+        survey.rows,
+        weights is not None,
+        weights_column(weights, frame),
+        announce(doubts, survey.rows),
+        InMemory(table),
+    )
+
+
+def announce(doubts: list[str], counts: RowCounts) -> tuple[str, ...]:
+    """Warn of each doubt about the data, and keep them for the summary."""
+    undefined = [
+        f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
+        "dropped: change the term if they should count."
+        for name, count in counts.undefined.items()
+    ]
+    for doubt in (*doubts, *undefined):
+        warn(doubt)
+    return (*doubts, *undefined)
+
+
+def no_rows(counts: RowCounts) -> EslLinearError:
+    """The error for data that leave nothing to fit."""
+    if not counts.total:
+        return EslLinearError("The data have no rows. Check the filter or file that made them.")
+    if counts.zero_weight:
+        return EslLinearError(
+            "No rows are left: every complete row has weight 0. Check the weights."
+        )
+    worst = max(counts.missing, key=counts.missing.__getitem__)
+    return EslLinearError(
+        f"No rows are left once missing values are dropped: {counts.missing[worst]:,} of "
+        f"{counts.total:,} are missing in {worst}. Leave it out of the model, or fill it in."
+    )

@@ -1,0 +1,46 @@
+"""Where a model's rows are: one interface for every pass over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from esl_linear._data.table import Table
+from esl_linear.errors import EslLinearError
+
+T = TypeVar("T")
+
+
+class Source:
+    """Rows that are no longer there, as after ``load``. Subclasses have them."""
+
+    def reduce(
+        self,
+        what: str,
+        work: Callable[[Table], T],
+        merge: Callable[[Sequence[T]], T],
+        columns: Sequence[str] = (),
+    ) -> T:
+        """Do ``work`` on each chunk and ``merge`` the results in order.
+
+        ``what`` names the job in messages; ``columns`` are any that it reads besides the model's.
+        """
+        return work(self.table(what))
+
+    def table(self, what: str) -> Table:
+        """All the rows at once, for a result that has a value for each."""
+        raise EslLinearError(
+            f"{what} needs the rows that the model was fitted on, and a saved fit holds none. "
+            "Use predict(data) or evaluate(data), or fit the model again."
+        )
+
+
+@dataclass(frozen=True)
+class InMemory(Source):
+    """Rows held as one table."""
+
+    held: Table
+
+    def table(self, what: str) -> Table:
+        return self.held

@@ -1,0 +1,141 @@
+"""Encoded rows, and the blocks of the design that they give. The whole design is never held."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._data.frame import Frame
+from esl_linear._design.design import Design
+from esl_linear._design.planning import Part
+from esl_linear._design.reading import Reading
+from esl_linear._types import Array
+
+# Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
+BLOCK_ROWS = 8192
+_BLOCK_CELLS = 2**22
+# From this many levels, counting by level beats multiplying dummies.
+_MANY_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class Table:
+    """The variables of one frame on all its rows, and which rows are used."""
+
+    frame: Frame
+    values: dict[str, Array]
+    all_weights: Array | None
+    rows: Array | None  # None if all are used
+    start: int = 0  # the number of rows used in earlier chunks
+
+    @classmethod
+    def of(cls, reading: Reading, design: Design, frame: Frame, start: int = 0) -> Table:
+        """Encode a reading as the design requires."""
+        weights = None if reading.weights is None else reading.weights.values
+        return cls(frame, reading.encoded(design.encodings), weights, reading.rows, start)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.frame.nrows if self.rows is None else len(self.rows)
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.frame.index if self.rows is None else self.frame.index[self.rows]
+
+    @property
+    def weights(self) -> Array:
+        """The weights of the rows used."""
+        return np.ones(self.nobs) if self.all_weights is None else self.used(self.all_weights)
+
+    def used(self, values: Array) -> Array:
+        """Keep the rows used, out of a value for every row."""
+        return values if self.rows is None else values[self.rows]
+
+    def at(self, span: slice | Array) -> slice | Array:
+        """Positions in the frame, from positions among the rows used."""
+        return span if self.rows is None else self.rows[span]
+
+    def subset(self, positions: Array) -> Table:
+        """Some of the rows used."""
+        return replace(self, rows=positions if self.rows is None else self.rows[positions])
+
+    def root_weights(self, span: slice) -> Array | None:
+        """√w for some of the rows used."""
+        return None if self.all_weights is None else np.sqrt(self.all_weights[self.at(span)])
+
+
+def blocks(
+    design: Design,
+    table: Table,
+    origin: Array,
+    *,
+    weighted: bool = False,
+    skip: Part | None = None,
+    size: int | None = None,
+) -> Iterator[tuple[slice, Array]]:
+    """Blocks of [1, X, y] − origin, times √w if ``weighted``. Each overwrites the last."""
+    width = len(origin)
+    size = size or min(BLOCK_ROWS, max(256, _BLOCK_CELLS // width))
+    block = np.empty((0, width))
+    for start in range(0, table.nobs, size):
+        span = slice(start, min(start + size, table.nobs))
+        if len(block) != span.stop - start:
+            block = np.empty((span.stop - start, width), order="F")
+        design.fill(table.values, table.at(span), origin, block, skip)
+        if weighted and (root_weights := table.root_weights(span)) is not None:
+            block *= root_weights[:, None]
+        yield span, block
+
+
+@dataclass(frozen=True)
+class Dummies:
+    """The widest set of plain dummies. It is worked with by level, and never filled in."""
+
+    part: Part
+    columns: Array
+    others: Array
+    levels: Array  # the level that each of the columns marks
+
+    @classmethod
+    def of(cls, design: Design) -> Dummies | None:
+        """The design's dummies, if it has enough of them."""
+        wide = [
+            (part, start, coding)
+            for part, start in zip(design.parts, design.starts)
+            if part.width >= _MANY_LEVELS and (coding := design.indicators(part))
+        ]
+        if not wide:
+            return None
+        part, start, coding = max(wide, key=lambda item: item[0].width)
+        columns = np.arange(start, start + part.width)
+        return cls(part, columns, np.delete(np.arange(design.width), columns), coding.indicated())
+
+    def codes(self, table: Table, span: slice) -> Array:
+        """The level of each row in a block."""
+        return table.values[self.part.pieces[0][0]][table.at(span)].astype(np.intp)
+
+
+def combination(design: Design, table: Table, origin: Array, weights: Array) -> Array:
+    """([1, X, y] − origin) @ weights, for each row used."""
+    out = np.empty(table.nobs)
+    dummies = Dummies.of(design)
+    if dummies is None:
+        for span, block in blocks(design, table, origin):
+            np.matmul(block, weights, out=out[span])
+        return out
+    by_level = np.full(dummies.part.width + 1, -origin[dummies.columns] @ weights[dummies.columns])
+    by_level[dummies.levels] += weights[dummies.columns]
+    for span, block in blocks(design, table, origin[dummies.others], skip=dummies.part):
+        out[span] = block @ weights[dummies.others] + by_level[dummies.codes(table, span)]
+    return out
+
+
+def matrix(design: Design, table: Table, origin: Array) -> Array:
+    """All the rows of [1, X, y] − origin at once, for callers who ask for them."""
+    whole = blocks(design, table, origin, size=max(1, table.nobs))
+    return next((block for _, block in whole), np.empty((0, design.width)))
