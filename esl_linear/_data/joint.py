@@ -78,8 +78,6 @@ def _aligned(a: Sample, b: Sample) -> Table | None:
 
 def joint_factor(small: Sample, large: Sample, names: str) -> tuple[Factor, Array, Array]:
     """The factor of both samples' columns, and where each one's are in it."""
-    if problem := difference(small, large):
-        raise EslLinearError(f"{names} were fitted on {problem}")
     in_memory = isinstance(small.source, InMemory) and isinstance(large.source, InMemory)
     origin = np.concatenate([large.factor.origin, small.factor.origin])
     rows = _aligned(small, large) if in_memory else None

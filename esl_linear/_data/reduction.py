@@ -1,10 +1,12 @@
 """Reduce a table to its factor, by the fast path if that keeps ten digits, else the careful one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
-from esl_linear._linalg.factor import Factor, careful_factor, fast_factor
+from esl_linear._linalg.factor import Factor, careful_factor, fast_factor, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -13,19 +15,30 @@ SMALL_CELLS = 250_000
 _CAREFUL_CELLS = 2**15
 
 
-def factor_of(design: Design, table: Table) -> Factor:
-    """The factor of the rows used."""
+def factor_of(design: Design, table: Table, refined: bool = True) -> Factor:
+    """The factor of the rows used. Unless it is to be ``refined``, ten digits always do."""
     nobs, width = table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)
-        if nobs * width > SMALL_CELLS and nobs > width:
+        if (nobs * width > SMALL_CELLS or not refined) and nobs > width:
             factor = fast_factor(*_gram(design, table, origin), nobs)
             if factor is not None:
                 return _checked(design, factor)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         rows = blocks(design, table, np.zeros(width), size=size)
         weighted = ((block, table.root_weights(span)) for span, block in rows)
-        return _checked(design, careful_factor(weighted, origin, nobs))
+        return _checked(design, careful_factor(weighted, origin, nobs, refined))
+
+
+def factor_if_any(design: Design, table: Table, refined: bool = True) -> Factor | None:
+    """The factor of a chunk, which may have no rows."""
+    return factor_of(design, table, refined) if table.nobs else None
+
+
+def merged(factors: Sequence[Factor | None]) -> Factor | None:
+    """The factor of several chunks."""
+    present = [factor for factor in factors if factor is not None]
+    return merge(present) if present else None
 
 
 def _origin(design: Design, table: Table) -> Array:

@@ -34,6 +34,7 @@ class Sample:
     weights_column: str | None
     doubts: tuple[str, ...]
     source: Source = field(default_factory=Source)
+    from_arrays: bool = False
 
 
 def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
 
 from esl_linear._data.table import Table
 from esl_linear.errors import EslLinearError
 
 T = TypeVar("T")
+
+
+def total(parts: Sequence[T]) -> T:
+    """Merge results that add, in order."""
+    return reduce(add, parts)
 
 
 class Source:
@@ -27,6 +34,10 @@ class Source:
         ``what`` names the job in messages; ``columns`` are any that it reads besides the model's.
         """
         return work(self.table(what))
+
+    def columns_for(self, given: Any, option: str) -> list[str]:
+        """The columns that an option with a value for each row reads."""
+        return [given] if isinstance(given, str) else []
 
     def table(self, what: str) -> Table:
         """All the rows at once, for a result that has a value for each."""

@@ -60,6 +60,18 @@ class Table:
         """Positions in the frame, from positions among the rows used."""
         return span if self.rows is None else self.rows[span]
 
+    def position(self, used: int) -> int:
+        """The position in the frame of one of the rows used."""
+        return used if self.rows is None else int(self.rows[used])
+
+    def on_all_rows(self, values: Array) -> Array:
+        """Values for the rows used, with NaN for the others."""
+        if self.rows is None:
+            return values
+        out = np.full(self.frame.nrows, np.nan)
+        out[self.rows] = values
+        return out
+
     def subset(self, positions: Array) -> Table:
         """Some of the rows used."""
         return replace(self, rows=positions if self.rows is None else self.rows[positions])

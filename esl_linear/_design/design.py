@@ -14,7 +14,7 @@ from esl_linear._checks import listing
 from esl_linear._design.compute import Recipe
 from esl_linear._design.encoding import Coding, Encoding, encode
 from esl_linear._design.formula import Formula, Term
-from esl_linear._design.levels import describe_text
+from esl_linear._design.levels import describe_labels
 from esl_linear._design.planning import Part, plan, suffixes
 from esl_linear._design.survey import Survey, Tally
 from esl_linear._types import Array
@@ -175,7 +175,7 @@ def _response(recipe: Recipe, tally: Tally) -> Encoding:
     if tally.counts is not None and tally.kind != "boolean":
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."
         if tally.kind == "text":
-            held = describe_text(response.name, Counter(dict(zip(tally.counts, [1] * 9999))))
+            held = describe_labels(response.name, tally.counts)
         raise recipe.error(response, f"The response must be numeric. {held}")
     if tally.width != 1:
         raise recipe.error(response, "The response has several columns. Fit them one at a time.")

@@ -12,7 +12,7 @@ import patsy
 from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._design.levels import (
     MAX_LEVELS,
-    describe_text,
+    describe_labels,
     doubts_about_text,
     level_key,
     sorted_labels,
@@ -89,7 +89,7 @@ def _levels(name: str, tally: Tally, counts: Counter[Any]) -> list[Any]:
     if tally.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
         raise EslLinearError(
             f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
-            f"identifier or a measurement. {describe_text(name, Counter(dict(zip(counts, [1] * 9999))))} "
+            f"identifier or a measurement. {describe_labels(name, counts)} "
             "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
         )
     if len(counts) > MAX_LEVELS:

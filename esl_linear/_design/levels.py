@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -80,6 +81,11 @@ def describe_text(name: str, counts: Counter[Any]) -> str:
     return (
         misread_numbers(name, counts) or f"{name!r} holds text, such as {quoted(example)}{remedy}."
     )
+
+
+def describe_labels(name: str, labels: Iterable[Any]) -> str:
+    """``describe_text`` from the first distinct labels, of which there may be millions."""
+    return describe_text(name, Counter(itertools.islice(labels, 2_000)))
 
 
 def doubts_about_text(name: str, counts: Counter[Any]) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from esl_linear._checks import counted, listing, quoted, suggestion
 from esl_linear._design.compute import Columns, Computed, Recipe, compute, looks_across_rows
 from esl_linear._design.encoding import Encoding
-from esl_linear._design.levels import describe_text, level_key
+from esl_linear._design.levels import describe_labels, level_key
 from esl_linear._design.survey import RowCounts, Survey, Tally
 from esl_linear._design.values import Labels, Mask, Numbers, as_numbers, either, mask_of
 from esl_linear._design.variable import Variable
@@ -177,7 +176,7 @@ class Reading:
         if numbers is not None:
             message += f"Here it holds {_KINDS[numbers.kind]}: convert it."
         elif isinstance(values, Labels):
-            message += describe_text(name, Counter(values.labels[:1000]))
+            message += describe_labels(name, values.labels)
         raise self.recipe.error(variable, message)
 
     def _codes(self, variable: Variable, values: Numbers | Labels, encoding: Encoding) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from esl_linear._design.compute import Computed
-from esl_linear._design.levels import MAX_LEVELS, describe_text
+from esl_linear._design.levels import MAX_LEVELS, describe_labels, describe_text
 from esl_linear._design.transforms import State, Transform
 from esl_linear._design.values import Labels, Numbers
 from esl_linear._types import Array
@@ -91,8 +91,7 @@ class Tally:
 
 def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:
     """The error for a factor past the limit on levels."""
-    sample = Counter(dict(zip(counts, [1] * 1000)))
-    hint = " " + describe_text(name, sample) if isinstance(next(iter(sample)), str) else ""
+    hint = " " + describe_labels(name, counts) if isinstance(next(iter(counts)), str) else ""
     return EslLinearError(
         f"{name} has over {MAX_LEVELS:,} levels, the limit for a factor. "
         f"Group the rare levels, or remove the term.{hint}"

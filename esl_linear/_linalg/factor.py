@@ -60,6 +60,11 @@ class Factor:
         """The norms of the columns as they were given."""
         return np.hypot(self.spreads, self.r[0] + self.r[0, 0] * self.origin)
 
+    @property
+    def rounding(self) -> Array:
+        """The length of the error that storing each column as float64 may have made."""
+        return 4 * EPS * self.sizes
+
     def about(self, origin: Array) -> Factor:
         """The factor of the same rows about another origin."""
         if np.array_equal(origin, self.origin):
@@ -133,11 +138,11 @@ def fast_factor(gram: Array, origin: Array, nobs: int) -> Factor | None:
 
 
 def careful_factor(
-    blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int
+    blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int, refined: bool = True
 ) -> Factor:
     """Householder QR of blocks of [1, X, y] and their root weights, with the extended Gram."""
     width = len(origin)
-    refined = width <= _MAX_REFINED_COLUMNS
+    refined = refined and width <= _MAX_REFINED_COLUMNS
     r, gram = np.empty((0, width)), None
     for block, root_weights in blocks:
         if refined:

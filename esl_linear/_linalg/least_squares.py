@@ -8,7 +8,7 @@ import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended, congruent, exact_sum
-from esl_linear._linalg.factor import EPS, Factor, column_norms, triangular_inverse
+from esl_linear._linalg.factor import Factor, column_norms, triangular_inverse
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
@@ -35,8 +35,8 @@ def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence
     kept = order[triangle.active]
     root, effects = triangle.inverse, triangle.explained[:, -1]
     coef, rss = Extended.of(root @ effects), float(np.square(triangle.residual[:, -1]).sum())
-    sizes = factor.sizes
-    floor = 4 * EPS * (sizes[-1] + np.abs(coef.high) @ sizes[kept])
+    rounding = factor.rounding
+    floor = rounding[-1] + np.abs(coef.high) @ rounding[kept]
     if factor.gram is not None and len(kept):
         used = np.append(kept, order[-1])
         coef, root, effects, rss = _refine(factor.gram[np.ix_(used, used)], root, coef.high)

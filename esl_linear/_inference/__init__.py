@@ -1,0 +1,1 @@
+"""Covariances, tests and per-row statistics of a fit."""

@@ -1,0 +1,64 @@
+"""Least squares under Cβ = d, by solving the constraints for some of the coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from esl_linear._data.sample import Sample
+from esl_linear._design.hypotheses import Hypothesis
+from esl_linear._inference.contrasts import describe, independent, read_hypothesis
+from esl_linear._inference.covariance import classical
+from esl_linear._inference.fit import Fit, spans_constant, total_squares
+from esl_linear._linalg.least_squares import least_squares, working_origin
+from esl_linear._types import Array
+
+
+def constrained_fit(sample: Sample, given: Any) -> Fit:
+    """The best fit among coefficients that meet the constraints."""
+    design = sample.design
+    stated = read_hypothesis(design, given)
+    hypothesis = independent(stated)
+    unit = () if hypothesis.matrix[:, list(design.unit)].any() else design.unit
+    factor = sample.factor.about(working_origin(sample.factor, unit))
+    free, basis, start = _solutions(hypothesis, design.columns, factor.sizes[:-1])
+    mixture = np.zeros((design.width, len(free) + 2))
+    mixture[:-1, 1:-1], mixture[:-1, -1] = basis, -start
+    mixture[0, 0] = mixture[-1, -1] = 1  # the constant comes first, whether or not it is free
+    own = np.arange(1, len(free) + 1)
+    inner = least_squares(factor.combine(mixture), own, own[np.isin(free, unit)].tolist()).estimate
+
+    params = start + basis @ np.nan_to_num(inner.params[1:])
+    params[free[np.isnan(inner.params[1:])]] = np.nan
+    estimate = replace(
+        inner,
+        origin=factor.origin,
+        coef=start + basis @ inner.coef[1:],
+        params=params,
+        unit=basis @ inner.unit[1:],
+        root=basis @ inner.root[1:],
+        null=basis @ inner.null[1:],
+    )
+    centred = spans_constant(sample)
+    tss, covariance = total_squares(sample, centred), classical(estimate, factor.nobs)
+    constraints = tuple(describe(design, stated))
+    return Fit(sample, estimate, covariance, centred, tss, tss - estimate.rss, constraints)
+
+
+def _solutions(hypothesis: Hypothesis, columns: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """The free columns, and B and b such that the solutions are b + Bβ_free."""
+    matrix, values = hypothesis
+    scaled = matrix / np.where(sizes > 0, sizes, 1)
+    scaled /= np.abs(scaled).max(axis=1, keepdims=True)
+    fixed = linalg.qr(scaled, mode="r", pivoting=True)[1][: len(matrix)]
+    free = np.setdiff1d(columns, fixed)
+    sides = np.column_stack([-matrix[:, free], values])
+    inverse = np.linalg.inv(matrix[:, fixed])
+    solved = np.linalg.solve(matrix[:, fixed], sides)
+    solved[np.abs(solved) < 1e-14 * (np.abs(inverse) @ np.abs(sides))] = 0  # fixed means fixed
+    basis, start = np.eye(matrix.shape[1])[:, free], np.zeros(matrix.shape[1])
+    basis[fixed], start[fixed] = solved[:, :-1], solved[:, -1]
+    return free, basis, start

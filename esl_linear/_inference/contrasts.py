@@ -1,0 +1,92 @@
+"""Linear hypotheses Cβ = d about a fit's coefficients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from esl_linear._checks import listing
+from esl_linear._design.design import Design
+from esl_linear._design.hypotheses import Hypothesis, parse_hypothesis
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.wald import Wald, wald
+from esl_linear._linalg.factor import column_norms
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+def read_hypothesis(design: Design, given: Any) -> Hypothesis:
+    """A user's hypothesis, with a column of C for each of the columns [1, X]."""
+    named = parse_hypothesis(given, design.names)
+    matrix = np.zeros((len(named.matrix), design.width - 1))
+    matrix[:, design.columns] = named.matrix
+    return Hypothesis(matrix, named.values)
+
+
+def describe(design: Design, hypothesis: Hypothesis) -> list[str]:
+    """Each constraint as text, such as ``x1 - 2*x2 = 0``."""
+    lines = []
+    for row, value in zip(*hypothesis):
+        text = ""
+        for j in np.flatnonzero(row):
+            times = "" if abs(row[j]) == 1 else f"{abs(row[j]):.12g}*"
+            text += f" {'-' if row[j] < 0 else '+'} {times}{design.labels[j]}"
+        lines.append(f"{'-' * text.startswith(' -')}{text[3:]} = {value + 0:.12g}")
+    return lines
+
+
+def contrasts(fit: Fit, matrix: Array) -> tuple[Array, Array]:
+    """Cβ̂, and C in working coordinates. Each row must be estimable."""
+    estimate = fit.estimate
+    working = estimate.working(matrix)
+    if not estimate.estimable(working).all():
+        design = fit.sample.design
+        aliased = [design.labels[j] for j in np.flatnonzero(np.isnan(estimate.params))]
+        raise EslLinearError(
+            f"The contrast is not estimable: its value depends on the aliased {listing(aliased)}, "
+            "which the data cannot tell from other columns. Remove those from the model."
+        )
+    about_origin = working @ estimate.coef + matrix @ estimate.unit * estimate.origin[-1]
+    single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept
+    return np.where(single, matrix @ np.nan_to_num(estimate.params), about_origin), working
+
+
+def independent(hypothesis: Hypothesis) -> Hypothesis:
+    """The hypothesis without its redundant constraints. Contradictory ones are an error."""
+    matrix, values = hypothesis
+    scaled = matrix[:, matrix.any(axis=0)]
+    scaled = scaled / np.abs(scaled).max(axis=0)
+    lengths = column_norms(scaled.T)
+    r, order = linalg.qr(scaled.T / lengths, mode="r", pivoting=True)
+    rank = int((np.abs(np.diag(r)) > 1e-12).sum())
+    kept, others, targets = order[:rank], order[rank:], values / lengths
+    shares = np.linalg.solve(r[:rank, :rank], r[:rank, rank:])
+    slack = np.abs(targets[kept]) @ (1e-10 * np.abs(shares) + 1e-15)
+    if (np.abs(targets[kept] @ shares - targets[others]) > slack).any():
+        raise EslLinearError(
+            "The constraints contradict each other, so no coefficients meet them all. "
+            "Remove or correct one."
+        )
+    return Hypothesis(matrix[np.sort(kept)], values[np.sort(kept)])
+
+
+def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
+    """The F-test of all the constraints at once."""
+    matrix, values = independent(hypothesis)
+    if fit.constraints:
+        _refuse_imposed(fit, matrix)
+    effects, working = contrasts(fit, matrix)
+    return wald(fit, working @ fit.estimate.root, effects - values)
+
+
+def _refuse_imposed(fit: Fit, matrix: Array) -> None:
+    root, working = fit.estimate.root, fit.estimate.working(matrix)
+    sizes = column_norms((np.abs(working) @ np.abs(root)).T)
+    scaled = working @ root / np.where(sizes > 0, sizes, 1)[:, None]
+    if not root.size or np.linalg.matrix_rank(scaled, tol=1e-12) < len(matrix):
+        raise EslLinearError(
+            f"The fit's constraints ({'; '.join(fit.constraints)}) already fix part of this "
+            "hypothesis. Test it on the free fit, or leave that part out."
+        )

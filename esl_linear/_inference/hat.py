@@ -1,0 +1,67 @@
+"""Blocks of the hat matrix and of the residuals' covariance."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import listing
+from esl_linear._data.table import Table, matrix
+from esl_linear._inference.fit import Fit
+from esl_linear._linalg.factor import column_norms
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+MAX_ROWS = 10_000
+
+
+def hat_block(fit: Fit, rows: Any) -> pd.DataFrame:
+    """H = Z T Tᵀ Zᵀ W."""
+    table, _, basis = _chosen(fit, rows, "hat_matrix")
+    hat = basis @ basis.T
+    hat *= table.weights
+    return pd.DataFrame(hat, table.index, table.index, copy=False)
+
+
+def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
+    """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for shrinkage factors f."""
+    table, positions, basis = _chosen(fit, rows, "resid_cov")
+    if fit.shrunken:
+        r = fit.sample.factor.about(fit.estimate.origin).r
+        basis *= np.sqrt(2 - column_norms(r[:, :-1] @ fit.estimate.root) ** 2)
+    block = basis @ basis.T
+    same = np.nonzero(positions[:, None] == positions)
+    block[same] = np.minimum(block[same] - 1 / table.weights[same[0]], 0)
+    block *= -fit.sigma2
+    return pd.DataFrame(block, table.index, table.index, copy=False)
+
+
+def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:
+    table = fit.sample.source.table(what)
+    positions = np.arange(table.nobs) if rows is None else _positions(table.index, rows)
+    if len(positions) > MAX_ROWS:
+        raise EslLinearError(
+            f"{what} would have {len(positions):,} rows and columns; the limit is {MAX_ROWS:,}. "
+            "Pass rows=[labels] for a block, or use leverage for the diagonal of the hat matrix."
+        )
+    table = table.subset(positions)
+    basis = matrix(fit.sample.design, table, fit.estimate.origin)[:, :-1] @ fit.estimate.root
+    return table, positions, basis
+
+
+def _positions(index: pd.Index, rows: Any) -> Array:
+    if isinstance(rows, slice):
+        raise EslLinearError("rows takes index labels, not a slice. Use resid.index[start:stop].")
+    labels = list(rows) if pd.api.types.is_list_like(rows) else [rows]
+    if labels and pd.api.types.is_bool(labels[0]) and index.dtype.kind != "b":
+        raise EslLinearError("rows takes index labels, not a mask. Use data.index[mask].")
+    positions = index.get_indexer_for(labels)
+    if (positions < 0).any():
+        absent = [label for label in labels if label not in index]
+        raise EslLinearError(
+            f"No row used has the label {listing(absent)}. rows takes labels from resid.index; "
+            "rows that were dropped have none."
+        )
+    return positions

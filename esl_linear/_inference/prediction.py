@@ -1,0 +1,119 @@
+"""Predictions for any rows, their variances, and their error."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from esl_linear._checks import counted, warn
+from esl_linear._data.source import Source, total
+from esl_linear._data.table import Table, blocks
+from esl_linear._design.design import Design
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.residuals import predictions, residuals
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
+    """ŷ for every row of new data: NaN where a value is missing or ŷ is not estimable."""
+    values = predictions(design, estimate, table)
+    if len(lost := _not_estimable(design, estimate, table)):
+        values[lost] = np.nan
+        warn(_lost_message(len(lost), table.frame.row_name(table.position(lost[0]))))
+    return table.on_all_rows(values)
+
+
+def _not_estimable(design: Design, estimate: Estimate, table: Table) -> Array:
+    known = np.ones(table.nobs, bool)
+    if estimate.null.size:
+        for span, block in blocks(design, table, estimate.origin):
+            known[span] = estimate.estimable(block[:, :-1])
+    return np.flatnonzero(~known)
+
+
+def _lost_message(count: int, first: str) -> str:
+    return (
+        f"The prediction is not estimable for {counted(count, 'row')}, first {first}, and is NaN: "
+        "it depends on an aliased coefficient, as an empty cell does. Simplify the model."
+    )
+
+
+def mean_variances(fit: Fit, table: Table) -> Array:
+    """Var(ŷ) for the rows used."""
+    out = np.empty(table.nobs)
+    for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
+        out[span] = fit.covariance.of_rows(fit.estimate, block[:, :-1])
+    return out
+
+
+@dataclass(frozen=True)
+class SquaredErrors:
+    """The moments of squared errors q with weights w. Those of chunks add up."""
+
+    count: int = 0
+    weight: float = 0.0
+    weighted_sum: float = 0.0
+    weight2: float = 0.0  # Σw²
+    centre: float = 0.0  # Σw²q / Σw²
+    spread: float = 0.0  # √Σw²(q − centre)²
+    lost: int = 0  # rows whose prediction is not estimable
+    first_lost: str = ""
+
+    def __add__(self, other: SquaredErrors) -> SquaredErrors:
+        weight2, gap = self.weight2 + other.weight2, other.centre - self.centre
+        share = other.weight2 / weight2 if weight2 else 0.0
+        return SquaredErrors(
+            self.count + other.count,
+            self.weight + other.weight,
+            self.weighted_sum + other.weighted_sum,
+            weight2,
+            self.centre + gap * share,
+            math.hypot(self.spread, other.spread, gap * math.sqrt(self.weight2 * share)),
+            self.lost + other.lost,
+            self.first_lost or other.first_lost,
+        )
+
+    @property
+    def mean(self) -> float:
+        """Σwq / Σw."""
+        return self.weighted_sum / self.weight
+
+    @property
+    def se(self) -> float:
+        """The standard error of the mean, which with equal weights is sd(q) / √n."""
+        if self.count < 2:
+            return math.nan
+        spread = math.hypot(self.spread, (self.centre - self.mean) * math.sqrt(self.weight2))
+        return spread / self.weight * math.sqrt(self.count / (self.count - 1))
+
+
+def held_out_error(fit: Fit, rows: Source) -> SquaredErrors:
+    """The squared prediction errors on rows that have a response."""
+    errors = rows.reduce("evaluate", partial(_errors, fit.sample.design, fit.estimate), total)
+    if errors.lost:
+        warn(_lost_message(errors.lost, errors.first_lost) + " The error leaves them out.")
+    if not errors.count:
+        raise EslLinearError(
+            "No held-out row has a response and a prediction. Check for missing values."
+        )
+    return errors
+
+
+def _errors(design: Design, estimate: Estimate, table: Table) -> SquaredErrors:
+    lost = _not_estimable(design, estimate, table)
+    first = table.frame.row_name(table.position(lost[0])) if len(lost) else ""
+    q, w = np.delete(residuals(design, estimate, table) ** 2, lost), np.delete(table.weights, lost)
+    if not len(q):
+        return SquaredErrors(lost=len(lost), first_lost=first)
+    weight2 = float(w @ w)
+    centre = float(w * w / weight2 @ q)
+    gaps = w * (q - centre)
+    largest = float(np.abs(gaps).max()) or 1.0  # fourth powers of the data could overflow
+    spread = largest * float(np.linalg.norm(gaps / largest))
+    sums = float(w.sum()), float(w @ q)
+    return SquaredErrors(len(q), *sums, weight2, centre, spread, len(lost), first)

@@ -1,0 +1,174 @@
+"""Sandwich covariances. In orthonormal coordinates the bread is the identity."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from esl_linear._checks import check_choice, check_count, check_flag, counted, listing, suggestion
+from esl_linear._data.source import total
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design
+from esl_linear._inference.clusters import clustered, read_groups
+from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
+_REQUIRED = {"cluster": "groups", "HAC": "maxlags"}
+_KINDS = ("nonrobust", *_POWERS, *_REQUIRED)
+
+
+def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit:
+    """The same fit with the covariance that the user asked for."""
+    kind = {name.lower(): name for name in _KINDS}.get(str(kind).lower(), kind)
+    check_choice("cov_type", kind, _KINDS)
+    options, use_t = _checked(kind, options), use_t is None or check_flag("use_t", use_t)
+    if kind == "nonrobust":
+        return replace(fit, covariance=replace(fit.covariance, use_t=use_t))
+    if kind == "cluster":
+        options["groups"] = read_groups(fit.sample.source, options["groups"])
+        covariance = clustered(fit, options["groups"], options.get("use_correction", True))
+    elif kind == "HAC":
+        covariance = _autocorrelated(fit, options["maxlags"], options.get("use_correction", False))
+    else:
+        covariance = _heteroscedastic(fit, kind)
+    covariance = _vetted(fit, replace(covariance, use_t=use_t))
+    return replace(fit, covariance=covariance, cov_options=options)
+
+
+def _checked(kind: str, options: Any) -> dict[str, Any]:
+    if not isinstance(options, Mapping | None):
+        raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
+    options, required = dict(options or {}), _REQUIRED.get(kind)
+    allowed = [required, "use_correction"] if required else []
+    for name in options:
+        if name not in allowed:
+            owner = {option: owner for owner, option in _REQUIRED.items()}.get(name)
+            remedy = f" Use cov_type={owner!r}." if owner else suggestion(str(name), allowed)
+            raise EslLinearError(
+                f"cov_type={kind!r} has no option {name!r}.{remedy} "
+                f"Its cov_kwds are: {listing(allowed) or 'none'}."
+            )
+    if required and options.get(required) is None:
+        raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{{required!r}: ...}}.")
+    check_flag("use_correction", options.get("use_correction", True))
+    return options
+
+
+def _vetted(fit: Fit, covariance: Covariance) -> Covariance:
+    """Keep rounding error from passing for a variance, and say where that happened."""
+    if fit.estimate.perfect:
+        zero = np.full_like(covariance.middle, fit.sigma2)
+        return replace(covariance, middle=zero, undefined=None, doubts=())
+    largest = np.abs(covariance.middle).max(initial=fit.sigma2)
+    covariance = replace(covariance, floor=1e-13 * largest)
+    estimate, labels = fit.estimate, fit.sample.design.labels
+    lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
+    lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))
+    if not lost.any():
+        return covariance
+    doubt = (
+        f"The robust variance of {listing(labels[j] for j in np.flatnonzero(lost))} is negative or "
+        "zero, so its standard error is NaN. This comes of too few clusters, or of a coefficient "
+        "that one cluster or row determines alone. Use more or finer clusters, or another cov_type."
+    )
+    return replace(covariance, doubts=(*covariance.doubts, doubt))
+
+
+@dataclass(frozen=True)
+class _Meat:
+    """Σ sᵢsᵢᵀ over the scores, and the rows of leverage 1 that have no score."""
+
+    matrix: Array
+    lone: Array
+    first: str = ""
+
+    def __add__(self, other: _Meat) -> _Meat:
+        lone = np.vstack([self.lone, other.lone])
+        return _Meat(self.matrix + other.matrix, lone, self.first or other.first)
+
+
+def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
+    work = partial(_meat, fit.sample.design, fit.estimate, _POWERS[kind])
+    meat = fit.sample.source.reduce(kind, work, total)
+    middle = meat.matrix * (quotient(fit.nobs, fit.df_resid) if kind == "HC1" else 1)
+    covariance = Covariance(kind, middle, fit.df_resid, f"heteroscedasticity-robust ({kind})")
+    if not len(meat.lone):
+        return covariance
+    marked = replace(covariance, undefined=meat.lone)
+    affected = marked.unknown(fit.estimate.in_data_units(fit.estimate.root))
+    names = listing(fit.sample.design.labels[j] for j in np.flatnonzero(affected))
+    doubt = (
+        f"The fit passes through {counted(len(meat.lone), 'row')} of leverage 1, first "
+        f"{meat.first}, whose variance no residual shows. So the {kind} standard error of {names} "
+        f"is {'NaN' if _POWERS[kind] else 'too small'}. Merge rare levels, or drop those rows."
+    )
+    return replace(marked if _POWERS[kind] else covariance, doubts=(doubt,))
+
+
+def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat:
+    rank = estimate.root.shape[1]
+    meat = _Meat(np.zeros((rank, rank)), np.empty((0, rank)))
+    for span, basis, resid in orthonormal_blocks(design, estimate, table):
+        leverage = np.einsum("ij,ij->j", basis, basis)
+        lone = np.flatnonzero(leverage > FULL_LEVERAGE)
+        first = table.frame.row_name(table.position(span.start + lone[0])) if len(lone) else ""
+        directions = basis[:, lone].T
+        leverage[lone] = resid[lone] = 0
+        basis *= resid / (1 - leverage) ** (power / 2)
+        meat += _Meat(basis @ basis.T, directions, first)
+    return meat
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The HAC sum of consecutive scores, and those at its ends that reach into the next run."""
+
+    lags: int
+    matrix: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def of(cls, scores: Array, lags: int) -> _Run:
+        tail = scores[:, max(scores.shape[1] - lags, 0) :]
+        return cls(lags, _bartlett(scores, lags), scores[:, :lags].copy(), tail.copy())
+
+    def __add__(self, other: _Run) -> _Run:
+        lags, seam = self.lags, np.hstack([self.tail, other.head])
+        across = _bartlett(seam, lags) - _bartlett(self.tail, lags) - _bartlett(other.head, lags)
+        head, tail = np.hstack([self.head, other.head]), np.hstack([self.tail, other.tail])
+        matrix = self.matrix + other.matrix + across
+        return _Run(lags, matrix, head[:, :lags], tail[:, max(tail.shape[1] - lags, 0) :])
+
+
+def _bartlett(scores: Array, lags: int) -> Array:
+    """Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ, as the mean square of moving sums of L + 1 scores."""
+    sums = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
+    moving = sums[:, lags + 1 :] - sums[:, : -lags - 1]
+    return moving @ moving.T / (lags + 1)
+
+
+def _autocorrelated(fit: Fit, lags: Any, corrected: bool) -> Covariance:
+    lags = check_count("maxlags", lags, 0, fit.nobs - 1)
+    run = fit.sample.source.reduce(
+        "HAC", partial(_run, fit.sample.design, fit.estimate, lags), total
+    )
+    middle = run.matrix * (quotient(fit.nobs, fit.df_resid) if corrected else 1)
+    description = f"Newey-West (HAC), with {counted(lags, 'lag')} in the order of the rows"
+    return Covariance("HAC", middle, fit.df_resid, description + ", corrected" * corrected)
+
+
+def _run(design: Design, estimate: Estimate, lags: int, table: Table) -> _Run:
+    run = _Run.of(np.empty((estimate.root.shape[1], 0)), lags)
+    for _, basis, resid in orthonormal_blocks(design, estimate, table):
+        run += _Run.of(basis * resid, lags)
+    return run

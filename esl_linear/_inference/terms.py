@@ -1,0 +1,113 @@
+"""A test for each term of one fit: sums of squares of types 1, 2 and 3."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from esl_linear._checks import listing
+from esl_linear._design.design import Design
+from esl_linear._design.formula import Term
+from esl_linear._design.recoding import mixture
+from esl_linear._inference.contrasts import contrasts
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.wald import Wald, classical_test, wald
+from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.subspace import Subspace
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+def term_columns(design: Design) -> dict[Term, list[int]]:
+    """The columns of each term, in R's order: main effects as written, then interactions."""
+    return dict(sorted(design.terms.items(), key=lambda item: len(item[0])))
+
+
+def constant_columns(design: Design) -> list[int]:
+    """The intercept's column, or the column of ones among arrays; none for ``0 + g``."""
+    return list(design.unit) if design.formula.intercept or design.constant else []
+
+
+def sequential(fit: Fit) -> dict[str, Wald]:
+    """Type 1: each term after those before it."""
+    if fit.covariance.robust:
+        raise EslLinearError(
+            "Sequential (type 1) tests need the classical covariance. With a robust one use typ=2."
+        )
+    design = fit.sample.design
+    terms = term_columns(design)
+    order = [*constant_columns(design), *_joined(terms.values())]
+    unit = design.unit if tuple(order[: len(design.unit)]) == design.unit else ()
+    solution = least_squares(fit.sample.factor, order, unit)
+    effects = solution.effects * (fit.tss > 0)
+    tests = {}
+    for term, columns in terms.items():
+        own = effects[np.isin(solution.kept, columns)]
+        tests[":".join(term)] = classical_test(fit, float(own @ own), len(own))
+    return tests
+
+
+def partial_tests(fit: Fit) -> dict[str, Wald]:
+    """Type 2: each term after all those that do not contain it."""
+    terms, tests = term_columns(fit.sample.design), {}
+    for term, columns in terms.items():
+        higher = _joined(c for other, c in terms.items() if set(term) < set(other))
+        if fit.estimate.null.size:
+            tests[":".join(term)] = _by_submodels(fit, higher, columns)
+        else:
+            rows = np.eye(len(fit.estimate.coef))[higher + columns]
+            tests[":".join(term)] = _test(fit, rows, given=len(higher))
+    return tests
+
+
+def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
+    """With aliased columns a term's coefficients are not estimable, but its subspace is."""
+    full, large, small = fit.subspace, without(fit, higher), without(fit, higher + columns)
+    given, given_effects = full.beyond(large)
+    added, effects = large.beyond(small)
+    loadings = np.vstack([given, added @ large.basis.T @ full.basis])
+    return wald(fit, loadings, np.append(given_effects, effects), len(given))
+
+
+def without(fit: Fit, columns: list[int]) -> Subspace:
+    """The model that lacks these columns."""
+    design, factor = fit.sample.design, fit.sample.factor
+    unit = () if set(design.unit) & set(columns) else design.unit
+    kept = np.setdiff1d(design.columns, columns).astype(int)
+    return Subspace.of(factor, least_squares(factor, kept, unit).estimate)
+
+
+def marginal(fit: Fit) -> dict[str, Wald]:
+    """Type 3: each term after all the others, with sum-to-zero contrasts."""
+    refuse_aliased(fit, "Type 3 tests", "Use typ=2, or remove them")
+    design = fit.sample.design
+    coded, own = design.sum_coded(), design.columns
+    if coded.width != design.width:
+        raise EslLinearError("Type 3 tests need a full set of contrasts. Use typ=2.")
+    rows = np.eye(design.width - 1)
+    rows[np.ix_(own, own)] = np.linalg.inv(mixture(design, coded)[np.ix_(own, own)])
+    groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
+    if constant := constant_columns(design):
+        groups = {"Intercept": constant, **groups}
+    return {name: _test(fit, rows[columns]) for name, columns in groups.items()}
+
+
+def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:
+    """Refuse a result that needs every coefficient."""
+    if fit.estimate.null.size:
+        labels = fit.sample.design.labels
+        aliased = [labels[j] for j in np.flatnonzero(np.isnan(fit.estimate.params))]
+        raise EslLinearError(
+            f"{what} are undefined with aliased columns, such as an empty cell gives: "
+            f"{listing(aliased)}. {remedy}."
+        )
+
+
+def _test(fit: Fit, rows: Array, given: int = 0) -> Wald:
+    effects, working = contrasts(fit, rows)
+    return wald(fit, working @ fit.estimate.root, effects, given)
+
+
+def _joined(groups: Iterable[list[int]]) -> list[int]:
+    return [column for group in groups for column in group]

@@ -1,0 +1,93 @@
+"""Wald tests, which for the classical covariance are the exact F-tests."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from esl_linear._checks import counted, warn
+from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._inference.fit import Fit
+from esl_linear._linalg.factor import triangular_inverse
+from esl_linear._linalg.subspace import Subspace
+from esl_linear._types import Array
+
+
+class Wald(NamedTuple):
+    """An F-test, and the sum of squares that the hypothesis costs."""
+
+    fvalue: float
+    pvalue: float
+    df: int
+    squares: float
+    problem: str | None = None  # why there is no F
+
+    def announced(self) -> Wald:
+        """The test, after a warning if it has no figure."""
+        if self.problem:
+            warn(self.problem)
+        return self
+
+
+def f_pvalue(fvalue: Any, df_num: Any, df_denom: float) -> Any:
+    """The upper tail of F."""
+    return special.fdtrc(df_num, df_denom, fvalue)
+
+
+def classical_test(fit: Fit, squares: float, df: int) -> Wald:
+    """F = (squares / df) / σ̂²."""
+    fvalue = float(quotient(quotient(squares, df), fit.sigma2))
+    return Wald(fvalue, float(f_pvalue(fvalue, df, fit.df_resid)), df, squares)
+
+
+def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
+    """Test that independent contrasts, estimated as ``effects``, are zero.
+
+    The first ``given`` contrasts are taken to be zero already, and are not tested.
+    """
+    covariance, df = fit.covariance, len(effects) - given
+    if not df:
+        return Wald(math.nan, math.nan, 0, 0.0)
+    basis, triangle = np.linalg.qr(loadings.T)
+    whitened = effects @ triangular_inverse(triangle)
+    squares = float(np.square(whitened[given:]).sum())
+    if not covariance.robust or fit.estimate.perfect:
+        return classical_test(fit, squares, df)
+    middle = covariance.between(basis.T)
+    if problem := _untestable(covariance, basis.T, middle):
+        return Wald(math.nan, math.nan, df, squares, problem)
+    scores = whitened @ triangular_inverse(np.linalg.cholesky(middle).T)
+    fvalue = float(np.square(scores[given:]).mean())
+    return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.df)), df, squares)
+
+
+def _untestable(covariance: Covariance, basis: Array, middle: Array) -> str | None:
+    if covariance.unknown(basis).any():
+        return (
+            f"There is no F-test: it involves a row of leverage 1, whose variance "
+            f"{covariance.kind} cannot estimate. Test the other coefficients, or drop that row."
+        )
+    rank = int((np.linalg.eigvalsh(middle) > covariance.floor).sum())
+    if rank < len(middle):
+        return (
+            f"There is no F-test: it has {counted(len(middle), 'constraint')}, but the robust "
+            f"covariance has rank {rank} along them. Test fewer at once, or use more clusters."
+        )
+    return None
+
+
+def overall_test(fit: Fit) -> Wald:
+    """Test the model against a constant alone, or against zero if it has no constant."""
+    if fit.shrunken:
+        return Wald(math.nan, math.nan, 0, math.nan)
+    df = int(fit.estimate.trace) - fit.centred
+    if not fit.constraints and not fit.covariance.robust:
+        return classical_test(fit, fit.ess, df)
+    null = Subspace.null_model(fit.sample.factor, fit.centred)
+    if fit.constraints and not fit.subspace.contains(null):
+        problem = "There is no overall F-test: the constraints rule out a model with no effects."
+        return Wald(math.nan, math.nan, df, math.nan, problem)
+    return wald(fit, *fit.subspace.beyond(null))

@@ -1,0 +1,1 @@
+"""One model class for each method, and the tuning that they share."""
