@@ -6,6 +6,7 @@ from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._ols import OLS, add_constant, ols, wls
 from esl_linear.results._regression import RegressionResults
+from esl_linear.results._side_by_side import summary_col
 
 __version__ = "0.1.0"
 
@@ -19,5 +20,6 @@ __all__ = [
     "anova",
     "datasets",
     "ols",
+    "summary_col",
     "wls",
 ]

@@ -3,6 +3,7 @@
 import difflib
 import math
 import sys
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -30,7 +31,7 @@ def _is_internal(frame: FrameType) -> bool:
 
 def warn(message: str) -> None:
     """Warn at the user's own line."""
-    warnings.warn(message, EslLinearWarning, stacklevel=caller()[1] - 1)
+    warnings.warn(message, EslLinearWarning, stacklevel=caller()[1])
 
 
 def listing(items: Iterable[Any], most: int = 8) -> str:
@@ -49,6 +50,13 @@ def quoted(item: Any) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 row' or '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def display_width(text: str) -> int:
+    """The columns that text takes in a terminal, where a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -4,13 +4,13 @@ import keyword
 import re
 import textwrap
 import tokenize
-import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from patsy import PatsyError
 from patsy.parse_formula import parse_formula
 
+from esl_linear._checks import display_width
 from esl_linear.errors import EslLinearError
 
 MAX_TERMS = 100_000
@@ -29,13 +29,9 @@ def formula_error(text: str, span: Span, message: str) -> EslLinearError:
     left = max(0, min(start - _SHOWN // 3, len(text) - _SHOWN))
     right = left + _SHOWN
     lead, trail = "..." if left else "", "..." if right < len(text) else ""
-    indent = " " * _columns(lead + text[left:start])
-    caret = "^" * max(1, _columns(text[start : min(end, right)]))
+    indent = " " * display_width(lead + text[left:start])
+    caret = "^" * max(1, display_width(text[start : min(end, right)]))
     return EslLinearError(f"{message}\n    {lead}{text[left:right]}{trail}\n    {indent}{caret}")
-
-
-def _columns(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
 def is_plain_name(name: str) -> bool:

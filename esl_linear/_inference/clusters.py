@@ -73,7 +73,9 @@ def clustered(fit: Fit, groups: list[Any], corrected: bool) -> Covariance:
         middle += sign * meat * (correction if corrected else 1)
     description = f"cluster-robust, with {' and '.join(f'{count:,}' for count in counts)} clusters"
     description += ", uncorrected" * (not corrected)
-    return Covariance("cluster", middle, min(counts) - 1, description, grouping=tuple(sorted(grouping)))
+    return Covariance(
+        "cluster", middle, min(counts) - 1, description, grouping=tuple(sorted(grouping))
+    )
 
 
 def _fingerprint(design: Design, table: Table, codes: Array) -> str:

@@ -1,0 +1,113 @@
+"""Tests that run a second regression, on a fit's residuals or fitted values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from esl_linear._data.reduction import factor_if_any, merged
+from esl_linear._data.source import InMemory, Source, T
+from esl_linear._data.table import Table, combination
+from esl_linear._design.design import Design
+from esl_linear._design.encoding import Encoding
+from esl_linear._design.planning import Part
+from esl_linear._inference.fit import Fit, least_squares_fit
+from esl_linear._inference.residuals import residuals
+from esl_linear._inference.robust import with_covariance
+from esl_linear._inference.terms import without
+from esl_linear._inference.wald import Wald, wald
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.least_squares import least_squares
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_POWERS = {"the fit, squared": 2, "the fit, cubed": 3}
+
+
+def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
+    """N·R² from regressing w·ε̂² on a constant and the predictors; its p-value; and its df."""
+    design = fit.sample.design
+    work = partial(_factor_of_squares, design, fit.estimate, fit.sigma2)
+    factor = fit.sample.source.reduce("breusch_pagan", work, merged)
+    assert factor is not None
+    solution = least_squares(factor, range(design.width - 1), (0,))
+    explained, df = float(np.square(solution.effects[1:]).sum()), len(solution.kept) - 1
+    if not df:
+        raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
+    squares = explained + solution.estimate.rss  # zero if all residuals are of one size
+    statistic = fit.nobs * explained / squares if squares > 1e-20 * fit.nobs else 0.0
+    return statistic, float(special.chdtrc(df, statistic)), df
+
+
+def _factor_of_squares(
+    design: Design, estimate: Estimate, sigma2: float, table: Table
+) -> Factor | None:
+    squares = table.on_all_rows(table.weights * residuals(design, estimate, table) ** 2 / sigma2)
+    values = {**table.values, design.formula.response.name: squares}
+    return factor_if_any(design, replace(table, values=values, all_weights=None))
+
+
+def reset(fit: Fit) -> tuple[Wald, float]:
+    """The test of ŷ² and ŷ³ as further predictors, and its denominator df."""
+    sample, design = fit.sample, fit.sample.design
+    wider = replace(
+        design,
+        encodings={**design.encodings, **dict.fromkeys(_POWERS, Encoding("number"))},
+        parts=(*design.parts, *(Part((name,), ((name, True),), 1) for name in _POWERS)),
+    )
+    source = _changed(sample.source, partial(_with_powers, design, *_standard_fit(fit)))
+    factor = source.reduce("reset", partial(factor_if_any, wider), merged)
+    assert factor is not None
+    larger = least_squares_fit(replace(sample, design=wider, factor=factor, source=source))
+    if larger.estimate.trace == fit.estimate.trace or larger.df_resid < 1:
+        raise EslLinearError(
+            "reset has nothing to test: the model already fits every power of its fitted values, "
+            "as a model of factors alone does, or has too few rows."
+        )
+    larger = with_covariance(larger, fit.covariance.kind, fit.cov_options)
+    added = larger.subspace.beyond(without(larger, [design.width - 1, design.width]))
+    return wald(larger, *added), larger.covariance.df
+
+
+def _standard_fit(fit: Fit) -> tuple[Array, Array]:
+    """The origin and weights that give ŷ centred and scaled, so that its powers keep digits."""
+    factor, weights = fit.sample.factor, np.append(fit.estimate.coef, 0)
+    scale = math.sqrt(fit.ess / factor.weight) or 1.0
+    if not fit.centred:
+        return np.zeros(factor.width), weights / scale
+    weights[0] = 0
+    return np.append(0, (factor.origin + factor.offsets)[1:]), weights / scale
+
+
+def _with_powers(design: Design, origin: Array, weights: Array, table: Table) -> Table:
+    fitted = table.on_all_rows(combination(design, table, origin, weights))
+    return replace(table, values={**table.values, **{n: fitted**k for n, k in _POWERS.items()}})
+
+
+@dataclass(frozen=True)
+class _Changed(Source):
+    """Another source's chunks, each put through a function."""
+
+    inner: Source
+    change: Callable[[Table], Table]
+
+    def reduce(
+        self,
+        what: str,
+        work: Callable[[Table], T],
+        merge: Callable[[Sequence[T]], T],
+        columns: Sequence[str] = (),
+    ) -> T:
+        return self.inner.reduce(what, lambda table: work(self.change(table)), merge, columns)
+
+
+def _changed(source: Source, change: Callable[[Table], Table]) -> Source:
+    return (
+        InMemory(change(source.held)) if isinstance(source, InMemory) else _Changed(source, change)
+    )

@@ -1,0 +1,52 @@
+"""A report as data: a title, tables and notes. The renderers know no statistics."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from esl_linear._report.numbers import Figure
+
+Cell = str | Figure  # a str may be the user's own text, and is escaped
+Fact = tuple[str, Figure]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first column names its rows, or, with no headers, lists of facts."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    footer: int = 0  # this many last rows stand under a rule
+    stubs: Sequence[str] | None = None  # the first column for CSV, where a blank says too little
+
+    @classmethod
+    def of_facts(cls, *groups: Sequence[Fact]) -> Grid:
+        """Lists of labelled figures, side by side."""
+        lines = itertools.zip_longest(*groups, fillvalue=("", ""))
+        return cls((), [[cell for fact in line for cell in fact] for line in lines])
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Whether each column holds figures."""
+        columns = zip(self.headers or self.rows[0], *self.rows)
+        return [any(isinstance(cell, Figure) for cell in column) for column in columns]
+
+
+@dataclass(frozen=True)
+class Document:
+    """Everything in a summary."""
+
+    title: str
+    grids: Sequence[Grid]
+    notes: Sequence[str]
+
+
+def text_of(cell: Cell) -> str:
+    """A cell as it is printed, on one line."""
+    if isinstance(cell, Figure):
+        return cell.text
+    if cell.isprintable():
+        return cell
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in cell)

@@ -1,0 +1,105 @@
+"""The plots of one fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from esl_linear._report.canvas import (
+    ACCENT,
+    GUIDE,
+    INK,
+    axes,
+    label_extremes,
+    literal,
+    pyplot,
+    scatter,
+    trend,
+)
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_MOST_COEFFICIENTS = 200
+
+
+def diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Any:
+    """Four panels, from the columns fitted, resid, standard and leverage."""
+    figure, panels = pyplot().subplots(2, 2, figsize=(10, 7.5), layout="constrained")
+    (residuals, quantiles), (spread, influence) = panels
+    fitted, resid, standard, leverage = rows.to_numpy().T
+    for ax, y in ((residuals, resid), (spread, np.sqrt(np.abs(standard)))):
+        scatter(ax, fitted, y)
+        trend(ax, fitted, y)
+        label_extremes(ax, fitted, y, np.abs(y), rows.index)
+        ax.set_xlabel("Fitted value")
+    residuals.axhline(0, color=GUIDE, linewidth=0.8)
+    residuals.set(
+        title="Residuals against fit", ylabel="Weighted residual" if weighted else "Residual"
+    )
+    spread.set(title="Scale–location", ylabel="√|standardised residual|")
+    _normal_quantiles(quantiles, standard, rows.index)
+    _leverage(influence, leverage, standard, rank, rows.index)
+    return figure
+
+
+def _normal_quantiles(ax: Any, standard: Array, index: pd.Index) -> None:
+    order = np.argsort(standard)[: np.count_nonzero(~np.isnan(standard))]
+    n = len(order)
+    # Of many rows, both tails are drawn in full and the middle is thinned.
+    ranks = np.unique(np.r_[0 : min(n, 1000), 0 : n : n // 2000 + 1, max(n - 1000, 0) : n])
+    shift = 3 / 8 if n <= 10 else 1 / 2
+    x, y = special.ndtri((ranks + 1 - shift) / (n + 1 - 2 * shift)), standard[order[ranks]]
+    scatter(ax, x, y)
+    ax.axline((0, 0), slope=1, color=GUIDE, linewidth=0.8)
+    label_extremes(ax, x, y, np.abs(y), index[order[ranks]])
+    ax.set(title="Normal Q–Q", xlabel="Normal quantile", ylabel="Standardised residual")
+
+
+def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.Index) -> None:
+    scatter(ax, leverage, standard)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        label_extremes(ax, leverage, standard, standard**2 * leverage / (1 - leverage), index)
+    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    ax.set(xlim=(0, ax.get_xlim()[1]), ylim=ax.get_ylim())
+    h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+    for distance, style in ((0.5, "--"), (1, ":")):
+        limit = np.sqrt(distance * rank * (1 - h) / h)
+        both = np.r_[h, np.nan, h], np.r_[limit, np.nan, -limit]
+        ax.plot(*both, style, color=ACCENT, linewidth=1, label=f"Cook's D = {distance}")
+    ax.legend(loc="lower right", fontsize=8, frameon=False)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardised residual")
+
+
+def coefficients(table: pd.DataFrame, alpha: float, ax: Any) -> Any:
+    """A point and an interval for each row of a coefficient table."""
+    if len(table) > _MOST_COEFFICIENTS:
+        raise EslLinearError(
+            f"{len(table):,} coefficients are too many to draw; the limit is "
+            f"{_MOST_COEFFICIENTS}. Plot some rows of coef_table()."
+        )
+    ax, places = axes(ax, height=1.2 + 0.3 * len(table)), np.arange(len(table))
+    ax.axvline(0, color=GUIDE, linewidth=0.8)
+    ax.hlines(places, table["lower"], table["upper"], color=INK)
+    ax.plot(table["coef"].to_numpy(), places, "o", color=INK)
+    ax.set_yticks(places, list(map(literal, table.index)))
+    ax.set(
+        ylim=(len(table) - 0.5, -0.5), xlabel=f"Coefficient, with {100 * (1 - alpha):g}% interval"
+    )
+    return ax
+
+
+def partial(x: Array, y: pd.Series, slope: float, term: str, response: str, ax: Any) -> Any:
+    """An added-variable plot."""
+    ax, values = axes(ax), y.to_numpy()
+    scatter(ax, x, values)
+    ends = np.array([x.min(), x.max()])
+    ax.plot(ends, slope * ends, color=ACCENT, label=f"slope {slope:.4g}")
+    label_extremes(ax, x, values, np.abs(x * (values - slope * x)), y.index)
+    ax.legend(loc="upper left" if slope > 0 else "upper right", frameon=False)
+    ax.set_xlabel(f"{literal(term)}, after the other terms")
+    ax.set_ylabel(f"{literal(response)}, after the other terms")
+    return ax

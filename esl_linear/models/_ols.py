@@ -1,0 +1,171 @@
+"""Ordinary and weighted least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, check_flag
+from esl_linear._data.arrays import array_sample, as_matrix
+from esl_linear._data.sample import Sample, read_sample
+from esl_linear._inference.constrained import constrained_fit
+from esl_linear._inference.fit import least_squares_fit
+from esl_linear._inference.robust import with_covariance
+from esl_linear.errors import EslLinearError
+from esl_linear.results._model import Model
+from esl_linear.results._notes import announced
+from esl_linear.results._regression import RegressionResults
+
+
+class OLS(Model):
+    """Least squares from arrays: minimise Σ w (y − Xβ)². No intercept is added.
+
+    Parameters
+    ----------
+    endog : vector
+        The response y. A Series is matched to a DataFrame's rows by index.
+    exog : matrix or table
+        The design X. See ``add_constant``.
+    weights : vector, optional
+        Precision weights.
+    missing : {"drop", "raise"}
+        What to do with incomplete rows.
+
+    Examples
+    --------
+    >>> from esl_linear import OLS, add_constant
+    >>> OLS([1, 3, 2, 5], add_constant([0, 1, 2, 3])).fit().params.round(2).to_dict()
+    {'const': 1.1, 'x1': 1.1}
+    """
+
+    def __init__(
+        self, endog: Any, exog: Any, *, weights: Any = None, missing: str = "drop"
+    ) -> None:
+        super().__init__(array_sample(endog, exog, weights, missing))
+
+    def fit(
+        self,
+        *,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool = True,
+    ) -> RegressionResults:
+        """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            The covariance that every test and interval of the fit will use.
+        cov_kwds : dict, optional
+            For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
+            For "HAC", ``maxlags``. Both take ``use_correction``, as in statsmodels.
+        use_t : bool
+            Refer z-scores to t. If False, to the normal distribution.
+        """
+        fit = with_covariance(least_squares_fit(self._sample), cov_type, cov_kwds, use_t)
+        return RegressionResults(self, announced(fit))
+
+    def fit_constrained(
+        self,
+        constraints: Any,
+        *,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool = True,
+    ) -> RegressionResults:
+        """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
+
+        Parameters
+        ----------
+        constraints : str, matrix or (matrix, values)
+            Such as ``"x1 = 0, x2 + x3 = 1"``.
+        cov_type, cov_kwds, use_t
+            As for ``fit``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ s1 + s2", datasets.load("diabetes")).fit_constrained("s1 = s2")
+        >>> fit.df_resid
+        440
+        """
+        fit = with_covariance(constrained_fit(self._sample, constraints), cov_type, cov_kwds, use_t)
+        return RegressionResults(self, announced(fit))
+
+
+def ols_model(sample: Sample) -> OLS:
+    """The least-squares model of a sample that is already read."""
+    model = OLS.__new__(OLS)
+    Model.__init__(model, sample)
+    return model
+
+
+def ols(formula: str, data: Any, *, weights: Any = None, missing: str = "drop") -> OLS:
+    """A least-squares model, which minimises Σ w (y − Xβ)².
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ x + np.log(z) * g"``. It is Python code: use only formulas that you trust.
+    data : table, Dask DataFrame or function
+        A pandas, polars or Arrow table, or a mapping of columns. For more rows than memory
+        holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
+    weights : str, Series or array, optional
+        Precision weights: a column's name, a Series (matched by index) or an array.
+    missing : {"drop", "raise"}
+        What to do with incomplete rows.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': -117.77, 'bmi': 10.23}
+    """
+    return ols_model(read_sample(formula, data, weights, missing))
+
+
+def wls(formula: str, data: Any, weights: Any, *, missing: str = "drop") -> OLS:
+    """Weighted least squares: ``ols(formula, data, weights=weights)``.
+
+    Examples
+    --------
+    >>> from esl_linear import wls
+    >>> data = {"y": [1.0, 2.0, 4.0], "w": [1, 1, 2]}
+    >>> wls("y ~ 1", data, "w").fit().params.round(2).tolist()
+    [2.75]
+    """
+    return ols(formula, data, weights=weights, missing=missing)
+
+
+def add_constant(data: Any, *, prepend: bool = True, has_constant: str = "skip") -> Any:
+    """A copy of X with a column of ones, named ``const`` in a DataFrame.
+
+    Parameters
+    ----------
+    data : matrix, vector, Series or DataFrame
+        X.
+    prepend : bool
+        Put the column first, rather than last.
+    has_constant : {"skip", "add", "raise"}
+        What to do if X already has a constant column that is not zero.
+
+    Examples
+    --------
+    >>> from esl_linear import add_constant
+    >>> add_constant([2, 3]).tolist()
+    [[1.0, 2.0], [1.0, 3.0]]
+    """
+    check_choice("has_constant", has_constant, ("skip", "add", "raise"))
+    labelled = isinstance(data, pd.DataFrame | pd.Series | Mapping)
+    frame = pd.DataFrame(data if labelled else as_matrix(data), copy=True)
+    constant = len(frame) > 1 and (frame.eq(frame.iloc[0]).all() & frame.iloc[0].ne(0)).any()
+    if constant and has_constant == "raise":
+        raise EslLinearError("X already has a constant column. Use has_constant='skip' or 'add'.")
+    if not constant or has_constant == "add":
+        place = 0 if check_flag("prepend", prepend) else frame.shape[1]
+        frame.insert(place, "const", np.ones(len(frame)), allow_duplicates=True)
+    return frame if labelled else frame.to_numpy(copy=True)

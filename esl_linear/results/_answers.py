@@ -1,0 +1,154 @@
+"""The small results of a fit's methods: tests, intervals and errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_alpha, check_flag
+from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._report import numbers
+from esl_linear._report.document import Document, Grid
+from esl_linear._report.summary import Summary
+from esl_linear._types import Array
+
+
+@dataclass(frozen=True)
+class PredictionError:
+    """The mean squared error ``mse`` of ``nobs`` held-out rows, and its standard error ``se``."""
+
+    mse: float
+    se: float
+    nobs: int
+
+
+@dataclass(frozen=True)
+class FTest:
+    """An F-test of ``df_num`` constraints."""
+
+    fvalue: float
+    pvalue: float
+    df_num: int
+    df_denom: float
+
+    @property
+    def statistic(self) -> float:
+        """``fvalue``."""
+        return self.fvalue
+
+
+@dataclass(frozen=True)
+class ChiSquareTest:
+    """A test referred to χ² with ``df`` degrees of freedom."""
+
+    statistic: float
+    pvalue: float
+    df: int
+
+
+def interval(centre: Array, sd: Array, covariance: Covariance, alpha: float) -> Array:
+    """Columns of lower and upper limits."""
+    half = covariance.critical(check_alpha(alpha)) * sd
+    return np.column_stack([centre - half, centre + half])
+
+
+def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: bool = True) -> Grid:
+    """Print rows of coef, std err, z-score, p-value, lower and upper."""
+    rows = []
+    for name, (coef, sd, score, pvalue, lower, upper) in zip(names, table.tolist()):
+        tests = [numbers.number(score), numbers.probability(pvalue)] if tested else []
+        # An interval that prints as 1.000 to 1.000 would say nothing.
+        coef, lower, upper = (numbers.number(x, resolve=10 * sd) for x in (coef, lower, upper))
+        rows.append([name, coef, numbers.number(sd), *tests, lower, upper])
+    ends = [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
+    return Grid(["", "coef", "std err", *["z-score", "p-value"] * tested, *ends], rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TTest:
+    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
+
+    Attributes
+    ----------
+    effect, sd : ndarray
+        aᵀβ̂ and its standard error.
+    """
+
+    effect: Array
+    sd: Array
+    _null: Array
+    _names: Sequence[str]
+    _covariance: Covariance
+
+    @property
+    def tvalue(self) -> Array:
+        """(aᵀβ̂ − d) / sd."""
+        return quotient(self.effect - self._null, self.sd)
+
+    statistic = tvalue
+
+    @property
+    def pvalue(self) -> Array:
+        """The two-sided p-value. As in statsmodels, that of a single constraint has no axis."""
+        return np.squeeze(self._covariance.pvalues(self.tvalue))
+
+    @property
+    def df_denom(self) -> float:
+        """The degrees of freedom of t."""
+        return self._covariance.df
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """A row of lower and upper limits for each aᵀβ, with coverage 1 − alpha."""
+        return interval(self.effect, self.sd, self._covariance, alpha)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """All the figures, under statsmodels' labels."""
+        score = "t" if self._covariance.use_t else "z"
+        columns = ["coef", "std err", score, f"P>|{score}|", "Conf. Int. Low", "Conf. Int. Upp."]
+        index = [f"c{i}" for i in range(len(self.effect))]
+        return pd.DataFrame(self._table(alpha), index, columns)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """A printable table, with each constraint spelt out."""
+        grid = coefficient_grid(self._names, self._table(alpha), alpha)
+        note = "coef is the left side of each constraint, which is tested against the right."
+        return Summary(Document("Tests of linear constraints", [grid], [note]))
+
+    def _table(self, alpha: float) -> Array:
+        pvalues = np.atleast_1d(self.pvalue)
+        return np.column_stack([self.effect, self.sd, self.tvalue, pvalues, self.conf_int(alpha)])
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Predictions with their uncertainty.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean, se_obs : ndarray
+        ŷ; its standard error s; and √(s² + σ̂²/w), that of a new response about ŷ.
+    """
+
+    predicted_mean: Array
+    se_mean: Array
+    se_obs: Array
+    _index: pd.Index = field(repr=False)
+    _covariance: Covariance = field(repr=False)
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """Lower and upper limits for each mean, or with ``obs`` for each new response."""
+        sd = self.se_obs if check_flag("obs", obs) else self.se_mean
+        return interval(self.predicted_mean, sd, self._covariance, alpha)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The means, their standard errors, and both intervals with coverage 1 − alpha."""
+        limits = [self.conf_int(obs, alpha) for obs in (False, True)]
+        ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
+        table = np.column_stack([self.predicted_mean, self.se_mean, *limits])
+        return pd.DataFrame(table, self._index, ["mean", "mean_se", *ends])

@@ -1,0 +1,188 @@
+"""What the results of every method have: coefficients, predictions and a summary."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from esl_linear._checks import check_alpha
+from esl_linear._data.new_rows import held_out_rows, per_new_row
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design
+from esl_linear._inference.covariance import quotient
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.prediction import held_out_error, predicted
+from esl_linear._inference.residuals import predictions, residuals
+from esl_linear._report import numbers
+from esl_linear._report.document import Document, Fact, Grid
+from esl_linear._report.summary import Summary
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+from esl_linear.results._answers import PredictionError
+from esl_linear.results._model import Model
+from esl_linear.results._notes import data_notes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
+
+    model: Model
+    _fit: Fit
+
+    _method: ClassVar[str]
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients β̂, in the data's units."""
+        return self._by_name(self._fit.estimate.params)
+
+    @property
+    def nobs(self) -> int:
+        """N, the number of rows used."""
+        return self._fit.nobs
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out, for a missing value or a weight of zero."""
+        return self._fit.sample.counts.total - self.nobs
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, Σ w (y − ŷ)²."""
+        return float(self._fit.estimate.rss)
+
+    ssr = rss
+
+    @property
+    def rsquared(self) -> float:
+        """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
+        return float(quotient(self._fit.ess, self._fit.tss))
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """ŷ for each row used."""
+        return self._by_row(self._fitted, "fittedvalues")
+
+    @property
+    def resid(self) -> pd.Series:
+        """y − ŷ for each row used. It is not multiplied by the weights."""
+        return self._by_row(self._resid, "resid")
+
+    def predict(self, exog: Any = None) -> Any:
+        """ŷ = xᵀβ̂ for each row of new data.
+
+        Parameters
+        ----------
+        exog : table, mapping or Series, optional
+            Rows with the columns that the formula reads. By default, the rows used in the fit.
+
+        Returns
+        -------
+        Series
+            A value for each row, in order; NaN where a needed value is missing. For a Dask
+            frame it is a lazy Dask Series, and for a function of chunks an iterator of Series.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> fit.predict({"bmi": [20, 30]}).round(1).tolist()
+        [86.9, 189.2]
+        """
+        if exog is None:
+            return self.fittedvalues
+        work = partial(predicted, self._design, self._fit.estimate)
+        return per_new_row(self._fit.sample, exog, work)
+
+    def evaluate(self, test: Any, *, weights: Any = None) -> PredictionError:
+        """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
+
+        Parameters
+        ----------
+        test : table
+            Rows with the response and the predictors. Incomplete rows are left out.
+        weights : str, Series or array, optional
+            The rows' weights. A weighted fit looks for its own weights column by default.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> df = datasets.load("diabetes")
+        >>> round(ols("target ~ bmi", df[:300]).fit().evaluate(df[300:]).mse)
+        3744
+        """
+        errors = held_out_error(self._fit, held_out_rows(self._fit.sample, test, weights))
+        return PredictionError(errors.mean, errors.se, errors.count)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit, its coefficients, and notes on what to distrust.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals, where there are any, have coverage 1 − alpha.
+        """
+        grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha))]
+        method = self._method + ", weighted" * self._fit.sample.weighted
+        return Summary(Document(f"{method}: {self.model.formula}", grids, self._notes()))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
+
+    def _facts(self) -> list[list[Fact]]:
+        """Columns of figures about the whole fit."""
+        rows = {"Rows used": self.nobs, "Rows dropped": self.n_dropped}
+        counts = [(label, numbers.count(value)) for label, value in rows.items()]
+        return [counts, [("R-squared", numbers.share(self.rsquared))]]
+
+    def _grids(self, alpha: float) -> list[Grid]:
+        raise NotImplementedError
+
+    def _notes(self) -> list[str]:
+        return [*self._method_notes(), *data_notes(self._fit)]
+
+    def _method_notes(self) -> list[str]:
+        """What a method other than plain least squares must say of itself."""
+        return []
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.sample.design
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self._design.names)
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return predictions(self._design, self._fit.estimate, self._table("fittedvalues"))
+
+    @cached_property
+    def _resid(self) -> Array:
+        return residuals(self._design, self._fit.estimate, self._table("resid"))
+
+    def _table(self, what: str) -> Table:
+        return self._fit.sample.source.table(what)
+
+    def _by_name(self, values: Array) -> pd.Series:
+        """Values for the columns [1, X], as a Series over the coefficients."""
+        return pd.Series(values[self._design.columns], self._names.copy())
+
+    def _by_row(self, values: Array, what: str) -> pd.Series:
+        return pd.Series(values, self._table(what).index.copy(), copy=True)
+
+
+def fit_of(results: Any, what: str) -> Fit:
+    """The fit inside a result that a user passed to ``what``."""
+    if isinstance(results, Results):
+        return results._fit
+    remedy = "Fit it with this library: ols(formula, data).fit()."
+    if isinstance(results, Model):
+        remedy = "Call .fit() on it first."
+    elif isinstance(results, list | tuple):
+        remedy = f"Pass them one by one: {what}(*fits)."
+    raise EslLinearError(f"{what} takes fitted results, not a {type(results).__name__}. {remedy}")

@@ -1,0 +1,175 @@
+"""The checks of a least-squares fit: leverage, influence, collinearity, tests and plots."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from esl_linear._checks import counted, listing, suggestion, warn
+from esl_linear._inference import auxiliary
+from esl_linear._inference.collinearity import added_variable, inflation
+from esl_linear._inference.hat import hat_block, residual_covariance
+from esl_linear._inference.residuals import leverages
+from esl_linear._inference.terms import constant_columns, refuse_aliased
+from esl_linear._report import plots
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+from esl_linear.results._answers import ChiSquareTest, FTest
+from esl_linear.results._base import Results
+from esl_linear.results._influence import Influence
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Results):
+    """The half of ``RegressionResults`` that examines the fit rather than the coefficients."""
+
+    @property
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix, for each row used."""
+        return self._by_row(self._leverage, "leverage")
+
+    def hat_matrix(self, rows: Any = None) -> pd.DataFrame:
+        """H, with ŷ = Hy. In least squares H = X(XᵀWX)⁻¹XᵀW.
+
+        Parameters
+        ----------
+        rows : list of index labels, optional
+            Give only this block. The limit is 10,000 rows.
+        """
+        return hat_block(self._fit, rows)
+
+    def resid_cov(self, rows: Any = None) -> pd.DataFrame:
+        """Var(ε̂) = σ̂²(I − H)W⁻¹(I − H)ᵀ, which for plain least squares is σ̂²(I − H).
+
+        Parameters
+        ----------
+        rows : list of index labels, optional
+            Give only this block. The limit is 10,000 rows.
+        """
+        return residual_covariance(self._fit, rows)
+
+    def get_influence(self) -> Influence:
+        """Studentised residuals, Cook's distances, DFFITS, DFBETAS and the like."""
+        self._fit.require_least_squares("Influence")
+        table = self._table("get_influence")
+        if len(lone := np.flatnonzero(self._leverage == 1)):
+            warn(
+                f"The fit passes through {counted(len(lone), 'row')} of leverage 1, first "
+                f"{table.frame.row_name(table.position(lone[0]))}, whose influence measures are "
+                "NaN. Each alone determines a coefficient: merge rare levels, or drop those rows."
+            )
+        return Influence(self._fit, table, self._leverage, self._resid)
+
+    def vif(self) -> pd.DataFrame:
+        """Fox and Monette's generalised variance inflation of each term.
+
+        For one column, ``gvif`` is 1 / (1 − R²) from regressing it on the others.
+        ``gvif_adjusted`` is gvif^(1 / (2·df)), which is comparable between terms.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> ols("target ~ s1 + s2", datasets.load("diabetes")).fit().vif().round(2)
+            gvif  df  gvif_adjusted
+        s1   5.1   1           2.26
+        s2   5.1   1           2.26
+        """
+        self._require_free("vif")
+        refuse_aliased(self._fit, "Variance inflation factors", "Remove them from the model")
+        if not (centred := bool(constant_columns(self._design))):
+            warn("With no intercept, vif measures the columns about zero. Add one to centre them.")
+        table = pd.DataFrame.from_dict(
+            inflation(self._fit, centred), "index", columns=["gvif", "df"]
+        )
+        return table.assign(gvif_adjusted=table["gvif"] ** (0.5 / table["df"]))
+
+    def outlier_test(self) -> pd.DataFrame:
+        """Each row's externally studentised residual, tested against t with df_resid − 1.
+
+        Returns
+        -------
+        DataFrame
+            ``student_resid``, its two-sided ``unadj_p``, and Bonferroni's ``bonf(p)``: the
+            p-value times the number of rows tested, at most 1.
+        """
+        scores = self.get_influence().resid_studentized_external
+        pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
+        adjusted = np.minimum(pvalues * np.count_nonzero(~np.isnan(scores)), 1)
+        columns = {"student_resid": scores, "unadj_p": pvalues, "bonf(p)": adjusted}
+        return pd.DataFrame(columns, self._table("outlier_test").index)
+
+    def breusch_pagan(self) -> ChiSquareTest:
+        """Koenker's test of constant variance: N·R² from regressing w·ε̂² on the predictors."""
+        self._require_residuals("breusch_pagan")
+        return ChiSquareTest(*auxiliary.breusch_pagan(self._fit))
+
+    def reset(self) -> FTest:
+        """Ramsey's test for curvature: the F-test of adding ŷ² and ŷ³, by the fit's covariance."""
+        self._require_free("reset")
+        self._require_residuals("reset")
+        test, df = auxiliary.reset(self._fit)
+        return FTest(test.announced().fvalue, test.pvalue, test.df, df)
+
+    def plot_diagnostics(self) -> Any:
+        """Draw residuals against fit, normal Q–Q, scale–location, and leverage with Cook's D.
+
+        The most extreme rows of each panel are labelled. Returns the matplotlib Figure.
+        """
+        self._require_residuals("plot_diagnostics")
+        influence, table = self.get_influence(), self._table("plot_diagnostics")
+        columns = {
+            "fitted": self._fitted,
+            "resid": self._resid * np.sqrt(table.weights),
+            "standard": influence.resid_studentized_internal,
+            "leverage": self._leverage,
+        }
+        rows = pd.DataFrame(columns, table.index)
+        return plots.diagnostics(rows, self._fit.estimate.trace, self._fit.sample.weighted)
+
+    def plot_partial(self, term: str, *, ax: Any = None) -> Any:
+        """Draw the response against a term, each after removing the other terms.
+
+        The line has the coefficient as its slope. A term of several columns is drawn as its
+        contribution to the fit, with slope 1. Returns the matplotlib Axes.
+
+        Parameters
+        ----------
+        term : str
+            The name of a term or of a coefficient.
+        ax : Axes, optional
+            Where to draw.
+        """
+        self._require_free("plot_partial")
+        design = self._design
+        known = {name: [j] for name, j in zip(design.names, design.columns.tolist())}
+        known.update({":".join(names): columns for names, columns in design.terms.items()})
+        if not isinstance(term, str) or term not in known:
+            raise EslLinearError(
+                f"There is no term {term!r}.{suggestion(str(term), known)} Use {listing(known)}."
+            )
+        refuse_aliased(self._fit, "Partial plots", "Remove them from the model")
+        rest, slope = added_variable(self._fit, known[term])
+        points = self._by_row(self._resid + slope * rest, "plot_partial")
+        label = term if len(known[term]) == 1 else f"contribution of {term}"
+        return plots.partial(rest, points, slope, label, self.model.endog_names, ax)
+
+    @cached_property
+    def _leverage(self) -> Array:
+        return leverages(self._design, self._fit.estimate, self._table("leverage"))
+
+    def _require_free(self, what: str) -> None:
+        self._fit.require_least_squares(what)
+        if self._fit.constraints:
+            raise EslLinearError(
+                f"{what} needs free coefficients. Use it on the unconstrained fit."
+            )
+
+    def _require_residuals(self, what: str) -> None:
+        self._fit.require_least_squares(what)
+        if self._fit.estimate.perfect:
+            raise EslLinearError(f"The fit is perfect, so {what} has no residuals to examine.")

@@ -1,0 +1,137 @@
+"""What each row does to a least-squares fit, found without refitting."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._data.table import Table
+from esl_linear._inference.covariance import quotient
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.residuals import orthonormal_blocks
+from esl_linear._inference.wald import f_pvalue
+from esl_linear._linalg.factor import column_norms
+from esl_linear._types import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Influence:
+    """Deletion diagnostics, in terms of the leverage h and the weighted residual e = √w·ε̂.
+
+    As in statsmodels, each measure is an array with an entry for each row used.
+    ``summary_frame()`` has them under the rows' labels.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> influence = ols("target ~ bmi", datasets.load("diabetes")).fit().get_influence()
+    >>> round(float(influence.hat_matrix_diag.sum()))
+    2
+    """
+
+    _fit: Fit
+    _table: Table
+    _leverage: Array
+    _resid: Array
+
+    @property
+    def hat_matrix_diag(self) -> Array:
+        """The leverages h."""
+        return self._leverage.copy()
+
+    @property
+    def resid_press(self) -> Array:
+        """ε̂ / (1 − h): the error in predicting each row from the others."""
+        return self._resid / self._slack
+
+    @property
+    def resid_studentized_internal(self) -> Array:
+        """e / (σ̂ √(1 − h))."""
+        return quotient(self._standard, math.sqrt(self._fit.sigma2))
+
+    @property
+    def resid_studentized_external(self) -> Array:
+        """e / (σ̂₍ᵢ₎ √(1 − h)), with σ̂₍ᵢ₎ from the fit without that row."""
+        with np.errstate(divide="ignore"):
+            return self._standard / self._sigma_without
+
+    @property
+    def cooks_distance(self) -> tuple[Array, Array]:
+        """Cook's D = r²h / (rank·(1 − h)) for the internal residual r, and its tail under F."""
+        return self._cooks, f_pvalue(self._cooks, self._rank, self._fit.df_resid)
+
+    @property
+    def dffits(self) -> tuple[Array, float]:
+        """The external residual times √(h / (1 − h)), and the usual threshold 2√(rank / N)."""
+        threshold = 2 * math.sqrt(self._rank / self._fit.nobs)
+        return self.resid_studentized_external * self._reach, threshold
+
+    @property
+    def dfbetas(self) -> Array:
+        """(β̂ⱼ − β̂ⱼ₍ᵢ₎) / (σ̂₍ᵢ₎ √vⱼ): a row for each row, and a column for each coefficient."""
+        out = np.empty((len(self._fit.sample.design.columns), self._fit.nobs))
+        return self._fill_dfbetas(out).T
+
+    @property
+    def cov_ratio(self) -> Array:
+        """det Var(β̂₍ᵢ₎) / det Var(β̂) = (σ̂₍ᵢ₎² / σ̂²)^rank / (1 − h)."""
+        return quotient(self._sigma_without**2, self._fit.sigma2) ** self._rank / self._slack
+
+    def summary_frame(self) -> pd.DataFrame:
+        """The dfbetas and six other measures, under statsmodels' column names."""
+        internal, names = self.resid_studentized_internal, self._fit.sample.design.names
+        measures = {
+            "cooks_d": self._cooks,
+            "standard_resid": internal,
+            "hat_diag": self._leverage,
+            "dffits_internal": internal * self._reach,
+            "student_resid": self.resid_studentized_external,
+            "dffits": self.dffits[0],
+        }
+        out = np.empty((len(names) + len(measures), self._fit.nobs))
+        self._fill_dfbetas(out[: len(names)])
+        np.stack(list(measures.values()), out=out[len(names) :])
+        columns = [*(f"dfb_{name}" for name in names), *measures]
+        return pd.DataFrame(out.T, self._table.index, columns, copy=False)
+
+    def _fill_dfbetas(self, out: Array) -> Array:
+        design, estimate = self._fit.sample.design, self._fit.estimate
+        loadings = estimate.in_data_units(estimate.root)[design.columns]
+        loadings = quotient(loadings, column_norms(loadings.T)[:, None])
+        steps = self.resid_studentized_external / np.sqrt(self._slack)
+        with np.errstate(invalid="ignore"):
+            for span, basis, _ in orthonormal_blocks(design, estimate, self._table):
+                np.multiply(loadings @ basis, steps[span], out=out[:, span])
+        return out
+
+    @property
+    def _rank(self) -> float:
+        return self._fit.estimate.trace
+
+    @cached_property
+    def _slack(self) -> Array:
+        """1 − h; NaN for a row that the fit passes through."""
+        return np.where(self._leverage < 1, 1 - self._leverage, np.nan)
+
+    @property
+    def _reach(self) -> Array:
+        return np.sqrt(self._leverage / self._slack)
+
+    @cached_property
+    def _standard(self) -> Array:
+        return self._resid * np.sqrt(self._table.weights / self._slack)
+
+    @property
+    def _cooks(self) -> Array:
+        return quotient((self.resid_studentized_internal * self._reach) ** 2, self._rank)
+
+    @cached_property
+    def _sigma_without(self) -> Array:
+        rss = self._fit.estimate.rss or math.nan
+        left = rss - self._standard**2
+        left[left < 1e-13 * rss] = 0  # the other rows lie on the plane, as far as can be told
+        return np.sqrt(quotient(left, self._fit.df_resid - 1))

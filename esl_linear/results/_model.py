@@ -1,0 +1,48 @@
+"""What every model has, whatever its method."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from esl_linear._data.sample import Sample
+from esl_linear._data.table import matrix
+from esl_linear._types import Array
+
+
+class Model:
+    """A formula bound to data."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+
+    @property
+    def formula(self) -> str:
+        """The formula."""
+        return self._sample.design.formula.text
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the design's columns."""
+        return self._sample.design.names
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self._sample.design.formula.response.name
+
+    @property
+    def exog(self) -> Array:
+        """The design matrix on the rows used. It is built each time, as a fit never holds it."""
+        design, table = self._sample.design, self._sample.source.table("exog")
+        return matrix(design, table, np.zeros(design.width))[
+            :, int(not design.formula.intercept) : -1
+        ]
+
+    @property
+    def endog(self) -> Array:
+        """The response on the rows used."""
+        table = self._sample.source.table("endog")
+        return table.used(table.values[self.endog_names]).astype(float)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.formula!r}, {self._sample.factor.nobs:,} rows>"

@@ -1,0 +1,128 @@
+"""Several fits in one table, as a paper shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from esl_linear._checks import check_flag
+from esl_linear._data.joint import difference
+from esl_linear._report import numbers
+from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.numbers import Figure
+from esl_linear._report.summary import Summary
+from esl_linear.errors import EslLinearError
+from esl_linear.results._base import Results, fit_of
+from esl_linear.results._notes import fit_doubts
+from esl_linear.results._regression import RegressionResults
+
+_STARS = (0.1, 0.05, 0.01)
+_FOOTER = {
+    "N": ("nobs", numbers.count),
+    "R-squared": ("rsquared", numbers.share),
+    "Adj. R-squared": ("rsquared_adj", numbers.share),
+    "AIC": ("aic", numbers.criterion),
+    "BIC": ("bic", numbers.criterion),
+}
+
+
+def summary_col(
+    results: Iterable[Results] | Mapping[str, Results],
+    *,
+    model_names: Sequence[str] | None = None,
+    stars: bool = False,
+) -> Summary:
+    """A table with a column for each fit: coefficients, with standard errors in parentheses.
+
+    Parameters
+    ----------
+    results : list or dict of fits
+        Fits by any method. A dict's keys name the columns.
+    model_names : list of str, optional
+        The columns' headings. By default (1), (2), ...
+    stars : bool
+        Mark p-values below 0.1, 0.05 and 0.01 with one, two and three stars.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols, summary_col
+    >>> df = datasets.load("diabetes")
+    >>> fits = [ols(formula, df).fit() for formula in ("target ~ bmi", "target ~ bmi + bp")]
+    >>> print(str(summary_col(fits)).splitlines()[6])
+    bmi                 10.23       8.519
+    """
+    fits, names = _named(results, model_names)
+    check_flag("stars", stars)
+    columns = [_cells(fit, stars) for fit in fits]
+    rows: list[list[Cell]] = []
+    stubs = []
+    for name in dict.fromkeys(name for column in columns for name in column):
+        estimates, errors = zip(*(column.get(name, ("", "")) for column in columns))
+        rows += [[name, *estimates], ["", *errors]] if any(errors) else [[name, *estimates]]
+        stubs += [name, f"std err of {name}"] if any(errors) else [name]
+    footer: list[list[Cell]] = [
+        [label, *(style(getattr(fit, key)) if hasattr(fit, key) else "" for fit in fits)]
+        for label, (key, style) in _FOOTER.items()
+        if any(hasattr(fit, key) for fit in fits)
+    ]
+    grid = Grid(["", *names], rows + footer, len(footer), stubs + [str(row[0]) for row in footer])
+    responses = ", ".join(dict.fromkeys(fit.model.endog_names for fit in fits))
+    return Summary(Document(f"Models of {responses}", [grid], _notes(fits, names, stars)))
+
+
+def _named(results: Any, names: Any) -> tuple[list[Results], list[str]]:
+    if isinstance(results, Mapping):
+        results, names = results.values(), list(results) if names is None else names
+    fits = list(results) if isinstance(results, Iterable) else [results]
+    for fit in fits:
+        fit_of(fit, "summary_col")
+    if not fits:
+        raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
+    names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
+    if isinstance(names, str) or not isinstance(names, Iterable) or len(list(names)) != len(fits):
+        raise EslLinearError(f"model_names must be a list of {len(fits)} names, one for each fit.")
+    return fits, list(map(str, names))
+
+
+def _cells(fit: Results, stars: bool) -> dict[str, tuple[Cell, Cell]]:
+    if not isinstance(fit, RegressionResults):
+        return {name: (numbers.number(coef), "") for name, coef in fit.params.items()}
+    cells: dict[str, tuple[Cell, Cell]] = {}
+    for name, coef, sd, _, pvalue, *_ in fit.coef_table().itertuples():
+        marks = "*" * sum(stars and pvalue < level for level in _STARS)
+        estimate, error = numbers.number(coef, resolve=10 * sd), numbers.number(sd)
+        marked = Figure(estimate.text + marks, estimate.exact + marks)
+        cells[name] = marked, Figure(f"({error.text})", error.exact)
+    return cells
+
+
+def _notes(fits: list[Results], names: list[str], stars: bool) -> list[str]:
+    notes = []
+    if any(isinstance(fit, RegressionResults) for fit in fits):
+        notes.append("Standard errors are in parentheses.")
+        notes[0] += " * p < 0.1, ** p < 0.05, *** p < 0.01." * stars
+    for fit, name in zip(fits[1:], names[1:]):
+        if problem := difference(fits[0]._fit.sample, fit._fit.sample):
+            cause = problem.partition(". ")[0]
+            notes.append(
+                f"{names[0]} and {name} were fitted on {cause}. Do not compare R-squared or AIC."
+            )
+    about: dict[str, list[str]] = {}  # columns that share a remark share its note
+    for fit, name in zip(fits, names):
+        for remark in _remarks(fit):
+            about.setdefault(remark, []).append(name)
+    return notes + [f"{', '.join(which)}: {remark}" for remark, which in about.items()]
+
+
+def _remarks(results: Results) -> list[str]:
+    fit = results._fit
+    remarks = [*results._method_notes(), *fit.sample.doubts]
+    if fit.covariance.robust:
+        remarks.append(f"The covariance is {fit.covariance.description}.")
+    if fit.constraints:
+        remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
+    if fit.sample.weighted:
+        remarks.append("The fit is weighted.")
+    if not fit.centred:
+        remarks.append("With no constant, R-squared is about zero.")
+    return remarks + fit_doubts(fit)
