@@ -1,0 +1,57 @@
+"""The text of a least-squares summary."""
+
+import re
+
+import numpy as np
+import pytest
+from statsmodels.stats.stattools import durbin_watson, jarque_bera
+
+from esl_linear import EslLinearWarning, ols
+from tests.support import assert_close
+
+
+def numbers(text):
+    found = re.findall(r"-?\d[\d,]*\.?\d*(?:e[-+]?\d+)?", text)
+    return np.array([float(number.replace(",", "")) for number in found])
+
+
+def row(fit, name, **options):
+    lines = str(fit.summary(**options)).splitlines()
+    return numbers(next(line for line in lines if line.startswith(f"{name} "))[len(name) :])
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-3, 1, 1e5, 1e15])
+def test_estimates_keep_four_digits_at_any_scale(d, scale):
+    fit = ols("y ~ x + z", d.assign(x=d["x"] * scale)).fit()
+    shown, exact = row(fit, "x", alpha=0.1), fit.coef_table(alpha=0.1).loc["x"].to_numpy()
+    assert_close(shown[[0, 1, 4, 5]], exact[[0, 1, 4, 5]], rtol=5e-4)
+    assert_close(shown[2:4], exact[2:4], rtol=0.05)
+
+
+def test_a_tiny_p_value_is_not_printed_as_zero(penguins):
+    fit = ols("body_mass_g ~ flipper_length_mm", penguins).fit()
+    assert_close(row(fit, "flipper_length_mm")[3], 4.37e-107, rtol=0.05)
+
+
+def test_the_fit_and_its_residuals_are_described(penguins):
+    fit = ols("body_mass_g ~ flipper_length_mm + species + sex", penguins).fit()
+    text = str(fit.summary())
+    assert text == fit.summary().as_text()
+    assert fit.model.formula in text
+    assert max(map(len, text.splitlines())) <= 80
+    statistic, _, skew, kurtosis = jarque_bera(fit.resid)
+    expected = [333, 11, np.sqrt(fit.sigma2), fit.rsquared, fit.fvalue, fit.llf, fit.aic, fit.bic]
+    for value in [*expected, statistic, skew, kurtosis, durbin_watson(fit.resid)]:
+        assert np.isclose(numbers(text), value, rtol=5e-4, atol=0).any(), value
+
+
+def test_no_name_is_cut(d):
+    name = "a_very_long_name_" * 6
+    fit = ols(f"y ~ {name}", d.rename(columns={"x": name})).fit()
+    assert any(line.startswith(name) for line in str(fit.summary()).splitlines())
+
+
+def test_the_notes_name_an_aliased_column(d):
+    with pytest.warns(EslLinearWarning):
+        fit = ols("y ~ x + z + total", d.assign(total=d["x"] + d["z"])).fit()
+    assert "total" in str(fit.summary()).partition("Notes")[2]

@@ -1,0 +1,50 @@
+"""Every Python block of the manual runs, and so does every example."""
+
+import re
+import runpy
+
+import matplotlib.pyplot as plt
+import pytest
+
+from tests.support import ROOT
+
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@each([page for page in PAGES if BLOCK.search(read(page))])
+def test_the_python_blocks_run(path):
+    text, namespace = read(path), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        # Padded, so that a traceback gives the page's own line number.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], path, "exec"), namespace)
+
+
+@each(PAGES)
+def test_links_to_files_lead_somewhere(path):
+    prose = re.sub(r"```.*?```|`.*?`", "", read(path), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert not [target for target in targets if not (path.parent / target).exists()]
+
+
+@each(EXAMPLES)
+def test_the_example_runs(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out
