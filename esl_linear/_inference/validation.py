@@ -1,0 +1,78 @@
+"""The error of a family of models on rows that it was not fitted on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from esl_linear._data.folds import training_factors
+from esl_linear._data.new_rows import held_out_rows
+from esl_linear._data.reduction import factor_if_any, merged
+from esl_linear._data.sample import Sample
+from esl_linear._data.source import total
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design
+from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.ridge import RidgeFamily
+from esl_linear._progress import progress
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+def cross_validated(
+    folds: Sequence[Factor], train: Callable[[Factor], Candidates]
+) -> tuple[Array, Array]:
+    """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
+    squares = []
+    with progress("Cross-validation", len(folds), "folds") as bar:
+        for fold, others in zip(folds, training_factors(folds)):
+            squares.append(train(others).squared_errors(fold))
+            bar.update()
+    weights = np.array([fold.weight for fold in folds])
+    mse = np.sum(squares, axis=0) / weights.sum()
+    unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
+    spread = np.std(squares / weights[:, None] / unit, axis=0, ddof=1) * unit
+    return mse, spread / math.sqrt(len(folds))
+
+
+def validated(sample: Sample, data: Any, models: Candidates) -> Array:
+    """Each model's mean squared error on a validation set."""
+    work = partial(factor_if_any, sample.design, refined=False)
+    factor = held_out_rows(sample, data, None).reduce("Validation", work, merged)
+    if factor is None:
+        raise EslLinearError("The validation set has no complete row. Check for missing values.")
+    return models.squared_errors(factor) / factor.weight
+
+
+def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
+    """The mean of (ε̂ / (1 − h))² for each λ, in one pass. NaN where some h is 1."""
+    d, _, effects, _ = family.columns.spectrum
+    # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
+    lost = values[:, None] / (d**2 + values[:, None])
+    lost = np.hstack([np.zeros((len(values), int(family.columns.intercept))), lost])
+    effects = np.append(np.zeros(int(family.columns.intercept)), effects)
+    work = partial(_press, sample.design, family.estimate(0.0), lost * effects, 1 - lost)
+    return sample.source.reduce("Leave-one-out", work, total) / sample.factor.weight
+
+
+def _press(
+    design: Design, estimate: Estimate, shifts: Array, factors: Array, table: Table
+) -> Array:
+    press = np.zeros(len(factors))
+    for _, basis, resid in orthonormal_blocks(design, estimate, table):
+        errors = shifts @ basis
+        errors += resid
+        slack = factors @ np.square(basis, out=basis)
+        np.subtract(1, slack, out=slack)
+        undefined = slack.min(axis=1) < 1 - FULL_LEVERAGE
+        slack[undefined] = np.nan
+        errors /= slack
+        press += np.einsum("ij,ij->i", errors, errors)
+    return press

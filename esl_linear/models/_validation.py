@@ -1,0 +1,103 @@
+"""Held-out error for a plain least-squares model, and splitting data to measure it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_count, check_number
+from esl_linear._data.folds import fold_factors
+from esl_linear._data.frame import Frame, package_of
+from esl_linear._inference.validation import cross_validated
+from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.least_squares import least_squares
+from esl_linear.errors import EslLinearError
+from esl_linear.models._ols import OLS
+from esl_linear.results._answers import PredictionError
+
+
+def cross_validate(model: OLS, *, folds: Any = 10, seed: int | None = None) -> PredictionError:
+    """The K-fold prediction error of a least-squares model.
+
+    ``mse`` is the mean squared error over all held-out rows, and ``se`` is sd(folds' MSEs) / √K.
+
+    Parameters
+    ----------
+    model : OLS
+        From ``ols(formula, data)``, before ``fit``.
+    folds : int, str or vector
+        A number of random folds, the name of a column of fold labels, or a label for each row.
+    seed : int, optional
+        The seed of random folds; 0 by default.
+
+    Examples
+    --------
+    >>> from esl_linear import cross_validate, datasets, ols
+    >>> round(cross_validate(ols("target ~ bmi", datasets.load("diabetes")), folds=442).mse)
+    3923
+    """
+    if not isinstance(model, OLS):
+        raise EslLinearError(
+            f"cross_validate takes a model from ols(formula, data), not a {type(model).__name__}. "
+            "For a least-squares fit, pass fit.model; for a tuned model, use .path(folds=10)."
+        )
+    sample = model._sample
+
+    def train(factor: Factor) -> Candidates:
+        e = least_squares(factor, sample.design.columns, sample.design.unit).estimate
+        return Candidates(e.origin, e.coef[:, None], np.array([e.rss]), np.array([e.trace]))
+
+    mse, se = cross_validated(fold_factors(sample, folds, seed), train)
+    return PredictionError(float(mse[0]), float(se[0]), sample.factor.nobs)
+
+
+def split(
+    data: Any, fractions: Sequence[float] = (0.6, 0.2, 0.2), *, seed: int = 0
+) -> tuple[Any, ...]:
+    """Deal the rows at random into parts, such as training, validation and test sets.
+
+    Parameters
+    ----------
+    data : table
+        A pandas, polars or Arrow table, or a mapping of columns.
+    fractions : sequence of float
+        The share of each part. They add up to 1.
+    seed : int
+        The same seed gives the same parts.
+
+    Returns
+    -------
+    tuple of tables
+        Each keeps the rows' order and labels.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, split
+    >>> [len(part) for part in split(datasets.load("diabetes"))]
+    [265, 89, 88]
+    """
+    if package_of(data) == "dask" or callable(data):
+        raise EslLinearError("split needs a table in memory. For Dask, use its random_split.")
+    nrows = Frame(data).nrows
+    shares = [check_number("Each fraction", f, 0, 1) for f in np.ravel(np.array(fractions, object))]
+    if len(shares) < 2 or abs(sum(shares) - 1) > 1e-9:
+        raise EslLinearError(
+            f"fractions must be two or more shares that add up to 1, not {shares}."
+        )
+    order = np.random.default_rng(check_count("seed", seed)).permutation(nrows)
+    parts = np.split(order, np.round(np.cumsum(shares)[:-1] * nrows).astype(int))
+    if not all(map(len, parts)):
+        raise EslLinearError(
+            f"With {nrows:,} rows, a part would be empty. Use fewer or larger ones."
+        )
+    return tuple(_rows(data, np.sort(part)) for part in parts)
+
+
+def _rows(data: Any, positions: Any) -> Any:
+    if package_of(data) == "polars":
+        return data[positions]
+    return (data if package_of(data) == "pyarrow" else pd.DataFrame(data)).take(positions)

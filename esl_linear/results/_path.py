@@ -1,0 +1,102 @@
+"""A tuned method's models, from simple to complex."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._report import numbers, path_plots
+from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.summary import Summary
+from esl_linear._types import Array
+
+_STYLES = {"rsquared": numbers.share, "aic": numbers.criterion, "bic": numbers.criterion}
+_MOST_PRINTED = 40
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """The models of a tuned method, with a row for each, from simple to complex.
+
+    Examples
+    --------
+    >>> from esl_linear import best_subset, datasets
+    >>> path = best_subset("target ~ .", datasets.load("diabetes")).path()
+    >>> path.table.loc[2, "terms"]
+    ('bmi', 's5')
+    """
+
+    _title: str
+    _columns: dict[str, Any]
+    _coefs: Array
+    _names: list[str]
+    _spreads: Array  # the sd of each coefficient's column
+    _axis: str  # the column that plots are drawn against
+    _criterion: str  # the column that they show
+    _chosen: int | None = None
+    _reason: str = ""  # how the row was chosen, as a phrase
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The tuning value, the fit and the criteria of each model. Undefined ones are NaN."""
+        return pd.DataFrame(self._columns, copy=True)
+
+    @property
+    def coefs(self) -> pd.DataFrame:
+        """The coefficients of each model, in the data's units."""
+        return pd.DataFrame(self._coefs, columns=self._names, copy=True)
+
+    def plot(self) -> Any:
+        """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure."""
+        profiles = (self.coefs * self._spreads).loc[:, self._spreads > 0]
+        curves = list(dict.fromkeys(["rss"] * ("terms" in self._columns) + [self._criterion]))
+        return path_plots.path(self.table, profiles, self._axis, curves, self._chosen)
+
+    def summary(self) -> Summary:
+        """A printable table of the models and, for subsets, of the terms in each."""
+        count = len(self._coefs)
+        step = 1 if "terms" in self._columns else -(-count // _MOST_PRINTED)
+        rows = sorted({*range(0, count, step), count - 1, self._chosen or 0})
+        notes = [f"Of {count} models, {len(rows)} are shown; .table has all."] * (step > 1)
+        if self._chosen is not None:
+            notes.insert(0, f"The model marked * was {self._reason}.")
+        grids = [self._figures(rows), *([self._membership()] if "terms" in self._columns else [])]
+        return Summary(Document(self._title, grids, notes))
+
+    def _figures(self, rows: list[int]) -> Grid:
+        first = next(iter(self._columns))
+        wanted = [first, "size", self._axis, "rss", "rsquared", "aic", "bic", self._criterion]
+        wanted += ["cv_mse", "cv_se", "val_mse"]
+        shown = [n for n in dict.fromkeys(wanted) if n in self._columns]
+        shown = [n for n in shown if not np.isnan(self._columns[n]).all()]
+        lines: list[list[Cell]] = [[self._figure(name, i) for name in shown] for i in rows]
+        headers = [*shown, ""]
+        for i, line in zip(rows, lines):
+            unproved = "optimal" in self._columns and not self._columns["optimal"][i]
+            line.append(" ".join(["*"] * (i == self._chosen) + ["unproved"] * unproved))
+        return Grid(headers, lines)
+
+    def _figure(self, name: str, row: int) -> numbers.Figure:
+        column = self._columns[name]
+        style = numbers.count if column.dtype.kind == "i" else _STYLES.get(name, numbers.number)
+        return style(float(column[row]))
+
+    def _membership(self) -> Grid:
+        models = [set(terms) for terms in self._columns["terms"]]
+        names = dict.fromkeys(name for terms in self._columns["terms"] for name in terms)
+        mark, blank = numbers.Figure("x", "1"), numbers.Figure(".", "0")
+        rows: list[list[Cell]] = [[n, *(mark if n in m else blank for m in models)] for n in names]
+        return Grid([self._axis, *map(str, self._columns[self._axis])], rows)
+
+    def _value(self, name: str) -> Any:
+        """One figure of the chosen model."""
+        return self._columns[name][self._chosen]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
