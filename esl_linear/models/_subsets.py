@@ -1,0 +1,176 @@
+"""What best-subset and stepwise selection share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from esl_linear._checks import check_count
+from esl_linear._data.sample import Sample
+from esl_linear._design.recoding import mixture
+from esl_linear._design.selection import find_terms, lower_order, own_columns
+from esl_linear._inference.fit import least_squares_fit
+from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.triangle import noise_of
+from esl_linear._linalg.walk import Subset, Terms, Walk
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+from esl_linear.models._choice import HELD_OUT, INFORMATION, Choice
+from esl_linear.models._ols import ols_model
+from esl_linear.models._tuned import TunedModel
+from esl_linear.results._notes import announced
+from esl_linear.results._path import Path
+from esl_linear.results._subset import SubsetResults
+
+
+@dataclass(frozen=True)
+class SubsetFamily:
+    """One subset for each size that a search reached."""
+
+    origin: Array
+    subsets: Sequence[Subset]
+    names: Sequence[str]
+    extra: Array  # the search's further columns, as combinations of [1, X]
+    unproved: set[int] | None = None
+
+    @property
+    def grid(self) -> Array:
+        """The sizes."""
+        return np.array([subset.size for subset in self.subsets])
+
+    def at(self, values: Array) -> Candidates:
+        """The best subset within each size. A size on the path gives that very subset."""
+        return self.candidates([self.within(size, exact=True) for size in values])
+
+    def within(self, size: int, exact: bool = False) -> Subset:
+        """The subset of least RSS among those no larger than ``size``."""
+        allowed = [subset for subset in self.subsets if subset.size <= size] or self.subsets[:1]
+        if exact and allowed[-1].size == size:
+            return allowed[-1]
+        return min(allowed, key=lambda subset: subset.rss)
+
+    def candidates(self, subsets: Sequence[Subset]) -> Candidates:
+        """Some subsets, in the columns of the whole design."""
+        size = len(self.extra)
+        coefs = np.zeros((size + self.extra.shape[1], len(subsets)))
+        for j, subset in enumerate(subsets):
+            coefs[subset.columns, j] = subset.coef
+        described: dict[str, Any] = {
+            "terms": [tuple(self.names[t] for t in sorted(subset.terms)) for subset in subsets]
+        }
+        sizes, rss = (np.array([getattr(s, name) for s in subsets]) for name in ("size", "rss"))
+        if self.unproved is not None:
+            described["optimal"] = ~np.isin(sizes, list(self.unproved))
+        coefs = coefs[:size] + self.extra @ coefs[size:]
+        return Candidates(self.origin, coefs, rss, sizes, described)
+
+
+class SubsetModel(TunedModel):
+    """A search among the terms of a formula."""
+
+    _parameter = _axis = "size"
+    _default = "bic"
+    _criteria: tuple[str, ...] = (*INFORMATION, "rsquared_adj", *HELD_OUT)
+
+    def __init__(self, sample: Sample, keep: Any, max_size: Any) -> None:
+        super().__init__(sample)
+        design = sample.design
+        parents, kept = lower_order(list(design.terms)), find_terms(design, keep)
+        columns, self._extra = own_columns(design, parents)
+        self._names = [":".join(term) for term in design.terms]
+        limit = design.width - 2
+        if max_size is not None:
+            limit = min(limit, check_count("max_size", max_size))
+        kept = kept.union(*(parents[term] for term in kept))
+        self._terms = Terms(columns, parents, frozenset(kept), design.formula.intercept, limit)
+        if kept and (least := self._walk(sample.factor).size) > limit:
+            raise EslLinearError(
+                f"The terms in keep already have {least} coefficients, more than max_size={limit}. "
+                "Raise max_size, which counts them too."
+            )
+
+    def fit(
+        self,
+        *,
+        size: int | None = None,
+        select: str | None = None,
+        folds: Any = None,
+        seed: int | None = None,
+        rule: str | None = None,
+        validation: Any = None,
+    ) -> SubsetResults:
+        """Fit the best subset of the size given, or else the one that ``select`` chooses.
+
+        Parameters
+        ----------
+        size : int, optional
+            Take the path's best model with at most this many coefficients besides the intercept.
+        select : {"bic", "aic", "cp", "gcv", "rsquared_adj", "cv", "validation"}, optional
+            The criterion: by default "bic", or "cv" if there are too few rows for that.
+        folds, seed, rule : optional
+            For "cv": a count (10), a column's name or a label for each row; the seed of random
+            folds (0); and "min", or "1se" for the simplest model within one standard error.
+            The search is repeated within each training fold.
+        validation : table, optional
+            The rows for "validation".
+        """
+        choice = Choice(select, folds, seed, rule, validation)
+        if size is None:
+            path = self._selected(None, choice)
+        else:
+            choice.refuse_beside("size")
+            path = self._sized(check_count("size", size))
+        sample = self._chosen_sample(set(path._value("terms")))
+        return SubsetResults(ols_model(sample), announced(least_squares_fit(sample)), path)
+
+    def _sized(self, size: int) -> Path:
+        path = self.path()
+        sizes, rss = path._columns["size"], path._columns["rss"]
+        if size < sizes.min():
+            raise EslLinearError(
+                f"The terms in keep already have {sizes.min()} coefficients. Use that size or more."
+            )
+        if size > self._terms.max_size and self._cut_short(sizes, False):
+            raise EslLinearError(
+                f"size={size} is above max_size={self._terms.max_size}. Raise that."
+            )
+        chosen = int(np.argmin(np.where(sizes <= size, rss, np.inf)))
+        return replace(path, _chosen=chosen, _reason=f"fixed by size={size}")
+
+    def _chosen_sample(self, names: set[str]) -> Sample:
+        sample = self._sample
+        terms = zip(sample.design.terms, self._names)
+        design = sample.design.with_terms(term for term, name in terms if name in names)
+        factor = sample.factor.combine(mixture(sample.design, design))
+        return replace(sample, design=design, factor=factor)
+
+    def _matrix(self, factor: Factor) -> tuple[Array, Array]:
+        """The columns to search, then y; and their rounding error."""
+        factor = factor.about(self._origin(factor))
+        r, noise = factor.r, noise_of(factor)
+        matrix = np.hstack([r[:, :-1], r[:, :-1] @ self._extra, r[:, -1:]])
+        return matrix, np.hstack([noise[:-1], noise[:-1] @ np.abs(self._extra), noise[-1]])
+
+    def _origin(self, factor: Factor) -> Array:
+        return factor.origin * self._sample.design.formula.intercept
+
+    def _walk(self, factor: Factor) -> Walk:
+        return Walk(*self._matrix(factor), self._terms)
+
+    def _as_family(
+        self, factor: Factor, subsets: Sequence[Subset], unproved: set[int] | None = None
+    ) -> SubsetFamily:
+        return SubsetFamily(self._origin(factor), subsets, self._names, self._extra, unproved)
+
+    def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
+        if self._terms.max_size == self._sample.design.width - 2:
+            return {}
+        matrix, noise = self._matrix(self._sample.factor)
+        everything = replace(self._terms, keep=frozenset(range(len(self._names))))
+        if Walk(matrix, noise, everything).size <= self._terms.max_size:
+            return {}
+        return {len(values) - 1: "Raise max_size"}
