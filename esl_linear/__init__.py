@@ -4,22 +4,43 @@ from esl_linear import datasets
 from esl_linear._report.summary import Summary
 from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
+from esl_linear.models._best_subset import best_subset
+from esl_linear.models._components import pcr, pls
+from esl_linear.models._lasso import lasso
 from esl_linear.models._ols import OLS, add_constant, ols, wls
+from esl_linear.models._ridge import ridge
+from esl_linear.models._stepwise import stepwise
+from esl_linear.models._validation import cross_validate, split
 from esl_linear.results._regression import RegressionResults
+from esl_linear.results._ridge import RidgeResults
+from esl_linear.results._shrunken import ComponentResults, LassoResults
 from esl_linear.results._side_by_side import summary_col
+from esl_linear.results._subset import SubsetResults
 
 __version__ = "0.1.0"
 
 __all__ = [
     "OLS",
+    "ComponentResults",
     "EslLinearError",
     "EslLinearWarning",
+    "LassoResults",
     "RegressionResults",
+    "RidgeResults",
+    "SubsetResults",
     "Summary",
     "add_constant",
     "anova",
+    "best_subset",
+    "cross_validate",
     "datasets",
+    "lasso",
     "ols",
+    "pcr",
+    "pls",
+    "ridge",
+    "split",
+    "stepwise",
     "summary_col",
     "wls",
 ]
