@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from esl_linear._data.new_rows import encoded
+from esl_linear._data.encoding import encoded
 from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,30 +13,62 @@ import pandas as pd
 
 from esl_linear._checks import counted, warn
 from esl_linear._data.arrays import by_position
+from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunks import as_chunks
+from esl_linear._data.encoding import encoded
 from esl_linear._data.frame import Frame
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
-from esl_linear._design.reading import Reading
 from esl_linear._design.scope import unknown_column
-from esl_linear._design.survey import RowCounts
 from esl_linear._design.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
-def per_new_row(sample: Sample, data: Any, work: Callable[[Table], Array]) -> pd.Series:
-    """A value for each row of new data, under its index."""
+def per_new_row(sample: Sample, data: Any, work: Callable[[Table], Array]) -> Any:
+    """A value for each row of new data, under its index. For chunks, it is computed lazily."""
+    if (chunks := as_chunks(data)) is not None:
+        columns = _required(sample.design, chunks.head(), response=False)
+        return chunks.map(partial(_on_new_rows, work, _detached(sample)), columns)
     table = new_table(sample, data)
     return pd.Series(work(table), index=table.frame.index, copy=False)
 
 
+def _on_new_rows(work: Callable[[Table], Array], sample: Sample, frame: Frame) -> Array:
+    return work(new_table(sample, frame))
+
+
+def _detached(sample: Sample) -> Sample:
+    """The sample as it may be sent to workers."""
+    return replace(sample, source=Source())
+
+
 def held_out_rows(sample: Sample, data: Any, weights: Any) -> Source:
     """New rows with their responses and weights."""
-    frame = _as_frame(sample, data)
-    return InMemory(new_table(sample, frame, True, _given_weights(sample, frame, weights)))
+    chunks = as_chunks(data)
+    frame = _as_frame(sample, data) if chunks is None else chunks.head()
+    weights = _given_weights(sample, frame, weights)
+    if chunks is None:
+        return InMemory(new_table(sample, frame, True, weights))
+    named = [] if isinstance(weights, Real) else column_name(weights, "weights")
+    passes = Passes(chunks, (*_required(sample.design, frame, response=True), *named))
+    return ChunkedRows(
+        passes, partial(new_table, _detached(sample), response=True, weights=weights)
+    )
+
+
+def _required(design: Design, frame: Frame, response: bool) -> list[str]:
+    """The columns that new rows must have."""
+    columns = design.recipe.columns(response)
+    for column in columns:
+        if column not in frame.names:
+            raise EslLinearError(
+                f"The model needs {column!r} in the new data. {unknown_column(column, frame.names)}"
+            )
+    return columns
 
 
 def new_weights(sample: Sample, frame: Frame, given: Any) -> Array:
@@ -55,11 +90,23 @@ def _given_weights(sample: Sample, frame: Frame, given: Any) -> Any:
 
 
 def _as_frame(sample: Sample, data: Any) -> Frame:
+    if as_chunks(data) is not None:
+        raise EslLinearError(
+            "Prediction intervals need a table in memory. For chunked or Dask data use predict, or "
+            "call get_prediction on each chunk, for instance through map_partitions."
+        )
     if sample.from_arrays and not isinstance(data, Frame):
         data = by_position(data, sample.design.names)
-    if isinstance(data, pd.Series):  # one row
+    if isinstance(data, pd.Series) and _is_column(sample.design, data):
+        data = data.to_frame()
+    elif isinstance(data, pd.Series):  # one row
         data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     return data if isinstance(data, Frame) else Frame(data)
+
+
+def _is_column(design: Design, series: pd.Series) -> bool:
+    needed = design.recipe.columns(response=False)
+    return needed == [series.name] and series.name not in series.index
 
 
 def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = None) -> Table:
@@ -67,11 +114,7 @@ def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = 
     design, frame = sample.design, _as_frame(sample, data)
     formula = design.formula
     variables = [formula.response] * response + list(formula.variables.values())
-    for column in design.recipe.scope.columns_of(variables):
-        if column not in frame.names:
-            raise EslLinearError(
-                f"The model needs {column!r} in the new data. {unknown_column(column, frame.names)}"
-            )
+    _required(design, frame, response)
     for variable in variables:
         if not design.encodings[variable.name].portable and not _as_fitted(sample, variable, frame):
             raise design.recipe.error(
@@ -85,17 +128,6 @@ def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = 
         warn(f"{name} is undefined in {counted(count, 'new row')}, which it made missing.")
     _check_constant(design, table)
     return table
-
-
-def encoded(
-    design: Design, frame: Frame, response: bool = True, weights: Any = None
-) -> tuple[Table, RowCounts]:
-    """A frame read through a design that is already settled."""
-    if not frame.nrows:
-        return Table(frame, {}, None, None), RowCounts()
-    checked = read_weights(weights, frame)
-    reading = Reading(design.recipe, frame, checked, response=response, fitted=True)
-    return Table.of(reading, design, frame), reading.counts()
 
 
 def _as_fitted(sample: Sample, variable: Variable, frame: Frame) -> bool:

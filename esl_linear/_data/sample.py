@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from esl_linear._checks import caller, check_choice, counted, warn
+from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunks import Chunks, as_chunks
+from esl_linear._data.encoding import encoded_table
 from esl_linear._data.frame import Frame
-from esl_linear._data.reduction import factor_of
+from esl_linear._data.learning import Learner
+from esl_linear._data.reduction import factor_if_any, factor_of, merged
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights, weights_column
@@ -40,12 +45,15 @@ class Sample:
 def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:
     """Read the data through the formula, and warn of anything doubtful."""
     check_choice("missing", missing, ("drop", "raise"))
+    if (chunks := as_chunks(data)) is not None:
+        return _chunked_sample(formula, chunks, weights, missing)
     frame = Frame(data)
     return sample_of(bind(formula, frame, weights), frame, weights, missing)
 
 
 def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
     """Parse the formula, and fix the meaning of its names."""
+    frame.doubt_alignment()
     reserved = weights_column(weights, frame)
     formula, removed = parse(text, frame.names, [] if reserved is None else [reserved])
     user = caller()[0]
@@ -87,6 +95,23 @@ def sample_of(recipe: Recipe, frame: Frame, weights: Any, missing: str) -> Sampl
         announce(doubts, survey.rows),
         InMemory(table),
     )
+
+
+def _chunked_sample(text: Any, chunks: Chunks, weights: Any, missing: str) -> Sample:
+    """The sample of data too large for memory."""
+    named, head = column_name(weights, "weights"), chunks.head()
+    recipe = bind(text, head, weights)
+    names = set(head.names) if recipe.formula.dotted else ()
+    passes = Passes(chunks, tuple(dict.fromkeys(recipe.columns(response=True) + named)))
+    recipe, (survey, factor), passes = Learner(recipe, weights, missing, names, {}).learn(passes)
+    if not survey.rows.used:
+        raise no_rows(survey.rows)
+    design, doubts = make_design(recipe, survey, survey.rows.used)
+    source = ChunkedRows(passes, partial(encoded_table, design, weights))
+    factor = factor or source.reduce("Fitting", partial(factor_if_any, design), merged)
+    assert factor is not None
+    announced = announce(doubts, survey.rows)
+    return Sample(design, factor, survey.rows, weights is not None, weights, announced, source)
 
 
 def announce(doubts: list[str], counts: RowCounts) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import warnings
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -43,6 +44,11 @@ class Recipe:
     scope: Scope
     states: dict[str, dict[str, State]] = field(default_factory=dict)  # by variable, then place
 
+    def columns(self, response: bool) -> list[str]:
+        """The columns that the terms read, and the response if it is wanted."""
+        variables = [self.formula.response] * response + list(self.formula.variables.values())
+        return self.scope.columns_of(variables)
+
     def error(self, variable: Variable, message: str) -> EslLinearError:
         """An error with a caret under the variable."""
         return formula_error(self.formula.text, variable.span, message)
@@ -80,13 +86,24 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
     except RecursionError:
         raise too_deep(recipe.formula.text, variable.span) from None
     except Exception as error:  # the expression is the user's code, and may raise anything
+        # A column without any value is read as numbers, though it may stand for text or dates.
+        if any(column.isna().all() for column in columns.values()):
+            for blank in ("object", "datetime64[ns]"):
+                with contextlib.suppress(Exception):
+                    return _run(recipe, variable, columns, frame.nrows, fitted, blank)
         raise _explained(recipe, variable, frame, error) from None
 
 
 def _run(
-    recipe: Recipe, variable: Variable, columns: dict[str, pd.Series], nrows: int, fitted: bool
+    recipe: Recipe,
+    variable: Variable,
+    columns: dict[str, pd.Series],
+    nrows: int,
+    fitted: bool,
+    blank: str | None = None,
 ) -> Computed:
     run = Evaluation(recipe.scope, columns.__getitem__, nrows, recipe.states.get(variable.name, {}))
+    run.blank = blank
     tree = replayed(variable.tree) if fitted else variable.tree
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         data, missing, _ = run.value(tree)
@@ -98,13 +115,14 @@ def _run(
     if not (has_rows(inner, nrows) or (isinstance(inner, list) and len(inner) == nrows)):
         raise EslLinearError("it does not give one value for each row. Check the expression")
     values = classify(data)
-    if isinstance(values, Labels) and run.integral and isinstance(replayed(tree), ast.BinOp):
-        values.labels = [_whole(label) for label in values.labels]
+    if isinstance(values, Labels) and run.integral and all(map(_is_whole, values.labels)):
+        values.labels = [int(label) for label in values.labels]
+        values.order = values.order and values.labels
     return Computed(values, either(missing, values.missing), run)
 
 
-def _whole(label: object) -> object:
-    return int(label) if isinstance(label, float) and label.is_integer() else label
+def _is_whole(label: object) -> bool:
+    return isinstance(label, float) and label.is_integer()
 
 
 def _explained(
@@ -117,6 +135,8 @@ def _explained(
     problem = str(error).rstrip(".") or type(error).__name__
     if "truth value" in problem:
         problem = "Python's and, or, if, min and max do not work on columns. Use &, | or np.where"
+    elif "must be real number" in problem or "convert the series" in problem:
+        problem = "it calls a function of single numbers. Use NumPy's, such as np.log, or x.map(f)"
     elif "unhashable" in problem:
         problem = "its cells hold lists or other containers. Give each cell one value"
     message = f"Cannot compute {variable.name}: {problem}."
@@ -161,10 +181,9 @@ def _trial_rows(whole: Computed, nrows: int, windowed: bool) -> list[Array]:
     rows = np.arange(nrows) if whole.missing is None else np.flatnonzero(~whole.missing)
     if not len(rows):
         return []
-    values = whole.values.data if isinstance(whole.values, Numbers) else rows * 0
-    key = (values[rows] if isinstance(whole.values, Numbers) else values).reshape(len(rows), -1)[
-        :, 0
-    ]
+    assert whole.values is not None
+    values = whole.values.data if isinstance(whole.values, Numbers) else whole.values.codes
+    key = values[rows].reshape(len(rows), -1)[:, 0]
     ends = rows[[key.argmin(), key.argmax(), -1]]
     return [rows[:: -max(2, len(rows) // 50)], ends[[0, 0, 0]], ends[[1, 1]], ends[[2]]]
 

@@ -1,0 +1,86 @@
+"""What a pass over chunks gathers besides its result: enough to tell if the rows have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._data.frame import Frame
+from esl_linear._design.values import plain
+from esl_linear._types import Array
+
+_BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
+_RUN = 2**15
+_MISSING = np.array(np.nan).view(np.uint64)
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A checksum of rows in their order. It is the same however they are cut into chunks."""
+
+    rows: int = 0
+    value: int = 0
+
+    def __add__(self, other: Digest) -> Digest:
+        shifted = other.value * pow(_BASE, self.rows, _MODULUS)
+        return Digest(self.rows + other.rows, (self.value + shifted) % _MODULUS)
+
+    @classmethod
+    def of(cls, frame: Frame, columns: Sequence[str]) -> Digest:
+        """The digest of some columns of one chunk."""
+        value = 0
+        for name in columns:
+            value = value * 0xBF58476D1CE4E5B9 + _checksum(_bits(frame.column(name)))
+        return cls(frame.nrows, value % _MODULUS)
+
+
+def _bits(column: pd.Series) -> Array:
+    column = plain(column)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return column.to_numpy(float).view(np.uint64)
+    hashes = pd.util.hash_pandas_object(column, index=False).to_numpy()
+    return np.where(column.isna(), _MISSING, hashes)
+
+
+def _checksum(bits: Array) -> int:
+    value, mixed = 0, np.empty(_RUN, np.uint64)
+    for start in range(0, len(bits), _RUN):
+        run = bits[start : start + _RUN]
+        # A float differs from its neighbours in its top bits, which a product would push out.
+        out = np.right_shift(run, np.uint64(32), out=mixed[: len(run)])
+        out ^= run
+        value += int(out @ _powers()[: len(run)]) * pow(_BASE, start, _MODULUS)
+    return value
+
+
+@cache
+def _powers() -> Array:
+    return np.cumprod(np.full(_RUN, _BASE, np.uint64))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The work on consecutive chunks."""
+
+    results: tuple[Any, ...] = ()  # one, or none if no chunk had a row
+    digest: Digest = Digest()
+    used: tuple[int, ...] = ()  # the rows used in each chunk
+
+
+Step = Callable[[Frame, int], Piece]  # takes a chunk, and the number of rows used before it
+Merge = Callable[[Sequence[Piece]], Piece]
+
+
+def merge_pieces(merge: Callable[[Sequence[Any]], Any], pieces: Sequence[Piece]) -> Piece:
+    """Join pieces in order, with ``merge`` for their results."""
+    results = [result for piece in pieces for result in piece.results]
+    return Piece(
+        (merge(results),) if len(results) > 1 else tuple(results),
+        sum((piece.digest for piece in pieces), Digest()),
+        sum((piece.used for piece in pieces), ()),
+    )
