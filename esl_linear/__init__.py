@@ -11,6 +11,7 @@ from esl_linear.models._ols import OLS, add_constant, ols, wls
 from esl_linear.models._ridge import ridge
 from esl_linear.models._stepwise import stepwise
 from esl_linear.models._validation import cross_validate, split
+from esl_linear.persistence import load
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._shrunken import ComponentResults, LassoResults
@@ -35,6 +36,7 @@ __all__ = [
     "cross_validate",
     "datasets",
     "lasso",
+    "load",
     "ols",
     "pcr",
     "pls",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.sample import Sample
+from esl_linear._design.portable import for_saving
 from esl_linear._inference.covariance import Covariance, classical, quotient
 from esl_linear._inference.residuals import ResidualShape, residual_shape
 from esl_linear._linalg.estimate import Estimate
@@ -58,6 +60,18 @@ class Fit:
     def subspace(self) -> Subspace:
         """What the model can fit."""
         return Subspace.of(self.sample.factor, self.estimate)
+
+    def without_rows(self) -> Fit:
+        """The fit as plain data, with what its summary needs from the rows."""
+        design = replace(self.sample.design, recipe=for_saving(self.sample.design.recipe))
+        sample = replace(self.sample, design=design, source=None)  # type: ignore[arg-type]
+        shape = None if self.covariance.kind == "none" else self.shape
+        return replace(self, sample=sample, cov_options=None, saved_shape=shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A function of chunks may not survive pickling, and the summary must.
+        chunked = isinstance(self.sample.source, ChunkedRows) and self.covariance.kind != "none"
+        return {**vars(self), "saved_shape": self.shape} if chunked else vars(self)
 
     def require_least_squares(self, what: str) -> None:
         """Refuse a result whose formula is false for a shrunken fit."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import pandas as pd
 
+from esl_linear import _archive
 from esl_linear._checks import check_alpha
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
@@ -129,6 +130,16 @@ class Results:
         grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha))]
         method = self._method + ", weighted" * self._fit.sample.weighted
         return Summary(Document(f"{method}: {self.model.formula}", grids, self._notes()))
+
+    def save(self, path: Any) -> None:
+        """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that exists is replaced only once the new one is complete.
+        """
+        _archive.write(path, replace(self, model=None, _fit=self._fit.without_rows()))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"

@@ -1,0 +1,146 @@
+"""A recipe fit for a file: its expressions may use only what is known to be harmless."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from esl_linear._archive import is_plain
+from esl_linear._checks import listing
+from esl_linear._design.compute import Recipe, replayed
+from esl_linear._design.operations import ELEMENT_WISE, WINDOWS, is_element_wise
+from esl_linear._design.scope import BUILT_IN, ModuleName, Scope, own_version
+from esl_linear._design.variable import Variable, place, quoted_name
+from esl_linear.errors import EslLinearError
+
+_NUMPY = {name for name in vars(np) if is_element_wise(name)} | {"float64", "int64"}
+_KNOWN = {
+    **{name: value for name, value in BUILT_IN.items() if name != "np"},
+    **{f"np.{name}": getattr(np, name) for name in _NUMPY},
+    **{value.__name__: value for value in (bool, float, int, str, object, round)},
+    "np": ModuleName("numpy"),
+}
+_ATTRIBUTES = frozenset(
+    _NUMPY
+    | ELEMENT_WISE
+    | WINDOWS
+    | {"pi", "e", "nan", "inf", "astype", "map", "replace", "mean", "sum"}
+    | {"str", "lower", "upper", "strip", "len", "startswith", "endswith", "contains"}
+    | {"dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "dayofyear", "hour", "days"}
+)
+_LITERALS = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Slice
+_OPERATORS = ast.UnaryOp | ast.BinOp | ast.Compare | ast.Subscript
+
+
+@dataclass(frozen=True)
+class Known:
+    """One of our own or NumPy's functions, by name. With no name: one that the user must pass."""
+
+    name: str
+
+
+def for_saving(recipe: Recipe) -> Recipe:
+    """The recipe with only such names as a file can hold. The rest must come through ``load``."""
+    scope = recipe.scope
+    # Any function of a module will do here, since the user can pass the module to ``load``.
+    owners = {name for name, value in scope.values.items() if not is_plain(value)}
+    needed = _names_used(recipe, {"np", *owners}, "saved")
+    parts = (scope.values, scope.functions)
+    values, functions = ({n: _stored(v) for n, v in p.items() if n in needed} for p in parts)
+    return replace(recipe, scope=Scope(scope.columns, values, functions))
+
+
+def _stored(value: Any) -> Any:
+    value = own_version(value)
+    for name, known in _KNOWN.items():
+        if value is known or (isinstance(value, ModuleName) and value == known):
+            return Known(name)
+    return value if is_plain(value) else Known("")
+
+
+def restored(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
+    """A recipe from a file, once it is checked, with the user's ``namespace`` for other names."""
+    scope = recipe.scope
+    saved = [*scope.values.items(), *scope.functions.items()]
+    absent = [n for n, v in saved if isinstance(v, Known) and not v.name and n not in namespace]
+    if absent := list(dict.fromkeys(absent)):
+        pairs = ", ".join(f"{name!r}: {name}" for name in absent)
+        raise EslLinearError(
+            f"The formula uses {listing(absent)}, and a saved fit holds no code. "
+            f"Pass it yourself: load(path, namespace={{{pairs}}})."
+        )
+    _names_used(recipe, _trusted(scope, namespace), "loaded")
+
+    def bound(name: str, value: Any) -> Any:
+        if not isinstance(value, Known):
+            return value
+        if value.name:
+            return _KNOWN[value.name]
+        given = namespace[name]
+        return ModuleName(given.__name__) if isinstance(given, type(np)) else given
+
+    parts = ({n: bound(n, v) for n, v in part.items()} for part in (scope.values, scope.functions))
+    return replace(recipe, scope=Scope(scope.columns, *parts))
+
+
+def _trusted(scope: Scope, namespace: Mapping[str, Any]) -> set[str]:
+    """The names that really stand for what the user passed, and not for something in the file."""
+    numpy = {name for name, value in namespace.items() if value is np}
+    bound = {"np": Known("np"), **scope.values}
+    known = {name: value.name for name, value in bound.items() if isinstance(value, Known)}
+    return {n for n in namespace if known.get(n) == "" or (known.get(n) == "np" and n in numpy)}
+
+
+def _names_used(recipe: Recipe, trusted: Collection[str], done: str) -> set[str]:
+    """The names that new rows will need. Anything that is not allowed is an error."""
+    names = set()
+    for variable in (recipe.formula.response, *recipe.formula.variables.values()):
+        for node in _evaluated(recipe, variable) if variable.column is None else ():
+            if name := quoted_name(node) or getattr(node, "id", None):
+                names.add(name)
+            elif not _allowed(node, recipe.scope, trusted):
+                raise recipe.error(variable, _refusal(node, recipe.scope, done))
+    return names
+
+
+def _evaluated(recipe: Recipe, variable: Variable) -> Iterator[ast.expr]:
+    """The nodes that new rows go through. A figure such as ``x.mean()`` is already a number."""
+    states, waiting = recipe.states.get(variable.name, {}), [replayed(variable.tree)]
+    while waiting:
+        node = waiting.pop()
+        frozen = isinstance(node, ast.Call | ast.Subscript) and "value" in states.get(
+            place(node), ()
+        )
+        if not frozen:
+            yield node
+            waiting += [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
+            waiting += [keyword.value for keyword in getattr(node, "keywords", ())]
+
+
+def _allowed(node: ast.expr, scope: Scope, trusted: Collection[str]) -> bool:
+    if isinstance(node, ast.Attribute):
+        owner = _owner(node, scope)
+        return node.attr in _ATTRIBUTES or (owner in trusted and not node.attr.startswith("_"))
+    if isinstance(node, ast.Call):
+        return isinstance(node.func, ast.Name | ast.Attribute)
+    return isinstance(node, _LITERALS | _OPERATORS)
+
+
+def _owner(node: ast.expr, scope: Scope) -> str | None:
+    """The name before the dot, unless it is a column's."""
+    name = getattr(node.value, "id", None) if isinstance(node, ast.Attribute) else None
+    return None if name in scope.columns else name
+
+
+def _refusal(node: ast.expr, scope: Scope, done: str) -> str:
+    remedy = "Put it in a function of your own, or compute the term as a column, and fit again."
+    if (owner := _owner(node, scope)) and done == "loaded":
+        remedy = f"If you trust the file, use load(path, namespace={{{owner!r}: {owner}}})."
+    return (
+        f"This fit cannot be {done} safely, as {ast.unparse(node)[:80]} is not among the "
+        f"operations that a file may ask for. {remedy}"
+    )
