@@ -1,0 +1,181 @@
+"""Every type of result keeps one contract, and nothing is public by accident."""
+
+import copy
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import esl_linear as esl
+from esl_linear import EslLinearError
+from tests.support import assert_close
+
+FORMULA = "y ~ x + z + g"
+TUNED = {
+    "ridge": (esl.ridge, {"edf": 3}),
+    "best_subset": (esl.best_subset, {"size": 3}),
+    "stepwise": (esl.stepwise, {"size": 3}),
+    "lasso": (esl.lasso, {"fraction": 0.7}),
+    "pcr": (esl.pcr, {"n_components": 3}),
+    "pls": (esl.pls, {"n_components": 2}),
+}
+METHODS = {"ols": (esl.ols, {}), "robust": (esl.ols, {"cov_type": "HC3"}), **TUNED}
+
+every_method = pytest.mark.parametrize(("method", "options"), METHODS.values(), ids=METHODS)
+every_tuned = pytest.mark.parametrize(("method", "options"), TUNED.values(), ids=TUNED)
+
+
+@pytest.fixture
+def gappy(d):
+    d.loc[2, "x"] = np.nan
+    return d.set_axis([f"r{i}" for i in range(len(d))])
+
+
+@pytest.fixture(params=METHODS)
+def fit(request, gappy):
+    method, options = METHODS[request.param]
+    return method(FORMULA, gappy, weights="w").fit(**options)
+
+
+def test_the_figures_agree_with_each_other(fit, gappy):
+    used = gappy.dropna()
+    assert (fit.nobs, fit.n_dropped) == (23, 1)
+    assert list(fit.params.index) == fit.model.exog_names
+    assert fit.resid.index.equals(used.index) and fit.fittedvalues.index.equals(used.index)
+    assert_close(fit.model.exog @ fit.params, fit.fittedvalues)
+    assert_close(fit.fittedvalues + fit.resid, fit.model.endog)
+    assert_close(fit.rss, used["w"] @ fit.resid**2)
+    centred = used["y"] - np.average(used["y"], weights=used["w"])
+    assert_close(fit.rsquared, 1 - fit.rss / (used["w"] @ centred**2))
+    assert_close(fit.evaluate(used).mse, fit.rss / used["w"].sum())
+
+
+def test_predictions_keep_the_rows_and_their_labels(fit, gappy):
+    predicted = fit.predict(gappy[::-1])
+    assert_close(predicted, fit.fittedvalues.reindex(gappy.index[::-1]))
+    assert predicted.index.equals(gappy.index[::-1])
+    with pytest.raises(EslLinearError, match="needs 'x'"):
+        fit.predict(gappy.drop(columns="x"))
+    with pytest.raises(EslLinearError, match="has not seen"):
+        fit.predict(gappy.assign(g="new"))
+
+
+def test_results_cannot_be_changed(fit):
+    before = str(fit.summary())
+    with pytest.raises(AttributeError):
+        fit.params = None
+    for series in (fit.params, fit.resid, fit.fittedvalues):
+        series.iloc[:] = 0
+    assert str(fit.summary()) == before and fit.resid.any()
+
+
+def test_the_summary_has_every_coefficient_in_every_format(fit):
+    summary = fit.summary()
+    assert max(map(len, str(summary).splitlines())) <= 80
+    for form in ("text", "markdown", "html", "latex", "csv"):
+        assert "Intercept" in getattr(summary, f"as_{form}")()
+    assert all(name in str(summary) for name in fit.params.index)
+    assert all(name in str(esl.summary_col([fit])) for name in fit.params.index)
+    with pytest.raises(EslLinearError, match="alpha=0.05"):
+        fit.summary(alpha=95)
+
+
+def test_copies_are_the_same_fit(fit, gappy, tmp_path):
+    fit.save(tmp_path / "fit")
+    for other in (copy.deepcopy(fit), pickle.loads(pickle.dumps(fit)), esl.load(tmp_path / "fit")):
+        assert type(other) is type(fit)
+        assert str(other.summary()) == str(fit.summary())
+        assert_close(other.predict(gappy), fit.predict(gappy), rtol=1e-13)
+
+
+@every_method
+def test_chunks_give_the_fit_in_memory(method, options, gappy):
+    chunked = method(FORMULA, lambda: (gappy[i : i + 5] for i in range(0, 24, 5))).fit(**options)
+    assert_close(chunked.params, method(FORMULA, gappy).fit(**options).params, rtol=1e-10)
+
+
+@every_method
+def test_mistakes_get_the_same_error_from_every_method(method, options, gappy):
+    with pytest.raises(EslLinearError, match="no column 'xx'"):
+        method("y ~ xx", gappy)
+    with pytest.raises(EslLinearError, match="missing values in x"):
+        method(FORMULA, gappy, missing="raise")
+    with pytest.raises(EslLinearError, match="not negative"):
+        method(FORMULA, gappy, weights=-gappy["w"])
+    with pytest.raises(TypeError):
+        method(FORMULA, gappy, weight="w")
+    with pytest.raises(TypeError):
+        method(FORMULA, gappy).fit(**options, covtype="HC3")
+
+
+@every_tuned
+def test_every_path_has_the_same_columns_and_holds_the_choice(method, options, d):
+    fit = method(FORMULA, d).fit(select="cv", folds=4, seed=1)
+    table, coefs = fit.path.table, fit.path.coefs
+    assert {"edf", "rss", "rsquared", "aic", "bic", "cp", "gcv", "cv_mse", "cv_se"} <= set(table)
+    assert table["rss"].iloc[0] > table["rss"].iloc[-1]
+    chosen = coefs.loc[table["cv_mse"].idxmin()]
+    assert_close(fit.params.reindex(chosen.index, fill_value=0), chosen)
+    assert_close(coefs.iloc[-1], esl.ols(FORMULA, d).fit().params)
+    pd.testing.assert_frame_equal(method(FORMULA, d).path(folds=4, seed=1).table, table)
+    assert "4-fold" in " ".join(str(fit.summary()).split())
+
+
+@every_tuned
+def test_an_option_that_would_be_ignored_is_an_error(method, options, d):
+    model = method(FORMULA, d)
+    for mistake in (
+        {**options, "select": "cv"},
+        {"select": "cv", "validation": d},
+        {"select": "validation", "validation": d, "folds": 3},
+    ):
+        with pytest.raises(EslLinearError, match="no effect"):
+            model.fit(**mistake)
+
+
+def names(text):
+    return set(text.split())
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+# These lists are a promise to users: a name may be added, but never removed or renamed.
+PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoResults
+    RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
+    cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls""")
+MODEL = names("formula exog exog_names endog endog_names fit")
+RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
+    summary save""")
+REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_model df_resid aliased
+    cov_type use_t rsquared_adj fvalue f_pvalue llf aic bic cov_params bse zscores tvalues pvalues
+    conf_int coef_table t_test f_test compare_f_test get_prediction leverage hat_matrix resid_cov
+    get_influence vif outlier_test breusch_pagan reset plot_coefficients plot_diagnostics
+    plot_partial""")
+SHRUNKEN = RESULTS | names("path edf params_standardized")
+MEMBERS = {
+    "RegressionResults": REGRESSION,
+    "RidgeResults": REGRESSION | SHRUNKEN | names("lam bound gcv loocv shrinkage"),
+    "SubsetResults": REGRESSION | names("path terms size"),
+    "LassoResults": SHRUNKEN | names("lam fraction"),
+    "ComponentResults": SHRUNKEN | names("n_components"),
+}
+
+
+def test_the_package_has_just_the_promised_names():
+    assert set(esl.__all__) == PACKAGE
+    assert {
+        name for name in public(esl) - PACKAGE if not inspect.ismodule(vars(esl)[name])
+    } == set()
+
+
+def test_results_have_just_the_promised_members(fit):
+    assert public(fit) == MEMBERS[type(fit).__name__]
+    assert public(fit.model) - MODEL in ({"fit_constrained"}, {"path"})
+    for name in public(fit) - {"model", "path"}:
+        assert inspect.getdoc(getattr(type(fit), name)), name
+    if hasattr(fit, "path"):
+        assert public(fit.path) == names("table coefs plot summary")
