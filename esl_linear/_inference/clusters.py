@@ -17,6 +17,7 @@ from esl_linear._inference.covariance import Covariance, quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.factor import EPS, column_norms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -73,9 +74,16 @@ def clustered(fit: Fit, groups: list[Any], corrected: bool) -> Covariance:
         middle += sign * meat * (correction if corrected else 1)
     description = f"cluster-robust, with {' and '.join(f'{count:,}' for count in counts)} clusters"
     description += ", uncorrected" * (not corrected)
+    df, floor = min(counts) - 1, _rounding(fit) ** 2
     return Covariance(
-        "cluster", middle, min(counts) - 1, description, grouping=tuple(sorted(grouping))
+        "cluster", middle, df, description, floor=floor, grouping=tuple(sorted(grouping))
     )
+
+
+def _rounding(fit: Fit) -> float:
+    """The length of the residuals' rounding error, which can add up within a cluster."""
+    lengths = column_norms(fit.sample.factor.about(fit.estimate.origin).r)
+    return float(2 * EPS * lengths @ np.abs(fit.estimate.residual_weights))
 
 
 def _fingerprint(design: Design, table: Table, codes: Array) -> str:

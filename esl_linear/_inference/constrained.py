@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,25 @@ from esl_linear._design.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import describe, independent, read_hypothesis
 from esl_linear._inference.covariance import classical
 from esl_linear._inference.fit import Fit, spans_constant, total_squares
+from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.least_squares import least_squares, working_origin
 from esl_linear._types import Array
+
+
+@dataclass(frozen=True)
+class _Substituted(Factor):
+    """Combined columns. Where they cancel, they keep the rounding error of what went into them."""
+
+    ingredients: Array = field(kw_only=True)
+
+    @classmethod
+    def of(cls, factor: Factor, mixture: Array) -> _Substituted:
+        mixed, sizes = factor.combine(mixture), factor.sizes @ np.abs(mixture)
+        return cls(mixed.r, mixed.origin, mixed.nobs, mixed.gram, ingredients=sizes)
+
+    @property
+    def sizes(self) -> Array:
+        return self.ingredients
 
 
 def constrained_fit(sample: Sample, given: Any) -> Fit:
@@ -29,7 +46,8 @@ def constrained_fit(sample: Sample, given: Any) -> Fit:
     mixture[:-1, 1:-1], mixture[:-1, -1] = basis, -start
     mixture[0, 0] = mixture[-1, -1] = 1  # the constant comes first, whether or not it is free
     own = np.arange(1, len(free) + 1)
-    inner = least_squares(factor.combine(mixture), own, own[np.isin(free, unit)].tolist()).estimate
+    substituted = _Substituted.of(factor, mixture)
+    inner = least_squares(substituted, own, own[np.isin(free, unit)].tolist()).estimate
 
     params = start + basis @ np.nan_to_num(inner.params[1:])
     params[free[np.isnan(inner.params[1:])]] = np.nan

@@ -69,7 +69,7 @@ def _vetted(fit: Fit, covariance: Covariance) -> Covariance:
         zero = np.full_like(covariance.middle, fit.sigma2)
         return replace(covariance, middle=zero, undefined=None, doubts=())
     largest = np.abs(covariance.middle).max(initial=fit.sigma2)
-    covariance = replace(covariance, floor=1e-13 * largest)
+    covariance = replace(covariance, floor=max(covariance.floor, 1e-13 * largest))
     estimate, labels = fit.estimate, fit.sample.design.labels
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
     lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))

@@ -40,7 +40,7 @@ def sequential(fit: Fit) -> dict[str, Wald]:
     order = [*constant_columns(design), *_joined(terms.values())]
     unit = design.unit if tuple(order[: len(design.unit)]) == design.unit else ()
     solution = least_squares(fit.sample.factor, order, unit)
-    effects = solution.effects * (fit.tss > 0)
+    effects = solution.effects * ((fit.tss > 0) | np.isin(solution.kept, unit))  # else rounding
     tests = {}
     for term, columns in terms.items():
         own = effects[np.isin(solution.kept, columns)]

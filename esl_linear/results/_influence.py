@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, combination
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
@@ -131,7 +131,24 @@ class Influence:
 
     @cached_property
     def _sigma_without(self) -> Array:
-        rss = self._fit.estimate.rss or math.nan
+        rss, df = self._fit.estimate.rss or math.nan, self._fit.df_resid - 1
         left = rss - self._standard**2
-        left[left < 1e-13 * rss] = 0  # the other rows lie on the plane, as far as can be told
-        return np.sqrt(quotient(left, self._fit.df_resid - 1))
+        if df > 0:  # a gross outlier is nearly all of the RSS, and the difference has no digits
+            for row in np.flatnonzero(left < 1e-4 * rss):
+                left[row] = self._rss_without(int(row))
+        return np.sqrt(quotient(left, df))
+
+    def _rss_without(self, row: int) -> float:
+        """The RSS of the other rows about their own fit; 0 if that is only rounding error."""
+        design, estimate, table = self._fit.sample.design, self._fit.estimate, self._table
+        _, basis, resid = next(orthonormal_blocks(design, estimate, table.subset(np.array([row]))))
+        pull = np.append(estimate.root @ basis @ resid / self._slack[row], 0)
+        weights = estimate.residual_weights + pull
+        others = combination(design, table, estimate.origin, weights)
+        others[row] = 0
+        rss = float(table.weights @ others**2)
+        rounding = self._fit.sample.factor.rounding @ np.abs(weights) / self._slack[row]
+        return rss if rss > rounding**2 else 0.0
+
+    def __repr__(self) -> str:
+        return f"<Influence of {self._fit.nobs:,} rows; see summary_frame()>"
