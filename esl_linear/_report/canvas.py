@@ -12,8 +12,10 @@ from esl_linear._types import Array
 
 INK, ACCENT, GUIDE = "#1f5fa8", "#c8402b", "0.55"
 _MOST_POINTS = 5_000
-_BINS = 120
+_BINS = 200
 _LABELLED = 3
+_LINE = 10  # the height of a label, in points
+_GROUPS = 500
 
 
 def pyplot() -> Any:
@@ -39,44 +41,75 @@ def literal(text: Any) -> str:
 
 
 def scatter(ax: Any, x: Array, y: Array) -> None:
-    """Points; or, for many, their density, with a point for each row in a sparse region."""
+    """Points. Of many, one is drawn in each cell of a fine grid, darker as the cell is fuller."""
     known = np.isfinite(x) & np.isfinite(y)
     x, y = x[known], y[known]
-    if len(x) > _MOST_POINTS:
-        (across, left), (up, bottom) = _binned(x), _binned(y)
-        counts = np.bincount(cells := up * _BINS + across, minlength=_BINS**2)
-        dense = np.ma.masked_less(counts.reshape(_BINS, _BINS), 3)
-        shades = np.ma.log(dense)
-        limits = {"vmin": -0.6 * np.log(counts.max() + 3), "vmax": np.log(counts.max() + 3)}
-        ax.use_sticky_edges = False
-        ax.pcolormesh(left, bottom, shades, cmap="Blues", rasterized=True, **limits)
-        x, y = x[counts[cells] < 3], y[counts[cells] < 3]
-    size = 14 if known.sum() < 1000 else 4
-    ax.scatter(x, y, s=size, color=INK, alpha=0.55, linewidths=0)
+    if len(x) <= _MOST_POINTS:
+        ax.scatter(x, y, s=14 if len(x) < 1000 else 6, color=INK, alpha=0.55, linewidths=0)
+        return
+    cells = _binned(x) * _BINS + _binned(y)
+    counts, chosen = np.bincount(cells), np.empty(_BINS**2, int)
+    chosen[cells] = np.arange(len(x))
+    filled = np.argsort(counts)[-np.count_nonzero(counts) :]  # the fullest go on top
+    rows, shades = chosen[filled], np.log(counts[filled])
+    darkest = max(shades[-1], 2)
+    style = {"cmap": "Blues", "vmin": -0.8 * darkest, "vmax": darkest, "linewidths": 0}
+    ax.scatter(x[rows], y[rows], s=9, c=shades, rasterized=True, **style)
 
 
-def _binned(values: Array) -> tuple[Array, Array]:
-    edges = np.histogram_bin_edges(values, _BINS)
-    bins = ((values - edges[0]) * (_BINS / (edges[-1] - edges[0]))).astype(int)
-    return np.minimum(bins, _BINS - 1), edges
+def _binned(values: Array) -> Array:
+    return ((values - values.min()) / (np.ptp(values) or 1) * (_BINS - 1)).astype(int)
 
 
 def label_extremes(ax: Any, x: Array, y: Array, size: Array, index: pd.Index) -> None:
-    """Write the row's label beside the few points of largest ``size``."""
+    """Write the row's label beside the few points of largest ``size``, clear of each other."""
     size = np.nan_to_num(size, nan=-1)
     top = np.argpartition(-size, min(_LABELLED, len(size)) - 1)[:_LABELLED]
-    middle = (np.nanmin(x) + np.nanmax(x)) / 2
-    for i in top[size[top] >= 0]:
-        side, shift = ("right", -4) if x[i] > middle else ("left", 4)
-        place = {"xytext": (shift, 0), "textcoords": "offset points", "ha": side, "va": "center"}
-        ax.annotate(literal(index[i]), (x[i], y[i]), fontsize=8, **place)
+    top = top[size[top] >= 0]
+    (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    points = ax.bbox.height * 72 / ax.figure.dpi
+    across, up = (x[top] - left) / (right - left), ((y[top] - low) / (high - low) - 0.5) * points
+    placed: list[tuple[float, float]] = []
+    for k in np.argsort(-np.abs(up)):  # from the edges inwards, where there is room
+        height = up[k]
+        for other, taken in placed:
+            if abs(other - across[k]) < 0.3 and abs(taken - height) < _LINE:
+                height = taken - np.copysign(_LINE, up[k])
+        placed.append((across[k], height))
+        side, shift = ("right", -8) if across[k] > 0.5 else ("left", 8)
+        ax.annotate(
+            literal(index[top[k]]),
+            (x[top[k]], y[top[k]]),
+            (shift, height - up[k]),
+            textcoords="offset points",
+            ha=side,
+            va="center",
+            fontsize=8,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+            arrowprops={"arrowstyle": "-", "color": GUIDE, "linewidth": 0.6, "shrinkA": 0},
+        ).set_in_layout(False)
 
 
 def trend(ax: Any, x: Array, y: Array) -> None:
-    """A line through the means of equal groups of points, in order of x."""
+    """A local linear smooth. Many points are first averaged in narrow strips of x."""
     known = np.isfinite(y)
     x, y = x[known], y[known]
-    count = int(np.clip(len(x) ** 0.5 / 2, 2, 30))
-    groups = np.searchsorted(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]), x)
-    sizes = np.bincount(groups)
-    ax.plot(*(np.bincount(groups, v)[sizes > 0] / sizes[sizes > 0] for v in (x, y)), color=ACCENT)
+    if len(x) < 5 or np.ptp(x) <= 1e-12 * np.abs(x).max():
+        return
+    strips = np.searchsorted(np.quantile(x, np.linspace(0, 1, _GROUPS + 1)[1:-1]), x)
+    sizes = np.bincount(strips)
+    at, means = (np.bincount(strips, v)[sizes > 0] / sizes[sizes > 0] for v in (x, y))
+    sizes = sizes[sizes > 0]
+    neighbours = len(x) * min(0.75, 2 * len(x) ** -0.2)
+    ax.plot(at, [_local_line(at - place, means, sizes, neighbours) for place in at], color=ACCENT)
+
+
+def _local_line(gaps: Array, means: Array, sizes: Array, neighbours: float) -> float:
+    """The height at gap 0 of a line through the nearest points, with tricube weights."""
+    order = np.argsort(np.abs(gaps))
+    reach = abs(gaps[order[np.searchsorted(sizes[order].cumsum(), neighbours)]])
+    if not reach:
+        return means[order[0]]
+    roots = np.sqrt(sizes * np.maximum(1 - np.abs(gaps / reach) ** 3, 0) ** 3)
+    columns = np.column_stack([roots, roots * gaps / reach])
+    return np.linalg.lstsq(columns, roots * means, rcond=1e-8)[0][0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from esl_linear._report.numbers import Figure
@@ -24,6 +24,7 @@ class Grid:
     @classmethod
     def of_facts(cls, *groups: Sequence[Fact]) -> Grid:
         """Lists of labelled figures, side by side."""
+        lines: Iterable[Sequence[Sequence[Cell]]]
         lines = itertools.zip_longest(*groups, fillvalue=("", ""))
         return cls((), [[cell for fact in line for cell in fact] for line in lines])
 

@@ -48,8 +48,9 @@ def diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Any:
 def _normal_quantiles(ax: Any, standard: Array, index: pd.Index) -> None:
     order = np.argsort(standard)[: np.count_nonzero(~np.isnan(standard))]
     n = len(order)
-    # Of many rows, both tails are drawn in full and the middle is thinned.
-    ranks = np.unique(np.r_[0 : min(n, 1000), 0 : n : n // 2000 + 1, max(n - 1000, 0) : n])
+    # Of many rows, those are drawn that are evenly spaced on the axis, which keeps both tails.
+    spaced = (n * special.ndtr(np.linspace(-7, 7, 5000))).astype(int)
+    ranks = np.arange(n) if n <= 5000 else np.unique(np.minimum(spaced, n - 1))
     shift = 3 / 8 if n <= 10 else 1 / 2
     x, y = special.ndtri((ranks + 1 - shift) / (n + 1 - 2 * shift)), standard[order[ranks]]
     scatter(ax, x, y)
@@ -60,16 +61,19 @@ def _normal_quantiles(ax: Any, standard: Array, index: pd.Index) -> None:
 
 def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.Index) -> None:
     scatter(ax, leverage, standard)
+    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    widest = 1.06 * leverage[leverage < 1].max() or 1
+    ax.set(xlim=(0, widest), ylim=ax.get_ylim())
     with np.errstate(divide="ignore", invalid="ignore"):
         label_extremes(ax, leverage, standard, standard**2 * leverage / (1 - leverage), index)
-    ax.axhline(0, color=GUIDE, linewidth=0.8)
-    ax.set(xlim=(0, ax.get_xlim()[1]), ylim=ax.get_ylim())
-    h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+    h = np.linspace(0, min(widest, 1), 200)[1:]
     for distance, style in ((0.5, "--"), (1, ":")):
         limit = np.sqrt(distance * rank * (1 - h) / h)
         both = np.r_[h, np.nan, h], np.r_[limit, np.nan, -limit]
         ax.plot(*both, style, color=ACCENT, linewidth=1, label=f"Cook's D = {distance}")
-    ax.legend(loc="lower right", fontsize=8, frameon=False)
+    # Under the axis, since any corner may hold the very rows that matter.
+    place = {"loc": "upper left", "bbox_to_anchor": (0, -0.08), "borderaxespad": 0}
+    ax.legend(fontsize=8, frameon=False, **place)
     ax.locator_params(axis="x", nbins=5)
     ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardised residual")
 
@@ -92,14 +96,15 @@ def coefficients(table: pd.DataFrame, alpha: float, ax: Any) -> Any:
     return ax
 
 
-def partial(x: Array, y: pd.Series, slope: float, term: str, response: str, ax: Any) -> Any:
-    """An added-variable plot."""
-    ax, values = axes(ax), y.to_numpy()
+def partial(rows: pd.DataFrame, slope: float, term: str, response: str, ax: Any) -> Any:
+    """An added-variable plot, from the columns x, resid and weight."""
+    x, resid, weight = rows.to_numpy().T
+    ax, values = axes(ax), resid + slope * x
     scatter(ax, x, values)
     ends = np.array([x.min(), x.max()])
     ax.plot(ends, slope * ends, color=ACCENT, label=f"slope {slope:.4g}")
-    label_extremes(ax, x, values, np.abs(x * (values - slope * x)), y.index)
-    ax.legend(loc="upper left" if slope > 0 else "upper right", frameon=False)
+    label_extremes(ax, x, values, np.abs(weight * x * resid), rows.index)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
     ax.set_xlabel(f"{literal(term)}, after the other terms")
     ax.set_ylabel(f"{literal(response)}, after the other terms")
     return ax

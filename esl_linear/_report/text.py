@@ -45,10 +45,10 @@ def _table(grid: Grid) -> str:
     room = (WIDTH - sum(widths)) // max(len(widths) - 1, 1)
     gap = min(room, 3 if grid.headers else 2) if room > 0 else 2
     sides = ["right" if figures else "left" for figures in grid.numeric]
-    return "\n\n".join(
-        _drawn(grid, [columns[j] for j in block], [sides[j] for j in block], gap)
-        for block in _blocks([width + gap for width in widths], WIDTH + gap, bool(grid.headers))
-    )
+    blocks = _blocks([width + gap for width in widths], WIDTH + gap, bool(grid.headers))
+    parts = [([columns[j] for j in block], [sides[j] for j in block], gap) for block in blocks]
+    drawn = (_ruled(*part, grid.footer) if grid.headers else _listed(*part) for part in parts)
+    return "\n\n".join(drawn)
 
 
 def _column(cells: Sequence[Cell]) -> list[str]:
@@ -71,13 +71,20 @@ def _blocks(widths: list[int], limit: int, stub: bool) -> list[list[int]]:
     return blocks
 
 
-def _drawn(grid: Grid, columns: list[list[str]], sides: list[str], gap: int) -> str:
+def _listed(columns: list[list[str]], sides: list[str], gap: int) -> str:
+    """Lists of facts. These need only padding, for which tabulate is slow."""
+    padded = []
+    for column, side in zip(columns, sides):
+        widths = list(map(display_width, column))
+        fills = [" " * (max(widths) - width) for width in widths]
+        padded.append([f + c if side == "right" else c + f for c, f in zip(column, fills)])
+    return "\n".join((" " * gap).join(row).replace(_PAD, " ").rstrip() for row in zip(*padded))
+
+
+def _ruled(columns: list[list[str]], sides: list[str], gap: int, footer: int) -> str:
     row = DataRow("", " " * gap, "")
     style = TableFormat(None, None, None, None, row, row, 0, None)
     table = tabulate(list(zip(*columns)), tablefmt=style, colalign=sides, disable_numparse=True)
     lines = [line.replace(_PAD, " ").rstrip() for line in table.split("\n")]
-    if grid.headers:
-        rule = "-" * max(map(display_width, lines))
-        body = len(lines) - grid.footer
-        lines = [lines[0], rule, *lines[1:body], *[rule] * bool(grid.footer), *lines[body:]]
-    return "\n".join(lines)
+    rule, body = "-" * max(map(display_width, lines)), len(lines) - footer
+    return "\n".join([lines[0], rule, *lines[1:body], *[rule] * bool(footer), *lines[body:]])

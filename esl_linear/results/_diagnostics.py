@@ -154,9 +154,10 @@ class Diagnostics(Results):
             )
         refuse_aliased(self._fit, "Partial plots", "Remove them from the model")
         rest, slope = added_variable(self._fit, known[term])
-        points = self._by_row(self._resid + slope * rest, "plot_partial")
+        table = self._table("plot_partial")
+        rows = pd.DataFrame({"x": rest, "resid": self._resid, "weight": table.weights}, table.index)
         label = term if len(known[term]) == 1 else f"contribution of {term}"
-        return plots.partial(rest, points, slope, label, self.model.endog_names, ax)
+        return plots.partial(rows, slope, label, self.model.endog_names, ax)
 
     @cached_property
     def _leverage(self) -> Array:

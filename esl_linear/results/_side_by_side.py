@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pandas.api.types import is_list_like
+
 from esl_linear._checks import check_flag
 from esl_linear._data.joint import difference
 from esl_linear._report import numbers
@@ -49,7 +51,7 @@ def summary_col(
     >>> df = datasets.load("diabetes")
     >>> fits = [ols(formula, df).fit() for formula in ("target ~ bmi", "target ~ bmi + bp")]
     >>> print(str(summary_col(fits)).splitlines()[6])
-    bmi                 10.23       8.519
+    bmi                10.23      8.519
     """
     fits, names = _named(results, model_names)
     check_flag("stars", stars)
@@ -73,15 +75,16 @@ def summary_col(
 def _named(results: Any, names: Any) -> tuple[list[Results], list[str]]:
     if isinstance(results, Mapping):
         results, names = results.values(), list(results) if names is None else names
-    fits = list(results) if isinstance(results, Iterable) else [results]
+    fits = list(results) if is_list_like(results) else [results]
     for fit in fits:
         fit_of(fit, "summary_col")
     if not fits:
         raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
     names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
-    if isinstance(names, str) or not isinstance(names, Iterable) or len(list(names)) != len(fits):
+    names = list(map(str, names)) if is_list_like(names) else []
+    if len(names) != len(fits):
         raise EslLinearError(f"model_names must be a list of {len(fits)} names, one for each fit.")
-    return fits, list(map(str, names))
+    return fits, names
 
 
 def _cells(fit: Results, stars: bool) -> dict[str, tuple[Cell, Cell]]:
@@ -101,17 +104,29 @@ def _notes(fits: list[Results], names: list[str], stars: bool) -> list[str]:
     if any(isinstance(fit, RegressionResults) for fit in fits):
         notes.append("Standard errors are in parentheses.")
         notes[0] += " * p < 0.1, ** p < 0.05, *** p < 0.01." * stars
-    for fit, name in zip(fits[1:], names[1:]):
-        if problem := difference(fits[0]._fit.sample, fit._fit.sample):
-            cause = problem.partition(". ")[0]
-            notes.append(
-                f"{names[0]} and {name} were fitted on {cause}. Do not compare R-squared or AIC."
-            )
     about: dict[str, list[str]] = {}  # columns that share a remark share its note
+    several = len({fit.model.endog_names for fit in fits}) > 1
     for fit, name in zip(fits, names):
-        for remark in _remarks(fit):
+        for remark in [f"The response is {fit.model.endog_names}."] * several + _remarks(fit):
             about.setdefault(remark, []).append(name)
-    return notes + [f"{', '.join(which)}: {remark}" for remark, which in about.items()]
+    remarks = [f"{', '.join(which)}: {remark}" for remark, which in about.items()]
+    return notes + _incomparable(fits, names) + remarks
+
+
+def _incomparable(fits: list[Results], names: list[str]) -> list[str]:
+    """A note if the fits are not all of one response, on the same rows with the same weights."""
+    samples = [fit._fit.sample for fit in fits]
+    groups: dict[int, list[str]] = {}  # under the first fit on the same data
+    for i, sample in enumerate(samples):
+        first = next((j for j in groups if not difference(samples[j], sample)), i)
+        groups.setdefault(first, []).append(names[i])
+    if len(groups) == 1:
+        return []
+    causes = {i: str(difference(samples[0], samples[i])).partition(". ")[0] for i in groups if i}
+    facts = " ".join(f"{names[0]} and {names[i]} were fitted on {c}." for i, c in causes.items())
+    alike = "; ".join(", ".join(group) for group in groups.values() if len(group) > 1)
+    advice = f"can be compared only among {alike}" if alike else "cannot be compared"
+    return [f"{facts} R-squared, AIC and BIC {advice}."]
 
 
 def _remarks(results: Results) -> list[str]:
