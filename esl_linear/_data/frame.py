@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import quoted
+from esl_linear._checks import quoted, warn
 from esl_linear._design.scope import unknown_column
 from esl_linear._design.values import Mask, mask_of
 from esl_linear.errors import EslLinearError
@@ -30,6 +31,8 @@ class Frame:
     def __init__(self, data: Any, chunk: int | None = None) -> None:
         self.chunk = chunk
         self._shared = chunk is None and not (isinstance(data, pd.DataFrame) and _copies_on_write())
+        parts = data.values() if isinstance(data, Mapping) else [data]
+        self._indexed = any(isinstance(part, pd.DataFrame | pd.Series | Mapping) for part in parts)
         self._data = data = _as_table(data)
         is_pandas = isinstance(data, pd.DataFrame)
         labels = list(data.column_names if package_of(data) == "pyarrow" else data.columns)
@@ -80,6 +83,11 @@ class Frame:
         if isinstance(given, pd.Series):
             if given.index.equals(self.index):
                 return given.copy(), None
+            if not self._indexed:
+                raise EslLinearError(
+                    f"{what} cannot be matched to the rows by index, as the data have none. "
+                    "Pass a column's name, or .to_numpy() to match by position."
+                )
             if not (given.index.is_unique and self.index.is_unique):
                 raise EslLinearError(
                     f"{what} cannot be matched to the rows, as an index has duplicate labels. "
@@ -88,6 +96,8 @@ class Frame:
             return given.reindex(self.index), mask_of(~self.index.isin(given.index))
         if package_of(given) in ("polars", "pyarrow"):
             given = as_pandas(given)
+        if isinstance(given, list | tuple) and any(map(pd.api.types.is_list_like, given[:1])):
+            given = np.array(given, object)  # rows of unequal length have no other shape
         if np.shape(given) == (self.nrows, 1):
             given = np.ravel(given)
         if np.shape(given) != (self.nrows,):
@@ -96,6 +106,19 @@ class Frame:
                 f"{self.nrows:,} rows, not the shape {np.shape(given)}."
             )
         return pd.Series(given).copy(), None
+
+    def doubt_alignment(self) -> None:
+        """Warn of the traces that ``read_csv`` leaves when only the rows end with a separator."""
+        labelled = self.index.names == [None] and self.index.dtype.kind in "fO"
+        if not (labelled and self.nrows > 1 and len(self._labels) > 1):
+            return
+        last = self._data.iloc[:, -1]
+        if last.dtype == float and np.isnan(last.iloc[0]) and last.isna().all():
+            warn(
+                f"The last column, {quoted(last.name)}, is empty and the index holds values such "
+                f"as {quoted(self.index[0])}, so each column may have its neighbour's name. If so, "
+                "read the file with index_col=False. If not, drop the empty column."
+            )
 
     def row_name(self, position: int) -> str:
         """A row, as a message should name it."""
@@ -106,11 +129,40 @@ class Frame:
 def as_pandas(column: Any) -> pd.Series:
     """A polars or Arrow column as a Series."""
     if package_of(column) == "pyarrow":
-        return column.to_pandas()
-    values = column.to_numpy()  # unlike to_pandas, this needs no pyarrow
-    if type(column.dtype).__name__ == "Enum":
-        return pd.Series(pd.Categorical(values, categories=column.dtype.categories.to_list()))
-    return pd.Series(values, copy=False, dtype=values.dtype)
+        exact = str(column.type) in ("int64", "uint64") and column.null_count
+        return pd.Series(pd.arrays.ArrowExtensionArray(column)) if exact else column.to_pandas()
+    return _from_polars(column)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """By way of ``to_numpy``, which unlike ``to_pandas`` needs no pyarrow."""
+    dtype = column.dtype
+    kind = type(dtype).__name__
+    if kind in ("String", "Categorical", "Enum"):
+        return _polars_labels(column, kind)
+    if dtype.is_nested() or kind.endswith("Int128"):
+        return pd.Series(column.to_list(), dtype=object)
+    if dtype.is_integer() and column.null_count():
+        gaps = column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), gaps))
+    if dtype.is_float() and column.null_count():
+        column = column.fill_null(np.nan)  # faster than leaving it to to_numpy
+    series = pd.Series(column.to_numpy(), copy=False)
+    zone = getattr(dtype, "time_zone", None)
+    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+
+
+def _polars_labels(column: Any, kind: str) -> pd.Series:
+    """Through codes, so that no Python string is made for each row."""
+    polars = sys.modules["polars"]
+    if kind != "Enum":
+        text = column.cast(polars.String)
+        column = text.cast(polars.Enum(text.unique().drop_nulls().sort()))
+    codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
+    labels = column.dtype.categories.to_list()
+    if kind == "String":
+        return pd.Series(np.array([*labels, None], object)[codes], dtype=object, copy=False)
+    return pd.Series(pd.Categorical.from_codes(codes, labels))
 
 
 def _as_table(data: Any) -> Any:
@@ -132,7 +184,9 @@ def _as_table(data: Any) -> Any:
         remedy = "Call .collect() on it first."
     elif isinstance(data, str) or hasattr(data, "__fspath__"):
         remedy = "Read the file first, for instance with pd.read_csv."
-    elif isinstance(data, Iterator | list):
+    elif isinstance(data, Iterator) or (
+        isinstance(data, list) and data and hasattr(data[0], "columns")
+    ):
         remedy = (
             "Chunks may be read several times, and an iterator works only once. Pass a function "
             "that starts afresh, such as lambda: pd.read_csv(path, chunksize=100_000)."

@@ -19,7 +19,10 @@ def read_weights(given: Any, frame: Frame) -> Weights | None:
     if isinstance(given, int | float | np.number):
         given = np.full(frame.nrows, given)
     column, absent = frame.per_row(given, "The weights")
-    numbers = None if column.dtype.kind == "c" else as_numbers(classify(column))
+    try:
+        numbers = as_numbers(classify(column))
+    except (ValueError, TypeError, OverflowError):  # complex numbers, or lists in the cells
+        numbers = None
     if numbers is None or numbers.kind != "number":
         name = given if isinstance(given, str) else "weights"
         raise EslLinearError(f"The weights must be real numbers.{text_hint(name, column)}")

@@ -184,7 +184,7 @@ def _trial_rows(whole: Computed, nrows: int, windowed: bool) -> list[Array]:
     assert whole.values is not None
     values = whole.values.data if isinstance(whole.values, Numbers) else whole.values.codes
     key = values[rows].reshape(len(rows), -1)[:, 0]
-    ends = rows[[key.argmin(), key.argmax(), -1]]
+    ends = rows[[int(key.argmin()), int(key.argmax()), -1]]
     return [rows[:: -max(2, len(rows) // 50)], ends[[0, 0, 0]], ends[[1, 1]], ends[[2]]]
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +14,7 @@ import numpy as np
 
 from esl_linear._checks import listing
 from esl_linear._design.compute import Recipe
-from esl_linear._design.encoding import Coding, Encoding, encode
+from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.formula import Formula, Term
 from esl_linear._design.levels import describe_labels
 from esl_linear._design.planning import Part, plan, suffixes
@@ -21,6 +23,8 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 MAX_CELLS = 10**8
+# What pandas, polars and Arrow call an index that was written out without a name.
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,8 @@ def make_design(recipe: Recipe, survey: Survey, nobs: int) -> tuple[Design, list
     """The design that a survey of ``nobs`` rows implies, and any doubts about its variables."""
     formula, encodings, doubts = recipe.formula, {}, []
     encodings[formula.response.name] = _response(recipe, survey.tallies[formula.response.name])
+    widths = {name: least_width(survey.tallies[name]) for name in formula.variables}
+    _check_size(nobs, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
     for name, variable in formula.variables.items():
         try:
             encodings[name], doubt = encode(name, survey.tallies[name])
@@ -158,16 +164,26 @@ def make_design(recipe: Recipe, survey: Survey, nobs: int) -> tuple[Design, list
             raise recipe.error(variable, f"{error}{dotted}") from None
         doubts += [doubt] if doubt else []
     design = Design(recipe, encodings, plan(formula, encodings))
-    if min(nobs, design.width) * design.width > MAX_CELLS:
-        raise EslLinearError(
-            f"The model has {design.width - 2:,} columns, so its triangular factor would have over "
-            f"{MAX_CELLS:,} cells, the limit. Use fewer terms, interactions or levels."
-        )
+    _check_size(nobs, design.width - 2)
     if twins := [name for name, count in Counter(design.names).items() if count > 1]:
         raise EslLinearError(
             f"Two coefficients would be named {listing(twins)}. Rename the column."
         )
+    doubts += [
+        f"{name!r} entered through '.', and looks like row labels that were saved with the data. "
+        f"To leave it out, write . - `{name}`"
+        for name in formula.dotted
+        if _SAVED_INDEX.fullmatch(name)
+    ]
     return design, doubts
+
+
+def _check_size(nobs: int, columns: int) -> None:
+    if min(nobs, columns + 2) * (columns + 2) > MAX_CELLS:
+        raise EslLinearError(
+            f"The model has at least {min(columns, 10**18):,} columns, so its triangular factor "
+            f"would have over {MAX_CELLS:,} cells, the limit. Use fewer terms or levels."
+        )
 
 
 def _response(recipe: Recipe, tally: Tally) -> Encoding:
@@ -175,7 +191,7 @@ def _response(recipe: Recipe, tally: Tally) -> Encoding:
     if tally.counts is not None and tally.kind != "boolean":
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."
         if tally.kind == "text":
-            held = describe_labels(response.name, tally.counts)
+            held = describe_labels(response.name, tally.seen)
         raise recipe.error(response, f"The response must be numeric. {held}")
     if tally.width != 1:
         raise recipe.error(response, "The response has several columns. Fit them one at a time.")

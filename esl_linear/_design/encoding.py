@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,9 @@ from esl_linear._design.levels import (
 from esl_linear._design.survey import Tally, too_many_levels
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+# patsy's polynomial contrasts are off by 5e-11 at 20 levels, and by 0.6 at 50.
+_MOST_POLY_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -73,27 +77,37 @@ def encode(name: str, tally: Tally) -> tuple[Encoding, str | None]:
     try:
         reduced, full = (_coding(tally.contrast, levels, full) for full in (False, True))
     except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
-        problem = str(getattr(error, "message", error)).rstrip(".")
+        problem = str(getattr(error, "message", error))
+        problem += "" if problem.endswith((".", "?")) else "."
         raise EslLinearError(
-            f"The contrast of {name} does not fit its levels, {listing(levels)}: {problem}. "
+            f"The contrast of {name} does not fit its levels, {listing(levels)}: {problem} "
             "Use Treatment(level), Sum, Helmert, Diff, Poly, or a matrix with a row for each level."
         ) from None
     keys = tuple(map(level_key, levels))
-    doubt = doubts_about_text(name, tally.counts) if tally.kind == "text" else None
+    doubt = doubts_about_text(name, tally.seen) if tally.kind == "text" else None
     if doubt:
         doubt += " To keep these levels without a warning, wrap the name in C()."
     return Encoding("factor", 1, keys, reduced, full, tally.reads, tally.portable), doubt
 
 
+def least_width(tally: Tally) -> int:
+    """The fewest columns that a variable can take, known before its contrasts are built."""
+    if tally.counts is None:
+        return tally.width
+    usual = (patsy.Treatment, patsy.Sum, patsy.Helmert, patsy.Diff, patsy.Poly, type(None))
+    kind = tally.contrast if isinstance(tally.contrast, type) else type(tally.contrast)
+    return len(tally.counts) - 1 if kind in usual and len(tally.counts) <= MAX_LEVELS else 1
+
+
 def _levels(name: str, tally: Tally, counts: Counter[Any]) -> list[Any]:
+    if len(counts) > MAX_LEVELS:
+        raise too_many_levels(name, counts)
     if tally.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
         raise EslLinearError(
             f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
-            f"identifier or a measurement. {describe_labels(name, counts)} "
+            f"identifier or a measurement. {describe_labels(name, tally.seen)} "
             "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
         )
-    if len(counts) > MAX_LEVELS:
-        raise too_many_levels(name, counts)
     if tally.levels is not None:
         levels = _declared_levels(name, tally.levels, counts)
     elif tally.order is not None:
@@ -113,10 +127,14 @@ def _levels(name: str, tally: Tally, counts: Counter[Any]) -> list[Any]:
 
 
 def _declared_levels(name: str, given: Any, counts: Counter[Any]) -> list[Any]:
-    if not np.iterable(given) or isinstance(given, str) or len(list(given)) > MAX_LEVELS:
-        raise EslLinearError(f"In {name}, levels= must be a list of at most {MAX_LEVELS:,} labels.")
-    levels = [level.item() if isinstance(level, np.generic) else level for level in given]
-    if unlisted := [label for label in counts if label not in levels]:
+    if not np.iterable(given) or isinstance(given, str):
+        raise EslLinearError(f"In {name}, levels= must be a list of labels.")
+    first = itertools.islice(given, MAX_LEVELS + 1)
+    levels = [level.item() if isinstance(level, np.generic) else level for level in first]
+    listed = Counter(map(level_key, levels))
+    if len(levels) > MAX_LEVELS or len(listed) < len(levels):
+        raise EslLinearError(f"In {name}, levels= must be at most {MAX_LEVELS:,} distinct labels.")
+    if unlisted := [label for label in counts if level_key(label) not in listed]:
         raise EslLinearError(f"{name} has {listing(unlisted)}. Add to levels=, or drop those rows.")
     return levels
 
@@ -134,6 +152,10 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
         reference = _reference(contrast.reference, levels)
         others = levels[:reference] + levels[reference + 1 :]
         return Coding(tuple(f"[T.{_label(level)}]" for level in others), reference=reference)
+    if type(contrast) is patsy.Poly and len(levels) > _MOST_POLY_LEVELS:
+        raise ValueError(
+            f"Poly is inaccurate past {_MOST_POLY_LEVELS} levels, but poly(x, 3) is not"
+        )
     if hasattr(contrast, "code_with_intercept"):
         code = contrast.code_with_intercept if full else contrast.code_without_intercept
         contrast = code(levels)
@@ -141,6 +163,7 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
         matrix, suffixes = np.array(contrast.matrix, float), tuple(contrast.column_suffixes)
     else:
         matrix = np.array(contrast, float)
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         suffixes = tuple(f"[custom{j}]" for j in range(matrix.shape[1]))
     if len(matrix) != len(levels) or not np.isfinite(matrix).all():
         raise ValueError(f"it needs {len(levels)} rows of finite numbers")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import Rolling
 
 from esl_linear._design import operations
 from esl_linear._design.scope import Scope, identity, own_version
@@ -48,6 +49,7 @@ class Evaluation:
         self, scope: Scope, read: Callable[[str], pd.Series], nrows: int, states: dict[str, State]
     ) -> None:
         self.scope, self.read, self.nrows, self.states = scope, read, nrows, states
+        self.blank: str | None = None  # the dtype to give a column that is all missing
         self.lessons: list[Lesson] = []
         self.frozen: dict[str, State] = {}  # figures of whole columns, such as x.mean()
         self.reads: dict[str, str] = {}  # the kind of each column
@@ -78,6 +80,8 @@ class Evaluation:
         missing = mask_of(data.isna())
         if missing is None or not missing.all():
             self.reads[column] = operations.kind_of(data)
+        elif self.blank:
+            data = pd.Series(index=data.index, dtype=self.blank)
         self.integral &= self.reads.get(column) != "numbers" or data.dtype.kind != "f"
         return Value(data, missing, True)
 
@@ -88,6 +92,8 @@ class Evaluation:
         return Value(node.value)
 
     def _visit_List(self, node: ast.List | ast.Tuple) -> Value:
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            return self._visit_other(node)
         collect = list if isinstance(node, ast.List) else tuple
         items = [self.value(item) for item in node.elts]
         return self._compute(lambda *data: collect(data), items)
@@ -104,7 +110,12 @@ class Evaluation:
         total = self.value(left)
         for step in reversed(chain):
             self.integral &= not isinstance(step.op, ast.Div)
-            total = self._compute(operations.binary(step.op), [total, self.value(step.right)])
+            sides = [total, self.value(step.right)]
+            total = self._compute(operations.binary(step.op), sides)
+            for side in sides if total.missing is not None else ():
+                settled = operations.decided(step.op, side.data, side.missing)
+                if settled is not None and total.missing is not None:
+                    total = total._replace(missing=mask_of(total.missing & ~settled))
         return total
 
     def _visit_Compare(self, node: ast.Compare) -> Value:
@@ -121,6 +132,9 @@ class Evaluation:
         operands = [self.value(node.value), self.value(node.slice)]
         self.opaque |= any(operand.from_rows for operand in operands)
         return self._compute(operator.getitem, operands)
+
+    def _visit_Starred(self, node: ast.Starred) -> Value:
+        return self.value(node.value)  # the call unpacks it
 
     def _visit_Slice(self, node: ast.Slice) -> Value:
         ends = (node.lower, node.upper, node.step)
@@ -155,15 +169,11 @@ class Evaluation:
             return self._visit_other(node)
         if not owner.from_rows:
             name = getattr(function, "__name__", "")
-        keywords = [str(keyword.arg) for keyword in node.keywords]
         operands = [self.value(arg) for arg in (*node.args, *(k.value for k in node.keywords))]
 
         def call(*data: Any) -> Any:
             method = getattr(data[0], name) if owner.from_rows else function
-            given = data[1:] if owner.from_rows else data
-            return operations.call(
-                method, given[: len(node.args)], keywords, given[len(node.args) :]
-            )
+            return operations.call(method, node, data[1:] if owner.from_rows else data)
 
         if owner.from_rows:
             return self._call(name, call, [owner, *operands], known=True)
@@ -188,7 +198,9 @@ class Evaluation:
         if known and name in operations.MISSING_AWARE:
             data = call(*(operations.with_gaps(value.data, value.missing) for value in operands))
             return self._compute(identity, [Value(data, None, True)], expected=True)
-        return self._compute(call, operands)
+        # The first rows of a rolling window are missing by design.
+        rolling = any(isinstance(operand.data, Rolling) for operand in operands)
+        return self._compute(call, operands, expected=rolling)
 
     def _choose(self, name: str, call: Callable[..., Any], operands: list[Value]) -> Value:
         """``where`` and ``mask``: missing with the condition, or with the branch that is taken."""

@@ -13,9 +13,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from esl_linear._checks import warn
 from esl_linear._design import syntax
 from esl_linear._design.syntax import MAX_DEPTH, MAX_TERMS, formula_error
-from esl_linear._design.variable import Variable, free_names, quoted_name, syntax_tree
+from esl_linear._design.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
 
 Term = tuple[str, ...]  # the names of the variables that it multiplies
@@ -77,6 +78,7 @@ class _Expander:
         self.text, self.columns, self.reserved = text, columns, set(reserved)
         self.known: dict[str, Variable] = {}  # by column or code, so that x is Q("x")
         self.dotted: list[str] = []
+        self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
 
     def formula(self, tree: Any) -> tuple[Formula, list[Variable]]:
         response = self._response(tree.args[0])
@@ -97,13 +99,29 @@ class _Expander:
             )
         dotted = tuple(name for name in self.dotted if name in used)
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
-        return Formula(
-            self.text, response, used, terms, right.intercept is not False, dotted
-        ), removed
+        self._doubt_subtractions(by_name)
+        intercept = right.intercept is not False
+        return Formula(self.text, response, used, terms, intercept, dotted), removed
+
+    def _doubt_subtractions(self, variables: dict[str, Variable]) -> None:
+        for node, subtracted in self.idle:
+            read = {
+                name
+                for variable in (variables[n] for term in subtracted.terms for n in term)
+                for name in ([variable.column] if variable.column else free_names(variable.tree)[0])
+            }
+            # An unknown name is about to be an error, and ". - weights" is merely redundant.
+            if all(name in self.columns for name in read) and not read <= self.reserved:
+                message = (
+                    f"Subtracting {self._source(node)} does nothing, as no such term comes before "
+                    "it. Spell the term as it was added. For a difference write I(a - b)."
+                )
+                warn(str(self._error(node, message)))
 
     def _response(self, node: Any) -> Variable:
         if node.type == "~":
             raise self._error(node.token, "A formula has one ~. Remove the others.")
+        self._refuse_numbered_column(node)
         if node.type != "PYTHON_EXPR" or node.token.extra == ".":
             raise self._error(
                 node,
@@ -140,6 +158,7 @@ class _Expander:
         if kind == "~":
             raise self._error(node.token, "A formula has one ~. To negate a condition write I(~x).")
         if kind == "NUMBER":
+            self._refuse_numbered_column(node)
             raise self._error(node, "A number is not a term. Put arithmetic in I(...): I(2 * x).")
         raise self._arithmetic(node)
 
@@ -150,17 +169,20 @@ class _Expander:
         if operator == "**":
             return self._power(node, left)
         if operand.type == "NUMBER" and operator not in "+-":
+            self._refuse_numbered_column(operand)
             raise self._arithmetic(node)
         right = self._expand(operand, depth + 1)
         if operator == "+":
-            if right.intercept or operand.type == "ZERO":
+            # patsy 1.0 ignores "+ -1", which both its manual and R take to remove the intercept.
+            if right.intercept or operand.type == "ZERO" or _is_negated(operand):
                 left.intercept = right.intercept
             return self._collect(node, left, right.terms.values())
         if operator == "-":
             if right.intercept or operand.type == "ZERO":
                 left.intercept = not right.intercept
-            for key in right.terms:
-                left.terms.pop(key, None)
+            removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
+            if right.terms and not removed:
+                self.idle.append((operand, right))
             return left
         return self._cross(node, left, right)
 
@@ -174,7 +196,16 @@ class _Expander:
         kept = {"*": first + second, "/": first, ":": []}[node.type]
         if node.type == "/":
             first = [tuple(dict.fromkeys(name for term in first for name in term))]
-        return self._collect(node, self._collect(node, _Sum(), kept), _products(first, second))
+        products = self._products(node, first, second)
+        return self._collect(node, self._collect(node, _Sum(), kept), products)
+
+    def _products(self, node: Any, left: list[Term], right: list[Term]) -> Iterable[Term]:
+        # Only a shared variable makes two products equal, and then they seldom repeat ten times.
+        shared = not set().union(*left).isdisjoint(set().union(*right))
+        count = len(left) * len(right) + (len(left) + len(right)) * (node.type == "*")
+        if count > MAX_TERMS * (10 if shared else 1):
+            raise syntax.too_many_terms(self.text, self._span(node))
+        return (tuple(dict.fromkeys(a + b)) if shared else a + b for a in left for b in right)
 
     def _power(self, node: Any, left: _Sum) -> _Sum:
         base, exponent = node.args
@@ -190,8 +221,9 @@ class _Expander:
             raise syntax.too_many_terms(self.text, self._span(node))
         total, highest = _Sum(dict(left.terms)), first
         for _ in range(1, order):
-            highest = list(self._collect(node, _Sum(), _products(first, highest)).terms.values())
-            self._collect(node, total, highest)
+            known = len(total.terms)
+            self._collect(node, total, self._products(node, first, highest))
+            highest = list(total.terms.values())[known:]
         return total
 
     def _collect(self, node: Any, total: _Sum, terms: Iterable[Term]) -> _Sum:
@@ -215,13 +247,17 @@ class _Expander:
             column = column_named(unicodedata.normalize("NFKC", name), self.columns)
             column = name if name in self.columns else column
             return self._register(Variable(name, name, self._span(node), column))
-        code = syntax.as_python(name)
+        code = f"Q({name!r})" if name in self.columns and keyword.iskeyword(name) else None
+        code = code or syntax.as_python(name)
         try:
-            column = quoted_name(syntax_tree(code))
+            tree = syntax_tree(code)
         except (RecursionError, MemoryError):
             raise syntax.too_deep(self.text, self._span(node)) from None
         except (SyntaxError, ValueError):
             raise self._error(node, _not_python(source)) from None
+        if depth_of(tree) > MAX_DEPTH:
+            raise syntax.too_deep(self.text, self._span(node))
+        column = quoted_name(tree)
         if column is not None and source.startswith("`"):
             name = column
         column = column if column in self.columns else None
@@ -230,6 +266,10 @@ class _Expander:
     def _register(self, variable: Variable) -> Variable:
         key = variable.code if variable.column is None else f"Q({variable.column!r})"
         return self.known.setdefault(key, variable)
+
+    def _refuse_numbered_column(self, node: Any) -> None:
+        if node.type in ("NUMBER", "ZERO", "ONE") and (name := self._source(node)) in self.columns:
+            raise self._error(node, f"A column named by a number needs quotes. Write `{name}`.")
 
     def _square(self, node: Any, exponent: str) -> EslLinearError:
         base = self._source(node.args[0])
@@ -253,11 +293,13 @@ class _Expander:
         return formula_error(self.text, self._span(node), message)
 
 
-def _products(left: list[Term], right: list[Term]) -> Iterable[Term]:
-    return (tuple(dict.fromkeys(a + b)) for a in left for b in right)
+def _is_negated(node: Any) -> bool:
+    return node.type == "-" and len(node.args) == 1
 
 
 def _not_python(source: str) -> str:
+    if remedy := syntax.in_place_of_r(source):
+        return remedy
     words = source.split()
     if len(words) > 1 and all(map(str.isidentifier, words)):
         return (

@@ -47,7 +47,7 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
         matrix = matrix.reindex(columns=names, fill_value=0)
     try:
         matrix = np.array(matrix, float, ndmin=2)
-        values = np.broadcast_to(np.ravel(np.asarray(values, float)), len(matrix))
+        targets = np.broadcast_to(np.ravel(np.asarray(values, float)), len(matrix))
     except (ValueError, TypeError):
         matrix = np.empty((0, 0))
     if matrix.shape[1:] != (len(names),) or not len(matrix):
@@ -55,7 +55,7 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
             f"Give text such as 'x1 = 0', a matrix with {len(names)} columns (one for each of "
             f"{listing(names)}), or a pair of that matrix and a value for each of its rows."
         )
-    return Hypothesis(matrix, values)
+    return Hypothesis(matrix, targets)
 
 
 def _from_text(text: str, names: Sequence[str]) -> Hypothesis:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +17,10 @@ from esl_linear._checks import listing, quoted
 MAX_LEVELS = 5_000
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_DRESSED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£)]?\s*")
+_DRESSED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-+]?\d+)?[-%$€£)]?\s*")
+# Matched exactly, since "Nan", "None" and "NA" are also a name, a category and a country.
+_MISSING_MARKS = {"?", "-", "--", "—", ".", "nan", "NaN", "<NA>", "NaT", "NULL", "#N/A"}
+_MISSING_MARKS |= {"n.a.", "N.A.", "n/a", "N/A"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
@@ -40,9 +44,8 @@ def misread_numbers(name: str, counts: Counter[Any]) -> str | None:
     plain = {text for text in texts if _PLAIN_NUMBER.fullmatch(text)}
     dressed = [t for t in texts if t not in plain and _DRESSED_NUMBER.fullmatch(t)]
     numeric = [*plain, *dressed]
-    if 2 * sum(texts[text] for text in numeric) < counts.total() and len(numeric) <= 0.8 * len(
-        texts
-    ):
+    most_rows = 2 * sum(texts[text] for text in numeric) >= counts.total()
+    if not most_rows and len(numeric) <= 0.8 * len(texts):
         return None
     if dressed and _DATE.match(dressed[0]):
         return None
@@ -75,6 +78,8 @@ def text_hint(name: str, column: pd.Series) -> str:
 def describe_text(name: str, counts: Counter[Any]) -> str:
     """What a text column seems to hold, and how to convert it."""
     example = next(iter(counts))
+    if not isinstance(example, str | int | float):
+        return f"{name!r} holds labels such as {quoted(example)}."
     if _DATE.match(str(example)):
         return f"{name!r} holds dates as text, such as {example!r}: convert it with pd.to_datetime."
     remedy = ": convert it with pd.to_numeric" if _PLAIN_NUMBER.fullmatch(str(example)) else ""
@@ -90,13 +95,18 @@ def describe_labels(name: str, labels: Iterable[Any]) -> str:
 
 def doubts_about_text(name: str, counts: Counter[Any]) -> str | None:
     """A reason to think that these labels are not the levels that the user means."""
-    if problem := misread_numbers(name, counts):
+    if not any(isinstance(label, str) for label in counts):
+        return None
+    problem, counts = misread_numbers(name, counts), +counts  # only levels from here on
+    if len(counts) > 20 and all(_DATE.match(str(label)) for label in counts):
+        problem = describe_text(name, counts)
+    if problem:
         return f"{problem} It was fitted as a factor with {len(counts):,} levels."
     seen: dict[str, Any] = {}
     for label in counts:
-        text = str(label).strip()
-        if not text:
-            return f"{name!r} has a blank level, {label!r}. If it means missing, replace it by NaN."
+        text = unicodedata.normalize("NFC", str(label).strip())
+        if not text or (text in _MISSING_MARKS and "+" not in counts):
+            return f"{name!r} has the level {label!r}. If it means missing, replace it by NaN."
         # Short codes such as Aa and aa are often distinct on purpose.
         twin = seen.setdefault(text.casefold() if len(text) > 2 else text, label)
         if twin is not label:

@@ -22,7 +22,7 @@ _FILLERS = frozenset(
     {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "isfinite", "nan_to_num"}
     | {"fmax", "fmin", "combine_first"}
 )
-MISSING_AWARE = _FILLERS | WINDOWS | {"interpolate"}
+MISSING_AWARE = _FILLERS | WINDOWS | {"interpolate", "replace"}
 ELEMENT_WISE = (
     _FILLERS
     | CHOICES
@@ -76,6 +76,9 @@ def binary(op: ast.operator) -> Callable[[Any, Any], Any]:
     """An operator that computes in float64, where True + True is 2 and nothing wraps round."""
 
     def apply(a: Any, b: Any) -> Any:
+        if isinstance(a, pd.Series) and isinstance(b, pd.Series) and len(a) != len(b):
+            # pandas would match labels, and here the rows are labelled by position.
+            raise EslLinearError(f"it joins {len(a):,} values with {len(b):,}. Make both columns")
         if isinstance(op, ast.BitXor) and not (is_condition(a) and is_condition(b)):
             raise CaretError
         if isinstance(op, ast.BitAnd | ast.BitOr | ast.BitXor):
@@ -83,11 +86,17 @@ def binary(op: ast.operator) -> Callable[[Any, Any], Any]:
         if isinstance(op, ast.Add) and _is_text(a) and _is_text(b):
             return a + b
         if isinstance(a, Number) and isinstance(b, Number):
-            small = not isinstance(op, ast.Pow) and max(abs(a), abs(b)) < 2**53  # type: ignore
-            return _operator(op)(a if small else np.float64(a), b)  # type: ignore[arg-type]
+            return _of_constants(op, a, b)
         return _operator(op)(_arithmetic(a), _arithmetic(b))
 
     return apply
+
+
+def _of_constants(op: ast.operator, a: Any, b: Any) -> Any:
+    """Computed in float64, as 9**9**9 would never end. Whole numbers stay fit to be options."""
+    result = _operator(op)(np.float64(0) + a, b)
+    whole = isinstance(a, int) and isinstance(b, int) and not isinstance(op, ast.Div)
+    return int(result) if whole and abs(result) < 2**53 and result % 1 == 0 else result
 
 
 def comparison(ops: Sequence[ast.cmpop]) -> Callable[..., Any]:
@@ -122,13 +131,31 @@ def is_condition(x: Any) -> bool:
 
 
 def widened(x: Any) -> Any:
-    """A column of integers or short floats in float64."""
-    narrow = isinstance(x, pd.Series) and x.dtype.kind in "iuf" and x.dtype != np.float64
-    return x.astype(float) if narrow else x
+    """Columns of integers or short floats in float64, alone or in a list or matrix."""
+    if type(x) in (list, tuple):
+        return type(x)(map(widened, x))
+    columns = isinstance(x, pd.Series) or (isinstance(x, np.ndarray) and x.ndim == 2)
+    return x.astype(float) if columns and x.dtype.kind in "iuf" and x.dtype != np.float64 else x
 
 
-def call(function: Any, args: Sequence[Any], keywords: Sequence[str], values: Sequence[Any]) -> Any:
-    """Call a function. NumPy would take a spare argument as the place for its output."""
+def decided(op: ast.operator, data: Any, missing: Mask) -> Mask:
+    """The rows in which one side settles ``|`` or ``&``, whatever the other side is, as in R."""
+    if not isinstance(op, ast.BitAnd | ast.BitOr) or not is_condition(data):
+        return None
+    wanted = isinstance(op, ast.BitOr)
+    settles = pd.Series(data).to_numpy(bool, na_value=not wanted) == wanted
+    return settles if missing is None else settles & ~missing
+
+
+def call(function: Any, node: ast.Call, values: Sequence[Any]) -> Any:
+    """Call a function with the values of the node's arguments."""
+    args: list[Any] = []
+    keywords: dict[str, Any] = {}
+    for arg, value in zip(node.args, values):
+        args += list(value) if isinstance(arg, ast.Starred) else [value]
+    for keyword, value in zip(node.keywords, values[len(node.args) :]):
+        keywords.update(value if keyword.arg is None else {keyword.arg: value})
+    # NumPy would take a spare argument as the place for its output.
     if isinstance(function, np.ufunc):
         if len(args) > function.nin or keywords:
             raise EslLinearError(
@@ -137,7 +164,7 @@ def call(function: Any, args: Sequence[Any], keywords: Sequence[str], values: Se
             )
         if not function.__name__.startswith(("logical", "bitwise", "invert")):
             args = [arg.astype(float) if is_condition(arg) else arg for arg in args]
-    return function(*args, **dict(zip(keywords, values)))
+    return function(*args, **keywords)
 
 
 def is_library_function(function: Any) -> bool:

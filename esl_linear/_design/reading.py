@@ -55,7 +55,7 @@ class Reading:
         self.dropped = self._dropped()
         self.rows = None if self.dropped is None else np.flatnonzero(~self.dropped)
         for name, computed in self.computed.items():
-            self._check_finite(self.variables[name], computed)
+            self._check_finite(self.variables[name], computed, fitted)
 
     def _dropped(self) -> Mask:
         dropped = None
@@ -81,14 +81,14 @@ class Reading:
             flagged = mask_of(flagged & ~dropped)
         return None if flagged is None else self.frame.row_name(int(flagged.argmax()))
 
-    def _check_finite(self, variable: Variable, computed: Computed) -> None:
+    def _check_finite(self, variable: Variable, computed: Computed, fitted: bool) -> None:
         values, run, problem = computed.values, computed.run, None
         infinite = values.infinite if isinstance(values, Numbers) else None
         for lesson in run.lessons if run else ():
             infinite = either(infinite, mask_of(np.isinf(np.column_stack(lesson.inputs))))
         if row := self._first(infinite, self.dropped):
             problem = f"is infinite in {row}. Correct or drop that row, or change the term"
-        elif isinstance(values, Numbers) and values.extreme:
+        elif isinstance(values, Numbers) and values.extreme and not fitted:
             problem = "has a size outside 1e-100 to 1e100, too extreme to square. Change its units"
         elif run and (row := self._first(run.outside, self.dropped)):
             problem = (

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import copy
 import importlib
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -17,7 +19,7 @@ import patsy
 
 from esl_linear._checks import listing, suggestion
 from esl_linear._design.formula import column_named
-from esl_linear._design.syntax import formula_error
+from esl_linear._design.syntax import formula_error, in_place_of_r
 from esl_linear._design.transforms import TRANSFORMS
 from esl_linear._design.values import Labelled
 from esl_linear._design.variable import Variable, free_names, locate, quoted_name
@@ -115,12 +117,12 @@ def resolve(
             elif _is_vector(caller.get(name), nrows) and not _is_setting(name, variable.tree):
                 scope.columns[name], vectors[name] = name, caller[name]
             elif not _bind_value(scope, name, caller, variable, formula):
-                message = unknown_column(name, columns)
+                message = in_place_of_r(name) or unknown_column(name, columns)
                 raise formula_error(formula, locate(name, variable, formula), message)
         if not scope.columns_of([variable]):
             message = f"{variable.name} uses no column of the data."
-            if values:
-                message = unknown_column(values[-1], columns)
+            if named := [name for name in values if name not in ("np", "pd")]:
+                message = unknown_column(named[-1], columns)
             raise formula_error(formula, variable.span, message)
     return scope, vectors
 
@@ -137,7 +139,9 @@ def _bind_function(
         function = getattr(builtins, name, None)
     if not callable(function):
         hint = f" Write np.{name}." if name in np.__all__ else suggestion(name, BUILT_IN)
-        if name == "Q":
+        if remedy := in_place_of_r(f"{name}("):
+            hint = f" {remedy}"
+        elif name == "Q":
             hint = " Q takes one name in quotes: Q('unit price')."
         message = f"There is no function {name!r}.{hint or ' Define or import it first.'}"
         raise formula_error(formula, locate(name, variable, formula), message)
@@ -162,6 +166,9 @@ def _bind_value(
         value = ModuleName(value.__name__)
     elif isinstance(value, list | dict | set | tuple | np.ndarray | pd.Series):
         value = copy.deepcopy(value)
+    elif hasattr(value, "__dict__") and not callable(value):  # settings, as in I(x - config.start)
+        with contextlib.suppress(TypeError):
+            value = copy.copy(value)
     scope.values[name] = value
     return True
 
@@ -195,7 +202,6 @@ def unknown_column(name: str, columns: Collection[str]) -> str:
         if any(name in map(str.strip, c.split(separator)) for c in columns if separator in c):
             decimal = " (and perhaps decimal=',')" if separator == ";" else ""
             return f"{message} The file seems to need pd.read_csv(..., sep={separator!r}){decimal}."
-    unnamed = sum(column.startswith("Unnamed: ") for column in columns)
-    if unnamed > 1 or len(columns) == 1:
+    if len(columns) == 1 or any(re.fullmatch("Unnamed: [1-9].*", column) for column in columns):
         message += " If the file has a title above its header, read it with skiprows=."
     return message

@@ -54,7 +54,7 @@ def find_terms(design: Design, given: Any) -> set[int]:
     """The places of the terms that the user names, however they are spaced or ordered."""
     variables, terms = design.formula.variables, list(design.terms)
     wanted = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-    if not wanted:
+    if given is None or not wanted:
         return set()
     names = [":".join(term) for term in terms]
     written = [":".join(variables[name].source for name in term) for term in terms]

@@ -50,6 +50,12 @@ class Tally:
     levels: Any = None
     reads: dict[str, str] = field(default_factory=dict)
     portable: bool = True  # new rows can be computed as the fitted ones were
+    dropped: tuple[Any, ...] = ()  # a few labels that only dropped rows have
+
+    @property
+    def seen(self) -> Counter[Any]:
+        """The counts, with the dropped labels too: one "?" there makes a whole column text."""
+        return Counter({**dict.fromkeys(self.dropped, 0), **(self.counts or {})})
 
     @classmethod
     def of(cls, computed: Computed, rows: Array | None, portable: bool) -> Tally:
@@ -59,13 +65,15 @@ class Tally:
             width = 1 if values.data.ndim == 1 else values.data.shape[1]
             return cls(values.kind, width, reads=reads, portable=portable)
         assert isinstance(values, Labels)
-        found = np.bincount(values.codes if rows is None else values.codes[rows])
-        present = np.flatnonzero(found)
+        codes = values.codes if rows is None else values.codes[rows]
+        found = np.bincount(codes, minlength=len(values.labels))
+        present = np.flatnonzero(found)[: MAX_LEVELS + 1]  # any more are refused anyway
         counts = Counter(
             dict(zip((values.labels[i] for i in present.tolist()), found[present].tolist()))
         )
         options = (values.order, values.contrast, values.levels)
-        return cls(values.kind, 1, counts, *options, reads, portable)
+        dropped = tuple(values.labels[i] for i in np.flatnonzero(found == 0)[:1000].tolist())
+        return cls(values.kind, 1, counts, *options, reads, portable, dropped)
 
     def merge(self, other: Tally, name: str) -> Tally:
         """The tally of two chunks."""
@@ -86,7 +94,8 @@ class Tally:
         if len(counts) > MAX_LEVELS:
             raise too_many_levels(name, counts)
         order = self.order if self.order == other.order else None
-        return replace(merged, counts=counts, order=order)
+        dropped = tuple(dict.fromkeys(self.dropped + other.dropped))[:1000]
+        return replace(merged, counts=counts, order=order, dropped=dropped)
 
 
 def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:

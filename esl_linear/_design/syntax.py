@@ -22,6 +22,23 @@ _QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _STAND_IN = re.compile('"§*"')
 _SHOWN = 76
 
+# What R writes, and what to write here.
+_FROM_R = {
+    r"\bas\.factor\(|\bordered\(": "C(g)",
+    r"\bas\.(numeric|integer)\(": "x.astype(float)",
+    r"\bis\.na\(": "x.isna()",
+    r"\brelevel\(": 'C(g, Treatment("b"))',
+    r"\bifelse\(": "np.where(condition, a, b)",
+    r"\bns\(": 'cr(x, df=3, constraints="center")',
+    r"\boffset\(": "the offset into the response: I(y - x) ~ z",
+    r"\bcbind\(": "one model for each response",
+    r"\bc\(": "C(g) for a factor, or [1, 2] for a list",
+    r"\b(TRUE|FALSE)\b": "True or False",
+    "%in%": "g / x for nesting, or g.isin([...])",
+    r"\w\$\w": "the column's name alone",
+    r"\.\s*\^": ".**2",
+}
+
 
 def formula_error(text: str, span: Span, message: str) -> EslLinearError:
     """An error that shows the formula with a caret under ``span``."""
@@ -32,6 +49,13 @@ def formula_error(text: str, span: Span, message: str) -> EslLinearError:
     indent = " " * display_width(lead + text[left:start])
     caret = "^" * max(1, display_width(text[start : min(end, right)]))
     return EslLinearError(f"{message}\n    {lead}{text[left:right]}{trail}\n    {indent}{caret}")
+
+
+def in_place_of_r(source: str) -> str | None:
+    """The remedy, if this part of a formula is spelt as in R."""
+    bare = _QUOTED.sub("", source)
+    found = (ours for theirs, ours in _FROM_R.items() if re.search(theirs, bare))
+    return next((f"That is R's spelling. Write {ours}." for ours in found), None)
 
 
 def is_plain_name(name: str) -> bool:
@@ -84,7 +108,9 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
         return parse_formula(masked)
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
-        raise formula_error(text, span, _explain(error.message, text[span[0] :])) from None
+        message = _explain(error.message, text[span[0] :])
+        nearby = text[max(0, span[0] - 1) : span[1] + 1]
+        raise formula_error(text, span, in_place_of_r(nearby) or message) from None
     except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
         message = "This is not a valid formula. Write it like y ~ x + np.log(z)."
         raise formula_error(text, (0, len(text)), message) from None
@@ -102,7 +128,9 @@ def _explain(problem: str, rest: str) -> str:
 
 def refuse_unquoted(text: str, names: Iterable[str]) -> None:
     """Refuse a column name such as ``x-z`` that the formula would read as something else."""
-    found = [n for n in names if n in text and n == n.strip() and any(map(str.isalpha, n))]
+    bare = _QUOTED.sub("\0", text)
+    found = [n for n in names if n == n.strip() and any(map(str.isalpha, n))]
+    found = [n for n in found if n in (text if _QUOTED.search(n) else bare)]
     for name in sorted(found, key=len, reverse=True):
         pattern = rf"(?<![\w.`'\"])({re.escape(name)})(?![\w.(])|{_QUOTED.pattern}"
         for match in re.finditer(pattern, text):
@@ -121,6 +149,9 @@ def _check_characters(text: str, bare: str) -> None:
     if match := re.search("[‘’“”−–—～＋（）]", bare):
         message = f"{match[0]} is a typographic character. Retype it as plain ASCII."
         raise formula_error(text, match.span(), message)
+    if "#" in bare:
+        message = "A formula cannot hold a comment. Remove it, or put the name in backticks."
+        raise formula_error(text, (bare.index("#"), len(text)), message)
     if bare.count("+") > MAX_TERMS:
         raise too_many_terms(text, (0, len(text)))
 
@@ -146,7 +177,7 @@ def _check_tilde(text: str, bare: str) -> None:
     if re.match(r"[^=(]+=[^=]", bare):
         meant = re.sub(r"\s*=\s*", " ~ ", text, count=1)
     else:
-        meant = f"y ~ {text.lstrip('~ ') or 'x'}"
+        meant = f"y ~ {text.lstrip('~ ')}" if text.startswith("~") else "y ~ x + z"
     message = f"A formula needs a response, then ~, then terms: {textwrap.shorten(meant, 70)}"
     raise formula_error(text, (0, len(text)), message)
 

@@ -87,7 +87,8 @@ class Polynomial(Transform):
 
     def _recurrence(self, x: Array, weights: Array, origin: float) -> State:
         count = weights.sum()
-        basis, shifts, norms = [np.sqrt(weights / count)], [], []
+        basis, shifts = [np.sqrt(weights / count)], []
+        norms: list[Any] = []
         while True:
             step = x * basis[-1]
             shifts.append(step @ basis[-1])

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,12 @@ class Labelled:
     data: Any
     contrast: Any = None
     levels: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(inner := self.data, Labelled):
+            self.data = inner.data
+            self.contrast = inner.contrast if self.contrast is None else self.contrast
+            self.levels = inner.levels if self.levels is None else self.levels
 
 
 @dataclass
@@ -77,9 +86,16 @@ def plain(column: pd.Series) -> pd.Series:
         return column
     if types.is_bool_dtype(column.dtype):
         return column.astype("boolean" if column.hasnans else bool)
-    if types.is_numeric_dtype(column.dtype):
+    if types.is_numeric_dtype(column.dtype) and not _needs_all_digits(column):
         return pd.Series(_floats(column), copy=False)
     return column
+
+
+def _needs_all_digits(column: pd.Series) -> bool:
+    """Whether these are integers with gaps, such as long IDs, that floats would run together."""
+    if column.dtype.kind not in "iu" or column.dtype.itemsize < 8 or not column.hasnans:
+        return False
+    return column.count() > 0 and max(int(column.max()), -int(column.min())) > 2**53
 
 
 def _floats(column: pd.Series) -> Array:
@@ -90,7 +106,11 @@ def _floats(column: pd.Series) -> Array:
 
 def _from_arrow(column: pd.Series) -> pd.Series:
     name = str(column.dtype)
-    if column.dtype.kind in "iufb" or "string" in name.partition("<")[0]:
+    if name.startswith(("string[", "large_string[")):
+        return column
+    if name.startswith(("double", "float")):  # Arrow turns nulls to NaN faster than pandas does
+        return pd.Series(column.array.__arrow_array__().to_numpy(), copy=False)
+    if not name.startswith("string_view") and column.dtype.kind in "iub":
         return column
     return plain(column.array.__arrow_array__().to_pandas())
 
@@ -98,19 +118,29 @@ def _from_arrow(column: pd.Series) -> pd.Series:
 def _from_objects(column: pd.Series) -> pd.Series:
     held = types.infer_dtype(column, skipna=True)
     if held.startswith("mixed") or held == "unknown-array":  # NaT among numbers, for one
-        held = types.infer_dtype(column.dropna())
-    if held == "integer" and not column.hasnans:
-        return pd.to_numeric(column).pipe(lambda c: c.astype(float) if c.dtype == object else c)
+        present = column.dropna()
+        held = types.infer_dtype(present)
+        if held.startswith("mixed") and all(isinstance(v, Real | Decimal) for v in present):
+            held = "floating"
+    if held == "integer":
+        with contextlib.suppress(OverflowError, TypeError):  # past 64 bits they become floats
+            return column.where(column.notna(), None).astype("Int64")
     if held in _NUMBERS:
         return column.where(column.notna(), np.nan).astype(float)
     if held == "boolean":
         return column.astype("boolean")
     if held in ("date", "datetime", "datetime64"):
-        aware = any(getattr(value, "tzinfo", None) for value in column.dropna().iloc[:1])
-        return pd.to_datetime(column, utc=aware)
+        return _from_dates(column)
     if held in ("timedelta", "timedelta64"):
         return pd.to_timedelta(column)
     return column.astype(complex) if held == "complex" else column
+
+
+def _from_dates(column: pd.Series) -> pd.Series:
+    """Dates in the time zone that they share, or else in UTC."""
+    zones = {str(zone): zone for zone in {getattr(v, "tzinfo", None) for v in column.dropna()}}
+    utc = pd.to_datetime(column, utc=True)
+    return utc.dt.tz_convert(*zones.values()) if len(zones) == 1 else utc
 
 
 def classify(value: Any) -> Numbers | Labels:
@@ -128,7 +158,9 @@ def classify(value: Any) -> Numbers | Labels:
     if kind == "c":
         raise EslLinearError("it holds complex numbers. Use np.real(...) or np.abs(...) of them")
     if kind in "iuf":
-        return _numbers(column.to_numpy())
+        return _numbers(
+            column.to_numpy() if isinstance(column.dtype, np.dtype) else _floats(column)
+        )
     if kind in "Mm":
         return _numbers(days(column), "date" if kind == "M" else "duration")
     return _labels(column, "boolean" if kind == "b" else "text")
@@ -158,15 +190,20 @@ def _numbers(data: Array, kind: str = "number") -> Numbers:
     with np.errstate(all="ignore"):
         if 1e-180 < float(flat @ flat) < 1e200:  # one fast pass clears nearly every column
             return Numbers(data, kind)
-    finite = np.isfinite(data)
-    high, low = data.max(where=finite, initial=0), data.min(where=finite, initial=0)
-    size = max(float(high), -float(low))
+    size, infinite = _largest(flat), None
+    if size == np.inf:
+        size, infinite = _largest(flat[np.isfinite(flat)]), mask_of(np.isinf(data))
     extreme = size > 1e100 or 0 < size < 1e-100
-    return Numbers(data, kind, mask_of(np.isnan(data)), mask_of(np.isinf(data)), extreme)
+    return Numbers(data, kind, mask_of(np.isnan(data)), infinite, extreme)
+
+
+def _largest(flat: Array) -> float:
+    return max(float(np.fmax.reduce(flat, initial=0)), -float(np.fmin.reduce(flat, initial=0)))
 
 
 def _labels(column: pd.Series, kind: str) -> Labels:
-    if not types.is_integer_dtype(column.dtype):  # nullable integers keep their labels
+    if kind == "declared" and not str(column.dtype).lower().startswith(("int", "uint")):
+        # Nullable integers keep their labels, and other kinds are plain already.
         column = plain(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, labels = column.cat.codes.to_numpy(), _python(column.cat.categories)
@@ -176,6 +213,8 @@ def _labels(column: pd.Series, kind: str) -> Labels:
 
 
 def _python(labels: pd.Index) -> list[Any]:
+    if labels.dtype != object:
+        return labels.tolist()
     return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
 
 

@@ -46,6 +46,18 @@ def quoted_name(node: ast.AST) -> str | None:
     return None
 
 
+def depth_of(tree: ast.AST) -> int:
+    """How deep an expression nests. A chain such as a + b + c counts once."""
+    deepest, waiting = 0, [(tree, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        deepest = max(deepest, depth)
+        for child in ast.iter_child_nodes(node):
+            chained = isinstance(node, ast.BinOp) and child is node.left
+            waiting.append((child, depth + (isinstance(child, ast.expr) and not chained)))
+    return deepest
+
+
 def place(node: ast.expr) -> str:
     """A key for a node that does not depend on the version of Python."""
     return f"{node.col_offset}:{node.end_col_offset}"
@@ -57,11 +69,13 @@ def free_names(tree: ast.AST) -> tuple[list[str], list[str]]:
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     local = {node.arg for node in nodes if isinstance(node, ast.arg)}
     local |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    values, functions = [], []
+    quoting = {id(n.func) for n in nodes if isinstance(n, ast.Call) and quoted_name(n) is not None}
+    values: list[str] = []
+    functions: list[str] = []
     for node in nodes:
         if (name := quoted_name(node)) is not None:
             values.append(name)
-        elif isinstance(node, ast.Name) and node.id not in local:
+        elif isinstance(node, ast.Name) and node.id not in local and id(node) not in quoting:
             (functions if id(node) in called else values).append(node.id)
     return list(dict.fromkeys(values)), list(dict.fromkeys(functions))
 
