@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.factor import column_norms, triangular
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-_TIE = 1 - 1e-11
+_TIE = 1e-12  # events this close, in proportion, happen together
+# The test of rank allows for rounding generously. To call a slope 0 takes a sharper bound.
+_SHARP = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -51,59 +54,89 @@ class LassoFamily:
     def penalty_for(self, fraction: float) -> float:
         """The λ at which Σ |βⱼ| is this fraction of its value at the end of the path."""
         lams, slopes = self.knots
-        norms = np.abs(slopes).sum(axis=0)
+        norms = np.maximum.accumulate(np.abs(slopes).sum(axis=0))
         return float(np.interp(fraction * norms[-1], norms, lams))
 
 
 def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
-    """Follow the solution down from λ = ∞. On each piece, the active slopes are a − λb."""
-    count = triangle.matrix.shape[1] - 1
-    signs, lam = np.zeros(count), np.inf
-    knots: dict[float, Array] = {}
+    """Follow the solution down from the λ at which every slope is 0.
+
+    Each piece heads straight for the least-squares fit of the active columns, which it would reach
+    at λ = 0. A step is measured in odds: the part of that way gone over the part left. Odds keep
+    their digits both where λ hardly moves (near copies) and where it collapses (unequal units).
+    """
+    inner = _inner_products(triangle)
+    lam, slopes = float(np.abs(inner).max()), np.zeros(len(inner))
+    ratios = inner / (lam or 1)  # xⱼᵀ(y − Xβ) / λ, which is the slope's sign for an active column
+    knots = {lam: slopes}
     for _ in range(100 * (min(triangle.matrix.shape) + 10)):
-        active = triangle.active
-        direction = signs[active] @ triangle.inverse
-        a, b = triangle.inverse @ triangle.explained[:, -1], triangle.inverse @ direction
-        events, sides = _entries(triangle, direction, lam)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            events[active] = np.where(signs[active] * a < 0, np.minimum(np.abs(a / b), lam), 0)
-        column = _next_event(triangle, events)
-        if column is None or events[column] < lam * _TIE:
-            lam = 0.0 if column is None else float(events[column])
-            knots[lam] = np.zeros(count)
-            knots[lam][active] = np.where(signs[active] * (a - lam * b) > 0, a - lam * b, 0)
-        if column is None:
+        target, pull = _least_squares(triangle), _inner_products(triangle) / (lam or 1)
+        leaving = ratios * target < 0
+        gaps = np.where(leaving, np.abs(slopes), 1 - np.sign(pull) * ratios)
+        speeds = np.abs(np.where(leaving, target, pull))
+        odds, due = _next_event(triangle, gaps, speeds, _TIE * np.where(leaving, gaps, 1))
+        if not due.any():
+            knots[0.0] = target
             return np.array(list(knots)), np.column_stack(list(knots.values()))
-        if column in active:
-            knots[lam][column] = 0
+        lam /= 1 + odds
+        knots[lam] = slopes = np.where(due & leaving, 0, (slopes + odds * target) / (1 + odds))
+        ratios = np.where(due & ~leaving, np.sign(pull), ratios + odds * pull)
+        column = int(due.argmax())  # taking the first of a tie rules out cycles
+        if leaving[column]:
             triangle.drop([column])
         else:
-            signs[column] = sides[column]
             triangle.add(column)
     raise EslLinearError(
         "The lasso path does not settle, as some columns are almost the same. Remove those."
     )
 
 
-def _entries(triangle: Triangle, direction: Array, lam: float) -> tuple[Array, Array]:
-    """The λ at which each column's inner product with the residual, u + λv, reaches ±λ."""
+def _least_squares(triangle: Triangle) -> Array:
+    """The slopes of the active columns. Those that only rounding keeps from 0 are 0."""
+    slopes, active = np.zeros(triangle.matrix.shape[1] - 1), np.array(triangle.active, int)
+    if not len(active):
+        return slopes
+    r, effects = triangle.explained[:, active], triangle.explained[:, -1]
+    found, noise = solve_triangular(r, effects, check_finite=False), _response_noise(triangle)
+    needed = np.abs(found) > noise * column_norms(triangle.inverse.T)
+    if not needed.all():
+        fewer = triangular(np.column_stack([r[:, needed], effects]))
+        if abs(fewer[-1, -1]) <= noise * np.sqrt(len(active)):  # or they stand in for each other
+            active, found = active[needed], np.linalg.solve(fewer[:-1, :-1], fewer[:-1, -1])
+    slopes[active] = found
+    return slopes
+
+
+def _inner_products(triangle: Triangle) -> Array:
+    """Each column's inner product with the least-squares residual; 0 if it is rounding error."""
     resid = triangle.residual[:, -1]
-    u, v = resid @ triangle.residual[:, :-1], direction @ triangle.explained[:, :-1]
-    sides, length = np.sign(u), float(np.linalg.norm(resid))
+    inner, length = resid @ triangle.residual[:, :-1], np.linalg.norm(resid)
     if length <= triangle.tolerance(-1):
-        return np.zeros(len(u)), sides
-    with np.errstate(divide="ignore", invalid="ignore"):
-        events = np.minimum(np.abs(u) / np.maximum(1 - sides * v, 0), lam)
-    return np.where(np.abs(u) > triangle.noise[:-1] * length, events, 0), sides
+        return np.zeros(len(inner))
+    return np.where(np.abs(inner) > _SHARP * triangle.noise[:-1] * length, inner, 0)
 
 
-def _next_event(triangle: Triangle, events: Array) -> int | None:
-    """The column that enters or leaves next. Taking the first of a tie rules out cycles."""
-    while events.max(initial=0) > 0:
-        column = int(np.argmax(events >= events.max() * _TIE))
-        if column in triangle.active:
-            return column
-        if np.linalg.norm(triangle.residual[:, column]) > triangle.tolerance(column):
-            return column
-        events[column] = 0  # the active columns already span it
-    return None
+def _next_event(
+    triangle: Triangle, gaps: Array, speeds: Array, slack: Array
+) -> tuple[float, Array]:
+    """The odds at which the first gap closes, and which columns then enter or leave."""
+    while (moving := speeds > 0).any():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            odds = float(np.where(gaps > slack, gaps / speeds, 0)[moving].min())
+        due = moving & (gaps - odds * speeds <= slack)
+        column = int(due.argmax())
+        if column in triangle.active or _adds_something(triangle, column):
+            return odds, due
+        speeds[column] = 0
+    return np.inf, moving
+
+
+def _adds_something(triangle: Triangle, column: int) -> bool:
+    """Whether a column is not aliased, and would improve the fit by more than rounding."""
+    part = triangle.residual[:, column]
+    length, inner = np.sqrt(part @ part), abs(part @ triangle.residual[:, -1])
+    return bool(length > triangle.tolerance(column) and inner > length * _response_noise(triangle))
+
+
+def _response_noise(triangle: Triangle) -> float:
+    return _SHARP * float(triangle.tolerance(-1))
