@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_count, listing, quoted, warn
+from esl_linear._checks import check_count, counted, listing, quoted
 from esl_linear._data.groups import group_codes
 from esl_linear._data.reduction import factor_of
 from esl_linear._data.sample import Sample
@@ -33,12 +33,16 @@ def is_count(folds: Any) -> bool:
     return not (isinstance(folds, str) or pd.api.types.is_list_like(folds))
 
 
-def fold_factors(sample: Sample, folds: Any, seed: Any) -> list[Factor]:
-    """The folds' factors, for a count, a column's name, or a label for each row."""
+def fold_factors(sample: Sample, folds: Any, seed: Any) -> tuple[list[Factor], str | None]:
+    """The folds' factors, for a count, a column's name, or a label for each row; and any doubt."""
     design, columns = sample.design, []
     if is_count(folds):
-        folds = check_count("folds", folds, 2, max(sample.factor.nobs, 2))
-        seed = check_count("seed", 0 if seed is None else seed, 0, 2**63)
+        folds = check_count("folds", folds, 2)
+        seed = check_count("seed", 0 if seed is None else seed)
+        if folds > (nobs := sample.factor.nobs):
+            raise EslLinearError(
+                f"folds={folds} is more than the {counted(nobs, 'row')} used. Use fewer folds."
+            )
     elif seed is not None:
         raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
     else:
@@ -50,8 +54,7 @@ def fold_factors(sample: Sample, folds: Any, seed: Any) -> list[Factor]:
         raise EslLinearError(
             "All the rows used are in one fold. Cross-validation needs two or more."
         )
-    _warn_of_lone_levels(design, found)
-    return [fold.factor for fold in found]
+    return [fold.factor for fold in found], _lone_levels(design, found)
 
 
 def _refuse_predictor(design: Design, folds: Any) -> None:
@@ -117,7 +120,7 @@ def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
     }
 
 
-def _warn_of_lone_levels(design: Design, folds: list[_Fold]) -> None:
+def _lone_levels(design: Design, folds: list[_Fold]) -> str | None:
     lone = []
     for name in folds[0].levels:
         once = np.flatnonzero(np.sum([fold.levels[name] for fold in folds], axis=0) == 1)
@@ -125,11 +128,12 @@ def _warn_of_lone_levels(design: Design, folds: list[_Fold]) -> None:
             lone.append(
                 f"{listing(design.encodings[name].levels[j] for j in once)} of {quoted(name)}"
             )
-    if lone:
-        warn(
-            f"Some levels occur in one fold only: {'; '.join(lone)}. That fold is predicted with "
-            "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
-        )
+    if not lone:
+        return None
+    return (
+        f"Some levels occur in one fold only: {'; '.join(lone)}. That fold is predicted with "
+        "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
+    )
 
 
 def training_factors(folds: Sequence[Factor], rest: Sequence[Factor] = ()) -> Iterator[Factor]:

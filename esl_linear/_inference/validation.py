@@ -53,26 +53,26 @@ def validated(sample: Sample, data: Any, models: Candidates) -> Array:
 
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
     """The mean of (ε̂ / (1 − h))² for each λ, in one pass. NaN where some h is 1."""
-    d, _, effects, _ = family.columns.spectrum
     # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
-    lost = values[:, None] / (d**2 + values[:, None])
-    lost = np.hstack([np.zeros((len(values), int(family.columns.intercept))), lost])
-    effects = np.append(np.zeros(int(family.columns.intercept)), effects)
-    work = partial(_press, sample.design, family.estimate(0.0), lost * effects, 1 - lost)
+    first = (int(family.columns.intercept), 0)
+    losses = np.pad(family.losses(values).T, ((0, 0), first))
+    shifts = losses * np.pad(family.columns.spectrum.effects, first)
+    work = partial(_press, sample.design, family.estimate(0.0), shifts, losses, not family.spare)
     return sample.source.reduce("Leave-one-out", work, total) / sample.factor.weight
 
 
 def _press(
-    design: Design, estimate: Estimate, shifts: Array, factors: Array, table: Table
+    design: Design, estimate: Estimate, shifts: Array, losses: Array, exact: bool, table: Table
 ) -> Array:
-    press = np.zeros(len(factors))
+    """If least squares is ``exact``, its residuals and 1 − h are 0, and only rounding is not."""
+    press = np.zeros(len(losses))
     for _, basis, resid in orthonormal_blocks(design, estimate, table):
         errors = shifts @ basis
-        errors += resid
-        slack = factors @ np.square(basis, out=basis)
-        np.subtract(1, slack, out=slack)
-        undefined = slack.min(axis=1) < 1 - FULL_LEVERAGE
-        slack[undefined] = np.nan
+        slack = losses @ np.square(basis, out=basis)
+        if not exact:
+            errors += resid
+            slack += 1 - basis.sum(axis=0)
+        slack[slack.min(axis=1) <= (0 if exact else 1 - FULL_LEVERAGE)] = np.nan
         errors /= slack
         press += np.einsum("ij,ij->i", errors, errors)
     return press

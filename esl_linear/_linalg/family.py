@@ -20,6 +20,7 @@ class Candidates:
     rss: Array
     edf: Array  # without the intercept
     described: dict[str, Array] = field(default_factory=dict)  # further columns of a path's table
+    df_resid: Array | None = None  # N − tr H, from a method in which that could cancel
 
     def squared_errors(self, factor: Factor) -> Array:
         """Each model's Σ w (y − ŷ)² on the rows of another factor."""

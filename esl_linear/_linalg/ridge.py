@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,26 +24,51 @@ class RidgeFamily:
 
     @property
     def grid(self) -> Array:
-        """From almost no degrees of freedom to almost all; then 0, unless that interpolates."""
-        d, factor = self.columns.spectrum.d, self.columns.factor
+        """From almost no degrees of freedom to almost all; then 0, if least squares is sound."""
+        d = self.columns.spectrum.d
         if not len(d):
-            return np.zeros(1)
-        zero = len(d) + self.columns.intercept < factor.nobs
-        values = np.geomspace(1e3 * (d @ d), 1e-3 * d[-1] ** 2, _GRID - zero)
-        return np.append(values, [0.0] * zero)
+            return np.ones(1)
+        zero = self.spare > 0 and not self.deficient
+        high, low = 1e3 * (d @ d), 1e-3 * d[-1] ** 2
+        count = max(_GRID - zero, math.ceil(math.log2(high) - math.log2(low)))
+        return np.append(np.geomspace(high, low, count), [0.0] * zero)
+
+    @property
+    def spare(self) -> int:
+        """The residual degrees of freedom of least squares."""
+        return self.columns.factor.nobs - self.columns.intercept - len(self.columns.spectrum.d)
+
+    @property
+    def deficient(self) -> bool:
+        """Whether least squares would alias a column."""
+        return len(self.columns.spectrum.d) < len(self.columns.scale)
 
     def factors(self, lam: Array | float) -> Array:
         """d² / (d² + λ): a row for each principal direction, and a column for each λ."""
         squares = self.columns.spectrum.d[:, None] ** 2
         return squares / (squares + lam)
 
+    def losses(self, lam: Array | float) -> Array:
+        """1 − ``factors``, with all its digits."""
+        return lam / (self.columns.spectrum.d[:, None] ** 2 + lam)
+
+    def df_resid(self, lam: Array | float) -> Array:
+        """N − tr H, with all its digits however nearly the fit interpolates."""
+        return self.spare + self.losses(lam).sum(axis=0)
+
+    def explained(self, lam: float) -> float:
+        """The fall in RSS from λ = ∞, with all its digits however small it is."""
+        factors = self.factors(lam)[:, 0]
+        return float(self.columns.spectrum.effects**2 @ (factors * (2 - factors)))
+
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""
         d, v, effects, rss = self.columns.spectrum
         factors = self.factors(values)
-        lost = effects[:, None] * (values / (d[:, None] ** 2 + values))
+        rss = rss + effects**2 @ self.losses(values) ** 2
         slopes = v @ (factors * (effects / d)[:, None])
-        return self.columns.candidates(slopes, rss + (lost**2).sum(axis=0), factors.sum(axis=0))
+        models = self.columns.candidates(slopes, rss, factors.sum(axis=0))
+        return replace(models, df_resid=self.df_resid(values))
 
     def estimate(self, lam: float) -> Estimate:
         """One fit, with the root V / √(d² + λ) of its hat matrix after the intercept's."""

@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor, column_norms
+from esl_linear._linalg.factor import Factor, column_norms, triangular, triangular_inverse
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
 # The usual SVD finds singular values to an absolute accuracy. Past this ratio of column lengths,
-# the small ones need Jacobi's method.
+# the small ones need sorting and a pivoted QR first, as in LAPACK's gesvdq.
 _GRADED = 1e4
 
 
@@ -34,25 +34,47 @@ class Standardized:
     def __init__(self, factor: Factor, intercept: bool, standardize: bool) -> None:
         self.factor = factor if intercept else factor.about(np.zeros(factor.width))
         self.intercept = intercept
-        matrix, noise = self.factor.r[int(intercept) :, 1:], noise_of(self.factor)[1:]
-        if not len(matrix):
-            matrix = np.zeros((1, len(noise)))
-        lengths = column_norms(matrix)
+        rows, noise = self.factor.r[int(intercept) :, 1:], noise_of(self.factor)[1:]
+        self._rows = rows if len(rows) else np.zeros((1, len(noise)))
+        lengths = column_norms(rows)
         varying = lengths > noise
         scale = np.where(varying & standardize, lengths / np.sqrt(factor.weight), 1)
         scale[-1] = 1
-        self.matrix, self.noise = matrix * (varying / scale), noise / scale
+        self._multipliers, self.noise = varying / scale, noise / scale
         self.scale = scale[:-1]
         self.unscale = varying[:-1] / self.scale  # 0 for a constant column, whose coefficient is 0
 
+    @property
+    def matrix(self) -> Array:
+        """The columns. They are made on each use, as wide data have no memory for a spare copy."""
+        return self._rows * self._multipliers
+
     @cached_property
     def spectrum(self) -> Spectrum:
-        """The singular value decomposition, with the rank that least squares finds."""
-        triangle = Triangle.in_order(self.matrix, self.noise, len(self.scale))
+        """The singular value decomposition, with rank judged as in least squares."""
+        triangle = self._triangle()
         x, y = triangle.explained[:, :-1], triangle.explained[:, -1]
         rss = float(np.square(triangle.residual[:, -1]).sum())
-        v, d, u = _svd(x.T)
-        return Spectrum(d, v, y @ u, rss if rss > triangle.tolerance(-1) ** 2 else 0.0)
+        # Huge least-squares slopes make the tolerance huge, but shrunken fits do not have them.
+        rss = rss if rss > min(triangle.tolerance(-1) ** 2, 1e-14 * (y @ y)) else 0.0
+        if len(triangle.residual) and triangle.rank < np.count_nonzero(self.unscale) and _graded(x):
+            basis = _row_space(triangle)
+            v, d, u = _svd((x @ basis).T)
+            v = basis @ v
+        else:
+            v, d, u = _svd(x.T)
+        return Spectrum(d, v, y @ u, rss)
+
+    def _triangle(self) -> Triangle:
+        """The independent columns, chosen so that the others differ from them only by rounding."""
+        noise = self.noise[:-1]
+        triangle = Triangle.in_order(self.matrix, self.noise, len(noise))
+        if (column_norms(triangle.residual[:, :-1]) > noise).any():
+            # In order, near neighbours (as in spectra) make real directions look like rounding.
+            clarity = self.matrix[:, :-1] / np.where(noise > 0, noise, 1)
+            triangle = Triangle(self.matrix, self.noise)
+            triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
+        return triangle
 
     def working(self, slopes: Array, mean: Array | float = 0.0) -> Array:
         """Columns of slopes on the penalised scale, with the intercept that gives ŷ this mean."""
@@ -81,12 +103,38 @@ class Standardized:
         )
 
 
+def _graded(x: Array) -> bool:
+    lengths = column_norms(x)
+    return bool(x.size and lengths.max() > _GRADED * lengths[lengths > 0].min())
+
+
+def _row_space(triangle: Triangle) -> Array:
+    """An orthonormal basis of the slopes that the data can tell apart.
+
+    The rounding error in a long aliased column would otherwise pass for a share of a short
+    column, and take part of its coefficient. So shares within their own error are zero.
+    """
+    shares = triangle.inverse @ triangle.explained[:, :-1]
+    doubt = np.outer(column_norms(triangle.inverse.T), triangle.tolerance(slice(-1)))
+    lengths = column_norms(triangle.explained[:, :-1])
+    slight = 1e-6 * lengths / lengths[triangle.active][:, None]
+    shares[np.abs(shares) <= np.minimum(doubt, slight)] = 0
+    shares[:, triangle.active] = np.eye(triangle.rank)
+    basis = shares.T
+    order = [*triangle.active, *np.setdiff1d(np.arange(len(basis)), triangle.active)]
+    for _ in range(2):  # unlike Householder's Q, this keeps zeros and the digits of small entries
+        basis = basis @ triangular_inverse(triangular(basis[order]))
+    return basis
+
+
 def _svd(tall: Array) -> tuple[Array, Array, Array]:
-    """A, d and B with tall = A diag(d) Bᵀ."""
-    lengths = column_norms(tall.T)
-    if tall.size and lengths.max() > _GRADED * lengths[lengths > 0].min():
-        d, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobr=0, jobp=0)
-        if not failed:
-            return left, d * (work[0] / work[1]), right
-    left, d, right = np.linalg.svd(tall, full_matrices=False)
-    return left, d, right.T
+    """A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
+    if not tall.size:
+        return tall, np.empty(0), np.empty((0, 0))
+    if not _graded(tall.T):
+        left, d, right = linalg.svd(tall, full_matrices=False, overwrite_a=True)
+        return left, d, right.T
+    order = np.argsort(-column_norms(tall.T))
+    q, r, pivots = linalg.qr(tall[order], overwrite_a=True, mode="economic", pivoting=True)
+    left, d, right = linalg.svd(r, lapack_driver="gesvd")
+    return (q @ left)[np.argsort(order)], d, right.T[np.argsort(pivots)]

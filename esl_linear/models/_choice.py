@@ -15,6 +15,7 @@ from esl_linear.errors import EslLinearError
 INFORMATION = ("aic", "bic", "cp", "gcv")
 HELD_OUT = ("cv", "validation")
 _COLUMNS = {"cv": "cv_mse", "validation": "val_mse"}
+_NODES = (1 + np.polynomial.chebyshev.chebpts2(15)) / 2
 _NAMES = {
     "aic": "AIC",
     "bic": "BIC",
@@ -101,12 +102,18 @@ def minimum_between(
 ) -> tuple[float, float]:
     """The place and value of a smooth function's minimum on a short interval.
 
-    It interpolates one batch of values, since each batch may be a pass over the rows.
+    Each batch of values may be a pass over the rows, so it interpolates them, and narrows the
+    interval only while the interpolant lacks digits.
     """
-    curve = np.polynomial.Chebyshev.interpolate(scores_at, 12, (low, high))
-    if not np.isfinite(curve.coef).all():
-        return low, np.inf
-    turns: Array = curve.deriv().roots()
-    points = np.append([low, high], turns.real[(low < turns.real) & (turns.real < high)])
-    best = points[np.argmin((curve - curve.coef[0])(points))]
-    return float(best), float(curve(best))
+    for _ in range(12):
+        points = low + (high - low) * _NODES
+        scores = scores_at(points)
+        best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
+        if np.isfinite(scores).all():
+            curve = np.polynomial.Chebyshev.fit(points, scores - scores[best], len(points) - 1)
+            if np.abs(curve.coef[-2:]).max() <= 1e-11 * abs(scores[best]):
+                turns = np.clip(np.real(curve.deriv().roots()), low, high)
+                place = min([points[best], *turns], key=curve)
+                return float(place), float(scores[best] + curve(place))
+        low, high = points[max(best - 1, 0) : best + 2][[0, -1]]
+    return float(points[best]), float(scores[best])

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import check_choice, check_number
-from esl_linear._inference.covariance import Covariance, Prior, classical
+from esl_linear._inference.covariance import Covariance, Prior, quotient
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.validation import ridge_leave_one_out
-from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.factor import EPS, Factor
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -62,6 +62,13 @@ class Ridge(PenalisedModel):
             The rows for "validation".
         cov_type : {"sampling", "posterior"}
             σ̂² W XᵀX W, or σ̂² W, where W = (XᵀX + λI)⁻¹.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ridge
+        >>> model = ridge("target ~ .", datasets.load("diabetes"))
+        >>> round(model.fit(select="cv", rule="1se").edf, 1)
+        4.7
         """
         check_choice("cov_type", cov_type, ("sampling", "posterior"))
         fixed = one_of(lam=lam, edf=edf, bound=bound)
@@ -80,28 +87,40 @@ class Ridge(PenalisedModel):
             raise EslLinearError(
                 f"edf={value:g} is above the rank of the predictors, {rank}. Use at most that."
             )
-        return penalty_for(family.edf if name == "edf" else family.bound, value)
+        lam = penalty_for(family.edf if name == "edf" else family.bound, value)
+        if name == "bound" and not lam and family.deficient:
+            # Of the many least-squares solutions, only the shortest is sure to meet the bound.
+            return EPS * min(family.columns.spectrum.d, default=1.0) ** 2
+        return lam
 
     def _fit_at(self, lam: float, cov_type: str) -> Fit:
         if not lam:
             fit = least_squares_fit(self._sample)
             return replace(fit, covariance=replace(fit.covariance, kind=cov_type))
         estimate = self._whole.estimate(lam)
-        plain = classical(estimate, self._sample.factor.nobs)
-        return self._fit(estimate, self._covariance(plain, lam, cov_type))
+        fit = self._fit(estimate, self._covariance(estimate.rss, lam, cov_type))
+        if fit.centred != self._whole.columns.intercept:  # as in 0 + g, where λ = ∞ is not the mean
+            return fit
+        ess = self._whole.explained(lam)
+        return replace(fit, ess=ess, tss=ess + estimate.rss)
 
-    def _covariance(self, plain: Covariance, lam: float, kind: str) -> Covariance:
-        columns = self._whole.columns
+    def _covariance(self, rss: float, lam: float, kind: str) -> Covariance:
+        family, columns = self._whole, self._whole.columns
+        df = float(family.df_resid(lam)[0])
+        sigma2 = quotient(rss, df)
+        factors = np.append([1.0] * columns.intercept, family.factors(lam))
         if kind == "sampling":
-            factors = np.append([1.0] * columns.intercept, self._whole.factors(lam))
             description = "that of the estimates in repeated samples"
-            return replace(plain, kind=kind, middle=plain.middle * factors, description=description)
-        prior, seen = None, columns.spectrum.v
-        if seen.shape[1] < np.count_nonzero(columns.unscale):
-            sigma2 = plain.middle.max(initial=0)
-            deviations = np.append(0, columns.unscale * np.sqrt(sigma2 / lam))
-            prior = Prior(columns.factor.offsets[:-1], deviations, np.pad(seen, ((1, 0), (0, 0))))
-        return replace(plain, kind=kind, description="the Bayesian posterior's", prior=prior)
+            return Covariance(kind, sigma2 * factors, df, description)
+        prior = None
+        if family.deficient:
+            # A constant column has no standardised coefficient to put a prior on.
+            units = columns.unscale if self._standardize else np.ones(len(columns.scale))
+            seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
+            deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
+            prior = Prior(columns.factor.offsets[:-1], deviations, seen)
+        middle = np.full(len(factors), sigma2)
+        return Covariance(kind, middle, df, "the Bayesian posterior's", prior=prior)
 
     def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
         path = super()._path(values, options, folds)
@@ -153,6 +172,6 @@ def ridge(
     >>> from esl_linear import datasets, ridge
     >>> fit = ridge("target ~ .", datasets.load("diabetes")).fit()
     >>> round(fit.edf, 1)
-    9.5
+    9.4
     """
     return Ridge(formula, data, standardize, weights, missing)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from esl_linear._checks import check_choice, warn
+from esl_linear._checks import check_choice, counted, warn
 from esl_linear._data.folds import fold_factors
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import information, least_squares_fit, spans_constant, total_squares
@@ -103,7 +103,7 @@ class TunedModel(Model):
         """The criteria that have no value on these data, and why."""
         nobs, count = self._sample.factor.nobs, len(self._sample.design.columns)
         if nobs <= count:
-            why = f"the full model has {count:,} coefficients for {nobs:,} rows"
+            why = f"the full model has {counted(count, 'coefficient')} for {counted(nobs, 'row')}"
             return dict.fromkeys(_NEED_SPARE_ROWS, why)
         if not self._full_variance > 0:
             return {"cp": "the full model fits exactly, so it gives no estimate of the variance"}
@@ -116,7 +116,10 @@ class TunedModel(Model):
     def _folds(self, options: Choice) -> list[Factor] | None:
         if options.folds is None:
             return None
-        return fold_factors(self._sample, options.folds, options.seed)
+        folds, doubt = fold_factors(self._sample, options.folds, options.seed)
+        if doubt:
+            warn(doubt)
+        return folds
 
     def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
         sample, models = self._sample, self._whole.at(values)
@@ -156,11 +159,10 @@ class TunedModel(Model):
                 quotient(rss, nobs - trace) * (nobs - centred), tss
             )
         variance = np.nan if "cp" in self._undefined else self._full_variance
-        for name in INFORMATION:
-            if name == "cp":
-                scores[name] = rss / variance - nobs + 2 * trace
-            else:
-                scores[name] = information(name, sample, rss, trace)
+        spare = nobs - trace if models.df_resid is None else models.df_resid
+        scores |= {name: information(name, sample, rss, trace) for name in ("aic", "bic")}
+        scores["cp"] = rss / variance - nobs + 2 * trace
+        scores["gcv"] = nobs * quotient(quotient(rss, spare), spare)
         return {
             n: np.full(len(rss), np.nan) if n in self._undefined else v for n, v in scores.items()
         }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_count, check_number
+from esl_linear._checks import check_count, check_number, listing, warn
 from esl_linear._data.folds import fold_factors
 from esl_linear._data.frame import Frame, package_of
 from esl_linear._inference.validation import cross_validated
@@ -45,13 +45,26 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int | None = None) -> P
             f"cross_validate takes a model from ols(formula, data), not a {type(model).__name__}. "
             "For a least-squares fit, pass fit.model; for a tuned model, use .path(folds=10)."
         )
-    sample = model._sample
+    sample, design = model._sample, model._sample.design
+    whole = least_squares(sample.factor, design.columns, design.unit)
+    lost: set[int] = set()
 
     def train(factor: Factor) -> Candidates:
-        e = least_squares(factor, sample.design.columns, sample.design.unit).estimate
+        solution = least_squares(factor, design.columns, design.unit)
+        lost.update(np.setdiff1d(whole.kept, solution.kept))
+        e = solution.estimate
         return Candidates(e.origin, e.coef[:, None], np.array([e.rss]), np.array([e.trace]))
 
-    mse, se = cross_validated(fold_factors(sample, folds, seed), train)
+    factors, doubt = fold_factors(sample, folds, seed)
+    mse, se = cross_validated(factors, train)
+    if lost and not doubt:
+        doubt = (
+            f"Without one of the folds, {listing(design.labels[j] for j in sorted(lost))} cannot "
+            "be estimated, so that fold is predicted as if the model lacked it. Use fewer terms, "
+            "or other folds."
+        )
+    if doubt:
+        warn(doubt)
     return PredictionError(float(mse[0]), float(se[0]), sample.factor.nobs)
 
 

@@ -58,9 +58,12 @@ class Path:
     def summary(self) -> Summary:
         """A printable table of the models and, for subsets, of the terms in each."""
         count = len(self._coefs)
-        step = 1 if "terms" in self._columns else -(-count // _MOST_PRINTED)
-        rows = sorted({*range(0, count, step), count - 1, self._chosen or 0})
-        notes = [f"Of {count} models, {len(rows)} are shown; .table has all."] * (step > 1)
+        rows, notes = list(range(count)), []
+        if count > _MOST_PRINTED and "terms" not in self._columns:
+            axis = self._columns[self._axis]
+            even = np.abs(axis - np.linspace(axis[0], axis[-1], 21)[:, None]).argmin(axis=1)
+            rows = sorted({*even.tolist(), count - 1, self._chosen or 0})
+            notes.append(f"Of {count} models, {len(rows)} are shown; .table has all.")
         if self._chosen is not None:
             notes.insert(0, f"The model marked * was {self._reason}.")
         grids = [self._figures(rows), *([self._membership()] if "terms" in self._columns else [])]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from esl_linear._checks import listing
+from esl_linear._inference.covariance import quotient
 from esl_linear._inference.validation import ridge_leave_one_out
 from esl_linear._linalg.ridge import RidgeFamily
 from esl_linear._linalg.standardized import Standardized
@@ -53,7 +55,7 @@ class RidgeResults(Shrunken, RegressionResults):
     @property
     def gcv(self) -> float:
         """N·RSS / (N − tr H)²."""
-        return self._information("gcv")
+        return float(quotient(self.nobs * self.sigma2, self.df_resid))
 
     @property
     def loocv(self) -> float:
@@ -88,4 +90,24 @@ class RidgeResults(Shrunken, RegressionResults):
         )
         if self._tested:
             caution = "Posterior p-values and intervals allow for that, and are approximate."
-        return [f"The estimates are biased towards zero. {caution}", tuning]
+        return [f"The estimates are biased towards zero. {caution}", tuning, *self._doubts()]
+
+    def _doubts(self) -> list[str]:
+        design, notes = self._design, []
+        if len(constant := np.flatnonzero(self._family().columns.unscale == 0)):
+            notes.append(
+                f"Constant in the rows used: {listing(design.labels[j + 1] for j in constant)}. "
+                "A coefficient of 0 there says nothing about its effect."
+            )
+        if self.nobs <= len(design.columns):
+            notes.append(
+                "There are no more rows than coefficients, so AIC and BIC fall without limit as "
+                "lambda does, and cannot choose it."
+            )
+        if self.df_resid < 1:
+            notes.append(
+                "The fit almost interpolates, with under 1 residual degree of freedom. Distrust "
+                "R-squared, the residual sd and all that rests on it. For a simpler model, try "
+                "select='cv' with rule='1se'."
+            )
+        return notes
