@@ -12,6 +12,9 @@ from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 
+_UNORDERED = 1e-9  # singular values this close, in proportion, mix their directions by rounding
+_EQUAL = 1e-13  # and these differ only by rounding
+
 
 @dataclass(frozen=True)
 class PrincipalFamily:
@@ -30,7 +33,15 @@ class PrincipalFamily:
         counts = np.minimum(values, len(d))
         fitted = self._fitted(counts)
         rss = rss + column_norms(effects[:, None] - fitted) ** 2
+        rss[rss <= self.columns.noise[-1] ** 2] = 0
         return self.columns.candidates(v @ (fitted / d[:, None]), rss, self._edf(counts))
+
+    def tie(self, count: int) -> tuple[int, int] | None:
+        """If ``count`` parts components of equal variance, the nearest counts that do not."""
+        clean = np.append(_runs(self.columns.spectrum.d, _UNORDERED), self.grid[-1])
+        if count in clean:
+            return None
+        return int(clean[clean < count][-1]), int(clean[clean > count][0])
 
     def _fitted(self, counts: Array) -> Array:
         """Each fit's ŷ, in the coordinates of the principal components."""
@@ -45,6 +56,9 @@ class PrincipalFamily:
 class PartialFamily(PrincipalFamily):
     """Least squares on the first m directions of partial least squares."""
 
+    def tie(self, count: int) -> None:
+        """None, since y picks the direction among components of equal variance."""
+
     def _fitted(self, counts: Array) -> Array:
         return self._every_fit[:, counts]
 
@@ -53,18 +67,34 @@ class PartialFamily(PrincipalFamily):
 
     @cached_property
     def _every_fit(self) -> Array:
+        # Components of equal variance act as one. Left apart, rounding would make them cost steps.
         d, _, effects, _ = self.columns.spectrum
-        rank, d = len(d), d / d.max(initial=0)
-        fits = np.tile(effects[:, None], rank + 1)  # least squares, once no direction is left
-        fits[:, 0] = 0
-        weights, scores = np.zeros((2, rank, rank))
-        for m in range(rank - 1):
-            weights[m] = _orthonormal(d * (effects - fits[:, m]), weights[:m])
-            scores[m] = _orthonormal(d * weights[m], scores[:m])
-            if not scores[m].any():
-                break
-            fits[:, m + 1] = fits[:, m] + scores[m] * (scores[m] @ effects)
-        return fits
+        starts = _runs(d, _EQUAL)
+        run = np.searchsorted(starts, np.arange(len(d)), side="right") - 1
+        pooled = np.sqrt(np.bincount(run, effects**2))
+        shares = effects / np.where(pooled > 0, pooled, 1)[run]
+        fits = _krylov_fits(d[starts] / d.max(initial=0), pooled)
+        return fits[run][:, np.minimum(self.grid, len(starts))] * shares[:, None]
+
+
+def _runs(d: Array, tolerance: float) -> Array:
+    """Where each run of equal singular values starts."""
+    return np.flatnonzero(d < np.append(np.inf, d[:-1]) * (1 - tolerance))
+
+
+def _krylov_fits(d: Array, effects: Array) -> Array:
+    """ŷ after 0, 1, … steps of Golub–Kahan bidiagonalisation of diag(d), as columns."""
+    rank = len(d)
+    fits = np.tile(effects[:, None], rank + 1)  # least squares, once no direction is left
+    fits[:, 0] = 0
+    weights, scores = np.zeros((2, rank, rank))
+    for m in range(rank - 1):
+        weights[m] = _orthonormal(d * (effects - fits[:, m]), weights[:m])
+        scores[m] = _orthonormal(d * weights[m], scores[:m])
+        if not scores[m].any():
+            break
+        fits[:, m + 1] = fits[:, m] + scores[m] * (scores[m] @ effects)
+    return fits
 
 
 def _orthonormal(vector: Array, earlier: Array) -> Array:

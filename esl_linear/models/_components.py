@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from esl_linear._checks import check_count
+from esl_linear._checks import check_count, warn
 from esl_linear._linalg.components import PartialFamily, PrincipalFamily
 from esl_linear._linalg.factor import Factor
 from esl_linear.models._choice import HELD_OUT, Choice
@@ -49,7 +49,20 @@ class PCR(ShrinkageModel):
         else:
             count = check_count("n_components", n_components, 0, self._whole.grid[-1])
             path = self._fixed("n_components", count, choice)
-        return ComponentResults(self, self._chosen_fit(path), path, self._scale, self._title)
+        doubts = self._doubts(int(path._value("n_components")))
+        for doubt in doubts:
+            warn(doubt)
+        fit = self._chosen_fit(path)
+        return ComponentResults(self, fit, path, self._scale, self._title, doubts)
+
+    def _doubts(self, count: int) -> tuple[str, ...]:
+        if (tie := self._whole.tie(count)) is None:
+            return ()
+        return (
+            f"Principal components {tie[0] + 1} to {tie[1]} have equal variance, as in a balanced "
+            f"design, so the fit on the first {count} is one of many, picked by rounding error. "
+            f"Use n_components={tie[0]} or {tie[1]}, or use pls or ridge.",
+        )
 
     def _family(self, factor: Factor) -> PrincipalFamily:
         return self._directions(self._columns(factor))

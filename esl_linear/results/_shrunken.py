@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,6 +61,16 @@ class WithoutInference(Shrunken):
                 )
             raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}.")
 
+    @property
+    def rsquared(self) -> float:
+        """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
+        return float(self.path._value("rsquared"))
+
+    @property
+    def _printed(self) -> Array:
+        """Whether the summary lists each coefficient."""
+        return np.full(len(self._design.names), True)
+
     def _facts(self) -> list[list[Fact]]:
         rows, fit = super()._facts()
         return [rows, [*fit, ("RSS", numbers.number(self.rss))]]
@@ -68,12 +79,13 @@ class WithoutInference(Shrunken):
         columns = {"coef": self.params}
         if self._scale is not None:
             columns["standardised"] = self.params_standardized
-        lines = zip(self._design.names, *columns.values())
+        lines = compress(zip(self._design.names, *columns.values()), self._printed)
         rows: list[list[Cell]] = [[name, *map(numbers.number, values)] for name, *values in lines]
         return [Grid(["", *columns], rows)]
 
 
 _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or p-values."
+_MOST_ZEROS_PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,6 +119,16 @@ class LassoResults(WithoutInference):
     def _method_notes(self) -> list[str]:
         return [_NO_INFERENCE, self._tuning_note("The lasso's lambda")]
 
+    @property
+    def _printed(self) -> Array:
+        zero = self.params.to_numpy() == 0
+        return ~zero | (zero.sum() <= _MOST_ZEROS_PRINTED)
+
+    def _notes(self) -> list[str]:
+        hidden = np.count_nonzero(~self._printed)
+        note = f"{hidden:,} coefficients are 0 and are not listed; .params has all."
+        return [note] * bool(hidden) + super()._notes()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ComponentResults(WithoutInference):
@@ -120,6 +142,7 @@ class ComponentResults(WithoutInference):
     """
 
     _title: str
+    _doubts: tuple[str, ...]
 
     @property
     def _method(self) -> str:  # type: ignore[override]
@@ -134,4 +157,4 @@ class ComponentResults(WithoutInference):
         return [*super()._facts(), [("Components", numbers.count(self.n_components))]]
 
     def _method_notes(self) -> list[str]:
-        return [_NO_INFERENCE, self._tuning_note("The number of components")]
+        return [_NO_INFERENCE, self._tuning_note("The number of components"), *self._doubts]
