@@ -1,23 +1,25 @@
-"""The exact best subset of each size.
+"""The exact best subset of each size, by branch and bound.
 
-The search branches on terms, by QR, until the remaining columns are few and well-conditioned
-enough for the much faster ``DropTree``. On ordinary data that is at once.
+A branch has some terms in and some undecided, and no RSS in it is less than that of them all. It
+is split on one term, by QR, until a faster method can finish it: a ``DropTree`` when the undecided
+columns are well-conditioned, which on ordinary data is at once; or a table of every addition, when
+few terms are left or there is room for only two more columns.
 """
 
 from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from esl_linear._linalg.drop_tree import MAX_TERMS, TIE, DropTree
+from esl_linear._linalg.drop_tree import MAX_COLUMNS, MAX_TERMS, DropTree
 from esl_linear._linalg.factor import column_norms
-from esl_linear._linalg.neighbours import best_pairs, swap_search
-from esl_linear._linalg.stepwise import backward, best_addition, forward
+from esl_linear._linalg.neighbours import FEW, hopeful_additions, swap_search
+from esl_linear._linalg.records import Records
+from esl_linear._linalg.stepwise import backward, forward
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._linalg.walk import Subset, Terms, Walk, residual_squares
 from esl_linear._types import Array
@@ -27,189 +29,194 @@ _MAX_INFLATION = 1e7
 
 
 class _Branch(NamedTuple):
-    walk: Walk  # the terms that are in
-    free: list[int]  # those that are undecided
-    bound: float  # no RSS below here is less
+    """It holds no matrix, so that a deep stack stays small."""
+
+    chosen: frozenset[int]
+    free: list[int]  # the undecided terms
+    sizes: range  # the sizes that it might improve
+    bound: float = 0.0
 
 
 class BestSubsets:
-    """One search on the columns [1, X, y]."""
+    """One search on the columns [1, X, y].
+
+    Each part of it is a generator that yields often, with a count of the subsets examined, so that
+    ``run`` alone watches the clock. A branch leaves the stack only once it is dealt with.
+    """
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
-        self.matrix, self.noise, self.terms = matrix, noise, terms
-        self.best = np.full(matrix.shape[1], np.inf)
-        self.best[terms.max_size + 1 :] = -np.inf
-        self.winners: dict[int, frozenset[int]] = {}
+        self.terms, self.records = terms, Records(matrix, noise, terms)
         self.stack: list[_Branch] = []
-        self.tree: DropTree | None = None
+        self.tree: DropTree | None = None  # while it works on the top of the stack
+        self.swapped = False
 
-    def run(self, seconds: float, report: Callable[[int], object]) -> tuple[list[Subset], set[int]]:
-        """The best subsets found in this time, and the sizes that are not proved optimal."""
-        deadline = time.monotonic() + seconds
-        for count in self._search():
-            report(count)
-            if time.monotonic() > deadline:
-                break
-        subsets = [self._fitted(self.winners[size]) for size in sorted(self.winners)]
-        return subsets, self._open_sizes()
+    def run(
+        self, seconds: float, grace: float, report: Callable[[int], object]
+    ) -> tuple[list[Subset], set[int]]:
+        """The best subsets found in ``seconds``, and the sizes that are not proved optimal.
 
-    def _search(self) -> Iterator[int]:
-        start = Walk(self.matrix, self.noise, self.terms)
-        free = [term for term in range(len(self.terms.columns)) if term not in start.chosen]
-        self.stack.append(_Branch(start, free, 0.0))
-        greedy = [forward(start.copy(), 0)]
-        if len(free) <= MAX_TERMS and not self.terms.plain.all():
-            greedy.append(backward(start.copy(), 0))
-        for subset in itertools.chain(*greedy):
-            self._offer(subset.size, subset.rss, subset.terms)
-        while self.stack:
-            yield 1
-            yield from self._visit(self.stack.pop())
-
-    def _offer(self, size: int, rss: float, terms: Iterable[int]) -> None:
-        if rss < self.best[size] * TIE:
-            self.best[size], self.winners[size] = rss, frozenset(terms)
-
-    def _hopeless(self, bound: float, low: int, high: int) -> bool:
-        return bound >= self.best[low : high + 1].max(initial=-np.inf) * TIE
-
-    def _visit(self, branch: _Branch) -> Iterator[int]:
-        walk, free, bound = branch
-        terms, size = self.terms, walk.size
-        self._offer(size, walk.rss, walk.chosen)
-        columns = terms.columns_of(free)
-        if self._hopeless(bound, size + 1, size + len(columns)) or not len(walk.triangle.residual):
-            return
-        if terms.max_size - size <= 2 and terms.plain[free].all():
-            self.stack.append(branch)  # still open if time runs out
-            yield from self._finish(walk, free)
-            self.stack.pop()
-            return
-        culprit = None
-        if len(columns) <= len(walk.triangle.residual) + MAX_TERMS:
-            whole = self._solve([*walk.triangle.active, *columns])
-            bound = residual_squares(whole)
-            if self._hopeless(bound, size + 1, whole.rank - terms.intercept):
-                return
-            culprit = _troublesome(whole, walk.triangle.rank)
-            if culprit is None and len(free) <= MAX_TERMS:
-                yield from self._drop_tree(walk, free, whole)
-                return
-        if culprit is None or len(columns) >= len(walk.triangle.residual):
-            term = self._strongest(walk, free)
-        else:
-            term = next(term for term in free if columns[culprit] in terms.columns[term])
-        self._branch(walk, free, bound, term)
-
-    def _branch(self, walk: Walk, free: list[int], bound: float, term: int) -> None:
-        gone = {term, *self.terms.children[term]}
-        self.stack.append(_Branch(walk, [t for t in free if t not in gone], bound))
-        larger = walk.copy().add(term)
-        useful = larger.size > walk.size or self.terms.children[term]
-        if useful and larger.size <= self.terms.max_size:
-            self.stack.append(_Branch(larger, [t for t in free if t not in larger.chosen], bound))
-
-    def _strongest(self, walk: Walk, free: list[int]) -> int:
-        """The term to decide next. Once the strong ones are out, the bound soon ends a branch."""
-        residual = walk.triangle.residual
-        columns = residual[:, self.terms.first[free]]
-        lengths = np.maximum(column_norms(columns), 1e-300)
-        return free[int(np.argmax(np.abs(residual[:, -1] @ columns) / lengths))]
-
-    def _finish(self, walk: Walk, free: list[int]) -> Iterator[int]:
-        """With room for two more plain terms at most, try them all at once."""
-        term = best_addition(walk, 0)[0]  # an excluded term is as good a candidate as any
-        if term is not None:
-            one = walk.copy().add(term)
-            self._offer(one.size, one.rss, one.chosen)
-        if self.terms.max_size - walk.size < 2:
-            return
-        columns = self.terms.first[free]
-        for pairs in best_pairs(walk.triangle, columns, self.best[walk.size + 2 :]):
-            for i, j in pairs:
-                two = self._solve([*walk.triangle.active, columns[i], columns[j]])
-                size = two.rank - self.terms.intercept
-                self._offer(size, residual_squares(two), [*walk.chosen, free[i], free[j]])
-            yield len(free)
-
-    def _drop_tree(self, walk: Walk, free: list[int], whole: Triangle) -> Iterator[int]:
-        terms, start = self.terms, walk.triangle.rank
-        bit = {term: 1 << place for place, term in enumerate(free)}
-        own = [bit[term] for term in free for _ in terms.columns[term]]
-        below = {t: bit[t] + sum(bit.get(child, 0) for child in terms.children[t]) for t in free}
-        needing = [below[term] for term in free for _ in terms.columns[term]]
-        r = whole.explained[start:, start:]
-        root = whole.inverse[start:, start:] * column_norms(r[:, :-1])[:, None]
-        rss, size = residual_squares(whole), whole.rank - terms.intercept
-        floor = float(whole.tolerance(-1)) ** 2
-
-        best = self.best.copy()
-        best[np.setdiff1d(np.arange(len(best)), walk.size + _sums(terms, free))] = -np.inf
-        found = partial(self._found, best, walk, bit, floor)
-        found(size, rss, 0)
-        if terms.plain[free].all():
-            swap_search(r, rss, best[walk.size :], lambda k, *more: found(walk.size + k, *more))
-        self.tree = DropTree(np.array(own, np.uint64), np.array(needing, np.uint64), best, found)
-        yield from self.tree.run(root @ root.T, root @ r[:, -1], rss, size)
-        self.tree = None
-
-    def _found(
-        self,
-        best: Array,
-        walk: Walk,
-        bit: dict[int, int],
-        floor: float,
-        size: int,
-        rss: float,
-        out: int,
-    ) -> None:
-        chosen = [*walk.chosen, *(term for term, mask in bit.items() if not out & mask)]
-        self._offer(size, rss if rss > floor else 0.0, chosen)
-        best[size] = self.best[size]
+        The greedy start, without which there is no path, may take ``grace`` seconds in any case.
+        """
+        start = time.monotonic()
+        phases = (self._start(seconds < np.inf), max(seconds, grace)), (self._search(), seconds)
+        for steps, allowed in phases:
+            for count in steps:
+                report(count)
+                if time.monotonic() - start >= allowed:
+                    break
+        return self.records.subsets(), self._open_sizes()
 
     def _open_sizes(self) -> set[int]:
-        sizes = set() if self.tree is None else self.tree.open_sizes()
-        for walk, free, bound in self.stack:
-            reach = range(walk.size, walk.size + len(self.terms.columns_of(free)) + 1)
-            low = int(walk.size in self.winners and walk.rss >= self.best[walk.size] * TIE)
-            sizes.update(size for size in reach[low:] if not self._hopeless(bound, size, size))
+        sizes = self.tree.open_sizes() if self.tree else set()
+        for branch in self.stack[:-1] if self.tree else self.stack:
+            sizes.update(self.records.open_to(branch.bound, branch.sizes, 0, branch.sizes.stop))
         return sizes
 
-    def _solve(self, columns: list[int]) -> Triangle:
-        order = [*columns, -1]
-        return Triangle.in_order(self.matrix[:, order], self.noise[order], len(columns))
+    def _start(self, hurried: bool) -> Iterator[int]:
+        """Stack the root, and set the first records by stepwise selection."""
+        walk = Walk(self.records.matrix, self.records.noise, self.terms)
+        free = [term for term in range(len(self.terms.columns)) if term not in walk.chosen]
+        sizes = range(walk.size + 1, len(self.records.rss))
+        # Against the clock, the smallest sizes go first: they are the quickest to prove.
+        parts = [sizes[3:], sizes[2:3], sizes[:2]] if hurried else [sizes]
+        self.stack = [_Branch(walk.chosen, free, part) for part in parts if part]
+        greedy = forward(walk, 0)
+        if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
+            greedy = itertools.chain(greedy, backward(walk.copy(), 0))
+        self.records.offer_fit(next(greedy))
+        for subset in greedy:
+            self.records.offer_fit(subset)
+            yield 1
 
-    def _fitted(self, chosen: frozenset[int]) -> Subset:
-        """A winner, computed afresh from the factor, and rid of any term that adds nothing."""
-        columns = self.terms.model(sorted(chosen))
-        triangle = self._solve(columns)
-        spare = chosen - self.terms.keep if triangle.rank < len(columns) else ()
-        for term in sorted(spare, reverse=True):
-            if chosen.isdisjoint(self.terms.children[term]):
-                fewer = chosen - {term}
-                if self._solve(self.terms.model(sorted(fewer))).rank == triangle.rank:
-                    return self._fitted(fewer)
-        coef, size = (
-            triangle.inverse @ triangle.explained[:, -1],
-            triangle.rank - self.terms.intercept,
-        )
-        active = [columns[j] for j in triangle.active]
-        return Subset(chosen, size, residual_squares(triangle), active, coef)
+    def _search(self) -> Iterator[int]:
+        while self.stack:
+            yield 1
+            self.stack[-1:] = yield from self._visit(self.stack[-1])
+
+    def _visit(self, branch: _Branch) -> Generator[int, None, list[_Branch]]:
+        """Finish a branch, or return those that replace it."""
+        inside = self.records.attempt(branch.chosen)
+        branch, whole = self._bounded(branch, inside)
+        if not branch.sizes:
+            return []
+        free, room = branch.free, branch.sizes[-1] - self._size(inside)
+        culprit = None if whole is None else _troublesome(whole, len(inside))
+        if whole is not None and culprit is None:
+            yield from self._swap(branch, whole)
+            if room > 3 and len(free) <= MAX_TERMS and whole.rank - len(inside) <= MAX_COLUMNS:
+                yield from self._drop(branch, whole)
+                return []
+        if room <= 2 or (len(free) <= FEW and all(self._simple(t, branch.chosen) for t in free)):
+            yield from self._add(branch, inside, room)
+            return []
+        return self._split(branch, inside, culprit)
+
+    def _size(self, independent: list[int]) -> int:
+        return len(independent) - self.terms.intercept
+
+    def _simple(self, term: int, chosen: frozenset[int]) -> bool:
+        """Whether a term would enter as one column."""
+        return len(self.terms.columns[term]) == 1 and self.terms.parents[term] <= chosen
+
+    def _bounded(self, branch: _Branch, inside: list[int]) -> tuple[_Branch, Triangle | None]:
+        """The branch with only its open sizes; and the fit of all its terms, if that may help."""
+        records, size = self.records, self._size(inside)
+        columns = self.terms.columns_of(branch.free)
+        sizes = records.open_to(branch.bound, branch.sizes, size + 1, size + len(columns))
+        wide = len(inside) + len(columns) > len(records.matrix) + MAX_TERMS  # the bound is 0
+        if not sizes or sizes[-1] <= size + 2 or wide:
+            return branch._replace(sizes=sizes), None
+        whole = records.solve(inside + columns)
+        bound = residual_squares(whole)
+        sizes = records.open_to(bound, sizes, 0, self._size(whole.active))
+        return branch._replace(sizes=sizes, bound=bound), whole
+
+    def _split(self, branch: _Branch, inside: list[int], place: int | None) -> list[_Branch]:
+        """The branches without and with the term of one free column. The second goes first."""
+        terms, free = self.terms, branch.free
+        columns = terms.columns_of(free)
+        if place is None or len(inside) + len(columns) > len(self.records.matrix):
+            # Take the strongest. Once the strong terms are out, the bound soon ends a branch.
+            x, resid = self.records.directions(inside, columns)
+            place = int(np.argmax(np.abs(resid @ x)))
+        term = next(term for term in free if columns[place] in terms.columns[term])
+        gone, larger = {term, *terms.children[term]}, terms.enlarged(branch.chosen, [term])
+        branches = [branch._replace(free=[t for t in free if t not in gone])]
+        if terms.children[term] or len(self.records.attempt(larger)) > len(inside):
+            free = [t for t in free if t not in larger]
+            branches.append(branch._replace(chosen=larger, free=free))
+        return branches
+
+    def _add(self, branch: _Branch, inside: list[int], room: int) -> Iterator[int]:
+        """Try every way to raise the size by up to ``room``. Past 2, all terms must be simple."""
+        terms, records, chosen = self.terms, self.records, branch.chosen
+        single = {}  # the terms that raise it by 1, each with the column that does so
+        for term in branch.free:
+            if self._simple(term, chosen):
+                single[term] = terms.columns[term][0]
+                continue
+            larger = terms.enlarged(chosen, [term])
+            columns = inside + terms.columns_of(larger - chosen)
+            triangle = records.solve(columns)
+            records.offer(self._size(triangle.active), residual_squares(triangle), larger)
+            if triangle.rank == len(inside) + 1:
+                single[term] = columns[triangle.active[-1]]
+            yield 1
+        x, resid = records.directions(inside, list(single.values()))
+        names, best = np.array(list(single)), records.rss[self._size(inside) + 1 :][:room]
+        for places in hopeful_additions(x, resid, best):
+            if len(places):
+                records.attempt(terms.enlarged(chosen, names[places].tolist()))
+            yield 1
+
+    def _swap(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
+        """Lower the records by a local search, at the first branch that allows one."""
+        if self.swapped or not self.terms.plain[branch.free].all():
+            return
+        self.swapped = True
+        start, free = whole.rank - len(branch.free), np.array(branch.free)
+        size = start - self.terms.intercept
+        for places, excess in swap_search(whole.explained[start:, start:]):
+            chosen = branch.chosen.union(free[places].tolist())
+            self.records.offer(size + len(places), branch.bound + excess, chosen)
+            yield 1
+
+    def _drop(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
+        """Search a branch whose columns are well-conditioned."""
+        terms, free, rss = self.terms, branch.free, branch.bound
+        widths, size = [len(terms.columns[term]) for term in free], self._size(whole.active)
+        own = {term: 1 << place for place, term in enumerate(free)}
+        needing = [own[t] + sum(own.get(child, 0) for child in terms.children[t]) for t in free]
+        masks = np.repeat(np.array([list(own.values()), needing], np.uint64), widths, axis=1)
+
+        def found(size: int, rss: float, out: int) -> None:
+            self.records.offer(size, rss, branch.chosen.union(t for t in free if not out & own[t]))
+
+        found(size, rss, 0)
+        best = np.full(size + 1, -np.inf)
+        wanted = [size - gone for gone in _sums(widths) if size - gone in branch.sizes]
+        best[wanted] = self.records.rss[wanted]
+        start = whole.rank - sum(widths)
+        r = whole.explained[start:, start:]
+        root = whole.inverse[start:, start:] * column_norms(r[:, :-1])[:, None]
+        self.tree = DropTree(masks[0], masks[1], best, float(whole.tolerance(-1)) ** 2, found)
+        yield from self.tree.run(root @ root.T, root @ r[:, -1], rss, size)
+        self.tree = None
 
 
 def _troublesome(whole: Triangle, start: int) -> int | None:
     """A free column that is aliased or nearly so, by its place among the free ones."""
     count = whole.matrix.shape[1] - 1
     if whole.rank < count:
-        return max(int(np.setdiff1d(np.arange(count), whole.active)[-1]) - start, 0)
+        return max(max(set(range(count)).difference(whole.active)) - start, 0)
     lengths = column_norms(whole.explained[start:, start:-1])
     inflation = column_norms(whole.inverse[start:, start:].T * lengths) ** 2
     return int(inflation.argmax()) if inflation.max() > _MAX_INFLATION else None
 
 
-def _sums(terms: Terms, free: list[int]) -> Array:
-    """The numbers of columns that some of these terms can add up to."""
+def _sums(widths: list[int]) -> set[int]:
+    """The numbers of columns that some terms of these widths can add up to."""
     sums = {0}
-    for term in free:
-        sums |= {total + len(terms.columns[term]) for total in sums}
-    return np.array(sorted(sums))
+    for width in widths:
+        sums |= {total + width for total in sums}
+    return sums

@@ -1,8 +1,8 @@
 """Branch and bound over well-conditioned columns, thousands of nodes at a time.
 
 A node is a model with some *free* columns, dearest first, and their block V of (XᵀX)⁻¹. Its i-th
-child drops free column i, at the cost βᵢ²/Vᵢᵢ, and fixes those before it. Dropping any t free
-columns costs at least the t-th smallest single cost. Sets of terms are bit masks.
+child drops free column i, at the cost βᵢ²/Vᵢᵢ in RSS, and fixes those before it, so each subset
+is met once. Columns leave one at a time; bit masks of terms tell which nodes are whole models.
 """
 
 from __future__ import annotations
@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esl_linear._linalg.walk import TIE
 from esl_linear._types import Array
 
-MAX_TERMS = 64
-TIE = 1 - 1e-11  # a subset must beat the best one known by more than rounding error
-_BATCH_CELLS = 2**18
+MAX_TERMS = 64  # the bits of a mask
+MAX_COLUMNS = 256  # a column's place fits in a byte
+_POOLED_CELLS = 2**23
+_LARGE = 16  # free columns from which a dearer bound pays for itself
+_NEVER = np.finfo(float).max / 2  # the cost of dropping a column that must stay
 
 
-class Nodes(NamedTuple):
+class _Nodes(NamedTuple):
     """Stacked nodes with the same number of free columns."""
 
     inverse: Array
@@ -31,145 +34,213 @@ class Nodes(NamedTuple):
     fixed: Array  # the terms that must stay
 
 
+class _Children(NamedTuple):
+    """Nodes whose V is not yet formed, as many never need it. It is the parent's − ratio·rowᵀ."""
+
+    parent: Array
+    dropped: Array
+    row: Array
+    ratio: Array
+    coef: Array
+    costs: Array
+    rss: Array
+    size: Array
+    out: Array
+    fixed: Array
+
+
+class _Pool:
+    """A stack of nodes, read and written in place: fresh memory costs as much as the search."""
+
+    def __init__(self, free: int, cells: int) -> None:
+        self.count, self.batch = 0, max(1, cells // (free + 2) ** 2)
+        shapes = (free, free), (free,), (free,), (), (), (), ()
+        types = float, float, np.uint8, float, int, np.uint64, np.uint64
+        self._store = _Nodes(*(np.empty((0, *shape), t) for shape, t in zip(shapes, types)))
+
+    def view(self, start: int, stop: int) -> _Nodes:
+        return _Nodes(*[field[start:stop] for field in self._store])
+
+    def push(self, count: int) -> _Nodes:
+        """Room for more nodes, which the caller fills."""
+        start, self.count = self.count, self.count + count
+        if self.count > len(self._store.rss):
+            held, room = self.view(0, start), self.count + self.batch
+            self._store = _Nodes(*(np.empty((room, *f.shape[1:]), f.dtype) for f in held))
+            for new, old in zip(self._store, held):
+                new[:start] = old
+        return self.view(start, self.count)
+
+    def pop(self) -> _Nodes:
+        """A batch, valid until the next push."""
+        stop, self.count = self.count, max(self.count - self.batch, 0)
+        return self.view(self.count, stop)
+
+
 class DropTree:
-    """One search. ``best`` is the least RSS known for each size; ``found`` hears of each gain."""
+    """One search.
+
+    For each column, ``own`` is the mask of its term, and ``needing`` that of its term and those
+    that need it. ``best`` is the RSS to beat at each size, and differences below ``floor`` are
+    rounding error. ``found`` gets the size, the RSS and the ``out`` mask of each better subset.
+    """
 
     def __init__(
         self,
         own: Array,
         needing: Array,
         best: Array,
+        floor: float,
         found: Callable[[int, float, int], None],
     ) -> None:
-        self.own, self.needing = (
-            own,
-            needing,
-        )  # by column: its term; that and the terms that need it
-        self.linked = bool((own != needing).any() or len(set(own.tolist())) < len(own))
-        self.best, self.found = best, found
-        self.pools: list[list[Nodes]] = [[] for _ in range(len(own) + 1)]
-        self.counts = [0] * (len(own) + 1)
+        self.own, self.needing = own, needing
+        self.linked = bool((own != needing).any() or len(np.unique(own)) < len(own))
+        self.floor, self.found = floor, found
+        self.targets = best * TIE - floor
+        cells = _POOLED_CELLS // max(len(own), 32)
+        self.pools = [_Pool(free, cells) for free in range(len(own) + 1)]
         self._set_limits()
 
     def _set_limits(self) -> None:
         """limits[s, t − 1]: what a model of size s must beat, if up to t columns may go."""
-        count = len(self.own)
-        sizes = np.arange(len(self.best))[:, None] - np.arange(1, count + 1)
-        self.limits = np.maximum.accumulate(np.where(sizes < 0, -np.inf, self.best[sizes]), 1) * TIE
+        sizes = np.arange(len(self.targets))[:, None] - np.arange(1, len(self.pools))
+        limits = np.where(sizes < 0, -np.inf, np.minimum(self.targets[sizes], _NEVER / 2))
+        self.limits = np.maximum.accumulate(limits, axis=1)
 
     def run(self, inverse: Array, coef: Array, rss: float, size: int) -> Iterator[int]:
-        """Search below a root, and yield the number of nodes after each batch."""
-        none, count = np.zeros(1, np.uint64), len(coef)
-        columns = np.arange(count, dtype=np.int16)[None]
-        root = Nodes(
-            inverse[None], coef[None], columns, np.array([rss]), np.array([size]), none, none
-        )
-        zeros, costs = np.zeros((1, count)), (coef**2 / np.diag(inverse))[None]
-        self._push(root, np.zeros(1, int), root, zeros, zeros, costs)
-        while (free := self._next_pool()) is not None:
-            nodes = self._take(free)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                self._expand(nodes)
+        """Search below the model of all the columns, and yield the count of each batch of nodes."""
+        order = np.argsort(-(coef**2) / np.diag(inverse), kind="stable")
+        root = inverse[np.ix_(order, order)], coef[order], order, rss, size, 0, 0
+        for field, value in zip(self.pools[-1].push(1), root):
+            field[0] = value
+        while pool := self._next_pool():
+            nodes = pool.pop()
+            self._pool(nodes, self._children(nodes))
             yield len(nodes.rss)
 
     def open_sizes(self) -> set[int]:
         """The sizes that a node still waiting might improve."""
         sizes: set[int] = set()
-        for nodes in (nodes for pool in self.pools for nodes in pool):
-            costs = np.sort(nodes.coef**2 / np.einsum("bii->bi", nodes.inverse), axis=1)
-            reached = nodes.size[:, None] - np.arange(1, costs.shape[1] + 1)
-            sizes.update(reached[nodes.rss[:, None] + costs < self.best[reached] * TIE].tolist())
+        for nodes in (pool.view(0, pool.count) for pool in self.pools):
+            bounds = nodes.rss[:, None] + np.sort(nodes.coef**2 / _diagonal(nodes), axis=1)
+            reached = nodes.size[:, None] - np.arange(1, bounds.shape[1] + 1)
+            sizes.update(np.unique(reached[bounds < self.targets[reached]]).tolist())
         return sizes
 
-    def _next_pool(self) -> int | None:
+    def _next_pool(self) -> _Pool | None:
         """Full pools go first, smallest nodes first, which bounds the memory."""
-        waiting = [free for free, count in enumerate(self.counts) if count]
-        full = (free for free in waiting if self.counts[free] >= _batch(free))
+        waiting = [pool for pool in self.pools if pool.count]
+        full = (pool for pool in waiting if pool.count >= pool.batch)
         return next(full, waiting[-1] if waiting else None)
 
-    def _take(self, free: int) -> Nodes:
-        pool, taken, room = self.pools[free], [], _batch(free)
-        while pool and room > 0:
-            taken.append(pool.pop())
-            room -= len(taken[-1].rss)
-        self.counts[free] -= _batch(free) - room
-        return taken[0] if len(taken) == 1 else Nodes(*map(np.concatenate, zip(*taken)))
-
-    def _expand(self, nodes: Nodes) -> None:
-        free = nodes.coef.shape[1]
-        diagonal = np.einsum("bii->bi", nodes.inverse).copy()
-        rss = nodes.rss[:, None] + nodes.coef**2 / diagonal
-        alive = rss < self.limits[nodes.size, free - 1 :: -1]
-        out = nodes.out[:, None] | self.needing[nodes.columns]
-        fixed, whole = nodes.fixed[:, None], alive
+    def _children(self, nodes: _Nodes) -> _Children:
+        """The children that might beat a record at a size they can reach."""
+        free, diagonal = nodes.coef.shape[1], _diagonal(nodes)
+        costs = nodes.coef**2 / diagonal
+        rss, limits = nodes.rss[:, None] + costs, self.limits[:, :free].take(nodes.size, 0)
+        alive = rss < limits[:, ::-1]
+        if free >= _LARGE:
+            bounds = nodes.rss[:, None] + _joint_costs(nodes, diagonal, costs)
+            alive &= (bounds < limits).any(axis=1, keepdims=True)
+        b, i = np.divmod(np.flatnonzero(alive), free)
+        out, fixed = nodes.out[b] | self.needing[nodes.columns[b, i]], nodes.fixed[b]
+        leaving = np.zeros_like(out)  # the terms that are out, but still have a column in
         if self.linked:
             own = self.own[nodes.columns]
-            fixed = fixed | _before(own)
-            alive &= (fixed & out) == 0
-            whole = alive & ((_before(own[:, ::-1])[:, ::-1] & out) == 0)
-        self._record(np.where(whole, rss, np.inf), nodes.size - 1, out)
+            fixed |= _before(own)[b, i]
+            viable = (fixed & out) == 0
+            b, i, out, fixed = b[viable], i[viable], out[viable], fixed[viable]
+            leaving = _before(own[:, ::-1])[b, free - 1 - i] & out
+        rss, size = rss[b, i], nodes.size[b] - 1
+        self._record(np.where(leaving, np.inf, rss), size, out)
 
-        b, i = np.nonzero(alive[:, :-1])
-        row = nodes.inverse[b, i]
-        ratio = row / diagonal[b, i][:, None]
-        coef = nodes.coef[b] - ratio * nodes.coef[b, i][:, None]
-        costs = coef**2 / (diagonal[b] - ratio * row)
-        costs[np.arange(free) <= i[:, None]] = np.nan  # no longer free; these sort last
-        fixed = fixed[b, i] if self.linked else nodes.fixed[b]
+        row = nodes.inverse.reshape(-1, free).take(b * free + i, 0)
+        ratio = row / diagonal[b, i, None]
+        coef = nodes.coef.take(b, 0) - ratio * nodes.coef[b, i, None]
+        staying = np.tri(free, dtype=bool).take(i, 0)
         if self.linked:
-            costs[(self.needing[nodes.columns[b]] & fixed[:, None]) != 0] = np.inf
-        children = nodes._replace(coef=coef, rss=rss[b, i], size=nodes.size[b] - 1, out=out[b, i])
-        self._push(nodes, b, children._replace(fixed=fixed), row, ratio, costs)
+            staying |= (self.needing[nodes.columns].take(b, 0) & fixed[:, None]) != 0
+        with np.errstate(all="ignore"):  # the dropped column itself gives 0 / 0
+            costs = coef**2 / (diagonal.take(b, 0) - ratio * row)
+        np.putmask(costs, staying, _NEVER)
+        return _Children(b, i, row, ratio, coef, costs, rss, size, out, fixed)
 
     def _record(self, rss: Array, sizes: Array, out: Array) -> None:
-        b, i = np.nonzero(rss < self.best[sizes, None] * TIE)
-        if not len(b):
+        better = np.flatnonzero(rss < self.targets[sizes])
+        if not len(better):
             return
-        order = np.lexsort((rss[b, i], sizes[b]))
-        for k in order[np.unique(sizes[b[order]], return_index=True)[1]]:
-            self.found(int(sizes[b[k]]), float(rss[b[k], i[k]]), int(out[b[k], i[k]]))
+        better = better[np.argsort(rss[better], kind="stable")]
+        for k in better[np.unique(sizes[better], return_index=True)[1]]:
+            self.found(int(sizes[k]), float(rss[k]), int(out[k]))
+            self.targets[sizes[k]] = rss[k] * TIE - self.floor
         self._set_limits()
 
-    def _push(
-        self, parents: Nodes, b: Array, children: Nodes, row: Array, ratio: Array, costs: Array
-    ) -> None:
-        """Pool the children that may still gain, each with only the columns worth dropping."""
+    def _pool(self, parents: _Nodes, children: _Children) -> None:
+        """Pool the children that may still gain, each with only the columns worth dropping.
+
+        Dropping any t columns costs at least the t-th smallest single cost.
+        """
+        costs, ranked = _sorted(children.costs)
         width = costs.shape[1]
-        hopeful = (
-            children.rss[:, None] + np.sort(costs, axis=1) < self.limits[children.size, :width]
-        )
-        worth = (hopeful * np.arange(1, width + 1)).max(axis=1, initial=0)
+        hopeful = children.rss[:, None] + costs < self.limits[:, :width].take(children.size, 0)
+        worth = (hopeful * np.arange(1, width + 1, dtype=np.int16)).max(axis=1)
         for free in np.flatnonzero(np.bincount(worth)[1:]) + 1:
             c = np.flatnonzero(worth == free)
-            ranked = np.argsort(costs[c], axis=1)
-            order, fixed = ranked[:, free - 1 :: -1], children.fixed[c]
+            order, fixed = ranked[c, free - 1 :: -1], children.fixed[c]
             if self.linked:
-                own = self.own[parents.columns[b[c]]] * ~np.isnan(costs[c])
-                viable, order, fixed = _regrouped(own, ranked, free, children.out[c], fixed)
-                c = c[viable]
-            at, source = c[:, None] * width + order, b[c, None] * width + order
-            inverse = parents.inverse.take(source[:, :, None] * width + order[:, None, :])
-            inverse -= ratio.take(at)[:, :, None] * row.take(at)[:, None, :]
-            kept = children.coef.take(at), parents.columns.take(source)
-            scalars = children.rss[c], children.size[c], children.out[c], fixed
-            self.pools[free] += [Nodes(inverse, *kept, *scalars)] * bool(len(c))
-            self.counts[free] += len(c)
+                c, order, fixed = self._regrouped(parents, children, c, order)
+            _fill(self.pools[free].push(len(c)), parents, children, c, order, fixed)
+
+    def _regrouped(
+        self, parents: _Nodes, children: _Children, c: Array, order: Array
+    ) -> tuple[Array, Array, Array]:
+        """Fix the terms of the columns not worth dropping, and put first those that must go."""
+        rows, out = np.arange(len(c))[:, None], children.out[c]
+        own = self.own[parents.columns[children.parent[c]]]
+        staying = (own[rows, order] & out[:, None]) == 0
+        own[rows, order] = own[rows, children.dropped[c, None]] = 0
+        fixed = children.fixed[c] | np.bitwise_or.reduce(own, axis=1)
+        order, viable = order[rows, staying.argsort(axis=1, kind="stable")], (fixed & out) == 0
+        return c[viable], order[viable], fixed[viable]
 
 
-def _regrouped(
-    own: Array, ranked: Array, free: int, out: Array, fixed: Array
-) -> tuple[Array, Array, Array]:
-    """Fix the terms of the columns not worth dropping, and put first the columns that must go."""
-    own = np.take_along_axis(own, ranked, 1)
-    fixed = fixed | np.bitwise_or.reduce(own[:, free:], axis=1)
-    staying = (own[:, free - 1 :: -1] & out[:, None]) == 0
-    order = np.take_along_axis(ranked[:, free - 1 :: -1], staying.argsort(1, kind="stable"), 1)
-    viable = (fixed & out) == 0
-    return viable, order[viable], fixed[viable]
+def _fill(
+    new: _Nodes, parents: _Nodes, children: _Children, c: Array, order: Array, fixed: Array
+) -> None:
+    """Write out the children ``c``, with the columns in ``order`` as their free ones."""
+    width = parents.coef.shape[1]
+    at, source = order + c[:, None] * width, order + children.parent[c, None] * width
+    cells = (source * width)[:, :, None] + order[:, None, :]
+    parents.inverse.take(cells, out=new.inverse, mode="wrap")  # the default mode copies twice
+    change = cells.view(float)
+    np.einsum("bi,bj->bij", children.ratio.take(at), children.row.take(at), out=change)
+    np.subtract(new.inverse, change, out=new.inverse)
+    new.coef[:], new.columns[:] = children.coef.take(at), parents.columns.take(source)
+    new.rss[:], new.size[:] = children.rss[c], children.size[c]
+    new.out[:], new.fixed[:] = children.out[c], fixed
 
 
-def _batch(free: int) -> int:
-    return max(1, _BATCH_CELLS // (free * free + 4 * free))
+def _diagonal(nodes: _Nodes) -> Array:
+    return np.einsum("bii->bi", nodes.inverse).copy()
+
+
+def _joint_costs(nodes: _Nodes, diagonal: Array, costs: Array) -> Array:
+    """For each t, a lower bound on the cost of dropping t columns; exact if they are orthogonal.
+
+    For any u > 0, the diagonal matrix D with Du = |V|u has D ⪰ V (Gershgorin's theorem). So
+    dropping a set costs at least its Σ βᵢ²/Dᵢᵢ. Here uᵢ = |βᵢ|/Vᵢᵢ.
+    """
+    sizes = np.abs(nodes.coef)
+    sums = (np.abs(nodes.inverse) @ (sizes / diagonal)[:, :, None])[:, :, 0]
+    return np.sort(costs * (sizes / (sums + 1e-300)), axis=1).cumsum(axis=1)
+
+
+def _sorted(costs: Array) -> tuple[Array, Array]:
+    """Each row in order, and where its values were: the place rides in the lowest byte."""
+    keys = costs.view(np.int64) & -MAX_COLUMNS
+    keys |= np.arange(costs.shape[1])
+    keys.sort(axis=1)
+    return keys.view(float), keys & (MAX_COLUMNS - 1)
 
 
 def _before(masks: Array) -> Array:

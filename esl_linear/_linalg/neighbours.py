@@ -2,85 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from esl_linear._linalg.factor import column_norms
-from esl_linear._linalg.triangle import Triangle
+from esl_linear._linalg.factor import column_norms, triangular, triangular_inverse
+from esl_linear._linalg.walk import TIE
 from esl_linear._types import Array
 
+FEW = 14  # columns whose subsets can all be fitted at once
 _PAIR_CELLS = 2**20
+_SLACK = 1e-14  # the relative error in the RSS that one column explains
 
 
-def swap_search(
-    r: Array, rss: float, best: Array, found: Callable[[int, float, int], None]
-) -> None:
-    """Find good subsets of each size by adding, dropping and swapping, to start the bounds low.
+def swap_search(r: Array) -> Iterator[tuple[Array, float]]:
+    """Good subsets of each size, found by adding, dropping and swapping columns.
 
-    ``r`` is the triangle of well-conditioned columns, then y, and ``rss`` that of them all.
-    ``found`` gets the size, the RSS and the mask of the columns left out.
+    ``r`` is the triangle of well-conditioned columns, then y. Each subset comes as its columns,
+    and what its RSS exceeds that of them all by.
     """
     count = len(r)
-    r = np.column_stack([r[:, :-1] / column_norms(r[:, :-1]), r[:, -1]])
     waiting = {0: np.zeros(count, bool), count: np.ones(count, bool)}
-    seen = np.full(count + 1, np.inf)
+    least = np.full(count + 1, np.inf)
+    step = 1e-8 * r[:, -1] @ r[:, -1]  # smaller gains may be rounding error, and could cycle
     while waiting:
         size, inside = waiting.popitem()
-        value, moves = _moves(r, inside)
-        seen[size] = min(seen[size], value)
-        if rss + value < best[size]:
-            found(size, rss + value, sum(1 << j for j in np.flatnonzero(~inside).tolist()))
-        for change, value, flipped in moves:
-            if (
-                value < seen[size + change] * (1 - 1e-8)
-                and seen[size + change] > 1e-8 * r[:, -1] @ r[:, -1]
-            ):
-                seen[size + change] = value
-                waiting[size + change] = inside ^ np.isin(np.arange(count), flipped)
+        excess, moves = _moves(r, inside)
+        least[size] = min(least[size], excess)
+        yield np.flatnonzero(inside), excess
+        for change, excess, flipped in moves:
+            if excess < least[size + change] - step:
+                least[size + change] = excess
+                waiting[size + change] = moved = inside.copy()
+                moved[flipped] ^= True
 
 
 def _moves(r: Array, inside: Array) -> tuple[float, list[tuple[int, float, list[int]]]]:
     """A subset's RSS; and the change of size, the RSS and the columns of each kind of best move."""
     ins, outs = np.flatnonzero(inside), np.flatnonzero(~inside)
     k = len(ins)
-    t = np.linalg.qr(r[:, [*ins, *outs, -1]], mode="r")
-    resid, rest, inverse = t[k:, -1], t[k:, k:-1], np.linalg.inv(t[:k, :k])
-    value, products, squares = float(resid @ resid), resid @ rest, column_norms(rest) ** 2
+    t = triangular(r[:, np.concatenate([ins, outs, [-1]])])
+    resid, rest, inverse = t[k:, -1], t[k:, k:-1], triangular_inverse(t[:k, :k])
+    rss, products, lengths = float(resid @ resid), resid @ rest, column_norms(rest)
+    # Each column's length along the direction that only one inside column provides.
     shares = inverse @ t[:k, k:] / column_norms(inverse.T)[:, None]
     costs, moves = shares[:, -1] ** 2, []
     if len(outs):
-        j = np.argmax(gains := products**2 / squares)
-        moves.append((1, value - gains[j], [outs[j]]))
+        j = np.argmax(gains := (products / lengths) ** 2)
+        moves.append((1, rss - gains[j], [outs[j]]))
     if k:
-        moves.append((-1, value + costs.min(), [ins[costs.argmin()]]))
+        moves.append((-1, rss + costs.min(), [ins[costs.argmin()]]))
     if k and len(outs):
-        gains = (products + shares[:, :-1] * shares[:, -1:]) ** 2 / (squares + shares[:, :-1] ** 2)
-        i, j = np.unravel_index(np.argmin(changes := costs[:, None] - gains), gains.shape)
-        moves.append((0, value + changes[i, j], [ins[i], outs[j]]))
-    return value, moves
+        freed = shares[:, :-1]
+        gains = ((products + freed * shares[:, -1:]) / np.hypot(lengths, freed)) ** 2
+        i, j = divmod(np.argmin(changes := costs[:, None] - gains), len(outs))
+        moves.append((0, rss + changes[i, j], [ins[i], outs[j]]))
+    return rss, moves
 
 
-def best_pairs(triangle: Triangle, columns: Array, best: Array) -> Iterator[Iterator[Array]]:
-    """Batches of the pairs of columns whose entry may bring the RSS below ``best[0]``."""
-    resid, x = triangle.residual[:, -1], triangle.residual[:, columns]
-    lengths = column_norms(x)
-    usable = np.flatnonzero(lengths > triangle.tolerance(columns))
-    x = x[:, usable] / lengths[usable]
-    rss, products, step = resid @ resid, resid @ x, max(1, _PAIR_CELLS // max(len(usable), 1))
-    for start in range(0, len(usable), step):
+def hopeful_additions(x: Array, resid: Array, best: Array) -> Iterator[Array]:
+    """The sets of k columns whose entry may bring the RSS below ``best[k − 1]``, likeliest first.
+
+    The columns have length 1 or 0. There must be few of them, or k must be at most 2. The caller
+    fits each set, and lowers ``best`` as it goes. Empty sets only let it watch the time.
+    """
+    return _pairs(x, resid, best) if len(best) <= 2 else _all_sets(x, resid, best)
+
+
+def _all_sets(x: Array, resid: Array, best: Array) -> Iterator[Array]:
+    # For every set of the columns so far, the residuals of the later columns and of y.
+    rest = triangular(np.column_stack([x, resid])).T[:, :, None]
+    sets = np.zeros((0, 1), bool)
+    for _ in range(x.shape[1]):
+        lengths = column_norms(rest[0])
+        grown = np.flatnonzero((lengths > _SLACK) & (sets.sum(axis=0) < len(best)))
+        unit, later = rest[0].take(grown, 1) / lengths[grown], rest[1:].take(grown, 2)
+        later -= np.einsum("is,jis->js", unit, later)[:, None] * unit
+        rest = np.concatenate([rest[1:], later], axis=2)
+        sets = np.vstack(
+            [np.hstack([sets, sets[:, grown]]), np.arange(rest.shape[2]) >= len(lengths)]
+        )
+    rss, sizes = column_norms(rest[0]) ** 2, sets.sum(axis=0)
+    for k in range(len(best)):
+        hopeful = (sizes == k + 1) & (rss < best[k])
+        yield from map(np.flatnonzero, _while_hopeful(sets.T[hopeful], rss[hopeful], best[k:]))
+
+
+def _pairs(x: Array, resid: Array, best: Array) -> Iterator[Array]:
+    count, rss, products = x.shape[1], resid @ resid, resid @ x
+    yield from _while_hopeful(np.arange(count)[:, None], rss * (1 - _SLACK) - products**2, best)
+    if len(best) < 2:
+        return
+    step = max(1, _PAIR_CELLS // max(count, 1))
+    for start in range(0, count, step):
         own = slice(start, start + step)
         cosines = x[:, own].T @ x[:, start:]
-        sines = np.maximum(1 - cosines**2, 1e-300)
+        sines = np.maximum(1 - cosines**2, _SLACK / 2)
         second = (products[start:] - cosines * products[own, None]) ** 2 / sines
         # The least that each pair's RSS could be, given the rounding error in this formula.
-        floors = rss * (1 - 1e-14 / sines) - products[own, None] ** 2 - np.minimum(second, rss)
-        i, j = np.nonzero(np.triu(floors < best[0], 1))
-        yield _while_hopeful(usable[np.column_stack([i, j]) + start], floors[i, j], best)
+        floors = rss * (1 - _SLACK / sines) - products[own, None] ** 2 - second
+        i, j = np.nonzero(np.triu(floors < best[1], 1))
+        yield from _while_hopeful(np.column_stack([i, j]) + start, floors[i, j], best[1:])
+        yield np.empty(0, int)
 
 
-def _while_hopeful(pairs: Array, floors: Array, best: Array) -> Iterator[Array]:
-    for k in np.argsort(floors):
-        if max(floors[k], 0) >= best[0] * (1 - 1e-11):
+def _while_hopeful(additions: Array, floors: Array, best: Array) -> Iterator[Array]:
+    for k in np.argsort(floors, kind="stable"):
+        if max(floors[k], 0) >= best[0] * TIE:
             return
-        yield pairs[k]
+        yield additions[k]

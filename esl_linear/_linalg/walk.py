@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +13,9 @@ import numpy as np
 from esl_linear._linalg.factor import column_norms
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._types import Array
+
+TIE = 1 - 1e-11  # a subset must beat the best one known by more than rounding error
+_BLOCK = 32  # more columns than this enter together
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,19 @@ class Terms:
         triples = zip(self.columns, self.parents, self.children)
         return np.array([len(own) == 1 and not up and not down for own, up, down in triples], bool)
 
+    @cached_property
+    def linked(self) -> list[int]:
+        """The terms that are not plain, each after those that it needs."""
+        return sorted(np.flatnonzero(~self.plain).tolist(), key=lambda t: len(self.parents[t]))
+
+    def enlarged(self, chosen: frozenset[int], entering: list[int]) -> frozenset[int]:
+        """A subset with further terms, and the lower-order terms that they need."""
+        return chosen.union(entering, *(self.parents[term] for term in entering))
+
+    def removable(self, chosen: frozenset[int]) -> list[int]:
+        """The chosen terms that nothing keeps in."""
+        return [t for t in sorted(chosen - self.keep) if chosen.isdisjoint(self.children[t])]
+
     def columns_of(self, terms: Iterable[int]) -> list[int]:
         """The columns of some terms, in the order given."""
         return [column for term in terms for column in self.columns[term]]
@@ -71,13 +87,20 @@ def residual_squares(triangle: Triangle) -> float:
     return rss if rss > triangle.tolerance(-1) ** 2 else 0.0
 
 
+def replaceable(triangle: Triangle, columns: Iterable[int]) -> Array:
+    """For each active column, whether an aliased one among ``columns`` might take its place."""
+    aliased = np.array(sorted(set(columns).difference(triangle.active)), int)
+    shares = np.abs(triangle.inverse @ triangle.explained[:, aliased])
+    return (shares > np.outer(column_norms(triangle.inverse.T), triangle.noise[aliased])).any(1)
+
+
 class Walk:
     """The current subset of a search on the columns [1, X, y]."""
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
         self.terms, self.chosen = terms, terms.keep
         self.triangle = Triangle(matrix, noise)
-        self.triangle.extend(terms.model(sorted(terms.keep)))
+        self._enter(terms.model(sorted(terms.keep)))
 
     @property
     def size(self) -> int:
@@ -103,9 +126,17 @@ class Walk:
     def add(self, term: int) -> Walk:
         """Enter a term, with any lower-order terms that it lacks."""
         entering = [*sorted(self.terms.parents[term] - self.chosen), term]
-        self.triangle.extend(self.terms.columns_of(entering))
+        self._enter(self.terms.columns_of(entering))
         self.chosen = self.chosen.union(entering)
         return self
+
+    def _enter(self, columns: list[int]) -> None:
+        residual = self.triangle.residual
+        if min(len(columns), len(residual)) > _BLOCK:  # one rotation leaves each little to do
+            rotation, r = np.linalg.qr(residual[:, columns], mode="complete")
+            residual[:] = rotation.T @ residual
+            residual[:, columns] = r
+        self.triangle.extend(columns)
 
     def drop(self, term: int) -> Walk:
         """Take out a term. Columns that it made aliased come back in."""
@@ -120,50 +151,64 @@ class Walk:
 
         A plain term's aliasing is tested only roughly here. See ``adds_rank``.
         """
-        terms, residual = self.terms, self.triangle.residual
-        lengths, rss = column_norms(residual)[terms.first], self.rss
-        free = terms.plain & (lengths > self.triangle.noise[terms.first])
-        gains = (residual[:, -1] @ residual)[terms.first] / np.where(free, lengths, 1)
-        after = np.where(free, np.maximum(rss - gains**2, 0), np.inf)
+        terms, after = self.terms, self._after_one_column()
         sizes = np.full(len(after), self.size + 1)
-        # Where a column explains nearly all that is left, the subtraction above keeps few digits.
-        for term in np.flatnonzero(after < 1e-6 * rss)[:100].tolist():
-            after[term] = self.copy().add(term).rss
         idle = set(self.chosen)  # an aliased term must not block the terms that need it
-        for term in sorted(
-            np.flatnonzero(~terms.plain).tolist(), key=lambda t: len(terms.parents[t])
-        ):
-            if term not in self.chosen and terms.parents[term] <= idle:
-                trial = self.copy().add(term)
-                if trial.size > self.size:
-                    after[term], sizes[term] = trial.rss, trial.size
-                else:
+        for term in terms.linked:
+            if term in self.chosen or not terms.parents[term] <= idle:
+                after[term] = np.inf
+            elif len(terms.columns[term]) > 1 or terms.children[term]:
+                after[term], sizes[term] = self._after_columns(terms.columns[term])
+                if sizes[term] == self.size:
                     idle.add(term)
-        return np.where(sizes <= terms.max_size, after, np.inf), sizes
+        return np.where((self.size < sizes) & (sizes <= terms.max_size), after, np.inf), sizes
+
+    def _after_one_column(self) -> Array:
+        """The RSS after each term's first column enters, or inf if it is plainly aliased."""
+        first, residual, rss = self.terms.first, self.triangle.residual, self.rss
+        lengths, noise = column_norms(residual)[first], self.triangle.noise[first]
+        usable = lengths > noise
+        lengths[~usable] = np.inf
+        effects = (residual[:, -1] @ residual)[first] / lengths
+        after = np.maximum(rss - effects**2, 0)
+        # Where a column explains nearly all that is left, that subtraction keeps few digits.
+        if len(close := np.flatnonzero(after < 1e-4 * rss)):
+            coef = effects[close] / lengths[close]
+            left = column_norms(residual[:, -1:] - residual[:, first[close]] * coef)
+            floor = self.triangle.tolerance(-1) + np.abs(coef) * noise[close]
+            after[close] = np.where(left > floor, left**2, 0)
+        return np.where(usable, after, np.inf)
+
+    def _after_columns(self, columns: list[int]) -> tuple[float, int]:
+        """The RSS and the size after some columns enter, from their residuals alone."""
+        used = np.array([*columns, -1])
+        residual, noise = self.triangle.residual[:, used], self.triangle.tolerance(used)
+        trial = Triangle.in_order(residual, noise, len(columns))
+        return residual_squares(trial), self.size + trial.rank
 
     def adds_rank(self, term: int) -> bool:
         """Whether a term that ``additions`` offers is really not aliased."""
-        column, triangle = self.terms.first[term], self.triangle
-        length = np.linalg.norm(triangle.residual[:, column])
-        return not self.terms.plain[term] or bool(length > triangle.tolerance(column))
+        columns = np.array(self.terms.columns[term])
+        lengths = column_norms(self.triangle.residual[:, columns])
+        return bool((lengths > self.triangle.tolerance(columns)).any())
 
     def removals(self) -> tuple[Array, Array]:
         """For each term, the RSS and the size after it leaves; inf if it may not."""
         terms, triangle, rss = self.terms, self.triangle, self.rss
         after, sizes = np.full(len(terms.columns), np.inf), np.zeros(len(terms.columns), int)
         place = {column: j for j, column in enumerate(triangle.active)}
-        aliased = len(place) < len(terms.model(self.chosen))
-        coef = triangle.inverse @ triangle.explained[:, -1]
-        costs = (coef / column_norms(triangle.inverse.T)) ** 2
-        for term in self.removable():
-            if aliased or len(terms.columns[term]) > 1 or not rss:
+        tangled = replaceable(triangle, terms.model(self.chosen)).tolist()
+        # Row j of R⁻¹ points along what column j alone adds to the span.
+        alone, effects = triangle.inverse, triangle.explained[:, -1]
+        costs = (alone @ effects / column_norms(alone.T)) ** 2
+        for term in terms.removable(self.chosen):
+            rows = [place[column] for column in terms.columns[term] if column in place]
+            if any(tangled[j] for j in rows):
                 trial = self.copy().drop(term)
                 after[term], sizes[term] = trial.rss, trial.size
+            elif len(rows) == 1:
+                after[term], sizes[term] = rss + costs[rows[0]], self.size - 1
             else:
-                after[term], sizes[term] = rss + costs[place[terms.first[term]]], self.size - 1
-        return after, sizes
-
-    def removable(self) -> Collection[int]:
-        """The chosen terms that nothing keeps in."""
-        children = self.terms.children
-        return [t for t in self.chosen - self.terms.keep if self.chosen.isdisjoint(children[t])]
+                lost = effects @ np.linalg.qr(alone[rows].T)[0]
+                after[term], sizes[term] = rss + lost @ lost, self.size - len(rows)
+        return np.where(after > triangle.tolerance(-1) ** 2, after, 0), sizes

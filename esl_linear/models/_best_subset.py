@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from esl_linear._checks import check_number, listing, warn
+from esl_linear._checks import check_number, warn
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.validation import cross_validated
 from esl_linear._linalg.best_subset import BestSubsets
@@ -19,6 +19,8 @@ from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import Choice
 from esl_linear.models._subsets import SubsetFamily, SubsetModel
 from esl_linear.results._path import Path
+
+_GRACE = 0.5  # seconds that the greedy start may take, however short the time limit
 
 
 class BestSubset(SubsetModel):
@@ -38,15 +40,17 @@ class BestSubset(SubsetModel):
 
     def _family(self, factor: Factor, share: float = 1.0) -> SubsetFamily:
         search = BestSubsets(*self._matrix(factor), self._terms)
-        with progress("Best subset", unit="nodes") as bar:
-            return self._as_family(factor, *search.run(self._seconds * share, bar.update))
+        with progress("Best subset", unit="subsets") as bar:
+            found = search.run(self._seconds * share, _GRACE * share, bar.update)
+        return self._as_family(factor, *found)
 
     def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
-        if unproved := sorted(self._whole.unproved):
+        if unproved := self._whole.unproved:
             warn(
-                f"The search stopped at time_limit={self._seconds:g} seconds. The subsets of size "
-                f"{listing(unproved)} are the best found, but not proved best: see the path's "
-                "column 'optimal'. Raise time_limit, or set max_size."
+                f"The search stopped at time_limit={self._seconds:g} seconds, so better subsets "
+                f"may exist from size {min(unproved)} on. The path has the best found, up to size "
+                f"{values[-1]}, and its column 'optimal' marks those that are proved best. "
+                "Raise time_limit, or set max_size."
             )
         return super()._path(values, options, folds)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,11 @@ class BothWays(Stepwise):
         models = self._as_family(factor, steps).candidates(steps)
         table = {"step": np.arange(len(steps)), "size": models.edf, **models.described}
         return self._as_path({**table, **self._scores(models)}, models)
+
+    def _selected(self, grid: Array | None, choice: Choice) -> Path:
+        """The last step, even if all it did was to drop an aliased term."""
+        path = super()._selected(grid, choice)
+        return replace(path, _chosen=len(path._coefs) - 1)
 
     def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
         return super()._cut_short(values, users) if values[-1] == self._terms.max_size else {}

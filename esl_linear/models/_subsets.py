@@ -16,7 +16,7 @@ from esl_linear._inference.fit import least_squares_fit
 from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.triangle import noise_of
-from esl_linear._linalg.walk import Subset, Terms, Walk
+from esl_linear._linalg.walk import TIE, Subset, Terms, Walk
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import HELD_OUT, INFORMATION, Choice
@@ -43,15 +43,11 @@ class SubsetFamily:
         return np.array([subset.size for subset in self.subsets])
 
     def at(self, values: Array) -> Candidates:
-        """The best subset within each size. A size on the path gives that very subset."""
-        return self.candidates([self.within(size, exact=True) for size in values])
-
-    def within(self, size: int, exact: bool = False) -> Subset:
-        """The subset of least RSS among those no larger than ``size``."""
-        allowed = [subset for subset in self.subsets if subset.size <= size] or self.subsets[:1]
-        if exact and allowed[-1].size == size:
-            return allowed[-1]
-        return min(allowed, key=lambda subset: subset.rss)
+        """The subset of each size. For a size that a fold lacks, the best smaller one."""
+        sizes, rss = self.grid, np.array([subset.rss for subset in self.subsets])
+        exact = {size: row for row, size in enumerate(sizes.tolist())}
+        rows = [exact[size] if size in exact else _best_within(size, sizes, rss) for size in values]
+        return self.candidates([self.subsets[row] for row in rows])
 
     def candidates(self, subsets: Sequence[Subset]) -> Candidates:
         """Some subsets, in the columns of the whole design."""
@@ -138,8 +134,9 @@ class SubsetModel(TunedModel):
             raise EslLinearError(
                 f"size={size} is above max_size={self._terms.max_size}. Raise that."
             )
-        chosen = int(np.argmin(np.where(sizes <= size, rss, np.inf)))
-        return replace(path, _chosen=chosen, _reason=f"fixed by size={size}")
+        return replace(
+            path, _chosen=_best_within(size, sizes, rss), _reason=f"fixed by size={size}"
+        )
 
     def _chosen_sample(self, names: set[str]) -> Sample:
         sample = self._sample
@@ -169,8 +166,14 @@ class SubsetModel(TunedModel):
     def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
         if self._terms.max_size == self._sample.design.width - 2:
             return {}
-        matrix, noise = self._matrix(self._sample.factor)
-        everything = replace(self._terms, keep=frozenset(range(len(self._names))))
-        if Walk(matrix, noise, everything).size <= self._terms.max_size:
-            return {}
-        return {len(values) - 1: "Raise max_size"}
+        walk = self._walk(self._sample.factor)
+        growing = (walk.add(term).size for term in range(len(self._names)))
+        cut = any(size > self._terms.max_size for size in growing)  # or are the rest aliased?
+        return {len(values) - 1: "Raise max_size"} if cut else {}
+
+
+def _best_within(size: int, sizes: Array, rss: Array) -> int:
+    """The row of least RSS among those no larger than ``size``. Of ties, the smallest."""
+    rows = np.flatnonzero(sizes <= max(size, sizes.min()))
+    tied = rows[rss[rows] * TIE <= rss[rows].min()]
+    return int(tied[sizes[tied] == sizes[tied].min()][-1])
