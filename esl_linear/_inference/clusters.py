@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ import pandas as pd
 from esl_linear._data.groups import group_codes
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
+from esl_linear._design.compute import replayed
 from esl_linear._design.design import Design
+from esl_linear._design.variable import Variable, quoted_name
 from esl_linear._inference.covariance import Covariance, quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
@@ -75,9 +78,26 @@ def clustered(fit: Fit, groups: list[Any], corrected: bool) -> Covariance:
     description = f"cluster-robust, with {' and '.join(f'{count:,}' for count in counts)} clusters"
     description += ", uncorrected" * (not corrected)
     df, floor = min(counts) - 1, _rounding(fit) ** 2
-    return Covariance(
-        "cluster", middle, df, description, floor=floor, grouping=tuple(sorted(grouping))
+    covariance = Covariance("cluster", middle, df, description, floor=floor)
+    cautions = _fixed_effects(fit.sample.design, groups)
+    return replace(covariance, grouping=tuple(sorted(grouping)), cautions=cautions)
+
+
+def _fixed_effects(design: Design, groups: list[Any]) -> tuple[str, ...]:
+    """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
+    columns = [way if isinstance(way, str) else getattr(way, "name", None) for way in groups]
+    return tuple(
+        f"The levels of {name} are the clusters, so the standard errors of its coefficients and "
+        "of the intercept are far too small. Read only the other coefficients."
+        for name, variable in design.formula.variables.items()
+        if design.encodings[name].kind == "factor" and _column_of(variable) in columns
     )
+
+
+def _column_of(variable: Variable) -> str:
+    """The column in ``g`` or ``C(g, ...)``."""
+    data = replayed(variable.tree)
+    return variable.column or quoted_name(data) or getattr(data, "id", "")
 
 
 def _rounding(fit: Fit) -> float:

@@ -25,13 +25,17 @@ class Prior:
     def loadings(self, working: Array) -> Array:
         """Rows whose inner products are the covariances of these contrasts."""
         scaled = (working - np.outer(working[:, 0], self.offsets)) * self.deviations
-        return scaled - scaled @ self.seen @ self.seen.T
+        unseen = scaled - scaled @ self.seen @ self.seen.T
+        unseen[column_norms(unseen.T) <= 1e-14 * column_norms(scaled.T)] = 0  # rounding error
+        return unseen
 
     def of_params(self, estimate: Estimate) -> Array:
         """The variance of each coefficient, with no p × p array."""
-        variances = self.deviations**2 * np.maximum(1 - column_norms(self.seen.T) ** 2, 0)
-        intercept = estimate.working(np.eye(1, len(variances)))
-        variances[0] = np.square(self.loadings(intercept)).sum()
+        unseen = 1 - column_norms(self.seen.T) ** 2
+        variances = self.deviations**2 * unseen
+        redone = np.append(0, np.flatnonzero(unseen < 1e-3))  # the intercept, and what cancelled
+        rows = np.equal.outer(redone, np.arange(len(unseen))).astype(float)
+        variances[redone] = column_norms(self.loadings(estimate.working(rows)).T) ** 2
         return variances
 
 
@@ -52,6 +56,7 @@ class Covariance:
     grouping: tuple[str, ...] = ()  # tells one clustering from another
     prior: Prior | None = None
     doubts: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()  # for the summary, but too common to warn of
 
     @property
     def robust(self) -> bool:
@@ -117,6 +122,8 @@ def _t_critical(df: float, alpha: float) -> float:
     if not df > 0:
         return math.nan
     t = float(special.stdtrit(df, alpha / 2))
+    if t < -1e100:  # SciPy's search gives up, as it does for a tiny fraction of a degree of freedom
+        return math.inf
     # Older SciPy stops at about 9 digits. One Newton step gives the rest.
     log_density = -(df + 1) / 2 * math.log1p(t * t / df) - special.betaln(df / 2, 0.5)
     density = math.exp(log_density) / math.sqrt(df)

@@ -15,6 +15,7 @@ from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import information, log_likelihood
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.prediction import mean_variances, predicted
+from esl_linear._inference.terms import constant_columns
 from esl_linear._inference.wald import Wald, overall_test
 from esl_linear._report import numbers, plots
 from esl_linear._report.document import Fact, Grid
@@ -239,8 +240,8 @@ class RegressionResults(Diagnostics):
     def plot_coefficients(self, alpha: float = 0.05, *, ax: Any = None) -> Any:
         """Draw each coefficient but the intercept with its 1 − alpha interval. Returns the Axes."""
         table = self.coef_table(alpha)
-        shown = table.iloc[int(self._design.formula.intercept and len(table) > 1) :]
-        return plots.coefficients(shown, alpha, ax)
+        shown = table[~np.isin(self._design.columns, constant_columns(self._design))]
+        return plots.coefficients(shown if len(shown) else table, alpha, ax)
 
     @property
     def _tested(self) -> bool:
@@ -304,7 +305,7 @@ class RegressionResults(Diagnostics):
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
-        notes = [reference_note(fit, self._tested), *super()._notes()]
+        notes = [reference_note(fit, self._tested), *fit.covariance.cautions, *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
         return [*notes, *fit_doubts(fit), *([problem] if problem else []), *assumption_notes(fit)]

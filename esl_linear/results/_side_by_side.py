@@ -134,6 +134,7 @@ def _remarks(results: Results) -> list[str]:
     remarks = [*results._method_notes(), *fit.sample.doubts]
     if fit.covariance.robust:
         remarks.append(f"The covariance is {fit.covariance.description}.")
+        remarks += fit.covariance.cautions
     if fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
     if fit.sample.weighted:

@@ -242,3 +242,9 @@ def test_renaming_the_clusters_does_not_stop_a_comparison(d):
     small = ols("y ~ x", d).fit(**by_cluster((9 - d["cl"]).astype(str)))
     large = ols("y ~ x + z", d).fit(**by_cluster("cl"))
     assert_close(anova(small, large).loc[1, "Pr(>F)"], large.pvalues["z"])
+
+
+@pytest.mark.parametrize(("term", "noted"), [("C(cl)", True), ("cl", False), ("g", False)])
+def test_the_summary_says_when_a_factor_is_the_clusters(d, term, noted):
+    fit = ols(f"y ~ x + {term}", d).fit(cov_type="cluster", cov_kwds={"groups": "cl"})
+    assert ("are the clusters" in str(fit.summary())) == noted
