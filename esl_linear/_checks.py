@@ -3,9 +3,11 @@
 import difflib
 import math
 import sys
+import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
 from types import FrameType
 from typing import Any
@@ -32,6 +34,13 @@ def _is_internal(frame: FrameType) -> bool:
 def warn(message: str) -> None:
     """Warn at the user's own line."""
     warnings.warn(message, EslLinearWarning, stacklevel=caller()[1])
+
+
+def quietly() -> AbstractContextManager[Any]:
+    """Ignore warnings, on the main thread. On Dask's threads that could silence them for good."""
+    if threading.current_thread() is threading.main_thread():
+        return warnings.catch_warnings(action="ignore")
+    return nullcontext()
 
 
 def listing(items: Iterable[Any], most: int = 8) -> str:

@@ -21,6 +21,15 @@ def package_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def refuse_dask(value: Any, what: str) -> None:
+    """Refuse a Dask collection where values in memory are needed."""
+    if package_of(value) in ("dask", "dask_expr"):
+        raise EslLinearError(
+            f"{what} cannot be a Dask {type(value).__name__}. Pass the whole Dask DataFrame as the "
+            "data of a formula, and name the column."
+        )
+
+
 def _copies_on_write() -> bool:
     return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
 
@@ -78,6 +87,7 @@ class Frame:
         """
         if isinstance(given, str):
             return self.column(given), None
+        refuse_dask(given, what)
         if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
             given = given.iloc[:, 0]
         if isinstance(given, pd.Series):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import warnings
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
+from esl_linear._checks import quietly
 from esl_linear._design.evaluation import PENDING, Evaluation
 from esl_linear._design.formula import Formula
 from esl_linear._design.levels import text_hint
@@ -105,7 +105,7 @@ def _run(
     run = Evaluation(recipe.scope, columns.__getitem__, nrows, recipe.states.get(variable.name, {}))
     run.blank = blank
     tree = replayed(variable.tree) if fitted else variable.tree
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with quietly(), np.errstate(all="ignore"):
         data, missing, _ = run.value(tree)
     if data is PENDING:
         return Computed(None, missing, run)

@@ -49,7 +49,7 @@ class Standardize(Transform):
         self.inputs, self.center, self.rescale, self.ddof = [x], center, rescale, ddof
 
     def learn(self, *x: Array) -> State:
-        origin = x[0][0].copy()
+        origin = x[0].mean(axis=0)  # rounded; ``mean`` keeps the rest
         mean = (x[0] - origin).mean(axis=0)
         squares = np.square(x[0] - origin - mean).sum(axis=0)
         return {"count": len(x[0]), "origin": origin, "mean": mean, "squares": squares}
@@ -83,7 +83,8 @@ class Polynomial(Transform):
         self.inputs, self.degree, self.raw = [x], check_count("the degree", degree, 1, 50), raw
 
     def learn(self, *x: Array) -> State:
-        return self._recurrence(x[0] - x[0][0], np.ones(len(x[0])), x[0][0])
+        origin = x[0].mean()
+        return self._recurrence(x[0] - origin, np.ones(len(x[0])), origin)
 
     def _recurrence(self, x: Array, weights: Array, origin: float) -> State:
         count = weights.sum()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
+from esl_linear._checks import quietly
 from esl_linear._design.syntax import Span, spelling
 
 
@@ -34,7 +34,7 @@ class Variable:
 @lru_cache(maxsize=512)
 def syntax_tree(code: str) -> ast.expr:
     """Parse an expression. A tree is shared by every chunk, and must not be changed."""
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         return ast.parse(code, mode="eval").body
 
 
