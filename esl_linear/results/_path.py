@@ -15,6 +15,7 @@ from esl_linear._types import Array
 
 _STYLES = {"rsquared": numbers.share, "aic": numbers.criterion, "bic": numbers.criterion}
 _MOST_PRINTED = 40
+_MOST_ACROSS = 16  # subsets that fit side by side
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +52,7 @@ class Path:
 
     def plot(self) -> Any:
         """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure."""
-        profiles = (self.coefs * self._spreads).loc[:, self._spreads > 0]
+        profiles = (self.coefs * self._spreads).loc[:, lambda frame: frame.any()]
         curves = list(dict.fromkeys(["rss"] * ("terms" in self._columns) + [self._criterion]))
         return path_plots.path(self.table, profiles, self._axis, curves, self._chosen)
 
@@ -66,7 +67,9 @@ class Path:
             notes.append(f"Of {count} models, {len(rows)} are shown; .table has all.")
         if self._chosen is not None:
             notes.insert(0, f"The model marked * was {self._reason}.")
-        grids = [self._figures(rows), *([self._membership()] if "terms" in self._columns else [])]
+        grids = [self._figures(rows)]
+        if "terms" in self._columns:
+            grids.append(self._membership() if count <= _MOST_ACROSS else self._changes())
         return Summary(Document(self._title, grids, notes))
 
     def _figures(self, rows: list[int]) -> Grid:
@@ -93,6 +96,14 @@ class Path:
         mark, blank = numbers.Figure("x", "1"), numbers.Figure(".", "0")
         rows: list[list[Cell]] = [[n, *(mark if n in m else blank for m in models)] for n in names]
         return Grid([self._axis, *map(str, self._columns[self._axis])], rows)
+
+    def _changes(self) -> Grid:
+        rows: list[list[Cell]] = []
+        models = self._columns["terms"]
+        for row, (old, new) in enumerate(zip([(), *models], models)):
+            moves = (", ".join(t for t in a if t not in b) for a, b in ((new, old), (old, new)))
+            rows.append([self._figure(self._axis, row), *moves])
+        return Grid([self._axis, "terms added", "terms dropped"], rows)
 
     def _value(self, name: str) -> Any:
         """One figure of the chosen model."""

@@ -244,8 +244,8 @@ def test_smooth_spectra_lose_no_direction(shape, spread):
     fit = ridge("y ~ .", frame, standardize=False).fit(lam=1e-3)
     x, y = x - x.mean(axis=0), y - y.mean()
     slopes = np.linalg.lstsq(np.vstack([x, 1e-3**0.5 * np.eye(p)]), np.pad(y, (0, p)), None)[0]
-    # β = Xᵀε̂ / λ, and a column is taken to be known to 13 digits.
-    bound = 1e-13 * np.linalg.norm(x, axis=0).max() * np.linalg.norm(y) / 1e-3
+    # β = Xᵀε̂ / λ, and the test of rank discards up to 1e-13 of each of several columns.
+    bound = 1e-12 * np.linalg.norm(x, axis=0).max() * np.linalg.norm(y) / 1e-3
     assert_close(fit.params.iloc[1:], slopes, 0, bound)
     assert_close(fit.rss, np.sum((y - x @ slopes) ** 2))
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
-from esl_linear import EslLinearError, EslLinearWarning, cross_validate, ols, ridge, split
+from esl_linear import EslLinearError, EslLinearWarning, cross_validate, ols, ridge, split, stepwise
 from esl_linear._data.folds import random_folds
 from esl_linear.models._choice import minimum_between
 from tests.support import assert_close, correlated
@@ -256,6 +256,19 @@ def test_a_printed_path_is_short_and_marks_the_choice(diabetes):
     assert [line.split()[0] for line in lines if line.rstrip().endswith("*")] == ["77.00"]
     assert len(lines) < 35
     assert max(map(len, lines)) <= 80
+
+
+def test_a_long_path_of_subsets_prints_its_changes():
+    path = stepwise("y ~ .", correlated(60, 30)).path()
+    lines, terms = str(path).splitlines(), path.table["terms"]
+    assert lines[-1].split() == ["30", *(set(terms[30]) - set(terms[29]))]
+    assert max(map(len, lines)) <= 80
+
+
+def test_the_plot_leaves_out_columns_that_never_enter(diabetes):
+    legend = stepwise("target ~ .", diabetes, max_size=2).path().plot().axes[0].get_legend()
+    plt.close("all")
+    assert [text.get_text().strip() for text in legend.get_texts()] == ["bmi", "s5"]
 
 
 def test_the_plot_shows_profiles_bars_and_the_choice(diabetes):
