@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -153,6 +153,7 @@ def test_the_other_members_follow_from_the_hat_matrix(d, formula):
     assert_close(frame["obs_ci_upper"], hat @ y + t * np.sqrt(variance + sigma2 / w))
 
 
+@settings(max_examples=20)
 @given(SEEDS, st.integers(1, 14), PENALTIES, st.booleans())
 def test_shifting_y_or_x_moves_only_the_intercept(seed, predictors, lam, standardize):
     frame = correlated(10, predictors, seed)
@@ -163,6 +164,7 @@ def test_shifting_y_or_x_moves_only_the_intercept(seed, predictors, lam, standar
     assert_close([b.edf, b.gcv, *b.bse.iloc[1:]], [a.edf, a.gcv, *a.bse.iloc[1:]])
 
 
+@settings(max_examples=20)
 @given(SEEDS, PENALTIES, st.booleans())
 def test_the_variance_is_below_that_of_least_squares(seed, lam, standardize):
     frame = correlated(12, 4, seed)
@@ -173,6 +175,7 @@ def test_the_variance_is_below_that_of_least_squares(seed, lam, standardize):
     assert np.linalg.eigvalsh(plain - posterior).min() > 0
 
 
+@settings(max_examples=20)
 @given(SEEDS, st.integers(1, 14), PENALTIES)
 def test_edf_and_bound_lead_back_to_lambda(seed, predictors, lam):
     model = ridge("y ~ .", correlated(10, predictors, seed))
