@@ -83,10 +83,10 @@ class BestSubsets:
         greedy = forward(walk, 0)
         if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
             greedy = itertools.chain(greedy, backward(walk.copy(), 0))
-        self.records.offer_fit(next(greedy))
-        for subset in greedy:
-            self.records.offer_fit(subset)
-            yield 1
+        for step, subset in enumerate(greedy):
+            self.records.offer(subset.size, subset.rss, subset)
+            if step:  # a path always has one step
+                yield 1
 
     def _search(self) -> Iterator[int]:
         while self.stack:
@@ -95,7 +95,7 @@ class BestSubsets:
 
     def _visit(self, branch: _Branch) -> Generator[int, None, list[_Branch]]:
         """Finish a branch, or return those that replace it."""
-        inside = self.records.attempt(branch.chosen)
+        inside = self.records.attempt(branch.chosen).columns
         branch, whole = self._bounded(branch, inside)
         if not branch.sizes:
             return []
@@ -142,7 +142,7 @@ class BestSubsets:
         term = next(term for term in free if columns[place] in terms.columns[term])
         gone, larger = {term, *terms.children[term]}, terms.enlarged(branch.chosen, [term])
         branches = [branch._replace(free=[t for t in free if t not in gone])]
-        if terms.children[term] or len(self.records.attempt(larger)) > len(inside):
+        if terms.children[term] or self.records.attempt(larger).size > self._size(inside):
             free = [t for t in free if t not in larger]
             branches.append(branch._replace(chosen=larger, free=free))
         return branches
@@ -177,8 +177,8 @@ class BestSubsets:
         start, free = whole.rank - len(branch.free), np.array(branch.free)
         size = start - self.terms.intercept
         for places, excess in swap_search(whole.explained[start:, start:]):
-            chosen = branch.chosen.union(free[places].tolist())
-            self.records.offer(size + len(places), branch.bound + excess, chosen)
+            if self.records.beaten_by(size + len(places), branch.bound + excess):
+                self.records.attempt(branch.chosen.union(free[places].tolist()))
             yield 1
 
     def _drop(self, branch: _Branch, whole: Triangle) -> Iterator[int]:

@@ -17,7 +17,7 @@ from esl_linear._types import Array
 
 MAX_TERMS = 64  # the bits of a mask
 MAX_COLUMNS = 256  # a column's place fits in a byte
-_POOLED_CELLS = 2**23
+_POOLED_CELLS = 2**22
 _LARGE = 16  # free columns from which a dearer bound pays for itself
 _NEVER = np.finfo(float).max / 2  # the cost of dropping a column that must stay
 
@@ -42,6 +42,7 @@ class _Children(NamedTuple):
     row: Array
     ratio: Array
     coef: Array
+    diagonal: Array
     costs: Array
     rss: Array
     size: Array
@@ -155,15 +156,12 @@ class DropTree:
         self._record(np.where(leaving, np.inf, rss), size, out)
 
         row = nodes.inverse.reshape(-1, free).take(b * free + i, 0)
-        ratio = row / diagonal[b, i, None]
-        coef = nodes.coef.take(b, 0) - ratio * nodes.coef[b, i, None]
+        ratio, coef, diagonal, costs = _without(nodes.coef, diagonal, b, i, row)
         staying = np.tri(free, dtype=bool).take(i, 0)
         if self.linked:
             staying |= (self.needing[nodes.columns].take(b, 0) & fixed[:, None]) != 0
-        with np.errstate(all="ignore"):  # the dropped column itself gives 0 / 0
-            costs = coef**2 / (diagonal.take(b, 0) - ratio * row)
         np.putmask(costs, staying, _NEVER)
-        return _Children(b, i, row, ratio, coef, costs, rss, size, out, fixed)
+        return _Children(b, i, row, ratio, coef, diagonal, costs, rss, size, out, fixed)
 
     def _record(self, rss: Array, sizes: Array, out: Array) -> None:
         better = np.flatnonzero(rss < self.targets[sizes])
@@ -182,8 +180,13 @@ class DropTree:
         """
         costs, ranked = _sorted(children.costs)
         width = costs.shape[1]
-        hopeful = children.rss[:, None] + costs < self.limits[:, :width].take(children.size, 0)
+        slack = self.limits[:, :width].take(children.size, 0) - children.rss[:, None]
+        hopeful = costs < slack
         worth = (hopeful * np.arange(1, width + 1, dtype=np.int16)).max(axis=1)
+        # Most are hopeful for one t alone, so just their t cheapest columns must go. Look ahead.
+        c = np.flatnonzero(hopeful @ np.ones(width, np.int16) == 1)
+        last = worth[c] - 1
+        worth[c] *= _pair_costs(parents, children, c, ranked[c, last]) < slack[c, last]
         for free in np.flatnonzero(np.bincount(worth)[1:]) + 1:
             c = np.flatnonzero(worth == free)
             order, fixed = ranked[c, free - 1 :: -1], children.fixed[c]
@@ -218,6 +221,24 @@ def _fill(
     new.coef[:], new.columns[:] = children.coef.take(at), parents.columns.take(source)
     new.rss[:], new.size[:] = children.rss[c], children.size[c]
     new.out[:], new.fixed[:] = children.out[c], fixed
+
+
+def _without(coef: Array, diagonal: Array, b: Array, i: Array, row: Array) -> tuple[Array, ...]:
+    """Drop column i, whose row of V is given, from each node b: row / Vᵢᵢ, β, diag V and costs."""
+    ratio = row / diagonal[b, i, None]
+    coef, diagonal = coef.take(b, 0) - ratio * coef[b, i, None], diagonal.take(b, 0) - ratio * row
+    with np.errstate(all="ignore"):  # a dropped column gives 0 / 0
+        return ratio, coef, diagonal, coef**2 / diagonal
+
+
+def _pair_costs(parents: _Nodes, children: _Children, c: Array, i: Array) -> Array:
+    """For each child c, the greatest cost of dropping column i along with a cheaper one."""
+    width, first = parents.coef.shape[1], children.costs[c, i]
+    row = parents.inverse.reshape(-1, width).take(children.parent[c] * width + i, 0)
+    row -= children.ratio[c, i, None] * children.row.take(c, 0)
+    second = _without(children.coef, children.diagonal, c, i, row)[-1]
+    np.putmask(second, children.costs.take(c, 0) >= first[:, None], 0)
+    return first + second.max(axis=1)
 
 
 def _diagonal(nodes: _Nodes) -> Array:

@@ -16,25 +16,22 @@ class Records:
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
         self.matrix, self.noise, self.terms = matrix, noise, terms
         self.rss = np.full(min(terms.max_size, len(matrix) - terms.intercept) + 1, np.inf)
-        self._holders: dict[int, frozenset[int]] = {}
-        self._fits: dict[frozenset[int], Subset] = {}
+        self._holders: dict[int, Subset | frozenset[int]] = {}
 
-    def offer(self, size: int, rss: float, chosen: frozenset[int]) -> None:
-        """Keep a subset if it beats the record. Of ties, the first stays."""
-        if size < len(self.rss) and rss < self.rss[size] * TIE:
-            self.rss[size], self._holders[size] = rss, chosen
+    def beaten_by(self, size: int, rss: float) -> bool:
+        """Whether this would be a new record. Of ties, the first stays."""
+        return size < len(self.rss) and rss < self.rss[size] * TIE
 
-    def offer_fit(self, subset: Subset) -> None:
-        """Offer a subset that need not be fitted again."""
-        self._fits[subset.terms] = subset
-        self.offer(subset.size, subset.rss, subset.terms)
+    def offer(self, size: int, rss: float, subset: Subset | frozenset[int]) -> None:
+        """Keep a subset if it beats the record. Bare terms are fitted at the end."""
+        if self.beaten_by(size, rss):
+            self.rss[size], self._holders[size] = rss, subset
 
-    def attempt(self, chosen: frozenset[int]) -> list[int]:
-        """Fit and offer a subset. Returns its independent columns."""
-        columns = self.terms.model(sorted(chosen))
-        triangle = self.solve(columns)
-        self.offer(triangle.rank - self.terms.intercept, residual_squares(triangle), chosen)
-        return [columns[j] for j in triangle.active]
+    def attempt(self, chosen: frozenset[int]) -> Subset:
+        """Fit a subset, and offer it."""
+        subset = self._fit(chosen)[0]
+        self.offer(subset.size, subset.rss, subset)
+        return subset
 
     def open_to(self, bound: float, sizes: range, low: int, high: int) -> range:
         """Of the sizes from ``low`` to ``high``, the span whose records a bound leaves open."""
@@ -60,20 +57,26 @@ class Records:
 
     def subsets(self) -> list[Subset]:
         """The holders by size, each computed by QR, whatever found it."""
-        return [self._fitted(self._holders[size]) for size in sorted(self._holders)]
+        held = (self._holders[size] for size in sorted(self._holders))
+        return [self._pruned(s if isinstance(s, Subset) else self._fit(s)[0]) for s in held]
 
-    def _fitted(self, chosen: frozenset[int]) -> Subset:
-        """The fit of a subset, rid of any term that adds nothing."""
-        terms, columns = self.terms, self.terms.model(sorted(chosen))
-        if chosen in self._fits and len(self._fits[chosen].columns) == len(columns):
-            return self._fits[chosen]
+    def _fit(self, chosen: frozenset[int]) -> tuple[Subset, Triangle]:
+        columns = self.terms.model(sorted(chosen))
         triangle = self.solve(columns)
-        active = [columns[j] for j in triangle.active]
-        needed = set(np.compress(~replaceable(triangle, range(len(columns))), active).tolist())
-        for term in reversed(terms.removable(chosen)):
+        size, active = triangle.rank - self.terms.intercept, [columns[j] for j in triangle.active]
+        coef = triangle.inverse @ triangle.explained[:, -1]
+        return Subset(chosen, size, residual_squares(triangle), active, coef), triangle
+
+    def _pruned(self, subset: Subset) -> Subset:
+        """A subset, rid of any term that adds nothing."""
+        terms, count = self.terms, len(self.terms.model(subset.terms))
+        if len(subset.columns) == count:
+            return subset
+        subset, triangle = self._fit(subset.terms)
+        needed = set(np.compress(~replaceable(triangle, range(count)), subset.columns).tolist())
+        for term in reversed(terms.removable(subset.terms)):
             if needed.isdisjoint(terms.columns[term]):
-                fewer = chosen - {term}
-                if self.solve(terms.model(sorted(fewer))).rank == triangle.rank:
-                    return self._fitted(fewer)
-        size, coef = triangle.rank - terms.intercept, triangle.inverse @ triangle.explained[:, -1]
-        return Subset(chosen, size, residual_squares(triangle), active, coef)
+                fewer = self._fit(subset.terms - {term})[0]
+                if fewer.size == subset.size:
+                    return self._pruned(fewer)
+        return subset

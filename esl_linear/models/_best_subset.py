@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from esl_linear._checks import check_number, warn
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.validation import cross_validated
@@ -55,20 +57,22 @@ class BestSubset(SubsetModel):
         return super()._path(values, options, folds)
 
     def _cross_validated(self, values: Array, folds: list[Factor]) -> tuple[Array, Array]:
-        stopped = []
+        stopped = []  # the largest size reached, in each fold that ran out of time
 
         def train(factor: Factor) -> Candidates:
             family = self._family(factor, 1 / len(folds))
-            stopped.append(bool(family.unproved))
+            if family.unproved:
+                stopped.append(family.grid[-1])
             return family.at(values)
 
-        errors = cross_validated(folds, train)
-        if any(stopped) and not self._whole.unproved:
+        mse, se = cross_validated(folds, train)
+        if stopped and not self._whole.unproved:
             warn(
-                f"In {sum(stopped)} of {len(folds)} folds, which share time_limit, the search "
+                f"In {len(stopped)} of {len(folds)} folds, which share time_limit, the search "
                 "stopped early, so their errors are those of the best found. Raise time_limit."
             )
-        return errors
+        reached = values <= min(stopped, default=math.inf)
+        return np.where(reached, mse, np.nan), np.where(reached, se, np.nan)
 
 
 def best_subset(

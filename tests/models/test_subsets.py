@@ -248,6 +248,12 @@ def test_folds_share_one_time_limit_and_say_when_it_ran_out(clock):
     assert table["optimal"].all()
 
 
+def test_a_size_that_a_fold_never_reached_has_no_error(clock):
+    with pytest.warns(EslLinearWarning, match="stopped at time_limit"):
+        table = best_subset("y ~ .", noise(40, 100), time_limit=12).fit(folds=4).path.table
+    assert table["cv_mse"].notna().tolist() == [True] * 4 + [False] * 9
+
+
 def test_on_wide_data_the_clock_is_read_at_every_greedy_step(clock, monkeypatch):
     entered, add = [], Triangle.add
     monkeypatch.setattr(Triangle, "add", lambda *given: entered.append(1) or add(*given))
