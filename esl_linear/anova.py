@@ -48,7 +48,7 @@ def anova(*fits: Results, typ: int | str | None = None) -> pd.DataFrame:
     >>> df = datasets.load("diabetes")
     >>> table = anova(ols("target ~ bmi", df).fit(), ols("target ~ bmi + bp", df).fit())
     >>> print(round(table.loc[1, "F"], 2))
-    37.92
+    37.85
     """
     if not fits:
         raise EslLinearError("anova needs at least one fit: anova(m) or anova(m0, m1).")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, listing
-from esl_linear._data.frame import Frame, package_of
+from esl_linear._data.frame import Frame, package_of, refuse_dask
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._design.compute import Recipe
 from esl_linear._design.formula import Formula
@@ -26,22 +26,43 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     check_choice("missing", missing, ("drop", "raise"))
     if isinstance(y, str):
         raise EslLinearError("OLS takes the arrays y and X. For a formula, use ols(formula, data).")
+    refuse_dask(x, "X")
     given = Frame(_with_names(x))
     columns = {name: _numbers(given, name) for name in given.names}
     if not columns:
         raise EslLinearError("X has no columns. For a mean alone, give it one column of ones.")
-    index = given.index if isinstance(x, pd.DataFrame | pd.Series) else None
-    if index is None and isinstance(y, pd.Series | pd.DataFrame) and len(y) == given.nrows:
-        index = y.index
+    index = _row_labels(given, _has_index(x), y, weights)
     frame = Frame(pd.DataFrame(columns, index=index, copy=False))
     response = _response_name(y, frame)
     frame.add_vector(response, y)
     formula = _formula(response, list(columns))
     sample = sample_of(Recipe(formula, Scope()), frame, weights, missing)
-    factor = sample.factor
-    ones = np.flatnonzero((factor.origin == 1)[:-1] & ~factor.r[:, :-1].any(axis=0))
+    ones = sample.factor.ones
     design = replace(sample.design, constant=sample.design.labels[ones[0]] if len(ones) else None)
     return replace(sample, design=design, from_arrays=True)
+
+
+def _row_labels(x: Frame, indexed: bool, y: Any, weights: Any) -> pd.Index | None:
+    """The index of the first argument that has one. Arrays have none, so they go by position."""
+    for name, vector in (("y", y), ("weights", weights)):
+        shape = np.shape(vector)
+        if (shape or name == "y") and shape not in ((x.nrows,), (x.nrows, 1)):
+            raise EslLinearError(
+                f"{name} must have one value for each of the {x.nrows:,} rows of X, but has the "
+                f"shape {shape}. The arguments are OLS(y, X, weights=w)."
+            )
+    indexes = [x.index] * indexed + [given.index for given in (y, weights) if _has_index(given)]
+    if _has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
+        raise EslLinearError(
+            "y and X are matched by index, and their indexes differ. Give them the same one, "
+            "or pass y.to_numpy() to match by position."
+        )
+    return indexes[0] if indexes else None
+
+
+def _has_index(x: Any) -> bool:
+    parts = x.values() if isinstance(x, Mapping) else [x]
+    return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
 
 
 def _is_table(x: Any) -> bool:
@@ -103,9 +124,36 @@ def _formula(response: str, names: list[str]) -> Formula:
     return Formula("", left, variables, (), False).with_terms((name,) for name in names)
 
 
+def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
+    """X with a column of ones, and with no names or index that it did not have."""
+    if _is_table(x) and not isinstance(x, pd.DataFrame):
+        given = Frame(x)
+        columns = pd.DataFrame({name: given.column(name) for name in given.names})
+        frame = with_constant(columns, prepend, has_constant)
+        return frame if _has_index(x) else {name: frame[name].to_numpy() for name in frame}
+    frame = pd.DataFrame(x if _has_index(x) else as_matrix(x), copy=True).infer_objects()
+    numbers = frame.select_dtypes(["number", "bool", "boolean"], exclude="timedelta").astype(float)
+    constant = len(frame) > 1 and (numbers.eq(numbers.iloc[0]).all() & numbers.iloc[0].ne(0)).any()
+    if constant and has_constant == "raise":
+        raise EslLinearError("X already has a constant column. Use has_constant='skip' or 'add'.")
+    if not constant or has_constant == "add":
+        if "const" in frame.columns:
+            raise EslLinearError("X already has a column named 'const'. Rename or drop it.")
+        frame.insert(0 if prepend else frame.shape[1], "const", np.ones(len(frame)))
+    if _has_index(x):
+        return frame
+    return frame.astype(dict.fromkeys(numbers.columns, float)).to_numpy(copy=True)
+
+
+def _is_named_row(x: pd.Series, names: list[str]) -> bool:
+    """For an X of one column, a Series is more likely that column than a row."""
+    has_text = any(isinstance(label, str) for label in x.index[: len(names)])
+    return set(names) <= set(map(str, x.index)) or (has_text and len(names) > 1)
+
+
 def by_position(x: Any, names: list[str]) -> Any:
     """New rows for a fit from arrays. Only those without column names are matched by position."""
-    if _is_table(x) or (isinstance(x, pd.Series) and set(names) <= set(map(str, x.index))):
+    if _is_table(x) or (isinstance(x, pd.Series) and _is_named_row(x, names)):
         return x
     matrix = as_matrix(x)
     one_row = np.ndim(x) == 1 and len(names) > 1

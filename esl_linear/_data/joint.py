@@ -55,7 +55,7 @@ def difference(a: Sample, b: Sample) -> str | None:
     if names[0] != names[1]:
         return f"different responses, {names[0]} and {names[1]}. Give both the same response."
     sums = [(sample.factor.weight, sample.counts.log_weights) for sample in (a, b)]
-    if not np.allclose(*sums, rtol=1e-10, atol=0):
+    if not np.allclose(sums[0], sums[1], rtol=1e-10, atol=0):
         return "different weights. Give both the same weights."
     return f"different rows, weights or values of the response {names[0]}. {_SAME_ROWS}"
 

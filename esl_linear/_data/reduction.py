@@ -13,6 +13,7 @@ from esl_linear.errors import EslLinearError
 # Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
 SMALL_CELLS = 250_000
 _CAREFUL_CELLS = 2**15
+_MAX_OFFSET = 1e4  # in standard deviations
 
 
 def factor_of(design: Design, table: Table, refined: bool = True) -> Factor:
@@ -21,8 +22,8 @@ def factor_of(design: Design, table: Table, refined: bool = True) -> Factor:
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)
         if (nobs * width > SMALL_CELLS or not refined) and nobs > width:
-            factor = fast_factor(*_gram(design, table, origin), nobs)
-            if factor is not None:
+            factor = fast_factor(*_gram(design, table, origin), nobs, design.unit)
+            if factor is not None and not (refined and _loses_digits_to_offsets(design, factor)):
                 return _checked(design, factor)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         rows = blocks(design, table, np.zeros(width), size=size)
@@ -39,6 +40,14 @@ def merged(factors: Sequence[Factor | None]) -> Factor | None:
     """The factor of several chunks."""
     present = [factor for factor in factors if factor is not None]
     return merge(present) if present else None
+
+
+def _loses_digits_to_offsets(design: Design, factor: Factor) -> bool:
+    """With no intercept or the like to absorb them, the offsets come back in the solution."""
+    if design.unit or len(factor.ones):
+        return False
+    spreads = factor.spreads
+    return bool(((spreads > 0) & (factor.sizes > _MAX_OFFSET * spreads)).any())
 
 
 def _origin(design: Design, table: Table) -> Array:

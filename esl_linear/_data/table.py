@@ -15,7 +15,7 @@ from esl_linear._design.reading import Reading
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16384
 _BLOCK_CELLS = 2**22
 # From this many levels, counting by level beats multiplying dummies.
 _MANY_LEVELS = 8

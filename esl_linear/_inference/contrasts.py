@@ -12,7 +12,7 @@ from esl_linear._design.design import Design
 from esl_linear._design.hypotheses import Hypothesis, parse_hypothesis
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wald import Wald, wald
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.factor import column_norms, triangular_inverse
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -77,8 +77,23 @@ def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
     matrix, values = independent(hypothesis)
     if fit.constraints:
         _refuse_imposed(fit, matrix)
-    effects, working = contrasts(fit, matrix)
-    return wald(fit, working @ fit.estimate.root, effects - values)
+    estimate, working = fit.estimate, contrasts(fit, matrix)[1]
+    sd = column_norms(estimate.root.T)
+    free = sd > 0
+    values = values - matrix @ estimate.unit * estimate.origin[-1]
+    values -= working[:, ~free] @ estimate.coef[~free]
+    rows, values = _eliminated(working[:, free], values, sd[free])
+    return wald(fit, rows @ estimate.root[free], rows @ estimate.coef[free] - values)
+
+
+def _eliminated(matrix: Array, values: Array, sd: Array) -> tuple[Array, Array]:
+    """The same constraints, each without the least certain coefficient of those before it.
+
+    A large offset or a tiny unit can make one coefficient swamp the others in several rows.
+    """
+    scale = np.ldexp(1.0, np.frexp(sd)[1])
+    lower, upper = linalg.lu((matrix * scale).T, permute_l=True)
+    return lower.T / scale, values @ triangular_inverse(upper)
 
 
 def _refuse_imposed(fit: Fit, matrix: Array) -> None:

@@ -43,7 +43,9 @@ class Fit:
 
     @property
     def df_resid(self) -> float:
-        """N − tr H."""
+        """N − tr H. Ridge's covariance has it without the cancellation."""
+        if self.shrunken and not math.isnan(self.covariance.df):
+            return self.covariance.df
         return self.nobs - self.estimate.trace
 
     @property

@@ -57,9 +57,11 @@ def _positions(index: pd.Index, rows: Any) -> Array:
     labels = list(rows) if pd.api.types.is_list_like(rows) else [rows]
     if labels and pd.api.types.is_bool(labels[0]) and index.dtype.kind != "b":
         raise EslLinearError("rows takes index labels, not a mask. Use data.index[mask].")
+    if not all(map(pd.api.types.is_hashable, labels)):
+        raise EslLinearError("rows takes one flat list of index labels, such as rows=[3, 7].")
     positions = index.get_indexer_for(labels)
     if (positions < 0).any():
-        absent = [label for label in labels if label not in index]
+        absent = [label for label, at in zip(labels, index.unique().get_indexer(labels)) if at < 0]
         raise EslLinearError(
             f"No row used has the label {listing(absent)}. rows takes labels from resid.index; "
             "rows that were dropped have none."

@@ -24,9 +24,11 @@ def compare(small: Fit, large: Fit) -> Wald:
     names = f"{fit_name(small)!r} and {fit_name(large)!r}"
     inner, outer = _subspaces(small, large, names)
     if not _same_covariance(small, large):
+        first, second = small.covariance.description, large.covariance.description
+        how = "they are clustered by different groups" if first == second else f"{first}; {second}"
         raise EslLinearError(
-            f"{names} have different covariances: {small.covariance.description} and "
-            f"{large.covariance.description}. Fit both with the same cov_type and cov_kwds."
+            f"{names} have different covariances ({how}). "
+            "Fit both with the same cov_type and cov_kwds."
         )
     if not outer.contains(inner):
         if inner.contains(outer):

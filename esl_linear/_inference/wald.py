@@ -57,26 +57,31 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
     if not covariance.robust or fit.estimate.perfect:
         return classical_test(fit, squares, df)
     middle = covariance.between(basis.T)
-    if problem := _untestable(covariance, basis.T, middle):
+    if problem := _untestable(covariance, basis.T, middle, given):
         return Wald(math.nan, math.nan, df, squares, problem)
     scores = whitened @ triangular_inverse(np.linalg.cholesky(middle).T)
     fvalue = float(np.square(scores[given:]).mean())
     return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.df)), df, squares)
 
 
-def _untestable(covariance: Covariance, basis: Array, middle: Array) -> str | None:
+def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int) -> str | None:
     if covariance.unknown(basis).any():
         return (
             f"There is no F-test: it involves a row of leverage 1, whose variance "
             f"{covariance.kind} cannot estimate. Test the other coefficients, or drop that row."
         )
-    rank = int((np.linalg.eigvalsh(middle) > covariance.floor).sum())
-    if rank < len(middle):
-        return (
-            f"There is no F-test: it has {counted(len(middle), 'constraint')}, but the robust "
-            f"covariance has rank {rank} along them. Test fewer at once, or use more clusters."
-        )
-    return None
+    variances = np.linalg.eigvalsh(middle)
+    rank = int((variances > covariance.floor).sum())
+    if rank == len(middle):
+        return None
+    size = counted(len(middle), "constraint") + " with those of higher-order terms" * bool(given)
+    fault = f"has rank {rank} along them"
+    if variances[0] < -covariance.floor:
+        fault = "gives a combination of them a negative variance"
+    return (
+        f"There is no F-test: it has {size}, but the robust covariance {fault}. "
+        "Test fewer at once, or use more clusters."
+    )
 
 
 def overall_test(fit: Fit) -> Wald:
@@ -89,5 +94,5 @@ def overall_test(fit: Fit) -> Wald:
     null = Subspace.null_model(fit.sample.factor, fit.centred)
     if fit.constraints and not fit.subspace.contains(null):
         problem = "There is no overall F-test: the constraints rule out a model with no effects."
-        return Wald(math.nan, math.nan, df, math.nan, problem)
+        return Wald(math.nan, math.nan, 0, math.nan, problem)
     return wald(fit, *fit.subspace.beyond(null))

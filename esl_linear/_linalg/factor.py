@@ -65,6 +65,11 @@ class Factor:
         """The length of the error that storing each column as float64 may have made."""
         return 4 * EPS * self.sizes
 
+    @property
+    def ones(self) -> Array:
+        """The columns of X that are 1 in every row."""
+        return np.flatnonzero((self.origin == 1)[:-1] & ~self.r[:, :-1].any(axis=0))
+
     def about(self, origin: Array) -> Factor:
         """The factor of the same rows about another origin."""
         if np.array_equal(origin, self.origin):
@@ -80,7 +85,7 @@ class Factor:
 
     def select(self, columns: Sequence[int] | Array) -> Factor:
         """The factor of some columns. The first must be the constant."""
-        gram = None if self.gram is None else self.gram[np.ix_(columns, columns)]
+        gram = None if self.gram is None else self.gram[columns, :][:, columns]
         return Factor(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
 
     def combine(self, mixture: Array) -> Factor:
@@ -96,7 +101,7 @@ def column_norms(matrix: Array) -> Array:
 
 def triangular(matrix: Array) -> Array:
     """The R of a Householder QR decomposition."""
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def triangular_inverse(r: Array) -> Array:
@@ -119,12 +124,20 @@ def merge(factors: Sequence[Factor]) -> Factor:
     )
 
 
-def fast_factor(gram: Array, origin: Array, nobs: int) -> Factor | None:
-    """The Cholesky factor of ZᵀWZ, or None unless about ten digits survive."""
+def fast_factor(gram: Array, origin: Array, nobs: int, unit: Sequence[int] = ()) -> Factor | None:
+    """The Cholesky factor of ZᵀWZ, or None unless about ten digits survive.
+
+    ``unit`` lists dummies that add up to the constant, which makes ZᵀWZ singular. The commonest
+    is left out of the decomposition, and found from the others.
+    """
     if not np.isfinite(gram).all():
         return None
-    varying = np.flatnonzero(np.diag(gram))  # a constant column is exactly 0 about its origin
-    scale = np.sqrt(np.diag(gram)[varying])
+    squares = np.diag(gram).copy()
+    if len(unit) > 1:
+        common = max(unit, key=lambda j: gram[0, j] + gram[0, 0] * origin[j])
+        squares[common] = 0
+    varying = np.flatnonzero(squares)  # a constant column is exactly 0 about its origin
+    scale = np.sqrt(squares[varying])
     cells = np.ix_(varying, varying)
     try:
         root = np.linalg.cholesky(gram[cells] / scale / scale[:, None]).T
@@ -134,6 +147,9 @@ def fast_factor(gram: Array, origin: Array, nobs: int) -> Factor | None:
         return None
     r = np.zeros_like(gram)
     r[cells] = root * scale
+    if len(unit) > 1:
+        r[:, common] = r[:, 0] * (1 - origin[list(unit)].sum()) - r[:, unit].sum(axis=1)
+        r = triangular(r)
     return Factor(r, origin, nobs)
 
 

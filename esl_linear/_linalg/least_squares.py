@@ -8,7 +8,7 @@ import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended, congruent, exact_sum
-from esl_linear._linalg.factor import Factor, column_norms, triangular_inverse
+from esl_linear._linalg.factor import Factor, column_norms, triangular, triangular_inverse
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
@@ -28,7 +28,8 @@ def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence
     ``unit`` lists columns that add up to the constant: the intercept, the dummies of ``0 + g``,
     or none. They enter first.
     """
-    order = np.array([*unit, *np.asarray(columns)[~np.isin(columns, unit)], factor.width - 1], int)
+    size = factor.width - 1
+    order = np.array([*dict.fromkeys([*unit, *np.asarray(columns).tolist()]), size], int)
     factor = factor.about(working_origin(factor, unit))
     noise = noise_of(factor)[order]
     triangle = Triangle.in_order(factor.r[:, order], noise, len(order) - 1)
@@ -44,9 +45,9 @@ def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence
         floor = max(floor, float(triangle.tolerance(-1)))
     perfect = bool(rss <= floor**2 or len(kept) == factor.nobs)
 
-    size = factor.width - 1
-    params = _spread(_params(coef, factor.origin, kept, unit), kept, size)
-    params[np.setdiff1d(order[:-1], kept, assume_unique=True)] = np.nan
+    params = np.zeros(size)
+    params[order[:-1]] = np.nan
+    params[kept] = _params(coef, factor.origin, kept, unit)
     estimate = Estimate(
         origin=factor.origin,
         coef=_spread(coef.high, kept, size),
@@ -58,7 +59,9 @@ def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence
         trace=len(kept),
         perfect=perfect,
     )
-    return Solution(estimate, kept, effects)
+    # The origin took a multiple of the constant out of y. The unit's columns explain all of it.
+    constant = triangle.explained[:, : len(unit)].sum(axis=1)
+    return Solution(estimate, kept, effects + factor.origin[-1] * constant)
 
 
 def working_origin(factor: Factor, unit: Sequence[int]) -> Array:
@@ -89,7 +92,7 @@ def _params(coef: Extended, origin: Array, kept: Array, unit: Sequence[int]) -> 
     moved = coef * Extended.of(-origin[kept])
     pieces = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
     params = coef.high.copy()
-    for j in np.flatnonzero(np.isin(kept, unit)):
+    for j in range(len(set(unit).intersection(kept.tolist()))):  # they entered first
         params[j] = math.fsum([coef.high[j], coef.low[j], *pieces])
     return params
 
@@ -99,15 +102,31 @@ def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
     if triangle.rank == len(order) - 1:
         return np.zeros((size, 0))
     aliased = np.setdiff1d(np.arange(len(order) - 1), triangle.active)
-    shares = triangle.inverse @ triangle.explained[:, aliased]
-    # A share within its own rounding error is zero, so that messages name the true dependencies.
-    doubt = np.outer(column_norms(triangle.inverse.T), triangle.tolerance(aliased))
-    lengths = column_norms(triangle.matrix)
-    slight = 1e-6 * lengths[aliased] / lengths[triangle.active][:, None]
-    shares[np.abs(shares) <= np.minimum(doubt, slight)] = 0
-    null = _spread(-shares, order[triangle.active], size)
+    null = _spread(-_shares(triangle, aliased), order[triangle.active], size)
     null[order[aliased], np.arange(len(aliased))] = 1
     return null
+
+
+def _shares(triangle: Triangle, aliased: Array) -> Array:
+    """The coefficients of aliased columns on the active ones.
+
+    One within its own rounding error is zero, so that messages name the true dependencies.
+    """
+    r, targets = triangle.explained[:, triangle.active], triangle.explained[:, aliased]
+    rough = np.linalg.solve(r, targets)  # unlike a product with R⁻¹, this leaves a tiny residual
+    tolerance = triangle.tolerance(aliased)
+    doubt = np.outer(column_norms(triangle.inverse.T), tolerance)
+    slight = 1e-6 * column_norms(targets) / column_norms(r)[:, None]
+    shares = np.where(np.abs(rough) <= np.minimum(doubt, slight), 0, rough)
+    # The errors of nearly collinear columns cancel each other, so the rest must be found again.
+    for j in np.flatnonzero(column_norms(r @ (rough - shares)) > tolerance):
+        needed = np.flatnonzero(shares[:, j])
+        refit = triangular(np.column_stack([r[:, needed], targets[:, j]]))
+        if abs(refit[-1, -1]) <= tolerance[j]:
+            shares[needed, j] = np.linalg.solve(refit[:-1, :-1], refit[:-1, -1])
+        else:
+            shares[:, j] = rough[:, j]
+    return shares
 
 
 def _spread(values: Array, rows: Array, size: int) -> Array:

@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from esl_linear._checks import check_choice, check_flag
-from esl_linear._data.arrays import array_sample, as_matrix
+from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.constrained import constrained_fit
 from esl_linear._inference.fit import least_squares_fit
 from esl_linear._inference.robust import with_covariance
-from esl_linear.errors import EslLinearError
 from esl_linear.results._model import Model
 from esl_linear.results._notes import announced
 from esl_linear.results._regression import RegressionResults
@@ -142,12 +138,12 @@ def wls(formula: str, data: Any, weights: Any, *, missing: str = "drop") -> OLS:
 
 
 def add_constant(data: Any, *, prepend: bool = True, has_constant: str = "skip") -> Any:
-    """A copy of X with a column of ones, named ``const`` in a DataFrame.
+    """A copy of X with a column of ones, named ``const`` in a table.
 
     Parameters
     ----------
-    data : matrix, vector, Series or DataFrame
-        X.
+    data : matrix, vector, Series or table
+        X. A polars or Arrow table comes back as a dict of columns.
     prepend : bool
         Put the column first, rather than last.
     has_constant : {"skip", "add", "raise"}
@@ -160,12 +156,4 @@ def add_constant(data: Any, *, prepend: bool = True, has_constant: str = "skip")
     [[1.0, 2.0], [1.0, 3.0]]
     """
     check_choice("has_constant", has_constant, ("skip", "add", "raise"))
-    labelled = isinstance(data, pd.DataFrame | pd.Series | Mapping)
-    frame = pd.DataFrame(data if labelled else as_matrix(data), copy=True)
-    constant = len(frame) > 1 and (frame.eq(frame.iloc[0]).all() & frame.iloc[0].ne(0)).any()
-    if constant and has_constant == "raise":
-        raise EslLinearError("X already has a constant column. Use has_constant='skip' or 'add'.")
-    if not constant or has_constant == "add":
-        place = 0 if check_flag("prepend", prepend) else frame.shape[1]
-        frame.insert(place, "const", np.ones(len(frame)), allow_duplicates=True)
-    return frame if labelled else frame.to_numpy(copy=True)
+    return with_constant(data, check_flag("prepend", prepend), has_constant)

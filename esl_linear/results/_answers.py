@@ -11,7 +11,7 @@ import pandas as pd
 from esl_linear._checks import check_alpha, check_flag
 from esl_linear._inference.covariance import Covariance, quotient
 from esl_linear._report import numbers
-from esl_linear._report.document import Document, Grid
+from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array
 
@@ -51,13 +51,14 @@ class ChiSquareTest:
 
 def interval(centre: Array, sd: Array, covariance: Covariance, alpha: float) -> Array:
     """Columns of lower and upper limits."""
-    half = covariance.critical(check_alpha(alpha)) * sd
+    with np.errstate(invalid="ignore"):  # with almost no degrees of freedom, t* is infinite
+        half = covariance.critical(check_alpha(alpha)) * sd
     return np.column_stack([centre - half, centre + half])
 
 
 def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: bool = True) -> Grid:
     """Print rows of coef, std err, z-score, p-value, lower and upper."""
-    rows = []
+    rows: list[list[Cell]] = []
     for name, (coef, sd, score, pvalue, lower, upper) in zip(names, table.tolist()):
         tests = [numbers.number(score), numbers.probability(pvalue)] if tested else []
         # An interval that prints as 1.000 to 1.000 would say nothing.

@@ -86,8 +86,10 @@ def data_notes(fit: Fit) -> list[str]:
 def reference_note(fit: Fit, tested: bool = True) -> str:
     """The reference distribution and the covariance."""
     covariance = fit.covariance
-    df = numbers.count(covariance.df).text
-    distribution = f"t with {df} degrees of freedom" if covariance.use_t else "the normal curve"
+    if fit.df_resid <= 0:
+        return "No degrees of freedom are left for estimating the variance."
+    df = f"{numbers.count(covariance.df).text} degree{'s' * (covariance.df != 1)}"
+    distribution = f"t with {df} of freedom" if covariance.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
     return f"{subject} use {distribution}. The covariance is {covariance.description}."
 
@@ -98,21 +100,24 @@ def assumption_notes(fit: Fit) -> list[str]:
     if shape.normality_pvalue < 0.001 and (abs(shape.skew) > 0.3 or shape.kurtosis > 3.6):
         notes.append(
             "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
-            "p-values in a small sample. Look for outliers with plot_diagnostics()."
+            "p-values in a small sample. Look for outliers"
+            + (" in resid." if fit.shrunken else " with plot_diagnostics().")
         )
     drift = abs(shape.durbin_watson - 2)
     if drift > max(0.2, 8 / fit.nobs**0.5) and fit.covariance.kind not in ("HAC", "cluster"):
         notes.append(
             "Neighbouring residuals are correlated. If the rows are in order of time or group, "
-            "distrust the standard errors, and consider cov_type='HAC' or 'cluster'."
+            "distrust the standard errors"
+            + ("." if fit.shrunken else ", and consider cov_type='HAC' or 'cluster'.")
         )
     return notes + _collinear(fit)
 
 
 def _collinear(fit: Fit) -> list[str]:
-    if fit.shrunken or not fit.sample.design.formula.intercept:
+    if fit.shrunken or not fit.sample.design.unit:
         return []
     inflation = column_norms(fit.estimate.root.T * fit.sample.factor.spreads[:-1]) ** 2
+    inflation[list(fit.sample.design.unit)] = 0
     if not (high := np.flatnonzero(inflation > 100)).size:
         return []
     names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)
