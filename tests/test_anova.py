@@ -30,6 +30,34 @@ def test_terms_enter_as_written(d):
     assert_close(table["sum_sq"].iloc[:2], [151.193, 125.644], rtol=1e-5)
 
 
+def test_weighted_sums_of_squares(d):
+    table = anova(ols("y ~ x + z", d, weights="w").fit())
+    assert_close(table["sum_sq"].iloc[:2], [306.863, 122.705], rtol=1e-5)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + g + x", "y ~ 0 + x + g", "y ~ 0 + g:h", "y ~ 0 + x"])
+def test_without_an_intercept_the_squares_add_up_to_those_of_y(d, formula):
+    assert_close(anova(ols(formula, d).fit())["sum_sq"].sum(), d["y"] @ d["y"], rtol=1e-13)
+
+
+def test_the_order_of_the_rows_does_not_matter(d):
+    large = ols("y ~ bs(x, df=4)", d, weights="w").fit()
+    tables = [anova(ols("y ~ x", rows, weights="w").fit(), large) for rows in (d, d.iloc[::-1])]
+    pd.testing.assert_frame_equal(*tables, rtol=1e-11)
+
+
+def test_one_model_in_two_spellings_has_no_test(d):
+    with pytest.warns(EslLinearWarning, match="same model"):
+        table = anova(ols("y ~ g", d).fit(), ols("y ~ 0 + g", d).fit())
+    assert table.loc[1, "df_diff"] == 0
+    assert table["Pr(>F)"].isna().all()
+
+
+def test_compare_f_test_takes_the_smaller_fit(d):
+    with pytest.raises(EslLinearError, match="Swap"):
+        ols("y ~ x", d).fit().compare_f_test(ols("y ~ x + z", d).fit())
+
+
 def test_degrees_of_freedom_come_from_the_rank(d):
     with pytest.warns(EslLinearWarning):
         fit = ols("y ~ g * h + x", d[(d["g"] != "a") | (d["h"] != "v")]).fit()
@@ -41,6 +69,7 @@ def test_degrees_of_freedom_come_from_the_rank(d):
 MISMATCHES = {
     "not nested": (lambda d: ols("y ~ k", d), "nested"),
     "same name, other values": (lambda d: ols("y ~ x", d.assign(x=d["k"])), "nested"),
+    "almost nested": (lambda d: ols("y ~ I(x + 1e-7 * k)", d), "nested"),
     "fewer rows": (lambda d: ols("y ~ x", d.iloc[1:]), "rows"),
     "other response": (lambda d: ols("np.log(y) ~ x", d), "response"),
     "same name, other response": (lambda d: ols("y ~ x", d.assign(y=d["y"] * 2)), "response"),

@@ -45,6 +45,7 @@ def test_links_to_files_lead_somewhere(path):
 
 
 @each(EXAMPLES)
-def test_the_example_runs(path, capsys):
+def test_the_example_runs(path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out

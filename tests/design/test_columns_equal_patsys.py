@@ -44,7 +44,7 @@ def formulas(draw):
 
     def piece():
         names = draw(st.lists(factors, min_size=1, max_size=3, unique=True))
-        shape = draw(st.sampled_from([":", " * ", " / ", "square"]))
+        shape = draw(st.sampled_from([":", " * ", " / ", *["square"] * (len(names) > 1)]))
         return f"({' + '.join(names)}) ** 2" if shape == "square" else shape.join(names)
 
     right = " + ".join(piece() for _ in range(draw(st.integers(1, 3))))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from esl_linear import OLS, EslLinearError, EslLinearWarning, add_constant, anova, ols, wls
@@ -45,6 +46,49 @@ def test_an_array_fit_matches_new_columns_by_name(d):
     fit = OLS(d["y"], x).fit()
     assert list(fit.params.index) == ["const", "x", "z"]
     assert_close(fit.predict(x[["z", "const", "x"]]), fit.fittedvalues)
+
+
+def test_arrays_are_never_matched_to_an_index_that_they_lack(d):
+    s, expected = d.sample(frac=1, random_state=0), ols("y ~ x", d, weights="w").fit().params
+    for y in (s["y"], s["y"].to_numpy()):
+        for x in (s[["x"]].to_numpy(), {"x": s["x"].to_numpy()}, pl.from_pandas(s[["x"]])):
+            assert_close(OLS(y, add_constant(x), weights=s["w"]).fit().params, expected)
+    for x in (d[["x"]], {"x": d["x"]}):
+        assert_close(OLS(s["y"], add_constant(x), weights=s["w"]).fit().params, expected)
+
+
+def test_y_and_x_must_have_the_same_rows(d):
+    for x in (d[["x"]].to_numpy()[2:], d[["x"]].iloc[2:].reset_index(drop=True)):
+        with pytest.raises(EslLinearError, match="22 rows.*24"):
+            OLS(d["y"], x)
+    with pytest.raises(EslLinearError, match="indexes differ.*to_numpy"):
+        OLS(d["y"].set_axis(d.index + 1), d[["x"]])
+    with pytest.raises(EslLinearError, match=r"OLS\(y, X"):
+        OLS(d[["x", "z"]], d["y"])
+
+
+def test_a_labelled_row_is_not_matched_by_position(d):
+    fit = OLS(d["y"], d[["x", "z"]]).fit()
+    assert_close(fit.predict(pd.Series({"z": 1, "x": 2})), fit.predict([2, 1]))
+    with pytest.raises(EslLinearError, match="needs 'x'"):
+        fit.predict(pd.Series({"z": 1, "xx": 2}))
+
+
+def test_add_constant(d):
+    assert add_constant([True, False], prepend=False).tolist() == [[1.0, 1.0], [0.0, 1.0]]
+    assert list(add_constant(pl.from_pandas(d[["x", "z"]]))) == ["const", "x", "z"]
+    assert list(add_constant(d[["x"]].assign(c=2))) == ["x", "c"]
+    assert list(add_constant(d[["x"]].assign(c=2), has_constant="add")) == ["const", "x", "c"]
+    assert list(add_constant(d[["x"]].assign(c=0))) == ["const", "x", "c"]
+    with pytest.raises(EslLinearError, match="already has a constant"):
+        add_constant(d[["x"]].assign(c=2), has_constant="raise")
+    with pytest.raises(EslLinearError, match="named 'const'"):
+        add_constant(d[["x"]].assign(const=d["z"]))
+
+
+def test_a_missing_weight_drops_its_row(d):
+    fit = ols("y ~ x", d, weights=d["w"].mask(d.index == 1)).fit()
+    assert_close(fit.bse, ols("y ~ x", d.drop(1), weights="w").fit().bse, rtol=1e-13)
 
 
 def test_dummies_that_span_the_constant_give_the_centred_statistics(d):

@@ -73,6 +73,16 @@ def test_sequential_anova(case):
     assert_close(table, case["anova"], atol=1e-300)
 
 
+@pytest.mark.filterwarnings("ignore:Aliased")
+@cases("spanning")
+def test_cell_means_and_aliased_designs(case):
+    fit = fit_of(case)
+    assert fit.rank == case["rank"]
+    for name, expected in case["per_row"].items():
+        assert_close(getattr(fit, name).loc[R["rows"]], expected)
+    assert_close(anova(fit).query("df > 0"), case["anova"], atol=1e-300)  # R omits the others
+
+
 @cases("nested")
 def test_nested_anova(case):
     table = anova(*(fit_of(case, formula) for formula in case["formulas"]))

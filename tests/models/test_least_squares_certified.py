@@ -14,7 +14,9 @@ ANOVAS = ["AtmWtAg", "SiRstv", *(f"SmLs{i:02}" for i in range(1, 10))]
 
 
 def problem(nist, name):
-    data = pd.read_csv(nist / f"{name}.csv", float_precision="round_trip")
+    path = nist / f"{name}.csv"
+    # Python's float rounds correctly, which the parser of pandas 2 does not.
+    data = pd.read_csv(path, dtype=object).map(float)
     return data, json.loads((nist / "certified.json").read_text())[name]
 
 

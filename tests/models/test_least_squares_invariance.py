@@ -17,6 +17,7 @@ FORMULAS = [
     "y ~ x0 + many",
     "y ~ 0 + many + x0",
     "y ~ 0 + x0",
+    "y ~ 0 + g:many + x0",
 ]
 
 
@@ -136,6 +137,13 @@ def test_an_offset_changes_only_the_intercept(monkeypatch, paths, path, offset):
     assert_close(moved.resid, fit.resid, atol=1e-11)
     intercept = fit.params["Intercept"] + offset * (1 - fit.params["x0"])
     assert_close(moved.params["Intercept"], intercept, rtol=1e-11)
+
+
+def test_an_offset_with_no_intercept_takes_the_careful_path(monkeypatch, paths):
+    force(monkeypatch, "fast")
+    fit = ols("y ~ 0 + x0 + two", DATA.assign(y=DATA["y"] + 2**40, two=2)).fit()
+    assert paths[-1] == "careful"
+    assert_close(fit.zscores["x0"], ols("y ~ x0", DATA).fit().zscores["x0"], rtol=1e-11)
 
 
 @pytest.mark.parametrize("offset", [10, 2000, 10**6])

@@ -55,6 +55,17 @@ hypothesis <- function(name, formula, constraints, weights = NULL) {
   )
 }
 
+# Designs in which R codes, orders or centres otherwise, so that only these results are comparable.
+spanning <- function(name, formula, weights = NULL) {
+  m <- fit(name, formula, weights)
+  at <- as.character(rows)
+  list(
+    data = name, formula = formula, weights = weights, rank = m$rank,
+    per_row = list(fittedvalues = fitted(m)[at], leverage = hatvalues(m)[at]),
+    anova = unname(as.matrix(anova(m)))
+  )
+}
+
 jsonlite::write_json(list(
   rows = rows - 1,
   fits = list(
@@ -74,6 +85,14 @@ jsonlite::write_json(list(
     single("diabetes", "target ~ poly(bmi, 3) + factor(sex)"),
     single("diabetes", "target ~ bmi * factor(sex) + s5", "age"),
     single("diabetes", "target ~ 0 + bmi + s5", "age")
+  ),
+  spanning = list(
+    spanning("penguins", "body_mass_g ~ 0 + species + flipper_length_mm"),
+    spanning("penguins", "body_mass_g ~ 0 + flipper_length_mm + species", "bill_depth_mm"),
+    spanning("penguins", "body_mass_g ~ 0 + species * sex", "bill_depth_mm"),
+    spanning("penguins", "body_mass_g ~ 0 + species:island"),
+    spanning("penguins", "body_mass_g ~ species * island + flipper_length_mm", "bill_depth_mm"),
+    spanning("diabetes", "target ~ s1 + s2 + I(s1 - s2) + bmi")
   ),
   nested = list(
     nested("penguins", paste("body_mass_g ~", c(

@@ -44,6 +44,19 @@ def test_results_are_read_only(d):
     fit = ols("y ~ x", d).fit()
     with pytest.raises(AttributeError):
         fit.params = 0
+    for name in ("params", "bse", "resid", "fittedvalues", "leverage"):
+        given = getattr(fit, name)
+        given.iloc[0] = -1.0
+        assert getattr(fit, name).iloc[0] != -1
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [([1, 99], "label 99"), ([[1, 2]], "flat list"), (slice(3), "slice"), ([True] * 24, "mask")],
+)
+def test_rows_are_index_labels(d, rows, message):
+    with pytest.raises(EslLinearError, match=message):
+        ols("y ~ x", d).fit().hat_matrix(rows=rows)
 
 
 def test_a_prediction_is_nan_where_a_value_is_missing(d):

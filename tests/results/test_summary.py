@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
-from esl_linear import EslLinearWarning, ols
+from esl_linear import OLS, EslLinearWarning, add_constant, ols
 from tests.support import assert_close
 
 
@@ -49,6 +49,13 @@ def test_no_name_is_cut(d):
     name = "a_very_long_name_" * 6
     fit = ols(f"y ~ {name}", d.rename(columns={"x": name})).fit()
     assert any(line.startswith(name) for line in str(fit.summary()).splitlines())
+
+
+def test_near_collinearity_is_noted_however_the_constant_is_written(d):
+    d["near"] = d["x"] + d["w"] / 100
+    fits = [ols(formula, d).fit() for formula in ("y ~ x + near", "y ~ 0 + g + x + near")]
+    for fit in (*fits, OLS(d["y"], add_constant(d[["x", "near"]])).fit()):
+        assert "Nearly collinear columns: 'x', 'near' (" in str(fit.summary())
 
 
 def test_the_notes_name_an_aliased_column(d):
