@@ -47,7 +47,7 @@ def table(folder, programs):
         dict.fromkeys(programs, 0),
     )
     for name, certified in sorted(problems.items(), key=lambda item: item[1]["kind"] == "anova"):
-        data = pd.read_csv(folder / f"{name}.csv", float_precision="round_trip")
+        data = pd.read_csv(folder / f"{name}.csv", dtype=object).map(float)  # correctly rounded
         limits, scores = certified["limit"], {}
         for program, run in programs.items():
             found = run(certified["formula"], data)

@@ -31,13 +31,13 @@ def ill_conditioned(rows, predictors):
     return frame.assign(x1=frame["x0"] + 1e-6 * np.random.default_rng(1).normal(size=rows))
 
 
-# Data, rows, predictors, a remark, and the least speed-up that we accept.
+# Data, rows, predictors, a remark, and the speed-ups that we require and aim for.
 CASES = [
-    (correlated, 100, 5, "", 3),
-    (correlated, 1_000_000, 20, "", 15),
-    (correlated, 200_000, 200, "", 12),
-    (with_factor, 1_000_000, 10, ", and a text factor of 50 levels", 50),
-    (ill_conditioned, 1_000_000, 20, ", ill-conditioned", 1),
+    (correlated, 100, 5, "", 3, 6),
+    (correlated, 1_000_000, 20, "", 15, 25),
+    (correlated, 200_000, 200, "", 12, 25),
+    (with_factor, 1_000_000, 10, ", and a text factor of 50 levels", 50, 100),
+    (ill_conditioned, 1_000_000, 20, ", ill-conditioned", 1, 3),
 ]
 
 
@@ -51,7 +51,7 @@ def contenders(frame):
 
 
 def speed(scale):
-    for make, rows, predictors, remark, target in CASES:
+    for make, rows, predictors, remark, least, aim in CASES:
         frame = make(rows if rows < 1000 else int(rows * scale), predictors)
         ours, theirs = best_times(*contenders(frame))
         yield {
@@ -59,7 +59,8 @@ def speed(scale):
             "esl_linear": duration(ours),
             "statsmodels": duration(theirs),
             "Speed-up": f"{theirs / ours:.1f}×",
-            "Target": f"{target}×",
+            "At least": f"{least}×",
+            "Aim": f"{aim}×",
         }
 
 
