@@ -49,3 +49,9 @@ def test_the_example_runs(path, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_readme_shows_what_its_first_example_prints(capsys):
+    text = read(PAGES[0])
+    exec(BLOCK.search(text)[1], {})
+    assert f"```text\n{capsys.readouterr().out}```" in text
