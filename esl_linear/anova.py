@@ -58,7 +58,7 @@ def anova(*fits: Results, typ: int | str | None = None) -> pd.DataFrame:
     if len(inner) == 1:
         check_choice("typ", typ := 1 if typ is None else typ, (*_TYPES, *_NUMERALS))
         return _by_term(inner[0], _NUMERALS.get(typ) or int(typ))
-    if typ is not None:
+    if typ not in (None, 1, "I"):  # a comparison of fits is sequential
         raise EslLinearError("typ applies to the terms of one fit. Leave it out to compare fits.")
     return _between(sorted(inner, key=lambda fit: fit.estimate.trace))
 

@@ -43,7 +43,7 @@ def fold_factors(sample: Sample, folds: Any, seed: Any) -> tuple[list[Factor], s
             raise EslLinearError(
                 f"folds={folds} is more than the {counted(nobs, 'row')} used. Use fewer folds."
             )
-    elif seed is not None:
+    elif seed:
         raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
     else:
         columns = sample.source.columns_for(folds, "folds")

@@ -133,6 +133,9 @@ class Ridge(PenalisedModel):
             return ridge_leave_one_out(self._sample, self._whole, values)
         return self._scores(self._whole.at(values))[criterion]
 
+    def _check_spare_rows(self, edf: float) -> None:
+        """Ridge picks no columns, so GCV holds for it however many there are."""
+
     def _refined(self, path: Path, choice: Choice) -> Path:
         values, scores = path._columns["lam"], path._columns[choice.column]
         best = choice.rows(path._columns)[0]

@@ -57,7 +57,7 @@ class PenalisedModel(ShrinkageModel):
     _parameter = "lam"
 
     def path(
-        self, *, lam: Any = None, folds: Any = None, seed: int | None = None, validation: Any = None
+        self, *, lam: Any = None, folds: Any = None, seed: int = 0, validation: Any = None
     ) -> Path:
         """The models from the largest λ to the smallest, with their fit and criteria.
 
@@ -68,8 +68,8 @@ class PenalisedModel(ShrinkageModel):
         folds : int, str or vector, optional
             Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column
             of fold labels, or a label for each row.
-        seed : int, optional
-            The seed of random folds; 0 by default.
+        seed : int
+            The seed of random folds.
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """

@@ -41,7 +41,7 @@ class TunedModel(Model):
     def _whole(self) -> Any:
         return self._family(self._sample.factor)
 
-    def path(self, *, folds: Any = None, seed: int | None = None, validation: Any = None) -> Path:
+    def path(self, *, folds: Any = None, seed: int = 0, validation: Any = None) -> Path:
         """Every model, with its fit and criteria.
 
         Parameters
@@ -49,15 +49,15 @@ class TunedModel(Model):
         folds : int, str or vector, optional
             Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column
             of fold labels, or a label for each row.
-        seed : int, optional
-            The seed of random folds; 0 by default.
+        seed : int
+            The seed of random folds.
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """
         return self._unchosen(None, Choice(None, folds, seed, None, validation))
 
     def _unchosen(self, grid: Array | None, options: Choice) -> Path:
-        if options.folds is None and options.seed is not None:
+        if options.folds is None and options.seed:
             raise EslLinearError("seed has no effect without folds. Add folds=10, or leave it out.")
         values = self._grid(options) if grid is None else grid
         return self._path(values, options, self._folds(options))
@@ -80,6 +80,8 @@ class TunedModel(Model):
             path = self._refined(path, choice)
         chosen, best = choice.rows(path._columns)
         self._check_ends(path._columns[self._parameter], grid is not None, {chosen, best})
+        if choice.select == "gcv":
+            self._check_spare_rows(path._columns["edf"][chosen])
         reason = choice.reason(len(folds or ()))
         return replace(path, _criterion=choice.column, _chosen=chosen, _reason=reason)
 
@@ -187,6 +189,14 @@ class TunedModel(Model):
     def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
         """The rows at which the user's options end the path early, each with its remedy."""
         return {}
+
+    def _check_spare_rows(self, edf: float) -> None:
+        """Among more columns than rows, some always fit the noise, and GCV does not see it."""
+        if "aic" in self._undefined and edf > (nobs := self._sample.factor.nobs) / 2:
+            warn(
+                f"GCV chose a model with {edf:.0f} degrees of freedom for {nobs:,} rows. With more "
+                "columns than rows it favours models that fit the noise. Use select='cv'."
+            )
 
     def _check_ends(self, values: Array, users: bool, rows: set[int]) -> None:
         for row, remedy in self._cut_short(values, users).items():

@@ -20,7 +20,7 @@ from esl_linear.models._ols import OLS
 from esl_linear.results._answers import PredictionError
 
 
-def cross_validate(model: OLS, *, folds: Any = 10, seed: int | None = None) -> PredictionError:
+def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionError:
     """The K-fold prediction error of a least-squares model.
 
     ``mse`` is the mean squared error over all held-out rows, and ``se`` is sd(folds' MSEs) / √K.
@@ -31,8 +31,8 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int | None = None) -> P
         From ``ols(formula, data)``, before ``fit``.
     folds : int, str or vector
         A number of random folds, the name of a column of fold labels, or a label for each row.
-    seed : int, optional
-        The seed of random folds; 0 by default.
+    seed : int
+        The seed of random folds.
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,7 +27,7 @@ class PredictionError:
 
 @dataclass(frozen=True)
 class FTest:
-    """An F-test of ``df_num`` constraints."""
+    """An F-test of ``df_num`` constraints. It unpacks as (statistic, pvalue)."""
 
     fvalue: float
     pvalue: float
@@ -39,14 +39,20 @@ class FTest:
         """``fvalue``."""
         return self.fvalue
 
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.statistic, self.pvalue))
+
 
 @dataclass(frozen=True)
 class ChiSquareTest:
-    """A test referred to χ² with ``df`` degrees of freedom."""
+    """A test referred to χ² with ``df`` degrees of freedom. It unpacks as (statistic, pvalue)."""
 
     statistic: float
     pvalue: float
     df: int
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.statistic, self.pvalue))
 
 
 def interval(centre: Array, sd: Array, covariance: Covariance, alpha: float) -> Array:

@@ -112,3 +112,9 @@ def test_reset_counts_only_the_powers_that_add_something(d):
 def test_an_undefined_diagnostic_says_why(d, formula, method, message):
     with pytest.raises(EslLinearError, match=message):
         getattr(ols(formula, d).fit(), method)()
+
+
+def test_a_test_unpacks_as_its_statistic_and_p_value(d):
+    fit = ols("y ~ x + z", d).fit()
+    for test in (fit.breusch_pagan(), fit.reset()):
+        assert tuple(test) == (test.statistic, test.pvalue)

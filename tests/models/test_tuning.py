@@ -289,3 +289,16 @@ def test_without_matplotlib_the_error_says_how_to_install_it(d, monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(ImportError, match=r"pip install.*plot"):
         ridge(FORMULA, d).path().plot()
+
+
+def test_the_default_seed_may_be_spelt_out(d):
+    model = ridge(FORMULA, d)
+    assert model.path(folds=None, seed=0).table.equals(model.path().table)
+    plain = ols(FORMULA, d)
+    assert cross_validate(plain, folds="cl", seed=0) == cross_validate(plain, folds="cl")
+
+
+def test_gcv_warns_when_a_search_of_wide_data_fits_the_noise():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 41))).add_prefix("x")
+    with pytest.warns(EslLinearWarning, match="GCV chose.*select='cv'"):
+        stepwise("x0 ~ .", noise).fit(select="gcv")
