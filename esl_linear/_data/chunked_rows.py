@@ -10,9 +10,10 @@ from typing import Any
 
 from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import Digest, Piece, Step, merge_pieces
+from esl_linear._data.passes import Digest, Piece, Step, kinds_of, merge_pieces
 from esl_linear._data.source import Source, T
 from esl_linear._data.table import Table
+from esl_linear._design.scope import unknown_column
 from esl_linear.errors import EslLinearError
 
 
@@ -41,7 +42,7 @@ class Passes:
         more: Sequence[str] = (),
     ) -> tuple[T, Passes]:
         """The merged results of ``work``, which also says how many rows it used."""
-        step: Step = partial(_step, work, self.columns)
+        step: Step = partial(_step, work, self.columns, more)
         columns, used = list(dict.fromkeys([*self.columns, *more])), self.first and self.first.used
         piece = self.chunks.reduce(what, step, partial(merge_pieces, merge), columns, used or ())
         if self.first is not None and piece.digest != self.first.digest:
@@ -52,12 +53,19 @@ class Passes:
 
 
 def _step(
-    work: Callable[[Frame, int], tuple[Any, int]], columns: Sequence[str], frame: Frame, start: int
+    work: Callable[[Frame, int], tuple[Any, int]],
+    columns: Sequence[str],
+    more: Sequence[str],
+    frame: Frame,
+    start: int,
 ) -> Piece:
     if not frame.nrows:
         return Piece(used=(0,))
+    for name in (*columns, *more):
+        if name not in frame.names:
+            raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
     result, used = work(frame, start)
-    return Piece((result,), Digest.of(frame, columns), (used,))
+    return Piece((result,), Digest.of(frame, columns), (used,), kinds_of(frame, more))
 
 
 def _changed(before: Digest, now: Digest) -> EslLinearError:
@@ -71,7 +79,8 @@ def _changed(before: Digest, now: Digest) -> EslLinearError:
         how = "their values or their order differ"
     return EslLinearError(
         f"The rows changed between two passes over the data: {how}. The source must give the same "
-        "rows each time. Seed any sampling, or save the rows to files first, and fit again."
+        "rows in the same order each time. Seed any sampling, or write the rows to files first (or "
+        "persist() a shuffled Dask frame), and fit again."
     )
 
 
@@ -109,8 +118,12 @@ class ChunkedRows(Source):
         try:
             pickle.dumps(self.passes.chunks)
         except (pickle.PicklingError, AttributeError, TypeError):
-            return Source, ()
+            return _Unpickled, ()
         return ChunkedRows, (self.passes, self.encode)
+
+
+class _Unpickled(Source):
+    _absence = "its chunks came from a lambda or a local function, which pickle cannot keep"
 
 
 def _on_table(

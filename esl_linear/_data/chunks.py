@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -62,7 +63,13 @@ class FunctionChunks:
         opened, self._opened = self._opened, None
         if opened is not None:
             return opened
+        started = _iterators_seen_by(self._function)
         chunks = self._function()
+        if any(chunks is iterator for iterator in started):  # some of it may be used up already
+            raise EslLinearError(
+                "The function returns an iterator that was made outside it, and an iterator works "
+                "only once. Make it inside, as lambda: pd.read_csv(path, chunksize=100_000) does."
+            )
         single = hasattr(chunks, "columns") or isinstance(chunks, Mapping | str)
         if single or not isinstance(chunks, Iterable):
             raise EslLinearError(
@@ -86,3 +93,10 @@ class FunctionChunks:
     def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Iterator[pd.Series]:
         """A Series for each chunk."""
         return (pd.Series(work(frame), frame.index) for frame in self._frames())
+
+
+def _iterators_seen_by(function: Any) -> list[Any]:
+    """The iterators among a function's globals and enclosing variables."""
+    enclosing = gc.get_referents(*getattr(function, "__closure__", None) or ())
+    values = [*enclosing, *getattr(function, "__globals__", {}).values()]
+    return [value for value in values if hasattr(type(value), "__next__")]

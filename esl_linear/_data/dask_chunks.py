@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
@@ -36,8 +37,8 @@ class DaskChunks:
         head = self.head()
         for name in columns:
             head.column(name)  # our error, for a column that is absent or repeated
-        # Optimising may join small partitions, which must happen before they are numbered.
-        return self._frame[[head.names[name] for name in columns]].optimize()
+        wanted = set(columns)  # in the frame's own order, as another would cost a copy
+        return self._frame[[label for name, label in head.names.items() if name in wanted]]
 
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
@@ -45,20 +46,19 @@ class DaskChunks:
         """Each partition is reduced in the task that makes it, and the results merge in a tree."""
         from dask import delayed
 
-        boxed = partial(_boxed, step, dict(enumerate(itertools.accumulate(used, initial=0))))
+        boxed = partial(_boxed, step, np.cumsum([0, *used]))
         options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
-        level = self._only(columns).map_partitions(_Task(boxed), **options).to_delayed()
-        levels = []
-        while len(level) > 1 or not levels:
+        # Optimising may join small partitions, which must happen before they are numbered.
+        frame = self._only(columns).optimize()
+        level = leaves = frame.map_partitions(_Task(boxed), **options).to_delayed()
+        while len(level) > 1:
             groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
-            levels.append(level := [delayed(_merged)(merge, *group) for group in groups])
-        return _computed(what, level[0], levels[0]).iloc[0]
+            level = [delayed(_merged)(merge, *group) for group in groups]
+        return _computed(what, level[0], leaves).iloc[0]
 
     def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Any:
         """A Dask Series with the frame's own partitions and index."""
-        frame = (
-            self._frame[[self.head().names[name] for name in columns]] if columns else self._frame
-        )
+        frame = self._only(columns) if columns else self._frame
         return frame.map_partitions(_Task(partial(_labelled, work)), meta=(None, float))
 
 
@@ -66,14 +66,18 @@ class _Task:
     """Work on one partition, in the form in which Dask tells it the partition's number."""
 
     def __init__(self, work: Callable[[Frame], pd.Series]) -> None:
-        self.work = work
+        self.work, self.token = work, uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        """Dask would hash a pickle, which a user's function may refuse, and reuse an old pass."""
+        return self.token
 
     def __call__(self, partition: pd.DataFrame, partition_info: Any = None) -> pd.Series:
         return self.work(Frame(partition, partition_info["number"] if partition_info else 0))
 
 
-def _boxed(step: Step, starts: dict[Any, int], frame: Frame) -> pd.Series:
-    return pd.Series([step(frame, starts.get(frame.chunk, 0))])
+def _boxed(step: Step, starts: Array, frame: Frame) -> pd.Series:
+    return pd.Series([step(frame, int(starts.take(frame.chunk or 0, mode="clip")))])
 
 
 def _labelled(work: Callable[[Frame], Array], frame: Frame) -> pd.Series:
@@ -84,24 +88,26 @@ def _merged(merge: Merge, *boxes: pd.Series) -> pd.Series:
     return pd.Series([merge([box.iloc[0] for box in boxes])])
 
 
-def _computed(what: str, root: Any, milestones: list[Any]) -> Any:
-    """The root's value, with a bar that advances at each milestone."""
+def _computed(what: str, root: Any, leaves: list[Any]) -> Any:
+    """The root's value, with a bar that advances at each leaf."""
     from dask.base import get_scheduler
     from dask.callbacks import Callback
 
-    with progress(what, len(milestones), "batches") as bar:
+    with progress(what, len(leaves), "partitions") as bar:
+        client = getattr(get_scheduler(), "__self__", None)
         if bar.disable:
             return root.compute()
-        client = getattr(get_scheduler(), "__self__", None)
         if client is None:
-            keys = {milestone.key for milestone in milestones}
+            keys = {leaf.key for leaf in leaves}
             with Callback(posttask=lambda key, *_: bar.update(key in keys)):
                 return root.compute(optimize_graph=False)
         from distributed import as_completed
 
-        final, *futures = client.compute([root, *milestones])
-        for future in as_completed(futures):
-            if future.status == "error":
-                future.result()
+        futures = client.compute([root, *leaves])
+        final, waiting = futures[0], as_completed(futures, loop=client.loop)
+        del futures  # a worker keeps each result for as long as its future lives
+        for future in waiting:
+            if future is final:
+                break
             bar.update()
         return final.result()

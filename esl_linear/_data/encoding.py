@@ -8,6 +8,7 @@ from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
 from esl_linear._design.reading import Reading
 from esl_linear._design.survey import RowCounts
+from esl_linear.errors import EslLinearError
 
 
 def encoded(
@@ -18,9 +19,27 @@ def encoded(
         return Table(frame, {}, None, None), RowCounts()
     checked = read_weights(weights, frame)
     reading = Reading(design.recipe, frame, checked, response=response, fitted=True)
+    if frame.chunk is not None:
+        _refuse_windows(reading)
     return Table.of(reading, design, frame), reading.counts()
+
+
+def _refuse_windows(reading: Reading) -> None:
+    """A fit made in memory may have a lag, which would start afresh in each chunk."""
+    for name, computed in reading.computed.items():
+        if computed.run is not None and computed.run.windowed:
+            raise reading.recipe.error(
+                reading.variables[name],
+                f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
+                "Pass a table in memory, or compute it as a column first and fit again.",
+            )
 
 
 def encoded_table(design: Design, weights: Any, frame: Frame) -> Table:
     """The table of one chunk of the fitted rows."""
-    return encoded(design, frame, True, weights)[0]
+    try:
+        return encoded(design, frame, True, weights)[0]
+    except EslLinearError as error:  # the first pass found nothing wrong
+        raise EslLinearError(
+            f"The rows seem to have changed between two passes over the data. Now {error}"
+        ) from None

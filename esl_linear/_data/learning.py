@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import ast
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from esl_linear._checks import listing
 from esl_linear._data.chunked_rows import Passes
@@ -16,8 +23,11 @@ from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights
 from esl_linear._design.compute import Recipe
 from esl_linear._design.design import make_design
+from esl_linear._design.levels import MAX_LEVELS
 from esl_linear._design.reading import Reading, taught
+from esl_linear._design.scope import Scope
 from esl_linear._design.survey import Survey, Tally
+from esl_linear._design.variable import free_names
 from esl_linear._linalg.factor import Factor
 from esl_linear.errors import EslLinearError
 
@@ -44,9 +54,11 @@ class Learner:
 
     def learn(self, passes: Passes) -> tuple[Recipe, Learned, Passes]:
         """Make passes until every transform has what it needs."""
+        _refuse_local_terms(self.recipe)
         found, passes = passes.run("Reading", partial(Learner._read, self), _merged)
         recipe = taught(self.recipe, found.survey)
         if not found.survey.learned:
+            _refuse_twins(found.survey)
             return recipe, found, passes
         return replace(self, recipe=recipe, known=found.survey.tallies).learn(passes)
 
@@ -60,21 +72,69 @@ class Learner:
         if self.missing == "raise":
             reading.refuse_missing()
         survey, factor = reading.survey(chunked=True), None
-        if survey.rows.used and self._ready(survey):
-            tallies = {**survey.tallies, **self.known}
+        survey = replace(survey, tallies={n: _listed(t) for n, t in survey.tallies.items()})
+        if survey.rows.used and (tallies := self._settled(survey)):
             design = make_design(self.recipe, replace(survey, tallies=tallies), 0)[0]
             factor = factor_of(design, Table.of(reading, design, frame))
         return Learned(survey, factor), survey.rows.used
 
-    def _ready(self, survey: Survey) -> bool:
-        """Whether the design's columns are settled, with no levels still to come."""
-        formula = self.recipe.formula
-        if survey.learned or len(formula.terms) > _MOST_EARLY_TERMS:
-            return False
-        response = survey.tallies[formula.response.name]
-        return (response.counts is None or response.kind == "boolean") and all(
-            name in self.known or survey.tallies[name].counts is None for name in formula.variables
-        )
+    def _settled(self, survey: Survey) -> dict[str, Tally] | None:
+        """Tallies that give the final design's columns; None if levels may be still to come."""
+        if survey.learned or len(self.recipe.formula.terms) > _MOST_EARLY_TERMS:
+            return None
+        tallies = dict(self.known)
+        for name, tally in survey.tallies.items():
+            if name not in tallies and tally.counts is not None:
+                levels = [False, True] if tally.kind == "boolean" else tally.levels
+                if not (isinstance(levels, list) and all(map(np.isscalar, levels))):
+                    return None
+                tally = replace(tally, counts=tally.counts + Counter(levels))
+            tallies.setdefault(name, tally)
+        return tallies
+
+
+def _refuse_local_terms(recipe: Recipe) -> None:
+    """Refuse terms that pass every trial within a chunk, yet mean something else in the next."""
+    for variable in (recipe.formula.response, *recipe.formula.variables.values()):
+        for node in ast.walk(variable.tree) if variable.column is None else ():
+            if cause := _local_cause(node, recipe.scope):
+                raise recipe.error(
+                    variable,
+                    f"{cause}, so {variable.name} cannot be computed chunk by chunk. "
+                    "Make it a column first.",
+                )
+
+
+def _local_cause(node: ast.AST, scope: Scope) -> str | None:
+    if isinstance(node, ast.Attribute) and node.attr == "codes":
+        return "Each chunk may number its categories in its own way"
+    if isinstance(node, ast.BinOp | ast.Compare):
+        for name in (side.id for side in ast.iter_child_nodes(node) if isinstance(side, ast.Name)):
+            value = scope.values.get(name)
+            vector = isinstance(value, np.ndarray | pd.Series | list) and np.size(value) > 1
+            if vector and not scope.columns.keys().isdisjoint(free_names(node)[0]):
+                return f"{name} is a vector outside the data"
+    return None
+
+
+def _listed(tally: Tally) -> Tally:
+    """The tally with any ``levels=`` as a list, which unlike ``d.keys()`` can leave a worker."""
+    if isinstance(tally.levels, str) or not isinstance(tally.levels, Iterable):
+        return tally
+    levels = itertools.islice(tally.levels, MAX_LEVELS + 1)
+    return replace(tally, levels=[v.item() if isinstance(v, np.generic) else v for v in levels])
+
+
+def _refuse_twins(survey: Survey) -> None:
+    """``k.astype(str)`` is "3" in a chunk of integers, and "3.0" in one with a missing value."""
+    for name, tally in survey.tallies.items():
+        labels = [label for label in tally.counts or () if isinstance(label, str)]
+        twins = len({re.sub(r"\.0(?!\d)", "", label) for label in labels}) < len(labels)
+        if twins and "numbers" in tally.reads.values():
+            raise EslLinearError(
+                f"{name} makes text of numbers that are integers in some chunks and floats in "
+                "others, so one level would count as two. Use C() of the numbers themselves."
+            )
 
 
 def _merged(parts: Sequence[Learned]) -> Learned:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
+from esl_linear._design.operations import kind_of
 from esl_linear._design.values import plain
 from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
 
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 _RUN = 2**15
@@ -70,6 +72,13 @@ class Piece:
     results: tuple[Any, ...] = ()  # one, or none if no chunk had a row
     digest: Digest = Digest()
     used: tuple[int, ...] = ()  # the rows used in each chunk
+    kinds: dict[str, str] = field(default_factory=dict)  # of the columns of cluster or fold labels
+
+
+def kinds_of(frame: Frame, names: Sequence[str]) -> dict[str, str]:
+    """What each column holds, unless it is blank."""
+    columns = {name: plain(frame.column(name)) for name in names}
+    return {name: kind_of(column) for name, column in columns.items() if column.count()}
 
 
 Step = Callable[[Frame, int], Piece]  # takes a chunk, and the number of rows used before it
@@ -83,4 +92,17 @@ def merge_pieces(merge: Callable[[Sequence[Any]], Any], pieces: Sequence[Piece])
         (merge(results),) if len(results) > 1 else tuple(results),
         sum((piece.digest for piece in pieces), Digest()),
         sum((piece.used for piece in pieces), ()),
+        _common_kinds(pieces),
     )
+
+
+def _common_kinds(pieces: Sequence[Piece]) -> dict[str, str]:
+    """The label 7 in one chunk and "7" in the next would pass for two clusters."""
+    kinds: dict[str, str] = {}
+    for name, kind in (item for piece in pieces for item in piece.kinds.items()):
+        if kinds.setdefault(name, kind) != kind:
+            raise EslLinearError(
+                f"{name!r} holds {kinds[name]} in some chunks and {kind} in others. "
+                "Give it one type when reading, for instance with dtype=."
+            )
+    return kinds

@@ -22,6 +22,8 @@ def total(parts: Sequence[T]) -> T:
 class Source:
     """Rows that are no longer there, as after ``load``. Subclasses have them."""
 
+    _absence = "a saved fit holds none"
+
     def reduce(
         self,
         what: str,
@@ -42,7 +44,7 @@ class Source:
     def table(self, what: str) -> Table:
         """All the rows at once, for a result that has a value for each."""
         raise EslLinearError(
-            f"{what} needs the rows that the model was fitted on, and a saved fit holds none. "
+            f"{what} needs the rows that the model was fitted on, and {self._absence}. "
             "Use predict(data) or evaluate(data), or fit the model again."
         )
 
