@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
+import io
 import json
 import math
 import os
+import shutil
 import uuid
 import zipfile
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -61,7 +65,8 @@ def _encoded(value: Any, arrays: list[Any], records: bool = True) -> Any:
         if records:
             fields = {name: _encoded(getattr(value, name), arrays) for name in names}
             return {"record": kind.__name__, "fields": fields}
-    else:
+    elif not isinstance(value, dict | np.ndarray) or kind in (dict, OrderedDict, np.ndarray):
+        # A defaultdict or a masked array would come back as something that acts otherwise.
         for tag, (base, parts, _) in _TAGS.items():
             if isinstance(value, base):
                 return {tag: _encoded(parts(value), arrays, records)}
@@ -76,11 +81,16 @@ def write(path: Any, content: Any) -> None:
     arrays: list[Any] = []
     index = {"format": FORMAT, "version": VERSION, "content": _encoded(content, arrays)}
     target = _as_path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise EslLinearError(f"{path} is a folder or a device. Give the path of a file.")
     scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(scratch, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, scratch)
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr(_INDEX, json.dumps(index, allow_nan=False))
+                with archive.open(_INDEX, "w") as member:  # undated, so equal fits give equal files
+                    member.write(json.dumps(index, allow_nan=False).encode())
                 for number, array in enumerate(arrays, 1):
                     with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                         np.save(member, array, allow_pickle=False)
@@ -90,7 +100,8 @@ def write(path: Any, content: Any) -> None:
     except OSError as error:  # name the user's path, not ours
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            scratch.unlink()
 
 
 def read(path: Any, records: Mapping[str, type], rebuild: Callable[[Any], Any]) -> Any:
@@ -125,9 +136,8 @@ def _decoded(value: Any, archive: zipfile.ZipFile, records: Mapping[str, type]) 
         fields = {name: _decoded(item, archive, records) for name, item in value["fields"].items()}
         return records[value["record"]](**fields)
     ((tag, parts),) = value.items()
-    if tag == "array":
-        with archive.open(parts) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
+    if tag == "array":  # read to its end, where the checksum is tested
+        return np.lib.format.read_array(io.BytesIO(archive.read(parts)), allow_pickle=False)
     return _TAGS[tag][2](_decoded(parts, archive, records))
 
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ast
+import copyreg
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import patsy
 
 from esl_linear._archive import is_plain
 from esl_linear._checks import listing
 from esl_linear._design.compute import Recipe, replayed
+from esl_linear._design.evaluation import Evaluation
 from esl_linear._design.operations import ELEMENT_WISE, WINDOWS, is_element_wise
 from esl_linear._design.scope import BUILT_IN, ModuleName, Scope, own_version
+from esl_linear._design.transforms import State
 from esl_linear._design.variable import Variable, place, quoted_name
 from esl_linear.errors import EslLinearError
 
@@ -27,13 +32,22 @@ _KNOWN = {
 _ATTRIBUTES = frozenset(
     _NUMPY
     | ELEMENT_WISE
-    | WINDOWS
-    | {"pi", "e", "nan", "inf", "astype", "map", "replace", "mean", "sum"}
+    | WINDOWS - {"rolling"}  # whose options name functions of SciPy and Numba
+    | {"pi", "e", "nan", "inf", "astype", "map", "replace"}
     | {"str", "lower", "upper", "strip", "len", "startswith", "endswith", "contains"}
     | {"dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "dayofyear", "hour", "days"}
 )
 _LITERALS = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Slice
 _OPERATORS = ast.UnaryOp | ast.BinOp | ast.Compare | ast.Subscript
+
+
+def _by_arguments(contrast: Any) -> tuple[type, tuple[Any, ...]]:
+    return type(contrast), tuple(vars(contrast).values())
+
+
+# patsy's contrasts refuse pickling, and Dask would wait for ever for a result that holds one.
+for _name in ("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"):
+    copyreg.pickle(getattr(patsy, _name), _by_arguments)
 
 
 @dataclass(frozen=True)
@@ -46,12 +60,39 @@ class Known:
 def for_saving(recipe: Recipe) -> Recipe:
     """The recipe with only such names as a file can hold. The rest must come through ``load``."""
     scope = recipe.scope
+    recipe = replace(recipe, states={v.name: _reduced(recipe, v) for v in _expressions(recipe)})
     # Any function of a module will do here, since the user can pass the module to ``load``.
     owners = {name for name, value in scope.values.items() if not is_plain(value)}
     needed = _names_used(recipe, {"np", *owners}, "saved")
     parts = (scope.values, scope.functions)
     values, functions = ({n: _stored(v) for n, v in p.items() if n in needed} for p in parts)
-    return replace(recipe, scope=Scope(scope.columns, values, functions))
+    states = {v.name: _states_used(recipe, v) for v in _expressions(recipe)}
+    return Recipe(recipe.formula, Scope(scope.columns, values, functions), states)
+
+
+def _reduced(recipe: Recipe, variable: Variable) -> dict[str, State]:
+    """The states, with calls on frozen rows frozen too, as in ``x[z > 0].mean()``."""
+    states, scope = dict(recipe.states.get(variable.name, {})), recipe.scope
+    for node, frozen in _reached(recipe, variable):
+        if frozen or not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+            continue
+        below = list(_reached(recipe, variable, node))
+        names = {quoted_name(n) or getattr(n, "id", None) for n, _ in below}
+        if any(frozen for _, frozen in below) and names.isdisjoint(scope.columns):
+            value = Evaluation(scope, pd.DataFrame().get, 0, states).value(node).data
+            states |= {place(node): {"value": value}} if is_plain(value) else {}
+    return states
+
+
+def _states_used(recipe: Recipe, variable: Variable) -> dict[str, State]:
+    """Keep a frozen mean, and not the rows that it is the mean of."""
+    places = {place(node) for node, _ in _reached(recipe, variable)}
+    return {key: s for key, s in recipe.states.get(variable.name, {}).items() if key in places}
+
+
+def _expressions(recipe: Recipe) -> list[Variable]:
+    variables = (recipe.formula.response, *recipe.formula.variables.values())
+    return [variable for variable in variables if variable.column is None]
 
 
 def _stored(value: Any) -> Any:
@@ -69,11 +110,17 @@ def restored(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
     absent = [n for n, v in saved if isinstance(v, Known) and not v.name and n not in namespace]
     if absent := list(dict.fromkeys(absent)):
         pairs = ", ".join(f"{name!r}: {name}" for name in absent)
+        codes = [v.code for v in _expressions(recipe) if any(name in v.code for name in absent)]
         raise EslLinearError(
-            f"The formula uses {listing(absent)}, and a saved fit holds no code. "
-            f"Pass it yourself: load(path, namespace={{{pairs}}})."
+            f"The formula uses {listing(absent)}, in {listing(codes)}, and a saved fit holds no "
+            f"code. If you trust the file, use load(path, namespace={{{pairs}}})."
         )
-    _names_used(recipe, _trusted(scope, namespace), "loaded")
+    names = _names_used(recipe, _trusted(scope, namespace), "loaded")
+    if unbound := names.difference(scope.columns, dict(saved), BUILT_IN, ["Q"]):
+        raise EslLinearError(
+            f"This fit cannot be loaded safely, as it asks for {listing(sorted(unbound))}, "
+            "which the file does not define. Write it again with results.save(path)."
+        )
 
     def bound(name: str, value: Any) -> Any:
         if not isinstance(value, Known):
@@ -98,8 +145,8 @@ def _trusted(scope: Scope, namespace: Mapping[str, Any]) -> set[str]:
 def _names_used(recipe: Recipe, trusted: Collection[str], done: str) -> set[str]:
     """The names that new rows will need. Anything that is not allowed is an error."""
     names = set()
-    for variable in (recipe.formula.response, *recipe.formula.variables.values()):
-        for node in _evaluated(recipe, variable) if variable.column is None else ():
+    for variable in _expressions(recipe):
+        for node in (node for node, frozen in _reached(recipe, variable) if not frozen):
             if name := quoted_name(node) or getattr(node, "id", None):
                 names.add(name)
             elif not _allowed(node, recipe.scope, trusted):
@@ -107,16 +154,18 @@ def _names_used(recipe: Recipe, trusted: Collection[str], done: str) -> set[str]
     return names
 
 
-def _evaluated(recipe: Recipe, variable: Variable) -> Iterator[ast.expr]:
-    """The nodes that new rows go through. A figure such as ``x.mean()`` is already a number."""
-    states, waiting = recipe.states.get(variable.name, {}), [replayed(variable.tree)]
+def _reached(
+    recipe: Recipe, variable: Variable, top: ast.expr | None = None
+) -> Iterator[tuple[ast.expr, bool]]:
+    """The nodes that new rows reach, and whether each is frozen, as ``x.mean()`` is to a number."""
+    states, waiting = recipe.states.get(variable.name, {}), [top or replayed(variable.tree)]
     while waiting:
         node = waiting.pop()
-        frozen = isinstance(node, ast.Call | ast.Subscript) and "value" in states.get(
-            place(node), ()
-        )
+        # The evaluator looks up every call and subscript, but not every other node.
+        looked_up = isinstance(node, ast.Call | ast.Subscript)
+        frozen = looked_up and "value" in states.get(place(node), ())
+        yield node, frozen
         if not frozen:
-            yield node
             waiting += [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
             waiting += [keyword.value for keyword in getattr(node, "keywords", ())]
 
