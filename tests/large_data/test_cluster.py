@@ -116,6 +116,7 @@ def test_a_long_pass_shows_progress_in_a_terminal(client, d, monkeypatch, capsys
 
 
 def test_killing_a_worker_changes_nothing(on_cluster, tmp_path, monkeypatch):
+    """This leaves one worker, so it comes last."""
     chunks, fuse, parent = cut(awkward(), range(10, 120, 10)), tmp_path / "fuse", os.getpid()
 
     def read(number):
@@ -129,7 +130,9 @@ def test_killing_a_worker_changes_nothing(on_cluster, tmp_path, monkeypatch):
         return [*model.fit().params, *model.fit().bse, cross_validate(model).mse]
 
     calm = figures()
+    for nanny in on_cluster.cluster.workers.values():
+        nanny.close_gracefully()  # no restart, which would race with closing the cluster
     fuse.touch()
     with terminal(monkeypatch):  # so that the progress bar must survive it too
         assert figures() == calm
-    assert not fuse.exists()
+    assert not fuse.exists() and len(on_cluster.nthreads()) == 1

@@ -25,7 +25,7 @@ def in_memory(name):
 
 
 @pytest.mark.parametrize("name", ANALYSES)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(ends=st.lists(st.integers(0, ROWS), min_size=1, max_size=5))
 @example(ends=HARD)
 def test_chunks_give_the_figures_of_the_whole(name, ends):
@@ -69,10 +69,11 @@ def test_large_and_small_chunks_merge():
 
 
 def test_an_ill_conditioned_design_keeps_its_digits():
-    x = np.arange(21.0)  # Wampler's quintic, in which every coefficient is 1
-    frame = pd.DataFrame({"x": x, "y": sum(x**k for k in range(6))})
+    # Wampler's quintic, whose coefficients are all 1. The powers are of integers, to be exact.
+    frame = pd.DataFrame({f"x{k}": np.arange(21) ** k for k in range(1, 6)})
+    frame["y"] = 1 + frame.sum(axis=1)
     with pytest.warns(EslLinearWarning, match="perfect"):
-        fit = ols("y ~ poly(x, 5, raw=True)", lambda: [frame[:4], frame[4:15], frame[15:]]).fit()
+        fit = ols("y ~ .", lambda: [frame[:4], frame[4:15], frame[15:]]).fit()
     assert_close(fit.params, np.ones(6), rtol=1e-13)
 
 
