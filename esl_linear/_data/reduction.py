@@ -22,7 +22,7 @@ def factor_of(design: Design, table: Table, refined: bool = True) -> Factor:
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)
         if (nobs * width > SMALL_CELLS or not refined) and nobs > width:
-            factor = fast_factor(*_gram(design, table, origin), nobs, design.unit)
+            factor = fast_factor(*_gram(design, table, origin), nobs, _unit(design, table))
             if factor is not None and not (refined and _loses_digits_to_offsets(design, factor)):
                 return _checked(design, factor)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
@@ -40,6 +40,17 @@ def merged(factors: Sequence[Factor | None]) -> Factor | None:
     """The factor of several chunks."""
     present = [factor for factor in factors if factor is not None]
     return merge(present) if present else None
+
+
+def _unit(design: Design, table: Table) -> Sequence[int]:
+    """Columns that add up to 1 here, as dummies do in a chunk that lacks their reference."""
+    dummies = Dummies.of(design)
+    if dummies is not None and len(design.unit) == 1:
+        name, full = dummies.part.pieces[0]
+        coding = design.encodings[name].coding(full)
+        if coding and not (table.used(table.values[name]) == coding.reference).any():
+            return dummies.columns.tolist()
+    return design.unit
 
 
 def _loses_digits_to_offsets(design: Design, factor: Factor) -> bool:

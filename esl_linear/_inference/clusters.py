@@ -162,6 +162,7 @@ def _labelled_sums(
     shape = [len(way) for way in labels]
     cells, found = pd.factorize(np.ravel_multi_index(codes, shape))
     index = pd.MultiIndex(levels=labels, codes=np.unravel_index(found, shape))
+    index = index if len(groups) == 2 else index.get_level_values(0)  # flat, as groupby returns it
     return pd.DataFrame(_score_sums(design, estimate, table, cells).T, index=index)
 
 

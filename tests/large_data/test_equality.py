@@ -121,3 +121,12 @@ def test_terms_that_learn_or_meet_blank_chunks(term):
     chunks = [chunk.assign(day=frame.day[chunk.index]) for chunk in chunks]
     chunked, whole = (ols(f"y ~ {term}", data).fit() for data in (lambda: chunks, frame))
     assert_same([chunked.params, chunked.bse], [whole.params, whole.bse])
+
+
+def test_large_chunks_that_lack_the_reference_level_are_exact_and_fast(monkeypatch):
+    frame = correlated(60_000, 10).assign(g=np.arange(60_000) // 3_000, w=np.arange(60_000) % 3 + 1)
+    formula = "y ~ . - g + C(g)"
+    whole = ols(formula, frame, weights="w").fit()
+    monkeypatch.setattr("esl_linear._data.reduction.careful_factor", None)
+    chunked = ols(formula, lambda: (frame[:30_000], frame[30_000:]), weights="w").fit()
+    assert_close(chunked.coef_table(), whole.coef_table(), rtol=1e-9, atol=1e-11)
