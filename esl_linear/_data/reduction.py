@@ -12,7 +12,7 @@ from esl_linear.errors import EslLinearError
 
 # Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
 SMALL_CELLS = 250_000
-_CAREFUL_CELLS = 2**15
+_CAREFUL_CELLS = 2**17
 _MAX_OFFSET = 1e4  # in standard deviations
 
 

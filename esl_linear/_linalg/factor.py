@@ -19,6 +19,8 @@ EPS = float(np.finfo(float).eps)
 _MAX_INFLATION = 4e5
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
 _MAX_REFINED_COLUMNS = 502
+# At these sizes, waking SciPy's BLAS threads beside NumPy's costs more than SciPy's routines save.
+NUMPY_SIZES = range(32, 1000)
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ def triangular(matrix: Array) -> Array:
 
 def triangular_inverse(r: Array) -> Array:
     """R⁻¹ for a square, upper-triangular R with no zero on its diagonal."""
+    if len(r) in NUMPY_SIZES:
+        return np.linalg.inv(r)  # it swaps no rows, so this is back substitution
     return lapack.dtrtri(r)[0] if r.size else r
 
 

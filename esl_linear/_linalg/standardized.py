@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.factor import (
+    NUMPY_SIZES,
+    Factor,
+    column_norms,
+    triangular,
+    triangular_inverse,
+)
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
@@ -132,7 +138,8 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
     if not tall.size:
         return tall, np.empty(0), np.empty((0, 0))
     if not _graded(tall.T):
-        left, d, right = linalg.svd(tall, full_matrices=False, overwrite_a=True)
+        svd = np.linalg.svd if len(tall) in NUMPY_SIZES else partial(linalg.svd, overwrite_a=True)
+        left, d, right = svd(tall, full_matrices=False)
         return left, d, right.T
     order = np.argsort(-column_norms(tall.T))
     q, r, pivots = linalg.qr(tall[order], overwrite_a=True, mode="economic", pivoting=True)
