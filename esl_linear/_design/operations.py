@@ -29,6 +29,17 @@ ELEMENT_WISE = (
     | {"abs", "between", "clip", "isin", "pow", "round", "eq", "ne", "lt", "le", "gt", "ge"}
 )
 
+
+def power(base: Any, exponent: Any) -> Any:
+    """base ** exponent from the C library, since NumPy's AVX-512 code can miss the last bit.
+
+    It does so even for whole numbers, and that costs a polynomial fit many digits.
+    """
+    if isinstance(exponent, Number) and exponent in (-1, 0.5, 2):
+        return base**exponent  # NumPy divides, takes the root or multiplies: quick and well rounded
+    return np.float_power(base, exponent)
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -36,7 +47,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
+    ast.Pow: power,
     ast.MatMult: operator.matmul,
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,

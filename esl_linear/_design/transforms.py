@@ -13,6 +13,7 @@ import numpy as np
 import patsy
 
 from esl_linear._checks import check_count
+from esl_linear._design.operations import power
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -118,7 +119,7 @@ class Polynomial(Transform):
 
     def apply(self, state: State, *x: Array) -> Array:
         if self.raw:
-            return x[0][:, None] ** np.arange(1, self.degree + 1)
+            return power(x[0][:, None], np.arange(1, self.degree + 1))
         norms = state["norms"]
         if len(norms) < self.degree:
             raise EslLinearError(

@@ -108,6 +108,14 @@ def test_poly_and_factor_are_rs(d):
     assert_same_fit(fit("y ~ factor(cl)", d), fit("y ~ cl", d.astype({"cl": str})))
 
 
+@pytest.mark.parametrize("terms", ["x + I(x**2) + I(x**3) + I(x**4)", "poly(x, 4, raw=True)"])
+def test_powers_of_whole_numbers_are_exact(terms):
+    x = np.arange(300)
+    with warned("perfect"):
+        result = fit(f"y ~ {terms}", {"x": x, "y": 1 + x + x**2 + x**3 + x**4})
+    assert_close(result.params, np.ones(5), rtol=1e-14)
+
+
 @pytest.mark.parametrize("name", ["C", "I", "Q", "exp", "scale"])
 def test_a_called_name_is_the_function_and_a_bare_name_the_column(d, name):
     calls = "y ~ C(cl) + I(x**2) + Q('w') + exp(z) + scale(x)"
