@@ -122,7 +122,7 @@ def _t_critical(df: float, alpha: float) -> float:
     if not df > 0:
         return math.nan
     t = float(special.stdtrit(df, alpha / 2))
-    if t < -1e100:  # SciPy's search gives up, as it does for a tiny fraction of a degree of freedom
+    if t <= -1e100:  # SciPy's search gives up, as for a tiny fraction of a degree of freedom
         return math.inf
     # Older SciPy stops at about 9 digits. One Newton step gives the rest.
     log_density = -(df + 1) / 2 * math.log1p(t * t / df) - special.betaln(df / 2, 0.5)
