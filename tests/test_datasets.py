@@ -9,6 +9,7 @@ from esl_linear import EslLinearError, datasets
 
 def test_diabetes_is_scikit_learns_in_the_original_units(diabetes):
     original = load_diabetes(as_frame=True, scaled=False).frame
+    original = original.round(4)  # the published decimals: older releases hold 4.803999999999999
     pd.testing.assert_frame_equal(diabetes, original, check_dtype=False, check_exact=True)
 
 
