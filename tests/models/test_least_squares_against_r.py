@@ -57,6 +57,11 @@ def test_statistics_of_the_fit(case):
 
 
 @cases("fits")
+def test_the_response_is_named_as_written(case):
+    assert fit_of(case).model.endog_names == case["formula"].split("~")[0].strip()
+
+
+@cases("fits")
 def test_predictions_and_their_intervals(case):
     fit, new = fit_of(case), datasets.load(case["data"]).loc[R["rows"]]
     weights = case["weights"] and new[case["weights"]]
