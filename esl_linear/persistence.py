@@ -7,24 +7,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from esl_linear import _archive
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import Source
-from esl_linear._design.compute import Recipe
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Coding, Encoding
-from esl_linear._design.formula import Formula
-from esl_linear._design.planning import Part
-from esl_linear._design.portable import Known, restored
-from esl_linear._design.scope import Scope
-from esl_linear._design.survey import RowCounts
-from esl_linear._design.variable import Variable
+from esl_linear._design.planning import Subterm
+from esl_linear._design.statistics import RowCounts
+from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.scope import Scope
+from esl_linear._formula.formula import Formula
+from esl_linear._formula.variable import Variable
 from esl_linear._inference.covariance import Covariance, Prior
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import ResidualShape
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
-from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.moments import Moments
+from esl_linear._saving import archive as _archive
+from esl_linear._saving.expressions import Known, restored
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
@@ -41,8 +41,8 @@ _RECORDS = {
     record.__name__: record
     for record in (
         *(RegressionResults, RidgeResults, SubsetResults, LassoResults, ComponentResults, Path),
-        *(Fit, Estimate, Covariance, Prior, ResidualShape, Sample, Factor, Extended, RowCounts),
-        *(Design, Recipe, Formula, Variable, Scope, Known, Encoding, Coding, Part),
+        *(Fit, Estimate, Covariance, Prior, ResidualShape, Sample, Moments, Extended, RowCounts),
+        *(Design, Recipe, Formula, Variable, Scope, Known, Encoding, Coding, Subterm),
     )
 }
 
@@ -79,6 +79,6 @@ def _rebuilt(namespace: Mapping[str, Any], results: Results) -> Results:
     fit = results._fit
     design = replace(fit.sample.design, recipe=restored(fit.sample.design.recipe, namespace))
     sample = replace(fit.sample, design=design, source=Source())
-    if fit.estimate.coef.shape != (design.width - 1,) or sample.factor.width != design.width:
+    if fit.estimate.coef.shape != (design.width - 1,) or sample.moments.width != design.width:
         raise ValueError("the coefficients do not match the design")
     return replace(results, model=Model(sample), _fit=replace(fit, sample=sample))

@@ -1,1 +1,1 @@
-"""Tables in memory, chunk functions and Dask frames, as blocks of rows that reduce to factors."""
+"""Tables in memory, chunk functions and Dask frames, as blocks of rows that reduce to moments."""

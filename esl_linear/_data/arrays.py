@@ -12,12 +12,12 @@ import pandas as pd
 from esl_linear._checks import check_choice, listing
 from esl_linear._data.frame import Frame, package_of, refuse_dask
 from esl_linear._data.sample import Sample, sample_of
-from esl_linear._design.compute import Recipe
-from esl_linear._design.formula import Formula
-from esl_linear._design.levels import text_hint
-from esl_linear._design.scope import Scope
-from esl_linear._design.values import as_numbers, classify
-from esl_linear._design.variable import Variable
+from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.levels import text_hint
+from esl_linear._expressions.scope import Scope
+from esl_linear._expressions.values import as_numbers, classify
+from esl_linear._formula.formula import Formula
+from esl_linear._formula.variable import Variable
 from esl_linear.errors import EslLinearError
 
 
@@ -37,8 +37,10 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     frame.add_vector(response, y)
     formula = _formula(response, list(columns))
     sample = sample_of(Recipe(formula, Scope()), frame, weights, missing)
-    ones = sample.factor.ones
-    design = replace(sample.design, constant=sample.design.labels[ones[0]] if len(ones) else None)
+    ones = sample.moments.ones
+    design = replace(
+        sample.design, ones_column=sample.design.labels[ones[0]] if len(ones) else None
+    )
     return replace(sample, design=design, from_arrays=True)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import Digest, Piece, Step, kinds_of, merge_pieces
+from esl_linear._data.passes import Digest, PassResult, Step, kinds_of, merge_results
 from esl_linear._data.source import Source, T
 from esl_linear._data.table import Table
-from esl_linear._design.scope import unknown_column
+from esl_linear._expressions.scope import unknown_column
 from esl_linear.errors import EslLinearError
 
 
@@ -32,7 +32,7 @@ class Passes:
 
     chunks: Chunks
     columns: tuple[str, ...]
-    first: Piece | None = None
+    first: PassResult | None = None
 
     def run(
         self,
@@ -44,7 +44,7 @@ class Passes:
         """The merged results of ``work``, which also says how many rows it used."""
         step: Step = partial(_step, work, self.columns, more)
         columns, used = list(dict.fromkeys([*self.columns, *more])), self.first and self.first.used
-        piece = self.chunks.reduce(what, step, partial(merge_pieces, merge), columns, used or ())
+        piece = self.chunks.reduce(what, step, partial(merge_results, merge), columns, used or ())
         if self.first is not None and piece.digest != self.first.digest:
             raise _changed(self.first.digest, piece.digest)
         if not piece.results:
@@ -58,14 +58,14 @@ def _step(
     more: Sequence[str],
     frame: Frame,
     start: int,
-) -> Piece:
+) -> PassResult:
     if not frame.nrows:
-        return Piece(used=(0,))
+        return PassResult(used=(0,))
     for name in (*columns, *more):
         if name not in frame.names:
             raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
     result, used = work(frame, start)
-    return Piece((result,), Digest.of(frame, columns), (used,), kinds_of(frame, more))
+    return PassResult((result,), Digest.of(frame, columns), (used,), kinds_of(frame, more))
 
 
 def _changed(before: Digest, now: Digest) -> EslLinearError:
@@ -130,4 +130,4 @@ def _on_table(
     encode: Callable[[Frame], Table], work: Callable[[Table], T], frame: Frame, start: int
 ) -> tuple[T, int]:
     table = replace(encode(frame), start=start)
-    return work(table), table.nobs
+    return work(table), table.n_used

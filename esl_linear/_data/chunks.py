@@ -12,7 +12,7 @@ import pandas as pd
 
 from esl_linear._data.dask_chunks import DaskChunks
 from esl_linear._data.frame import Frame, package_of
-from esl_linear._data.passes import Merge, Piece, Step
+from esl_linear._data.passes import Merge, PassResult, Step
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -26,7 +26,7 @@ class Chunks(Protocol):
 
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
-    ) -> Piece:
+    ) -> PassResult:
         """Take a step on each chunk, and merge in order. ``used`` is from an earlier pass."""
 
     def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Any:
@@ -80,9 +80,9 @@ class FunctionChunks:
 
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
-    ) -> Piece:
+    ) -> PassResult:
         """One chunk at a time."""
-        whole, start = Piece(), 0
+        whole, start = PassResult(), 0
         with progress(what, unit="rows") as bar:
             for frame in self._frames():
                 piece = step(frame, start)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import Merge, Piece, Step
+from esl_linear._data.passes import Merge, PassResult, Step
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -42,7 +42,7 @@ class DaskChunks:
 
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
-    ) -> Piece:
+    ) -> PassResult:
         """Each partition is reduced in the task that makes it, and the results merge in a tree."""
         from dask import delayed
 

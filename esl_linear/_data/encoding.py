@@ -6,8 +6,8 @@ from esl_linear._data.frame import Frame
 from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
-from esl_linear._design.reading import Reading
-from esl_linear._design.survey import RowCounts
+from esl_linear._design.model_frame import ModelFrame
+from esl_linear._design.statistics import RowCounts
 from esl_linear.errors import EslLinearError
 
 
@@ -18,18 +18,18 @@ def encoded(
     if not frame.nrows:
         return Table(frame, {}, None, None), RowCounts()
     checked = read_weights(weights, frame)
-    reading = Reading(design.recipe, frame, checked, response=response, fitted=True)
+    model_frame = ModelFrame(design.recipe, frame, checked, response=response, fitted=True)
     if frame.chunk is not None:
-        _refuse_windows(reading)
-    return Table.of(reading, design, frame), reading.counts()
+        _refuse_windows(model_frame)
+    return Table.of(model_frame, design, frame), model_frame.counts()
 
 
-def _refuse_windows(reading: Reading) -> None:
+def _refuse_windows(model_frame: ModelFrame) -> None:
     """A fit made in memory may have a lag, which would start afresh in each chunk."""
-    for name, computed in reading.computed.items():
+    for name, computed in model_frame.computed.items():
         if computed.run is not None and computed.run.windowed:
-            raise reading.recipe.error(
-                reading.variables[name],
+            raise model_frame.recipe.error(
+                model_frame.variables[name],
                 f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
                 "Pass a table in memory, or compute it as a column first and fit again.",
             )

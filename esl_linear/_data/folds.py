@@ -1,4 +1,4 @@
-"""The factor of each cross-validation fold, from one pass over the rows."""
+"""The moments of each cross-validation fold, from one pass over the rows."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ import pandas as pd
 
 from esl_linear._checks import check_count, counted, listing, quoted
 from esl_linear._data.groups import group_codes
-from esl_linear._data.reduction import factor_of
+from esl_linear._data.reduction import moments_of
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
-from esl_linear._design.syntax import spelling
-from esl_linear._linalg.factor import Factor, merge
+from esl_linear._formula.syntax import spelling
+from esl_linear._linalg.moments import Moments, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
 @dataclass(frozen=True)
 class _Fold:
-    factor: Factor
+    moments: Moments
     levels: dict[str, Array]  # for each factor, whether each level occurs
 
 
@@ -33,13 +33,13 @@ def is_count(folds: Any) -> bool:
     return not (isinstance(folds, str) or pd.api.types.is_list_like(folds))
 
 
-def fold_factors(sample: Sample, folds: Any, seed: Any) -> tuple[list[Factor], str | None]:
-    """The folds' factors, for a count, a column's name, or a label for each row; and any doubt."""
+def fold_moments(sample: Sample, folds: Any, seed: Any) -> tuple[list[Moments], str | None]:
+    """The folds' moments, for a count, a column's name, or a label for each row; and any doubt."""
     design, columns = sample.design, []
     if is_count(folds):
         folds = check_count("folds", folds, 2)
         seed = check_count("seed", 0 if seed is None else seed)
-        if folds > (nobs := sample.factor.nobs):
+        if folds > (nobs := sample.moments.nobs):
             raise EslLinearError(
                 f"folds={folds} is more than the {counted(nobs, 'row')} used. Use fewer folds."
             )
@@ -54,7 +54,7 @@ def fold_factors(sample: Sample, folds: Any, seed: Any) -> tuple[list[Factor], s
         raise EslLinearError(
             "All the rows used are in one fold. Cross-validation needs two or more."
         )
-    return [fold.factor for fold in found], _lone_levels(design, found)
+    return [fold.moments for fold in found], _lone_levels(design, found)
 
 
 def _refuse_predictor(design: Design, folds: Any) -> None:
@@ -85,10 +85,10 @@ def _mixed(z: Array) -> Array:
 
 
 def _folds(design: Design, folds: Any, seed: int, table: Table) -> dict[Any, _Fold]:
-    if not table.nobs:
+    if not table.n_used:
         return {}
     if is_count(folds):
-        codes, labels = random_folds(table.start, table.nobs, folds, seed), pd.RangeIndex(folds)
+        codes, labels = random_folds(table.start, table.n_used, folds, seed), pd.RangeIndex(folds)
     else:
         codes, labels = group_codes(table, folds, "The fold labels")
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
@@ -103,7 +103,7 @@ def _fold(design: Design, table: Table) -> _Fold:
         for name, encoding in design.encodings.items()
         if encoding.kind == "factor"
     }
-    return _Fold(factor_of(design, table, refined=False), levels)
+    return _Fold(moments_of(design, table, refined=False), levels)
 
 
 def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
@@ -113,7 +113,7 @@ def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
             pieces.setdefault(label, []).append(fold)
     return {
         label: _Fold(
-            merge([fold.factor for fold in folds]),
+            merge([fold.moments for fold in folds]),
             {name: np.any([f.levels[name] for f in folds], axis=0) for name in folds[0].levels},
         )
         for label, folds in pieces.items()
@@ -136,8 +136,8 @@ def _lone_levels(design: Design, folds: list[_Fold]) -> str | None:
     )
 
 
-def training_factors(folds: Sequence[Factor], rest: Sequence[Factor] = ()) -> Iterator[Factor]:
-    """For each fold in turn, the factor of all the others.
+def training_moments(folds: Sequence[Moments], rest: Sequence[Moments] = ()) -> Iterator[Moments]:
+    """For each fold in turn, the moments of all the others.
 
     They are merged, by halves. Subtracting a fold from the total could lose every digit.
     """
@@ -145,5 +145,5 @@ def training_factors(folds: Sequence[Factor], rest: Sequence[Factor] = ()) -> It
         yield rest[0]
         return
     left, right = folds[: len(folds) // 2], folds[len(folds) // 2 :]
-    yield from training_factors(left, [merge([*rest, *right])])
-    yield from training_factors(right, [merge([*rest, *left])])
+    yield from training_moments(left, [merge([*rest, *right])])
+    yield from training_moments(right, [merge([*rest, *left])])

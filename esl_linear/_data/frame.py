@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quoted, warn
-from esl_linear._design.scope import unknown_column
-from esl_linear._design.values import Mask, mask_of
+from esl_linear._expressions.scope import unknown_column
+from esl_linear._expressions.values import Mask, mask_of
 from esl_linear.errors import EslLinearError
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from esl_linear._checks import counted
 from esl_linear._data.table import Table
-from esl_linear._design.values import plain
+from esl_linear._expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -19,7 +19,7 @@ def group_codes(table: Table, given: Any, what: str) -> tuple[Array, pd.Index]:
     by_position = hasattr(given, "__len__") and not isinstance(
         given, str | pd.Series | pd.DataFrame
     )
-    if by_position and len(given) == table.nobs != table.frame.nrows and np.ndim(given) == 1:
+    if by_position and len(given) == table.n_used != table.frame.nrows and np.ndim(given) == 1:
         column = pd.Series(given)  # one label for each row used, as statsmodels needs them
     else:
         column = table.frame.per_row(given, what)[0]

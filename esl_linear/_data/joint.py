@@ -1,4 +1,4 @@
-"""Two samples side by side: whether they are the same rows, and the factor of all their columns."""
+"""Two samples side by side: whether they have the same rows, and their joint moments."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
-from esl_linear._linalg.factor import Factor, careful_factor, column_norms
+from esl_linear._linalg.moments import Moments, careful_moments, column_norms
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -24,15 +24,15 @@ _SAME_ROWS = "Fit both to one frame, after dropping the rows with a missing valu
 def positions_within(small: Sample, large: Sample) -> Array | None:
     """Where the small sample's columns are among the large one's, if they hold the same values."""
     place = {label: j for j, label in enumerate(large.design.labels)}
-    if small.factor.nobs != large.factor.nobs or not place.keys() >= set(small.design.labels):
+    if small.moments.nobs != large.moments.nobs or not place.keys() >= set(small.design.labels):
         return None
     positions = np.array([*map(place.get, small.design.labels), large.design.width - 1])
-    return positions if _agree(small.factor, large.factor, positions) else None
+    return positions if _agree(small.moments, large.moments, positions) else None
 
 
-def _agree(factor: Factor, wider: Factor, positions: Array) -> bool:
+def _agree(moments: Moments, wider: Moments, positions: Array) -> bool:
     """Whether a factor has the cross-products of some columns of a wider one."""
-    a, b = factor.about(wider.origin[positions]).r, wider.r[:, positions]
+    a, b = moments.about(wider.origin[positions]).r, wider.r[:, positions]
     lengths = column_norms(b)
     slack = np.outer(lengths, 1e-11 * lengths + noise_of(wider)[positions])
     return bool((np.abs(a.T @ a - b.T @ b) <= slack + slack.T).all())
@@ -40,21 +40,21 @@ def _agree(factor: Factor, wider: Factor, positions: Array) -> bool:
 
 def difference(a: Sample, b: Sample) -> str | None:
     """How the data of two samples differ, as a phrase with its remedy; None if they do not."""
-    if a.factor.nobs != b.factor.nobs:
-        return f"different rows: {a.factor.nobs:,} and {b.factor.nobs:,} of them. {_SAME_ROWS}"
+    if a.moments.nobs != b.moments.nobs:
+        return f"different rows: {a.moments.nobs:,} and {b.moments.nobs:,} of them. {_SAME_ROWS}"
     ends = [np.array([0, sample.design.width - 1]) for sample in (a, b)]
-    same = _agree(a.factor.select(ends[0]), b.factor, ends[1])
+    same = _agree(a.moments.select(ends[0]), b.moments, ends[1])
     if isinstance(a.source, InMemory) and isinstance(b.source, InMemory):
         same = same and _aligned(a, b) is not None
         labels = a.source.held.index, b.source.held.index
         if not same and not (labels[0].isin(labels[1]).all() and labels[1].isin(labels[0]).all()):
-            return f"different rows, though {a.factor.nobs:,} each. {_SAME_ROWS}"
+            return f"different rows, though {a.moments.nobs:,} each. {_SAME_ROWS}"
     if same:
         return None
     names = [sample.design.formula.response.name for sample in (a, b)]
     if names[0] != names[1]:
         return f"different responses, {names[0]} and {names[1]}. Give both the same response."
-    sums = [(sample.factor.weight, sample.counts.log_weights) for sample in (a, b)]
+    sums = [(sample.moments.weight, sample.counts.log_weights) for sample in (a, b)]
     if not np.allclose(sums[0], sums[1], rtol=1e-10, atol=0):
         return "different weights. Give both the same weights."
     return f"different rows, weights or values of the response {names[0]}. {_SAME_ROWS}"
@@ -76,10 +76,10 @@ def _aligned(a: Sample, b: Sample) -> Table | None:
     return None
 
 
-def joint_factor(small: Sample, large: Sample, names: str) -> tuple[Factor, Array, Array]:
-    """The factor of both samples' columns, and where each one's are in it."""
+def joint_moments(small: Sample, large: Sample, names: str) -> tuple[Moments, Array, Array]:
+    """The moments of both samples' columns, and where each one's are in it."""
     in_memory = isinstance(small.source, InMemory) and isinstance(large.source, InMemory)
-    origin = np.concatenate([large.factor.origin, small.factor.origin])
+    origin = np.concatenate([large.moments.origin, small.moments.origin])
     rows = _aligned(small, large) if in_memory else None
     work = partial(_joint, large.design, small.design, rows, origin)
     formula = small.design.formula
@@ -87,19 +87,19 @@ def joint_factor(small: Sample, large: Sample, names: str) -> tuple[Factor, Arra
     what = "anova of fits that do not share their columns"
     joint = large.source.reduce(what, work, merged, columns)
     places = np.append(0, np.arange(large.design.width + 1, len(origin)))
-    if joint is None or not _agree(small.factor, joint, places):
+    if joint is None or not _agree(small.moments, joint, places):
         raise EslLinearError(f"{names} were fitted on different rows. {_SAME_ROWS}")
     return joint, places, np.arange(large.design.width)
 
 
 def _joint(
     large: Design, small: Design, rows: Table | None, origin: Array, table: Table
-) -> Factor | None:
-    if not table.nobs:
+) -> Moments | None:
+    if not table.n_used:
         return None
     rows = rows or replace(encoded(small, table.frame, response=True)[0], rows=table.rows)
     size = max(2048, len(origin))
     left = blocks(large, table, np.zeros(large.width), size=size)
     right = blocks(small, rows, np.zeros(small.width), size=size)
     both = ((np.hstack([a, b]), table.root_weights(span)) for (span, a), (_, b) in zip(left, right))
-    return careful_factor(both, origin, table.nobs, refined=False)
+    return careful_moments(both, origin, table.n_used, refined=False)

@@ -22,8 +22,8 @@ from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
-from esl_linear._design.scope import unknown_column
-from esl_linear._design.variable import Variable
+from esl_linear._expressions.scope import unknown_column
+from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -142,10 +142,10 @@ def _as_fitted(sample: Sample, variable: Variable, frame: Frame) -> bool:
 
 
 def _check_constant(design: Design, table: Table) -> None:
-    if design.constant is None or not table.nobs:
+    if design.ones_column is None or not table.n_used:
         return
-    if not np.all(table.used(table.values[design.constant]) == 1):
+    if not np.all(table.used(table.values[design.ones_column]) == 1):
         raise EslLinearError(
-            f"The column {design.constant!r} was 1 in every fitted row, and must be 1 in new rows. "
-            "Use add_constant, or t_test for other combinations of the coefficients."
+            f"The column {design.ones_column!r} was 1 in every fitted row, and must be 1 in new "
+            "rows. Use add_constant, or t_test for other combinations of the coefficients."
         )

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
-from esl_linear._design.operations import kind_of
-from esl_linear._design.values import plain
+from esl_linear._expressions.operations import kind_of
+from esl_linear._expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -66,7 +66,7 @@ def _powers() -> Array:
 
 
 @dataclass(frozen=True)
-class Piece:
+class PassResult:
     """The work on consecutive chunks."""
 
     results: tuple[Any, ...] = ()  # one, or none if no chunk had a row
@@ -81,14 +81,16 @@ def kinds_of(frame: Frame, names: Sequence[str]) -> dict[str, str]:
     return {name: kind_of(column) for name, column in columns.items() if column.count()}
 
 
-Step = Callable[[Frame, int], Piece]  # takes a chunk, and the number of rows used before it
-Merge = Callable[[Sequence[Piece]], Piece]
+Step = Callable[[Frame, int], PassResult]  # takes a chunk, and the number of rows used before it
+Merge = Callable[[Sequence[PassResult]], PassResult]
 
 
-def merge_pieces(merge: Callable[[Sequence[Any]], Any], pieces: Sequence[Piece]) -> Piece:
+def merge_results(
+    merge: Callable[[Sequence[Any]], Any], pieces: Sequence[PassResult]
+) -> PassResult:
     """Join pieces in order, with ``merge`` for their results."""
     results = [result for piece in pieces for result in piece.results]
-    return Piece(
+    return PassResult(
         (merge(results),) if len(results) > 1 else tuple(results),
         sum((piece.digest for piece in pieces), Digest()),
         sum((piece.used for piece in pieces), ()),
@@ -96,7 +98,7 @@ def merge_pieces(merge: Callable[[Sequence[Any]], Any], pieces: Sequence[Piece])
     )
 
 
-def _common_kinds(pieces: Sequence[Piece]) -> dict[str, str]:
+def _common_kinds(pieces: Sequence[PassResult]) -> dict[str, str]:
     """The label 7 in one chunk and "7" in the next would pass for two clusters."""
     kinds: dict[str, str] = {}
     for name, kind in (item for piece in pieces for item in piece.kinds.items()):

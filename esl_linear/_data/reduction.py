@@ -1,4 +1,4 @@
-"""Reduce a table to its factor, by the fast path if that keeps ten digits, else the careful one."""
+"""Reduce a table to its moments, by the fast path if it keeps ten digits, else with care."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
-from esl_linear._linalg.factor import Factor, careful_factor, fast_factor, merge
+from esl_linear._linalg.moments import Moments, careful_moments, fast_moments, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -16,55 +16,55 @@ _CAREFUL_CELLS = 2**17
 _MAX_OFFSET = 1e4  # in standard deviations
 
 
-def factor_of(design: Design, table: Table, refined: bool = True) -> Factor:
-    """The factor of the rows used. Unless it is to be ``refined``, ten digits always do."""
-    nobs, width = table.nobs, design.width
+def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
+    """The moments of the rows used. Unless it is to be ``refined``, ten digits always do."""
+    nobs, width = table.n_used, design.width
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)
         if (nobs * width > SMALL_CELLS or not refined) and nobs > width:
-            factor = fast_factor(*_gram(design, table, origin), nobs, _unit(design, table))
-            if factor is not None and not (refined and _loses_digits_to_offsets(design, factor)):
-                return _checked(design, factor)
+            moments = fast_moments(*_gram(design, table, origin), nobs, _constant(design, table))
+            if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
+                return _checked(design, moments)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         rows = blocks(design, table, np.zeros(width), size=size)
         weighted = ((block, table.root_weights(span)) for span, block in rows)
-        return _checked(design, careful_factor(weighted, origin, nobs, refined))
+        return _checked(design, careful_moments(weighted, origin, nobs, refined))
 
 
-def factor_if_any(design: Design, table: Table, refined: bool = True) -> Factor | None:
-    """The factor of a chunk, which may have no rows."""
-    return factor_of(design, table, refined) if table.nobs else None
+def moments_if_any(design: Design, table: Table, refined: bool = True) -> Moments | None:
+    """The moments of a chunk, which may have no rows."""
+    return moments_of(design, table, refined) if table.n_used else None
 
 
-def merged(factors: Sequence[Factor | None]) -> Factor | None:
-    """The factor of several chunks."""
-    present = [factor for factor in factors if factor is not None]
+def merged(parts: Sequence[Moments | None]) -> Moments | None:
+    """The moments of several chunks."""
+    present = [moments for moments in parts if moments is not None]
     return merge(present) if present else None
 
 
-def _unit(design: Design, table: Table) -> Sequence[int]:
+def _constant(design: Design, table: Table) -> Sequence[int]:
     """Columns that add up to 1 here, as dummies do in a chunk that lacks their reference."""
     dummies = Dummies.of(design)
-    if dummies is not None and len(design.unit) == 1:
-        name, full = dummies.part.pieces[0]
+    if dummies is not None and len(design.constant) == 1:
+        name, full = dummies.part.variables[0]
         coding = design.encodings[name].coding(full)
         if coding and not (table.used(table.values[name]) == coding.reference).any():
             return dummies.columns.tolist()
-    return design.unit
+    return design.constant
 
 
-def _loses_digits_to_offsets(design: Design, factor: Factor) -> bool:
+def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
     """With no intercept or the like to absorb them, the offsets come back in the solution."""
-    if design.unit or len(factor.ones):
+    if design.constant or len(moments.ones):
         return False
-    spreads = factor.spreads
-    return bool(((spreads > 0) & (factor.sizes > _MAX_OFFSET * spreads)).any())
+    spreads = moments.spreads
+    return bool(((spreads > 0) & (moments.sizes > _MAX_OFFSET * spreads)).any())
 
 
 def _origin(design: Design, table: Table) -> Array:
     """Each column's median over a few rows: near the mean, and unmoved by an outlier."""
-    few = table.subset(np.arange(0, table.nobs, table.nobs // 64 + 1))
-    origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.nobs // 2].copy()
+    few = table.subset(np.arange(0, table.n_used, table.n_used // 64 + 1))
+    origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.n_used // 2].copy()
     origin[0] = 0
     return origin
 
@@ -95,10 +95,10 @@ def _gram(design: Design, table: Table, origin: Array) -> tuple[Array, Array]:
     return gram, origin
 
 
-def _checked(design: Design, factor: Factor) -> Factor:
-    sizes = np.abs(factor.r).max(axis=0)
+def _checked(design: Design, moments: Moments) -> Moments:
+    sizes = np.abs(moments.r).max(axis=0)
     extreme = ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))
     if extreme.any():
         name = [*design.labels, design.formula.response.name][int(extreme.argmax())]
         raise EslLinearError(f"{name} is too large or too small to square. Change its units.")
-    return factor
+    return moments

@@ -1,4 +1,4 @@
-"""From a formula and data to a sample: a design, its rows, and their factor."""
+"""From a formula and data to a sample: a design, its rows, and their moments."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from esl_linear._data.chunks import Chunks, as_chunks
 from esl_linear._data.encoding import encoded_table
 from esl_linear._data.frame import Frame
 from esl_linear._data.learning import Learner
-from esl_linear._data.reduction import factor_if_any, factor_of, merged
+from esl_linear._data.reduction import merged, moments_if_any, moments_of
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
 from esl_linear._data.weights import read_weights, weights_column
-from esl_linear._design.compute import Recipe, compute
 from esl_linear._design.design import Design, make_design
-from esl_linear._design.formula import parse
-from esl_linear._design.reading import Reading
-from esl_linear._design.scope import resolve
-from esl_linear._design.survey import RowCounts
-from esl_linear._linalg.factor import Factor
+from esl_linear._design.model_frame import ModelFrame
+from esl_linear._design.statistics import RowCounts
+from esl_linear._expressions.compute import Recipe, compute
+from esl_linear._expressions.scope import resolve
+from esl_linear._formula.formula import parse
+from esl_linear._linalg.moments import Moments
 from esl_linear.errors import EslLinearError
 
 
@@ -33,7 +33,7 @@ class Sample:
     """Everything that a model knows about its data."""
 
     design: Design
-    factor: Factor
+    moments: Moments
     counts: RowCounts
     weighted: bool
     weights_column: str | None
@@ -73,26 +73,26 @@ def sample_of(recipe: Recipe, frame: Frame, weights: Any, missing: str) -> Sampl
     """The sample of a table in memory."""
     if not frame.nrows:
         raise no_rows(RowCounts())
-    checked, reading = read_weights(weights, frame), None
+    checked, model_frame = read_weights(weights, frame), None
     while True:  # once more for each level of transforms that learn
-        reading = Reading(recipe, frame, checked, earlier=reading)
+        model_frame = ModelFrame(recipe, frame, checked, earlier=model_frame)
         if missing == "raise":
-            reading.refuse_missing()
-        survey = reading.survey()
-        if not survey.rows.used:
-            raise no_rows(survey.rows)
-        recipe = reading.learned(survey)
-        if not survey.learned:
+            model_frame.refuse_missing()
+        statistics = model_frame.statistics()
+        if not statistics.rows.used:
+            raise no_rows(statistics.rows)
+        recipe = model_frame.learned(statistics)
+        if not statistics.learned:
             break
-    design, doubts = make_design(recipe, survey, survey.rows.used)
-    table = Table.of(reading, design, frame)
+    design, doubts = make_design(recipe, statistics, statistics.rows.used)
+    table = Table.of(model_frame, design, frame)
     return Sample(
         design,
-        factor_of(design, table),
-        survey.rows,
+        moments_of(design, table),
+        statistics.rows,
         weights is not None,
         weights_column(weights, frame),
-        announce(doubts, survey.rows),
+        announce(doubts, statistics.rows),
         InMemory(table),
     )
 
@@ -103,15 +103,17 @@ def _chunked_sample(text: Any, chunks: Chunks, weights: Any, missing: str) -> Sa
     recipe = bind(text, head, weights)
     names = set(head.names) if recipe.formula.dotted else ()
     passes = Passes(chunks, tuple(dict.fromkeys(recipe.columns(response=True) + named)))
-    recipe, (survey, factor), passes = Learner(recipe, weights, missing, names, {}).learn(passes)
-    if not survey.rows.used:
-        raise no_rows(survey.rows)
-    design, doubts = make_design(recipe, survey, survey.rows.used)
+    recipe, (statistics, moments), passes = Learner(recipe, weights, missing, names, {}).learn(
+        passes
+    )
+    if not statistics.rows.used:
+        raise no_rows(statistics.rows)
+    design, doubts = make_design(recipe, statistics, statistics.rows.used)
     source = ChunkedRows(passes, partial(encoded_table, design, weights))
-    factor = factor or source.reduce("Fitting", partial(factor_if_any, design), merged)
-    assert factor is not None
-    announced = announce(doubts, survey.rows)
-    return Sample(design, factor, survey.rows, weights is not None, weights, announced, source)
+    moments = moments or source.reduce("Fitting", partial(moments_if_any, design), merged)
+    assert moments is not None
+    announced = announce(doubts, statistics.rows)
+    return Sample(design, moments, statistics.rows, weights is not None, weights, announced, source)
 
 
 def announce(doubts: list[str], counts: RowCounts) -> tuple[str, ...]:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from esl_linear._data.frame import Frame
 from esl_linear._design.design import Design
-from esl_linear._design.planning import Part
-from esl_linear._design.reading import Reading
+from esl_linear._design.model_frame import ModelFrame
+from esl_linear._design.planning import Subterm
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
@@ -32,13 +32,13 @@ class Table:
     start: int = 0  # the number of rows used in earlier chunks
 
     @classmethod
-    def of(cls, reading: Reading, design: Design, frame: Frame, start: int = 0) -> Table:
+    def of(cls, model_frame: ModelFrame, design: Design, frame: Frame, start: int = 0) -> Table:
         """Encode a reading as the design requires."""
-        weights = None if reading.weights is None else reading.weights.values
-        return cls(frame, reading.encoded(design.encodings), weights, reading.rows, start)
+        weights = None if model_frame.weights is None else model_frame.weights.values
+        return cls(frame, model_frame.encoded(design.encodings), weights, model_frame.rows, start)
 
     @property
-    def nobs(self) -> int:
+    def n_used(self) -> int:
         """The number of rows used."""
         return self.frame.nrows if self.rows is None else len(self.rows)
 
@@ -50,7 +50,7 @@ class Table:
     @property
     def weights(self) -> Array:
         """The weights of the rows used."""
-        return np.ones(self.nobs) if self.all_weights is None else self.used(self.all_weights)
+        return np.ones(self.n_used) if self.all_weights is None else self.used(self.all_weights)
 
     def used(self, values: Array) -> Array:
         """Keep the rows used, out of a value for every row."""
@@ -87,15 +87,15 @@ def blocks(
     origin: Array,
     *,
     weighted: bool = False,
-    skip: Part | None = None,
+    skip: Subterm | None = None,
     size: int | None = None,
 ) -> Iterator[tuple[slice, Array]]:
     """Blocks of [1, X, y] − origin, times √w if ``weighted``. Each overwrites the last."""
     width = len(origin)
     size = size or min(BLOCK_ROWS, max(256, _BLOCK_CELLS // width))
     block = np.empty((0, width))
-    for start in range(0, table.nobs, size):
-        span = slice(start, min(start + size, table.nobs))
+    for start in range(0, table.n_used, size):
+        span = slice(start, min(start + size, table.n_used))
         if len(block) != span.stop - start:
             block = np.empty((span.stop - start, width), order="F")
         design.fill(table.values, table.at(span), origin, block, skip)
@@ -108,7 +108,7 @@ def blocks(
 class Dummies:
     """The widest set of plain dummies. It is worked with by level, and never filled in."""
 
-    part: Part
+    part: Subterm
     columns: Array
     others: Array
     levels: Array  # the level that each of the columns marks
@@ -129,12 +129,12 @@ class Dummies:
 
     def codes(self, table: Table, span: slice) -> Array:
         """The level of each row in a block."""
-        return table.values[self.part.pieces[0][0]][table.at(span)].astype(np.intp)
+        return table.values[self.part.variables[0][0]][table.at(span)].astype(np.intp)
 
 
 def combination(design: Design, table: Table, origin: Array, weights: Array) -> Array:
     """([1, X, y] − origin) @ weights, for each row used."""
-    out = np.empty(table.nobs)
+    out = np.empty(table.n_used)
     dummies = Dummies.of(design)
     if dummies is None:
         for span, block in blocks(design, table, origin):
@@ -149,5 +149,5 @@ def combination(design: Design, table: Table, origin: Array, weights: Array) -> 
 
 def matrix(design: Design, table: Table, origin: Array) -> Array:
     """All the rows of [1, X, y] − origin at once, for callers who ask for them."""
-    whole = blocks(design, table, origin, size=max(1, table.nobs))
+    whole = blocks(design, table, origin, size=max(1, table.n_used))
     return next((block for _, block in whole), np.empty((0, design.width)))

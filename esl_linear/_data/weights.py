@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
-from esl_linear._design.levels import text_hint
-from esl_linear._design.reading import Weights
-from esl_linear._design.values import as_numbers, classify
+from esl_linear._design.model_frame import Weights
+from esl_linear._expressions.levels import text_hint
+from esl_linear._expressions.values import as_numbers, classify
 from esl_linear.errors import EslLinearError
 
 

@@ -1,1 +1,1 @@
-"""From a formula and columns to a design matrix. The only user of patsy."""
+"""How variables are coded as the columns of a design."""

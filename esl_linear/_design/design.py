@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 
 from esl_linear._checks import listing
-from esl_linear._design.compute import Recipe
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
-from esl_linear._design.formula import Formula, Term
-from esl_linear._design.levels import describe_labels
-from esl_linear._design.planning import Part, plan, suffixes
-from esl_linear._design.survey import Survey, Tally
+from esl_linear._design.planning import Subterm, plan, suffixes
+from esl_linear._design.statistics import FrameStatistics, VariableStatistics
+from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.levels import describe_labels
+from esl_linear._formula.formula import Formula, Term
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -33,8 +33,8 @@ class Design:
 
     recipe: Recipe
     encodings: dict[str, Encoding]
-    parts: tuple[Part, ...]
-    constant: str | None = None  # for a design given as arrays: its column of ones
+    parts: tuple[Subterm, ...]
+    ones_column: str | None = None  # the intercept of a design given as arrays
 
     @property
     def formula(self) -> Formula:
@@ -63,7 +63,7 @@ class Design:
         for part in self.parts:
             pieces = [
                 [name + suffix for suffix in suffixes(self.encodings[name], full)]
-                for name, full in reversed(part.pieces)
+                for name, full in reversed(part.variables)
             ]
             labels += [":".join(reversed(names)) for names in itertools.product(*pieces)]
         return labels
@@ -76,20 +76,22 @@ class Design:
     @cached_property
     def terms(self) -> dict[Term, list[int]]:
         """The columns of each term, in the order of the formula."""
-        terms: dict[Term, list[int]] = {t: [] for t in self.formula.terms if t != (self.constant,)}
+        terms: dict[Term, list[int]] = {
+            t: [] for t in self.formula.terms if t != (self.ones_column,)
+        }
         for part, start in zip(self.parts, self.starts):
             terms.get(part.term, []).extend(range(start, start + part.width))
         return terms
 
     @cached_property
-    def unit(self) -> tuple[int, ...]:
+    def constant(self) -> tuple[int, ...]:
         """Columns that add up to 1 by construction: the intercept, or the dummies of ``0 + g``."""
         if self.formula.intercept:
             return (0,)
         for part, start in zip(self.parts, self.starts):
-            codings = [self.encodings[name].coding(full) for name, full in part.pieces]
+            codings = [self.encodings[name].coding(full) for name, full in part.variables]
             cells = all(c is not None and c.matrix is None and c.reference is None for c in codings)
-            if cells or part.term == (self.constant,):
+            if cells or part.term == (self.ones_column,):
                 return tuple(range(start, start + part.width))
         return ()
 
@@ -107,10 +109,10 @@ class Design:
         encodings = {name: encoding.sum_coded() for name, encoding in self.encodings.items()}
         return replace(self, encodings=encodings, parts=plan(self.formula, encodings))
 
-    def indicators(self, part: Part) -> Coding | None:
+    def indicators(self, part: Subterm) -> Coding | None:
         """The coding of a part that is the plain dummies of one factor."""
-        coding = self.encodings[part.pieces[0][0]].coding(part.pieces[0][1])
-        return coding if len(part.pieces) == 1 and coding and coding.matrix is None else None
+        coding = self.encodings[part.variables[0][0]].coding(part.variables[0][1])
+        return coding if len(part.variables) == 1 and coding and coding.matrix is None else None
 
     def fill(
         self,
@@ -118,7 +120,7 @@ class Design:
         rows: slice | Array,
         origin: Array,
         out: Array,
-        skip: Part | None = None,
+        skip: Subterm | None = None,
     ) -> None:
         """Write these rows of [1, X, y] − origin into ``out``, leaving out the part ``skip``."""
         out[:, 0] = 1
@@ -126,8 +128,8 @@ class Design:
         for part in self.parts:
             if part is skip:
                 continue
-            end, name = start + part.width, part.pieces[0][0]
-            if len(part.pieces) == part.width == 1 and self.encodings[name].kind != "factor":
+            end, name = start + part.width, part.variables[0][0]
+            if len(part.variables) == part.width == 1 and self.encodings[name].kind != "factor":
                 np.subtract(values[name][rows], origin[start], out=out[:, start], dtype=float)
             else:
                 block = self._product(part, values, rows)
@@ -137,9 +139,9 @@ class Design:
         y = origin[-1] if response is None else response[rows]
         np.subtract(y, origin[-1], out=out[:, -1], dtype=float)
 
-    def _product(self, part: Part, values: Mapping[str, Array], rows: slice | Array) -> Array:
+    def _product(self, part: Subterm, values: Mapping[str, Array], rows: slice | Array) -> Array:
         product = None
-        for name, full in part.pieces:
+        for name, full in part.variables:
             data, coding = values[name][rows], self.encodings[name].coding(full)
             piece = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
             if product is not None:
@@ -150,15 +152,15 @@ class Design:
         return product.T
 
 
-def make_design(recipe: Recipe, survey: Survey, nobs: int) -> tuple[Design, list[str]]:
+def make_design(recipe: Recipe, statistics: FrameStatistics, nobs: int) -> tuple[Design, list[str]]:
     """The design that a survey of ``nobs`` rows implies, and any doubts about its variables."""
     formula, encodings, doubts = recipe.formula, {}, []
-    encodings[formula.response.name] = _response(recipe, survey.tallies[formula.response.name])
-    widths = {name: least_width(survey.tallies[name]) for name in formula.variables}
+    encodings[formula.response.name] = _response(recipe, statistics.tallies[formula.response.name])
+    widths = {name: least_width(statistics.tallies[name]) for name in formula.variables}
     _check_size(nobs, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
     for name, variable in formula.variables.items():
         try:
-            encodings[name], doubt = encode(name, survey.tallies[name])
+            encodings[name], doubt = encode(name, statistics.tallies[name])
         except EslLinearError as error:
             dotted = f" (To leave it out, write . - {variable.source})" * (name in formula.dotted)
             raise recipe.error(variable, f"{error}{dotted}") from None
@@ -186,7 +188,7 @@ def _check_size(nobs: int, columns: int) -> None:
         )
 
 
-def _response(recipe: Recipe, tally: Tally) -> Encoding:
+def _response(recipe: Recipe, tally: VariableStatistics) -> Encoding:
     response = recipe.formula.response
     if tally.counts is not None and tally.kind != "boolean":
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."

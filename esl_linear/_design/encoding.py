@@ -11,14 +11,14 @@ import numpy as np
 import patsy
 
 from esl_linear._checks import listing, quoted, suggestion
-from esl_linear._design.levels import (
+from esl_linear._design.statistics import VariableStatistics, too_many_levels
+from esl_linear._expressions.levels import (
     MAX_LEVELS,
     describe_labels,
     doubts_about_text,
     level_key,
     sorted_labels,
 )
-from esl_linear._design.survey import Tally, too_many_levels
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -69,7 +69,7 @@ class Encoding:
         return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
 
 
-def encode(name: str, tally: Tally) -> tuple[Encoding, str | None]:
+def encode(name: str, tally: VariableStatistics) -> tuple[Encoding, str | None]:
     """The encoding of a variable, and any doubt that it is the one the user means."""
     if tally.counts is None:
         return Encoding(tally.kind, tally.width, reads=tally.reads, portable=tally.portable), None
@@ -90,7 +90,7 @@ def encode(name: str, tally: Tally) -> tuple[Encoding, str | None]:
     return Encoding("factor", 1, keys, reduced, full, tally.reads, tally.portable), doubt
 
 
-def least_width(tally: Tally) -> int:
+def least_width(tally: VariableStatistics) -> int:
     """The fewest columns that a variable can take, known before its contrasts are built."""
     if tally.counts is None:
         return tally.width
@@ -99,7 +99,7 @@ def least_width(tally: Tally) -> int:
     return len(tally.counts) - 1 if kind in usual and len(tally.counts) <= MAX_LEVELS else 1
 
 
-def _levels(name: str, tally: Tally, counts: Counter[Any]) -> list[Any]:
+def _levels(name: str, tally: VariableStatistics, counts: Counter[Any]) -> list[Any]:
     if len(counts) > MAX_LEVELS:
         raise too_many_levels(name, counts)
     if tally.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):

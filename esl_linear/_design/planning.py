@@ -10,7 +10,7 @@ import numpy as np
 import patsy
 
 from esl_linear._design.encoding import Encoding
-from esl_linear._design.formula import Formula, Term
+from esl_linear._formula.formula import Formula, Term
 from esl_linear.errors import EslLinearError
 
 # patsy's planning time grows fourfold with each factor in an interaction.
@@ -18,11 +18,11 @@ MAX_CROSSED_FACTORS = 8
 
 
 @dataclass(frozen=True)
-class Part:
+class Subterm:
     """Adjacent columns of one term: the products of its variables' columns."""
 
     term: Term
-    pieces: tuple[tuple[str, bool], ...]  # each variable, and whether a factor is coded in full
+    variables: tuple[tuple[str, bool], ...]  # each variable, and whether a factor is coded in full
     width: int
 
 
@@ -44,7 +44,7 @@ class _StandIn:
         return np.empty(0, bool if self.categorical else float)
 
 
-def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Part, ...]:
+def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Subterm, ...]:
     """The parts of the design in patsy's order, without the intercept."""
     factors = {name for name in formula.variables if encodings[name].kind == "factor"}
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
@@ -59,7 +59,7 @@ def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Part, ...]:
             planned = [(term, tuple((name, True) for name in term)) for term in terms]
         for term, pieces in planned:
             width = math.prod(len(suffixes(encodings[name], full)) for name, full in pieces)
-            parts.append(Part(term, pieces, width))
+            parts.append(Subterm(term, pieces, width))
     return tuple(parts)
 
 

@@ -10,7 +10,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
-def mixture(design: Design, other: Design) -> Array:
+def change_of_basis(design: Design, other: Design) -> Array:
     """B such that the columns [1, X, y] of ``other`` are those of ``design`` times B."""
     position = {label: j for j, label in enumerate(design.labels)}
     same = all(other.encodings[name] is design.encodings[name] for name in other.encodings)

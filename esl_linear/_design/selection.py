@@ -9,8 +9,8 @@ import numpy as np
 
 from esl_linear._checks import listing, suggestion
 from esl_linear._design.design import Design
-from esl_linear._design.formula import Term
-from esl_linear._design.recoding import mixture
+from esl_linear._design.recoding import change_of_basis
+from esl_linear._formula.formula import Term
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -45,7 +45,7 @@ def own_columns(design: Design, parents: list[frozenset[int]]) -> tuple[list[lis
         alone = design.with_terms(terms[k] for k in sorted({j, *parents[j]}))
         if [alone.labels[c] for c in alone.terms[term]] != [design.labels[c] for c in columns[j]]:
             start = size + extra.shape[1]
-            extra = np.hstack([extra, mixture(design, alone)[:-1, alone.terms[term]]])
+            extra = np.hstack([extra, change_of_basis(design, alone)[:-1, alone.terms[term]]])
             columns[j] = list(range(start, size + extra.shape[1]))
     return columns, extra
 

@@ -10,20 +10,20 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from esl_linear._data.reduction import factor_if_any, merged
+from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.source import InMemory, Source, T
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Encoding
-from esl_linear._design.planning import Part
+from esl_linear._design.planning import Subterm
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.residuals import residuals
 from esl_linear._inference.robust import with_covariance
 from esl_linear._inference.terms import without
 from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -33,10 +33,10 @@ _POWERS = {"the fit, squared": 2, "the fit, cubed": 3}
 def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     """N·R² from regressing w·ε̂² on a constant and the predictors; its p-value; and its df."""
     design = fit.sample.design
-    work = partial(_factor_of_squares, design, fit.estimate, fit.sigma2)
-    factor = fit.sample.source.reduce("breusch_pagan", work, merged)
-    assert factor is not None
-    solution = least_squares(factor, range(design.width - 1), (0,))
+    work = partial(_moments_of_squares, design, fit.estimate, fit.sigma2)
+    moments = fit.sample.source.reduce("breusch_pagan", work, merged)
+    assert moments is not None
+    solution = least_squares(moments, range(design.width - 1), (0,))
     explained, df = float(np.square(solution.effects[1:]).sum()), len(solution.kept) - 1
     if not df:
         raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
@@ -45,12 +45,12 @@ def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     return statistic, float(special.chdtrc(df, statistic)), df
 
 
-def _factor_of_squares(
+def _moments_of_squares(
     design: Design, estimate: Estimate, sigma2: float, table: Table
-) -> Factor | None:
+) -> Moments | None:
     squares = table.on_all_rows(table.weights * residuals(design, estimate, table) ** 2 / sigma2)
     values = {**table.values, design.formula.response.name: squares}
-    return factor_if_any(design, replace(table, values=values, all_weights=None))
+    return moments_if_any(design, replace(table, values=values, all_weights=None))
 
 
 def reset(fit: Fit) -> tuple[Wald, float]:
@@ -59,12 +59,12 @@ def reset(fit: Fit) -> tuple[Wald, float]:
     wider = replace(
         design,
         encodings={**design.encodings, **dict.fromkeys(_POWERS, Encoding("number"))},
-        parts=(*design.parts, *(Part((name,), ((name, True),), 1) for name in _POWERS)),
+        parts=(*design.parts, *(Subterm((name,), ((name, True),), 1) for name in _POWERS)),
     )
     source = _changed(sample.source, partial(_with_powers, design, *_standard_fit(fit)))
-    factor = source.reduce("reset", partial(factor_if_any, wider), merged)
-    assert factor is not None
-    larger = least_squares_fit(replace(sample, design=wider, factor=factor, source=source))
+    moments = source.reduce("reset", partial(moments_if_any, wider), merged)
+    assert moments is not None
+    larger = least_squares_fit(replace(sample, design=wider, moments=moments, source=source))
     if larger.estimate.trace == fit.estimate.trace or larger.df_resid < 1:
         raise EslLinearError(
             "reset has nothing to test: the model already fits every power of its fitted values, "
@@ -77,12 +77,12 @@ def reset(fit: Fit) -> tuple[Wald, float]:
 
 def _standard_fit(fit: Fit) -> tuple[Array, Array]:
     """The origin and weights that give ŷ centred and scaled, so that its powers keep digits."""
-    factor, weights = fit.sample.factor, np.append(fit.estimate.coef, 0)
-    scale = math.sqrt(fit.ess / factor.weight) or 1.0
+    moments, weights = fit.sample.moments, np.append(fit.estimate.coef, 0)
+    scale = math.sqrt(fit.ess / moments.weight) or 1.0
     if not fit.centred:
-        return np.zeros(factor.width), weights / scale
+        return np.zeros(moments.width), weights / scale
     weights[0] = 0
-    return np.append(0, (factor.origin + factor.offsets)[1:]), weights / scale
+    return np.append(0, (moments.origin + moments.offsets)[1:]), weights / scale
 
 
 def _with_powers(design: Design, origin: Array, weights: Array, table: Table) -> Table:

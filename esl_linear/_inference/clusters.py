@@ -13,14 +13,14 @@ import pandas as pd
 from esl_linear._data.groups import group_codes
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table
-from esl_linear._design.compute import replayed
 from esl_linear._design.design import Design
-from esl_linear._design.variable import Variable, quoted_name
+from esl_linear._expressions.compute import replayed
+from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._inference.covariance import Covariance, quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import EPS, column_norms
+from esl_linear._linalg.moments import EPS, column_norms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -102,8 +102,8 @@ def _column_of(variable: Variable) -> str:
 
 def _rounding(fit: Fit) -> float:
     """The length of the residuals' rounding error, which can add up within a cluster."""
-    lengths = column_norms(fit.sample.factor.about(fit.estimate.origin).r)
-    return float(2 * EPS * lengths @ np.abs(fit.estimate.residual_weights))
+    lengths = column_norms(fit.sample.moments.about(fit.estimate.origin).r)
+    return float(2 * EPS * lengths @ np.abs(fit.estimate.residual_coef))
 
 
 def _fingerprint(design: Design, table: Table, codes: Array) -> str:
@@ -156,7 +156,7 @@ def _labelled_sums(
     design: Design, estimate: Estimate, groups: list[str], table: Table
 ) -> pd.DataFrame | None:
     """The summed scores of each cluster, or of each pair of them."""
-    if not table.nobs:
+    if not table.n_used:
         return None
     codes, labels = zip(*(group_codes(table, way, _WHAT) for way in groups))
     shape = [len(way) for way in labels]

@@ -7,18 +7,18 @@ import numpy as np
 from esl_linear._data.table import combination
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.terms import term_columns
-from esl_linear._linalg.factor import triangular
 from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.moments import triangular
 from esl_linear._types import Array
 
 
 def inflation(fit: Fit, centred: bool) -> dict[str, tuple[float, int]]:
     """Each term's GVIF and df: det(XⱼᵀXⱼ) times the determinant of its block of (XᵀX)⁻¹."""
-    factor, root = fit.sample.factor, fit.estimate.root
+    moments, root = fit.sample.moments, fit.estimate.root
     if centred:
-        columns = factor.r[1:]
+        columns = moments.r[1:]
     else:
-        columns, root = factor.about(np.zeros(factor.width)).r, fit.estimate.in_data_units(root)
+        columns, root = moments.about(np.zeros(moments.width)).r, fit.estimate.in_data_units(root)
     return {
         ":".join(term): (np.exp(_log_volume(columns[:, own]) + _log_volume(root[own].T)), len(own))
         for term, own in term_columns(fit.sample.design).items()
@@ -35,13 +35,13 @@ def added_variable(fit: Fit, own: list[int]) -> tuple[Array, float]:
     A term of several columns stands for its contribution Xⱼβ̂ⱼ, whose slope is 1.
     """
     design, params = fit.sample.design, np.nan_to_num(fit.estimate.params)
-    mixture = np.eye(design.width)
-    mixture[-1, -1], mixture[own, -1] = 0, params[own] if len(own) > 1 else 1
-    unit = () if set(design.unit) & set(own) else design.unit
-    factor = fit.sample.factor.about(fit.sample.factor.origin * bool(unit))
+    transform = np.eye(design.width)
+    transform[-1, -1], transform[own, -1] = 0, params[own] if len(own) > 1 else 1
+    constant = () if set(design.constant) & set(own) else design.constant
+    moments = fit.sample.moments.about(fit.sample.moments.origin * bool(constant))
     others = np.setdiff1d(design.columns, own).astype(int)
-    estimate = least_squares(factor.combine(mixture), others, unit).estimate
+    estimate = least_squares(moments.combine(transform), others, constant).estimate
     origin = np.append(estimate.origin[:-1], 0)
     table = fit.sample.source.table("plot_partial")
-    rest = combination(design, table, origin, mixture @ estimate.residual_weights)
+    rest = combination(design, table, origin, transform @ estimate.residual_coef)
     return rest, 1.0 if len(own) > 1 else float(params[own[0]])

@@ -9,24 +9,24 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._data.sample import Sample
-from esl_linear._design.hypotheses import Hypothesis
+from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import describe, independent, read_hypothesis
 from esl_linear._inference.covariance import classical
 from esl_linear._inference.fit import Fit, spans_constant, total_squares
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.least_squares import least_squares, working_origin
+from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
 
 
 @dataclass(frozen=True)
-class _Substituted(Factor):
+class _Substituted(Moments):
     """Combined columns. Where they cancel, they keep the rounding error of what went into them."""
 
     ingredients: Array = field(kw_only=True)
 
     @classmethod
-    def of(cls, factor: Factor, mixture: Array) -> _Substituted:
-        mixed, sizes = factor.combine(mixture), factor.sizes @ np.abs(mixture)
+    def of(cls, moments: Moments, transform: Array) -> _Substituted:
+        mixed, sizes = moments.combine(transform), moments.sizes @ np.abs(transform)
         return cls(mixed.r, mixed.origin, mixed.nobs, mixed.gram, ingredients=sizes)
 
     @property
@@ -39,29 +39,29 @@ def constrained_fit(sample: Sample, given: Any) -> Fit:
     design = sample.design
     stated = read_hypothesis(design, given)
     hypothesis = independent(stated)
-    unit = () if hypothesis.matrix[:, list(design.unit)].any() else design.unit
-    factor = sample.factor.about(working_origin(sample.factor, unit))
-    free, basis, start = _solutions(hypothesis, design.columns, factor.sizes[:-1])
-    mixture = np.zeros((design.width, len(free) + 2))
-    mixture[:-1, 1:-1], mixture[:-1, -1] = basis, -start
-    mixture[0, 0] = mixture[-1, -1] = 1  # the constant comes first, whether or not it is free
+    constant = () if hypothesis.matrix[:, list(design.constant)].any() else design.constant
+    moments = sample.moments.about(working_origin(sample.moments, constant))
+    free, basis, start = _solutions(hypothesis, design.columns, moments.sizes[:-1])
+    transform = np.zeros((design.width, len(free) + 2))
+    transform[:-1, 1:-1], transform[:-1, -1] = basis, -start
+    transform[0, 0] = transform[-1, -1] = 1  # the constant comes first, whether or not it is free
     own = np.arange(1, len(free) + 1)
-    substituted = _Substituted.of(factor, mixture)
-    inner = least_squares(substituted, own, own[np.isin(free, unit)].tolist()).estimate
+    substituted = _Substituted.of(moments, transform)
+    inner = least_squares(substituted, own, own[np.isin(free, constant)].tolist()).estimate
 
     params = start + basis @ np.nan_to_num(inner.params[1:])
     params[free[np.isnan(inner.params[1:])]] = np.nan
     estimate = replace(
         inner,
-        origin=factor.origin,
+        origin=moments.origin,
         coef=start + basis @ inner.coef[1:],
         params=params,
-        unit=basis @ inner.unit[1:],
+        constant=basis @ inner.constant[1:],
         root=basis @ inner.root[1:],
         null=basis @ inner.null[1:],
     )
     centred = spans_constant(sample)
-    tss, covariance = total_squares(sample, centred), classical(estimate, factor.nobs)
+    tss, covariance = total_squares(sample, centred), classical(estimate, moments.nobs)
     constraints = tuple(describe(design, stated))
     return Fit(sample, estimate, covariance, centred, tss, tss - estimate.rss, constraints)
 

@@ -9,10 +9,10 @@ from scipy import linalg
 
 from esl_linear._checks import listing
 from esl_linear._design.design import Design
-from esl_linear._design.hypotheses import Hypothesis, parse_hypothesis
+from esl_linear._formula.hypotheses import Hypothesis, parse_hypothesis
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wald import Wald, wald
-from esl_linear._linalg.factor import column_norms, triangular_inverse
+from esl_linear._linalg.moments import column_norms, triangular_inverse
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -48,7 +48,7 @@ def contrasts(fit: Fit, matrix: Array) -> tuple[Array, Array]:
             f"The contrast is not estimable: its value depends on the aliased {listing(aliased)}, "
             "which the data cannot tell from other columns. Remove those from the model."
         )
-    about_origin = working @ estimate.coef + matrix @ estimate.unit * estimate.origin[-1]
+    about_origin = working @ estimate.coef + matrix @ estimate.constant * estimate.origin[-1]
     single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept
     return np.where(single, matrix @ np.nan_to_num(estimate.params), about_origin), working
 
@@ -80,7 +80,7 @@ def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
     estimate, working = fit.estimate, contrasts(fit, matrix)[1]
     sd = column_norms(estimate.root.T)
     free = sd > 0
-    values = values - matrix @ estimate.unit * estimate.origin[-1]
+    values = values - matrix @ estimate.constant * estimate.origin[-1]
     values -= working[:, ~free] @ estimate.coef[~free]
     rows, values = _eliminated(working[:, free], values, sd[free])
     return wald(fit, rows @ estimate.root[free], rows @ estimate.coef[free] - values)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.sample import Sample
-from esl_linear._design.portable import for_saving
 from esl_linear._inference.covariance import Covariance, classical, quotient
 from esl_linear._inference.residuals import ResidualShape, residual_shape
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._linalg.triangle import Triangle, noise_of
+from esl_linear._saving.expressions import for_saving
 from esl_linear.errors import EslLinearError
 
 
@@ -39,7 +39,7 @@ class Fit:
     @property
     def nobs(self) -> int:
         """N."""
-        return self.sample.factor.nobs
+        return self.sample.moments.nobs
 
     @property
     def df_resid(self) -> float:
@@ -61,7 +61,7 @@ class Fit:
     @cached_property
     def subspace(self) -> Subspace:
         """What the model can fit."""
-        return Subspace.of(self.sample.factor, self.estimate)
+        return Subspace.of(self.sample.moments, self.estimate)
 
     def without_rows(self) -> Fit:
         """The fit as plain data, with what its summary needs from the rows."""
@@ -88,45 +88,45 @@ class Fit:
 def least_squares_fit(sample: Sample) -> Fit:
     """Least squares on all the sample's columns, with the classical covariance."""
     design = sample.design
-    solution = least_squares(sample.factor, design.columns, design.unit)
+    solution = least_squares(sample.moments, design.columns, design.constant)
     estimate, centred = solution.estimate, spans_constant(sample)
     tss = total_squares(sample, centred)
-    if not tss or (centred and len(design.unit) != 1):
+    if not tss or (centred and len(design.constant) != 1):
         ess = max(tss - estimate.rss, 0.0)
     else:  # the effects keep their digits even when they explain almost nothing
         ess = float(np.square(solution.effects[int(centred) :]).sum())
-    covariance = classical(estimate, sample.factor.nobs)
+    covariance = classical(estimate, sample.moments.nobs)
     return Fit(sample, estimate, covariance, centred, ess + estimate.rss, ess)
 
 
 def spans_constant(sample: Sample) -> bool:
     """Whether some combination of the model's columns is constant."""
-    if sample.design.unit:
+    if sample.design.constant:
         return True
-    factor = sample.factor.about(np.zeros(sample.factor.width))
+    moments = sample.moments.about(np.zeros(sample.moments.width))
     order = np.append(sample.design.columns, 0)
-    return not Triangle.in_order(factor.r[:, order], noise_of(factor)[order], len(order) - 1).add(
+    return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], len(order) - 1).add(
         len(order) - 1
     )
 
 
 def total_squares(sample: Sample, centred: bool) -> float:
     """The response's sum of squares, about its mean or about zero."""
-    factor = sample.factor
-    length = (factor.spreads if centred else factor.sizes)[-1]
-    return float(length**2) if length > factor.rounding[-1] else 0.0
+    moments = sample.moments
+    length = (moments.spreads if centred else moments.sizes)[-1]
+    return float(length**2) if length > moments.rounding[-1] else 0.0
 
 
 def log_likelihood(sample: Sample, rss: Any) -> Any:
     """−(N/2)(log(2π RSS / N) + 1) + ½ Σ log w."""
-    n = sample.factor.nobs
+    n = sample.moments.nobs
     with np.errstate(divide="ignore"):
         return (sample.counts.log_weights - n * (np.log(2 * math.pi * rss / n) + 1)) / 2
 
 
 def information(criterion: str, sample: Sample, rss: Any, trace: Any) -> Any:
     """AIC, BIC or GCV, for models that spend ``trace`` degrees of freedom."""
-    n = sample.factor.nobs
+    n = sample.moments.nobs
     if criterion == "gcv":
         return n * quotient(quotient(rss, n - trace), n - trace)
     return -2 * log_likelihood(sample, rss) + trace * (2 if criterion == "aic" else math.log(n))

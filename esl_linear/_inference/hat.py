@@ -10,7 +10,7 @@ import pandas as pd
 from esl_linear._checks import listing
 from esl_linear._data.table import Table, matrix
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -29,7 +29,7 @@ def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
     """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for shrinkage factors f."""
     table, positions, basis = _chosen(fit, rows, "resid_cov")
     if fit.shrunken:
-        r = fit.sample.factor.about(fit.estimate.origin).r
+        r = fit.sample.moments.about(fit.estimate.origin).r
         basis *= np.sqrt(2 - column_norms(r[:, :-1] @ fit.estimate.root) ** 2)
     block = basis @ basis.T
     same = np.nonzero(positions[:, None] == positions)
@@ -40,7 +40,7 @@ def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
 
 def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:
     table = fit.sample.source.table(what)
-    positions = np.arange(table.nobs) if rows is None else _positions(table.index, rows)
+    positions = np.arange(table.n_used) if rows is None else _positions(table.index, rows)
     if len(positions) > MAX_ROWS:
         raise EslLinearError(
             f"{what} would have {len(positions):,} rows and columns; the limit is {MAX_ROWS:,}. "

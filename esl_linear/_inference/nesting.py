@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from esl_linear._data.joint import difference, joint_factor, positions_within
+from esl_linear._data.joint import difference, joint_moments, positions_within
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.subspace import Subspace
@@ -57,10 +57,10 @@ def _subspaces(small: Fit, large: Fit, names: str) -> tuple[Subspace, Subspace]:
         raise EslLinearError(f"{names} were fitted on {problem}")
     positions = positions_within(small.sample, large.sample)
     if positions is not None:  # no need to read the rows again
-        return Subspace.of(large.sample.factor, small.estimate, positions), large.subspace
-    factor, *places = joint_factor(small.sample, large.sample, names)
+        return Subspace.of(large.sample.moments, small.estimate, positions), large.subspace
+    moments, *places = joint_moments(small.sample, large.sample, names)
     inner, outer = (
-        Subspace.of(factor, fit.estimate, np.asarray(columns))
+        Subspace.of(moments, fit.estimate, np.asarray(columns))
         for fit, columns in zip((small, large), places)
     )
     return inner, outer

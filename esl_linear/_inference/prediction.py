@@ -29,7 +29,7 @@ def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
 
 
 def _not_estimable(design: Design, estimate: Estimate, table: Table) -> Array:
-    known = np.ones(table.nobs, bool)
+    known = np.ones(table.n_used, bool)
     if estimate.null.size:
         for span, block in blocks(design, table, estimate.origin):
             known[span] = estimate.estimable(block[:, :-1])
@@ -45,7 +45,7 @@ def _lost_message(count: int, first: str) -> str:
 
 def mean_variances(fit: Fit, table: Table) -> Array:
     """Var(ŷ) for the rows used."""
-    out = np.empty(table.nobs)
+    out = np.empty(table.n_used)
     for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
         out[span] = fit.covariance.of_rows(fit.estimate, block[:, :-1])
     return out

@@ -23,7 +23,7 @@ _RUN = 2**15
 
 def residuals(design: Design, estimate: Estimate, table: Table) -> Array:
     """y − ŷ for the rows used."""
-    return combination(design, table, estimate.origin, estimate.residual_weights)
+    return combination(design, table, estimate.origin, estimate.residual_coef)
 
 
 def predictions(design: Design, estimate: Estimate, table: Table) -> Array:
@@ -37,7 +37,7 @@ def orthonormal_blocks(
 ) -> Iterator[tuple[slice, Array, Array]]:
     """Blocks of Uᵀ, where U = √W Z T gives the hat matrix UUᵀ, with √w times the residuals."""
     both = np.zeros((estimate.root.shape[1] + 1, design.width))
-    both[:-1, :-1], both[-1] = estimate.root.T, estimate.residual_weights
+    both[:-1, :-1], both[-1] = estimate.root.T, estimate.residual_coef
     for span, block in blocks(design, table, estimate.origin, weighted=True):
         product = both @ block.T
         yield span, product[:-1], product[-1]
@@ -45,7 +45,7 @@ def orthonormal_blocks(
 
 def leverages(design: Design, estimate: Estimate, table: Table) -> Array:
     """The diagonal of the hat matrix."""
-    out = np.empty(table.nobs)
+    out = np.empty(table.n_used)
     for span, basis, _ in orthonormal_blocks(design, estimate, table):
         np.einsum("ij,ij->j", basis, basis, out=out[span])
     out[out > FULL_LEVERAGE] = 1
@@ -84,10 +84,10 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
     """Skew, kurtosis, Jarque–Bera and Durbin–Watson, in one pass."""
     if estimate.perfect or not estimate.rss:
         return ResidualShape()
-    n, factor = sample.factor.nobs, sample.factor.about(estimate.origin)
+    n, moments = sample.moments.nobs, sample.moments.about(estimate.origin)
     # Powers of scaled residuals about their approximate mean neither overflow nor cancel.
     scale = math.sqrt(estimate.rss / n)
-    centre = factor.offsets @ estimate.residual_weights * math.sqrt(factor.weight / n) / scale
+    centre = moments.offsets @ estimate.residual_coef * math.sqrt(moments.weight / n) / scale
     work = partial(_sums, sample.design, estimate, scale, centre)
     _, m1, m2, m3, m4, steps = sample.source.reduce("The summary", work, total).sums / n
     variance = m2 - m1**2
@@ -100,9 +100,9 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
 
 
 def _sums(design: Design, estimate: Estimate, scale: float, centre: float, table: Table) -> _Sums:
-    every = combination(design, table, estimate.origin, estimate.residual_weights / scale)
+    every = combination(design, table, estimate.origin, estimate.residual_coef / scale)
     found = _Sums(np.zeros(6))
-    for start in range(0, table.nobs, _RUN):
+    for start in range(0, table.n_used, _RUN):
         span = slice(start, start + _RUN)
         e = every[span]
         if (root_weights := table.root_weights(span)) is not None:

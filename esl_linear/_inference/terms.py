@@ -8,8 +8,8 @@ import numpy as np
 
 from esl_linear._checks import listing
 from esl_linear._design.design import Design
-from esl_linear._design.formula import Term
-from esl_linear._design.recoding import mixture
+from esl_linear._design.recoding import change_of_basis
+from esl_linear._formula.formula import Term
 from esl_linear._inference.contrasts import contrasts
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wald import Wald, classical_test, wald
@@ -26,7 +26,7 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
 
 def constant_columns(design: Design) -> list[int]:
     """The intercept's column, or the column of ones among arrays; none for ``0 + g``."""
-    return list(design.unit) if design.formula.intercept or design.constant else []
+    return list(design.constant) if design.formula.intercept or design.ones_column else []
 
 
 def sequential(fit: Fit) -> dict[str, Wald]:
@@ -38,9 +38,9 @@ def sequential(fit: Fit) -> dict[str, Wald]:
     design = fit.sample.design
     terms = term_columns(design)
     order = [*constant_columns(design), *_joined(terms.values())]
-    unit = design.unit if tuple(order[: len(design.unit)]) == design.unit else ()
-    solution = least_squares(fit.sample.factor, order, unit)
-    effects = solution.effects * ((fit.tss > 0) | np.isin(solution.kept, unit))  # else rounding
+    constant = design.constant if tuple(order[: len(design.constant)]) == design.constant else ()
+    solution = least_squares(fit.sample.moments, order, constant)
+    effects = solution.effects * ((fit.tss > 0) | np.isin(solution.kept, constant))  # else rounding
     tests = {}
     for term, columns in terms.items():
         own = effects[np.isin(solution.kept, columns)]
@@ -72,10 +72,10 @@ def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
 
 def without(fit: Fit, columns: list[int]) -> Subspace:
     """The model that lacks these columns."""
-    design, factor = fit.sample.design, fit.sample.factor
-    unit = () if set(design.unit) & set(columns) else design.unit
+    design, moments = fit.sample.design, fit.sample.moments
+    constant = () if set(design.constant) & set(columns) else design.constant
     kept = np.setdiff1d(design.columns, columns).astype(int)
-    return Subspace.of(factor, least_squares(factor, kept, unit).estimate)
+    return Subspace.of(moments, least_squares(moments, kept, constant).estimate)
 
 
 def marginal(fit: Fit) -> dict[str, Wald]:
@@ -86,7 +86,7 @@ def marginal(fit: Fit) -> dict[str, Wald]:
     if coded.width != design.width:
         raise EslLinearError("Type 3 tests need a full set of contrasts. Use typ=2.")
     rows = np.eye(design.width - 1)
-    rows[np.ix_(own, own)] = np.linalg.inv(mixture(design, coded)[np.ix_(own, own)])
+    rows[np.ix_(own, own)] = np.linalg.inv(change_of_basis(design, coded)[np.ix_(own, own)])
     groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
     if constant := constant_columns(design):
         groups = {"Intercept": constant, **groups}

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._data.folds import training_factors
+from esl_linear._data.folds import training_moments
 from esl_linear._data.new_rows import held_out_rows
-from esl_linear._data.reduction import factor_if_any, merged
+from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.ridge import RidgeFamily
 from esl_linear._progress import progress
 from esl_linear._types import Array
@@ -27,12 +27,12 @@ from esl_linear.errors import EslLinearError
 
 
 def cross_validated(
-    folds: Sequence[Factor], train: Callable[[Factor], Candidates]
+    folds: Sequence[Moments], train: Callable[[Moments], Candidates]
 ) -> tuple[Array, Array]:
     """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
     squares = []
     with progress("Cross-validation", len(folds), "folds") as bar:
-        for fold, others in zip(folds, training_factors(folds)):
+        for fold, others in zip(folds, training_moments(folds)):
             squares.append(train(others).squared_errors(fold))
             bar.update()
     weights = np.array([fold.weight for fold in folds])
@@ -44,11 +44,11 @@ def cross_validated(
 
 def validated(sample: Sample, data: Any, models: Candidates) -> Array:
     """Each model's mean squared error on a validation set."""
-    work = partial(factor_if_any, sample.design, refined=False)
-    factor = held_out_rows(sample, data, None).reduce("Validation", work, merged)
-    if factor is None:
+    work = partial(moments_if_any, sample.design, refined=False)
+    moments = held_out_rows(sample, data, None).reduce("Validation", work, merged)
+    if moments is None:
         raise EslLinearError("The validation set has no complete row. Check for missing values.")
-    return models.squared_errors(factor) / factor.weight
+    return models.squared_errors(moments) / moments.weight
 
 
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
@@ -58,7 +58,7 @@ def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> A
     losses = np.pad(family.losses(values).T, ((0, 0), first))
     shifts = losses * np.pad(family.columns.spectrum.effects, first)
     work = partial(_press, sample.design, family.estimate(0.0), shifts, losses, not family.spare)
-    return sample.source.reduce("Leave-one-out", work, total) / sample.factor.weight
+    return sample.source.reduce("Leave-one-out", work, total) / sample.moments.weight
 
 
 def _press(

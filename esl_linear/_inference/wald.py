@@ -11,7 +11,7 @@ from scipy import special
 from esl_linear._checks import counted, warn
 from esl_linear._inference.covariance import Covariance, quotient
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.factor import triangular_inverse
+from esl_linear._linalg.moments import triangular_inverse
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
 
@@ -91,7 +91,7 @@ def overall_test(fit: Fit) -> Wald:
     df = int(fit.estimate.trace) - fit.centred
     if not fit.constraints and not fit.covariance.robust:
         return classical_test(fit, fit.ess, df)
-    null = Subspace.null_model(fit.sample.factor, fit.centred)
+    null = Subspace.null_model(fit.sample.moments, fit.centred)
     if fit.constraints and not fit.subspace.contains(null):
         problem = "There is no overall F-test: the constraints rule out a model with no effects."
         return Wald(math.nan, math.nan, 0, math.nan, problem)

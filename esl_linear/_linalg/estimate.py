@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esl_linear._linalg.factor import EPS
+from esl_linear._linalg.moments import EPS
 from esl_linear._types import Array
 
 _ESTIMABLE = 1e-8
@@ -12,7 +12,7 @@ _ESTIMABLE = 1e-8
 
 @dataclass(frozen=True)
 class Estimate:
-    """Coefficients for the columns [1, X] of a factor.
+    """Coefficients for the columns [1, X] of some moments.
 
     Predictions and variances are computed about ``origin``, where large offsets cancel exactly:
     ŷ = origin[-1] + ([1, x] − origin[:-1]) · coef. These are the *working* coordinates.
@@ -21,7 +21,7 @@ class Estimate:
     origin: Array
     coef: Array
     params: Array  # in the data's own coordinates; NaN where aliased
-    unit: Array  # the combination of columns that makes the constant, which absorbs the origin
+    constant: Array  # the combination of columns that makes the constant, which absorbs the origin
     root: Array  # T, with hat matrix (ZT)(ZT)ᵀW; it has no columns if ŷ is not linear in y
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
@@ -29,22 +29,22 @@ class Estimate:
     perfect: bool = False  # the residuals are no more than rounding error
 
     @property
-    def residual_weights(self) -> Array:
+    def residual_coef(self) -> Array:
         """The combination of the working columns [1, X, y] that gives the residual."""
         return np.append(-self.coef, 1.0)
 
     def working(self, contrasts: Array) -> Array:
         """Rows a of contrasts aᵀβ, in working coordinates."""
-        return contrasts - np.outer(contrasts @ self.unit, self.origin[:-1])
+        return contrasts - np.outer(contrasts @ self.constant, self.origin[:-1])
 
     def in_data_units(self, working: Array) -> Array:
         """Columns of changes in the working coefficients, as changes in the parameters."""
-        return working - np.outer(self.unit, self.origin[:-1] @ working)
+        return working - np.outer(self.constant, self.origin[:-1] @ working)
 
     def estimable(self, working: Array) -> Array:
         """Whether each row lies in the row space of the fitted design."""
         if not self.null.size:
             return np.ones(len(working), dtype=bool)
-        level = np.outer(np.abs(working @ self.unit), np.abs(self.origin[:-1]))
+        level = np.outer(np.abs(working @ self.constant), np.abs(self.origin[:-1]))
         slack = (_ESTIMABLE * np.abs(working) + 64 * EPS * level) @ np.abs(self.null)
         return (np.abs(working @ self.null) <= slack).all(axis=1)

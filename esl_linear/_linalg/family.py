@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from esl_linear._linalg.factor import Factor, column_norms
+from esl_linear._linalg.moments import Moments, column_norms
 from esl_linear._types import Array
 
 
@@ -22,9 +22,9 @@ class Candidates:
     described: dict[str, Array] = field(default_factory=dict)  # further columns of a path's table
     df_resid: Array | None = None  # N − tr H, from a method in which that could cancel
 
-    def squared_errors(self, factor: Factor) -> Array:
-        """Each model's Σ w (y − ŷ)² on the rows of another factor."""
-        r = factor.about(self.origin).r
+    def squared_errors(self, moments: Moments) -> Array:
+        """Each model's Σ w (y − ŷ)² on the rows of other moments."""
+        r = moments.about(self.origin).r
         return column_norms(r[:, -1:] - r[:, :-1] @ self.coefs) ** 2
 
     def params(self) -> Array:
@@ -35,7 +35,7 @@ class Candidates:
 
 
 class Family(Protocol):
-    """One method on one factor."""
+    """One method on one set of rows."""
 
     @property
     def grid(self) -> Array:

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from esl_linear._linalg.factor import column_norms, triangular
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import column_norms, triangular
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._types import Array

@@ -1,4 +1,4 @@
-"""Least squares from a factor, refined to the limit of float64 where the factor allows."""
+"""Least squares from moments, refined to the limit of float64 where they allow."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended, congruent, exact_sum
-from esl_linear._linalg.factor import Factor, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import Moments, column_norms, triangular, triangular_inverse
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
@@ -22,52 +22,54 @@ class Solution:
     effects: Array  # Qᵀy: their squares are the sequential sums of squares
 
 
-def least_squares(factor: Factor, columns: Sequence[int] | Array, unit: Sequence[int]) -> Solution:
-    """Regress the factor's last column on ``columns``, in order, skipping aliased ones.
+def least_squares(
+    moments: Moments, columns: Sequence[int] | Array, constant: Sequence[int]
+) -> Solution:
+    """Regress the moments' last column on ``columns``, in order, skipping aliased ones.
 
-    ``unit`` lists columns that add up to the constant: the intercept, the dummies of ``0 + g``,
+    ``constant`` lists columns that add up to the constant: the intercept, the dummies of ``0 + g``,
     or none. They enter first.
     """
-    size = factor.width - 1
-    order = np.array([*dict.fromkeys([*unit, *np.asarray(columns).tolist()]), size], int)
-    factor = factor.about(working_origin(factor, unit))
-    noise = noise_of(factor)[order]
-    triangle = Triangle.in_order(factor.r[:, order], noise, len(order) - 1)
+    size = moments.width - 1
+    order = np.array([*dict.fromkeys([*constant, *np.asarray(columns).tolist()]), size], int)
+    moments = moments.about(working_origin(moments, constant))
+    noise = noise_of(moments)[order]
+    triangle = Triangle.in_order(moments.r[:, order], noise, len(order) - 1)
     kept = order[triangle.active]
     root, effects = triangle.inverse, triangle.explained[:, -1]
     coef, rss = Extended.of(root @ effects), float(np.square(triangle.residual[:, -1]).sum())
-    rounding = factor.rounding
+    rounding = moments.rounding
     floor = rounding[-1] + np.abs(coef.high) @ rounding[kept]
-    if factor.gram is not None and len(kept):
+    if moments.gram is not None and len(kept):
         used = np.append(kept, order[-1])
-        coef, root, effects, rss = _refine(factor.gram[np.ix_(used, used)], root, coef.high)
+        coef, root, effects, rss = _refine(moments.gram[np.ix_(used, used)], root, coef.high)
     else:
         floor = max(floor, float(triangle.tolerance(-1)))
-    perfect = bool(rss <= floor**2 or len(kept) == factor.nobs)
+    perfect = bool(rss <= floor**2 or len(kept) == moments.nobs)
 
     params = np.zeros(size)
     params[order[:-1]] = np.nan
-    params[kept] = _params(coef, factor.origin, kept, unit)
+    params[kept] = _params(coef, moments.origin, kept, constant)
     estimate = Estimate(
-        origin=factor.origin,
+        origin=moments.origin,
         coef=_spread(coef.high, kept, size),
         params=params,
-        unit=_spread(np.ones(len(unit)), np.array(unit, int), size),
+        constant=_spread(np.ones(len(constant)), np.array(constant, int), size),
         root=_spread(root, kept, size),
         null=_null_space(triangle, order, size),
         rss=0.0 if perfect else rss,
         trace=len(kept),
         perfect=perfect,
     )
-    # The origin took a multiple of the constant out of y. The unit's columns explain all of it.
-    constant = triangle.explained[:, : len(unit)].sum(axis=1)
-    return Solution(estimate, kept, effects + factor.origin[-1] * constant)
+    # The origin took a multiple of the constant out of y. Its columns explain all of it.
+    ones = triangle.explained[:, : len(constant)].sum(axis=1)
+    return Solution(estimate, kept, effects + moments.origin[-1] * ones)
 
 
-def working_origin(factor: Factor, unit: Sequence[int]) -> Array:
+def working_origin(moments: Moments, constant: Sequence[int]) -> Array:
     """The origin to solve about. A shift is harmless only if the model has a constant."""
-    origin = factor.origin.copy() if len(unit) else np.zeros(factor.width)
-    origin[list(unit)] = 0
+    origin = moments.origin.copy() if len(constant) else np.zeros(moments.width)
+    origin[list(constant)] = 0
     return origin
 
 
@@ -87,12 +89,12 @@ def _refine(gram: Extended, root: Array, coef: Array) -> tuple[Extended, Array, 
     return exact_sum(coef, root @ missed), root, effects, float(small[k, k] - missed @ missed)
 
 
-def _params(coef: Extended, origin: Array, kept: Array, unit: Sequence[int]) -> Array:
+def _params(coef: Extended, origin: Array, kept: Array, constant: Sequence[int]) -> Array:
     """Move the coefficients back from the origin, without cancellation in the intercept."""
     moved = coef * Extended.of(-origin[kept])
     pieces = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
     params = coef.high.copy()
-    for j in range(len(set(unit).intersection(kept.tolist()))):  # they entered first
+    for j in range(len(set(constant).intersection(kept.tolist()))):  # they entered first
         params[j] = math.fsum([coef.high[j], coef.low[j], *pieces])
     return params
 

@@ -36,20 +36,20 @@ class RidgeFamily:
     @property
     def spare(self) -> int:
         """The residual degrees of freedom of least squares."""
-        return self.columns.factor.nobs - self.columns.intercept - len(self.columns.spectrum.d)
+        return self.columns.moments.nobs - self.columns.intercept - len(self.columns.spectrum.d)
 
     @property
     def deficient(self) -> bool:
         """Whether least squares would alias a column."""
         return len(self.columns.spectrum.d) < len(self.columns.scale)
 
-    def factors(self, lam: Array | float) -> Array:
+    def shrinkage(self, lam: Array | float) -> Array:
         """d² / (d² + λ): a row for each principal direction, and a column for each λ."""
         squares = self.columns.spectrum.d[:, None] ** 2
         return squares / (squares + lam)
 
     def losses(self, lam: Array | float) -> Array:
-        """1 − ``factors``, with all its digits."""
+        """1 − ``shrinkage``, with all its digits."""
         return lam / (self.columns.spectrum.d[:, None] ** 2 + lam)
 
     def df_resid(self, lam: Array | float) -> Array:
@@ -58,16 +58,16 @@ class RidgeFamily:
 
     def explained(self, lam: float) -> float:
         """The fall in RSS from λ = ∞, with all its digits however small it is."""
-        factors = self.factors(lam)[:, 0]
-        return float(self.columns.spectrum.effects**2 @ (factors * (2 - factors)))
+        shrinkage = self.shrinkage(lam)[:, 0]
+        return float(self.columns.spectrum.effects**2 @ (shrinkage * (2 - shrinkage)))
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""
         d, v, effects, rss = self.columns.spectrum
-        factors = self.factors(values)
+        shrinkage = self.shrinkage(values)
         rss = rss + effects**2 @ self.losses(values) ** 2
-        slopes = v @ (factors * (effects / d)[:, None])
-        models = self.columns.candidates(slopes, rss, factors.sum(axis=0))
+        slopes = v @ (shrinkage * (effects / d)[:, None])
+        models = self.columns.candidates(slopes, rss, shrinkage.sum(axis=0))
         return replace(models, df_resid=self.df_resid(values))
 
     def estimate(self, lam: float) -> Estimate:
@@ -75,12 +75,12 @@ class RidgeFamily:
         columns = self.columns
         root = columns.working(columns.spectrum.v / np.sqrt(columns.spectrum.d**2 + lam))
         if columns.intercept:
-            root = np.hstack([np.eye(len(root), 1) / math.sqrt(columns.factor.weight), root])
+            root = np.hstack([np.eye(len(root), 1) / math.sqrt(columns.moments.weight), root])
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:
         """Σ d² / (d² + λ)."""
-        return float(self.factors(lam).sum())
+        return float(self.shrinkage(lam).sum())
 
     def bound(self, lam: float) -> float:
         """Σ βⱼ² on the penalised scale."""

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import (
+from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import (
     NUMPY_SIZES,
-    Factor,
+    Moments,
     column_norms,
     triangular,
     triangular_inverse,
 )
-from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
@@ -35,16 +35,16 @@ class Spectrum(NamedTuple):
 
 
 class Standardized:
-    """[X, y] in a factor's coordinates: centred given an intercept, with X scaled if asked."""
+    """[X, y] in the coordinates of R: centred given an intercept, with X scaled if asked."""
 
-    def __init__(self, factor: Factor, intercept: bool, standardize: bool) -> None:
-        self.factor = factor if intercept else factor.about(np.zeros(factor.width))
+    def __init__(self, moments: Moments, intercept: bool, standardize: bool) -> None:
+        self.moments = moments if intercept else moments.about(np.zeros(moments.width))
         self.intercept = intercept
-        rows, noise = self.factor.r[int(intercept) :, 1:], noise_of(self.factor)[1:]
+        rows, noise = self.moments.r[int(intercept) :, 1:], noise_of(self.moments)[1:]
         self._rows = rows if len(rows) else np.zeros((1, len(noise)))
         lengths = column_norms(rows)
         varying = lengths > noise
-        scale = np.where(varying & standardize, lengths / np.sqrt(factor.weight), 1)
+        scale = np.where(varying & standardize, lengths / np.sqrt(moments.weight), 1)
         scale[-1] = 1
         self._multipliers, self.noise = varying / scale, noise / scale
         self.scale = scale[:-1]
@@ -85,13 +85,13 @@ class Standardized:
     def working(self, slopes: Array, mean: Array | float = 0.0) -> Array:
         """Columns of slopes on the penalised scale, with the intercept that gives ŷ this mean."""
         slopes = slopes * self.unscale[:, None]
-        intercepts = (mean - self.factor.offsets[1:-1] @ slopes) * self.intercept
+        intercepts = (mean - self.moments.offsets[1:-1] @ slopes) * self.intercept
         return np.vstack([intercepts, slopes])
 
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
         """The models with these columns of slopes."""
-        coefs = self.working(slopes, self.factor.offsets[-1])
-        return Candidates(self.factor.origin, coefs, rss, edf, described)
+        coefs = self.working(slopes, self.moments.offsets[-1])
+        return Candidates(self.moments.origin, coefs, rss, edf, described)
 
     def estimate(self, model: Candidates, root: Array | None = None) -> Estimate:
         """The estimate of a single candidate."""
@@ -100,7 +100,7 @@ class Standardized:
             origin=model.origin,
             coef=model.coefs[:, 0],
             params=model.params()[0],
-            unit=np.eye(1, size)[0] * self.intercept,
+            constant=np.eye(1, size)[0] * self.intercept,
             root=np.zeros((size, 0)) if root is None else root,
             null=np.zeros((size, 0)),
             rss=float(model.rss[0]),

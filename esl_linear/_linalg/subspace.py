@@ -1,4 +1,4 @@
-"""Fitted models as subspaces, in the coordinates that a factor gives to vectors of N values."""
+"""Fitted models as subspaces, in the coordinates that R gives to vectors of N values."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor, column_norms
+from esl_linear._linalg.moments import Moments, column_norms
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 
@@ -21,24 +21,24 @@ class Subspace:
     noise: Array  # how far rounding could move each basis vector, then the residual
 
     @classmethod
-    def of(cls, factor: Factor, estimate: Estimate, columns: Array | None = None) -> Subspace:
-        """The model whose own columns [1, X, y] are these ``columns`` of the factor."""
-        columns = np.arange(factor.width) if columns is None else columns
-        origin = factor.origin.copy()
+    def of(cls, moments: Moments, estimate: Estimate, columns: Array | None = None) -> Subspace:
+        """The model whose own columns [1, X, y] are these ``columns`` of the moments."""
+        columns = np.arange(moments.width) if columns is None else columns
+        origin = moments.origin.copy()
         origin[columns] = estimate.origin
-        factor = factor.about(origin)
-        r, noise = factor.r[:, columns], noise_of(factor)[columns]
+        moments = moments.about(origin)
+        r, noise = moments.r[:, columns], noise_of(moments)[columns]
         basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.root)
-        weights = estimate.residual_weights
+        weights = estimate.residual_coef
         doubts = np.append(noise[:-1] @ np.abs(estimate.root), noise @ np.abs(weights))
         return cls(basis * np.sign(np.diag(triangle)), r @ weights, doubts)
 
     @classmethod
-    def null_model(cls, factor: Factor, centred: bool) -> Subspace:
+    def null_model(cls, moments: Moments, centred: bool) -> Subspace:
         """The model with a constant alone, or with nothing."""
-        response = factor.about(np.zeros(factor.width)).r[:, -1].copy()
+        response = moments.about(np.zeros(moments.width)).r[:, -1].copy()
         response[: int(centred)] = 0
-        noise = np.append(np.zeros(int(centred)), noise_of(factor)[-1])
+        noise = np.append(np.zeros(int(centred)), noise_of(moments)[-1])
         return cls(np.eye(len(response), int(centred)), response, noise)
 
     def spans(self, other: Subspace) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from esl_linear._linalg.factor import EPS, Factor, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import EPS, Moments, column_norms, triangular, triangular_inverse
 from esl_linear._types import Array
 
 # A value is uncertain by a few roundings of its full size, and by what QR does to its spread.
@@ -16,9 +16,9 @@ _ROUNDING = 16 * EPS
 _QR_ERROR = 1e-13
 
 
-def noise_of(factor: Factor) -> Array:
+def noise_of(moments: Moments) -> Array:
     """For each column, the length of a change that rounding alone could explain."""
-    noise = _ROUNDING * factor.sizes + _QR_ERROR * column_norms(factor.r)
+    noise = _ROUNDING * moments.sizes + _QR_ERROR * column_norms(moments.r)
     noise[0] = 0
     return noise
 

@@ -11,11 +11,11 @@ import numpy as np
 from esl_linear._checks import check_number, warn
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.validation import cross_validated
-from esl_linear._linalg.best_subset import BestSubsets
-from esl_linear._linalg.drop_tree import MAX_TERMS
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
+from esl_linear._search.best_subset import BestSubsets
+from esl_linear._search.drop_tree import MAX_TERMS
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import Choice
@@ -40,13 +40,13 @@ class BestSubset(SubsetModel):
                 "Give max_size or time_limit, or use stepwise or lasso."
             )
 
-    def _family(self, factor: Factor, share: float = 1.0) -> SubsetFamily:
-        search = BestSubsets(*self._matrix(factor), self._terms)
+    def _family(self, moments: Moments, share: float = 1.0) -> SubsetFamily:
+        search = BestSubsets(*self._matrix(moments), self._terms)
         with progress("Best subset", unit="subsets") as bar:
             found = search.run(self._seconds * share, _GRACE * share, bar.update)
-        return self._as_family(factor, *found)
+        return self._as_family(moments, *found)
 
-    def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
+    def _path(self, values: Array, options: Choice, folds: list[Moments] | None) -> Path:
         if unproved := self._whole.unproved:
             warn(
                 f"The search stopped at time_limit={self._seconds:g} seconds, so better subsets "
@@ -56,11 +56,11 @@ class BestSubset(SubsetModel):
             )
         return super()._path(values, options, folds)
 
-    def _cross_validated(self, values: Array, folds: list[Factor]) -> tuple[Array, Array]:
+    def _cross_validated(self, values: Array, folds: list[Moments]) -> tuple[Array, Array]:
         stopped = []  # the largest size reached, in each fold that ran out of time
 
-        def train(factor: Factor) -> Candidates:
-            family = self._family(factor, 1 / len(folds))
+        def train(moments: Moments) -> Candidates:
+            family = self._family(moments, 1 / len(folds))
             if family.unproved:
                 stopped.append(family.grid[-1])
             return family.at(values)

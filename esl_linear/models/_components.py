@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from esl_linear._checks import check_count, warn
 from esl_linear._linalg.components import PartialFamily, PrincipalFamily
-from esl_linear._linalg.factor import Factor
+from esl_linear._linalg.moments import Moments
 from esl_linear.models._choice import HELD_OUT, Choice
 from esl_linear.models._shrinkage import ShrinkageModel
 from esl_linear.results._shrunken import ComponentResults
@@ -64,8 +64,8 @@ class PCR(ShrinkageModel):
             f"Use n_components={tie[0]} or {tie[1]}, or use pls or ridge.",
         )
 
-    def _family(self, factor: Factor) -> PrincipalFamily:
-        return self._directions(self._columns(factor))
+    def _family(self, moments: Moments) -> PrincipalFamily:
+        return self._directions(self._columns(moments))
 
 
 class PLS(PCR):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import check_number
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import descending
 from esl_linear._linalg.lasso import LassoFamily
+from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
 from esl_linear.models._choice import Choice, one_of
 from esl_linear.models._shrinkage import PenalisedModel
@@ -55,8 +55,8 @@ class Lasso(PenalisedModel):
         path = self._tuned(fixed, Choice(select, folds, seed, rule, validation))
         return LassoResults(self, self._chosen_fit(path), path, self._scale)
 
-    def _family(self, factor: Factor) -> LassoFamily:
-        return LassoFamily(self._columns(factor), factor.nobs / self._sample.factor.nobs)
+    def _family(self, moments: Moments) -> LassoFamily:
+        return LassoFamily(self._columns(moments), moments.nobs / self._sample.moments.nobs)
 
     def _penalty(self, name: str, value: Any) -> float:
         return self._whole.penalty_for(check_number(name, value, 0, 1))

@@ -11,7 +11,7 @@ from esl_linear._checks import check_choice, check_number
 from esl_linear._inference.covariance import Covariance, Prior, quotient
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.validation import ridge_leave_one_out
-from esl_linear._linalg.factor import EPS, Factor
+from esl_linear._linalg.moments import EPS, Moments
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -76,8 +76,8 @@ class Ridge(PenalisedModel):
         fit = self._fit_at(float(path._value("lam")), cov_type)
         return RidgeResults(self, announced(fit), path, self._scale)
 
-    def _family(self, factor: Factor) -> RidgeFamily:
-        return RidgeFamily(self._columns(factor))
+    def _family(self, moments: Moments) -> RidgeFamily:
+        return RidgeFamily(self._columns(moments))
 
     def _penalty(self, name: str, value: Any) -> float:
         family, value = self._whole, check_number(name, value)
@@ -108,21 +108,21 @@ class Ridge(PenalisedModel):
         family, columns = self._whole, self._whole.columns
         df = float(family.df_resid(lam)[0])
         sigma2 = quotient(rss, df)
-        factors = np.append([1.0] * columns.intercept, family.factors(lam))
+        shrinkage = np.append([1.0] * columns.intercept, family.shrinkage(lam))
         if kind == "sampling":
             description = "that of the estimates in repeated samples"
-            return Covariance(kind, sigma2 * factors, df, description)
+            return Covariance(kind, sigma2 * shrinkage, df, description)
         prior = None
         if family.deficient:
             # A constant column has no standardised coefficient to put a prior on.
             units = columns.unscale if self._standardize else np.ones(len(columns.scale))
             seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
             deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
-            prior = Prior(columns.factor.offsets[:-1], deviations, seen)
-        middle = np.full(len(factors), sigma2)
+            prior = Prior(columns.moments.offsets[:-1], deviations, seen)
+        middle = np.full(len(shrinkage), sigma2)
         return Covariance(kind, middle, df, "the Bayesian posterior's", prior=prior)
 
-    def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
+    def _path(self, values: Array, options: Choice, folds: list[Moments] | None) -> Path:
         path = super()._path(values, options, folds)
         if options.select != "loocv":
             return path

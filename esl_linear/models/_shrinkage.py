@@ -11,8 +11,8 @@ from esl_linear._data.sample import read_sample
 from esl_linear._inference.covariance import Covariance
 from esl_linear._inference.fit import Fit
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import descending
+from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -34,8 +34,8 @@ class ShrinkageModel(TunedModel):
         if self._sample.design.width == 2:
             raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
 
-    def _columns(self, factor: Factor) -> Standardized:
-        return Standardized(factor, self._sample.design.formula.intercept, self._standardize)
+    def _columns(self, moments: Moments) -> Standardized:
+        return Standardized(moments, self._sample.design.formula.intercept, self._standardize)
 
     @property
     def _scale(self) -> Array | None:

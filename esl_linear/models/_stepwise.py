@@ -11,10 +11,10 @@ import numpy as np
 
 from esl_linear._checks import check_choice
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._linalg.factor import Factor
-from esl_linear._linalg.stepwise import backward, both_ways, forward
-from esl_linear._linalg.walk import Subset
+from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
+from esl_linear._search.active_set import Subset
+from esl_linear._search.stepwise import backward, both_ways, forward
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import Choice
@@ -29,22 +29,22 @@ class Stepwise(SubsetModel):
         super().__init__(sample, keep, max_size)
         self._direction, self._title = direction, f"{direction.capitalize()} stepwise"
         if direction != "forward":
-            self._require_rows(sample.factor, "data")
+            self._require_rows(sample.moments, "data")
 
-    def _require_rows(self, factor: Factor, what: str) -> None:
-        if factor.nobs <= (count := len(self._sample.design.columns)):
+    def _require_rows(self, moments: Moments, what: str) -> None:
+        if moments.nobs <= (count := len(self._sample.design.columns)):
             raise EslLinearError(
                 f"direction={self._direction!r} needs more rows than the full model's {count:,} "
-                f"coefficients, and the {what} have {factor.nobs:,}. Use direction='forward'."
+                f"coefficients, and the {what} have {moments.nobs:,}. Use direction='forward'."
             )
 
-    def _family(self, factor: Factor) -> SubsetFamily:
+    def _family(self, moments: Moments) -> SubsetFamily:
         if self._direction == "backward":
-            self._require_rows(factor, "training folds")
+            self._require_rows(moments, "training folds")
         search = forward if self._direction == "forward" else backward
-        by_size = {s.size: s for s in _watched(search(self._walk(factor), 2 / factor.nobs))}
+        by_size = {s.size: s for s in _watched(search(self._active_set(moments), 2 / moments.nobs))}
         sizes = sorted(size for size in by_size if size <= self._terms.max_size)
-        return self._as_family(factor, [by_size[size] for size in sizes])
+        return self._as_family(moments, [by_size[size] for size in sizes])
 
 
 class BothWays(Stepwise):
@@ -60,16 +60,16 @@ class BothWays(Stepwise):
     def _grid(self, options: Choice) -> Array:
         return np.empty(0)  # the steps depend on the criterion
 
-    def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
+    def _path(self, values: Array, options: Choice, folds: list[Moments] | None) -> Path:
         if folds is not None or options.validation is not None:
             raise EslLinearError(
                 "direction='both' is led by AIC or BIC, and has no model of each size to validate. "
                 "Use direction='forward' or 'backward', or best_subset."
             )
-        factor = self._sample.factor
-        penalty = 2 if options.select == "aic" else math.log(factor.nobs)
-        steps = _watched(both_ways(self._walk(factor), penalty / factor.nobs))
-        models = self._as_family(factor, steps).candidates(steps)
+        moments = self._sample.moments
+        penalty = 2 if options.select == "aic" else math.log(moments.nobs)
+        steps = _watched(both_ways(self._active_set(moments), penalty / moments.nobs))
+        models = self._as_family(moments, steps).candidates(steps)
         table = {"step": np.arange(len(steps)), "size": models.edf, **models.described}
         return self._as_path({**table, **self._scores(models)}, models)
 

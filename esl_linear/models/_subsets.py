@@ -10,13 +10,13 @@ import numpy as np
 
 from esl_linear._checks import check_count
 from esl_linear._data.sample import Sample
-from esl_linear._design.recoding import mixture
+from esl_linear._design.recoding import change_of_basis
 from esl_linear._design.selection import find_terms, lower_order, own_columns
 from esl_linear._inference.fit import least_squares_fit
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import noise_of
-from esl_linear._linalg.walk import TIE, Subset, Terms, Walk
+from esl_linear._search.active_set import TIE, ActiveSet, Subset, Terms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import HELD_OUT, INFORMATION, Choice
@@ -83,7 +83,7 @@ class SubsetModel(TunedModel):
             limit = min(limit, check_count("max_size", max_size))
         kept = kept.union(*(parents[term] for term in kept))
         self._terms = Terms(columns, parents, frozenset(kept), design.formula.intercept, limit)
-        if kept and (least := self._walk(sample.factor).size) > limit:
+        if kept and (least := self._active_set(sample.moments).size) > limit:
             raise EslLinearError(
                 f"The terms in keep already have {least} coefficients, more than max_size={limit}. "
                 "Raise max_size, which counts them too."
@@ -142,32 +142,32 @@ class SubsetModel(TunedModel):
         sample = self._sample
         terms = zip(sample.design.terms, self._names)
         design = sample.design.with_terms(term for term, name in terms if name in names)
-        factor = sample.factor.combine(mixture(sample.design, design))
-        return replace(sample, design=design, factor=factor)
+        moments = sample.moments.combine(change_of_basis(sample.design, design))
+        return replace(sample, design=design, moments=moments)
 
-    def _matrix(self, factor: Factor) -> tuple[Array, Array]:
+    def _matrix(self, moments: Moments) -> tuple[Array, Array]:
         """The columns to search, then y; and their rounding error."""
-        factor = factor.about(self._origin(factor))
-        r, noise = factor.r, noise_of(factor)
+        moments = moments.about(self._origin(moments))
+        r, noise = moments.r, noise_of(moments)
         matrix = np.hstack([r[:, :-1], r[:, :-1] @ self._extra, r[:, -1:]])
         return matrix, np.hstack([noise[:-1], noise[:-1] @ np.abs(self._extra), noise[-1]])
 
-    def _origin(self, factor: Factor) -> Array:
-        return factor.origin * self._sample.design.formula.intercept
+    def _origin(self, moments: Moments) -> Array:
+        return moments.origin * self._sample.design.formula.intercept
 
-    def _walk(self, factor: Factor) -> Walk:
-        return Walk(*self._matrix(factor), self._terms)
+    def _active_set(self, moments: Moments) -> ActiveSet:
+        return ActiveSet(*self._matrix(moments), self._terms)
 
     def _as_family(
-        self, factor: Factor, subsets: Sequence[Subset], unproved: set[int] | None = None
+        self, moments: Moments, subsets: Sequence[Subset], unproved: set[int] | None = None
     ) -> SubsetFamily:
-        return SubsetFamily(self._origin(factor), subsets, self._names, self._extra, unproved)
+        return SubsetFamily(self._origin(moments), subsets, self._names, self._extra, unproved)
 
     def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
         if self._terms.max_size == self._sample.design.width - 2:
             return {}
-        walk = self._walk(self._sample.factor)
-        growing = (walk.add(term).size for term in range(len(self._names)))
+        active_set = self._active_set(self._sample.moments)
+        growing = (active_set.add(term).size for term in range(len(self._names)))
         cut = any(size > self._terms.max_size for size in growing)  # or are the rest aliased?
         return {len(values) - 1: "Raise max_size"} if cut else {}
 

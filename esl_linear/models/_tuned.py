@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from esl_linear._checks import check_choice, counted, warn
-from esl_linear._data.folds import fold_factors
+from esl_linear._data.folds import fold_moments
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import information, least_squares_fit, spans_constant, total_squares
 from esl_linear._inference.validation import cross_validated, validated
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates, Family
+from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._choice import HELD_OUT, INFORMATION, Choice, undefined
@@ -33,13 +33,13 @@ class TunedModel(Model):
     _criteria: tuple[str, ...] = (*INFORMATION, *HELD_OUT)
     _title: str
 
-    def _family(self, factor: Factor) -> Family:
-        """The method, applied to the rows of a factor."""
+    def _family(self, moments: Moments) -> Family:
+        """The method, applied to the rows of some moments."""
         raise NotImplementedError
 
     @cached_property
     def _whole(self) -> Any:
-        return self._family(self._sample.factor)
+        return self._family(self._sample.moments)
 
     def path(self, *, folds: Any = None, seed: int = 0, validation: Any = None) -> Path:
         """Every model, with its fit and criteria.
@@ -97,13 +97,13 @@ class TunedModel(Model):
             raise undefined(choice.select, problems[choice.select], working)
         choice.check()
         if choice.select == "cv" and choice.folds is None:
-            return replace(choice, folds=max(min(10, self._sample.factor.nobs), 2))
+            return replace(choice, folds=max(min(10, self._sample.moments.nobs), 2))
         return choice
 
     @cached_property
     def _undefined(self) -> dict[str, str]:
         """The criteria that have no value on these data, and why."""
-        nobs, count = self._sample.factor.nobs, len(self._sample.design.columns)
+        nobs, count = self._sample.moments.nobs, len(self._sample.design.columns)
         if nobs <= count:
             why = f"the full model has {counted(count, 'coefficient')} for {counted(nobs, 'row')}"
             return dict.fromkeys(_NEED_SPARE_ROWS, why)
@@ -115,15 +115,15 @@ class TunedModel(Model):
     def _full_variance(self) -> float:
         return least_squares_fit(self._sample).sigma2
 
-    def _folds(self, options: Choice) -> list[Factor] | None:
+    def _folds(self, options: Choice) -> list[Moments] | None:
         if options.folds is None:
             return None
-        folds, doubt = fold_factors(self._sample, options.folds, options.seed)
+        folds, doubt = fold_moments(self._sample, options.folds, options.seed)
         if doubt:
             warn(doubt)
         return folds
 
-    def _path(self, values: Array, options: Choice, folds: list[Factor] | None) -> Path:
+    def _path(self, values: Array, options: Choice, folds: list[Moments] | None) -> Path:
         sample, models = self._sample, self._whole.at(values)
         table = {self._parameter: values, **models.described, **self._scores(models)}
         if folds is not None:
@@ -132,11 +132,11 @@ class TunedModel(Model):
             table["val_mse"] = validated(sample, options.validation, models)
         return self._as_path(table, models)
 
-    def _cross_validated(self, values: Array, folds: list[Factor]) -> tuple[Array, Array]:
-        return cross_validated(folds, lambda factor: self._family(factor).at(values))
+    def _cross_validated(self, values: Array, folds: list[Moments]) -> tuple[Array, Array]:
+        return cross_validated(folds, lambda moments: self._family(moments).at(values))
 
     def _as_path(self, table: dict[str, Any], models: Candidates) -> Path:
-        design, factor = self._sample.design, self._sample.factor
+        design, moments = self._sample.design, self._sample.moments
         preferred = ("cv_mse", "val_mse", self._default, "gcv", "rss")
         shown = next(n for n in preferred if n in table and not np.isnan(table[n]).all())
         return Path(
@@ -144,7 +144,7 @@ class TunedModel(Model):
             table,
             models.params()[:, design.columns],
             design.names,
-            factor.spreads[design.columns] / factor.weight**0.5,
+            moments.spreads[design.columns] / moments.weight**0.5,
             self._axis if self._axis in table else next(iter(table)),
             shown,
         )
@@ -152,7 +152,7 @@ class TunedModel(Model):
     def _scores(self, models: Candidates) -> dict[str, Array]:
         """The figures that need no further rows."""
         sample, rss = self._sample, models.rss
-        nobs, trace = sample.factor.nobs, models.edf + sample.design.formula.intercept
+        nobs, trace = sample.moments.nobs, models.edf + sample.design.formula.intercept
         centred, tss = self._total
         rss = np.where(np.abs(rss - tss) <= 1e-14 * tss, tss, rss)  # so that R² is 0, not −2e-16
         scores = {"edf": models.edf, "rss": rss, "rsquared": 1 - quotient(rss, tss)}
@@ -192,7 +192,7 @@ class TunedModel(Model):
 
     def _check_spare_rows(self, edf: float) -> None:
         """Among more columns than rows, some always fit the noise, and GCV does not see it."""
-        if "aic" in self._undefined and edf > (nobs := self._sample.factor.nobs) / 2:
+        if "aic" in self._undefined and edf > (nobs := self._sample.moments.nobs) / 2:
             warn(
                 f"GCV chose a model with {edf:.0f} degrees of freedom for {nobs:,} rows. With more "
                 "columns than rows it favours models that fit the noise. Use select='cv'."

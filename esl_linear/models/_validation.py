@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_count, check_number, listing, warn
-from esl_linear._data.folds import fold_factors
+from esl_linear._data.folds import fold_moments
 from esl_linear._data.frame import Frame, package_of
 from esl_linear._inference.validation import cross_validated
-from esl_linear._linalg.factor import Factor
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.moments import Moments
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import OLS
 from esl_linear.results._answers import PredictionError
@@ -46,17 +46,17 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
             "For a least-squares fit, pass fit.model; for a tuned model, use .path(folds=10)."
         )
     sample, design = model._sample, model._sample.design
-    whole = least_squares(sample.factor, design.columns, design.unit)
+    whole = least_squares(sample.moments, design.columns, design.constant)
     lost: set[int] = set()
 
-    def train(factor: Factor) -> Candidates:
-        solution = least_squares(factor, design.columns, design.unit)
+    def train(moments: Moments) -> Candidates:
+        solution = least_squares(moments, design.columns, design.constant)
         lost.update(np.setdiff1d(whole.kept, solution.kept))
         e = solution.estimate
         return Candidates(e.origin, e.coef[:, None], np.array([e.rss]), np.array([e.trace]))
 
-    factors, doubt = fold_factors(sample, folds, seed)
-    mse, se = cross_validated(factors, train)
+    parts, doubt = fold_moments(sample, folds, seed)
+    mse, se = cross_validated(parts, train)
     if lost and not doubt:
         doubt = (
             f"Without one of the folds, {listing(design.labels[j] for j in sorted(lost))} cannot "
@@ -65,7 +65,7 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
         )
     if doubt:
         warn(doubt)
-    return PredictionError(float(mse[0]), float(se[0]), sample.factor.nobs)
+    return PredictionError(float(mse[0]), float(se[0]), sample.moments.nobs)
 
 
 def split(

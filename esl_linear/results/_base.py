@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from esl_linear import _archive
 from esl_linear._checks import check_alpha
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
@@ -20,6 +19,7 @@ from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary
+from esl_linear._saving import archive as _archive
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError

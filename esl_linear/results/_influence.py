@@ -14,7 +14,7 @@ from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._inference.wald import f_pvalue
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
 
 
@@ -143,11 +143,11 @@ class Influence:
         design, estimate, table = self._fit.sample.design, self._fit.estimate, self._table
         _, basis, resid = next(orthonormal_blocks(design, estimate, table.subset(np.array([row]))))
         pull = np.append(estimate.root @ basis @ resid / self._slack[row], 0)
-        weights = estimate.residual_weights + pull
+        weights = estimate.residual_coef + pull
         others = combination(design, table, estimate.origin, weights)
         others[row] = 0
         rss = float(table.weights @ others**2)
-        rounding = self._fit.sample.factor.rounding @ np.abs(weights) / self._slack[row]
+        rounding = self._fit.sample.moments.rounding @ np.abs(weights) / self._slack[row]
         return rss if rss > rounding**2 else 0.0
 
     def __repr__(self) -> str:

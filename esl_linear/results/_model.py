@@ -45,4 +45,4 @@ class Model:
         return table.used(table.values[self.endog_names]).astype(float)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.formula!r}, {self._sample.factor.nobs:,} rows>"
+        return f"<{type(self).__name__} {self.formula!r}, {self._sample.moments.nobs:,} rows>"

@@ -6,7 +6,7 @@ import numpy as np
 
 from esl_linear._checks import counted, listing, warn
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
 
 _MOST_NAMED = 5
@@ -33,7 +33,7 @@ def _aliased(fit: Fit) -> list[str]:
     for j in aliased[:_MOST_NAMED]:
         null = estimate.null[:, [int(estimate.null[j].argmax())]]
         relation = estimate.in_data_units(null)[:, 0]
-        rounding = 1e-12 * (np.abs(estimate.origin[:-1]) @ np.abs(null)) * estimate.unit
+        rounding = 1e-12 * (np.abs(estimate.origin[:-1]) @ np.abs(null)) * estimate.constant
         relation[np.abs(relation) <= rounding] = 0
         others = [labels[i] for i in np.flatnonzero(relation) if i != j]
         reason = f"is a combination of {listing(others)}" if others else "is 0 in every row used"
@@ -114,10 +114,10 @@ def assumption_notes(fit: Fit) -> list[str]:
 
 
 def _collinear(fit: Fit) -> list[str]:
-    if fit.shrunken or not fit.sample.design.unit:
+    if fit.shrunken or not fit.sample.design.constant:
         return []
-    inflation = column_norms(fit.estimate.root.T * fit.sample.factor.spreads[:-1]) ** 2
-    inflation[list(fit.sample.design.unit)] = 0
+    inflation = column_norms(fit.estimate.root.T * fit.sample.moments.spreads[:-1]) ** 2
+    inflation[list(fit.sample.design.constant)] = 0
     if not (high := np.flatnonzero(inflation > 100)).size:
         return []
     names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)

@@ -67,13 +67,13 @@ class RidgeResults(Shrunken, RegressionResults):
         """Each principal direction's singular value d, share of Σd², and factor d² / (d² + λ)."""
         family = self._family()
         d = family.columns.spectrum.d
-        columns = {"variance_share": d**2 / (d @ d), "factor": family.factors(self.lam)[:, 0]}
+        columns = {"variance_share": d**2 / (d @ d), "factor": family.shrinkage(self.lam)[:, 0]}
         index = pd.RangeIndex(1, len(d) + 1, name="direction")
         return pd.DataFrame({"singular_value": d, **columns}, index)
 
     def _family(self) -> RidgeFamily:
         options = self._design.formula.intercept, self._scale is not None
-        return RidgeFamily(Standardized(self._fit.sample.factor, *options))
+        return RidgeFamily(Standardized(self._fit.sample.moments, *options))
 
     def _facts(self) -> list[list[Fact]]:
         rows, fit, criteria = super()._facts()

@@ -32,9 +32,9 @@ class Shrunken(Results):
     @property
     def params_standardized(self) -> pd.Series:
         """The coefficients of the centred and scaled columns. The intercept is then mean(y)."""
-        factor, params = self._fit.sample.factor, self._fit.estimate.params
+        moments, params = self._fit.sample.moments, self._fit.estimate.params
         slopes = params[1:] if self._scale is None else params[1:] * self._scale
-        return self._by_name(np.append(factor.origin[-1] + factor.offsets[-1], slopes))
+        return self._by_name(np.append(moments.origin[-1] + moments.offsets[-1], slopes))
 
     def _tuning_note(self, name: str) -> str:
         scale = "in their own units" if self._scale is None else "scaled to unit variance"

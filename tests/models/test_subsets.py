@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from esl_linear import RegressionResults, _progress, anova, best_subset, ols, stepwise
-from esl_linear._linalg import best_subset as search
 from esl_linear._linalg.triangle import Triangle
+from esl_linear._search import best_subset as search
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from tests.support import assert_close, correlated
 

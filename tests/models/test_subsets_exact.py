@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from esl_linear import best_subset, stepwise
-from esl_linear._linalg import best_subset as search
-from esl_linear._linalg import drop_tree, walk
+from esl_linear._search import active_set as walk
+from esl_linear._search import best_subset as search
+from esl_linear._search import drop_tree
 from tests.models.subset_problems import QUIRKS, generate
 from tests.support import assert_close, correlated
 

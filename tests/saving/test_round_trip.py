@@ -21,7 +21,8 @@ import pytest
 from scipy.special import expit
 
 import esl_linear
-from esl_linear import EslLinearError, EslLinearWarning, _archive, anova, load, ols, persistence
+from esl_linear import EslLinearError, EslLinearWarning, anova, load, ols, persistence
+from esl_linear._saving import archive as _archive
 from esl_linear.results._base import Results
 from tests.saving.cases import figures, fits, rows
 from tests.support import ROOT, assert_close, correlated

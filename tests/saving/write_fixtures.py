@@ -6,7 +6,7 @@ Run it once for each new version. The files of a released version must never be 
 import json
 from pathlib import Path
 
-from esl_linear._archive import VERSION
+from esl_linear._saving.archive import VERSION
 from tests.saving.cases import figures, fits
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._design.compute import Computed
-from esl_linear._design.levels import MAX_LEVELS, describe_labels, describe_text
-from esl_linear._design.transforms import State, Transform
-from esl_linear._design.values import Labels, Numbers
+from esl_linear._expressions.compute import Computed
+from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
+from esl_linear._expressions.transforms import State, Transform
+from esl_linear._expressions.values import Labels, Numbers
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -39,7 +39,7 @@ class RowCounts:
 
 
 @dataclass(frozen=True)
-class Tally:
+class VariableStatistics:
     """What a variable holds on the kept rows."""
 
     kind: str
@@ -58,7 +58,7 @@ class Tally:
         return Counter({**dict.fromkeys(self.dropped, 0), **(self.counts or {})})
 
     @classmethod
-    def of(cls, computed: Computed, rows: Array | None, portable: bool) -> Tally:
+    def of(cls, computed: Computed, rows: Array | None, portable: bool) -> VariableStatistics:
         """Tally the kept rows."""
         values, reads = computed.values, computed.run.reads if computed.run else {}
         if isinstance(values, Numbers):
@@ -75,7 +75,7 @@ class Tally:
         dropped = tuple(values.labels[i] for i in np.flatnonzero(found == 0)[:1000].tolist())
         return cls(values.kind, 1, counts, *options, reads, portable, dropped)
 
-    def merge(self, other: Tally, name: str) -> Tally:
+    def merge(self, other: VariableStatistics, name: str) -> VariableStatistics:
         """The tally of two chunks."""
         clash = [c for c, kind in self.reads.items() if other.reads.get(c, kind) != kind]
         if clash or (self.counts is None, self.width) != (other.counts is None, other.width):
@@ -116,18 +116,18 @@ def _changing_type(name: str, counts: Counter[Any] | None) -> EslLinearError:
 
 
 @dataclass(frozen=True)
-class Survey:
+class FrameStatistics:
     """The counts of rows, a tally for each variable that is ready, and what transforms learned."""
 
     rows: RowCounts = field(default_factory=RowCounts)
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    tallies: dict[str, VariableStatistics] = field(default_factory=dict)
     learned: dict[tuple[str, str], tuple[Transform, State]] = field(default_factory=dict)
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: FrameStatistics) -> FrameStatistics:
         tallies, learned = dict(self.tallies), dict(self.learned)
         for name, tally in other.tallies.items():
             tallies[name] = tallies[name].merge(tally, name) if name in tallies else tally
         for key, (transform, state) in other.learned.items():
             earlier = learned.get(key)
             learned[key] = transform, transform.merge(earlier[1], state) if earlier else state
-        return Survey(self.rows + other.rows, tallies, learned)
+        return FrameStatistics(self.rows + other.rows, tallies, learned)

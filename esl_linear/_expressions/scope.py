@@ -18,11 +18,11 @@ import pandas as pd
 import patsy
 
 from esl_linear._checks import listing, suggestion
-from esl_linear._design.formula import column_named
-from esl_linear._design.syntax import formula_error, in_place_of_r
-from esl_linear._design.transforms import TRANSFORMS
-from esl_linear._design.values import Labelled
-from esl_linear._design.variable import Variable, free_names, locate, quoted_name
+from esl_linear._expressions.transforms import TRANSFORMS
+from esl_linear._expressions.values import Labelled
+from esl_linear._formula.formula import column_named
+from esl_linear._formula.syntax import formula_error, in_place_of_r
+from esl_linear._formula.variable import Variable, free_names, locate, quoted_name
 
 
 def identity(value: Any) -> Any:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from esl_linear._checks import quietly
-from esl_linear._design.syntax import Span, spelling
+from esl_linear._formula.syntax import Span, spelling
 
 
 @dataclass(frozen=True)
 class Variable:
-    """What patsy calls a factor. Here that word means the matrix R, or a categorical variable."""
+    """What patsy calls a factor. Here that word means only a categorical variable."""
 
     name: str
     code: str

@@ -15,11 +15,19 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import Rolling
 
-from esl_linear._design import operations
-from esl_linear._design.scope import Scope, identity, own_version
-from esl_linear._design.transforms import State, Transform
-from esl_linear._design.values import Labelled, Mask, as_numbers, classify, either, mask_of, plain
-from esl_linear._design.variable import free_names, place, quoted_name
+from esl_linear._expressions import operations
+from esl_linear._expressions.scope import Scope, identity, own_version
+from esl_linear._expressions.transforms import State, Transform
+from esl_linear._expressions.values import (
+    Labelled,
+    Mask,
+    as_numbers,
+    classify,
+    either,
+    mask_of,
+    plain,
+)
+from esl_linear._formula.variable import free_names, place, quoted_name
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -34,7 +42,7 @@ class Value(NamedTuple):
     from_rows: bool = False
 
 
-class Lesson(NamedTuple):
+class PendingTransform(NamedTuple):
     """A transform that must see the kept rows before it can be applied."""
 
     place: str
@@ -50,7 +58,7 @@ class Evaluation:
     ) -> None:
         self.scope, self.read, self.nrows, self.states = scope, read, nrows, states
         self.blank: str | None = None  # the dtype to give a column that is all missing
-        self.lessons: list[Lesson] = []
+        self.pending: list[PendingTransform] = []
         self.frozen: dict[str, State] = {}  # figures of whole columns, such as x.mean()
         self.reads: dict[str, str] = {}  # the kind of each column
         self.undefined: Mask = None  # made missing here, as by np.log(-1)
@@ -226,7 +234,7 @@ class Evaluation:
         transform, missing = made.data, made.missing
         inputs = [self._numeric(data) for data in transform.inputs]
         if key not in self.states:
-            self.lessons.append(Lesson(key, transform, inputs))
+            self.pending.append(PendingTransform(key, transform, inputs))
             return Value(PENDING, missing, True)
         usable = np.ones(self.nrows, bool) if missing is None else ~missing
         for x in inputs:

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl_linear._linalg.drop_tree import MAX_COLUMNS, MAX_TERMS, DropTree
-from esl_linear._linalg.factor import column_norms
-from esl_linear._linalg.neighbours import FEW, hopeful_additions, swap_search
-from esl_linear._linalg.records import Records
-from esl_linear._linalg.stepwise import backward, forward
+from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.triangle import Triangle
-from esl_linear._linalg.walk import Subset, Terms, Walk, residual_squares
+from esl_linear._search.active_set import ActiveSet, Subset, Terms, residual_squares
+from esl_linear._search.drop_tree import MAX_COLUMNS, MAX_TERMS, DropTree
+from esl_linear._search.neighbours import FEW, hopeful_additions, swap_search
+from esl_linear._search.records import Records
+from esl_linear._search.stepwise import backward, forward
 from esl_linear._types import Array
 
 # Updating (XᵀX)⁻¹ loses about this factor of precision, which leaves RSS nine digits.
@@ -74,15 +74,15 @@ class BestSubsets:
 
     def _start(self, hurried: bool) -> Iterator[int]:
         """Stack the root, and set the first records by stepwise selection."""
-        walk = Walk(self.records.matrix, self.records.noise, self.terms)
-        free = [term for term in range(len(self.terms.columns)) if term not in walk.chosen]
-        sizes = range(walk.size + 1, len(self.records.rss))
+        active_set = ActiveSet(self.records.matrix, self.records.noise, self.terms)
+        free = [term for term in range(len(self.terms.columns)) if term not in active_set.chosen]
+        sizes = range(active_set.size + 1, len(self.records.rss))
         # Against the clock, the smallest sizes go first: they are the quickest to prove.
         parts = [sizes[3:], sizes[2:3], sizes[:2]] if hurried else [sizes]
-        self.stack = [_Branch(walk.chosen, free, part) for part in parts if part]
-        greedy = forward(walk, 0)
+        self.stack = [_Branch(active_set.chosen, free, part) for part in parts if part]
+        greedy = forward(active_set, 0)
         if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
-            greedy = itertools.chain(greedy, backward(walk.copy(), 0))
+            greedy = itertools.chain(greedy, backward(active_set.copy(), 0))
         for step, subset in enumerate(greedy):
             self.records.offer(subset.size, subset.rss, subset)
             if step:  # a path always has one step

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from esl_linear._linalg.factor import column_norms, triangular_inverse
+from esl_linear._linalg.moments import column_norms, triangular_inverse
 from esl_linear._linalg.triangle import Triangle
-from esl_linear._linalg.walk import TIE, Subset, Terms, replaceable, residual_squares
+from esl_linear._search.active_set import TIE, Subset, Terms, replaceable, residual_squares
 from esl_linear._types import Array
 
 

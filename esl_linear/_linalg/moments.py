@@ -1,4 +1,4 @@
-"""The factor: everything that a linear model needs to know about its rows."""
+"""Moments: everything that a linear model needs to know about its rows."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ NUMPY_SIZES = range(32, 1000)
 
 
 @dataclass(frozen=True)
-class Factor:
+class Moments:
     """Upper-triangular R with RᵀR = ZᵀWZ, for the columns Z = [1, X, y] − origin.
 
-    Row 0 holds the weight sum and the means; the other rows are the factor of the centred
+    Row 0 holds the weight sum and the means; the other rows are the moments of the centred
     columns. With fewer rows of data than columns, R is trapezoidal. The careful path also
     keeps ZᵀWZ itself to 32 digits, in ``gram``, for refining solutions.
     """
@@ -72,8 +72,8 @@ class Factor:
         """The columns of X that are 1 in every row."""
         return np.flatnonzero((self.origin == 1)[:-1] & ~self.r[:, :-1].any(axis=0))
 
-    def about(self, origin: Array) -> Factor:
-        """The factor of the same rows about another origin."""
+    def about(self, origin: Array) -> Moments:
+        """The moments of the same rows about another origin."""
         if np.array_equal(origin, self.origin):
             return self
         shift = exact_sum(self.origin, -origin)
@@ -83,17 +83,17 @@ class Factor:
         if gram is not None:
             gram = gram + gram[:, :1] * shift[None, :]
             gram = gram + shift[:, None] * gram[:1, :]
-        return Factor(r, origin, self.nobs, gram)
+        return Moments(r, origin, self.nobs, gram)
 
-    def select(self, columns: Sequence[int] | Array) -> Factor:
-        """The factor of some columns. The first must be the constant."""
+    def select(self, columns: Sequence[int] | Array) -> Moments:
+        """The moments of some columns. The first must be the constant."""
         gram = None if self.gram is None else self.gram[columns, :][:, columns]
-        return Factor(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
+        return Moments(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
 
-    def combine(self, mixture: Array) -> Factor:
-        """The factor of the columns [1, X, y] @ mixture. The first must be the constant."""
-        gram = None if self.gram is None else congruent(self.gram, mixture)
-        return Factor(triangular(self.r @ mixture), self.origin @ mixture, self.nobs, gram)
+    def combine(self, matrix: Array) -> Moments:
+        """The moments of the columns [1, X, y] @ mixture. The first must be the constant."""
+        gram = None if self.gram is None else congruent(self.gram, matrix)
+        return Moments(triangular(self.r @ matrix), self.origin @ matrix, self.nobs, gram)
 
 
 def column_norms(matrix: Array) -> Array:
@@ -113,32 +113,34 @@ def triangular_inverse(r: Array) -> Array:
     return lapack.dtrtri(r)[0] if r.size else r
 
 
-def merge(factors: Sequence[Factor]) -> Factor:
-    """The factor of all the rows of several factors."""
-    if len(factors) == 1:
-        return factors[0]
-    origin = max(factors, key=lambda factor: factor.weight).origin
-    shifted = [factor.about(origin) for factor in factors]
-    grams = [factor.gram for factor in shifted if factor.gram is not None]
-    return Factor(
-        triangular(np.vstack([factor.r for factor in shifted])),
+def merge(parts: Sequence[Moments]) -> Moments:
+    """The moments of several sets of rows together."""
+    if len(parts) == 1:
+        return parts[0]
+    origin = max(parts, key=lambda moments: moments.weight).origin
+    shifted = [moments.about(origin) for moments in parts]
+    grams = [moments.gram for moments in shifted if moments.gram is not None]
+    return Moments(
+        triangular(np.vstack([moments.r for moments in shifted])),
         origin,
-        sum(factor.nobs for factor in factors),
-        reduce(add, grams) if len(grams) == len(factors) else None,
+        sum(moments.nobs for moments in parts),
+        reduce(add, grams) if len(grams) == len(parts) else None,
     )
 
 
-def fast_factor(gram: Array, origin: Array, nobs: int, unit: Sequence[int] = ()) -> Factor | None:
+def fast_moments(
+    gram: Array, origin: Array, nobs: int, constant: Sequence[int] = ()
+) -> Moments | None:
     """The Cholesky factor of ZᵀWZ, or None unless about ten digits survive.
 
-    ``unit`` lists dummies that add up to the constant, which makes ZᵀWZ singular. The commonest
+    ``constant`` lists dummies that add up to the constant, which makes ZᵀWZ singular. The commonest
     is left out of the decomposition, and found from the others.
     """
     if not np.isfinite(gram).all():
         return None
     squares = np.diag(gram).copy()
-    if len(unit) > 1:
-        common = max(unit, key=lambda j: gram[0, j] + gram[0, 0] * origin[j])
+    if len(constant) > 1:
+        common = max(constant, key=lambda j: gram[0, j] + gram[0, 0] * origin[j])
         squares[common] = 0
     varying = np.flatnonzero(squares)  # a constant column is exactly 0 about its origin
     scale = np.sqrt(squares[varying])
@@ -151,15 +153,15 @@ def fast_factor(gram: Array, origin: Array, nobs: int, unit: Sequence[int] = ())
         return None
     r = np.zeros_like(gram)
     r[cells] = root * scale
-    if len(unit) > 1:
-        r[:, common] = r[:, 0] * (1 - origin[list(unit)].sum()) - r[:, unit].sum(axis=1)
+    if len(constant) > 1:
+        r[:, common] = r[:, 0] * (1 - origin[list(constant)].sum()) - r[:, constant].sum(axis=1)
         r = triangular(r)
-    return Factor(r, origin, nobs)
+    return Moments(r, origin, nobs)
 
 
-def careful_factor(
+def careful_moments(
     blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int, refined: bool = True
-) -> Factor:
+) -> Moments:
     """Householder QR of blocks of [1, X, y] and their root weights, with the extended Gram."""
     width = len(origin)
     refined = refined and width <= _MAX_REFINED_COLUMNS
@@ -177,4 +179,4 @@ def careful_factor(
             if root_weights is not None:
                 shifted *= root_weights[:, None]
         r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
-    return Factor(r, origin, nobs, gram)
+    return Moments(r, origin, nobs, gram)

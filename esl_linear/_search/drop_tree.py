@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl_linear._linalg.walk import TIE
+from esl_linear._search.active_set import TIE
 from esl_linear._types import Array
 
 MAX_TERMS = 64  # the bits of a mask

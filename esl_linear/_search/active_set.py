@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl_linear._linalg.factor import column_norms
+from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._types import Array
 
@@ -94,7 +94,7 @@ def replaceable(triangle: Triangle, columns: Iterable[int]) -> Array:
     return (shares > np.outer(column_norms(triangle.inverse.T), triangle.noise[aliased])).any(1)
 
 
-class Walk:
+class ActiveSet:
     """The current subset of a search on the columns [1, X, y]."""
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
@@ -117,13 +117,13 @@ class Walk:
         coef = self.triangle.inverse @ self.triangle.explained[:, -1]
         return Subset(self.chosen, self.size, self.rss, list(self.triangle.active), coef)
 
-    def copy(self) -> Walk:
+    def copy(self) -> ActiveSet:
         """An independent copy."""
         other = copy.copy(self)
         other.triangle = self.triangle.copy()
         return other
 
-    def add(self, term: int) -> Walk:
+    def add(self, term: int) -> ActiveSet:
         """Enter a term, with any lower-order terms that it lacks."""
         entering = [*sorted(self.terms.parents[term] - self.chosen), term]
         self._enter(self.terms.columns_of(entering))
@@ -138,7 +138,7 @@ class Walk:
             residual[:, columns] = r
         self.triangle.extend(columns)
 
-    def drop(self, term: int) -> Walk:
+    def drop(self, term: int) -> ActiveSet:
         """Take out a term. Columns that it made aliased come back in."""
         self.chosen = self.chosen - {term}
         self.triangle.drop(self.terms.columns[term])

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl_linear._checks import counted, listing, quoted, suggestion
-from esl_linear._design.compute import Columns, Computed, Recipe, compute, looks_across_rows
 from esl_linear._design.encoding import Encoding
-from esl_linear._design.levels import describe_labels, level_key
-from esl_linear._design.survey import RowCounts, Survey, Tally
-from esl_linear._design.values import Labels, Mask, Numbers, as_numbers, either, mask_of
-from esl_linear._design.variable import Variable
+from esl_linear._design.statistics import FrameStatistics, RowCounts, VariableStatistics
+from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, looks_across_rows
+from esl_linear._expressions.levels import describe_labels, level_key
+from esl_linear._expressions.values import Labels, Mask, Numbers, as_numbers, either, mask_of
+from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -27,7 +27,7 @@ class Weights:
     absent: Mask = None  # rows whose label the user's Series does not have
 
 
-class Reading:
+class ModelFrame:
     """Expressions are computed on all rows; everything else is learned from the kept ones."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Reading:
         *,
         response: bool = True,
         fitted: bool = False,
-        earlier: Reading | None = None,
+        earlier: ModelFrame | None = None,
     ) -> None:
         self.recipe, self.frame, self.weights = recipe, frame, weights
         formula = recipe.formula
@@ -84,8 +84,8 @@ class Reading:
     def _check_finite(self, variable: Variable, computed: Computed, fitted: bool) -> None:
         values, run, problem = computed.values, computed.run, None
         infinite = values.infinite if isinstance(values, Numbers) else None
-        for lesson in run.lessons if run else ():
-            infinite = either(infinite, mask_of(np.isinf(np.column_stack(lesson.inputs))))
+        for pending in run.pending if run else ():
+            infinite = either(infinite, mask_of(np.isinf(np.column_stack(pending.inputs))))
         if row := self._first(infinite, self.dropped):
             problem = f"is infinite in {row}. Correct or drop that row, or change the term"
         elif isinstance(values, Numbers) and values.extreme and not fitted:
@@ -106,27 +106,27 @@ class Reading:
                 "Fill them in, or use missing='drop'."
             )
 
-    def survey(self, chunked: bool = False) -> Survey:
+    def statistics(self, chunked: bool = False) -> FrameStatistics:
         """What the kept rows teach."""
-        survey = Survey(self.counts())
-        if not survey.rows.used:
-            return survey
+        statistics = FrameStatistics(self.counts())
+        if not statistics.rows.used:
+            return statistics
         for name, computed in self.computed.items():
             variable, run = self.variables[name], computed.run
             across = looks_across_rows(self.recipe, variable, self.frame, computed)
             if chunked and run is not None:
-                whole = any(not lesson.transform.mergeable for lesson in run.lessons)
+                whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen:
                     raise self.recipe.error(variable, _needs_all_rows(name, whole))
             if computed.values is not None:
-                survey.tallies[name] = Tally.of(computed, self.rows, not across)
-            for key, transform, inputs in run.lessons if run else ():
+                statistics.tallies[name] = VariableStatistics.of(computed, self.rows, not across)
+            for key, transform, inputs in run.pending if run else ():
                 try:
                     state = transform.learn(*(self._kept(x) for x in inputs))
                 except (ValueError, TypeError) as error:
                     raise self.recipe.error(variable, f"Cannot compute {name}: {error}.") from None
-                survey.learned[name, key] = transform, state
-        return survey
+                statistics.learned[name, key] = transform, state
+        return statistics
 
     def _kept(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]
@@ -149,10 +149,10 @@ class Reading:
         counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
         return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined)
 
-    def learned(self, survey: Survey) -> Recipe:
+    def learned(self, statistics: FrameStatistics) -> Recipe:
         """The recipe, with what this survey taught and what the expressions froze."""
         frozen = {n: c.run.frozen for n, c in self.computed.items() if c.run and c.run.frozen}
-        return taught(self.recipe, survey, frozen)
+        return taught(self.recipe, statistics, frozen)
 
     def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
         """Numbers, or codes into the fitted levels, for each variable on every row."""
@@ -201,12 +201,14 @@ class Reading:
         return recoded
 
 
-def taught(recipe: Recipe, survey: Survey, frozen: dict[str, dict] | None = None) -> Recipe:
+def taught(
+    recipe: Recipe, statistics: FrameStatistics, frozen: dict[str, dict] | None = None
+) -> Recipe:
     """A recipe with the states that a survey learned."""
     states = {name: dict(known) for name, known in recipe.states.items()}
     for name, known in (frozen or {}).items():
         states.setdefault(name, {}).update(known)
-    for (name, key), (_, state) in survey.learned.items():
+    for (name, key), (_, state) in statistics.learned.items():
         states.setdefault(name, {})[key] = state
     return Recipe(recipe.formula, recipe.scope, states)
 

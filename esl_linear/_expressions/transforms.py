@@ -13,7 +13,7 @@ import numpy as np
 import patsy
 
 from esl_linear._checks import check_count
-from esl_linear._design.operations import power
+from esl_linear._expressions.operations import power
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

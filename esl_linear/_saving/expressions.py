@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from esl_linear._archive import is_plain
 from esl_linear._checks import listing
-from esl_linear._design.compute import Recipe, replayed
-from esl_linear._design.evaluation import Evaluation
-from esl_linear._design.operations import ELEMENT_WISE, WINDOWS, is_element_wise
-from esl_linear._design.scope import BUILT_IN, ModuleName, Scope, own_version
-from esl_linear._design.transforms import State
-from esl_linear._design.variable import Variable, place, quoted_name
+from esl_linear._expressions.compute import Recipe, replayed
+from esl_linear._expressions.evaluation import Evaluation
+from esl_linear._expressions.operations import ELEMENT_WISE, WINDOWS, is_element_wise
+from esl_linear._expressions.scope import BUILT_IN, ModuleName, Scope, own_version
+from esl_linear._expressions.transforms import State
+from esl_linear._formula.variable import Variable, place, quoted_name
+from esl_linear._saving.archive import is_plain
 from esl_linear.errors import EslLinearError
 
 _NUMPY = {name for name in vars(np) if is_element_wise(name)} | {"float64", "int64"}

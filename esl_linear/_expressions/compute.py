@@ -11,15 +11,23 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quietly
-from esl_linear._design.evaluation import PENDING, Evaluation
-from esl_linear._design.formula import Formula
-from esl_linear._design.levels import text_hint
-from esl_linear._design.operations import CaretError, has_rows
-from esl_linear._design.scope import Scope
-from esl_linear._design.syntax import formula_error, too_deep
-from esl_linear._design.transforms import State
-from esl_linear._design.values import Labelled, Labels, Mask, Numbers, classify, either, mask_of
-from esl_linear._design.variable import Variable
+from esl_linear._expressions.evaluation import PENDING, Evaluation
+from esl_linear._expressions.levels import text_hint
+from esl_linear._expressions.operations import CaretError, has_rows
+from esl_linear._expressions.scope import Scope
+from esl_linear._expressions.transforms import State
+from esl_linear._expressions.values import (
+    Labelled,
+    Labels,
+    Mask,
+    Numbers,
+    classify,
+    either,
+    mask_of,
+)
+from esl_linear._formula.formula import Formula
+from esl_linear._formula.syntax import formula_error, too_deep
+from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

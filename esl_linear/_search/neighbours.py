@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from esl_linear._linalg.factor import column_norms, triangular, triangular_inverse
-from esl_linear._linalg.walk import TIE
+from esl_linear._linalg.moments import column_norms, triangular, triangular_inverse
+from esl_linear._search.active_set import TIE
 from esl_linear._types import Array
 
 FEW = 14  # columns whose subsets can all be fitted at once

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from esl_linear._design.values import Mask, plain
+from esl_linear._expressions.values import Mask, plain
 from esl_linear.errors import EslLinearError
 
 # Methods and NumPy or pandas functions, by what they do with missing values and with other rows.

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from esl_linear._checks import warn
-from esl_linear._design import syntax
-from esl_linear._design.syntax import MAX_DEPTH, MAX_TERMS, formula_error
-from esl_linear._design.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
+from esl_linear._formula import syntax
+from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, formula_error
+from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
 
 Term = tuple[str, ...]  # the names of the variables that it multiplies

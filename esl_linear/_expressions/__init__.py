@@ -1,0 +1,1 @@
+"""The value of each variable of a formula, on one frame."""

@@ -1,0 +1,1 @@
+"""Searches among subsets of terms: arrays in, arrays out."""
