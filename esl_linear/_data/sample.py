@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from esl_linear._checks import caller, check_choice, counted, warn
 from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
@@ -25,6 +27,7 @@ from esl_linear._expressions.compute import Recipe, compute
 from esl_linear._expressions.scope import resolve
 from esl_linear._formula.formula import parse
 from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear.errors import EslLinearError
 
 
@@ -37,9 +40,18 @@ class Sample:
     counts: RowCounts
     weighted: bool
     weights_column: str | None
-    doubts: tuple[str, ...]
+    warnings: tuple[str, ...]
     source: Source = field(default_factory=Source)
     from_arrays: bool = False
+
+    @cached_property
+    def has_constant(self) -> bool:
+        """Whether some combination of the model's columns is constant."""
+        if self.design.constant:
+            return True
+        moments = self.moments.about(np.zeros(self.moments.width))
+        order, last = np.append(self.design.columns, 0), len(self.design.columns)
+        return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], last).add(last)
 
 
 def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:

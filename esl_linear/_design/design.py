@@ -95,6 +95,11 @@ class Design:
                 return tuple(range(start, start + part.width))
         return ()
 
+    @property
+    def intercept_columns(self) -> list[int]:
+        """The intercept's column, or the column of ones among arrays; none for ``0 + g``."""
+        return list(self.constant) if self.formula.intercept or self.ones_column else []
+
     def with_terms(self, terms: Iterable[Term]) -> Design:
         """The design of some of the terms, coded afresh."""
         formula = self.formula.with_terms(terms)

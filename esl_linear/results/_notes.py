@@ -80,7 +80,7 @@ def data_notes(fit: Fit) -> list[str]:
             "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
             "compared with that of a model with one."
         )
-    return [*notes, *sample.doubts]
+    return [*notes, *sample.warnings]
 
 
 def reference_note(fit: Fit, tested: bool = True) -> str:

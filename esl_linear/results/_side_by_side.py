@@ -131,7 +131,7 @@ def _incomparable(fits: list[Results], names: list[str]) -> list[str]:
 
 def _remarks(results: Results) -> list[str]:
     fit = results._fit
-    remarks = [*results._method_notes(), *fit.sample.doubts]
+    remarks = [*results._method_notes(), *fit.sample.warnings]
     if fit.covariance.robust:
         remarks.append(f"The covariance is {fit.covariance.description}.")
         remarks += fit.covariance.cautions
