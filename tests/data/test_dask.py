@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import EslLinearError, cross_validate, ols
-from tests.large_data.support import assert_same
+from tests.data.support import assert_same
 from tests.support import assert_close, correlated
 
 

@@ -14,7 +14,7 @@ from esl_linear import best_subset, stepwise
 from esl_linear._search import active_set as walk
 from esl_linear._search import best_subset as search
 from esl_linear._search import drop_tree
-from tests.models.subset_problems import QUIRKS, generate
+from tests.search.subset_problems import QUIRKS, generate
 from tests.support import assert_close, correlated
 
 # Cut paths, perfect fits and aliased columns draw warnings, which test_subsets.py checks.

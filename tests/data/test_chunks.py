@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from esl_linear import EslLinearWarning, ols, ridge
-from tests.large_data.support import ANALYSES, ROWS, as_dask, assert_same, awkward, cut
+from tests.data.support import ANALYSES, ROWS, as_dask, assert_same, awkward, cut
 from tests.support import assert_close, correlated
 
 # An empty first chunk, one of a single row, a blank one, and an empty one in the middle.

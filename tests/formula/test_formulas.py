@@ -1,18 +1,11 @@
 """What a formula means, and what its errors say."""
 
-import contextlib
-import math
-import warnings
-
-import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from esl_linear import EslLinearError, EslLinearWarning, cross_validate, ols
-from tests.design.support import as_printed, assert_same_fit, fit, refused, slope, warned, without
-from tests.support import ROOT, assert_close, correlated
+from esl_linear import EslLinearError, cross_validate, ols
+from tests.design.support import as_printed, assert_same_fit, fit, refused, slope, warned
+from tests.support import assert_close, correlated
 
 
 @pytest.mark.parametrize(
@@ -83,65 +76,6 @@ def test_a_keyword_inside_a_call_is_shown_quoted(d):
         fit("y ~ C(class)", d.rename(columns={"cl": "class"}))
 
 
-@pytest.mark.parametrize(
-    ("term", "function"),
-    [
-        ("log(x)", np.log),
-        ("exp(x)", np.exp),
-        ("sqrt(x)", np.sqrt),
-        ("np.log(x)", np.log),
-        ("scale(x)", lambda x: (x - x.mean()) / x.std(ddof=0)),
-        ("x.clip(*[3, 7])", lambda x: x.clip(3, 7)),
-        ("x.round(**{'decimals': 2**0})", lambda x: x.round(1)),
-        ("I(3 < x < 7)", lambda x: x.between(3, 7)),
-    ],
-)
-def test_functions_need_no_import(d, term, function):
-    space = {"ols": ols, "d": d}
-    result = eval(f"ols({'y ~ ' + term!r}, d).fit()", space)
-    assert_same_fit(result, fit("y ~ v", d.assign(v=function(d.x))))
-
-
-def test_poly_and_factor_are_rs(d):
-    assert fit("y ~ poly(x, 2)", d).params.tolist() == as_printed([20.6163, 12.2961, 2.39347])
-    assert_same_fit(fit("y ~ poly(x, 2, raw=True)", d), fit("y ~ x + I(x**2)", d))
-    assert_same_fit(fit("y ~ factor(cl)", d), fit("y ~ cl", d.astype({"cl": str})))
-
-
-@pytest.mark.parametrize("terms", ["x + I(x**2) + I(x**3) + I(x**4)", "poly(x, 4, raw=True)"])
-def test_powers_of_whole_numbers_are_exact(terms):
-    x = np.arange(300)
-    with warned("perfect"):
-        result = fit(f"y ~ {terms}", {"x": x, "y": 1 + x + x**2 + x**3 + x**4})
-    assert_close(result.params, np.ones(5), rtol=1e-14)
-
-
-@pytest.mark.parametrize("name", ["C", "I", "Q", "exp", "scale"])
-def test_a_called_name_is_the_function_and_a_bare_name_the_column(d, name):
-    calls = "y ~ C(cl) + I(x**2) + Q('w') + exp(z) + scale(x)"
-    expected = fit(f"{calls} + k", d)
-    assert_same_fit(fit(f"{calls} + {name}", d.rename(columns={"k": name})), expected)
-    space = {"ols": ols, "d": d, name: 1.0}
-    assert_same_fit(eval(f'ols("{calls} + I(k * {name})", d).fit()', space), expected)
-
-
-def test_the_callers_names(d):
-    x, power, vector, log = "hidden by the column", 2, d.z.to_numpy(), math.log  # noqa: F841
-
-    def half(values):
-        return values / 2
-
-    result = ols("y ~ I(half(x) ** power) + vector + log(k)", d).fit()
-    assert_same_fit(result, fit("y ~ I(x * x / 4) + z + np.log(k)", d))
-
-
-def test_the_callers_series_is_matched_by_index_or_refused(d):
-    backwards, whole, part = d[::-1], d.z, d.z[4:]  # noqa: F841
-    assert_same_fit(ols("y ~ I(x * whole)", backwards).fit(), fit("y ~ I(x * z)", d))
-    with refused("24 values with 20"):
-        ols("y ~ I(x * part)", backwards)
-
-
 # A formula, the part under the caret, and the spelling that the message offers.
 MISTAKES = [
     ("y ~ x + x**2", "x**2", "I(x**2)"),
@@ -208,42 +142,3 @@ def test_two_thousand_terms():
         model = ols(f"y ~ {right}", data)
         assert list(model.exog_names) == ["Intercept", *names]
         assert_close(model.exog[:, 1:], data[names], rtol=0)
-
-
-SMALL = without(pd.read_csv(ROOT / "tests" / "data" / "small.csv"), "x", 2)
-
-
-def one_of(words):
-    return st.sampled_from(words.split(" "))
-
-
-ATOMS = one_of("x z k g h cl y . 0 1 2 -1 .5 zz `x` 'a' None [1,2] 1e999 ")
-OPERATORS = one_of("+ + + - * : / ** ^ ~ | & > == % , = @ if")
-CALLS = one_of("I C Q log center poly bs cr cc te np.where np.sum").map("{}({{}})".format) | one_of(
-    "({}) ({}) -{} {}.shift(1) {}.fillna(0) {}.mean() {}[0] {}.T [{}] *{} poly({},2) "
-    "bs({},df=4) cr({},df=3) C({},Sum) C(g,{}) C(g,levels={}) bs(x,knots={})"
-)
-EXPRESSIONS = st.recursive(
-    ATOMS,
-    lambda inner: (
-        st.tuples(inner, OPERATORS, inner).map(" ".join) | st.builds(str.format, CALLS, inner)
-    ),
-    max_leaves=5,
-)
-FORMULAS = st.one_of(
-    EXPRESSIONS.map("y ~ {}".format),
-    EXPRESSIONS.map("y ~ x + I({})".format),
-    EXPRESSIONS.map("{} ~ z".format),
-    st.text("xyzg01~+-*/:^()[]{}.,'\"`\\#$ \n\0µ价", max_size=12).map("y ~ {}".format),
-    st.text(max_size=12),
-)
-
-
-@settings(max_examples=400)
-@given(FORMULAS)
-def test_any_text_gives_a_fit_or_our_error(formula):
-    with warnings.catch_warnings(action="error"), contextlib.suppress(EslLinearError):
-        warnings.simplefilter("ignore", EslLinearWarning)
-        result = fit(formula, SMALL)
-        assert np.isfinite(result.fittedvalues).all()
-        assert "Rows used" in str(result.summary())

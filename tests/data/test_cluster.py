@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from esl_linear import EslLinearError, _progress, cross_validate, ols
-from tests.large_data.support import ANALYSES, as_dask, assert_same, awkward, cut
+from tests.data.support import ANALYSES, as_dask, assert_same, awkward, cut
 from tests.support import assert_close, correlated
 
 

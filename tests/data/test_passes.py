@@ -11,7 +11,7 @@ import pytest
 
 import esl_linear
 from esl_linear import EslLinearError, anova, cross_validate, ols, ridge
-from tests.large_data.support import as_dask, awkward
+from tests.data.support import as_dask, awkward
 from tests.support import ROOT
 
 MANUAL = (ROOT / "docs" / "large-data.md").read_text(encoding="utf-8")
