@@ -14,6 +14,7 @@ from esl_linear._types import Array
 
 _UNORDERED = 1e-9  # singular values this close, in proportion, mix their directions by rounding
 _EQUAL = 1e-13  # and these differ only by rounding
+_SURVIVING = 0.7  # Gram–Schmidt is accurate once a pass keeps about 1/√2 of the length
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,10 @@ def _krylov_fits(d: Array, effects: Array) -> Array:
     rank = len(d)
     fits = np.tile(effects[:, None], rank + 1)  # least squares, once no direction is left
     fits[:, 0] = 0
-    weights, scores = np.zeros((2, rank, rank))
+    directions, scores = np.zeros((2, rank, rank))
     for m in range(rank - 1):
-        weights[m] = _orthonormal(d * (effects - fits[:, m]), weights[:m])
-        scores[m] = _orthonormal(d * weights[m], scores[:m])
+        directions[m] = _orthonormal(d * (effects - fits[:, m]), directions[:m])
+        scores[m] = _orthonormal(d * directions[m], scores[:m])
         if not scores[m].any():
             break
         fits[:, m + 1] = fits[:, m] + scores[m] * (scores[m] @ effects)
@@ -102,6 +103,6 @@ def _orthonormal(vector: Array, earlier: Array) -> Array:
     for _ in range(4):  # a pass that removes most of the vector leaves rounding error behind
         before = np.linalg.norm(vector)
         vector = vector - (earlier @ vector) @ earlier
-        if (after := np.linalg.norm(vector)) > 0.7 * before:
+        if (after := np.linalg.norm(vector)) > _SURVIVING * before:
             return vector / after
     return np.zeros_like(vector)

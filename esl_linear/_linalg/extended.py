@@ -9,7 +9,7 @@ import numpy as np
 
 from esl_linear._types import Array
 
-_SLICES = 4
+_SLICES = 4  # three of about 20 bits, whose products are exact, and one for the rest
 
 
 @dataclass(frozen=True)

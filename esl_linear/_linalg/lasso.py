@@ -18,6 +18,7 @@ from esl_linear.errors import EslLinearError
 _TIE = 1e-12  # events this close, in proportion, happen together
 # The test of rank allows for rounding generously. To call a slope 0 takes a sharper bound.
 _SHARP = 1 / 16
+_MAX_KNOTS = 100  # for each column that can be active; a path that settles needs only a few
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class LassoFamily:
 def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
     """Follow the solution down from the λ at which every slope is 0.
 
-    Each piece heads straight for the least-squares fit of the active columns, which it would reach
+    Each segment heads for the least-squares fit of the active columns, which it would reach
     at λ = 0. A step is measured in odds: the part of that way gone over the part left. Odds keep
     their digits both where λ hardly moves (near copies) and where it collapses (unequal units).
     """
@@ -69,7 +70,7 @@ def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
     lam, slopes = float(np.abs(inner).max()), np.zeros(len(inner))
     ratios = inner / (lam or 1)  # xⱼᵀ(y − Xβ) / λ, which is the slope's sign for an active column
     knots = {lam: slopes}
-    for _ in range(100 * (min(triangle.matrix.shape) + 10)):
+    for _ in range(_MAX_KNOTS * (min(triangle.matrix.shape) + 10)):
         target, pull = _least_squares(triangle), _inner_products(triangle) / (lam or 1)
         leaving = ratios * target < 0
         gaps = np.where(leaving, np.abs(slopes), 1 - np.sign(pull) * ratios)

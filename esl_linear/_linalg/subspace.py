@@ -11,6 +11,9 @@ from esl_linear._linalg.moments import Moments, column_norms
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 
+_MARGIN = 4  # on bounds of rounding error, which are of first order only
+_LEAST_ANGLE = 1e-10  # the fast moments keep only about ten digits
+
 
 @dataclass(frozen=True)
 class Subspace:
@@ -29,9 +32,9 @@ class Subspace:
         moments = moments.about(origin)
         r, noise = moments.r[:, columns], noise_of(moments)[columns]
         basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.root)
-        weights = estimate.residual_coef
-        doubts = np.append(noise[:-1] @ np.abs(estimate.root), noise @ np.abs(weights))
-        return cls(basis * np.sign(np.diag(triangle)), r @ weights, doubts)
+        coef = estimate.residual_coef
+        noise = np.append(noise[:-1] @ np.abs(estimate.root), noise @ np.abs(coef))
+        return cls(basis * np.sign(np.diag(triangle)), r @ coef, noise)
 
     @classmethod
     def null_model(cls, moments: Moments, centred: bool) -> Subspace:
@@ -52,7 +55,8 @@ class Subspace:
 
     def _holds(self, vectors: Array, noise: Array) -> bool:
         inside = self.basis.T @ vectors
-        slack = 4 * (noise + self.noise[:-1] @ np.abs(inside)) + 1e-10 * column_norms(vectors)
+        rounding = noise + self.noise[:-1] @ np.abs(inside)
+        slack = _MARGIN * rounding + _LEAST_ANGLE * column_norms(vectors)
         return bool((column_norms(vectors - self.basis @ inside) <= slack).all())
 
     def beyond(self, smaller: Subspace) -> tuple[Array, Array]:

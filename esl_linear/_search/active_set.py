@@ -16,6 +16,7 @@ from esl_linear._types import Array
 
 TIE = 1 - 1e-11  # a subset must beat the best one known by more than rounding error
 _BLOCK = 32  # more columns than this enter together
+_CANCELLED = 1e-4  # a fall in RSS to less than this share loses four digits in the subtraction
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def replaceable(triangle: Triangle, columns: Iterable[int]) -> Array:
 
 
 class ActiveSet:
-    """The current subset of a search on the columns [1, X, y]."""
+    """The terms now in the model, and their fit, in a search on the columns [1, X, y]."""
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
         self.terms, self.chosen = terms, terms.keep
@@ -171,8 +172,7 @@ class ActiveSet:
         lengths[~usable] = np.inf
         effects = (residual[:, -1] @ residual)[first] / lengths
         after = np.maximum(rss - effects**2, 0)
-        # Where a column explains nearly all that is left, that subtraction keeps few digits.
-        if len(close := np.flatnonzero(after < 1e-4 * rss)):
+        if len(close := np.flatnonzero(after < _CANCELLED * rss)):
             coef = effects[close] / lengths[close]
             left = column_norms(residual[:, -1:] - residual[:, first[close]] * coef)
             floor = self.triangle.tolerance(-1) + np.abs(coef) * noise[close]

@@ -24,7 +24,7 @@ from esl_linear._search.records import Records
 from esl_linear._search.stepwise import backward, forward
 from esl_linear._types import Array
 
-# Updating (XᵀX)⁻¹ loses about this factor of precision, which leaves RSS nine digits.
+# Updating (XᵀX)⁻¹ multiplies rounding error by the largest VIF. This one leaves RSS nine digits.
 _MAX_INFLATION = 1e7
 
 
@@ -74,15 +74,15 @@ class BestSubsets:
 
     def _start(self, hurried: bool) -> Iterator[int]:
         """Stack the root, and set the first records by stepwise selection."""
-        active_set = ActiveSet(self.records.matrix, self.records.noise, self.terms)
-        free = [term for term in range(len(self.terms.columns)) if term not in active_set.chosen]
-        sizes = range(active_set.size + 1, len(self.records.rss))
+        kept = ActiveSet(self.records.matrix, self.records.noise, self.terms)
+        free = [term for term in range(len(self.terms.columns)) if term not in kept.chosen]
+        sizes = range(kept.size + 1, len(self.records.rss))
         # Against the clock, the smallest sizes go first: they are the quickest to prove.
         parts = [sizes[3:], sizes[2:3], sizes[:2]] if hurried else [sizes]
-        self.stack = [_Branch(active_set.chosen, free, part) for part in parts if part]
-        greedy = forward(active_set, 0)
+        self.stack = [_Branch(kept.chosen, free, part) for part in parts if part]
+        greedy = forward(kept, 0)
         if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
-            greedy = itertools.chain(greedy, backward(active_set.copy(), 0))
+            greedy = itertools.chain(greedy, backward(kept.copy(), 0))
         for step, subset in enumerate(greedy):
             self.records.offer(subset.size, subset.rss, subset)
             if step:  # a path always has one step
@@ -100,8 +100,8 @@ class BestSubsets:
         if not branch.sizes:
             return []
         free, room = branch.free, branch.sizes[-1] - self._size(inside)
-        culprit = None if whole is None else _troublesome(whole, len(inside))
-        if whole is not None and culprit is None:
+        collinear = None if whole is None else _most_collinear(whole, len(inside))
+        if whole is not None and collinear is None:
             yield from self._swap(branch, whole)
             if room > 3 and len(free) <= MAX_TERMS and whole.rank - len(inside) <= MAX_COLUMNS:
                 yield from self._drop(branch, whole)
@@ -109,7 +109,7 @@ class BestSubsets:
         if room <= 2 or (len(free) <= FEW and all(self._simple(t, branch.chosen) for t in free)):
             yield from self._add(branch, inside, room)
             return []
-        return self._split(branch, inside, culprit)
+        return self._split(branch, inside, collinear)
 
     def _size(self, independent: list[int]) -> int:
         return len(independent) - self.terms.intercept
@@ -204,7 +204,7 @@ class BestSubsets:
         self.tree = None
 
 
-def _troublesome(whole: Triangle, start: int) -> int | None:
+def _most_collinear(whole: Triangle, start: int) -> int | None:
     """A free column that is aliased or nearly so, by its place among the free ones."""
     count = whole.matrix.shape[1] - 1
     if whole.rank < count:

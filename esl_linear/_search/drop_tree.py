@@ -19,6 +19,7 @@ MAX_TERMS = 64  # the bits of a mask
 MAX_COLUMNS = 256  # a column's place fits in a byte
 _POOLED_CELLS = 2**22
 _LARGE = 16  # free columns from which a dearer bound pays for itself
+_TINY = 1e-300  # keeps a zero coefficient from giving 0 / 0
 _NEVER = np.finfo(float).max / 2  # the cost of dropping a column that must stay
 
 
@@ -253,7 +254,7 @@ def _joint_costs(nodes: _Nodes, diagonal: Array, costs: Array) -> Array:
     """
     sizes = np.abs(nodes.coef)
     sums = (np.abs(nodes.inverse) @ (sizes / diagonal)[:, :, None])[:, :, 0]
-    return np.sort(costs * (sizes / (sums + 1e-300)), axis=1).cumsum(axis=1)
+    return np.sort(costs * (sizes / (sums + _TINY)), axis=1).cumsum(axis=1)
 
 
 def _sorted(costs: Array) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from esl_linear._types import Array
 FEW = 14  # columns whose subsets can all be fitted at once
 _PAIR_CELLS = 2**20
 _SLACK = 1e-14  # the relative error in the RSS that one column explains
+_LEAST_GAIN = 1e-8  # of the explained squares: smaller gains may be rounding error, and could cycle
 
 
 def swap_search(r: Array) -> Iterator[tuple[Array, float]]:
@@ -24,7 +25,7 @@ def swap_search(r: Array) -> Iterator[tuple[Array, float]]:
     count = len(r)
     waiting = {0: np.zeros(count, bool), count: np.ones(count, bool)}
     least = np.full(count + 1, np.inf)
-    step = 1e-8 * r[:, -1] @ r[:, -1]  # smaller gains may be rounding error, and could cycle
+    step = _LEAST_GAIN * r[:, -1] @ r[:, -1]
     while waiting:
         size, inside = waiting.popitem()
         excess, moves = _moves(r, inside)

@@ -10,11 +10,12 @@ from esl_linear._search.active_set import ActiveSet, Subset
 from esl_linear._types import Array
 
 _TIE = 1e-12  # in log RSS; the earlier term wins
+_LEAST_RSS = 1e-300  # gives a perfect fit a finite score, so that its size still counts
 
 
 def _score(rss: Array | float, size: Array | int, price: float) -> Array:
     """AIC or BIC over N, up to a constant, where ``price`` is the penalty over N."""
-    return np.log(np.maximum(rss, 1e-300)) + price * size
+    return np.log(np.maximum(rss, _LEAST_RSS)) + price * size
 
 
 def _least(scores: Array) -> int | None:
@@ -22,53 +23,51 @@ def _least(scores: Array) -> int | None:
     return None if least == np.inf else int(np.argmax(scores <= least + _TIE))
 
 
-def best_addition(active_set: ActiveSet, price: float) -> tuple[int | None, float]:
+def best_addition(active: ActiveSet, price: float) -> tuple[int | None, float]:
     """The term whose entry gives the lowest score, and that score."""
-    scores = _score(*active_set.additions(), price)
-    while (term := _least(scores)) is not None and not active_set.adds_rank(term):
+    scores = _score(*active.additions(), price)
+    while (term := _least(scores)) is not None and not active.adds_rank(term):
         scores[term] = np.inf
     return term, np.inf if term is None else scores[term]
 
 
-def _best_removal(active_set: ActiveSet, price: float) -> tuple[int | None, float]:
-    rss, sizes = active_set.removals()
-    if len(idle := np.flatnonzero(np.isfinite(rss) & (sizes == active_set.size))):
+def _best_removal(active: ActiveSet, price: float) -> tuple[int | None, float]:
+    rss, sizes = active.removals()
+    if len(idle := np.flatnonzero(np.isfinite(rss) & (sizes == active.size))):
         return int(idle[-1]), -np.inf  # a wholly aliased term goes first, as in R
     term = _least(scores := _score(rss, sizes, price))
     return term, np.inf if term is None else scores[term]
 
 
-def forward(active_set: ActiveSet, price: float) -> Iterator[Subset]:
+def forward(active: ActiveSet, price: float) -> Iterator[Subset]:
     """Add terms until none is left that adds anything."""
-    yield active_set.subset()
-    while (
-        active_set.size < active_set.terms.max_size
-        and (term := best_addition(active_set, price)[0]) is not None
-    ):
-        yield active_set.add(term).subset()
+    yield active.subset()
+    max_size = active.terms.max_size
+    while active.size < max_size and (term := best_addition(active, price)[0]) is not None:
+        yield active.add(term).subset()
 
 
-def backward(active_set: ActiveSet, price: float) -> Iterator[Subset]:
+def backward(active: ActiveSet, price: float) -> Iterator[Subset]:
     """Start from all the terms, and drop them until only the kept ones are left."""
-    for term in range(len(active_set.terms.columns)):
-        if term not in active_set.chosen:
-            active_set.add(term)
-    yield active_set.subset()
-    while (leaving := _best_removal(active_set, price)[0]) is not None:
-        yield active_set.drop(leaving).subset()
+    for term in range(len(active.terms.columns)):
+        if term not in active.chosen:
+            active.add(term)
+    yield active.subset()
+    while (leaving := _best_removal(active, price)[0]) is not None:
+        yield active.drop(leaving).subset()
 
 
-def both_ways(active_set: ActiveSet, price: float) -> Iterator[Subset]:
+def both_ways(active: ActiveSet, price: float) -> Iterator[Subset]:
     """Add or drop a term at a time, for as long as the score falls."""
     seen = set()
-    while active_set.chosen not in seen:
-        seen.add(active_set.chosen)
-        yield active_set.subset()
-        leaving, dropped = _best_removal(active_set, price)
-        entering, added = best_addition(active_set, price)
-        if min(dropped, added) >= _score(active_set.rss, active_set.size, price) - _TIE:
+    while active.chosen not in seen:
+        seen.add(active.chosen)
+        yield active.subset()
+        leaving, dropped = _best_removal(active, price)
+        entering, added = best_addition(active, price)
+        if min(dropped, added) >= _score(active.rss, active.size, price) - _TIE:
             return
         if leaving is not None and dropped <= added:
-            active_set.drop(leaving)
+            active.drop(leaving)
         elif entering is not None:
-            active_set.add(entering)
+            active.add(entering)
