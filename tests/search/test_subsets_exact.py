@@ -11,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from esl_linear import best_subset, stepwise
-from esl_linear._search import active_set as walk
+from esl_linear._search import active_set, drop_tree
 from esl_linear._search import best_subset as search
-from esl_linear._search import drop_tree
 from tests.search.subset_problems import QUIRKS, generate
 from tests.support import assert_close, correlated
 
@@ -60,7 +59,7 @@ def test_best_subset_is_exact_when_troubles_combine(seed, quirks, plain):
     [
         [(search, "FEW", 0)],
         [(search, "FEW", 0), (search, "MAX_COLUMNS", 0)],
-        [(search, "MAX_COLUMNS", 4), (walk, "_BLOCK", 0)],
+        [(search, "MAX_COLUMNS", 4), (active_set, "_BLOCK", 0)],
         [(drop_tree, "_LARGE", 0), (drop_tree, "_POOLED_CELLS", 2**11)],
     ],
     ids=["no tables", "splitting alone", "small trees", "tiny batches"],
@@ -70,8 +69,8 @@ def test_the_methods_of_large_searches_are_exact(changes, monkeypatch):
         monkeypatch.setattr(*change)
     # With no good records to start from, the search itself must find every winner.
     monkeypatch.setattr(search, "swap_search", lambda r: [])
-    monkeypatch.setattr(search, "backward", lambda walk, price: [])
-    monkeypatch.setattr(search, "forward", lambda walk, price: iter([walk.subset()]))
+    monkeypatch.setattr(search, "backward", lambda active, price: [])
+    monkeypatch.setattr(search, "forward", lambda active, price: iter([active.subset()]))
     for seed, quirk in enumerate([*QUIRKS, *["none"] * 9]):
         assert_exact(generate(seed, [quirk], plain=seed % 3 == 0))
 
