@@ -99,10 +99,9 @@ def test_variance_inflation_equals_cars(case):
     uncentred = "~ 0" in case["formula"]
     with pytest.warns(EslLinearWarning, match="no intercept") if uncentred else nullcontext():
         table = fitted(case).vif()
-    assert_close(
-        table["gvif"].iloc[positions(table.index, case["vif"]["terms"])], case["vif"]["gvif"]
-    )
-    assert_close(table["gvif_adjusted"] ** (2 * table["df"]), table["gvif"])
+    table = table.iloc[positions(table.index, case["vif"]["terms"])]
+    assert_close(table["gvif"], case["vif"]["gvif"])
+    assert_close(table["gvif_adjusted"], case["vif"]["adjusted"])
 
 
 @each(R["fits"])

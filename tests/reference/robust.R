@@ -111,9 +111,11 @@ single <- function(formula, weights = NULL) {
   old <- options(contrasts = c("contr.sum", "contr.sum"))
   on.exit(options(old))
   gvif <- as.matrix(suppressWarnings(vif(m)))
+  # With one column in every term, car gives the VIF alone, whose root is the adjusted figure.
+  adjusted <- if (ncol(gvif) == 3) gvif[, 3] else sqrt(gvif[, 1])
   c(out, list(
     type2 = term_tests(m, 2), type3 = term_tests(fit(formula, weights), 3),
-    vif = list(terms = rownames(gvif), gvif = unname(gvif[, 1]))
+    vif = list(terms = rownames(gvif), gvif = unname(gvif[, 1]), adjusted = unname(adjusted))
   ))
 }
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 from esl_linear import OLS, EslLinearWarning, add_constant, ols
@@ -18,6 +19,12 @@ def numbers(text):
 def row(fit, name, **options):
     lines = str(fit.summary(**options)).splitlines()
     return numbers(next(line for line in lines if line.startswith(f"{name} "))[len(name) :])
+
+
+def labelled(text, label):
+    """The figure that follows a label, which must head exactly one cell."""
+    (figure,) = re.findall(rf"(?:^|  ){re.escape(label)}  +(\S+)", text, re.MULTILINE)
+    return float(figure.replace(",", ""))
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1e-3, 1, 1e5, 1e15])
@@ -39,10 +46,43 @@ def test_the_fit_and_its_residuals_are_described(penguins):
     assert text == fit.summary().as_text()
     assert fit.model.formula in text
     assert max(map(len, text.splitlines())) <= 80
-    statistic, _, skew, kurtosis = jarque_bera(fit.resid)
-    expected = [333, 11, np.sqrt(fit.sigma2), fit.rsquared, fit.fvalue, fit.llf, fit.aic, fit.bic]
-    for value in [*expected, statistic, skew, kurtosis, durbin_watson(fit.resid)]:
-        assert np.isclose(numbers(text), value, rtol=5e-4, atol=0).any(), value
+    peer = smf.ols(fit.model.formula, penguins).fit()
+    statistic, pvalue, skew, kurtosis = jarque_bera(peer.resid)
+    expected = {
+        "Rows used": 333,
+        "Rows dropped": 11,
+        "Residual df": 328,
+        "Residual sd": np.sqrt(peer.scale),
+        "R-squared": peer.rsquared,
+        "Adj. R-squared": peer.rsquared_adj,
+        "F(4, 328)": peer.fvalue,
+        "Log-likelihood": peer.llf,
+        "AIC": peer.aic,
+        "BIC": peer.bic,
+        "Residual skew": skew,
+        "Residual kurtosis": kurtosis,
+        "Jarque-Bera": statistic,
+        "p-value of JB": pvalue,
+        "Durbin-Watson": durbin_watson(peer.resid),
+    }
+    assert {label: labelled(text, label) for label in expected} == pytest.approx(expected, rel=5e-4)
+    assert_close(labelled(text, "AIC"), peer.aic, rtol=0, atol=0.005)
+    assert_close(labelled(text, "p-value of F"), peer.f_pvalue, rtol=0.05)
+
+
+def test_each_coefficient_is_in_its_row_and_under_its_heading(d):
+    text = str(ols("y ~ x + z + g", d).fit().summary(alpha=0.1))
+    peer = smf.ols("y ~ x + z + g", d).fit()
+    lower, upper = peer.conf_int(0.1).T.to_numpy()
+    expected = {"coef": peer.params, "std err": peer.bse, "z-score": peer.tvalues}
+    expected |= {"p-value": peer.pvalues, "[0.05": lower, "0.95]": upper}
+    lines = text.splitlines()
+    header = next(line for line in lines if "std err" in line)
+    rows = [next(line for line in lines if line.startswith(f"{n} ")) for n in peer.params.index]
+    for heading, values in expected.items():
+        edge = header.index(heading) + len(heading)  # figures align on the right
+        shown = [float(line[:edge].split()[-1]) for line in rows]
+        assert_close(shown, values, rtol=0.05 if heading == "p-value" else 5e-4)
 
 
 def test_no_name_is_cut(d):
