@@ -17,6 +17,8 @@ from esl_linear import EslLinearError, _progress, cross_validate, ols
 from tests.data.support import ANALYSES, as_dask, assert_same, awkward, cut
 from tests.support import assert_close, correlated
 
+pytestmark = pytest.mark.one_job
+
 
 @pytest.fixture(scope="module")
 def client():
