@@ -88,7 +88,7 @@ def outcome(formula):
 
 @pytest.mark.parametrize(
     ("formulas", "count", "least_share"),
-    [(WELL_FORMED, 200, 0.8), (ANY_TEXT, 400, 0.1)],
+    [(WELL_FORMED, 400, 0.8), (ANY_TEXT, 400, 0.1)],
     ids=["well formed", "any text"],
 )
 def test_a_formula_gives_the_projection_or_our_error(formulas, count, least_share):

@@ -36,11 +36,11 @@ DATA = sample()
 
 @pytest.fixture
 def paths(monkeypatch):
-    """A list that receives the name of each path that makes a factor."""
+    """A list that receives the name of each path that makes moments."""
     taken = []
 
     def watch(path):
-        original = getattr(reduction, f"{path}_factor")
+        original = getattr(reduction, f"{path}_moments")
 
         def watched(*args, **options):
             factor = original(*args, **options)
@@ -48,7 +48,7 @@ def paths(monkeypatch):
                 taken.append(path)
             return factor
 
-        monkeypatch.setattr(reduction, f"{path}_factor", watched)
+        monkeypatch.setattr(reduction, f"{path}_moments", watched)
 
     watch("fast")
     watch("careful")
