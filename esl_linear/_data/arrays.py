@@ -11,6 +11,7 @@ import pandas as pd
 
 from esl_linear._checks import check_choice, listing
 from esl_linear._data.frame import Frame, package_of, refuse_dask
+from esl_linear._data.learning import FrameReader
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import text_hint
@@ -36,7 +37,7 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     response = _response_name(y, frame)
     frame.add_vector(response, y)
     formula = _formula(response, list(columns))
-    sample = sample_of(Recipe(formula, Scope()), frame, weights, missing)
+    sample = sample_of(Recipe(formula, Scope()), FrameReader(frame, weights, missing))
     ones = sample.moments.ones
     design = replace(
         sample.design, ones_column=sample.design.labels[ones[0]] if len(ones) else None

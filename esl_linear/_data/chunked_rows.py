@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,11 +9,14 @@ from typing import Any
 
 from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import Digest, PassResult, Step, kinds_of, merge_results
-from esl_linear._data.source import Source, T
+from esl_linear._data.passes import PassResult, checksum_of, kinds_of, merge_results
+from esl_linear._data.source import Merge, Source, T, Work
 from esl_linear._data.table import Table
 from esl_linear._expressions.scope import unknown_column
 from esl_linear.errors import EslLinearError
+
+# Takes a chunk and the number of rows used before it. Gives a result and the number that it used.
+_ChunkWork = Callable[[Frame, int], tuple[T, int]]
 
 
 def column_name(given: Any, option: str) -> list[str]:
@@ -35,29 +37,21 @@ class Passes:
     first: PassResult | None = None
 
     def run(
-        self,
-        what: str,
-        work: Callable[[Frame, int], tuple[T, int]],
-        merge: Callable[[Sequence[T]], T],
-        more: Sequence[str] = (),
+        self, what: str, work: _ChunkWork[T], merge: Merge[T], more: Sequence[str] = ()
     ) -> tuple[T, Passes]:
-        """The merged results of ``work``, which also says how many rows it used."""
-        step: Step = partial(_step, work, self.columns, more)
-        columns, used = list(dict.fromkeys([*self.columns, *more])), self.first and self.first.used
-        piece = self.chunks.reduce(what, step, partial(merge_results, merge), columns, used or ())
-        if self.first is not None and piece.digest != self.first.digest:
-            raise _changed(self.first.digest, piece.digest)
-        if not piece.results:
+        """The merged results of ``work``, which may read ``more`` columns."""
+        step, first = partial(_step, work, self.columns, more), self.first
+        columns, used = list(dict.fromkeys([*self.columns, *more])), first.used if first else ()
+        whole = self.chunks.reduce(what, step, partial(merge_results, merge), columns, used)
+        if first and (whole.nrows, whole.checksum) != (first.nrows, first.checksum):
+            raise _changed(first.nrows, whole.nrows)
+        if not whole.results:
             raise EslLinearError("The data have no rows. Check the filter or files that made them.")
-        return piece.results[0], replace(self, first=replace(piece, results=()))
+        return whole.results[0], replace(self, first=replace(whole, results=()))
 
 
 def _step(
-    work: Callable[[Frame, int], tuple[Any, int]],
-    columns: Sequence[str],
-    more: Sequence[str],
-    frame: Frame,
-    start: int,
+    work: _ChunkWork[Any], columns: Sequence[str], more: Sequence[str], frame: Frame, start: int
 ) -> PassResult:
     if not frame.nrows:
         return PassResult(used=(0,))
@@ -65,18 +59,19 @@ def _step(
         if name not in frame.names:
             raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
     result, used = work(frame, start)
-    return PassResult((result,), Digest.of(frame, columns), (used,), kinds_of(frame, more))
+    checksum = checksum_of(frame, columns)
+    return PassResult((result,), frame.nrows, checksum, (used,), kinds_of(frame, more))
 
 
-def _changed(before: Digest, now: Digest) -> EslLinearError:
-    if not now.rows:
+def _changed(before: int, now: int) -> EslLinearError:
+    if not now:
         return EslLinearError(
             "The source gave no rows when it was read again, as an iterator works only once. Pass "
             "a function that starts afresh, such as lambda: pd.read_csv(path, chunksize=100_000)."
         )
-    how = f"{before.rows:,} rows became {now.rows:,}"
-    if before.rows == now.rows:
-        how = "their values or their order differ"
+    how = (
+        "their values or their order differ" if before == now else f"{before:,} rows became {now:,}"
+    )
     return EslLinearError(
         f"The rows changed between two passes over the data: {how}. The source must give the same "
         "rows in the same order each time. Seed any sampling, or write the rows to files first (or "
@@ -91,43 +86,37 @@ class ChunkedRows(Source):
     passes: Passes
     encode: Callable[[Frame], Table]
 
-    def reduce(
-        self,
-        what: str,
-        work: Callable[[Table], T],
-        merge: Callable[[Sequence[T]], T],
-        columns: Sequence[str] = (),
-    ) -> T:
+    why_no_table = (
+        "has a value for each row, and chunked or Dask data may not fit in memory. Use "
+        "predict(data), which works a chunk at a time, or evaluate(data); or fit a sample of the "
+        "rows in memory."
+    )
+
+    def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
         return self.passes.run(what, partial(_on_table, self.encode, work), merge, columns)[0]
 
     def columns_for(self, given: Any, option: str) -> list[str]:
         return column_name(given, option)
-
-    def table(self, what: str) -> Table:
-        raise EslLinearError(
-            f"{what} has a value for each row, and chunked or Dask data may not fit in memory. "
-            "Use predict(data), which works a chunk at a time, or evaluate(data); or fit a sample "
-            "of the rows in memory."
-        )
 
     def __deepcopy__(self, memo: Any) -> ChunkedRows:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A lambda cannot be pickled. The copy then has no rows, like a saved fit."""
-        try:
-            pickle.dumps(self.passes.chunks)
-        except (pickle.PicklingError, AttributeError, TypeError):
+        if not self.passes.chunks.picklable:
             return _Unpickled, ()
         return ChunkedRows, (self.passes, self.encode)
 
 
 class _Unpickled(Source):
-    _absence = "its chunks came from a lambda or a local function, which pickle cannot keep"
+    why_no_table = (
+        "needs the rows that the model was fitted on, and its chunks came from a lambda or a local "
+        "function, which pickle cannot keep. Use predict(data) or evaluate(data), or fit it again."
+    )
 
 
 def _on_table(
-    encode: Callable[[Frame], Table], work: Callable[[Table], T], frame: Frame, start: int
+    encode: Callable[[Frame], Table], work: Work[T], frame: Frame, start: int
 ) -> tuple[T, int]:
     table = replace(encode(frame), start=start)
     return work(table), table.n_used

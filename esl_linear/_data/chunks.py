@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import gc
+import contextlib
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from esl_linear._data.dask_chunks import DaskChunks
 from esl_linear._data.frame import Frame, package_of
-from esl_linear._data.passes import Merge, PassResult, Step
+from esl_linear._data.passes import PassResult, Step
+from esl_linear._data.source import Merge
 from esl_linear._progress import progress
-from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-
-class Chunks(Protocol):
-    """Frames that can be read any number of times. ``columns`` are the only ones needed."""
-
-    def head(self) -> Frame:
-        """A frame with the columns' names."""
-
-    def reduce(
-        self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
-    ) -> PassResult:
-        """Take a step on each chunk, and merge in order. ``used`` is from an earlier pass."""
-
-    def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Any:
-        """A value for each row, computed only when it is asked for."""
 
 
 def as_chunks(data: Any) -> Chunks | None:
@@ -46,6 +33,7 @@ class FunctionChunks:
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self._function = function
         self._opened: Iterator[Frame] | None = None  # so that ``head`` costs no pass
+        self.picklable = _has_global_name(function)
 
     def head(self) -> Frame:
         """The first chunk that has columns."""
@@ -81,22 +69,34 @@ class FunctionChunks:
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
     ) -> PassResult:
-        """One chunk at a time."""
+        """Take a step on each chunk, and merge in order. Only Dask needs the last two hints."""
         whole, start = PassResult(), 0
         with progress(what, unit="rows") as bar:
             for frame in self._frames():
-                piece = step(frame, start)
-                whole, start = merge([whole, replace(piece, used=())]), start + sum(piece.used)
+                part = step(frame, start)
+                whole, start = merge([whole, replace(part, used=())]), start + sum(part.used)
                 bar.update(frame.nrows)
         return whole
 
-    def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Iterator[pd.Series]:
-        """A Series for each chunk."""
-        return (pd.Series(work(frame), frame.index) for frame in self._frames())
+    def map(self, work: Callable[[Frame], pd.Series], columns: Sequence[str]) -> Any:
+        """A Series for each chunk, computed only when it is asked for."""
+        return (work(frame) for frame in self._frames())
+
+
+Chunks = FunctionChunks | DaskChunks
 
 
 def _iterators_seen_by(function: Any) -> list[Any]:
     """The iterators among a function's globals and enclosing variables."""
-    enclosing = gc.get_referents(*getattr(function, "__closure__", None) or ())
-    values = [*enclosing, *getattr(function, "__globals__", {}).values()]
+    values = list(getattr(function, "__globals__", {}).values())
+    for cell in getattr(function, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # a variable that has no value yet
+            values.append(cell.cell_contents)
     return [value for value in values if hasattr(type(value), "__next__")]
+
+
+def _has_global_name(value: Any) -> bool:
+    """Whether pickle can find it, or its class. It cannot a ``<lambda>``, or ``<locals>``."""
+    if isinstance(value, partial):
+        return all(map(_has_global_name, [value.func, *value.args, *value.keywords.values()]))
+    return "<" not in (value if inspect.isroutine(value) else type(value)).__qualname__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import Merge, PassResult, Step
+from esl_linear._data.passes import PassResult, Step
+from esl_linear._data.source import Merge
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -22,12 +24,23 @@ _FAN_IN = 8
 class DaskChunks:
     """A Dask DataFrame, computed by whichever scheduler the user has set."""
 
+    picklable = True
+
     def __init__(self, frame: Any) -> None:
         if type(frame).__name__ != "DataFrame":
             raise EslLinearError(
                 f"The data cannot be a Dask {type(frame).__name__}. Pass a Dask DataFrame."
             )
         self._frame = frame.copy()  # so that a later df["x"] = ... changes no result
+
+    def __getstate__(self) -> bytes:
+        """The graph may hold lambdas. cloudpickle, which comes with Dask, can keep them."""
+        import cloudpickle  # type: ignore[import-untyped]
+
+        return cloudpickle.dumps(self._frame)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._frame = pickle.loads(state)
 
     def head(self) -> Frame:
         """The columns' names, with nothing computed."""
@@ -56,10 +69,10 @@ class DaskChunks:
             level = [delayed(_merged)(merge, *group) for group in groups]
         return _computed(what, level[0], leaves).iloc[0]
 
-    def map(self, work: Callable[[Frame], Array], columns: Sequence[str]) -> Any:
+    def map(self, work: Callable[[Frame], pd.Series], columns: Sequence[str]) -> Any:
         """A Dask Series with the frame's own partitions and index."""
         frame = self._only(columns) if columns else self._frame
-        return frame.map_partitions(_Task(partial(_labelled, work)), meta=(None, float))
+        return frame.map_partitions(_Task(work), meta=(None, float))
 
 
 class _Task:
@@ -78,10 +91,6 @@ class _Task:
 
 def _boxed(step: Step, starts: Array, frame: Frame) -> pd.Series:
     return pd.Series([step(frame, int(starts.take(frame.chunk or 0, mode="clip")))])
-
-
-def _labelled(work: Callable[[Frame], Array], frame: Frame) -> pd.Series:
-    return pd.Series(work(frame), frame.index)
 
 
 def _merged(merge: Merge, *boxes: pd.Series) -> pd.Series:

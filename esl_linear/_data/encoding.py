@@ -8,7 +8,6 @@ from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import RowCounts
-from esl_linear.errors import EslLinearError
 
 
 def encoded(
@@ -33,13 +32,3 @@ def _refuse_windows(model_frame: ModelFrame) -> None:
                 f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
                 "Pass a table in memory, or compute it as a column first and fit again.",
             )
-
-
-def encoded_table(design: Design, weights: Any, frame: Frame) -> Table:
-    """The table of one chunk of the fitted rows."""
-    try:
-        return encoded(design, frame, True, weights)[0]
-    except EslLinearError as error:  # the first pass found nothing wrong
-        raise EslLinearError(
-            f"The rows seem to have changed between two passes over the data. Now {error}"
-        ) from None

@@ -117,7 +117,7 @@ class Frame:
             )
         return pd.Series(given).copy(), None
 
-    def doubt_alignment(self) -> None:
+    def warn_if_shifted(self) -> None:
         """Warn of the traces that ``read_csv`` leaves when only the rows end with a separator."""
         labelled = self.index.names == [None] and self.index.dtype.kind in "fO"
         if not (labelled and self.nrows > 1 and len(self._labels) > 1):

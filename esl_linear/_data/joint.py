@@ -1,16 +1,14 @@
 """Two samples side by side: whether they have the same rows, and their joint moments."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from esl_linear._data.encoding import encoded
 from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
-from esl_linear._data.source import InMemory
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._linalg.moments import Moments, careful_moments, column_norms
@@ -19,50 +17,81 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _SAME_ROWS = "Fit both to one frame, after dropping the rows with a missing value in either model."
+# Relative gaps that rounding explains: in sums over the rows, which depend on their order and
+# chunks; in sums of logarithms, which cancel; and in one value computed in two ways.
+_PRODUCT_TOLERANCE, _WEIGHT_TOLERANCE, _VALUE_TOLERANCE = 1e-11, 1e-10, 1e-13
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How the data of two samples differ."""
+
+    kind: Literal["count", "labels", "response", "weights", "values"]
+    a: Sample
+    b: Sample
+
+    @property
+    def cause(self) -> str:
+        """A phrase that follows "fitted on"."""
+        counts = [f"{sample.counts.used:,}" for sample in (self.a, self.b)]
+        names = [sample.design.formula.response.name for sample in (self.a, self.b)]
+        return {
+            "count": f"different rows: {counts[0]} and {counts[1]} of them",
+            "labels": f"different rows, though {counts[0]} each",
+            "response": f"different responses, {names[0]} and {names[1]}",
+            "weights": "different weights",
+            "values": f"different rows, weights or values of the response {names[0]}",
+        }[self.kind]
+
+    @property
+    def remedy(self) -> str:
+        """A sentence."""
+        named = self.kind in ("response", "weights")
+        return f"Give both the same {self.kind}." if named else _SAME_ROWS
 
 
 def positions_within(small: Sample, large: Sample) -> Array | None:
     """Where the small sample's columns are among the large one's, if they hold the same values."""
     place = {label: j for j, label in enumerate(large.design.labels)}
-    if small.moments.nobs != large.moments.nobs or not place.keys() >= set(small.design.labels):
+    if small.counts.used != large.counts.used or not place.keys() >= set(small.design.labels):
         return None
     positions = np.array([*map(place.get, small.design.labels), large.design.width - 1])
     return positions if _agree(small.moments, large.moments, positions) else None
 
 
 def _agree(moments: Moments, wider: Moments, positions: Array) -> bool:
-    """Whether a factor has the cross-products of some columns of a wider one."""
+    """Whether the moments are those of some columns of wider ones."""
     a, b = moments.about(wider.origin[positions]).r, wider.r[:, positions]
     lengths = column_norms(b)
-    slack = np.outer(lengths, 1e-11 * lengths + noise_of(wider)[positions])
+    slack = np.outer(lengths, _PRODUCT_TOLERANCE * lengths + noise_of(wider)[positions])
     return bool((np.abs(a.T @ a - b.T @ b) <= slack + slack.T).all())
 
 
-def difference(a: Sample, b: Sample) -> str | None:
-    """How the data of two samples differ, as a phrase with its remedy; None if they do not."""
-    if a.moments.nobs != b.moments.nobs:
-        return f"different rows: {a.moments.nobs:,} and {b.moments.nobs:,} of them. {_SAME_ROWS}"
+def difference(a: Sample, b: Sample) -> Difference | None:
+    """How the data of two samples differ; None if they do not."""
+    if a.counts.used != b.counts.used:
+        return Difference("count", a, b)
     ends = [np.array([0, sample.design.width - 1]) for sample in (a, b)]
     same = _agree(a.moments.select(ends[0]), b.moments, ends[1])
-    if isinstance(a.source, InMemory) and isinstance(b.source, InMemory):
+    if (first := a.source.table_if_held()) and (second := b.source.table_if_held()):
         same = same and _aligned(a, b) is not None
-        labels = a.source.held.index, b.source.held.index
+        labels = first.index, second.index
         if not same and not (labels[0].isin(labels[1]).all() and labels[1].isin(labels[0]).all()):
-            return f"different rows, though {a.moments.nobs:,} each. {_SAME_ROWS}"
+            return Difference("labels", a, b)
     if same:
         return None
-    names = [sample.design.formula.response.name for sample in (a, b)]
-    if names[0] != names[1]:
-        return f"different responses, {names[0]} and {names[1]}. Give both the same response."
+    if a.design.formula.response.name != b.design.formula.response.name:
+        return Difference("response", a, b)
     sums = [(sample.moments.weight, sample.counts.log_weights) for sample in (a, b)]
-    if not np.allclose(sums[0], sums[1], rtol=1e-10, atol=0):
-        return "different weights. Give both the same weights."
-    return f"different rows, weights or values of the response {names[0]}. {_SAME_ROWS}"
+    same_weights = np.allclose(sums[0], sums[1], rtol=_WEIGHT_TOLERANCE, atol=0)
+    return Difference("values" if same_weights else "weights", a, b)
 
 
 def _aligned(a: Sample, b: Sample) -> Table | None:
-    """The first sample's rows in the second's order, if their responses and weights then match."""
-    first, second = a.source.table("anova"), b.source.table("anova")
+    """The first sample's rows in the second's order, if both are held and then match."""
+    first, second = a.source.table_if_held(), b.source.table_if_held()
+    if first is None or second is None:
+        return None
     options = [first]
     if first.index.is_unique and not first.index.equals(second.index):
         order = first.index.get_indexer(second.index)
@@ -70,7 +99,7 @@ def _aligned(a: Sample, b: Sample) -> Table | None:
     for table in options:
         pair = ((table, a), (second, b))
         responses = [t.used(t.values[s.design.formula.response.name]) for t, s in pair]
-        close = partial(np.allclose, rtol=1e-13, atol=0)
+        close = partial(np.allclose, rtol=_VALUE_TOLERANCE, atol=0)
         if close(*responses) and close(table.weights, second.weights):
             return table
     return None
@@ -78,14 +107,10 @@ def _aligned(a: Sample, b: Sample) -> Table | None:
 
 def joint_moments(small: Sample, large: Sample, names: str) -> tuple[Moments, Array, Array]:
     """The moments of both samples' columns, and where each one's are in it."""
-    in_memory = isinstance(small.source, InMemory) and isinstance(large.source, InMemory)
     origin = np.concatenate([large.moments.origin, small.moments.origin])
-    rows = _aligned(small, large) if in_memory else None
-    work = partial(_joint, large.design, small.design, rows, origin)
-    formula = small.design.formula
-    columns = small.design.recipe.scope.columns_of([formula.response, *formula.variables.values()])
+    work = partial(_joint, large.design, small.design, _aligned(small, large), origin)
     what = "anova of fits that do not share their columns"
-    joint = large.source.reduce(what, work, merged, columns)
+    joint = large.source.reduce(what, work, merged, small.design.recipe.columns(response=True))
     places = np.append(0, np.arange(large.design.width + 1, len(origin)))
     if joint is None or not _agree(small.moments, joint, places):
         raise EslLinearError(f"{names} were fitted on different rows. {_SAME_ROWS}")
@@ -102,4 +127,4 @@ def _joint(
     left = blocks(large, table, np.zeros(large.width), size=size)
     right = blocks(small, rows, np.zeros(small.width), size=size)
     both = ((np.hstack([a, b]), table.root_weights(span)) for (span, a), (_, b) in zip(left, right))
-    return careful_moments(both, origin, table.n_used, refined=False)
+    return careful_moments(both, origin, table.nobs, refined=False)

@@ -1,103 +1,138 @@
-"""Learn a design and its moments from chunks, in as few passes as the formula allows."""
-
-from __future__ import annotations
+"""Read one frame, or chunks of them, for what a design must know about the rows."""
 
 import ast
-import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._data.chunked_rows import Passes
+from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunks import Chunks
+from esl_linear._data.encoding import encoded
 from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
-from esl_linear._data.source import total
+from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table
-from esl_linear._data.weights import read_weights
-from esl_linear._design.design import make_design
-from esl_linear._design.model_frame import ModelFrame, taught
-from esl_linear._design.statistics import FrameStatistics, VariableStatistics
+from esl_linear._data.weights import read_weights, weights_column
+from esl_linear._design.design import Design, make_design
+from esl_linear._design.model_frame import ModelFrame
+from esl_linear._design.statistics import FrameStatistics, Variables
 from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.levels import MAX_LEVELS
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.variable import free_names
 from esl_linear._linalg.moments import Moments
 from esl_linear.errors import EslLinearError
 
-# Wider designs wait for the count of rows, which says whether their moments is within the limit.
+# Wider designs wait for the count of rows, which says whether their moments are within the limit.
 _MOST_EARLY_TERMS = 5_000
 
-
-class Learned(NamedTuple):
-    """What a pass found. It has the factor if nothing had to be learned first."""
-
-    statistics: FrameStatistics
-    moments: Moments | None
+_Found = tuple[FrameStatistics, Moments | None]
 
 
-@dataclass(frozen=True)
-class Learner:
-    """One pass's work on a chunk."""
+class FrameReader:
+    """One frame. It keeps its values, so that each expression is computed once."""
 
-    recipe: Recipe
-    weights: str | None
-    missing: str
-    names: Collection[str]  # the first chunk's columns, if "." stands for them
-    known: dict[str, VariableStatistics]  # from the pass before
+    moments = None
 
-    def learn(self, passes: Passes) -> tuple[Recipe, Learned, Passes]:
-        """Make passes until every transform has what it needs."""
-        _refuse_local_terms(self.recipe)
-        found, passes = passes.run("Reading", partial(Learner._read, self), _merged)
-        recipe = taught(self.recipe, found.statistics)
-        if not found.statistics.learned:
-            _refuse_twins(found.statistics)
-            return recipe, found, passes
-        return replace(self, recipe=recipe, known=found.statistics.tallies).learn(passes)
+    def __init__(self, frame: Frame, weights: Any, missing: str) -> None:
+        self.frame, self.missing = frame, missing
+        self.weights = read_weights(weights, frame) if frame.nrows else None
+        self.weights_column = weights_column(weights, frame)
+        self._values: ModelFrame | None = None
 
-    def _read(self, frame: Frame, start: int) -> tuple[Learned, int]:
-        if self.names and (new := [name for name in frame.names if name not in self.names]):
-            raise EslLinearError(
-                f"Chunk {frame.chunk} has columns that the first lacks, {listing(new)}, so . is "
-                "ambiguous. Name the terms, or give every chunk the same columns."
-            )
-        model_frame = ModelFrame(self.recipe, frame, read_weights(self.weights, frame))
+    def statistics(self, recipe: Recipe) -> FrameStatistics:
+        """What the rows used hold, with the transforms as far as the recipe has them."""
+        if not self.frame.nrows:
+            return FrameStatistics()
+        self._values = ModelFrame(recipe, self.frame, self.weights, earlier=self._values)
         if self.missing == "raise":
-            model_frame.refuse_missing()
-        statistics, moments = model_frame.statistics(chunked=True), None
-        statistics = replace(
-            statistics, tallies={n: _listed(t) for n, t in statistics.tallies.items()}
-        )
-        if statistics.rows.used and (tallies := self._settled(statistics)):
-            design = make_design(self.recipe, replace(statistics, tallies=tallies), 0)[0]
-            moments = moments_of(design, Table.of(model_frame, design, frame))
-        return Learned(statistics, moments), statistics.rows.used
+            self._values.refuse_missing()
+        return self._values.statistics()
 
-    def _settled(self, statistics: FrameStatistics) -> dict[str, VariableStatistics] | None:
-        """Tallies that give the final design's columns; None if levels may be still to come."""
-        if statistics.learned or len(self.recipe.formula.terms) > _MOST_EARLY_TERMS:
-            return None
-        tallies = dict(self.known)
-        for name, tally in statistics.tallies.items():
-            if name not in tallies and tally.counts is not None:
-                levels = [False, True] if tally.kind == "boolean" else tally.levels
-                if not (isinstance(levels, list) and all(map(np.isscalar, levels))):
-                    return None
-                tally = replace(tally, counts=tally.counts + Counter(levels))
-            tallies.setdefault(name, tally)
-        return tallies
+    def source(self, design: Design) -> InMemory:
+        """The rows, encoded as the design requires."""
+        assert self._values is not None
+        return InMemory(Table.of(self._values, design, self.frame))
+
+
+class ChunkReader:
+    """A frame reader on each chunk. A pass also gives the moments, once the columns are known."""
+
+    def __init__(
+        self, chunks: Chunks, head: Frame, recipe: Recipe, weights: Any, missing: str
+    ) -> None:
+        columns = recipe.columns(response=True) + column_name(weights, "weights")
+        _refuse_local_terms(recipe)
+        self.weights = self.weights_column = weights
+        self.moments: Moments | None = None
+        self._passes = Passes(chunks, tuple(dict.fromkeys(columns)))
+        self._open = partial(FrameReader, weights=weights, missing=missing)
+        self._dotted = set(head.names) if recipe.formula.dotted else set()
+        self._known: Variables = {}  # from the pass before
+
+    def statistics(self, recipe: Recipe) -> FrameStatistics:
+        """The merged statistics of the chunks, from one pass."""
+        read = partial(_read, self._open, recipe, self._dotted, self._known)
+        (statistics, self.moments), self._passes = self._passes.run("Reading", read, _merged)
+        self._known = statistics.variables
+        if not statistics.learned:
+            _refuse_twins(statistics)
+        return statistics
+
+    def source(self, design: Design) -> ChunkedRows:
+        """The rows, to be encoded afresh at each pass."""
+        return ChunkedRows(self._passes, partial(_encoded_again, design, self.weights))
+
+
+def _read(
+    open_: Any, recipe: Recipe, dotted: set[str], known: Variables, frame: Frame, start: int
+) -> tuple[_Found, int]:
+    if dotted and (new := [name for name in frame.names if name not in dotted]):
+        raise EslLinearError(
+            f"Chunk {frame.chunk} has columns that the first lacks, {listing(new)}, so . is "
+            "ambiguous. Name the terms, or give every chunk the same columns."
+        )
+    reader = open_(frame)
+    statistics, moments = reader.statistics(recipe), None
+    if statistics.rows.used and (variables := _settled(recipe, statistics, known)):
+        design = make_design(recipe, replace(statistics, variables=variables), 0)[0]
+        moments = moments_of(design, reader.source(design).held)
+    return (statistics, moments), statistics.rows.used
+
+
+def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> Variables | None:
+    """Statistics that give the final design's columns; None if levels may be still to come."""
+    if statistics.learned or len(recipe.formula.terms) > _MOST_EARLY_TERMS:
+        return None
+    variables = dict(known)
+    for name, variable in statistics.variables.items():
+        if name not in variables and variable.counts is not None:
+            levels = [False, True] if variable.kind == "boolean" else variable.levels
+            if not (isinstance(levels, list) and all(map(np.isscalar, levels))):
+                return None
+            variable = replace(variable, counts=variable.counts + Counter(levels))
+        variables.setdefault(name, variable)
+    return variables
+
+
+def _encoded_again(design: Design, weights: Any, frame: Frame) -> Table:
+    try:
+        return encoded(design, frame, True, weights)[0]
+    except EslLinearError as error:  # the first pass found nothing wrong
+        raise EslLinearError(
+            f"The rows seem to have changed between two passes over the data. Now {error}"
+        ) from None
 
 
 def _refuse_local_terms(recipe: Recipe) -> None:
     """Refuse terms that pass every trial within a chunk, yet mean something else in the next."""
-    for variable in (recipe.formula.response, *recipe.formula.variables.values()):
+    for variable in recipe.formula.all_variables():
         for node in ast.walk(variable.tree) if variable.column is None else ():
             if cause := _local_cause(node, recipe.scope):
                 raise recipe.error(
@@ -119,29 +154,19 @@ def _local_cause(node: ast.AST, scope: Scope) -> str | None:
     return None
 
 
-def _listed(tally: VariableStatistics) -> VariableStatistics:
-    """The tally with any ``levels=`` as a list, which unlike ``d.keys()`` can leave a worker."""
-    if isinstance(tally.levels, str) or not isinstance(tally.levels, Iterable):
-        return tally
-    levels = itertools.islice(tally.levels, MAX_LEVELS + 1)
-    return replace(tally, levels=[v.item() if isinstance(v, np.generic) else v for v in levels])
-
-
 def _refuse_twins(statistics: FrameStatistics) -> None:
     """``k.astype(str)`` is "3" in a chunk of integers, and "3.0" in one with a missing value."""
-    for name, tally in statistics.tallies.items():
-        labels = [label for label in tally.counts or () if isinstance(label, str)]
+    for name, variable in statistics.variables.items():
+        labels = [label for label in variable.counts or () if isinstance(label, str)]
         twins = len({re.sub(r"\.0(?!\d)", "", label) for label in labels}) < len(labels)
-        if twins and "numbers" in tally.reads.values():
+        if twins and "numbers" in variable.reads.values():
             raise EslLinearError(
                 f"{name} makes text of numbers that are integers in some chunks and floats in "
                 "others, so one level would count as two. Use C() of the numbers themselves."
             )
 
 
-def _merged(parts: Sequence[Learned]) -> Learned:
-    statistics = total(
-        [part.statistics for part in parts]
-    )  # first, as it refuses chunks that disagree
-    complete = all(part.moments is not None for part in parts if part.statistics.rows.used)
-    return Learned(statistics, merged([part.moments for part in parts]) if complete else None)
+def _merged(parts: Sequence[_Found]) -> _Found:
+    whole = total([statistics for statistics, _ in parts])  # first: it refuses chunks that disagree
+    moments = [moments for statistics, moments in parts if statistics.rows.used]
+    return whole, merged(moments) if all(moments) else None

@@ -33,12 +33,12 @@ def per_new_row(sample: Sample, data: Any, work: Callable[[Table], Array]) -> An
     if (chunks := as_chunks(data)) is not None:
         columns = _required(sample.design, chunks.head(), response=False)
         return chunks.map(partial(_on_new_rows, work, _detached(sample)), columns)
+    return _on_new_rows(work, sample, data)
+
+
+def _on_new_rows(work: Callable[[Table], Array], sample: Sample, data: Any) -> pd.Series:
     table = new_table(sample, data)
     return pd.Series(work(table), index=table.frame.index, copy=False)
-
-
-def _on_new_rows(work: Callable[[Table], Array], sample: Sample, frame: Frame) -> Array:
-    return work(new_table(sample, frame))
 
 
 def _detached(sample: Sample) -> Sample:
@@ -112,10 +112,8 @@ def _is_column(design: Design, series: pd.Series) -> bool:
 def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = None) -> Table:
     """Encode new rows. Those with a missing value are not among the table's rows used."""
     design, frame = sample.design, _as_frame(sample, data)
-    formula = design.formula
-    variables = [formula.response] * response + list(formula.variables.values())
     _required(design, frame, response)
-    for variable in variables:
+    for variable in design.formula.all_variables(response):
         if not design.encodings[variable.name].portable and not _as_fitted(sample, variable, frame):
             raise design.recipe.error(
                 variable,
@@ -132,11 +130,9 @@ def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = 
 
 def _as_fitted(sample: Sample, variable: Variable, frame: Frame) -> bool:
     """Whether the variable's columns are the very ones that it was fitted on."""
-    if not isinstance(sample.source, InMemory):
-        return False
-    fitted = sample.source.held.frame
-    return all(
-        fitted.column(name).array.equals(frame.column(name).array)
+    fitted = sample.source.table_if_held()
+    return fitted is not None and all(
+        fitted.frame.column(name).array.equals(frame.column(name).array)
         for name in sample.design.recipe.scope.columns_of([variable])
     )
 

@@ -1,7 +1,5 @@
 """What a pass over chunks gathers besides its result: enough to tell if the rows have changed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
+from esl_linear._data.source import Merge
 from esl_linear._expressions.operations import kind_of
 from esl_linear._expressions.values import plain
 from esl_linear._types import Array
@@ -22,23 +21,37 @@ _MISSING = np.array(np.nan).view(np.uint64)
 
 
 @dataclass(frozen=True)
-class Digest:
-    """A checksum of rows in their order. It is the same however they are cut into chunks."""
+class PassResult:
+    """The work on consecutive chunks, with a checksum that is the same however they are cut."""
 
-    rows: int = 0
-    value: int = 0
+    results: tuple[Any, ...] = ()  # one, or none if no chunk had a row
+    nrows: int = 0
+    checksum: int = 0
+    used: tuple[int, ...] = ()  # the rows used in each chunk
+    kinds: dict[str, str] = field(default_factory=dict)  # of the columns of cluster or fold labels
 
-    def __add__(self, other: Digest) -> Digest:
-        shifted = other.value * pow(_BASE, self.rows, _MODULUS)
-        return Digest(self.rows + other.rows, (self.value + shifted) % _MODULUS)
 
-    @classmethod
-    def of(cls, frame: Frame, columns: Sequence[str]) -> Digest:
-        """The digest of some columns of one chunk."""
-        value = 0
-        for name in columns:
-            value = value * 0xBF58476D1CE4E5B9 + _checksum(_bits(frame.column(name)))
-        return cls(frame.nrows, value % _MODULUS)
+Step = Callable[[Frame, int], PassResult]  # takes a chunk, and the number of rows used before it
+
+
+def merge_results(merge: Merge[Any], parts: Sequence[PassResult]) -> PassResult:
+    """Join consecutive parts of a pass, with ``merge`` for their results."""
+    results = [result for part in parts for result in part.results]
+    nrows = checksum = 0
+    for part in parts:
+        checksum = (checksum + part.checksum * pow(_BASE, nrows, _MODULUS)) % _MODULUS
+        nrows += part.nrows
+    merged = (merge(results),) if len(results) > 1 else tuple(results)
+    used = sum((part.used for part in parts), ())
+    return PassResult(merged, nrows, checksum, used, _common_kinds(parts))
+
+
+def checksum_of(frame: Frame, columns: Sequence[str]) -> int:
+    """A checksum of some columns of one chunk, which depends on the order of the rows."""
+    value = 0
+    for name in columns:
+        value = value * 0xBF58476D1CE4E5B9 + _checksum(_bits(frame.column(name)))
+    return value % _MODULUS
 
 
 def _bits(column: pd.Series) -> Array:
@@ -65,43 +78,16 @@ def _powers() -> Array:
     return np.cumprod(np.full(_RUN, _BASE, np.uint64))
 
 
-@dataclass(frozen=True)
-class PassResult:
-    """The work on consecutive chunks."""
-
-    results: tuple[Any, ...] = ()  # one, or none if no chunk had a row
-    digest: Digest = Digest()
-    used: tuple[int, ...] = ()  # the rows used in each chunk
-    kinds: dict[str, str] = field(default_factory=dict)  # of the columns of cluster or fold labels
-
-
 def kinds_of(frame: Frame, names: Sequence[str]) -> dict[str, str]:
     """What each column holds, unless it is blank."""
     columns = {name: plain(frame.column(name)) for name in names}
     return {name: kind_of(column) for name, column in columns.items() if column.count()}
 
 
-Step = Callable[[Frame, int], PassResult]  # takes a chunk, and the number of rows used before it
-Merge = Callable[[Sequence[PassResult]], PassResult]
-
-
-def merge_results(
-    merge: Callable[[Sequence[Any]], Any], pieces: Sequence[PassResult]
-) -> PassResult:
-    """Join pieces in order, with ``merge`` for their results."""
-    results = [result for piece in pieces for result in piece.results]
-    return PassResult(
-        (merge(results),) if len(results) > 1 else tuple(results),
-        sum((piece.digest for piece in pieces), Digest()),
-        sum((piece.used for piece in pieces), ()),
-        _common_kinds(pieces),
-    )
-
-
-def _common_kinds(pieces: Sequence[PassResult]) -> dict[str, str]:
+def _common_kinds(parts: Sequence[PassResult]) -> dict[str, str]:
     """The label 7 in one chunk and "7" in the next would pass for two clusters."""
     kinds: dict[str, str] = {}
-    for name, kind in (item for piece in pieces for item in piece.kinds.items()):
+    for name, kind in (item for part in parts for item in part.kinds.items()):
         if kinds.setdefault(name, kind) != kind:
             raise EslLinearError(
                 f"{name!r} holds {kinds[name]} in some chunks and {kind} in others. "

@@ -14,14 +14,15 @@ from esl_linear.errors import EslLinearError
 SMALL_CELLS = 250_000
 _CAREFUL_CELLS = 2**17
 _MAX_OFFSET = 1e4  # in standard deviations
+_MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay inside float64
 
 
 def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
     """The moments of the rows used. Unless it is to be ``refined``, ten digits always do."""
-    nobs, width = table.n_used, design.width
+    nrows, nobs, width = table.n_used, table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)
-        if (nobs * width > SMALL_CELLS or not refined) and nobs > width:
+        if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
             moments = fast_moments(*_gram(design, table, origin), nobs, _constant(design, table))
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
                 return _checked(design, moments)
@@ -97,7 +98,7 @@ def _gram(design: Design, table: Table, origin: Array) -> tuple[Array, Array]:
 
 def _checked(design: Design, moments: Moments) -> Moments:
     sizes = np.abs(moments.r).max(axis=0)
-    extreme = ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))
+    extreme = ~(sizes < _MAX_ENTRY) | ((sizes > 0) & (sizes < 1 / _MAX_ENTRY))
     if extreme.any():
         name = [*design.labels, design.formula.response.name][int(extreme.argmax())]
         raise EslLinearError(f"{name} is too large or too small to square. Change its units.")

@@ -1,7 +1,5 @@
 """From a formula and data to a sample: a design, its rows, and their moments."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,17 +9,14 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import caller, check_choice, counted, warn
-from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
-from esl_linear._data.chunks import Chunks, as_chunks
-from esl_linear._data.encoding import encoded_table
+from esl_linear._data.chunked_rows import column_name
+from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame
-from esl_linear._data.learning import Learner
-from esl_linear._data.reduction import merged, moments_if_any, moments_of
-from esl_linear._data.source import InMemory, Source
-from esl_linear._data.table import Table
-from esl_linear._data.weights import read_weights, weights_column
+from esl_linear._data.learning import ChunkReader, FrameReader
+from esl_linear._data.reduction import merged, moments_if_any
+from esl_linear._data.source import Source
+from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
-from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe, compute
 from esl_linear._expressions.scope import resolve
@@ -55,23 +50,25 @@ class Sample:
 
 
 def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:
-    """Read the data through the formula, and warn of anything doubtful."""
+    """Read the data through the formula, and warn of anything suspect."""
     check_choice("missing", missing, ("drop", "raise"))
-    if (chunks := as_chunks(data)) is not None:
-        return _chunked_sample(formula, chunks, weights, missing)
-    frame = Frame(data)
-    return sample_of(bind(formula, frame, weights), frame, weights, missing)
+    if (chunks := as_chunks(data)) is None:
+        frame = Frame(data)
+        return sample_of(bind(formula, frame, weights), FrameReader(frame, weights, missing))
+    column_name(weights, "weights")  # refuse a vector before anything is read
+    recipe = bind(formula, head := chunks.head(), weights)
+    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing))
 
 
 def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
     """Parse the formula, and fix the meaning of its names."""
-    frame.doubt_alignment()
+    frame.warn_if_shifted()
     reserved = weights_column(weights, frame)
     formula, removed = parse(text, frame.names, [] if reserved is None else [reserved])
     user = caller()[0]
     names: Mapping[str, Any] = ChainMap(dict(user.f_locals), user.f_globals)
     nrows = frame.nrows if frame.chunk is None else None
-    variables = [formula.response, *formula.variables.values()]
+    variables = formula.all_variables()
     scope, vectors = resolve(formula.text, [*variables, *removed], frame.names, names, nrows)
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
@@ -81,66 +78,31 @@ def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
     return Recipe(formula, scope.only(variables) if removed else scope)
 
 
-def sample_of(recipe: Recipe, frame: Frame, weights: Any, missing: str) -> Sample:
-    """The sample of a table in memory."""
-    if not frame.nrows:
-        raise no_rows(RowCounts())
-    checked, model_frame = read_weights(weights, frame), None
+def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
+    """Learn the design from the rows, and reduce them to its moments."""
     while True:  # once more for each level of transforms that learn
-        model_frame = ModelFrame(recipe, frame, checked, earlier=model_frame)
-        if missing == "raise":
-            model_frame.refuse_missing()
-        statistics = model_frame.statistics()
+        statistics = reader.statistics(recipe)
         if not statistics.rows.used:
-            raise no_rows(statistics.rows)
-        recipe = model_frame.learned(statistics)
+            raise _no_rows(statistics.rows)
+        recipe = statistics.added_to(recipe)
         if not statistics.learned:
             break
-    design, doubts = make_design(recipe, statistics, statistics.rows.used)
-    table = Table.of(model_frame, design, frame)
-    return Sample(
-        design,
-        moments_of(design, table),
-        statistics.rows,
-        weights is not None,
-        weights_column(weights, frame),
-        announce(doubts, statistics.rows),
-        InMemory(table),
-    )
-
-
-def _chunked_sample(text: Any, chunks: Chunks, weights: Any, missing: str) -> Sample:
-    """The sample of data too large for memory."""
-    named, head = column_name(weights, "weights"), chunks.head()
-    recipe = bind(text, head, weights)
-    names = set(head.names) if recipe.formula.dotted else ()
-    passes = Passes(chunks, tuple(dict.fromkeys(recipe.columns(response=True) + named)))
-    recipe, (statistics, moments), passes = Learner(recipe, weights, missing, names, {}).learn(
-        passes
-    )
-    if not statistics.rows.used:
-        raise no_rows(statistics.rows)
-    design, doubts = make_design(recipe, statistics, statistics.rows.used)
-    source = ChunkedRows(passes, partial(encoded_table, design, weights))
-    moments = moments or source.reduce("Fitting", partial(moments_if_any, design), merged)
+    design, warnings = make_design(recipe, statistics, statistics.rows.used)
+    source = reader.source(design)
+    moments = reader.moments or source.reduce("Fitting", partial(moments_if_any, design), merged)
     assert moments is not None
-    announced = announce(doubts, statistics.rows)
-    return Sample(design, moments, statistics.rows, weights is not None, weights, announced, source)
-
-
-def announce(doubts: list[str], counts: RowCounts) -> tuple[str, ...]:
-    """Warn of each doubt about the data, and keep them for the summary."""
-    undefined = [
+    warnings += [
         f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
         "dropped: change the term if they should count."
-        for name, count in counts.undefined.items()
+        for name, count in statistics.rows.undefined.items()
     ]
-    for doubt in (*doubts, *undefined):
-        warn(doubt)
-    return (*doubts, *undefined)
+    for warning in warnings:
+        warn(warning)
+    weighted, column = reader.weights is not None, reader.weights_column
+    return Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
 
 
-def no_rows(counts: RowCounts) -> EslLinearError:
+def _no_rows(counts: RowCounts) -> EslLinearError:
     """The error for data that leave nothing to fit."""
     if not counts.total:
         return EslLinearError("The data have no rows. Check the filter or file that made them.")

@@ -12,6 +12,8 @@ from esl_linear._data.table import Table
 from esl_linear.errors import EslLinearError
 
 T = TypeVar("T")
+Work = Callable[[Table], T]
+Merge = Callable[[Sequence[T]], T]
 
 
 def total(parts: Sequence[T]) -> T:
@@ -22,15 +24,12 @@ def total(parts: Sequence[T]) -> T:
 class Source:
     """Rows that are no longer there, as after ``load``. Subclasses have them."""
 
-    _absence = "a saved fit holds none"
+    why_no_table = (
+        "needs the rows that the model was fitted on, and a saved fit holds none. "
+        "Use predict(data) or evaluate(data), or fit the model again."
+    )
 
-    def reduce(
-        self,
-        what: str,
-        work: Callable[[Table], T],
-        merge: Callable[[Sequence[T]], T],
-        columns: Sequence[str] = (),
-    ) -> T:
+    def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
         """Do ``work`` on each chunk and ``merge`` the results in order.
 
         ``what`` names the job in messages; ``columns`` are any that it reads besides the model's.
@@ -43,10 +42,17 @@ class Source:
 
     def table(self, what: str) -> Table:
         """All the rows at once, for a result that has a value for each."""
-        raise EslLinearError(
-            f"{what} needs the rows that the model was fitted on, and {self._absence}. "
-            "Use predict(data) or evaluate(data), or fit the model again."
-        )
+        if (table := self.table_if_held()) is None:
+            raise EslLinearError(f"{what} {self.why_no_table}")
+        return table
+
+    def table_if_held(self) -> Table | None:
+        """All the rows at once, if they are in memory."""
+        return None
+
+    def mapped(self, change: Callable[[Table], Table]) -> Source:
+        """The same rows, with each chunk put through ``change`` whenever it is read."""
+        return _Mapped(self, change)
 
 
 @dataclass(frozen=True)
@@ -55,5 +61,25 @@ class InMemory(Source):
 
     held: Table
 
-    def table(self, what: str) -> Table:
+    def table_if_held(self) -> Table:
         return self.held
+
+
+@dataclass(frozen=True)
+class _Mapped(Source):
+    inner: Source
+    change: Callable[[Table], Table]
+
+    def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
+        change = self.change  # not self, which would take the source to Dask's workers
+        return self.inner.reduce(what, lambda table: work(change(table)), merge, columns)
+
+    def columns_for(self, given: Any, option: str) -> list[str]:
+        return self.inner.columns_for(given, option)
+
+    def table(self, what: str) -> Table:
+        return self.change(self.inner.table(what))
+
+    def table_if_held(self) -> Table | None:
+        table = self.inner.table_if_held()
+        return table and self.change(table)

@@ -32,15 +32,20 @@ class Table:
     start: int = 0  # the number of rows used in earlier chunks
 
     @classmethod
-    def of(cls, model_frame: ModelFrame, design: Design, frame: Frame, start: int = 0) -> Table:
-        """Encode a reading as the design requires."""
+    def of(cls, model_frame: ModelFrame, design: Design, frame: Frame) -> Table:
+        """Encode a model frame as the design requires."""
         weights = None if model_frame.weights is None else model_frame.weights.values
-        return cls(frame, model_frame.encoded(design.encodings), weights, model_frame.rows, start)
+        return cls(frame, model_frame.encoded(design.encodings), weights, model_frame.rows)
 
     @property
     def n_used(self) -> int:
         """The number of rows used."""
         return self.frame.nrows if self.rows is None else len(self.rows)
+
+    @property
+    def nobs(self) -> int:
+        """The N that these rows add to the moments."""
+        return self.n_used
 
     @property
     def index(self) -> pd.Index:
@@ -132,18 +137,18 @@ class Dummies:
         return table.values[self.part.variables[0][0]][table.at(span)].astype(np.intp)
 
 
-def combination(design: Design, table: Table, origin: Array, weights: Array) -> Array:
-    """([1, X, y] − origin) @ weights, for each row used."""
+def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Array:
+    """([1, X, y] − origin) @ coefs, for each row used."""
     out = np.empty(table.n_used)
     dummies = Dummies.of(design)
     if dummies is None:
         for span, block in blocks(design, table, origin):
-            np.matmul(block, weights, out=out[span])
+            np.matmul(block, coefs, out=out[span])
         return out
-    by_level = np.full(dummies.part.width + 1, -origin[dummies.columns] @ weights[dummies.columns])
-    by_level[dummies.levels] += weights[dummies.columns]
+    by_level = np.full(dummies.part.width + 1, -origin[dummies.columns] @ coefs[dummies.columns])
+    by_level[dummies.levels] += coefs[dummies.columns]
     for span, block in blocks(design, table, origin[dummies.others], skip=dummies.part):
-        out[span] = block @ weights[dummies.others] + by_level[dummies.codes(table, span)]
+        out[span] = block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
     return out
 
 

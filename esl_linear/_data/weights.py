@@ -8,7 +8,7 @@ import pandas as pd
 from esl_linear._data.frame import Frame
 from esl_linear._design.model_frame import Weights
 from esl_linear._expressions.levels import text_hint
-from esl_linear._expressions.values import as_numbers, classify
+from esl_linear._expressions.values import LARGEST, as_numbers, classify
 from esl_linear.errors import EslLinearError
 
 
@@ -27,7 +27,7 @@ def read_weights(given: Any, frame: Frame) -> Weights | None:
         name = given if isinstance(given, str) else "weights"
         raise EslLinearError(f"The weights must be real numbers.{text_hint(name, column)}")
     values = numbers.data.astype(float, copy=False)
-    bad = (values < 0) | (values > 1e100)
+    bad = (values < 0) | (values > LARGEST)
     if bad.any():
         first = int(bad.argmax())
         raise EslLinearError(

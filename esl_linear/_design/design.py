@@ -61,11 +61,11 @@ class Design:
         """patsy's names for the columns [1, X]. The left-most variable varies fastest."""
         labels = ["Intercept"]
         for part in self.parts:
-            pieces = [
+            choices = [
                 [name + suffix for suffix in suffixes(self.encodings[name], full)]
                 for name, full in reversed(part.variables)
             ]
-            labels += [":".join(reversed(names)) for names in itertools.product(*pieces)]
+            labels += [":".join(reversed(names)) for names in itertools.product(*choices)]
         return labels
 
     @property
@@ -106,7 +106,7 @@ class Design:
         names = [formula.response.name, *formula.variables]
         states = {name: self.recipe.states[name] for name in names if name in self.recipe.states}
         encodings = {name: self.encodings[name] for name in names}
-        scope = self.recipe.scope.only([formula.response, *formula.variables.values()])
+        scope = self.recipe.scope.only(formula.all_variables())
         return Design(Recipe(formula, scope, states), encodings, plan(formula, encodings))
 
     def sum_coded(self) -> Design:
@@ -148,59 +148,62 @@ class Design:
         product = None
         for name, full in part.variables:
             data, coding = values[name][rows], self.encodings[name].coding(full)
-            piece = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
+            columns = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
             if product is not None:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    piece = np.multiply(piece[:, None], product, dtype=float).reshape(-1, len(data))
-            product = piece
+                    columns = np.multiply(columns[:, None], product, dtype=float)
+                columns = columns.reshape(-1, len(data))
+            product = columns
         assert product is not None
         return product.T
 
 
-def make_design(recipe: Recipe, statistics: FrameStatistics, nobs: int) -> tuple[Design, list[str]]:
-    """The design that a survey of ``nobs`` rows implies, and any doubts about its variables."""
-    formula, encodings, doubts = recipe.formula, {}, []
-    encodings[formula.response.name] = _response(recipe, statistics.tallies[formula.response.name])
-    widths = {name: least_width(statistics.tallies[name]) for name in formula.variables}
-    _check_size(nobs, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
+def make_design(
+    recipe: Recipe, statistics: FrameStatistics, nrows: int
+) -> tuple[Design, list[str]]:
+    """The design for ``nrows`` rows with these statistics, and any warnings about its variables."""
+    formula, found, warnings = recipe.formula, statistics.variables, []
+    encodings = {formula.response.name: _response(recipe, found[formula.response.name])}
+    widths = {name: least_width(found[name]) for name in formula.variables}
+    _check_size(nrows, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
     for name, variable in formula.variables.items():
         try:
-            encodings[name], doubt = encode(name, statistics.tallies[name])
+            encodings[name], warning = encode(name, found[name])
         except EslLinearError as error:
             dotted = f" (To leave it out, write . - {variable.source})" * (name in formula.dotted)
             raise recipe.error(variable, f"{error}{dotted}") from None
-        doubts += [doubt] if doubt else []
+        warnings += [warning] if warning else []
     design = Design(recipe, encodings, plan(formula, encodings))
-    _check_size(nobs, design.width - 2)
+    _check_size(nrows, design.width - 2)
     if twins := [name for name, count in Counter(design.names).items() if count > 1]:
         raise EslLinearError(
             f"Two coefficients would be named {listing(twins)}. Rename the column."
         )
-    doubts += [
+    warnings += [
         f"{name!r} entered through '.', and looks like row labels that were saved with the data. "
         f"To leave it out, write . - `{name}`"
         for name in formula.dotted
         if _SAVED_INDEX.fullmatch(name)
     ]
-    return design, doubts
+    return design, warnings
 
 
-def _check_size(nobs: int, columns: int) -> None:
-    if min(nobs, columns + 2) * (columns + 2) > MAX_CELLS:
+def _check_size(nrows: int, columns: int) -> None:
+    if min(nrows, columns + 2) * (columns + 2) > MAX_CELLS:
         raise EslLinearError(
             f"The model has at least {min(columns, 10**18):,} columns, so its triangular factor "
             f"would have over {MAX_CELLS:,} cells, the limit. Use fewer terms or levels."
         )
 
 
-def _response(recipe: Recipe, tally: VariableStatistics) -> Encoding:
+def _response(recipe: Recipe, found: VariableStatistics) -> Encoding:
     response = recipe.formula.response
-    if tally.counts is not None and tally.kind != "boolean":
+    if found.counts is not None and found.kind != "boolean":
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."
-        if tally.kind == "text":
-            held = describe_labels(response.name, tally.seen)
+        if found.kind == "text":
+            held = describe_labels(response.name, found.seen)
         raise recipe.error(response, f"The response must be numeric. {held}")
-    if tally.width != 1:
+    if found.width != 1:
         raise recipe.error(response, "The response has several columns. Fit them one at a time.")
-    kind = "number" if tally.kind == "boolean" else tally.kind
-    return Encoding(kind, reads=tally.reads, portable=tally.portable)
+    kind = "number" if found.kind == "boolean" else found.kind
+    return Encoding(kind, reads=found.reads, portable=found.portable)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,12 +11,13 @@ import patsy
 
 from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._design.statistics import VariableStatistics, too_many_levels
+from esl_linear._expressions.contrasts import Contrast, rebuilt
 from esl_linear._expressions.levels import (
     MAX_LEVELS,
     describe_labels,
-    doubts_about_text,
     level_key,
     sorted_labels,
+    text_warning,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -69,13 +69,13 @@ class Encoding:
         return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
 
 
-def encode(name: str, tally: VariableStatistics) -> tuple[Encoding, str | None]:
-    """The encoding of a variable, and any doubt that it is the one the user means."""
-    if tally.counts is None:
-        return Encoding(tally.kind, tally.width, reads=tally.reads, portable=tally.portable), None
-    levels = _levels(name, tally, tally.counts)
+def encode(name: str, found: VariableStatistics) -> tuple[Encoding, str | None]:
+    """The encoding of a variable, and a warning if it may not be the one that the user means."""
+    if found.counts is None:
+        return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable), None
+    levels = _levels(name, found, found.counts)
     try:
-        reduced, full = (_coding(tally.contrast, levels, full) for full in (False, True))
+        reduced, full = (_coding(found.contrast, levels, full) for full in (False, True))
     except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
         problem = str(getattr(error, "message", error))
         problem += "" if problem.endswith((".", "?")) else "."
@@ -84,34 +84,35 @@ def encode(name: str, tally: VariableStatistics) -> tuple[Encoding, str | None]:
             "Use Treatment(level), Sum, Helmert, Diff, Poly, or a matrix with a row for each level."
         ) from None
     keys = tuple(map(level_key, levels))
-    doubt = doubts_about_text(name, tally.seen) if tally.kind == "text" else None
-    if doubt:
-        doubt += " To keep these levels without a warning, wrap the name in C()."
-    return Encoding("factor", 1, keys, reduced, full, tally.reads, tally.portable), doubt
+    warning = text_warning(name, found.seen) if found.kind == "text" else None
+    if warning:
+        warning += " To keep these levels without a warning, wrap the name in C()."
+    return Encoding("factor", 1, keys, reduced, full, found.reads, found.portable), warning
 
 
-def least_width(tally: VariableStatistics) -> int:
+def least_width(found: VariableStatistics) -> int:
     """The fewest columns that a variable can take, known before its contrasts are built."""
-    if tally.counts is None:
-        return tally.width
-    usual = (patsy.Treatment, patsy.Sum, patsy.Helmert, patsy.Diff, patsy.Poly, type(None))
-    kind = tally.contrast if isinstance(tally.contrast, type) else type(tally.contrast)
-    return len(tally.counts) - 1 if kind in usual and len(tally.counts) <= MAX_LEVELS else 1
+    if found.counts is None:
+        return found.width
+    kind = found.contrast.kind if isinstance(found.contrast, Contrast) else found.contrast
+    usual = (patsy.Treatment, patsy.Sum, patsy.Helmert, patsy.Diff, patsy.Poly, None)
+    known = any(kind is other for other in usual) and len(found.counts) <= MAX_LEVELS
+    return len(found.counts) - 1 if known else 1
 
 
-def _levels(name: str, tally: VariableStatistics, counts: Counter[Any]) -> list[Any]:
+def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[Any]:
     if len(counts) > MAX_LEVELS:
         raise too_many_levels(name, counts)
-    if tally.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
+    if found.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
         raise EslLinearError(
             f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
-            f"identifier or a measurement. {describe_labels(name, tally.seen)} "
+            f"identifier or a measurement. {describe_labels(name, found.seen)} "
             "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
         )
-    if tally.levels is not None:
-        levels = _declared_levels(name, tally.levels, counts)
-    elif tally.order is not None:
-        levels = [label for label in tally.order if label in counts]
+    if found.levels is not None:
+        levels = _declared_levels(name, found.levels, counts)
+    elif found.order is not None:
+        levels = [label for label in found.order if label in counts]
     else:
         levels = sorted_labels(counts)
     if len(counts) < 2:
@@ -126,11 +127,9 @@ def _levels(name: str, tally: VariableStatistics, counts: Counter[Any]) -> list[
     return levels
 
 
-def _declared_levels(name: str, given: Any, counts: Counter[Any]) -> list[Any]:
-    if not np.iterable(given) or isinstance(given, str):
+def _declared_levels(name: str, levels: Any, counts: Counter[Any]) -> list[Any]:
+    if not isinstance(levels, list):
         raise EslLinearError(f"In {name}, levels= must be a list of labels.")
-    first = itertools.islice(given, MAX_LEVELS + 1)
-    levels = [level.item() if isinstance(level, np.generic) else level for level in first]
     listed = Counter(map(level_key, levels))
     if len(levels) > MAX_LEVELS or len(listed) < len(levels):
         raise EslLinearError(f"In {name}, levels= must be at most {MAX_LEVELS:,} distinct labels.")
@@ -144,8 +143,8 @@ def _label(level: Any) -> str:
 
 
 def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
-    contrast = patsy.Treatment if contrast is None else contrast
-    contrast = contrast() if callable(contrast) else contrast
+    contrast = patsy.Treatment if contrast is None else rebuilt(contrast)
+    contrast = rebuilt(contrast()) if callable(contrast) else contrast
     if type(contrast) is patsy.Treatment:
         if full:
             return Coding(tuple(f"[{_label(level)}]" for level in levels))
@@ -158,7 +157,7 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
         )
     if hasattr(contrast, "code_with_intercept"):
         code = contrast.code_with_intercept if full else contrast.code_without_intercept
-        contrast = code(levels)
+        contrast = rebuilt(code(levels))
     if isinstance(contrast, patsy.ContrastMatrix):
         matrix, suffixes = np.array(contrast.matrix, float), tuple(contrast.column_suffixes)
     else:

@@ -41,9 +41,7 @@ class ModelFrame:
         earlier: ModelFrame | None = None,
     ) -> None:
         self.recipe, self.frame, self.weights = recipe, frame, weights
-        formula = recipe.formula
-        self.variables = {formula.response.name: formula.response} if response else {}
-        self.variables.update(formula.variables)
+        self.variables = {v.name: v for v in recipe.formula.all_variables(response)}
         done = {} if earlier is None else earlier.computed
         self.computed: dict[str, Computed] = {
             name: done[name]
@@ -106,20 +104,22 @@ class ModelFrame:
                 "Fill them in, or use missing='drop'."
             )
 
-    def statistics(self, chunked: bool = False) -> FrameStatistics:
-        """What the kept rows teach."""
+    def statistics(self) -> FrameStatistics:
+        """What the kept rows hold, and what the transforms learn from them."""
         statistics = FrameStatistics(self.counts())
         if not statistics.rows.used:
             return statistics
         for name, computed in self.computed.items():
             variable, run = self.variables[name], computed.run
             across = looks_across_rows(self.recipe, variable, self.frame, computed)
-            if chunked and run is not None:
+            if self.frame.chunk is not None and run is not None:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen:
                     raise self.recipe.error(variable, _needs_all_rows(name, whole))
             if computed.values is not None:
-                statistics.tallies[name] = VariableStatistics.of(computed, self.rows, not across)
+                statistics.variables[name] = VariableStatistics.of(computed, self.rows, not across)
+            if run and run.frozen:
+                statistics.frozen[name] = run.frozen
             for key, transform, inputs in run.pending if run else ():
                 try:
                     state = transform.learn(*(self._kept(x) for x in inputs))
@@ -148,11 +148,6 @@ class ModelFrame:
         used = self.frame.nrows if self.rows is None else len(self.rows)
         counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
         return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined)
-
-    def learned(self, statistics: FrameStatistics) -> Recipe:
-        """The recipe, with what this survey taught and what the expressions froze."""
-        frozen = {n: c.run.frozen for n, c in self.computed.items() if c.run and c.run.frozen}
-        return taught(self.recipe, statistics, frozen)
 
     def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
         """Numbers, or codes into the fitted levels, for each variable on every row."""
@@ -199,18 +194,6 @@ class ModelFrame:
                 f"Recode or drop the {counted(int(unseen.sum()), 'row')} with new levels.",
             )
         return recoded
-
-
-def taught(
-    recipe: Recipe, statistics: FrameStatistics, frozen: dict[str, dict] | None = None
-) -> Recipe:
-    """A recipe with the states that a survey learned."""
-    states = {name: dict(known) for name, known in recipe.states.items()}
-    for name, known in (frozen or {}).items():
-        states.setdefault(name, {}).update(known)
-    for (name, key), (_, state) in statistics.learned.items():
-        states.setdefault(name, {})[key] = state
-    return Recipe(recipe.formula, recipe.scope, states)
 
 
 def _needs_all_rows(name: str, spline: bool) -> str:

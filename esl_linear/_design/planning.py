@@ -27,7 +27,7 @@ class Subterm:
 
 
 class _StandIn:
-    """patsy's factor protocol. Two levels are enough to learn which coding it would choose."""
+    """What patsy asks of a variable. Two levels show which coding it would choose."""
 
     origin = None
 
@@ -57,9 +57,9 @@ def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Subterm, ...
             planned = _ask_patsy(terms, factors, formula.intercept and not numeric)
         else:
             planned = [(term, tuple((name, True) for name in term)) for term in terms]
-        for term, pieces in planned:
-            width = math.prod(len(suffixes(encodings[name], full)) for name, full in pieces)
-            parts.append(Subterm(term, pieces, width))
+        for term, variables in planned:
+            width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
+            parts.append(Subterm(term, variables, width))
     return tuple(parts)
 
 

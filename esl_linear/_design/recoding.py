@@ -9,29 +9,32 @@ from esl_linear._design.design import Design
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_MISFIT = 1e-8  # made-up values are near 1, so a larger residual is not rounding
+_NEARLY_WHOLE = 1e-11  # most shares are whole numbers, which lstsq misses by rounding
+
 
 def change_of_basis(design: Design, other: Design) -> Array:
     """B such that the columns [1, X, y] of ``other`` are those of ``design`` times B."""
     position = {label: j for j, label in enumerate(design.labels)}
     same = all(other.encodings[name] is design.encodings[name] for name in other.encodings)
-    mixed = np.zeros((design.width, other.width))
-    mixed[0, 0] = mixed[-1, -1] = 1
+    basis = np.zeros((design.width, other.width))
+    basis[0, 0] = basis[-1, -1] = 1
     if same and all(label in position for label in other.labels):
-        mixed[[position[label] for label in other.labels], np.arange(other.width - 1)] = 1
-        return mixed
+        basis[[position[label] for label in other.labels], np.arange(other.width - 1)] = 1
+        return basis
     # The relation holds for any data, so made-up rows that cover every cell reveal it.
     values, count = _made_up_rows(design)
     have, want = (_matrix(d, values, count) for d in (design, other))
     have, want = have[:, design.columns], want[:, 1:-1]
     shares = np.linalg.lstsq(have, want, rcond=None)[0]
-    if not np.allclose(have @ shares, want, rtol=0, atol=1e-8):
+    if not np.allclose(have @ shares, want, rtol=0, atol=_MISFIT):
         raise EslLinearError(
             "A contrast matrix leaves out some differences between levels, so the model cannot be "
             "recoded. Use a full set of contrasts."
         )
     whole = np.round(shares)
-    mixed[design.columns, 1:-1] = np.where(np.abs(shares - whole) < 1e-11, whole, shares)
-    return mixed
+    basis[design.columns, 1:-1] = np.where(np.abs(shares - whole) < _NEARLY_WHOLE, whole, shares)
+    return basis
 
 
 def _made_up_rows(design: Design) -> tuple[dict[str, Array], int]:

@@ -1,4 +1,4 @@
-"""What one reading of the rows learns. Surveys of chunks merge into the survey of the whole."""
+"""What one pass over the rows learns. The statistics of chunks merge into those of the whole."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._expressions.compute import Computed
+from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
 from esl_linear._expressions.transforms import State, Transform
 from esl_linear._expressions.values import Labels, Numbers
@@ -59,7 +59,7 @@ class VariableStatistics:
 
     @classmethod
     def of(cls, computed: Computed, rows: Array | None, portable: bool) -> VariableStatistics:
-        """Tally the kept rows."""
+        """The statistics of the kept rows."""
         values, reads = computed.values, computed.run.reads if computed.run else {}
         if isinstance(values, Numbers):
             width = 1 if values.data.ndim == 1 else values.data.shape[1]
@@ -76,7 +76,7 @@ class VariableStatistics:
         return cls(values.kind, 1, counts, *options, reads, portable, dropped)
 
     def merge(self, other: VariableStatistics, name: str) -> VariableStatistics:
-        """The tally of two chunks."""
+        """The statistics of two chunks."""
         clash = [c for c, kind in self.reads.items() if other.reads.get(c, kind) != kind]
         if clash or (self.counts is None, self.width) != (other.counts is None, other.width):
             raise _changing_type(clash[0] if clash else name, self.counts or other.counts)
@@ -115,19 +115,32 @@ def _changing_type(name: str, counts: Counter[Any] | None) -> EslLinearError:
     )
 
 
+Variables = dict[str, VariableStatistics]
+
+
 @dataclass(frozen=True)
 class FrameStatistics:
-    """The counts of rows, a tally for each variable that is ready, and what transforms learned."""
+    """The counts of rows, the variables that are ready, and what transforms learned."""
 
     rows: RowCounts = field(default_factory=RowCounts)
-    tallies: dict[str, VariableStatistics] = field(default_factory=dict)
+    variables: Variables = field(default_factory=dict)
     learned: dict[tuple[str, str], tuple[Transform, State]] = field(default_factory=dict)
+    frozen: dict[str, dict[str, State]] = field(default_factory=dict)  # x.mean(); never in chunks
 
     def __add__(self, other: FrameStatistics) -> FrameStatistics:
-        tallies, learned = dict(self.tallies), dict(self.learned)
-        for name, tally in other.tallies.items():
-            tallies[name] = tallies[name].merge(tally, name) if name in tallies else tally
+        variables, learned = dict(self.variables), dict(self.learned)
+        for name, more in other.variables.items():
+            variables[name] = variables[name].merge(more, name) if name in variables else more
         for key, (transform, state) in other.learned.items():
             earlier = learned.get(key)
             learned[key] = transform, transform.merge(earlier[1], state) if earlier else state
-        return FrameStatistics(self.rows + other.rows, tallies, learned)
+        return FrameStatistics(self.rows + other.rows, variables, learned)
+
+    def added_to(self, recipe: Recipe) -> Recipe:
+        """The recipe with the states that were learned or frozen."""
+        states = {name: dict(known) for name, known in recipe.states.items()}
+        for name, known in self.frozen.items():
+            states.setdefault(name, {}).update(known)
+        for (name, key), (_, state) in self.learned.items():
+            states.setdefault(name, {})[key] = state
+        return replace(recipe, states=states)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import traceback
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,8 +14,8 @@ import pandas as pd
 from esl_linear._checks import quietly
 from esl_linear._expressions.evaluation import PENDING, Evaluation
 from esl_linear._expressions.levels import text_hint
-from esl_linear._expressions.operations import CaretError, has_rows
-from esl_linear._expressions.scope import Scope
+from esl_linear._expressions.operations import CaretError, has_rows, is_library_function
+from esl_linear._expressions.scope import ModuleName, Scope
 from esl_linear._expressions.transforms import State
 from esl_linear._expressions.values import (
     Labelled,
@@ -31,11 +32,14 @@ from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_SAME_VALUE = 1e-11  # relative; a function may round differently on fewer rows
+
 
 class Columns(Protocol):
     """What this layer needs of a table of data."""
 
     nrows: int
+    chunk: int | None  # its number, if it is one of several
 
     def column(self, name: str) -> pd.Series:
         """One column."""
@@ -54,8 +58,7 @@ class Recipe:
 
     def columns(self, response: bool) -> list[str]:
         """The columns that the terms read, and the response if it is wanted."""
-        variables = [self.formula.response] * response + list(self.formula.variables.values())
-        return self.scope.columns_of(variables)
+        return self.scope.columns_of(self.formula.all_variables(response))
 
     def error(self, variable: Variable, message: str) -> EslLinearError:
         """An error with a caret under the variable."""
@@ -141,16 +144,17 @@ def _explained(
         meant = meant if isinstance(variable.tree, ast.Call) else f"I({meant})"
         return recipe.error(variable, f"In Python ^ is not a power. Write {meant}.")
     problem = str(error).rstrip(".") or type(error).__name__
-    if "truth value" in problem:
+    hints = "".join(text_hint(c, frame.column(c)) for c in recipe.scope.columns_of([variable]))
+    scope = recipe.scope.only([variable])
+    foreign = not all(map(is_library_function, scope.functions.values()))
+    modules = [value.name for value in scope.values.values() if isinstance(value, ModuleName)]
+    if traceback.extract_tb(error.__traceback__)[-1].name in ("__bool__", "__nonzero__"):
         problem = "Python's and, or, if, min and max do not work on columns. Use &, | or np.where"
-    elif "must be real number" in problem or "convert the series" in problem:
-        problem = "it calls a function of single numbers. Use NumPy's, such as np.log, or x.map(f)"
-    elif "unhashable" in problem:
-        problem = "its cells hold lists or other containers. Give each cell one value"
-    message = f"Cannot compute {variable.name}: {problem}."
-    for name in recipe.scope.columns_of([variable]):
-        message += text_hint(name, frame.column(name))
-    return recipe.error(variable, message)
+    elif isinstance(error, TypeError) and (foreign or "math" in modules) and not hints:
+        hints = (
+            " If it calls a function of single numbers, use NumPy's, such as np.log, or x.map(f)."
+        )
+    return recipe.error(variable, f"Cannot compute {variable.name}: {problem}.{hints}")
 
 
 def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole: Computed) -> bool:
@@ -205,5 +209,5 @@ def _comparable(values: Numbers | Labels) -> Array:
 def _agree(a: Array, b: Array) -> bool:
     if a.shape != b.shape or (a.dtype.kind == "U") != (b.dtype.kind == "U"):
         return False
-    same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=1e-11, atol=0)
+    same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=_SAME_VALUE, atol=0)
     return mask_of(~same) is None

@@ -93,7 +93,7 @@ def describe_labels(name: str, labels: Iterable[Any]) -> str:
     return describe_text(name, Counter(itertools.islice(labels, 2_000)))
 
 
-def doubts_about_text(name: str, counts: Counter[Any]) -> str | None:
+def text_warning(name: str, counts: Counter[Any]) -> str | None:
     """A reason to think that these labels are not the levels that the user means."""
     if not any(isinstance(label, str) for label in counts):
         return None

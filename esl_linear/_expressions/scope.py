@@ -18,6 +18,7 @@ import pandas as pd
 import patsy
 
 from esl_linear._checks import listing, suggestion
+from esl_linear._expressions.contrasts import with_plain_contrasts
 from esl_linear._expressions.transforms import TRANSFORMS
 from esl_linear._expressions.values import Labelled
 from esl_linear._formula.formula import column_named
@@ -74,9 +75,8 @@ class Scope:
             if variable.column is not None:
                 found.append(variable.column)
             else:
-                found += [
-                    self.columns[n] for n in free_names(variable.tree)[0] if n in self.columns
-                ]
+                names = free_names(variable.tree)[0]
+                found += [self.columns[name] for name in names if name in self.columns]
         return list(dict.fromkeys(found))
 
     def only(self, variables: Iterable[Variable]) -> Scope:
@@ -162,6 +162,7 @@ def _bind_value(
     if isinstance(value, pd.DataFrame):
         message = f"{name} is a table. Name its column alone, and pass the table as the data."
         raise formula_error(formula, locate(name, variable, formula), message)
+    value = with_plain_contrasts(value)
     if isinstance(value, ModuleType):
         value = ModuleName(value.__name__)
     elif isinstance(value, list | dict | set | tuple | np.ndarray | pd.Series):
@@ -169,6 +170,7 @@ def _bind_value(
     elif hasattr(value, "__dict__") and not callable(value):  # settings, as in I(x - config.start)
         with contextlib.suppress(TypeError):
             value = copy.copy(value)
+            vars(value).update(with_plain_contrasts(vars(value)))
     scope.values[name] = value
     return True
 

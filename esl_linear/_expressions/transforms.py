@@ -19,6 +19,8 @@ from esl_linear.errors import EslLinearError
 
 State = dict[str, Any]
 
+_EXHAUSTED = 1e-12  # of the largest |x|: what is left of a further degree is only rounding
+
 
 class Transform:
     """The interface. ``inputs`` are the arguments that have a value for each row."""
@@ -87,9 +89,9 @@ class Polynomial(Transform):
         origin = x[0].mean()
         return self._recurrence(x[0] - origin, np.ones(len(x[0])), origin)
 
-    def _recurrence(self, x: Array, weights: Array, origin: float) -> State:
-        count = weights.sum()
-        basis, shifts = [np.sqrt(weights / count)], []
+    def _recurrence(self, x: Array, masses: Array, origin: float) -> State:
+        count = masses.sum()
+        basis, shifts = [np.sqrt(masses / count)], []
         norms: list[Any] = []
         while True:
             step = x * basis[-1]
@@ -97,7 +99,7 @@ class Polynomial(Transform):
             for earlier in basis * 2:  # twice, to stay orthogonal at high degrees
                 step -= (step @ earlier) * earlier
             norm = np.linalg.norm(step)
-            if len(norms) == self.degree or norm <= 1e-12 * np.abs(x).max():
+            if len(norms) == self.degree or norm <= _EXHAUSTED * np.abs(x).max():
                 break
             norms.append(norm)
             basis.append(step / norm)
@@ -109,13 +111,13 @@ class Polynomial(Transform):
         }
 
     def merge(self, a: State, b: State) -> State:
-        # The Gauss quadrature of a recurrence is a few weighted points with the same moments.
-        points, weights = [], []
+        # The Gauss quadrature of a recurrence is a few point masses with the same moments.
+        points, masses = [], []
         for state in (a, b):
             nodes, vectors = np.linalg.eigh(np.diag(state["shifts"]) + np.diag(state["norms"], -1))
             points.append(nodes + (state["origin"] - a["origin"]))
-            weights.append(state["count"] * vectors[0] ** 2)
-        return self._recurrence(np.concatenate(points), np.concatenate(weights), a["origin"])
+            masses.append(state["count"] * vectors[0] ** 2)
+        return self._recurrence(np.concatenate(points), np.concatenate(masses), a["origin"])
 
     def apply(self, state: State, *x: Array) -> Array:
         if self.raw:

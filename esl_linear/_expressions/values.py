@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -13,23 +14,30 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from esl_linear._expressions.contrasts import with_plain_contrasts
+from esl_linear._expressions.levels import MAX_LEVELS
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 Mask = Array | None  # None stands for "no row", which saves a pass over clean data
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+SMALLEST, LARGEST = 1e-100, 1e100  # sizes whose weighted squares stay well inside float64
+_SAFE_SQUARES = 1e-180, 1e200  # a sum of squares in this range puts the largest value in that one
 
 
 @dataclass
 class Labelled:
-    """``C(data, contrast, levels)``: treat the values as labels."""
+    """``C(data, contrast, levels)``: treat the values as labels. The options become plain data."""
 
     data: Any
     contrast: Any = None
-    levels: Sequence[Any] | None = None
+    levels: Any = None
 
     def __post_init__(self) -> None:
+        self.contrast = with_plain_contrasts(self.contrast)
+        if np.iterable(self.levels) and not isinstance(self.levels, str):
+            self.levels = _unwrapped(itertools.islice(self.levels, MAX_LEVELS + 1))
         if isinstance(inner := self.data, Labelled):
             self.data = inner.data
             self.contrast = inner.contrast if self.contrast is None else self.contrast
@@ -81,7 +89,7 @@ def plain(column: pd.Series) -> pd.Series:
     elif types.is_object_dtype(dtype):
         column = _from_objects(column)
     elif isinstance(dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = column.sparse.to_dense()  # type: ignore[attr-defined]
     if isinstance(column.dtype, np.dtype | pd.CategoricalDtype):
         return column
     if types.is_bool_dtype(column.dtype):
@@ -93,7 +101,8 @@ def plain(column: pd.Series) -> pd.Series:
 
 def _needs_all_digits(column: pd.Series) -> bool:
     """Whether these are integers with gaps, such as long IDs, that floats would run together."""
-    if column.dtype.kind not in "iu" or column.dtype.itemsize < 8 or not column.hasnans:
+    dtype: Any = column.dtype
+    if dtype.kind not in "iu" or dtype.itemsize < 8 or not column.hasnans:
         return False
     return column.count() > 0 and max(int(column.max()), -int(column.min())) > 2**53
 
@@ -101,7 +110,8 @@ def _needs_all_digits(column: pd.Series) -> bool:
 def _floats(column: pd.Series) -> Array:
     if column.hasnans:
         return column.to_numpy(dtype=float, na_value=np.nan)
-    return column.to_numpy(dtype=column.dtype.numpy_dtype if column.dtype.kind in "iu" else float)
+    dtype: Any = column.dtype
+    return column.to_numpy(dtype=dtype.numpy_dtype if dtype.kind in "iu" else float)
 
 
 def _from_arrow(column: pd.Series) -> pd.Series:
@@ -188,12 +198,12 @@ def _numbers(data: Array, kind: str = "number") -> Numbers:
         data = data.astype(float)
     flat = data.ravel("K") if data.ndim > 1 else data
     with np.errstate(all="ignore"):
-        if 1e-180 < float(flat @ flat) < 1e200:  # one fast pass clears nearly every column
+        if _SAFE_SQUARES[0] < float(flat @ flat) < _SAFE_SQUARES[1]:  # one pass, for most columns
             return Numbers(data, kind)
     size, infinite = _largest(flat), None
     if size == np.inf:
         size, infinite = _largest(flat[np.isfinite(flat)]), mask_of(np.isinf(data))
-    extreme = size > 1e100 or 0 < size < 1e-100
+    extreme = size > LARGEST or 0 < size < SMALLEST
     return Numbers(data, kind, mask_of(np.isnan(data)), infinite, extreme)
 
 
@@ -208,14 +218,20 @@ def _labels(column: pd.Series, kind: str) -> Labels:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, labels = column.cat.codes.to_numpy(), _python(column.cat.categories)
         return Labels(codes, labels, kind, mask_of(codes < 0), order=labels)
-    codes, found = pd.factorize(column)
+    try:
+        codes, found = pd.factorize(column)
+    except TypeError:
+        message = "its cells hold lists or other containers. Give each cell one value"
+        raise EslLinearError(message) from None
     return Labels(codes, _python(found), kind, mask_of(codes < 0))
 
 
 def _python(labels: pd.Index) -> list[Any]:
-    if labels.dtype != object:
-        return labels.tolist()
-    return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+    return _unwrapped(labels.tolist()) if labels.dtype == object else labels.tolist()
+
+
+def _unwrapped(labels: Iterable[Any]) -> list[Any]:
+    return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 
 def as_numbers(value: Numbers | Labels) -> Numbers | None:

@@ -33,6 +33,10 @@ class Formula:
     intercept: bool
     dotted: tuple[str, ...] = ()  # the columns that entered through "."
 
+    def all_variables(self, response: bool = True) -> list[Variable]:
+        """The response, if it is wanted, and then the variables of the terms."""
+        return [self.response] * response + list(self.variables.values())
+
     def with_terms(self, terms: Iterable[Term]) -> Formula:
         """The formula of some of the terms."""
         terms = tuple(terms)
@@ -99,11 +103,11 @@ class _Expander:
             )
         dotted = tuple(name for name in self.dotted if name in used)
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
-        self._doubt_subtractions(by_name)
+        self._warn_of_idle_subtractions(by_name)
         intercept = right.intercept is not False
         return Formula(self.text, response, used, terms, intercept, dotted), removed
 
-    def _doubt_subtractions(self, variables: dict[str, Variable]) -> None:
+    def _warn_of_idle_subtractions(self, variables: dict[str, Variable]) -> None:
         for node, subtracted in self.idle:
             read = {
                 name

@@ -42,9 +42,9 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
     if isinstance(matrix, pd.Series):
         matrix = matrix.to_frame().T
     if isinstance(matrix, pd.DataFrame) and not isinstance(matrix.columns, pd.RangeIndex):
-        for name in matrix.columns.difference(names):
+        for name in matrix.columns.difference(list(names)):
             raise _unknown(str(name), names)
-        matrix = matrix.reindex(columns=names, fill_value=0)
+        matrix = matrix.reindex(columns=list(names), fill_value=0)
     try:
         matrix = np.array(matrix, float, ndmin=2)
         targets = np.broadcast_to(np.ravel(np.asarray(values, float)), len(matrix))

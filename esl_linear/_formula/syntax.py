@@ -108,7 +108,7 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
         return parse_formula(masked)
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
-        message = _explain(error.message, text[span[0] :])
+        message = _explain(text[: span[0]], text[slice(*span)])
         nearby = text[max(0, span[0] - 1) : span[1] + 1]
         raise formula_error(text, span, in_place_of_r(nearby) or message) from None
     except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
@@ -116,12 +116,13 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
         raise formula_error(text, (0, len(text)), message) from None
 
 
-def _explain(problem: str, rest: str) -> str:
-    if rest.startswith("^"):
+def _explain(before: str, token: str) -> str:
+    """What is wrong, from the token at which patsy stopped."""
+    if token.startswith("^"):
         return "Write ** in place of ^: (a + b)**2 for interactions, I((a + b)**2) for a square."
-    if "noun" in problem:
+    if token in ("~", "+", "-", "*", "**", "/", ":", ")"):
         return "A term is missing here. Add one, or remove the operator."
-    if "operator" in problem:
+    if before.rstrip().endswith(")") and token.strip(" $?!"):
         return "An operator is missing here. Join terms with +, or put arithmetic inside I(...)."
     return "This cannot be read. Put a name with unusual characters in backticks: `price ($)`."
 

@@ -13,7 +13,7 @@ from esl_linear._formula.syntax import Span, spelling
 
 @dataclass(frozen=True)
 class Variable:
-    """What patsy calls a factor. Here that word means only a categorical variable."""
+    """One expression of a formula. (patsy calls it a factor, categorical or not.)"""
 
     name: str
     code: str
