@@ -5,31 +5,52 @@ from esl_linear._report.summary import Summary
 from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
-from esl_linear.models._components import pcr, pls
-from esl_linear.models._lasso import lasso
+from esl_linear.models._components import ComponentModel, pcr, pls
+from esl_linear.models._lasso import Lasso, lasso
 from esl_linear.models._ols import OLS, add_constant, ols, wls
-from esl_linear.models._ridge import ridge
+from esl_linear.models._ridge import Ridge, ridge
 from esl_linear.models._stepwise import stepwise
+from esl_linear.models._subsets import SubsetModel
 from esl_linear.models._validation import cross_validate, split
 from esl_linear.persistence import load
+from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
+from esl_linear.results._base import Results
+from esl_linear.results._influence import Influence
+from esl_linear.results._least_squares import OLSResults
+from esl_linear.results._model import Model
+from esl_linear.results._path import Path
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._shrunken import ComponentResults, LassoResults
 from esl_linear.results._side_by_side import summary_col
 from esl_linear.results._subset import SubsetResults
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "OLS",
+    "ChiSquareTest",
+    "ComponentModel",
     "ComponentResults",
     "EslLinearError",
     "EslLinearWarning",
+    "FTest",
+    "Influence",
+    "Lasso",
     "LassoResults",
+    "Model",
+    "OLSResults",
+    "Path",
+    "Prediction",
+    "PredictionError",
     "RegressionResults",
+    "Results",
+    "Ridge",
     "RidgeResults",
+    "SubsetModel",
     "SubsetResults",
     "Summary",
+    "TTest",
     "add_constant",
     "anova",
     "best_subset",

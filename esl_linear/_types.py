@@ -1,7 +1,21 @@
-"""Type names shared by every layer."""
+"""Types shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+Missing: TypeAlias = Literal["drop", "raise"]
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+Select: TypeAlias = Literal["aic", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"]
+Rule: TypeAlias = Literal["min", "1se"]
+
+
+class ReadOnly:
+    """A result whose public attributes cannot be set."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"Cannot assign to {name!r}: results are read-only.")
+        super().__setattr__(name, value)

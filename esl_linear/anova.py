@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._inference.wald import Wald, f_pvalue
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results, fit_of
+from esl_linear.results._base import Results
+from esl_linear.results._least_squares import least_squares_of
 
 __all__ = ["anova"]
 
@@ -23,7 +25,7 @@ _TYPES = {1: terms.sequential, 2: terms.partial_tests, 3: terms.marginal}
 _NUMERALS: dict[int | str, int] = {"I": 1, "II": 2, "III": 3}
 
 
-def anova(*fits: Results, typ: int | str | None = None) -> pd.DataFrame:
+def anova(*fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None) -> pd.DataFrame:
     """F-tests between nested fits, or for each term of one fit.
 
     F = ((RSS₀ − RSS₁) / (p₁ − p₀)) / σ̂², with σ̂² and its degrees of freedom from the largest
@@ -31,7 +33,7 @@ def anova(*fits: Results, typ: int | str | None = None) -> pd.DataFrame:
 
     Parameters
     ----------
-    *fits : RegressionResults
+    *fits : OLSResults
         Least-squares fits of one response on the same rows, in any order.
     typ : {1, 2, 3}, optional
         For one fit: test each term after those before it (1, the default), after all that do
@@ -52,9 +54,7 @@ def anova(*fits: Results, typ: int | str | None = None) -> pd.DataFrame:
     """
     if not fits:
         raise EslLinearError("anova needs at least one fit: anova(m) or anova(m0, m1).")
-    inner = [fit_of(results, "anova") for results in fits]
-    for fit in inner:
-        fit.require_least_squares("anova")
+    inner = [least_squares_of(results, "anova") for results in fits]
     if len(inner) == 1:
         check_choice("typ", typ := 1 if typ is None else typ, (*_TYPES, *_NUMERALS))
         return _by_term(inner[0], _NUMERALS.get(typ) or int(typ))

@@ -3,6 +3,8 @@
 import copy
 import inspect
 import pickle
+import pydoc
+import re
 
 import numpy as np
 import pandas as pd
@@ -146,7 +148,9 @@ def public(thing):
 # These lists are a promise to users: a name may be added, but never removed or renamed.
 PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
-    cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls""")
+    cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
+    ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
+    PredictionError Results Ridge SubsetModel TTest""")
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save""")
@@ -157,7 +161,7 @@ REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_mod
     plot_partial""")
 SHRUNKEN = RESULTS | names("path edf params_standardized")
 MEMBERS = {
-    "RegressionResults": REGRESSION,
+    "OLSResults": REGRESSION,
     "RidgeResults": REGRESSION | SHRUNKEN | names("lam bound gcv loocv shrinkage"),
     "SubsetResults": REGRESSION | names("path terms size"),
     "LassoResults": SHRUNKEN | names("lam fraction"),
@@ -179,3 +183,32 @@ def test_results_have_just_the_promised_members(fit):
         assert inspect.getdoc(getattr(type(fit), name)), name
     if hasattr(fit, "path"):
         assert public(fit.path) == names("table coefs plot summary")
+
+
+def returned(fit, d):
+    """Everything of ours that a fit's public calls give."""
+    found = [fit, fit.model, fit.summary(), fit.evaluate(d), getattr(fit, "path", fit)]
+    if isinstance(fit, esl.RegressionResults):
+        found.append(fit.get_prediction(d))
+    if isinstance(fit, esl.OLSResults):
+        last = np.eye(len(fit.params))[-1]
+        found += [fit.t_test(last), fit.f_test(last), fit.breusch_pagan(), fit.get_influence()]
+    return found
+
+
+def test_every_returned_type_can_be_named_and_its_help_shows_nothing_private(fit, d):
+    for thing in returned(fit, d):
+        assert getattr(esl, type(thing).__name__) is type(thing)
+        assert not re.findall(
+            r"(?<![\w.])_[a-z]\w*", pydoc.render_doc(type(thing), renderer=pydoc.plaintext)
+        )
+
+
+@pytest.mark.parametrize("name", ["reset", "vif", "get_influence", "outlier_test", "breusch_pagan"])
+def test_ridge_has_what_needs_least_squares_only_at_no_penalty(name, d):
+    model = esl.ridge(FORMULA, d)
+    assert repr(getattr(model.fit(lam=0), name)()) == repr(
+        getattr(esl.ols(FORMULA, d).fit(), name)()
+    )
+    with pytest.raises(EslLinearError, match="holds for least squares only"):
+        getattr(model.fit(lam=1), name)()

@@ -34,14 +34,14 @@ def is_count(folds: Any) -> bool:
 
 
 def fold_moments(sample: Sample, folds: Any, seed: Any) -> tuple[list[Moments], str | None]:
-    """The folds' moments, for a count, a column's name, or a label for each row; and any doubt."""
+    """The folds' moments, for a count, a column's name, or each row's label; and any warning."""
     design, columns = sample.design, []
     if is_count(folds):
         folds = check_count("folds", folds, 2)
         seed = check_count("seed", 0 if seed is None else seed)
-        if folds > (nobs := sample.moments.nobs):
+        if folds > (rows := sample.counts.used):
             raise EslLinearError(
-                f"folds={folds} is more than the {counted(nobs, 'row')} used. Use fewer folds."
+                f"folds={folds} is more than the {counted(rows, 'row')} used. Use fewer folds."
             )
     elif seed:
         raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
@@ -87,6 +87,7 @@ def _mixed(z: Array) -> Array:
 def _folds(design: Design, folds: Any, seed: int, table: Table) -> dict[Any, _Fold]:
     if not table.n_used:
         return {}
+    labels: pd.Index
     if is_count(folds):
         codes, labels = random_folds(table.start, table.n_used, folds, seed), pd.RangeIndex(folds)
     else:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
 from esl_linear._data.reduction import merged, moments_if_any
-from esl_linear._data.source import InMemory, Source, T
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Encoding
 from esl_linear._design.planning import Subterm
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.residuals import residuals
-from esl_linear._inference.robust import with_covariance
+from esl_linear._inference.robust import with_covariance_of
 from esl_linear._inference.terms import without
 from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.estimate import Estimate
@@ -28,6 +26,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _POWERS = {"the fit, squared": 2, "the fit, cubed": 3}
+_EQUAL_SQUARES = 1e-20  # a variance of ε̂²/σ̂² below this is rounding error
 
 
 def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
@@ -41,7 +40,7 @@ def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     if not df:
         raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
     squares = explained + solution.estimate.rss  # zero if all residuals are of one size
-    statistic = fit.nobs * explained / squares if squares > 1e-20 * fit.nobs else 0.0
+    statistic = fit.nobs * explained / squares if squares > _EQUAL_SQUARES * fit.nobs else 0.0
     return statistic, float(special.chdtrc(df, statistic)), df
 
 
@@ -61,7 +60,7 @@ def reset(fit: Fit) -> tuple[Wald, float]:
         encodings={**design.encodings, **dict.fromkeys(_POWERS, Encoding("number"))},
         parts=(*design.parts, *(Subterm((name,), ((name, True),), 1) for name in _POWERS)),
     )
-    source = _changed(sample.source, partial(_with_powers, design, *_standard_fit(fit)))
+    source = sample.source.mapped(partial(_with_powers, design, *_standard_fit(fit)))
     moments = source.reduce("reset", partial(moments_if_any, wider), merged)
     assert moments is not None
     larger = least_squares_fit(replace(sample, design=wider, moments=moments, source=source))
@@ -70,44 +69,21 @@ def reset(fit: Fit) -> tuple[Wald, float]:
             "reset has nothing to test: the model already fits every power of its fitted values, "
             "as a model of factors alone does, or has too few rows."
         )
-    larger = with_covariance(larger, fit.covariance.kind, fit.cov_options)
+    larger = with_covariance_of(larger, fit)
     added = larger.subspace.beyond(without(larger, [design.width - 1, design.width]))
-    return wald(larger, *added), larger.covariance.df
+    return wald(larger, *added), larger.covariance.reference.df
 
 
 def _standard_fit(fit: Fit) -> tuple[Array, Array]:
-    """The origin and weights that give ŷ centred and scaled, so that its powers keep digits."""
-    moments, weights = fit.sample.moments, np.append(fit.estimate.coef, 0)
+    """The origin and coefficients of ŷ centred and scaled, so that its powers keep digits."""
+    moments, coef = fit.sample.moments, np.append(fit.estimate.coef, 0)
     scale = math.sqrt(fit.ess / moments.weight) or 1.0
-    if not fit.centred:
-        return np.zeros(moments.width), weights / scale
-    weights[0] = 0
-    return np.append(0, (moments.origin + moments.offsets)[1:]), weights / scale
+    if not fit.sample.has_constant:
+        return np.zeros(moments.width), coef / scale
+    coef[0] = 0
+    return np.append(0, (moments.origin + moments.offsets)[1:]), coef / scale
 
 
-def _with_powers(design: Design, origin: Array, weights: Array, table: Table) -> Table:
-    fitted = table.on_all_rows(combination(design, table, origin, weights))
+def _with_powers(design: Design, origin: Array, coef: Array, table: Table) -> Table:
+    fitted = table.on_all_rows(combination(design, table, origin, coef))
     return replace(table, values={**table.values, **{n: fitted**k for n, k in _POWERS.items()}})
-
-
-@dataclass(frozen=True)
-class _Changed(Source):
-    """Another source's chunks, each put through a function."""
-
-    inner: Source
-    change: Callable[[Table], Table]
-
-    def reduce(
-        self,
-        what: str,
-        work: Callable[[Table], T],
-        merge: Callable[[Sequence[T]], T],
-        columns: Sequence[str] = (),
-    ) -> T:
-        return self.inner.reduce(what, lambda table: work(self.change(table)), merge, columns)
-
-
-def _changed(source: Source, change: Callable[[Table], Table]) -> Source:
-    return (
-        InMemory(change(source.held)) if isinstance(source, InMemory) else _Changed(source, change)
-    )

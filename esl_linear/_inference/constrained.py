@@ -12,10 +12,12 @@ from esl_linear._data.sample import Sample
 from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import describe, independent, read_hypothesis
 from esl_linear._inference.covariance import classical
-from esl_linear._inference.fit import Fit, spans_constant, total_squares
+from esl_linear._inference.fit import Fit, total_squares
 from esl_linear._linalg.least_squares import least_squares, working_origin
 from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
+
+_SOLVE_ERROR = 1e-14  # what rounding leaves of a solution that should be 0
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class _Substituted(Moments):
 
     @classmethod
     def of(cls, moments: Moments, transform: Array) -> _Substituted:
-        mixed, sizes = moments.combine(transform), moments.sizes @ np.abs(transform)
-        return cls(mixed.r, mixed.origin, mixed.nobs, mixed.gram, ingredients=sizes)
+        combined, sizes = moments.combine(transform), moments.sizes @ np.abs(transform)
+        return cls(combined.r, combined.origin, combined.nobs, combined.gram, ingredients=sizes)
 
     @property
     def sizes(self) -> Array:
@@ -60,10 +62,8 @@ def constrained_fit(sample: Sample, given: Any) -> Fit:
         root=basis @ inner.root[1:],
         null=basis @ inner.null[1:],
     )
-    centred = spans_constant(sample)
-    tss, covariance = total_squares(sample, centred), classical(estimate, moments.nobs)
-    constraints = tuple(describe(design, stated))
-    return Fit(sample, estimate, covariance, centred, tss, tss - estimate.rss, constraints)
+    tss, constraints = total_squares(sample), tuple(describe(design, stated))
+    return Fit(sample, estimate, tss, tss - estimate.rss, classical(estimate), constraints)
 
 
 def _solutions(hypothesis: Hypothesis, columns: Array, sizes: Array) -> tuple[Array, Array, Array]:
@@ -76,7 +76,9 @@ def _solutions(hypothesis: Hypothesis, columns: Array, sizes: Array) -> tuple[Ar
     sides = np.column_stack([-matrix[:, free], values])
     inverse = np.linalg.inv(matrix[:, fixed])
     solved = np.linalg.solve(matrix[:, fixed], sides)
-    solved[np.abs(solved) < 1e-14 * (np.abs(inverse) @ np.abs(sides))] = 0  # fixed means fixed
+    solved[np.abs(solved) < _SOLVE_ERROR * (np.abs(inverse) @ np.abs(sides))] = (
+        0  # fixed means fixed
+    )
     basis, start = np.eye(matrix.shape[1])[:, free], np.zeros(matrix.shape[1])
     basis[fixed], start[fixed] = solved[:, :-1], solved[:, -1]
     return free, basis, start

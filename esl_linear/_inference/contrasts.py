@@ -12,9 +12,12 @@ from esl_linear._design.design import Design
 from esl_linear._formula.hypotheses import Hypothesis, parse_hypothesis
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wald import Wald, wald
-from esl_linear._linalg.moments import column_norms, triangular_inverse
+from esl_linear._linalg.moments import EPS, column_norms, triangular_inverse
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+DEPENDENT = 1e-12  # what rounding leaves of a constraint, of length 1, that others imply
+_TYPED = 1e-10  # values that agree to ten digits are meant to be equal
 
 
 def read_hypothesis(design: Design, given: Any) -> Hypothesis:
@@ -42,11 +45,10 @@ def contrasts(fit: Fit, matrix: Array) -> tuple[Array, Array]:
     estimate = fit.estimate
     working = estimate.working(matrix)
     if not estimate.estimable(working).all():
-        design = fit.sample.design
-        aliased = [design.labels[j] for j in np.flatnonzero(np.isnan(estimate.params))]
         raise EslLinearError(
-            f"The contrast is not estimable: its value depends on the aliased {listing(aliased)}, "
-            "which the data cannot tell from other columns. Remove those from the model."
+            "The contrast is not estimable: its value depends on the aliased "
+            f"{listing(fit.aliased)}, which the data cannot tell from other columns. "
+            "Remove those from the model."
         )
     about_origin = working @ estimate.coef + matrix @ estimate.constant * estimate.origin[-1]
     single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept
@@ -60,10 +62,10 @@ def independent(hypothesis: Hypothesis) -> Hypothesis:
     scaled = scaled / np.abs(scaled).max(axis=0)
     lengths = column_norms(scaled.T)
     r, order = linalg.qr(scaled.T / lengths, mode="r", pivoting=True)
-    rank = int((np.abs(np.diag(r)) > 1e-12).sum())
+    rank = int((np.abs(np.diag(r)) > DEPENDENT).sum())
     kept, others, targets = order[:rank], order[rank:], values / lengths
     shares = np.linalg.solve(r[:rank, :rank], r[:rank, rank:])
-    slack = np.abs(targets[kept]) @ (1e-10 * np.abs(shares) + 1e-15)
+    slack = np.abs(targets[kept]) @ (_TYPED * np.abs(shares) + 5 * EPS)
     if (np.abs(targets[kept] @ shares - targets[others]) > slack).any():
         raise EslLinearError(
             "The constraints contradict each other, so no coefficients meet them all. "
@@ -100,7 +102,7 @@ def _refuse_imposed(fit: Fit, matrix: Array) -> None:
     root, working = fit.estimate.root, fit.estimate.working(matrix)
     sizes = column_norms((np.abs(working) @ np.abs(root)).T)
     scaled = working @ root / np.where(sizes > 0, sizes, 1)[:, None]
-    if not root.size or np.linalg.matrix_rank(scaled, tol=1e-12) < len(matrix):
+    if not root.size or np.linalg.matrix_rank(scaled, tol=DEPENDENT) < len(matrix):
         raise EslLinearError(
             f"The fit's constraints ({'; '.join(fit.constraints)}) already fix part of this "
             "hypothesis. Test it on the free fit, or leave that part out."

@@ -1,17 +1,43 @@
-"""The covariance of the coefficients, and the distribution that tests are referred to."""
+"""The covariance of the coefficients."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
+from esl_linear._checks import counted
+from esl_linear._inference.reference import Reference
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
+
+_PROJECTION_ERROR = 1e-14  # what rounding leaves of a vector that is projected away
+_CANCELLED = 1e-3  # a difference from 1 below this has lost three digits
+_DEPENDS = 1e-7  # a smaller share of a contrast along a row of leverage 1 is rounding error
+
+
+class Clusters(NamedTuple):
+    """Each way of clustering: its column if it has one, and its number of clusters."""
+
+    columns: tuple[str | None, ...]
+    counts: tuple[int, ...]
+    fingerprints: tuple[str, ...]  # equal for equal clusters; some files of format 1 have none
+
+    def same_as(self, other: Clusters) -> bool:
+        """Whether two fits on the same rows cluster them alike."""
+        if self.fingerprints and other.fingerprints:
+            return self.fingerprints == other.fingerprints
+        return set(zip(self.columns, self.counts)) == set(zip(other.columns, other.counts))
+
+
+class FullLeverage(NamedTuple):
+    """Rows that the fit passes through, and a list of the coefficients that depend on them."""
+
+    rows: int
+    first_row: str
+    coefficients: str
 
 
 @dataclass(frozen=True)
@@ -26,14 +52,14 @@ class Prior:
         """Rows whose inner products are the covariances of these contrasts."""
         scaled = (working - np.outer(working[:, 0], self.offsets)) * self.deviations
         unseen = scaled - scaled @ self.seen @ self.seen.T
-        unseen[column_norms(unseen.T) <= 1e-14 * column_norms(scaled.T)] = 0  # rounding error
+        unseen[column_norms(unseen.T) <= _PROJECTION_ERROR * column_norms(scaled.T)] = 0
         return unseen
 
     def of_params(self, estimate: Estimate) -> Array:
         """The variance of each coefficient, with no p × p array."""
         unseen = 1 - column_norms(self.seen.T) ** 2
         variances = self.deviations**2 * unseen
-        redone = np.append(0, np.flatnonzero(unseen < 1e-3))  # the intercept, and what cancelled
+        redone = np.append(0, np.flatnonzero(unseen < _CANCELLED))  # and the intercept
         rows = np.equal.outer(redone, np.arange(len(unseen))).astype(float)
         variances[redone] = column_norms(self.loadings(estimate.working(rows)).T) ** 2
         return variances
@@ -48,15 +74,35 @@ class Covariance:
 
     kind: str
     middle: Array  # M, or its diagonal unless it is a sandwich
-    df: float
-    description: str
-    use_t: bool = True
+    reference: Reference
     floor: float = 0.0  # a sandwich cannot tell a variance below this from rounding error
     undefined: Array | None = None  # rows: directions whose variance has no estimate
-    grouping: tuple[str, ...] = ()  # tells one clustering from another
     prior: Prior | None = None
-    doubts: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()  # for the summary, but too common to warn of
+    corrected: bool = False  # for small samples; of clusters and HAC
+    lags: int | None = None
+    clusters: Clusters | None = None
+    full_leverage: FullLeverage | None = None
+
+    @property
+    def description(self) -> str:
+        """The covariance in words, to follow "The covariance is"."""
+        if self.clusters:
+            counts = " and ".join(f"{count:,}" for count in self.clusters.counts)
+            return f"cluster-robust, with {counts} clusters" + ", uncorrected" * (
+                not self.corrected
+            )
+        if self.lags is not None:
+            lags = f"{counted(self.lags, 'lag')} in the order of the rows"
+            return f"Newey-West (HAC), with {lags}" + ", corrected" * self.corrected
+        return f"heteroscedasticity-robust ({self.kind})" if self.robust else "classical"
+
+    def same_kind(self, other: Covariance) -> bool:
+        """Whether two least-squares fits on the same rows estimate their covariances alike."""
+        if not (self.robust or other.robust):
+            return True
+        if (self.kind, self.corrected, self.lags) != (other.kind, other.corrected, other.lags):
+            return False
+        return not (self.clusters and other.clusters) or self.clusters.same_as(other.clusters)
 
     @property
     def robust(self) -> bool:
@@ -82,7 +128,7 @@ class Covariance:
         """Whether each contrast depends on a row of leverage 1."""
         if self.undefined is None:
             return np.zeros(len(loadings), bool)
-        return column_norms(self.undefined @ loadings.T) > 1e-7 * column_norms(loadings.T)
+        return column_norms(self.undefined @ loadings.T) > _DEPENDS * column_norms(loadings.T)
 
     def of_rows(self, estimate: Estimate, working: Array) -> Array:
         """The variances of contrasts given in working coordinates."""
@@ -108,35 +154,13 @@ class Covariance:
         matrix[lost] = matrix[:, lost] = np.nan
         return (matrix + matrix.T) / 2
 
-    def pvalues(self, scores: Array) -> Array:
-        """Two-sided tail probabilities."""
-        tail = -np.abs(scores)
-        return 2 * (special.stdtr(self.df, tail) if self.use_t else special.ndtr(tail))
-
-    def critical(self, alpha: float) -> float:
-        """The half-width of a 1 − α interval, in standard errors."""
-        return _t_critical(self.df, alpha) if self.use_t else -float(special.ndtri(alpha / 2))
-
-
-def _t_critical(df: float, alpha: float) -> float:
-    if not df > 0:
-        return math.nan
-    t = float(special.stdtrit(df, alpha / 2))
-    if t <= -1e100:  # SciPy's search gives up, as for a tiny fraction of a degree of freedom
-        return math.inf
-    # Older SciPy stops at about 9 digits. One Newton step gives the rest.
-    log_density = -(df + 1) / 2 * math.log1p(t * t / df) - special.betaln(df / 2, 0.5)
-    density = math.exp(log_density) / math.sqrt(df)
-    return -t + (float(special.stdtr(df, t)) - alpha / 2) / density if density > 0 else -t
-
 
 def quotient(top: Any, bottom: Any) -> Any:
     """top / bottom, or NaN unless the bottom is positive."""
     return (top / np.where(np.greater(bottom, 0), bottom, np.nan))[()]
 
 
-def classical(estimate: Estimate, nobs: int) -> Covariance:
+def classical(estimate: Estimate) -> Covariance:
     """σ̂²(XᵀWX)⁻¹."""
-    df = nobs - estimate.trace
-    middle = np.full(estimate.root.shape[1], quotient(estimate.rss, df))
-    return Covariance("nonrobust", middle, df, "classical")
+    middle = np.full(estimate.root.shape[1], quotient(estimate.rss, estimate.df_resid))
+    return Covariance("nonrobust", middle, Reference(estimate.df_resid))

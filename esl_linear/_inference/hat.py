@@ -26,9 +26,9 @@ def hat_block(fit: Fit, rows: Any) -> pd.DataFrame:
 
 
 def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
-    """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for shrinkage factors f."""
+    """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for the shrinkage f."""
     table, positions, basis = _chosen(fit, rows, "resid_cov")
-    if fit.shrunken:
+    if fit.estimate.trace < basis.shape[1]:  # in least squares, f is 1
         r = fit.sample.moments.about(fit.estimate.origin).r
         basis *= np.sqrt(2 - column_norms(r[:, :-1] @ fit.estimate.root) ** 2)
     block = basis @ basis.T
@@ -59,9 +59,10 @@ def _positions(index: pd.Index, rows: Any) -> Array:
         raise EslLinearError("rows takes index labels, not a mask. Use data.index[mask].")
     if not all(map(pd.api.types.is_hashable, labels)):
         raise EslLinearError("rows takes one flat list of index labels, such as rows=[3, 7].")
-    positions = index.get_indexer_for(labels)
+    wanted: Any = labels
+    positions = index.get_indexer_for(wanted)
     if (positions < 0).any():
-        absent = [label for label, at in zip(labels, index.unique().get_indexer(labels)) if at < 0]
+        absent = [label for label, at in zip(labels, index.unique().get_indexer(wanted)) if at < 0]
         raise EslLinearError(
             f"No row used has the label {listing(absent)}. rows takes labels from resid.index; "
             "rows that were dropped have none."

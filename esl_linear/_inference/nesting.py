@@ -23,7 +23,7 @@ def compare(small: Fit, large: Fit) -> Wald:
     """Test a fit against a larger one that contains it, with the larger one's covariance."""
     names = f"{fit_name(small)!r} and {fit_name(large)!r}"
     inner, outer = _subspaces(small, large, names)
-    if not _same_covariance(small, large):
+    if not small.covariance.same_kind(large.covariance):
         first, second = small.covariance.description, large.covariance.description
         how = "they are clustered by different groups" if first == second else f"{first}; {second}"
         raise EslLinearError(
@@ -45,16 +45,9 @@ def compare(small: Fit, large: Fit) -> Wald:
     return wald(large, *outer.beyond(inner))
 
 
-def _same_covariance(a: Fit, b: Fit) -> bool:
-    if not (a.covariance.robust or b.covariance.robust):
-        return True
-    first, second = a.covariance, b.covariance
-    return first.description == second.description and first.grouping == second.grouping
-
-
 def _subspaces(small: Fit, large: Fit, names: str) -> tuple[Subspace, Subspace]:
     if problem := difference(small.sample, large.sample):
-        raise EslLinearError(f"{names} were fitted on {problem}")
+        raise EslLinearError(f"{names} were fitted on {problem.cause}. {problem.remedy}")
     positions = positions_within(small.sample, large.sample)
     if positions is not None:  # no need to read the rows again
         return Subspace.of(large.sample.moments, small.estimate, positions), large.subspace

@@ -12,7 +12,7 @@ from esl_linear._checks import counted, warn
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
-from esl_linear._inference.fit import Fit
+from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
@@ -92,7 +92,7 @@ class SquaredErrors:
         return spread / self.weight * math.sqrt(self.count / (self.count - 1))
 
 
-def held_out_error(fit: Fit, rows: Source) -> SquaredErrors:
+def held_out_error(fit: PointFit, rows: Source) -> SquaredErrors:
     """The squared prediction errors on rows that have a response."""
     errors = rows.reduce("evaluate", partial(_errors, fit.sample.design, fit.estimate), total)
     if errors.lost:

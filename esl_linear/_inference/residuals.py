@@ -17,7 +17,8 @@ from esl_linear._design.design import Design
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 
-FULL_LEVERAGE = 1 - 1e-9
+FULL_LEVERAGE = 1 - 1e-9  # above this, 1 − h has too few digits to divide by
+_ALL_EQUAL = 1e-24  # a variance of scaled residuals below this is rounding error
 _RUN = 2**15
 
 
@@ -28,8 +29,8 @@ def residuals(design: Design, estimate: Estimate, table: Table) -> Array:
 
 def predictions(design: Design, estimate: Estimate, table: Table) -> Array:
     """ŷ for the rows used."""
-    weights = np.append(estimate.coef, 0)
-    return combination(design, table, estimate.origin, weights) + estimate.origin[-1]
+    coef = np.append(estimate.coef, 0)
+    return combination(design, table, estimate.origin, coef) + estimate.origin[-1]
 
 
 def orthonormal_blocks(
@@ -91,7 +92,7 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
     work = partial(_sums, sample.design, estimate, scale, centre)
     _, m1, m2, m3, m4, steps = sample.source.reduce("The summary", work, total).sums / n
     variance = m2 - m1**2
-    if not variance > 1e-24:
+    if not variance > _ALL_EQUAL:
         return ResidualShape(durbin_watson=float(steps))
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
     kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import check_choice, check_count, check_flag, counted, listing, suggestion
+from esl_linear._checks import check_choice, check_count, check_flag, listing, suggestion
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._inference.clusters import clustered, read_groups
-from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._inference.covariance import Covariance, FullLeverage, quotient
 from esl_linear._inference.fit import Fit
+from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
@@ -24,6 +25,7 @@ from esl_linear.errors import EslLinearError
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
 _REQUIRED = {"cluster": "groups", "HAC": "maxlags"}
 _KINDS = ("nonrobust", *_POWERS, *_REQUIRED)
+_RESOLUTION = 1e-13  # the least variance that a sum of squared scores resolves, beside its largest
 
 
 def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit:
@@ -31,17 +33,27 @@ def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit
     kind = {name.lower(): name for name in _KINDS}.get(str(kind).lower(), kind)
     check_choice("cov_type", kind, _KINDS)
     options, use_t = _checked(kind, options), use_t is None or check_flag("use_t", use_t)
-    if kind == "nonrobust":
-        return replace(fit, covariance=replace(fit.covariance, use_t=use_t))
+    groups = read_groups(options["groups"]) if "groups" in options else ()
+    corrected = bool(options.get("use_correction", kind == "cluster"))
+    fit = _estimated(fit, kind, groups, options.get("maxlags"), corrected)
+    reference = replace(fit.covariance.reference, use_t=use_t)
+    return replace(fit, covariance=replace(fit.covariance, reference=reference))
+
+
+def with_covariance_of(fit: Fit, other: Fit) -> Fit:
+    """The fit with the kind of covariance that another on the same rows has."""
+    like = other.covariance
+    return _estimated(fit, like.kind, other.groups, like.lags, like.corrected)
+
+
+def _estimated(fit: Fit, kind: str, groups: tuple[Any, ...], lags: Any, corrected: bool) -> Fit:
     if kind == "cluster":
-        options["groups"] = read_groups(fit.sample.source, options["groups"])
-        covariance = clustered(fit, options["groups"], options.get("use_correction", True))
-    elif kind == "HAC":
-        covariance = _autocorrelated(fit, options["maxlags"], options.get("use_correction", False))
-    else:
-        covariance = _heteroscedastic(fit, kind)
-    covariance = _vetted(fit, replace(covariance, use_t=use_t))
-    return replace(fit, covariance=covariance, cov_options=options)
+        return _floored(clustered(fit, groups, corrected))
+    if kind == "HAC":
+        return _floored(replace(fit, covariance=_autocorrelated(fit, lags, corrected)))
+    if kind in _POWERS:
+        return _floored(replace(fit, covariance=_heteroscedastic(fit, kind)))
+    return fit
 
 
 def _checked(kind: str, options: Any) -> dict[str, Any]:
@@ -63,24 +75,16 @@ def _checked(kind: str, options: Any) -> dict[str, Any]:
     return options
 
 
-def _vetted(fit: Fit, covariance: Covariance) -> Covariance:
-    """Keep rounding error from passing for a variance, and say where that happened."""
+def _floored(fit: Fit) -> Fit:
+    """Keep rounding error from passing for a variance."""
+    covariance = fit.covariance
     if fit.estimate.perfect:
         zero = np.full_like(covariance.middle, fit.sigma2)
-        return replace(covariance, middle=zero, undefined=None, doubts=())
-    largest = np.abs(covariance.middle).max(initial=fit.sigma2)
-    covariance = replace(covariance, floor=max(covariance.floor, 1e-13 * largest))
-    estimate, labels = fit.estimate, fit.sample.design.labels
-    lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
-    lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))
-    if not lost.any():
-        return covariance
-    doubt = (
-        f"The robust variance of {listing(labels[j] for j in np.flatnonzero(lost))} is negative or "
-        "zero, so its standard error is NaN. This comes of too few clusters, or of a coefficient "
-        "that one cluster or row determines alone. Use more or finer clusters, or another cov_type."
-    )
-    return replace(covariance, doubts=(*covariance.doubts, doubt))
+        covariance = replace(covariance, middle=zero, undefined=None, full_leverage=None)
+    else:
+        largest = np.abs(covariance.middle).max(initial=fit.sigma2)
+        covariance = replace(covariance, floor=max(covariance.floor, _RESOLUTION * largest))
+    return replace(fit, covariance=covariance)
 
 
 @dataclass(frozen=True)
@@ -100,18 +104,14 @@ def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
     work = partial(_meat, fit.sample.design, fit.estimate, _POWERS[kind])
     meat = fit.sample.source.reduce(kind, work, total)
     middle = meat.matrix * (quotient(fit.nobs, fit.df_resid) if kind == "HC1" else 1)
-    covariance = Covariance(kind, middle, fit.df_resid, f"heteroscedasticity-robust ({kind})")
+    covariance = Covariance(kind, middle, Reference(fit.df_resid))
     if not len(meat.lone):
         return covariance
     marked = replace(covariance, undefined=meat.lone)
     affected = marked.unknown(fit.estimate.in_data_units(fit.estimate.root))
     names = listing(fit.sample.design.labels[j] for j in np.flatnonzero(affected))
-    doubt = (
-        f"The fit passes through {counted(len(meat.lone), 'row')} of leverage 1, first "
-        f"{meat.first}, whose variance no residual shows. So the {kind} standard error of {names} "
-        f"is {'NaN' if _POWERS[kind] else 'too small'}. Merge rare levels, or drop those rows."
-    )
-    return replace(marked if _POWERS[kind] else covariance, doubts=(doubt,))
+    rows = FullLeverage(len(meat.lone), meat.first, names)
+    return replace(marked if _POWERS[kind] else covariance, full_leverage=rows)
 
 
 def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat:
@@ -163,8 +163,7 @@ def _autocorrelated(fit: Fit, lags: Any, corrected: bool) -> Covariance:
         "HAC", partial(_run, fit.sample.design, fit.estimate, lags), total
     )
     middle = run.matrix * (quotient(fit.nobs, fit.df_resid) if corrected else 1)
-    description = f"Newey-West (HAC), with {counted(lags, 'lag')} in the order of the rows"
-    return Covariance("HAC", middle, fit.df_resid, description + ", corrected" * corrected)
+    return Covariance("HAC", middle, Reference(fit.df_resid), corrected=corrected, lags=lags)
 
 
 def _run(design: Design, estimate: Estimate, lags: int, table: Table) -> _Run:

@@ -24,11 +24,6 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
     return dict(sorted(design.terms.items(), key=lambda item: len(item[0])))
 
 
-def constant_columns(design: Design) -> list[int]:
-    """The intercept's column, or the column of ones among arrays; none for ``0 + g``."""
-    return list(design.constant) if design.formula.intercept or design.ones_column else []
-
-
 def sequential(fit: Fit) -> dict[str, Wald]:
     """Type 1: each term after those before it."""
     if fit.covariance.robust:
@@ -37,7 +32,7 @@ def sequential(fit: Fit) -> dict[str, Wald]:
         )
     design = fit.sample.design
     terms = term_columns(design)
-    order = [*constant_columns(design), *_joined(terms.values())]
+    order = [*design.intercept_columns, *_joined(terms.values())]
     constant = design.constant if tuple(order[: len(design.constant)]) == design.constant else ()
     solution = least_squares(fit.sample.moments, order, constant)
     effects = solution.effects * ((fit.tss > 0) | np.isin(solution.kept, constant))  # else rounding
@@ -88,19 +83,17 @@ def marginal(fit: Fit) -> dict[str, Wald]:
     rows = np.eye(design.width - 1)
     rows[np.ix_(own, own)] = np.linalg.inv(change_of_basis(design, coded)[np.ix_(own, own)])
     groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
-    if constant := constant_columns(design):
-        groups = {"Intercept": constant, **groups}
+    if constant := design.intercept_columns:
+        groups = {"Intercept": list(constant), **groups}
     return {name: _test(fit, rows[columns]) for name, columns in groups.items()}
 
 
 def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:
     """Refuse a result that needs every coefficient."""
     if fit.estimate.null.size:
-        labels = fit.sample.design.labels
-        aliased = [labels[j] for j in np.flatnonzero(np.isnan(fit.estimate.params))]
         raise EslLinearError(
             f"{what} are undefined with aliased columns, such as an empty cell gives: "
-            f"{listing(aliased)}. {remedy}."
+            f"{listing(fit.aliased)}. {remedy}."
         )
 
 

@@ -35,10 +35,10 @@ def cross_validated(
         for fold, others in zip(folds, training_moments(folds)):
             squares.append(train(others).squared_errors(fold))
             bar.update()
-    weights = np.array([fold.weight for fold in folds])
-    mse = np.sum(squares, axis=0) / weights.sum()
+    sizes = np.array([fold.weight for fold in folds])
+    mse = np.sum(squares, axis=0) / sizes.sum()
     unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
-    spread = np.std(squares / weights[:, None] / unit, axis=0, ddof=1) * unit
+    spread = np.std(squares / sizes[:, None] / unit, axis=0, ddof=1) * unit
     return mse, spread / math.sqrt(len(folds))
 
 

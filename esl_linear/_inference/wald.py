@@ -61,7 +61,7 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
         return Wald(math.nan, math.nan, df, squares, problem)
     scores = whitened @ triangular_inverse(np.linalg.cholesky(middle).T)
     fvalue = float(np.square(scores[given:]).mean())
-    return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.df)), df, squares)
+    return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.reference.df)), df, squares)
 
 
 def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int) -> str | None:
@@ -86,12 +86,10 @@ def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int)
 
 def overall_test(fit: Fit) -> Wald:
     """Test the model against a constant alone, or against zero if it has no constant."""
-    if fit.shrunken:
-        return Wald(math.nan, math.nan, 0, math.nan)
-    df = int(fit.estimate.trace) - fit.centred
+    df = int(fit.estimate.trace) - fit.sample.has_constant
     if not fit.constraints and not fit.covariance.robust:
         return classical_test(fit, fit.ess, df)
-    null = Subspace.null_model(fit.sample.moments, fit.centred)
+    null = Subspace.null_model(fit.sample.moments, fit.sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):
         problem = "There is no overall F-test: the constraints rule out a model with no effects."
         return Wald(math.nan, math.nan, 0, math.nan, problem)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
@@ -18,13 +18,12 @@ _SURVIVING = 0.7  # Gram–Schmidt is accurate once a pass keeps about 1/√2 of
 
 
 @dataclass(frozen=True)
-class PrincipalFamily:
+class PrincipalFamily(Family):
     """Least squares on the first m principal components."""
 
     columns: Standardized
 
-    @property
-    def grid(self) -> Array:
+    def grid(self, held_out: bool = False) -> Array:
         """0 to the rank."""
         return np.arange(len(self.columns.spectrum.d) + 1)
 
@@ -39,7 +38,7 @@ class PrincipalFamily:
 
     def tie(self, count: int) -> tuple[int, int] | None:
         """If ``count`` parts components of equal variance, the nearest counts that do not."""
-        clean = np.append(_runs(self.columns.spectrum.d, _UNORDERED), self.grid[-1])
+        clean = np.append(_runs(self.columns.spectrum.d, _UNORDERED), self.grid()[-1])
         if count in clean:
             return None
         return int(clean[clean < count][-1]), int(clean[clean > count][0])
@@ -75,7 +74,7 @@ class PartialFamily(PrincipalFamily):
         pooled = np.sqrt(np.bincount(run, effects**2))
         shares = effects / np.where(pooled > 0, pooled, 1)[run]
         fits = _krylov_fits(d[starts] / d.max(initial=0), pooled)
-        return fits[run][:, np.minimum(self.grid, len(starts))] * shares[:, None]
+        return fits[run][:, np.minimum(self.grid(), len(starts))] * shares[:, None]
 
 
 def _runs(d: Array, tolerance: float) -> Array:

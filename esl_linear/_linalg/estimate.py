@@ -7,7 +7,7 @@ import numpy as np
 from esl_linear._linalg.moments import EPS
 from esl_linear._types import Array
 
-_ESTIMABLE = 1e-8
+_ESTIMABLE = 1e-8  # the share of a contrast outside the row space that rounding can explain
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,18 @@ class Estimate:
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
     trace: float  # of the hat matrix: the degrees of freedom spent
+    df_resid: float
     perfect: bool = False  # the residuals are no more than rounding error
 
     @property
     def residual_coef(self) -> Array:
         """The combination of the working columns [1, X, y] that gives the residual."""
         return np.append(-self.coef, 1.0)
+
+    @property
+    def aliased(self) -> Array:
+        """The columns that have no coefficient."""
+        return np.flatnonzero(np.isnan(self.params))
 
     def working(self, contrasts: Array) -> Array:
         """Rows a of contrasts aᵀβ, in working coordinates."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -19,8 +19,9 @@ class Candidates:
     coefs: Array
     rss: Array
     edf: Array  # without the intercept
+    trace: Array  # with it
+    df_resid: Array
     described: dict[str, Array] = field(default_factory=dict)  # further columns of a path's table
-    df_resid: Array | None = None  # N − tr H, from a method in which that could cancel
 
     def squared_errors(self, moments: Moments) -> Array:
         """Each model's Σ w (y − ŷ)² on the rows of other moments."""
@@ -34,15 +35,27 @@ class Candidates:
         return params
 
 
-class Family(Protocol):
-    """One method on one set of rows."""
+class Family:
+    """One method on one set of rows: a model for each value of its tuning parameter."""
 
     @property
-    def grid(self) -> Array:
-        """Values of the tuning parameter that cover the path, from simple to complex."""
+    def finished(self) -> bool:
+        """False for a search that ran out of time."""
+        return True
+
+    def grid(self, held_out: bool = False) -> Array:
+        """Values that cover the path, from simple to complex; enough for ``held_out`` error."""
+        raise NotImplementedError
 
     def at(self, values: Array) -> Candidates:
         """The models with these values."""
+        raise NotImplementedError
+
+    def refined(
+        self, grid: Array, best: int, scores_at: Callable[[Array], Array]
+    ) -> tuple[float, float] | None:
+        """The value beside ``grid[best]`` with the least score, and that score; if it is smooth."""
+        return None
 
 
 def descending(*values: Array | float) -> Array:

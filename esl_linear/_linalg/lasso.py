@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.family import Candidates, Family, descending
 from esl_linear._linalg.moments import column_norms, triangular
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._linalg.triangle import Triangle
@@ -18,11 +18,13 @@ from esl_linear.errors import EslLinearError
 _TIE = 1e-12  # events this close, in proportion, happen together
 # The test of rank allows for rounding generously. To call a slope 0 takes a sharper bound.
 _SHARP = 1 / 16
+_BETWEEN_KNOTS = 100
+_DEEPEST = 1e-8  # of the first knot: a grid that went lower would be too coarse above
 _MAX_KNOTS = 100  # for each column that can be active; a path that settles needs only a few
 
 
 @dataclass(frozen=True)
-class LassoFamily:
+class LassoFamily(Family):
     """The minimisers of ½·RSS + λ Σ |βⱼ|. They are linear in λ between knots."""
 
     columns: Standardized
@@ -33,10 +35,13 @@ class LassoFamily:
         """λ at each knot, falling to 0, and a column of slopes for each."""
         return _homotopy(Triangle(self.columns.matrix, self.columns.noise))
 
-    @property
-    def grid(self) -> Array:
-        """The knots."""
-        return self.knots[0]
+    def grid(self, held_out: bool = False) -> Array:
+        """The knots, where a criterion of RSS and edf is least. Held-out error needs more."""
+        knots = self.knots[0]
+        if len(knots) == 1 or not held_out:
+            return knots
+        low = max(min(knots[-2] / 10, knots[0] / 1000), knots[0] * _DEEPEST)
+        return descending(knots, np.geomspace(knots[0], low, _BETWEEN_KNOTS)[1:])
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""

@@ -12,6 +12,9 @@ from esl_linear._linalg.moments import Moments, column_norms, triangular, triang
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Array
 
+# A share of a column above this is real, however uncertain ill-conditioning makes it.
+SLIGHT_SHARE = 1e-6
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -59,6 +62,7 @@ def least_squares(
         null=_null_space(triangle, order, size),
         rss=0.0 if perfect else rss,
         trace=len(kept),
+        df_resid=moments.df_resid(len(kept)),
         perfect=perfect,
     )
     # The origin took a multiple of the constant out of y. Its columns explain all of it.
@@ -117,9 +121,9 @@ def _shares(triangle: Triangle, aliased: Array) -> Array:
     r, targets = triangle.explained[:, triangle.active], triangle.explained[:, aliased]
     rough = np.linalg.solve(r, targets)  # unlike a product with R⁻¹, this leaves a tiny residual
     tolerance = triangle.tolerance(aliased)
-    doubt = np.outer(column_norms(triangle.inverse.T), tolerance)
-    slight = 1e-6 * column_norms(targets) / column_norms(r)[:, None]
-    shares = np.where(np.abs(rough) <= np.minimum(doubt, slight), 0, rough)
+    error = np.outer(column_norms(triangle.inverse.T), tolerance)
+    slight = SLIGHT_SHARE * column_norms(targets) / column_norms(r)[:, None]
+    shares = np.where(np.abs(rough) <= np.minimum(error, slight), 0, rough)
     # The errors of nearly collinear columns cancel each other, so the rest must be found again.
     for j in np.flatnonzero(column_norms(r @ (rough - shares)) > tolerance):
         needed = np.flatnonzero(shares[:, j])

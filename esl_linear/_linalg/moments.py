@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -34,7 +35,7 @@ class Moments:
 
     r: Array
     origin: Array
-    nobs: int
+    nobs: int  # N
     gram: Extended | None = None
 
     @property
@@ -71,6 +72,10 @@ class Moments:
     def ones(self) -> Array:
         """The columns of X that are 1 in every row."""
         return np.flatnonzero((self.origin == 1)[:-1] & ~self.r[:, :-1].any(axis=0))
+
+    def df_resid(self, trace: Any) -> Any:
+        """N − tr H, for models whose hat matrices have these traces."""
+        return self.nobs - trace
 
     def about(self, origin: Array) -> Moments:
         """The moments of the same rows about another origin."""

@@ -9,34 +9,36 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 
 _GRID = 100
+_MARGIN = 1e3  # the grid goes this far past the squared singular values, where the fit stops moving
+_NODES = (1 + np.polynomial.chebyshev.chebpts2(15)) / 2
+_CONVERGED = 1e-11  # an interpolant whose last terms are this small has the score's own digits
 
 
 @dataclass(frozen=True)
-class RidgeFamily:
+class RidgeFamily(Family):
     """The minimisers of RSS + λ Σ βⱼ²."""
 
     columns: Standardized
 
-    @property
-    def grid(self) -> Array:
+    def grid(self, held_out: bool = False) -> Array:
         """From almost no degrees of freedom to almost all; then 0, if least squares is sound."""
         d = self.columns.spectrum.d
         if not len(d):
             return np.ones(1)
         zero = self.spare > 0 and not self.deficient
-        high, low = 1e3 * (d @ d), 1e-3 * d[-1] ** 2
+        high, low = _MARGIN * (d @ d), 1 / _MARGIN * d[-1] ** 2
         count = max(_GRID - zero, math.ceil(math.log2(high) - math.log2(low)))
         return np.append(np.geomspace(high, low, count), [0.0] * zero)
 
     @property
     def spare(self) -> int:
         """The residual degrees of freedom of least squares."""
-        return self.columns.moments.nobs - self.columns.intercept - len(self.columns.spectrum.d)
+        return self.columns.moments.df_resid(self.columns.intercept + len(self.columns.spectrum.d))
 
     @property
     def deficient(self) -> bool:
@@ -70,6 +72,13 @@ class RidgeFamily:
         models = self.columns.candidates(slopes, rss, shrinkage.sum(axis=0))
         return replace(models, df_resid=self.df_resid(values))
 
+    def refined(
+        self, grid: Array, best: int, scores_at: Callable[[Array], Array]
+    ) -> tuple[float, float] | None:
+        """The λ between the neighbours of ``grid[best]`` with the least score, and that score."""
+        around = grid[max(best - 1, 0) : best + 2]
+        return minimum_between(scores_at, around[-1], around[0]) if len(around) > 1 else None
+
     def estimate(self, lam: float) -> Estimate:
         """One fit, with the root V / √(d² + λ) of its hat matrix after the intercept's."""
         columns = self.columns
@@ -92,7 +101,29 @@ def penalty_for(falling: Callable[[float], float], target: float) -> float:
     """The λ at which a decreasing function of it comes down to ``target``; 0 if it starts there."""
     if falling(0.0) <= target:
         return 0.0
-    low, high = 1e-300, 1e300
+    low, high = 1e-300, 1e300  # nearly all of float64
     while low < (middle := math.sqrt(low) * math.sqrt(high)) < high:
         low, high = (middle, high) if falling(middle) > target else (low, middle)
     return high
+
+
+def minimum_between(
+    scores_at: Callable[[Array], Array], low: float, high: float
+) -> tuple[float, float]:
+    """The place and value of a smooth function's minimum on a short interval.
+
+    Each batch of values may be a pass over the rows, so it interpolates them, and narrows the
+    interval only while the interpolant lacks digits.
+    """
+    for _ in range(12):
+        points = low + (high - low) * _NODES
+        scores = scores_at(points)
+        best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
+        if np.isfinite(scores).all():
+            curve = np.polynomial.Chebyshev.fit(points, scores - scores[best], len(points) - 1)
+            if np.abs(curve.coef[-2:]).max() <= _CONVERGED * abs(scores[best]):
+                turns = np.clip(np.real(curve.deriv().roots()), low, high)
+                place = min([points[best], *turns], key=curve)
+                return float(place), float(scores[best] + curve(place))
+        low, high = points[max(best - 1, 0) : best + 2][[0, -1]]
+    return float(points[best]), float(scores[best])

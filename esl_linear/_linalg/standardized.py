@@ -10,6 +10,7 @@ from scipy import linalg
 
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.least_squares import SLIGHT_SHARE
 from esl_linear._linalg.moments import (
     NUMPY_SIZES,
     Moments,
@@ -23,6 +24,7 @@ from esl_linear._types import Array
 # The usual SVD finds singular values to an absolute accuracy. Past this ratio of column lengths,
 # the small ones need sorting and a pivoted QR first, as in LAPACK's gesvdq.
 _GRADED = 1e4
+_EXACT_FIT = 1e-14  # an RSS above this share of the explained squares is never rounding error
 
 
 class Spectrum(NamedTuple):
@@ -62,7 +64,7 @@ class Standardized:
         x, y = triangle.explained[:, :-1], triangle.explained[:, -1]
         rss = float(np.square(triangle.residual[:, -1]).sum())
         # Huge least-squares slopes make the tolerance huge, but shrunken fits do not have them.
-        rss = rss if rss > min(triangle.tolerance(-1) ** 2, 1e-14 * (y @ y)) else 0.0
+        rss = rss if rss > min(triangle.tolerance(-1) ** 2, _EXACT_FIT * (y @ y)) else 0.0
         if len(triangle.residual) and triangle.rank < np.count_nonzero(self.unscale) and _graded(x):
             basis = _row_space(triangle)
             v, d, u = _svd((x @ basis).T)
@@ -91,7 +93,9 @@ class Standardized:
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
         """The models with these columns of slopes."""
         coefs = self.working(slopes, self.moments.offsets[-1])
-        return Candidates(self.moments.origin, coefs, rss, edf, described)
+        trace = edf + self.intercept
+        df_resid = self.moments.df_resid(trace)
+        return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid, described)
 
     def estimate(self, model: Candidates, root: Array | None = None) -> Estimate:
         """The estimate of a single candidate."""
@@ -104,7 +108,8 @@ class Standardized:
             root=np.zeros((size, 0)) if root is None else root,
             null=np.zeros((size, 0)),
             rss=float(model.rss[0]),
-            trace=float(model.edf[0]) + self.intercept,
+            trace=float(model.trace[0]),
+            df_resid=float(model.df_resid[0]),
             perfect=not model.rss[0],
         )
 
@@ -121,10 +126,10 @@ def _row_space(triangle: Triangle) -> Array:
     column, and take part of its coefficient. So shares within their own error are zero.
     """
     shares = triangle.inverse @ triangle.explained[:, :-1]
-    doubt = np.outer(column_norms(triangle.inverse.T), triangle.tolerance(slice(-1)))
+    error = np.outer(column_norms(triangle.inverse.T), triangle.tolerance(slice(-1)))
     lengths = column_norms(triangle.explained[:, :-1])
-    slight = 1e-6 * lengths / lengths[triangle.active][:, None]
-    shares[np.abs(shares) <= np.minimum(doubt, slight)] = 0
+    slight = SLIGHT_SHARE * lengths / lengths[triangle.active][:, None]
+    shares[np.abs(shares) <= np.minimum(error, slight)] = 0
     shares[:, triangle.active] = np.eye(triangle.rank)
     basis = shares.T
     order = [*triangle.active, *np.setdiff1d(np.arange(len(basis)), triangle.active)]

@@ -16,6 +16,8 @@ _BINS = 200
 _LABELLED = 3
 _LINE = 10  # the height of a label, in points
 _GROUPS = 500
+_NO_SLOPE = 1e-8  # neighbours this bunched get a level line
+_CONSTANT = 1e-12  # values this close, in proportion, differ only by rounding
 
 
 def pyplot() -> Any:
@@ -94,7 +96,7 @@ def trend(ax: Any, x: Array, y: Array) -> None:
     """A local linear smooth. Many points are first averaged in narrow strips of x."""
     known = np.isfinite(y)
     x, y = x[known], y[known]
-    if len(x) < 5 or np.ptp(x) <= 1e-12 * np.abs(x).max():
+    if len(x) < 5 or np.ptp(x) <= _CONSTANT * np.abs(x).max():
         return
     strips = np.searchsorted(np.quantile(x, np.linspace(0, 1, _GROUPS + 1)[1:-1]), x)
     sizes = np.bincount(strips)
@@ -112,4 +114,4 @@ def _local_line(gaps: Array, means: Array, sizes: Array, neighbours: float) -> f
         return means[order[0]]
     roots = np.sqrt(sizes * np.maximum(1 - np.abs(gaps / reach) ** 3, 0) ** 3)
     columns = np.column_stack([roots, roots * gaps / reach])
-    return np.linalg.lstsq(columns, roots * means, rcond=1e-8)[0][0]
+    return np.linalg.lstsq(columns, roots * means, rcond=_NO_SLOPE)[0][0]

@@ -1,13 +1,11 @@
 """The printable result of ``summary()``."""
 
-from dataclasses import dataclass
-
 from esl_linear._report import markup, text
 from esl_linear._report.document import Document
+from esl_linear._types import ReadOnly
 
 
-@dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(ReadOnly):
     """Tables and notes that print themselves, as text in a terminal and as HTML in a notebook.
 
     Examples
@@ -18,7 +16,8 @@ class Summary:
     Least squares: target ~ bmi
     """
 
-    _document: Document
+    def __init__(self, document: Document) -> None:
+        self._document = document
 
     def as_text(self) -> str:
         """Plain text, within 80 columns for ordinary names."""
@@ -39,6 +38,9 @@ class Summary:
     def as_csv(self) -> str:
         """CSV, with every figure at full precision."""
         return markup.as_csv(self._document)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Summary) and self._document == other._document
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from esl_linear._checks import check_count, warn
+from esl_linear._data.sample import Sample, read_sample
 from esl_linear._linalg.components import PartialFamily, PrincipalFamily
-from esl_linear._linalg.moments import Moments
-from esl_linear.models._choice import HELD_OUT, Choice
-from esl_linear.models._shrinkage import ShrinkageModel
-from esl_linear.results._shrunken import ComponentResults
+from esl_linear._types import Missing, Rule, Select
+from esl_linear.models._options import Options
+from esl_linear.models._shrinkage import point_fit, shrinkage_tuner
+from esl_linear.models._tuned import TunedModel
+from esl_linear.results._shrunken import ComponentResults, tie_notes
 
 
-class PCR(ShrinkageModel):
-    """A model on derived directions, as ``pcr`` makes it."""
+class ComponentModel(TunedModel[PrincipalFamily]):
+    """A model on derived directions. Get one from ``pcr`` or ``pls``."""
 
-    _title = "Principal components regression"
-    _parameter = _axis = "n_components"
-    _directions: ClassVar[type[PrincipalFamily]] = PrincipalFamily
+    def __init__(self, sample: Sample, method: str, standardize: bool) -> None:
+        family = PrincipalFamily if method == "pcr" else PartialFamily
+        super().__init__(shrinkage_tuner(sample, method, family, standardize))
 
     def fit(
         self,
         *,
         n_components: int | None = None,
-        select: str | None = None,
+        select: Select | None = None,
         folds: Any = None,
         seed: int | None = None,
-        rule: str | None = None,
+        rule: Rule | None = None,
         validation: Any = None,
     ) -> ComponentResults:
         """Fit with the number of directions given, or else the one that ``select`` chooses.
@@ -43,37 +45,15 @@ class PCR(ShrinkageModel):
         validation : table, optional
             The rows for "validation".
         """
-        choice = Choice(select, folds, seed, rule, validation)
+        options, family = Options(select, folds, seed, rule, validation), self._tuner.family
         if n_components is None:
-            path = self._selected(None, choice)
+            tuning = self._tuner.selected(options)
         else:
-            count = check_count("n_components", n_components, 0, self._whole.grid[-1])
-            path = self._fixed("n_components", count, choice)
-        doubts = self._doubts(int(path._value("n_components")))
-        for doubt in doubts:
-            warn(doubt)
-        fit = self._chosen_fit(path)
-        return ComponentResults(self, fit, path, self._scale, self._title, doubts)
-
-    def _doubts(self, count: int) -> tuple[str, ...]:
-        if (tie := self._whole.tie(count)) is None:
-            return ()
-        return (
-            f"Principal components {tie[0] + 1} to {tie[1]} have equal variance, as in a balanced "
-            f"design, so the fit on the first {count} is one of many, picked by rounding error. "
-            f"Use n_components={tie[0]} or {tie[1]}, or use pls or ridge.",
-        )
-
-    def _family(self, moments: Moments) -> PrincipalFamily:
-        return self._directions(self._columns(moments))
-
-
-class PLS(PCR):
-    """A model on derived directions, as ``pls`` makes it."""
-
-    _title = "Partial least squares"
-    _criteria = HELD_OUT
-    _directions = PartialFamily
+            count = check_count("n_components", n_components, 0, family.grid()[-1])
+            tuning = self._tuner.fixed("n_components", count, options)
+        for note in tie_notes(family, int(tuning.value("n_components"))):
+            warn(note)
+        return ComponentResults(self, point_fit(self._sample, family, tuning), tuning)
 
 
 def pcr(
@@ -82,8 +62,8 @@ def pcr(
     *,
     standardize: bool = True,
     weights: Any = None,
-    missing: str = "drop",
-) -> PCR:
+    missing: Missing = "drop",
+) -> ComponentModel:
     """Principal components regression: least squares on Xv₁, …, Xvₘ, where X = UDVᵀ.
 
     Parameters
@@ -97,7 +77,7 @@ def pcr(
     >>> pcr("target ~ .", datasets.load("diabetes")).fit(select="bic").n_components
     4
     """
-    return PCR(formula, data, standardize, weights, missing)
+    return ComponentModel(read_sample(formula, data, weights, missing), "pcr", standardize)
 
 
 def pls(
@@ -106,8 +86,8 @@ def pls(
     *,
     standardize: bool = True,
     weights: Any = None,
-    missing: str = "drop",
-) -> PLS:
+    missing: Missing = "drop",
+) -> ComponentModel:
     """Partial least squares: least squares with β in the span of Xᵀy, …, (XᵀX)ᵐ⁻¹Xᵀy.
 
     Parameters
@@ -121,4 +101,4 @@ def pls(
     >>> round(pls("target ~ .", datasets.load("diabetes")).fit(n_components=2).rsquared, 2)
     0.51
     """
-    return PLS(formula, data, standardize, weights, missing)
+    return ComponentModel(read_sample(formula, data, weights, missing), "pls", standardize)

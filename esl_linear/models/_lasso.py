@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from esl_linear._checks import check_number
-from esl_linear._linalg.family import descending
+from esl_linear._data.sample import Sample, read_sample
 from esl_linear._linalg.lasso import LassoFamily
-from esl_linear._linalg.moments import Moments
-from esl_linear._types import Array
-from esl_linear.models._choice import Choice, one_of
-from esl_linear.models._shrinkage import PenalisedModel
+from esl_linear._linalg.standardized import Standardized
+from esl_linear._types import Missing, Rule, Select
+from esl_linear.models._options import Options, one_of
+from esl_linear.models._shrinkage import PenalisedModel, point_fit, shrinkage_tuner
 from esl_linear.results._shrunken import LassoResults
 
-_BETWEEN_KNOTS = 100
 
+class Lasso(PenalisedModel[LassoFamily]):
+    """A lasso model. Get one from ``lasso(formula, data)``."""
 
-class Lasso(PenalisedModel):
-    """A lasso model, as ``lasso`` makes it."""
-
-    _title = "Lasso path"
-    _axis = "fraction"
+    def __init__(self, sample: Sample, standardize: bool) -> None:
+        family = partial(_family, sample.moments.nobs)
+        super().__init__(shrinkage_tuner(sample, "lasso", family, standardize))
 
     def fit(
         self,
         *,
         lam: Any = None,
         fraction: float | None = None,
-        select: str | None = None,
+        select: Select | None = None,
         folds: Any = None,
         seed: int | None = None,
-        rule: str | None = None,
+        rule: Rule | None = None,
         validation: Any = None,
     ) -> LassoResults:
         """Fit with one λ: the one given, or else the one that ``select`` chooses.
@@ -51,23 +49,18 @@ class Lasso(PenalisedModel):
         validation : table, optional
             The rows for "validation".
         """
-        fixed = one_of(lam=lam, fraction=fraction)
-        path = self._tuned(fixed, Choice(select, folds, seed, rule, validation))
-        return LassoResults(self, self._chosen_fit(path), path, self._scale)
+        one_of(lam=lam, fraction=fraction)
+        options, family = Options(select, folds, seed, rule, validation), self._tuner.family
+        if fraction is None:
+            tuning = self._tuned(lam, options)
+        else:
+            lam = family.penalty_for(check_number("fraction", fraction, 0, 1))
+            tuning = self._tuner.fixed("fraction", lam, options)
+        return LassoResults(self, point_fit(self._sample, family, tuning), tuning)
 
-    def _family(self, moments: Moments) -> LassoFamily:
-        return LassoFamily(self._columns(moments), moments.nobs / self._sample.moments.nobs)
 
-    def _penalty(self, name: str, value: Any) -> float:
-        return self._whole.penalty_for(check_number(name, value, 0, 1))
-
-    def _grid(self, options: Choice) -> Array:
-        # A criterion of RSS and edf is least at a knot. Held-out error need not be.
-        knots = self._whole.grid
-        if len(knots) == 1 or (options.folds is None and options.validation is None):
-            return knots
-        low = max(min(knots[-2] / 10, knots[0] / 1000), knots[0] * 1e-8)
-        return descending(knots, np.geomspace(knots[0], low, _BETWEEN_KNOTS)[1:])
+def _family(nobs: int, columns: Standardized) -> LassoFamily:
+    return LassoFamily(columns, columns.moments.nobs / nobs)
 
 
 def lasso(
@@ -76,7 +69,7 @@ def lasso(
     *,
     standardize: bool = True,
     weights: Any = None,
-    missing: str = "drop",
+    missing: Missing = "drop",
 ) -> Lasso:
     """A lasso model, which minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised.
 
@@ -91,4 +84,4 @@ def lasso(
     >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
     7.0
     """
-    return Lasso(formula, data, standardize, weights, missing)
+    return Lasso(read_sample(formula, data, weights, missing), standardize)

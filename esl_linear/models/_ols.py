@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.arrays import array_sample, with_constant
@@ -11,9 +11,10 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.constrained import constrained_fit
 from esl_linear._inference.fit import least_squares_fit
 from esl_linear._inference.robust import with_covariance
+from esl_linear._types import CovType, Missing
+from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
 from esl_linear.results._notes import announced
-from esl_linear.results._regression import RegressionResults
 
 
 class OLS(Model):
@@ -38,17 +39,17 @@ class OLS(Model):
     """
 
     def __init__(
-        self, endog: Any, exog: Any, *, weights: Any = None, missing: str = "drop"
+        self, endog: Any, exog: Any, *, weights: Any = None, missing: Missing = "drop"
     ) -> None:
         super().__init__(array_sample(endog, exog, weights, missing))
 
     def fit(
         self,
         *,
-        cov_type: str = "nonrobust",
+        cov_type: CovType = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
-    ) -> RegressionResults:
+    ) -> OLSResults:
         """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
 
         Parameters
@@ -62,16 +63,16 @@ class OLS(Model):
             Refer z-scores to t. If False, to the normal distribution.
         """
         fit = with_covariance(least_squares_fit(self._sample), cov_type, cov_kwds, use_t)
-        return RegressionResults(self, announced(fit))
+        return OLSResults(self, announced(fit))
 
     def fit_constrained(
         self,
         constraints: Any,
         *,
-        cov_type: str = "nonrobust",
+        cov_type: CovType = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
-    ) -> RegressionResults:
+    ) -> OLSResults:
         """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
 
         Parameters
@@ -89,7 +90,7 @@ class OLS(Model):
         440
         """
         fit = with_covariance(constrained_fit(self._sample, constraints), cov_type, cov_kwds, use_t)
-        return RegressionResults(self, announced(fit))
+        return OLSResults(self, announced(fit))
 
 
 def ols_model(sample: Sample) -> OLS:
@@ -99,7 +100,7 @@ def ols_model(sample: Sample) -> OLS:
     return model
 
 
-def ols(formula: str, data: Any, *, weights: Any = None, missing: str = "drop") -> OLS:
+def ols(formula: str, data: Any, *, weights: Any = None, missing: Missing = "drop") -> OLS:
     """A least-squares model, which minimises Σ w (y − Xβ)².
 
     Parameters
@@ -124,7 +125,7 @@ def ols(formula: str, data: Any, *, weights: Any = None, missing: str = "drop") 
     return ols_model(read_sample(formula, data, weights, missing))
 
 
-def wls(formula: str, data: Any, weights: Any, *, missing: str = "drop") -> OLS:
+def wls(formula: str, data: Any, weights: Any, *, missing: Missing = "drop") -> OLS:
     """Weighted least squares: ``ols(formula, data, weights=weights)``.
 
     Examples
@@ -137,7 +138,9 @@ def wls(formula: str, data: Any, weights: Any, *, missing: str = "drop") -> OLS:
     return ols(formula, data, weights=weights, missing=missing)
 
 
-def add_constant(data: Any, *, prepend: bool = True, has_constant: str = "skip") -> Any:
+def add_constant(
+    data: Any, *, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
+) -> Any:
     """A copy of X with a column of ones, named ``const`` in a table.
 
     Parameters

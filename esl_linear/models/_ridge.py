@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from esl_linear._checks import check_choice, check_number
+from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.covariance import Covariance, Prior, quotient
-from esl_linear._inference.fit import Fit, least_squares_fit
-from esl_linear._inference.validation import ridge_leave_one_out
-from esl_linear._linalg.moments import EPS, Moments
+from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
+from esl_linear._inference.reference import Reference
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.moments import EPS
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
-from esl_linear._types import Array
+from esl_linear._types import Missing, Rule, Select
 from esl_linear.errors import EslLinearError
-from esl_linear.models._choice import HELD_OUT, INFORMATION, Choice, minimum_between, one_of
-from esl_linear.models._shrinkage import PenalisedModel
+from esl_linear.models._options import Options, one_of
+from esl_linear.models._shrinkage import PenalisedModel, shrinkage_tuner
 from esl_linear.results._notes import announced
-from esl_linear.results._path import Path
 from esl_linear.results._ridge import RidgeResults
 
 
-class Ridge(PenalisedModel):
-    """A ridge model, as ``ridge`` makes it."""
+class Ridge(PenalisedModel[RidgeFamily]):
+    """A ridge model. Get one from ``ridge(formula, data)``."""
 
-    _title = "Ridge path"
-    _axis = "edf"
-    _default = "gcv"
-    _criteria = (*INFORMATION, "loocv", *HELD_OUT)
+    def __init__(self, sample: Sample, standardize: bool) -> None:
+        super().__init__(shrinkage_tuner(sample, "ridge", RidgeFamily, standardize))
 
     def fit(
         self,
@@ -36,12 +35,12 @@ class Ridge(PenalisedModel):
         lam: Any = None,
         edf: float | None = None,
         bound: float | None = None,
-        select: str | None = None,
+        select: Select | None = None,
         folds: Any = None,
         seed: int | None = None,
-        rule: str | None = None,
+        rule: Rule | None = None,
         validation: Any = None,
-        cov_type: str = "sampling",
+        cov_type: Literal["sampling", "posterior"] = "sampling",
     ) -> RidgeResults:
         """Fit with one λ: the one given, or else the one that ``select`` chooses.
 
@@ -71,16 +70,18 @@ class Ridge(PenalisedModel):
         4.7
         """
         check_choice("cov_type", cov_type, ("sampling", "posterior"))
-        fixed = one_of(lam=lam, edf=edf, bound=bound)
-        path = self._tuned(fixed, Choice(select, folds, seed, rule, validation))
-        fit = self._fit_at(float(path._value("lam")), cov_type)
-        return RidgeResults(self, announced(fit), path, self._scale)
-
-    def _family(self, moments: Moments) -> RidgeFamily:
-        return RidgeFamily(self._columns(moments))
+        name, value = one_of(lam=lam, edf=edf, bound=bound) or ("lam", None)
+        options = Options(select, folds, seed, rule, validation)
+        if name == "lam":
+            tuning = self._tuned(lam, options)
+        else:
+            tuning = self._tuner.fixed(name, self._penalty(name, value), options)
+        fit = self._fit_at(float(tuning.value("lam")), cov_type)
+        return RidgeResults(self, announced(fit), tuning)
 
     def _penalty(self, name: str, value: Any) -> float:
-        family, value = self._whole, check_number(name, value)
+        """The λ that ``edf`` or ``bound`` stands for."""
+        family, value = self._tuner.family, check_number(name, value)
         if not value:
             raise EslLinearError(f"{name} must be above 0. For a mean alone, use ols with y ~ 1.")
         if name == "edf" and value > (rank := len(family.columns.spectrum.d)):
@@ -97,60 +98,30 @@ class Ridge(PenalisedModel):
         if not lam:
             fit = least_squares_fit(self._sample)
             return replace(fit, covariance=replace(fit.covariance, kind=cov_type))
-        estimate = self._whole.estimate(lam)
-        fit = self._fit(estimate, self._covariance(estimate.rss, lam, cov_type))
-        if fit.centred != self._whole.columns.intercept:  # as in 0 + g, where λ = ∞ is not the mean
-            return fit
-        ess = self._whole.explained(lam)
-        return replace(fit, ess=ess, tss=ess + estimate.rss)
+        sample, family = self._sample, self._tuner.family
+        estimate = family.estimate(lam)
+        if sample.has_constant == family.columns.intercept:
+            ess = family.explained(lam)
+            tss = ess + estimate.rss
+        else:  # as in 0 + g, where λ = ∞ is not the mean
+            tss = total_squares(sample)
+            ess = tss - estimate.rss
+        return Fit(sample, estimate, tss, ess, self._covariance(estimate, lam, cov_type))
 
-    def _covariance(self, rss: float, lam: float, kind: str) -> Covariance:
-        family, columns = self._whole, self._whole.columns
-        df = float(family.df_resid(lam)[0])
-        sigma2 = quotient(rss, df)
+    def _covariance(self, estimate: Estimate, lam: float, kind: str) -> Covariance:
+        family, reference = self._tuner.family, Reference(estimate.df_resid)
+        columns, sigma2 = family.columns, quotient(estimate.rss, estimate.df_resid)
         shrinkage = np.append([1.0] * columns.intercept, family.shrinkage(lam))
         if kind == "sampling":
-            description = "that of the estimates in repeated samples"
-            return Covariance(kind, sigma2 * shrinkage, df, description)
+            return Covariance(kind, sigma2 * shrinkage, reference)
         prior = None
         if family.deficient:
             # A constant column has no standardised coefficient to put a prior on.
-            units = columns.unscale if self._standardize else np.ones(len(columns.scale))
+            units = columns.unscale if self._tuner.standardize else np.ones(len(columns.scale))
             seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
             deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
             prior = Prior(columns.moments.offsets[:-1], deviations, seen)
-        middle = np.full(len(shrinkage), sigma2)
-        return Covariance(kind, middle, df, "the Bayesian posterior's", prior=prior)
-
-    def _path(self, values: Array, options: Choice, folds: list[Moments] | None) -> Path:
-        path = super()._path(values, options, folds)
-        if options.select != "loocv":
-            return path
-        return replace(path, _columns={**path._columns, "loocv": self._smooth("loocv", values)})
-
-    def _smooth(self, criterion: str, values: Array) -> Array:
-        if criterion == "loocv":
-            return ridge_leave_one_out(self._sample, self._whole, values)
-        return self._scores(self._whole.at(values))[criterion]
-
-    def _check_spare_rows(self, edf: float) -> None:
-        """Ridge picks no columns, so GCV holds for it however many there are."""
-
-    def _refined(self, path: Path, choice: Choice) -> Path:
-        values, scores = path._columns["lam"], path._columns[choice.column]
-        best = choice.rows(path._columns)[0]
-        around = values[max(best - 1, 0) : best + 2]
-        if choice.select in HELD_OUT or len(around) < 2 or not np.isfinite(scores[best]):
-            return path
-        lam, score = minimum_between(
-            lambda lam: self._smooth(choice.column, lam), around[-1], around[0]
-        )
-        if not score < scores[best] or lam in values:
-            return path
-        finer = super()._path(self._including(values, lam), choice, None)
-        if choice.select == "loocv":
-            finer._columns["loocv"] = np.insert(scores, np.count_nonzero(values > lam), score)
-        return finer
+        return Covariance(kind, np.full(len(shrinkage), sigma2), reference, prior=prior)
 
 
 def ridge(
@@ -159,7 +130,7 @@ def ridge(
     *,
     standardize: bool = True,
     weights: Any = None,
-    missing: str = "drop",
+    missing: Missing = "drop",
 ) -> Ridge:
     """A ridge model, which minimises RSS + λ Σ βⱼ². The intercept is not penalised.
 
@@ -177,4 +148,4 @@ def ridge(
     >>> round(fit.edf, 1)
     9.4
     """
-    return Ridge(formula, data, standardize, weights, missing)
+    return Ridge(read_sample(formula, data, weights, missing), standardize)

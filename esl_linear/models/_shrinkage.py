@@ -2,59 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from esl_linear._checks import check_flag, check_number
-from esl_linear._data.sample import read_sample
-from esl_linear._inference.covariance import Covariance
-from esl_linear._inference.fit import Fit
-from esl_linear._linalg.estimate import Estimate
+from esl_linear._data.sample import Sample
+from esl_linear._inference.fit import PointFit, total_squares
+from esl_linear._inference.tuning import METHODS, Tuning
+from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.family import descending
+from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-from esl_linear.models._choice import Choice
+from esl_linear.models._options import Options
 from esl_linear.models._tuned import TunedModel
+from esl_linear.models._tuner import F, Tuner, warn_at_end
 from esl_linear.results._path import Path
 
-_NO_COVARIANCE = Covariance("none", np.empty(0), np.nan, "not available")
+
+def shrinkage_tuner(
+    sample: Sample, method: str, family: Callable[[Standardized], F], standardize: bool
+) -> Tuner[F]:
+    """The tuner of a method that works on centred, and by default scaled, columns."""
+    standardize = check_flag("standardize", standardize)
+    if sample.design.width == 2:
+        raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
+    train = partial(_trained, family, sample.design.formula.intercept, standardize)
+    return Tuner(sample, method, train, standardize)
 
 
-class ShrinkageModel(TunedModel):
-    """A method that works on centred, and by default scaled, columns."""
-
-    def __init__(
-        self, formula: str, data: Any, standardize: bool, weights: Any, missing: str
-    ) -> None:
-        self._standardize = check_flag("standardize", standardize)
-        super().__init__(read_sample(formula, data, weights, missing))
-        if self._sample.design.width == 2:
-            raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
-
-    def _columns(self, moments: Moments) -> Standardized:
-        return Standardized(moments, self._sample.design.formula.intercept, self._standardize)
-
-    @property
-    def _scale(self) -> Array | None:
-        return self._whole.columns.scale if self._standardize else None
-
-    def _fit(self, estimate: Estimate, covariance: Covariance = _NO_COVARIANCE) -> Fit:
-        centred, tss = self._total
-        ess = tss - estimate.rss
-        return Fit(self._sample, estimate, covariance, centred, tss, ess, shrunken=True)
-
-    def _chosen_fit(self, path: Path) -> Fit:
-        model = self._whole.at(np.array([path._value(self._parameter)]))
-        return self._fit(self._whole.columns.estimate(model))
+def _trained(
+    family: Callable[[Standardized], F], intercept: bool, standardize: bool, moments: Moments
+) -> F:
+    return family(Standardized(moments, intercept, standardize))
 
 
-class PenalisedModel(ShrinkageModel):
+def point_fit(sample: Sample, family: LassoFamily | PrincipalFamily, tuning: Tuning) -> PointFit:
+    """The fit of the chosen model."""
+    model = family.at(np.array([tuning.value(METHODS[tuning.method].parameter)]))
+    estimate, tss = family.columns.estimate(model), total_squares(sample)
+    return PointFit(sample, estimate, tss, tss - estimate.rss)
+
+
+class PenalisedModel(TunedModel[F]):
     """A method that is tuned by a penalty λ."""
-
-    _parameter = "lam"
 
     def path(
         self, *, lam: Any = None, folds: Any = None, seed: int = 0, validation: Any = None
@@ -73,29 +69,22 @@ class PenalisedModel(ShrinkageModel):
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """
-        return self._unchosen(_penalties(lam), Choice(None, folds, seed, None, validation))
+        options = Options(None, folds, seed, None, validation)
+        return Path(self._tuner.path(options, _penalties(lam)))
 
-    def _tuned(self, fixed: tuple[str, Any] | None, choice: Choice) -> Path:
-        name, value = fixed or ("lam", None)
-        if name == "lam" and (value is None or np.ndim(value)):
-            return self._selected(_penalties(value), choice)
-        lam = check_number("lam", value) if name == "lam" else self._penalty(name, value)
-        return self._fixed(name, lam, choice)
-
-    def _penalty(self, name: str, value: Any) -> float:
-        """The λ that another way of fixing the model stands for."""
-        raise NotImplementedError
-
-    def _including(self, values: Array, value: float) -> Array:
-        return descending(values, value)
-
-    def _cut_short(self, values: Array, users: bool) -> dict[int, str]:
-        ends = {}
-        if users and values[0] < self._whole.grid[0]:
-            ends[0] = "Add larger values to lam, or leave it out"
-        if users and values[-1] > 0:
-            ends[len(values) - 1] = "Add smaller values to lam, or leave it out"
-        return ends
+    def _tuned(self, lam: Any, options: Options) -> Tuning:
+        """The path with its choice, for one λ, a grid of them, or none."""
+        if lam is not None and not np.ndim(lam):
+            return self._tuner.fixed("lam", check_number("lam", lam), options)
+        tuning = self._tuner.selected(options, grid := _penalties(lam))
+        if grid is not None:
+            remedies = {}
+            if grid[0] < self._tuner.family.grid()[0]:
+                remedies[0] = "Add larger values to lam, or leave it out"
+            if grid[-1] > 0:
+                remedies[len(grid) - 1] = "Add smaller values to lam, or leave it out"
+            warn_at_end(tuning, remedies)
+        return tuning
 
 
 def _penalties(lam: Any) -> Array | None:

@@ -19,6 +19,8 @@ from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import OLS
 from esl_linear.results._answers import PredictionError
 
+_TYPED = 1e-9  # fractions that add up to 1 within this are meant to
+
 
 def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionError:
     """The K-fold prediction error of a least-squares model.
@@ -53,18 +55,19 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
         solution = least_squares(moments, design.columns, design.constant)
         lost.update(np.setdiff1d(whole.kept, solution.kept))
         e = solution.estimate
-        return Candidates(e.origin, e.coef[:, None], np.array([e.rss]), np.array([e.trace]))
+        rss, trace, df_resid = np.array([[e.rss], [e.trace], [e.df_resid]])
+        return Candidates(e.origin, e.coef[:, None], rss, trace, trace, df_resid)
 
-    parts, doubt = fold_moments(sample, folds, seed)
+    parts, warning = fold_moments(sample, folds, seed)
     mse, se = cross_validated(parts, train)
-    if lost and not doubt:
-        doubt = (
+    if lost and not warning:
+        warning = (
             f"Without one of the folds, {listing(design.labels[j] for j in sorted(lost))} cannot "
             "be estimated, so that fold is predicted as if the model lacked it. Use fewer terms, "
             "or other folds."
         )
-    if doubt:
-        warn(doubt)
+    if warning:
+        warn(warning)
     return PredictionError(float(mse[0]), float(se[0]), sample.moments.nobs)
 
 
@@ -97,7 +100,7 @@ def split(
         raise EslLinearError("split needs a table in memory. For Dask, use its random_split.")
     nrows = Frame(data).nrows
     shares = [check_number("Each fraction", f, 0, 1) for f in np.ravel(np.array(fractions, object))]
-    if len(shares) < 2 or abs(sum(shares) - 1) > 1e-9:
+    if len(shares) < 2 or abs(sum(shares) - 1) > _TYPED:
         raise EslLinearError(
             f"fractions must be two or more shares that add up to 1, not {shares}."
         )

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_alpha, check_flag
-from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._checks import check_flag
+from esl_linear._inference.covariance import quotient
+from esl_linear._inference.reference import Reference
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
-from esl_linear._types import Array
+from esl_linear._types import Array, ReadOnly
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,6 @@ class ChiSquareTest:
         return iter((self.statistic, self.pvalue))
 
 
-def interval(centre: Array, sd: Array, covariance: Covariance, alpha: float) -> Array:
-    """Columns of lower and upper limits."""
-    with np.errstate(invalid="ignore"):  # with almost no degrees of freedom, t* is infinite
-        half = covariance.critical(check_alpha(alpha)) * sd
-    return np.column_stack([centre - half, centre + half])
-
-
 def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: bool = True) -> Grid:
     """Print rows of coef, std err, z-score, p-value, lower and upper."""
     rows: list[list[Cell]] = []
@@ -74,21 +68,24 @@ def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: b
     return Grid(["", "coef", "std err", *["z-score", "p-value"] * tested, *ends], rows)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TTest:
-    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
+class TTest(ReadOnly):
+    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint."""
 
-    Attributes
-    ----------
-    effect, sd : ndarray
-        aᵀβ̂ and its standard error.
-    """
+    def __init__(
+        self, effect: Array, sd: Array, null: Array, names: Sequence[str], reference: Reference
+    ) -> None:
+        self._effect, self._sd, self._null = effect, sd, null
+        self._names, self._reference = names, reference
 
-    effect: Array
-    sd: Array
-    _null: Array
-    _names: Sequence[str]
-    _covariance: Covariance
+    @property
+    def effect(self) -> Array:
+        """aᵀβ̂."""
+        return self._effect
+
+    @property
+    def sd(self) -> Array:
+        """The standard error of aᵀβ̂."""
+        return self._sd
 
     @property
     def tvalue(self) -> Array:
@@ -100,20 +97,20 @@ class TTest:
     @property
     def pvalue(self) -> Array:
         """The two-sided p-value. As in statsmodels, that of a single constraint has no axis."""
-        return np.squeeze(self._covariance.pvalues(self.tvalue))
+        return np.squeeze(self._reference.pvalues(self.tvalue))
 
     @property
     def df_denom(self) -> float:
         """The degrees of freedom of t."""
-        return self._covariance.df
+        return self._reference.df
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """A row of lower and upper limits for each aᵀβ, with coverage 1 − alpha."""
-        return interval(self.effect, self.sd, self._covariance, alpha)
+        return self._reference.interval(self.effect, self.sd, alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """All the figures, under statsmodels' labels."""
-        score = "t" if self._covariance.use_t else "z"
+        score = "t" if self._reference.use_t else "z"
         columns = ["coef", "std err", score, f"P>|{score}|", "Conf. Int. Low", "Conf. Int. Upp."]
         index = [f"c{i}" for i in range(len(self.effect))]
         return pd.DataFrame(self._table(alpha), index, columns)
@@ -132,26 +129,34 @@ class TTest:
         return str(self.summary())
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """Predictions with their uncertainty.
+class Prediction(ReadOnly):
+    """Predictions with their uncertainty."""
 
-    Attributes
-    ----------
-    predicted_mean, se_mean, se_obs : ndarray
-        ŷ; its standard error s; and √(s² + σ̂²/w), that of a new response about ŷ.
-    """
+    def __init__(
+        self, mean: Array, se_mean: Array, se_obs: Array, index: pd.Index, reference: Reference
+    ) -> None:
+        self._mean, self._se_mean, self._se_obs = mean, se_mean, se_obs
+        self._index, self._reference = index, reference
 
-    predicted_mean: Array
-    se_mean: Array
-    se_obs: Array
-    _index: pd.Index = field(repr=False)
-    _covariance: Covariance = field(repr=False)
+    @property
+    def predicted_mean(self) -> Array:
+        """ŷ."""
+        return self._mean
+
+    @property
+    def se_mean(self) -> Array:
+        """s, the standard error of ŷ."""
+        return self._se_mean
+
+    @property
+    def se_obs(self) -> Array:
+        """√(s² + σ̂²/w), the standard error of a new response about ŷ."""
+        return self._se_obs
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for each mean, or with ``obs`` for each new response."""
         sd = self.se_obs if check_flag("obs", obs) else self.se_mean
-        return interval(self.predicted_mean, sd, self._covariance, alpha)
+        return self._reference.interval(self.predicted_mean, sd, alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, their standard errors, and both intervals with coverage 1 − alpha."""
@@ -159,3 +164,6 @@ class Prediction:
         ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
         table = np.column_stack([self.predicted_mean, self.se_mean, *limits])
         return pd.DataFrame(table, self._index, ["mean", "mean_se", *ends])
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())

@@ -2,39 +2,53 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import pandas as pd
 
+from esl_linear import _saving
 from esl_linear._checks import check_alpha
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._inference.covariance import quotient
-from esl_linear._inference.fit import Fit
+from esl_linear._inference.fit import PointFit
 from esl_linear._inference.prediction import held_out_error, predicted
 from esl_linear._inference.residuals import predictions, residuals
+from esl_linear._inference.tuning import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary
-from esl_linear._saving import archive as _archive
-from esl_linear._types import Array
+from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._model import Model
 from esl_linear.results._notes import data_notes
 
+if TYPE_CHECKING:
+    from dask.dataframe import Series as DaskSeries
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Results:
+    from esl_linear.results._least_squares import OLSResults
+
+
+class _DaskFrame(Protocol):
+    @property
+    def npartitions(self) -> int: ...
+
+
+class Results(ReadOnly):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
 
-    model: Model
-    _fit: Fit
+    def __init__(self, model: Model, fit: PointFit) -> None:
+        self._model, self._fit = model, fit
 
-    _method: ClassVar[str]
+    @property
+    def model(self) -> Model:
+        """The model that was fitted."""
+        return self._model
 
     @property
     def params(self) -> pd.Series:
@@ -49,7 +63,7 @@ class Results:
     @property
     def n_dropped(self) -> int:
         """The number of rows left out, for a missing value or a weight of zero."""
-        return self._fit.sample.counts.total - self.nobs
+        return self._fit.sample.counts.total - self._fit.sample.counts.used
 
     @property
     def rss(self) -> float:
@@ -73,6 +87,14 @@ class Results:
         """y − ŷ for each row used. It is not multiplied by the weights."""
         return self._by_row(self._resid, "resid")
 
+    @overload
+    def predict(self, exog: pd.DataFrame | pd.Series | None = None) -> pd.Series: ...
+    @overload
+    def predict(self, exog: _DaskFrame) -> DaskSeries: ...
+    @overload
+    def predict(self, exog: Callable[[], Iterable[Any]]) -> Iterator[pd.Series]: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, exog: object) -> pd.Series: ...
     def predict(self, exog: Any = None) -> Any:
         """ŷ = xᵀβ̂ for each row of new data.
 
@@ -131,7 +153,7 @@ class Results:
         method = self._method + ", weighted" * self._fit.sample.weighted
         return Summary(Document(f"{method}: {self.model.formula}", grids, self._notes()))
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
 
         Parameters
@@ -139,10 +161,26 @@ class Results:
         path : str or Path
             The file. One that exists is replaced only once the new one is complete.
         """
-        _archive.write(path, replace(self, model=None, _fit=self._fit.without_rows()))  # type: ignore[arg-type]
+        _saving.write(path, self._fit, self._saved_tuning)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
+
+    @property
+    def _method(self) -> str:
+        return "Least squares"
+
+    @property
+    def _saved_tuning(self) -> Tuning | None:
+        return None
+
+    def _least_squares(self, what: str) -> OLSResults:
+        """These results, for something whose formula is false for a shrunken fit."""
+        raise EslLinearError(
+            f"{what} holds for least squares only, and this fit is shrunken, so it is biased. "
+            "Use ols for tests and diagnostics, and compare shrunken fits by held-out error: "
+            "select='cv' or evaluate(test)."
+        )
 
     def _facts(self) -> list[list[Fact]]:
         """Columns of figures about the whole fit."""
@@ -187,10 +225,10 @@ class Results:
         return pd.Series(values, self._table(what).index.copy(), copy=True)
 
 
-def fit_of(results: Any, what: str) -> Fit:
-    """The fit inside a result that a user passed to ``what``."""
+def check_results(results: Any, what: str) -> Results:
+    """Require results as an argument of ``what``."""
     if isinstance(results, Results):
-        return results._fit
+        return results
     remedy = "Fit it with this library: ols(formula, data).fit()."
     if isinstance(results, Model):
         remedy = "Call .fit() on it first."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +14,12 @@ from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._inference.wald import f_pvalue
 from esl_linear._linalg.moments import column_norms
-from esl_linear._types import Array
+from esl_linear._types import Array, ReadOnly
+
+_CANCELLED = 1e-4  # an RSS below this share of the whole has lost four digits
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Influence:
+class Influence(ReadOnly):
     """Deletion diagnostics, in terms of the leverage h and the weighted residual e = √w·ε̂.
 
     As in statsmodels, each measure is an array with an entry for each row used.
@@ -33,10 +33,8 @@ class Influence:
     2
     """
 
-    _fit: Fit
-    _table: Table
-    _leverage: Array
-    _resid: Array
+    def __init__(self, fit: Fit, table: Table, leverage: Array, resid: Array) -> None:
+        self._fit, self._table, self._leverage, self._resid = fit, table, leverage, resid
 
     @property
     def hat_matrix_diag(self) -> Array:
@@ -73,7 +71,7 @@ class Influence:
     @property
     def dfbetas(self) -> Array:
         """(β̂ⱼ − β̂ⱼ₍ᵢ₎) / (σ̂₍ᵢ₎ √vⱼ): a row for each row, and a column for each coefficient."""
-        out = np.empty((len(self._fit.sample.design.columns), self._fit.nobs))
+        out = np.empty((len(self._fit.sample.design.columns), self._table.n_used))
         return self._fill_dfbetas(out).T
 
     @property
@@ -92,7 +90,7 @@ class Influence:
             "student_resid": self.resid_studentized_external,
             "dffits": self.dffits[0],
         }
-        out = np.empty((len(names) + len(measures), self._fit.nobs))
+        out = np.empty((len(names) + len(measures), self._table.n_used))
         self._fill_dfbetas(out[: len(names)])
         np.stack(list(measures.values()), out=out[len(names) :])
         columns = [*(f"dfb_{name}" for name in names), *measures]
@@ -134,7 +132,7 @@ class Influence:
         rss, df = self._fit.estimate.rss or math.nan, self._fit.df_resid - 1
         left = rss - self._standard**2
         if df > 0:  # a gross outlier is nearly all of the RSS, and the difference has no digits
-            for row in np.flatnonzero(left < 1e-4 * rss):
+            for row in np.flatnonzero(left < _CANCELLED * rss):
                 left[row] = self._rss_without(int(row))
         return np.sqrt(quotient(left, df))
 
@@ -143,11 +141,11 @@ class Influence:
         design, estimate, table = self._fit.sample.design, self._fit.estimate, self._table
         _, basis, resid = next(orthonormal_blocks(design, estimate, table.subset(np.array([row]))))
         pull = np.append(estimate.root @ basis @ resid / self._slack[row], 0)
-        weights = estimate.residual_coef + pull
-        others = combination(design, table, estimate.origin, weights)
+        coef = estimate.residual_coef + pull
+        others = combination(design, table, estimate.origin, coef)
         others[row] = 0
         rss = float(table.weights @ others**2)
-        rounding = self._fit.sample.moments.rounding @ np.abs(weights) / self._slack[row]
+        rounding = self._fit.sample.moments.rounding @ np.abs(coef) / self._slack[row]
         return rss if rss > rounding**2 else 0.0
 
     def __repr__(self) -> str:

@@ -5,35 +5,83 @@ from __future__ import annotations
 import numpy as np
 
 from esl_linear._checks import counted, listing, warn
-from esl_linear._inference.fit import Fit
+from esl_linear._expressions.compute import replayed
+from esl_linear._formula.variable import Variable, quoted_name
+from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
 
 _MOST_NAMED = 5
+_CANCELLED = 1e-12  # what rounding leaves of the intercept's share when the origins cancel
 
 
 def announced(fit: Fit) -> Fit:
     """The fit, after one warning about anything that it could not estimate."""
-    if doubts := fit_doubts(fit):
-        warn(" ".join(doubts))
+    if warnings := fit_warnings(fit):
+        warn(" ".join(warnings))
     return fit
 
 
-def fit_doubts(fit: Fit) -> list[str]:
+def fit_warnings(fit: PointFit) -> list[str]:
     """Why some figures are NaN."""
-    return [*_aliased(fit), *_perfect(fit), *fit.covariance.doubts]
+    robust = isinstance(fit, Fit) and [*_full_leverage(fit), *_lost_variances(fit)]
+    return [*_aliased(fit), *_perfect(fit), *(robust or ())]
 
 
-def _aliased(fit: Fit) -> list[str]:
+def _full_leverage(fit: Fit) -> list[str]:
+    covariance = fit.covariance
+    if (found := covariance.full_leverage) is None:
+        return []
+    return [
+        f"The fit passes through {counted(found.rows, 'row')} of leverage 1, first "
+        f"{found.first_row}, whose variance no residual shows. So the {covariance.kind} standard "
+        f"error of {found.coefficients} is {'too small' if covariance.undefined is None else 'NaN'}"
+        ". Merge rare levels, or drop those rows."
+    ]
+
+
+def _lost_variances(fit: Fit) -> list[str]:
+    covariance, estimate = fit.covariance, fit.estimate
+    if not covariance.robust or estimate.perfect:
+        return []
+    lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
+    lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))
+    names = listing(fit.sample.design.labels[j] for j in np.flatnonzero(lost))
+    return [
+        f"The robust variance of {names} is negative or zero, so its standard error is NaN. This "
+        "comes of too few clusters, or of a coefficient that one cluster or row determines alone. "
+        "Use more or finer clusters, or another cov_type."
+    ] * bool(names)
+
+
+def clustered_dummy_notes(fit: Fit) -> list[str]:
+    """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
+    design, clusters = fit.sample.design, fit.covariance.clusters
+    return [
+        f"The levels of {name} are the clusters, so the standard errors of its coefficients and "
+        "of the intercept are far too small. Read only the other coefficients."
+        for name, variable in design.formula.variables.items()
+        if clusters and design.encodings[name].kind == "factor"
+        if _column_of(variable) in clusters.columns
+    ]
+
+
+def _column_of(variable: Variable) -> str:
+    """The column in ``g`` or ``C(g, ...)``."""
+    data = replayed(variable.tree)
+    return variable.column or quoted_name(data) or getattr(data, "id", "")
+
+
+def _aliased(fit: PointFit) -> list[str]:
     estimate, labels = fit.estimate, fit.sample.design.labels
-    aliased = np.flatnonzero(np.isnan(estimate.params))
+    aliased = estimate.aliased
     if not len(aliased):
         return []
     reasons = []
     for j in aliased[:_MOST_NAMED]:
         null = estimate.null[:, [int(estimate.null[j].argmax())]]
         relation = estimate.in_data_units(null)[:, 0]
-        rounding = 1e-12 * (np.abs(estimate.origin[:-1]) @ np.abs(null)) * estimate.constant
+        rounding = _CANCELLED * (np.abs(estimate.origin[:-1]) @ np.abs(null)) * estimate.constant
         relation[np.abs(relation) <= rounding] = 0
         others = [labels[i] for i in np.flatnonzero(relation) if i != j]
         reason = f"is a combination of {listing(others)}" if others else "is 0 in every row used"
@@ -46,7 +94,7 @@ def _aliased(fit: Fit) -> list[str]:
     ]
 
 
-def _perfect(fit: Fit) -> list[str]:
+def _perfect(fit: PointFit) -> list[str]:
     if not fit.estimate.perfect:
         return []
     if fit.df_resid <= 0:
@@ -61,7 +109,7 @@ def _perfect(fit: Fit) -> list[str]:
     ]
 
 
-def data_notes(fit: Fit) -> list[str]:
+def data_notes(fit: PointFit) -> list[str]:
     """Which rows were left out, and how columns were read."""
     sample, notes = fit.sample, []
     counts = sample.counts
@@ -75,7 +123,7 @@ def data_notes(fit: Fit) -> list[str]:
     for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
         if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
             notes.append(f"Measured in {unit}: {listing(names)}.")
-    if not fit.centred:
+    if not sample.has_constant:
         notes.append(
             "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
             "compared with that of a model with one."
@@ -83,38 +131,38 @@ def data_notes(fit: Fit) -> list[str]:
     return [*notes, *sample.warnings]
 
 
-def reference_note(fit: Fit, tested: bool = True) -> str:
+def reference_note(fit: Fit, covariance: str, tested: bool) -> str:
     """The reference distribution and the covariance."""
-    covariance = fit.covariance
+    reference = fit.covariance.reference
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
-    df = f"{numbers.count(covariance.df).text} degree{'s' * (covariance.df != 1)}"
-    distribution = f"t with {df} of freedom" if covariance.use_t else "the normal curve"
+    df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
+    distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
-    return f"{subject} use {distribution}. The covariance is {covariance.description}."
+    return f"{subject} use {distribution}. The covariance is {covariance}."
 
 
-def assumption_notes(fit: Fit) -> list[str]:
+def assumption_notes(fit: Fit, biased: bool) -> list[str]:
     """Strong signs that the model's assumptions fail. Mild ones would be noise."""
     shape, notes = fit.shape, []
     if shape.normality_pvalue < 0.001 and (abs(shape.skew) > 0.3 or shape.kurtosis > 3.6):
         notes.append(
             "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
             "p-values in a small sample. Look for outliers"
-            + (" in resid." if fit.shrunken else " with plot_diagnostics().")
+            + (" in resid." if biased else " with plot_diagnostics().")
         )
     drift = abs(shape.durbin_watson - 2)
     if drift > max(0.2, 8 / fit.nobs**0.5) and fit.covariance.kind not in ("HAC", "cluster"):
         notes.append(
             "Neighbouring residuals are correlated. If the rows are in order of time or group, "
             "distrust the standard errors"
-            + ("." if fit.shrunken else ", and consider cov_type='HAC' or 'cluster'.")
+            + ("." if biased else ", and consider cov_type='HAC' or 'cluster'.")
         )
-    return notes + _collinear(fit)
+    return notes if biased else notes + _collinear(fit)
 
 
 def _collinear(fit: Fit) -> list[str]:
-    if fit.shrunken or not fit.sample.design.constant:
+    if not fit.sample.design.constant:
         return []
     inflation = column_norms(fit.estimate.root.T * fit.sample.moments.spreads[:-1]) ** 2
     inflation[list(fit.sample.design.constant)] = 0

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from esl_linear._inference.tuning import METHODS, Tuning
 from esl_linear._report import numbers, path_plots
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
-from esl_linear._types import Array
+from esl_linear._types import ReadOnly
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STYLES = {"rsquared": numbers.share, "aic": numbers.criterion, "bic": numbers.criterion}
 _MOST_PRINTED = 40
 _MOST_ACROSS = 16  # subsets that fit side by side
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Path:
+class Path(ReadOnly):
     """The models of a tuned method, with a row for each, from simple to complex.
 
     Examples
@@ -30,15 +32,8 @@ class Path:
     ('bmi', 's5')
     """
 
-    _title: str
-    _columns: dict[str, Any]
-    _coefs: Array
-    _names: list[str]
-    _spreads: Array  # the sd of each coefficient's column
-    _axis: str  # the column that plots are drawn against
-    _criterion: str  # the column that they show
-    _chosen: int | None = None
-    _reason: str = ""  # how the row was chosen, as a phrase
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning, self._columns, self._axis = tuning, tuning.table, METHODS[tuning.method].axis
 
     @property
     def table(self) -> pd.DataFrame:
@@ -48,33 +43,46 @@ class Path:
     @property
     def coefs(self) -> pd.DataFrame:
         """The coefficients of each model, in the data's units."""
-        return pd.DataFrame(self._coefs, columns=self._names, copy=True)
+        return pd.DataFrame(self._tuning.coefs, columns=self._tuning.names, copy=True)
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure."""
-        profiles = (self.coefs * self._spreads).loc[:, lambda frame: frame.any()]
-        curves = list(dict.fromkeys(["rss"] * ("terms" in self._columns) + [self._criterion]))
-        return path_plots.path(self.table, profiles, self._axis, curves, self._chosen)
+        profiles = (self.coefs * self._tuning.spreads).loc[:, lambda frame: frame.any()]
+        curves = list(
+            dict.fromkeys(["rss"] * ("terms" in self._columns) + [self._tuning.criterion])
+        )
+        return path_plots.path(self.table, profiles, self._axis, curves, self._tuning.chosen)
 
     def summary(self) -> Summary:
         """A printable table of the models and, for subsets, of the terms in each."""
-        count = len(self._coefs)
+        count = len(self._tuning.coefs)
         rows, notes = list(range(count)), []
         if count > _MOST_PRINTED and "terms" not in self._columns:
             axis = self._columns[self._axis]
             even = np.abs(axis - np.linspace(axis[0], axis[-1], 21)[:, None]).argmin(axis=1)
-            rows = sorted({*even.tolist(), count - 1, self._chosen or 0})
+            rows = sorted({*even.tolist(), count - 1, self._tuning.chosen or 0})
             notes.append(f"Of {count} models, {len(rows)} are shown; .table has all.")
-        if self._chosen is not None:
-            notes.insert(0, f"The model marked * was {self._reason}.")
+        if self._tuning.chosen is not None:
+            notes.insert(0, f"The model marked * was {self._tuning.reason}.")
         grids = [self._figures(rows)]
         if "terms" in self._columns:
             grids.append(self._membership() if count <= _MOST_ACROSS else self._changes())
-        return Summary(Document(self._title, grids, notes))
+        method = METHODS[self._tuning.method]
+        title = f"{method.name}{' path' * (method.parameter == 'lam')}: {self._tuning.formula}"
+        return Summary(Document(title, grids, notes))
 
     def _figures(self, rows: list[int]) -> Grid:
         first = next(iter(self._columns))
-        wanted = [first, "size", self._axis, "rss", "rsquared", "aic", "bic", self._criterion]
+        wanted = [
+            first,
+            "size",
+            self._axis,
+            "rss",
+            "rsquared",
+            "aic",
+            "bic",
+            self._tuning.criterion,
+        ]
         wanted += ["cv_mse", "cv_se", "val_mse"]
         shown = [n for n in dict.fromkeys(wanted) if n in self._columns]
         shown = [n for n in shown if not np.isnan(self._columns[n]).all()]
@@ -82,7 +90,7 @@ class Path:
         headers = [*shown, ""]
         for i, line in zip(rows, lines):
             unproved = "optimal" in self._columns and not self._columns["optimal"][i]
-            line.append(" ".join(["*"] * (i == self._chosen) + ["unproved"] * unproved))
+            line.append(" ".join(["*"] * (i == self._tuning.chosen) + ["unproved"] * unproved))
         return Grid(headers, lines)
 
     def _figure(self, name: str, row: int) -> numbers.Figure:
@@ -104,10 +112,6 @@ class Path:
             moves = (", ".join(t for t in a if t not in b) for a, b in ((new, old), (old, new)))
             rows.append([self._figure(self._axis, row), *moves])
         return Grid([self._axis, "terms added", "terms dropped"], rows)
-
-    def _value(self, name: str) -> Any:
-        """One figure of the chosen model."""
-        return self._columns[name][self._chosen]
 
     def __repr__(self) -> str:
         return str(self.summary())

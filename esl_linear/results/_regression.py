@@ -1,47 +1,48 @@
-"""The results of least squares: estimates, their uncertainty, and tests."""
+"""The results of any linear smoother: estimates, their uncertainty, and the hat matrix."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._data.new_rows import new_table, new_weights
-from esl_linear._inference.contrasts import contrasts, describe, joint_test, read_hypothesis
+from esl_linear._inference import criteria
+from esl_linear._inference.contrasts import DEPENDENT, contrasts, describe, read_hypothesis
 from esl_linear._inference.covariance import quotient
-from esl_linear._inference.fit import information, log_likelihood
-from esl_linear._inference.nesting import compare
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.hat import hat_block, residual_covariance
 from esl_linear._inference.prediction import mean_variances, predicted
-from esl_linear._inference.terms import constant_columns
+from esl_linear._inference.residuals import leverages
 from esl_linear._inference.wald import Wald, overall_test
 from esl_linear._report import numbers, plots
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
-from esl_linear.results._answers import FTest, Prediction, TTest, coefficient_grid, interval
-from esl_linear.results._base import Results, fit_of
-from esl_linear.results._diagnostics import Diagnostics
-from esl_linear.results._notes import assumption_notes, fit_doubts, reference_note
+from esl_linear.results._answers import Prediction, TTest, coefficient_grid
+from esl_linear.results._base import Results
+from esl_linear.results._model import Model
+from esl_linear.results._notes import (
+    assumption_notes,
+    clustered_dummy_notes,
+    fit_warnings,
+    reference_note,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RegressionResults(Diagnostics):
-    """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
+class RegressionResults(Results):
+    """A fit that is linear in the response, ŷ = Hy, and so has a covariance.
 
-    Get one from ``ols(formula, data).fit()``.
-
-    Examples
-    --------
-    >>> from esl_linear import datasets, ols
-    >>> fit = ols("target ~ bmi + bp", datasets.load("diabetes")).fit()
-    >>> fit.zscores.round(1).to_dict()
-    {'Intercept': -9.2, 'bmi': 12.1, 'bp': 6.2}
+    It is what ``OLSResults`` and ``RidgeResults`` share.
     """
 
-    _method = "Least squares"
+    def __init__(self, model: Model, fit: Fit) -> None:
+        super().__init__(model, fit)
+        self._fit: Fit = fit
 
     @property
     def sigma2(self) -> float:
@@ -68,7 +69,7 @@ class RegressionResults(Diagnostics):
     @property
     def df_model(self) -> float:
         """The degrees of freedom spent, without the constant's."""
-        return max(self._fit.estimate.trace - self._fit.centred, 0)
+        return max(self._fit.estimate.trace - self._fit.sample.has_constant, 0)
 
     @property
     def df_resid(self) -> float:
@@ -78,7 +79,7 @@ class RegressionResults(Diagnostics):
     @property
     def aliased(self) -> list[str]:
         """The columns that depend on earlier ones, and so have no coefficient."""
-        return [self._design.labels[j] for j in np.flatnonzero(np.isnan(self._fit.estimate.params))]
+        return self._fit.aliased
 
     @property
     def cov_type(self) -> str:
@@ -88,12 +89,12 @@ class RegressionResults(Diagnostics):
     @property
     def use_t(self) -> bool:
         """Whether z-scores are referred to t, rather than to the normal distribution."""
-        return self._fit.covariance.use_t
+        return self._fit.covariance.reference.use_t
 
     @property
     def rsquared_adj(self) -> float:
         """1 − σ̂² / (TSS / (N − 1)), with N for N − 1 if the design spans no constant."""
-        return float(1 - quotient(self.sigma2 * (self.nobs - self._fit.centred), self._fit.tss))
+        return float(criteria.rsquared_adj(self._fit.sample, self._fit.estimate, self._fit.tss))
 
     @property
     def fvalue(self) -> float:
@@ -108,17 +109,17 @@ class RegressionResults(Diagnostics):
     @property
     def llf(self) -> float:
         """The Gaussian log-likelihood, −(N/2)(log(2π RSS / N) + 1) + ½ Σ log w."""
-        return float(log_likelihood(self._fit.sample, self.rss))
+        return float(criteria.log_likelihood(self._fit.sample, self._fit.estimate))
 
     @property
     def aic(self) -> float:
         """−2·llf + 2·tr H."""
-        return self._information("aic")
+        return float(criteria.aic(self._fit.sample, self._fit.estimate))
 
     @property
     def bic(self) -> float:
         """−2·llf + log N · tr H."""
-        return self._information("bic")
+        return float(criteria.bic(self._fit.sample, self._fit.estimate))
 
     def cov_params(self) -> pd.DataFrame:
         """Var(β̂): σ̂²(XᵀWX)⁻¹, or the covariance that ``cov_type`` names."""
@@ -168,44 +169,12 @@ class RegressionResults(Diagnostics):
         [7.13]
         """
         fit, hypothesis = self._fit, read_hypothesis(self._design, r_matrix)
-        if not self._tested:
-            raise EslLinearError(
-                "A t-test with ridge's sampling covariance ignores the bias, and rejects far too "
-                "often. Use fit(cov_type='posterior') for an approximate one, or ols."
-            )
         effects, working = contrasts(fit, hypothesis.matrix)
         sd = np.sqrt(fit.covariance.of_rows(fit.estimate, working))
         if fit.constraints:  # a contrast that the constraints fix keeps only rounding error
-            sd[sd < 1e-12 * (np.abs(hypothesis.matrix) @ np.nan_to_num(self._sd))] = 0
+            sd[sd < DEPENDENT * (np.abs(hypothesis.matrix) @ np.nan_to_num(self._sd))] = 0
         names = describe(self._design, hypothesis)
-        return TTest(effects, sd, hypothesis.values, names, fit.covariance)
-
-    def f_test(self, r_matrix: Any) -> FTest:
-        """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
-
-        Parameters
-        ----------
-        r_matrix : str, matrix or (matrix, values)
-            Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d).
-
-        Examples
-        --------
-        >>> from esl_linear import datasets, ols
-        >>> fit = ols("target ~ bmi + bp + age", datasets.load("diabetes")).fit()
-        >>> fit.f_test("bp = 0, age = 0").df_num
-        2
-        """
-        self._fit.require_least_squares("f_test")
-        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
-        return FTest(test.fvalue, test.pvalue, test.df, self._fit.covariance.df)
-
-    def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
-        """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
-        smaller = fit_of(restricted, "compare_f_test")
-        for fit in (smaller, self._fit):
-            fit.require_least_squares("compare_f_test")
-        test = compare(smaller, self._fit).announced()
-        return test.fvalue, test.pvalue, test.df
+        return TTest(effects, sd, hypothesis.values, names, fit.covariance.reference)
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
@@ -235,18 +204,51 @@ class RegressionResults(Diagnostics):
         sd, new_sd = np.sqrt([variance, variance + quotient(fit.sigma2, precision)])
         rows = table.at(slice(None)) if exog is None else slice(None)
         index = table.frame.index[rows]
-        return Prediction(mean[rows], sd[rows], new_sd[rows], index, fit.covariance)
+        return Prediction(mean[rows], sd[rows], new_sd[rows], index, fit.covariance.reference)
 
-    def plot_coefficients(self, alpha: float = 0.05, *, ax: Any = None) -> Any:
+    @property
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix, for each row used."""
+        return self._by_row(self._leverage, "leverage")
+
+    def hat_matrix(self, rows: Any = None) -> pd.DataFrame:
+        """H, with ŷ = Hy. In least squares H = X(XᵀWX)⁻¹XᵀW.
+
+        Parameters
+        ----------
+        rows : list of index labels, optional
+            Give only this block. The limit is 10,000 rows.
+        """
+        return hat_block(self._fit, rows)
+
+    def resid_cov(self, rows: Any = None) -> pd.DataFrame:
+        """Var(ε̂) = σ̂²(I − H)W⁻¹(I − H)ᵀ, which for plain least squares is σ̂²(I − H).
+
+        Parameters
+        ----------
+        rows : list of index labels, optional
+            Give only this block. The limit is 10,000 rows.
+        """
+        return residual_covariance(self._fit, rows)
+
+    def plot_coefficients(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
         """Draw each coefficient but the intercept with its 1 − alpha interval. Returns the Axes."""
         table = self.coef_table(alpha)
-        shown = table[~np.isin(self._design.columns, constant_columns(self._design))]
+        shown = table[~np.isin(self._design.columns, self._design.intercept_columns)]
         return plots.coefficients(shown if len(shown) else table, alpha, ax)
+
+    @property
+    def _biased(self) -> bool:
+        return False
 
     @property
     def _tested(self) -> bool:
         """Whether a z-score has a known distribution."""
-        return not self._fit.shrunken or self.cov_type == "posterior"
+        return not self._biased or self.cov_type == "posterior"
+
+    @property
+    def _covariance_description(self) -> str:
+        return self._fit.covariance.description
 
     @cached_property
     def _sd(self) -> Array:
@@ -258,18 +260,21 @@ class RegressionResults(Diagnostics):
 
     @property
     def _pvalues(self) -> Array:
-        return self._fit.covariance.pvalues(self._scores) * (1 if self._tested else np.nan)
+        return self._fit.covariance.reference.pvalues(self._scores) * (
+            1 if self._tested else np.nan
+        )
 
     @cached_property
     def _overall(self) -> Wald:
-        return overall_test(self._fit)
+        return Wald(np.nan, np.nan, 0, np.nan) if self._biased else overall_test(self._fit)
 
-    def _information(self, criterion: str) -> float:
-        return float(information(criterion, self._fit.sample, self.rss, self._fit.estimate.trace))
+    @cached_property
+    def _leverage(self) -> Array:
+        return leverages(self._design, self._fit.estimate, self._table("leverage"))
 
     def _coefficients(self, alpha: float) -> Array:
         params = self._fit.estimate.params
-        limits = interval(params, self._sd, self._fit.covariance, alpha)
+        limits = self._fit.covariance.reference.interval(params, self._sd, alpha)
         table = np.column_stack([params, self._sd, self._scores, self._pvalues, limits])
         return table[self._design.columns]
 
@@ -279,13 +284,13 @@ class RegressionResults(Diagnostics):
         rows.append(("Residual sd", numbers.number(self.sigma2**0.5)))
         fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
         if (test := self._overall).df:
-            df = f"{test.df}, {self._fit.covariance.df:.0f}"
+            df = f"{test.df}, {self._fit.covariance.reference.df:.0f}"
             fit.append(
                 (f"{'Wald ' * self._fit.covariance.robust}F({df})", numbers.number(test.fvalue))
             )
             fit.append(("p-value of F", numbers.probability(test.pvalue)))
-        criteria = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-        return [rows, fit, [(name, numbers.criterion(value)) for name, value in criteria.items()]]
+        scores = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
+        return [rows, fit, [(name, numbers.criterion(value)) for name, value in scores.items()]]
 
     def _grids(self, alpha: float) -> list[Grid]:
         shape = self._fit.shape
@@ -305,7 +310,9 @@ class RegressionResults(Diagnostics):
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
-        notes = [reference_note(fit, self._tested), *fit.covariance.cautions, *super()._notes()]
+        notes = [reference_note(fit, self._covariance_description, self._tested)]
+        notes += [*clustered_dummy_notes(fit), *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
-        return [*notes, *fit_doubts(fit), *([problem] if problem else []), *assumption_notes(fit)]
+        notes += [*fit_warnings(fit), *([problem] if problem else [])]
+        return notes + assumption_notes(fit, self._biased)

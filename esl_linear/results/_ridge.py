@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._inference.covariance import quotient
+from esl_linear._inference import criteria
 from esl_linear._inference.validation import ridge_leave_one_out
-from esl_linear._linalg.ridge import RidgeFamily
-from esl_linear._linalg.standardized import Standardized
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
+from esl_linear.errors import EslLinearError
+from esl_linear.results._answers import TTest
+from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._shrunken import Shrunken
 
+if TYPE_CHECKING:
+    from esl_linear.models._ridge import Ridge
 
-@dataclass(frozen=True, eq=False, repr=False)
+_COVARIANCES = {
+    "sampling": "that of the estimates in repeated samples",
+    "posterior": "the Bayesian posterior's",
+}
+# Ridge has these methods of least squares at λ = 0. At any other λ they are an error.
+_LEAST_SQUARES_ONLY = (
+    *("f_test", "compare_f_test", "breusch_pagan", "reset", "outlier_test"),
+    *("get_influence", "vif", "plot_diagnostics", "plot_partial"),
+)
+
+
 class RidgeResults(Shrunken, RegressionResults):
     """A ridge fit: β̂ = W Xᵀy on the penalised scale, with W = (XᵀX + λI)⁻¹.
 
@@ -34,12 +49,15 @@ class RidgeResults(Shrunken, RegressionResults):
     436.0
     """
 
-    _method = "Ridge"
+    @property
+    def model(self) -> Ridge:
+        """The model that was fitted."""
+        return cast("Ridge", self._model)
 
     @property
     def lam(self) -> float:
         """The penalty λ."""
-        return float(self.path._value("lam"))
+        return float(self._tuning.value("lam"))
 
     @property
     def bound(self) -> float:
@@ -50,39 +68,55 @@ class RidgeResults(Shrunken, RegressionResults):
     @property
     def df_model(self) -> float:
         """``edf``."""
-        return self.edf if self._fit.shrunken else super().df_model
+        return self.edf if self._biased else super().df_model
 
     @property
     def gcv(self) -> float:
         """N·RSS / (N − tr H)²."""
-        return float(quotient(self.nobs * self.sigma2, self.df_resid))
+        return float(criteria.gcv(self._fit.sample, self._fit.estimate))
 
     @property
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error, with the scaling held fixed."""
         lam = np.array([self.lam])
-        return float(ridge_leave_one_out(self._fit.sample, self._family(), lam)[0])
+        return float(ridge_leave_one_out(self._fit.sample, self.model._tuner.family, lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
         """Each principal direction's singular value d, share of Σd², and factor d² / (d² + λ)."""
-        family = self._family()
+        family = self.model._tuner.family
         d = family.columns.spectrum.d
         columns = {"variance_share": d**2 / (d @ d), "factor": family.shrinkage(self.lam)[:, 0]}
         index = pd.RangeIndex(1, len(d) + 1, name="direction")
         return pd.DataFrame({"singular_value": d, **columns}, index)
 
-    def _family(self) -> RidgeFamily:
-        options = self._design.formula.intercept, self._scale is not None
-        return RidgeFamily(Standardized(self._fit.sample.moments, *options))
+    def t_test(self, r_matrix: Any) -> TTest:
+        """Test each aᵀβ = d, approximately. It needs ``cov_type="posterior"``."""
+        if not self._tested:
+            raise EslLinearError(
+                "A t-test with ridge's sampling covariance ignores the bias, and rejects far too "
+                "often. Use fit(cov_type='posterior') for an approximate one, or ols."
+            )
+        return super().t_test(r_matrix)
+
+    @property
+    def _biased(self) -> bool:
+        return self.lam > 0
+
+    @property
+    def _covariance_description(self) -> str:
+        return _COVARIANCES[self.cov_type] if self._biased else "classical"
+
+    def _least_squares(self, what: str) -> OLSResults:
+        return super()._least_squares(what) if self._biased else OLSResults(self._model, self._fit)
 
     def _facts(self) -> list[list[Fact]]:
-        rows, fit, criteria = super()._facts()
+        rows, fit, scores = super()._facts()
         fit += [("Lambda", numbers.number(self.lam)), ("Effective df", numbers.number(self.edf))]
-        return [rows, fit, [*criteria, ("GCV", numbers.number(self.gcv))]]
+        return [rows, fit, [*scores, ("GCV", numbers.number(self.gcv))]]
 
     def _method_notes(self) -> list[str]:
         tuning = self._tuning_note("Ridge's lambda")
-        if not self._fit.shrunken:
+        if not self._biased:
             return [tuning, "Lambda is 0, so this is least squares."]
         caution = (
             "Sampling intervals are centred on the shrunken value, so they may miss the true one, "
@@ -90,11 +124,11 @@ class RidgeResults(Shrunken, RegressionResults):
         )
         if self._tested:
             caution = "Posterior p-values and intervals allow for that, and are approximate."
-        return [f"The estimates are biased towards zero. {caution}", tuning, *self._doubts()]
+        return [f"The estimates are biased towards zero. {caution}", tuning, *self._cautions()]
 
-    def _doubts(self) -> list[str]:
+    def _cautions(self) -> list[str]:
         design, notes = self._design, []
-        if len(constant := np.flatnonzero(self._family().columns.unscale == 0)):
+        if len(constant := np.flatnonzero(self._columns.unscale == 0)):
             notes.append(
                 f"Constant in the rows used: {listing(design.labels[j + 1] for j in constant)}. "
                 "A coefficient of 0 there says nothing about its effect."
@@ -111,3 +145,16 @@ class RidgeResults(Shrunken, RegressionResults):
                 "select='cv' with rule='1se'."
             )
         return notes
+
+
+def _at_zero_only(name: str) -> Callable[..., Any]:
+    @wraps(getattr(OLSResults, name))
+    def method(self: RidgeResults, *args: Any, **options: Any) -> Any:
+        return getattr(self._least_squares(name), name)(*args, **options)
+
+    method.__doc__ = f"``OLSResults.{name}`` if λ is 0, and otherwise an error."
+    return method
+
+
+for _name in _LEAST_SQUARES_ONLY:
+    setattr(RidgeResults, _name, _at_zero_only(_name))

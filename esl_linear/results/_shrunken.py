@@ -2,59 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
+from esl_linear._inference.tuning import METHODS
+from esl_linear._linalg.components import PrincipalFamily
+from esl_linear._linalg.standardized import Standardized
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Fact, Grid
 from esl_linear._types import Array
-from esl_linear.results._base import Results
-from esl_linear.results._path import Path
-from esl_linear.results._regression import RegressionResults
+from esl_linear.results._least_squares import OLSResults
+from esl_linear.results._tuned import TunedResults
+
+if TYPE_CHECKING:
+    from esl_linear.models._components import ComponentModel
+    from esl_linear.models._lasso import Lasso
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Shrunken(Results):
-    """A fit on centred and perhaps scaled columns, with the path that it lies on."""
-
-    path: Path
-    _scale: Array | None  # what each predictor was divided by, if they were standardised
-
-    @property
-    def edf(self) -> float:
-        """The effective degrees of freedom, without the intercept's."""
-        return float(self.path._value("edf"))
-
-    @property
-    def params_standardized(self) -> pd.Series:
-        """The coefficients of the centred and scaled columns. The intercept is then mean(y)."""
-        moments, params = self._fit.sample.moments, self._fit.estimate.params
-        slopes = params[1:] if self._scale is None else params[1:] * self._scale
-        return self._by_name(np.append(moments.origin[-1] + moments.offsets[-1], slopes))
-
-    def _tuning_note(self, name: str) -> str:
-        scale = "in their own units" if self._scale is None else "scaled to unit variance"
-        if self._scale is not None and not self._design.formula.intercept:
-            scale = "scaled to a mean square of 1"
-        return (
-            f"{name} was {self.path._reason}. The method saw the columns {scale}; the "
-            "coefficients are in the data's units."
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class WithoutInference(Shrunken):
-    """Results that have coefficients and predictions, but no valid standard errors."""
+class Shrunken(TunedResults):
+    """A fit on centred and perhaps scaled columns."""
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
             reason = ""
-            if not name.startswith("_") and hasattr(RegressionResults, name):
+            if not name.startswith("_") and hasattr(OLSResults, name):
                 reason = (
                     ": least-squares inference does not hold for this method. Judge it by "
                     "evaluate(test) or path.table, or use ridge or ols"
@@ -62,9 +37,43 @@ class WithoutInference(Shrunken):
             raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}.")
 
     @property
+    def edf(self) -> float:
+        """The effective degrees of freedom, without the intercept's."""
+        return float(self._tuning.value("edf"))
+
+    @property
+    def params_standardized(self) -> pd.Series:
+        """The coefficients of the centred and scaled columns. The intercept is then mean(y)."""
+        moments, params = self._fit.sample.moments, self._fit.estimate.params
+        slopes = params[1:] * self._columns.scale
+        return self._by_name(np.append(moments.origin[-1] + moments.offsets[-1], slopes))
+
+    @property
+    def _method(self) -> str:
+        return METHODS[self._tuning.method].name
+
+    @property
+    def _columns(self) -> Standardized:
+        options = self._design.formula.intercept, bool(self._tuning.standardize)
+        return Standardized(self._fit.sample.moments, *options)
+
+    def _tuning_note(self, name: str) -> str:
+        scale = "scaled to unit variance" if self._tuning.standardize else "in their own units"
+        if self._tuning.standardize and not self._design.formula.intercept:
+            scale = "scaled to a mean square of 1"
+        return (
+            f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
+            "coefficients are in the data's units."
+        )
+
+
+class WithoutInference(Shrunken):
+    """Results that have coefficients and predictions, but no valid standard errors."""
+
+    @property
     def rsquared(self) -> float:
         """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
-        return float(self.path._value("rsquared"))
+        return float(self._tuning.value("rsquared"))
 
     @property
     def _printed(self) -> Array:
@@ -77,7 +86,7 @@ class WithoutInference(Shrunken):
 
     def _grids(self, alpha: float) -> list[Grid]:
         columns = {"coef": self.params}
-        if self._scale is not None:
+        if self._tuning.standardize:
             columns["standardised"] = self.params_standardized
         lines = compress(zip(self._design.names, *columns.values()), self._printed)
         rows: list[list[Cell]] = [[name, *map(numbers.number, values)] for name, *values in lines]
@@ -88,7 +97,6 @@ _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or 
 _MOST_ZEROS_PRINTED = 20
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class LassoResults(WithoutInference):
     """A lasso fit, which minimises ½·RSS + λ Σ |βⱼ|. ``edf`` counts the non-zero slopes.
 
@@ -100,17 +108,20 @@ class LassoResults(WithoutInference):
     ['Intercept', 'bmi', 'bp', 's5']
     """
 
-    _method = "Lasso"
+    @property
+    def model(self) -> Lasso:
+        """The model that was fitted."""
+        return cast("Lasso", self._model)
 
     @property
     def lam(self) -> float:
         """The penalty λ."""
-        return float(self.path._value("lam"))
+        return float(self._tuning.value("lam"))
 
     @property
     def fraction(self) -> float:
         """Σ |βⱼ| over its value at the least-squares end, both on the penalised scale."""
-        return float(self.path._value("fraction"))
+        return float(self._tuning.value("fraction"))
 
     def _facts(self) -> list[list[Fact]]:
         tuning = [("Lambda", numbers.number(self.lam)), ("Fraction", numbers.number(self.fraction))]
@@ -130,7 +141,6 @@ class LassoResults(WithoutInference):
         return [note] * bool(hidden) + super()._notes()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ComponentResults(WithoutInference):
     """A fit on derived directions, from ``pcr`` or ``pls``. For ``pls``, ``edf`` is NaN.
 
@@ -141,20 +151,30 @@ class ComponentResults(WithoutInference):
     0.5
     """
 
-    _title: str
-    _doubts: tuple[str, ...]
-
     @property
-    def _method(self) -> str:  # type: ignore[override]
-        return self._title
+    def model(self) -> ComponentModel:
+        """The model that was fitted."""
+        return cast("ComponentModel", self._model)
 
     @property
     def n_components(self) -> int:
         """The number of directions used."""
-        return int(self.path._value("n_components"))
+        return int(self._tuning.value("n_components"))
 
     def _facts(self) -> list[list[Fact]]:
         return [*super()._facts(), [("Components", numbers.count(self.n_components))]]
 
     def _method_notes(self) -> list[str]:
-        return [_NO_INFERENCE, self._tuning_note("The number of components"), *self._doubts]
+        notes = [_NO_INFERENCE, self._tuning_note("The number of components")]
+        return notes + tie_notes(self.model._tuner.family, self.n_components)
+
+
+def tie_notes(family: PrincipalFamily, count: int) -> list[str]:
+    """A note if rounding error decides which components are the first ``count``."""
+    if (tie := family.tie(count)) is None:
+        return []
+    return [
+        f"Principal components {tie[0] + 1} to {tie[1]} have equal variance, as in a balanced "
+        f"design, so the fit on the first {count} is one of many, picked by rounding error. "
+        f"Use n_components={tie[0]} or {tie[1]}, or use pls or ridge."
+    ]

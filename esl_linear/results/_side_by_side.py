@@ -9,13 +9,14 @@ from pandas.api.types import is_list_like
 
 from esl_linear._checks import check_flag
 from esl_linear._data.joint import difference
+from esl_linear._inference.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.numbers import Figure
 from esl_linear._report.summary import Summary
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results, fit_of
-from esl_linear.results._notes import fit_doubts
+from esl_linear.results._base import Results, check_results
+from esl_linear.results._notes import clustered_dummy_notes, fit_warnings
 from esl_linear.results._regression import RegressionResults
 
 _STARS = (0.1, 0.05, 0.01)
@@ -77,7 +78,7 @@ def _named(results: Any, names: Any) -> tuple[list[Results], list[str]]:
         results, names = results.values(), list(results) if names is None else names
     fits = list(results) if is_list_like(results) else [results]
     for fit in fits:
-        fit_of(fit, "summary_col")
+        check_results(fit, "summary_col")
     if not fits:
         raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
     names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
@@ -89,7 +90,7 @@ def _named(results: Any, names: Any) -> tuple[list[Results], list[str]]:
 
 def _cells(fit: Results, stars: bool) -> dict[str, tuple[Cell, Cell]]:
     if not isinstance(fit, RegressionResults):
-        return {name: (numbers.number(coef), "") for name, coef in fit.params.items()}
+        return {str(name): (numbers.number(coef), "") for name, coef in fit.params.items()}
     cells: dict[str, tuple[Cell, Cell]] = {}
     for name, coef, sd, _, pvalue, *_ in fit.coef_table().itertuples():
         marks = "*" * sum(stars and pvalue < level for level in _STARS)
@@ -122,7 +123,7 @@ def _incomparable(fits: list[Results], names: list[str]) -> list[str]:
         groups.setdefault(first, []).append(names[i])
     if len(groups) == 1:
         return []
-    causes = {i: str(difference(samples[0], samples[i])).partition(". ")[0] for i in groups if i}
+    causes = {i: found.cause for i in groups if (found := difference(samples[0], samples[i]))}
     facts = " ".join(f"{names[0]} and {names[i]} were fitted on {c}." for i, c in causes.items())
     alike = "; ".join(", ".join(group) for group in groups.values() if len(group) > 1)
     advice = f"can be compared only among {alike}" if alike else "cannot be compared"
@@ -132,13 +133,13 @@ def _incomparable(fits: list[Results], names: list[str]) -> list[str]:
 def _remarks(results: Results) -> list[str]:
     fit = results._fit
     remarks = [*results._method_notes(), *fit.sample.warnings]
-    if fit.covariance.robust:
+    if isinstance(fit, Fit) and fit.covariance.robust:
         remarks.append(f"The covariance is {fit.covariance.description}.")
-        remarks += fit.covariance.cautions
-    if fit.constraints:
+        remarks += clustered_dummy_notes(fit)
+    if isinstance(fit, Fit) and fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
     if fit.sample.weighted:
         remarks.append("The fit is weighted.")
-    if not fit.centred:
+    if not fit.sample.has_constant:
         remarks.append("With no constant, R-squared is about zero.")
-    return remarks + fit_doubts(fit)
+    return remarks + fit_warnings(fit)

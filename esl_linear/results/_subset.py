@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from esl_linear._inference.tuning import METHODS
+from esl_linear.results._least_squares import OLSResults
+from esl_linear.results._tuned import TunedResults
 
-from esl_linear.results._path import Path
-from esl_linear.results._regression import RegressionResults
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SubsetResults(RegressionResults):
+class SubsetResults(TunedResults, OLSResults):
     """The least-squares fit of the chosen terms, on the rows that all candidates were compared on.
 
     Its p-values and intervals treat the terms as given, and so overstate the evidence.
@@ -21,24 +19,22 @@ class SubsetResults(RegressionResults):
     'target ~ bmi + s5'
     """
 
-    path: Path
-
     @property
     def terms(self) -> list[str]:
         """The chosen terms, without the intercept."""
-        return list(self.path._value("terms"))
+        return list(self._tuning.value("terms"))
 
     @property
     def size(self) -> int:
         """The number of independent coefficients besides the intercept."""
-        return int(self.path._value("size"))
+        return int(self._tuning.value("size"))
 
     def _method_notes(self) -> list[str]:
-        search = self.path._title.partition(":")[0]
+        search = METHODS[self._tuning.method].name
         notes = [
-            f"{search} selection, with the model {self.path._reason}. The p-values and intervals "
-            "do not account for the selection, so they overstate the evidence."
+            f"{search} selection, with the model {self._tuning.reason}. The p-values and "
+            "intervals do not account for the selection, so they overstate the evidence."
         ]
-        if "optimal" in self.path._columns and not self.path._columns["optimal"].all():
+        if "optimal" in self._tuning.table and not self._tuning.table["optimal"].all():
             notes.append("The time limit ended the search, so a better subset may exist.")
         return notes

@@ -12,7 +12,6 @@ from scipy import stats
 
 from esl_linear import OLS, EslLinearError, EslLinearWarning, add_constant, anova, ols
 from esl_linear._data import table
-from esl_linear._inference import clusters
 from tests.inference.cases import OPTIONS, by_cluster, with_clusters
 from tests.support import assert_close, correlated
 
@@ -42,16 +41,14 @@ def kernel(kind, frame, leverage, rank):
     seed=st.integers(0, 10**6),
     kind=st.sampled_from(["HC1", "HC2", "HC3", "cluster", "two_way", "HAC"]),
     block=st.integers(3, 200),
-    batch=st.sampled_from([20, 2**21]),
 )
-def test_each_covariance_is_its_double_sum_whatever_the_blocks(seed, kind, block, batch):
+def test_each_covariance_is_its_double_sum_whatever_the_blocks(seed, kind, block):
     rng = np.random.default_rng(seed)
     frame = with_clusters(correlated(250, 3, seed))
     frame["y"] += rng.normal(size=30)[frame["nest"]]
     frame.loc[rng.integers(250, size=5), "x1"] = np.nan
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "BLOCK_ROWS", block)
-        patch.setattr(clusters, "_MAX_SUMS", batch)
         fit = ols("y ~ x0 + x1 + x2", frame, weights="w0").fit(**OPTIONS[kind])
     used = frame.dropna().query("w0 > 0")
     root = np.sqrt(used["w0"].to_numpy())
@@ -248,3 +245,10 @@ def test_renaming_the_clusters_does_not_stop_a_comparison(d):
 def test_the_summary_says_when_a_factor_is_the_clusters(d, term, noted):
     fit = ols(f"y ~ x + {term}", d).fit(cov_type="cluster", cov_kwds={"groups": "cl"})
     assert ("are the clusters" in str(fit.summary())) == noted
+
+
+@pytest.mark.parametrize("groups", ["cl", ["cl", "k"]])
+def test_a_fit_in_memory_and_one_on_chunks_cluster_alike(d, groups):
+    small, large = (ols(formula, d).fit(**by_cluster(groups)) for formula in ("y ~ z", "y ~ z + x"))
+    chunked = ols("y ~ z + x", lambda: [d[:7], d[7:]]).fit(**by_cluster(groups))
+    assert_close(anova(small, chunked)["F"], anova(small, large)["F"], rtol=1e-10)

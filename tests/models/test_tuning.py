@@ -14,7 +14,7 @@ from scipy.optimize import minimize_scalar
 
 from esl_linear import EslLinearError, EslLinearWarning, cross_validate, ols, ridge, split, stepwise
 from esl_linear._data.folds import random_folds
-from esl_linear.models._choice import minimum_between
+from esl_linear._linalg.ridge import minimum_between
 from tests.support import assert_close, correlated
 
 FORMULA = "y ~ g + x + z + k"

@@ -1,10 +1,8 @@
-"""The checks of a least-squares fit: leverage, influence, collinearity, tests and plots."""
+"""The results of least squares: what holds only for an unbiased fit by projection."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,49 +11,68 @@ from scipy import special
 from esl_linear._checks import counted, listing, suggestion, warn
 from esl_linear._inference import auxiliary
 from esl_linear._inference.collinearity import added_variable, inflation
-from esl_linear._inference.hat import hat_block, residual_covariance
-from esl_linear._inference.residuals import leverages
-from esl_linear._inference.terms import constant_columns, refuse_aliased
+from esl_linear._inference.contrasts import joint_test, read_hypothesis
+from esl_linear._inference.fit import Fit
+from esl_linear._inference.nesting import compare
+from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
-from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
-from esl_linear.results._base import Results
+from esl_linear.results._base import Results, check_results
 from esl_linear.results._influence import Influence
+from esl_linear.results._regression import RegressionResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from esl_linear.models._ols import OLS
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics(Results):
-    """The half of ``RegressionResults`` that examines the fit rather than the coefficients."""
+class OLSResults(RegressionResults):
+    """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
+
+    Get one from ``ols(formula, data).fit()``.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> fit = ols("target ~ bmi + bp", datasets.load("diabetes")).fit()
+    >>> fit.zscores.round(1).to_dict()
+    {'Intercept': -9.2, 'bmi': 12.1, 'bp': 6.2}
+    """
 
     @property
-    def leverage(self) -> pd.Series:
-        """The diagonal of the hat matrix, for each row used."""
-        return self._by_row(self._leverage, "leverage")
+    def model(self) -> OLS:
+        """The model that was fitted."""
+        return cast("OLS", self._model)
 
-    def hat_matrix(self, rows: Any = None) -> pd.DataFrame:
-        """H, with ŷ = Hy. In least squares H = X(XᵀWX)⁻¹XᵀW.
-
-        Parameters
-        ----------
-        rows : list of index labels, optional
-            Give only this block. The limit is 10,000 rows.
-        """
-        return hat_block(self._fit, rows)
-
-    def resid_cov(self, rows: Any = None) -> pd.DataFrame:
-        """Var(ε̂) = σ̂²(I − H)W⁻¹(I − H)ᵀ, which for plain least squares is σ̂²(I − H).
+    def f_test(self, r_matrix: Any) -> FTest:
+        """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
 
         Parameters
         ----------
-        rows : list of index labels, optional
-            Give only this block. The limit is 10,000 rows.
+        r_matrix : str, matrix or (matrix, values)
+            Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d).
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi + bp + age", datasets.load("diabetes")).fit()
+        >>> fit.f_test("bp = 0, age = 0").df_num
+        2
         """
-        return residual_covariance(self._fit, rows)
+        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
+        return FTest(test.fvalue, test.pvalue, test.df, self._fit.covariance.reference.df)
+
+    def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
+        """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
+        smaller = least_squares_of(restricted, "compare_f_test")
+        test = compare(smaller, self._fit).announced()
+        return test.fvalue, test.pvalue, test.df
 
     def get_influence(self) -> Influence:
         """Studentised residuals, Cook's distances, DFFITS, DFBETAS and the like."""
-        self._fit.require_least_squares("Influence")
         table = self._table("get_influence")
         if len(lone := np.flatnonzero(self._leverage == 1)):
             warn(
@@ -81,7 +98,7 @@ class Diagnostics(Results):
         """
         self._require_free("vif")
         refuse_aliased(self._fit, "Variance inflation factors", "Remove them from the model")
-        if not (centred := bool(constant_columns(self._design))):
+        if not (centred := bool(self._design.intercept_columns)):
             warn("With no intercept, vif measures the columns about zero. Add one to centre them.")
         table = pd.DataFrame.from_dict(
             inflation(self._fit, centred), "index", columns=["gvif", "df"]
@@ -115,7 +132,7 @@ class Diagnostics(Results):
         test, df = auxiliary.reset(self._fit)
         return FTest(test.announced().fvalue, test.pvalue, test.df, df)
 
-    def plot_diagnostics(self) -> Any:
+    def plot_diagnostics(self) -> Figure:
         """Draw residuals against fit, normal Q–Q, scale–location, and leverage with Cook's D.
 
         The most extreme rows of each panel are labelled. Returns the matplotlib Figure.
@@ -131,7 +148,7 @@ class Diagnostics(Results):
         rows = pd.DataFrame(columns, table.index)
         return plots.diagnostics(rows, self._fit.estimate.trace, self._fit.sample.weighted)
 
-    def plot_partial(self, term: str, *, ax: Any = None) -> Any:
+    def plot_partial(self, term: str, *, ax: Axes | None = None) -> Axes:
         """Draw the response against a term, each after removing the other terms.
 
         The line has the coefficient as its slope. A term of several columns is drawn as its
@@ -159,18 +176,20 @@ class Diagnostics(Results):
         label = term if len(known[term]) == 1 else f"contribution of {term}"
         return plots.partial(rows, slope, label, self.model.endog_names, ax)
 
-    @cached_property
-    def _leverage(self) -> Array:
-        return leverages(self._design, self._fit.estimate, self._table("leverage"))
+    def _least_squares(self, what: str) -> OLSResults:
+        return self
 
     def _require_free(self, what: str) -> None:
-        self._fit.require_least_squares(what)
         if self._fit.constraints:
             raise EslLinearError(
                 f"{what} needs free coefficients. Use it on the unconstrained fit."
             )
 
     def _require_residuals(self, what: str) -> None:
-        self._fit.require_least_squares(what)
         if self._fit.estimate.perfect:
             raise EslLinearError(f"The fit is perfect, so {what} has no residuals to examine.")
+
+
+def least_squares_of(results: Any, what: str) -> Fit:
+    """The least-squares fit inside a result that a user passed to ``what``."""
+    return check_results(results, what)._least_squares(what)._fit

@@ -1,0 +1,97 @@
+"""The sums over each cluster's rows. Those of chunks merge by label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._data.groups import group_codes
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design
+from esl_linear._inference.residuals import orthonormal_blocks
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._types import Array
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    """Sums for each *cell*: a cluster or, with two ways, a pair of clusters that share a row."""
+
+    labels: Sequence[pd.Index]  # the clusters of each way
+    codes: Sequence[Array]  # for each way, the cluster of each cell
+    scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
+    checksums: Array  # the bits of y, added as integers, which gives one sum in any order
+
+    @classmethod
+    def of(
+        cls, design: Design, estimate: Estimate, groups: Sequence[Any], table: Table
+    ) -> ClusterSums | None:
+        """The sums of one chunk, which may have no rows."""
+        if not table.n_used:
+            return None
+        codes, labels = zip(*(group_codes(table, way, "The cluster labels") for way in groups))
+        cells, codes = _cells(codes, labels)
+        scores = np.zeros((estimate.root.shape[1], len(codes[0])))
+        for span, basis, resid in orthonormal_blocks(design, estimate, table):
+            basis *= resid
+            for totals, values in zip(scores, basis):
+                np.add.at(totals, cells[span], values)
+        y = table.used(table.values[design.formula.response.name]).astype(float, copy=False)
+        return cls(labels, codes, scores, _sums_by(cells, y.view(np.uint64)[None])[0])
+
+    @classmethod
+    def merged(cls, chunks: Sequence[ClusterSums | None]) -> ClusterSums | None:
+        """The sums of several chunks."""
+        if not (parts := [part for part in chunks if part is not None]):
+            return None
+        codes, labels = [], []
+        for way in range(len(parts[0].labels)):
+            first, *others = (part.labels[way][part.codes[way]] for part in parts)
+            own, found = first.append(others).factorize()
+            codes.append(own)
+            labels.append(pd.Index(found, tupleize_cols=False))
+        scores = np.hstack([part.scores for part in parts])
+        return _pooled(codes, labels, scores, np.hstack([part.checksums for part in parts]))
+
+    def margins(self) -> tuple[ClusterSums, ...]:
+        """The sums for each way of clustering alone."""
+        if len(self.labels) == 1:
+            return (self,)
+        ways = zip(self.codes, self.labels)
+        return tuple(_pooled([c], [found], self.scores, self.checksums) for c, found in ways)
+
+    @property
+    def count(self) -> int:
+        """The number of cells."""
+        return self.scores.shape[1]
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two fits if they cluster alike, whatever the labels are called."""
+        return str(pd.util.hash_array(self.checksums).sum())
+
+
+def _cells(codes: Sequence[Array], labels: Sequence[pd.Index]) -> tuple[Array, Any]:
+    """The cell of each item; and for each way, the cluster of each cell."""
+    if len(codes) == 1:
+        return codes[0], [np.arange(len(labels[0]))]
+    cells, found = pd.factorize(codes[0] * len(labels[1]) + codes[1])
+    return cells, np.divmod(found, len(labels[1]))
+
+
+def _pooled(
+    codes: Sequence[Array], labels: Sequence[pd.Index], scores: Array, checksums: Array
+) -> ClusterSums:
+    cells, codes = _cells(codes, labels)
+    return ClusterSums(labels, codes, _sums_by(cells, scores), _sums_by(cells, checksums[None])[0])
+
+
+def _sums_by(cells: Array, rows: Array) -> Array:
+    sums = np.zeros((len(rows), cells.max() + 1), rows.dtype)
+    for totals, values in zip(sums, rows):
+        np.add.at(totals, cells, values)
+    return sums

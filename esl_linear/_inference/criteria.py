@@ -1,0 +1,48 @@
+"""Measures of fit that allow for complexity, of one model or of each on a path."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from esl_linear._data.sample import Sample
+from esl_linear._inference.covariance import quotient
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.family import Candidates
+
+Models = Estimate | Candidates
+
+
+def log_likelihood(sample: Sample, models: Models) -> Any:
+    """−(N/2)(log(2π RSS / N) + 1) + ½ Σ log w."""
+    n = sample.moments.nobs
+    with np.errstate(divide="ignore"):
+        return (sample.counts.log_weights - n * (np.log(2 * math.pi * models.rss / n) + 1)) / 2
+
+
+def aic(sample: Sample, models: Models) -> Any:
+    """−2·llf + 2·tr H."""
+    return -2 * log_likelihood(sample, models) + models.trace * 2
+
+
+def bic(sample: Sample, models: Models) -> Any:
+    """−2·llf + log N · tr H."""
+    return -2 * log_likelihood(sample, models) + models.trace * math.log(sample.moments.nobs)
+
+
+def gcv(sample: Sample, models: Models) -> Any:
+    """N·RSS / (N − tr H)²."""
+    return sample.moments.nobs * quotient(quotient(models.rss, models.df_resid), models.df_resid)
+
+
+def mallows_cp(sample: Sample, models: Models, variance: float) -> Any:
+    """RSS / σ̂² − N + 2·tr H, with σ̂² from the full model."""
+    return models.rss / variance - sample.moments.nobs + 2 * models.trace
+
+
+def rsquared_adj(sample: Sample, models: Models, tss: float) -> Any:
+    """1 − σ̂² / (TSS / (N − 1)), with N for N − 1 if the design has no constant."""
+    df_total = sample.moments.nobs - sample.has_constant
+    return 1 - quotient(quotient(models.rss, models.df_resid) * df_total, tss)

@@ -1,0 +1,35 @@
+"""The results, and the model, of a fit that was saved."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.tuning import Tuning
+from esl_linear.models._components import ComponentModel
+from esl_linear.models._lasso import Lasso
+from esl_linear.models._ols import ols_model
+from esl_linear.models._ridge import Ridge
+from esl_linear.results._least_squares import OLSResults
+from esl_linear.results._ridge import RidgeResults
+from esl_linear.results._shrunken import ComponentResults, LassoResults
+from esl_linear.results._subset import SubsetResults
+
+AnyResults: TypeAlias = OLSResults | RidgeResults | SubsetResults | LassoResults | ComponentResults
+
+
+def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
+    """The results of the method that ``tuning`` names, or else of least squares."""
+    sample = fit.sample
+    if tuning is None:
+        assert isinstance(fit, Fit)
+        return OLSResults(ols_model(sample), fit)
+    standardize = bool(tuning.standardize)
+    if tuning.method == "lasso":
+        return LassoResults(Lasso(sample, standardize), fit, tuning)
+    if tuning.method in ("pcr", "pls"):
+        return ComponentResults(ComponentModel(sample, tuning.method, standardize), fit, tuning)
+    assert isinstance(fit, Fit)
+    if tuning.method == "ridge":
+        return RidgeResults(Ridge(sample, standardize), fit, tuning)
+    return SubsetResults(ols_model(sample), fit, tuning)

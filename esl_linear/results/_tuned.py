@@ -1,0 +1,27 @@
+"""The results of a model that was chosen from a path."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from esl_linear._inference.tuning import Tuning
+from esl_linear.results._base import Results
+from esl_linear.results._model import Model
+from esl_linear.results._path import Path
+
+
+class TunedResults(Results):
+    """A fit, with the path that it lies on."""
+
+    def __init__(self, model: Model, fit: Any, tuning: Tuning) -> None:
+        super().__init__(model, fit)
+        self._tuning = tuning
+
+    @property
+    def path(self) -> Path:
+        """The method's models from simple to complex, with this one marked."""
+        return Path(self._tuning)
+
+    @property
+    def _saved_tuning(self) -> Tuning:
+        return self._tuning
