@@ -6,10 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from esl_linear._data.encoding import encoded
 from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
-from esl_linear._data.table import Table, blocks
+from esl_linear._data.table import Table, blocks, encoded
 from esl_linear._design.design import Design
 from esl_linear._linalg.moments import Moments, careful_moments, column_norms
 from esl_linear._linalg.triangle import noise_of

@@ -14,11 +14,10 @@ import pandas as pd
 from esl_linear._checks import listing
 from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
 from esl_linear._data.chunks import Chunks
-from esl_linear._data.encoding import encoded
 from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights, weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.model_frame import ModelFrame

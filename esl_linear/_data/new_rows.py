@@ -15,11 +15,10 @@ from esl_linear._checks import counted, warn
 from esl_linear._data.arrays import by_position
 from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
 from esl_linear._data.chunks import as_chunks
-from esl_linear._data.encoding import encoded
 from esl_linear._data.frame import Frame
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
 from esl_linear._expressions.scope import unknown_column
@@ -97,16 +96,12 @@ def _as_frame(sample: Sample, data: Any) -> Frame:
         )
     if sample.from_arrays and not isinstance(data, Frame):
         data = by_position(data, sample.design.names)
-    if isinstance(data, pd.Series) and _is_column(sample.design, data):
-        data = data.to_frame()
-    elif isinstance(data, pd.Series):  # one row
-        data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
+    if isinstance(data, pd.Series):
+        if sample.design.recipe.columns(False) == [data.name] and data.name not in data.index:
+            data = data.to_frame()
+        else:  # one row
+            data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     return data if isinstance(data, Frame) else Frame(data)
-
-
-def _is_column(design: Design, series: pd.Series) -> bool:
-    needed = design.recipe.columns(response=False)
-    return needed == [series.name] and series.name not in series.index
 
 
 def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = None) -> Table:

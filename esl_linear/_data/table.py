@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
+from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
+from esl_linear._design.statistics import RowCounts
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
@@ -84,6 +87,25 @@ class Table:
     def root_weights(self, span: slice) -> Array | None:
         """√w for some of the rows used."""
         return None if self.all_weights is None else np.sqrt(self.all_weights[self.at(span)])
+
+
+def encoded(
+    design: Design, frame: Frame, response: bool = True, weights: Any = None
+) -> tuple[Table, RowCounts]:
+    """A frame read through a design that is already settled, and why any rows are not used."""
+    if not frame.nrows:
+        return Table(frame, {}, None, None), RowCounts()
+    checked = read_weights(weights, frame)
+    model_frame = ModelFrame(design.recipe, frame, checked, response=response, fitted=True)
+    for name, computed in model_frame.computed.items():
+        # A fit made in memory may have a lag, which would start afresh in each chunk.
+        if frame.chunk is not None and computed.run and computed.run.windowed:
+            raise design.recipe.error(
+                model_frame.variables[name],
+                f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
+                "Pass a table in memory, or compute it as a column first and fit again.",
+            )
+    return Table.of(model_frame, design, frame), model_frame.counts()
 
 
 def blocks(

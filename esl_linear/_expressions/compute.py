@@ -17,15 +17,7 @@ from esl_linear._expressions.levels import text_hint
 from esl_linear._expressions.operations import CaretError, has_rows, is_library_function
 from esl_linear._expressions.scope import ModuleName, Scope
 from esl_linear._expressions.transforms import State
-from esl_linear._expressions.values import (
-    Labelled,
-    Labels,
-    Mask,
-    Numbers,
-    classify,
-    either,
-    mask_of,
-)
+from esl_linear._expressions.values import Labelled, Labels, Mask, Numbers, classify, either
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.syntax import formula_error, too_deep
 from esl_linear._formula.variable import Variable
@@ -210,4 +202,4 @@ def _agree(a: Array, b: Array) -> bool:
     if a.shape != b.shape or (a.dtype.kind == "U") != (b.dtype.kind == "U"):
         return False
     same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=_SAME_VALUE, atol=0)
-    return mask_of(~same) is None
+    return bool(same.all())

@@ -169,8 +169,9 @@ def _bind_value(
         value = copy.deepcopy(value)
     elif hasattr(value, "__dict__") and not callable(value):  # settings, as in I(x - config.start)
         with contextlib.suppress(TypeError):
-            value = copy.copy(value)
-            vars(value).update(with_plain_contrasts(vars(value)))
+            if (copied := copy.copy(value)) is not value:  # a member of an enum is its own copy
+                vars(copied).update(with_plain_contrasts(vars(value)))
+            value = copied
     scope.values[name] = value
     return True
 
