@@ -15,6 +15,9 @@ Rule: TypeAlias = Literal["min", "1se"]
 class ReadOnly:
     """A result whose public attributes cannot be set."""
 
+    def __init__(self, **attributes: object) -> None:
+        vars(self).update(attributes)
+
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):
             raise AttributeError(f"Cannot assign to {name!r}: results are read-only.")

@@ -1,7 +1,5 @@
 """Analysis of variance: between nested fits, or between the terms of one."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Literal

@@ -1,7 +1,5 @@
 """A response and a design matrix given as arrays, made into a sample like any other."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

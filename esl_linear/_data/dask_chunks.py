@@ -1,7 +1,5 @@
 """The partitions of a Dask DataFrame. Work goes to the rows, and only its results come back."""
 
-from __future__ import annotations
-
 import pickle
 import uuid
 from collections.abc import Callable, Sequence

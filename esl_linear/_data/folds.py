@@ -1,7 +1,5 @@
 """The moments of each cross-validation fold, from one pass over the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -108,16 +106,16 @@ def _fold(design: Design, table: Table) -> _Fold:
 
 
 def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
-    pieces: dict[Any, list[_Fold]] = {}
+    by_label: dict[Any, list[_Fold]] = {}
     for part in parts:
         for label, fold in part.items():
-            pieces.setdefault(label, []).append(fold)
+            by_label.setdefault(label, []).append(fold)
     return {
         label: _Fold(
             merge([fold.moments for fold in folds]),
             {name: np.any([f.levels[name] for f in folds], axis=0) for name in folds[0].levels},
         )
-        for label, folds in pieces.items()
+        for label, folds in by_label.items()
     }
 
 

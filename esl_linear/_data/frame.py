@@ -1,7 +1,5 @@
 """Any in-memory table, seen as named columns that are converted only when used."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping

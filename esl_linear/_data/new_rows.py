@@ -1,7 +1,5 @@
 """Rows that the model was not fitted on, encoded as the fitted ones were."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

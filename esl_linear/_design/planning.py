@@ -1,7 +1,5 @@
 """Which columns each term gets. patsy decides which factors are coded in full."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

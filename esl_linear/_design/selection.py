@@ -1,7 +1,5 @@
 """A design's terms as a search sees them: their columns, and what each needs."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

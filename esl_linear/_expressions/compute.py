@@ -1,7 +1,5 @@
 """The values of one variable on one frame, with every failure turned into our error."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import traceback

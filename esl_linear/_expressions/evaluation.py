@@ -4,8 +4,6 @@
 integers must not overflow, and what ``center(x)`` or ``x.mean()`` was on the fitted rows.
 """
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The levels of a categorical variable, and checks that it is really one."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import unicodedata

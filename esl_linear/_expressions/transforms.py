@@ -4,8 +4,6 @@ Each is made from the arguments of its call. ``learn`` sees the kept rows, ``mer
 two chunks learned, and ``apply`` computes the columns for any rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Columns of every dtype and backend, reduced to a few kinds of value."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterable, Sequence

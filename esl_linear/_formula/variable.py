@@ -1,7 +1,5 @@
 """A variable: one Python expression of a formula, such as ``x`` or ``np.log(x)``."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Tests that run a second regression, on a fit's residuals or fitted values."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

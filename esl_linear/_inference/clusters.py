@@ -1,7 +1,5 @@
 """One- and two-way cluster-robust covariances."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

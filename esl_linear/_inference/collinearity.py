@@ -1,7 +1,5 @@
 """Variance inflation by term, and what is left of a term after the others."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from esl_linear._data.table import combination

@@ -1,7 +1,5 @@
 """Linear hypotheses Cβ = d about a fit's coefficients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Measures of fit that allow for complexity, of one model or of each on a path."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

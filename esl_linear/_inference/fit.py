@@ -1,7 +1,5 @@
 """A fit: a sample, an estimate from it, and the estimate's covariance."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Blocks of the hat matrix and of the residuals' covariance."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The test between two fits, and the checks that make it meaningful."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

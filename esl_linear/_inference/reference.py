@@ -1,7 +1,5 @@
 """The distribution that z-scores are referred to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

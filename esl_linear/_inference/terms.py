@@ -1,7 +1,5 @@
 """A test for each term of one fit: sums of squares of types 1, 2 and 3."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

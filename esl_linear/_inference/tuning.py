@@ -1,7 +1,5 @@
 """The record of a tuned method's path, and the rule that chooses a model from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The error of a family of models on rows that it was not fitted on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

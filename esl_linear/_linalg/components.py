@@ -1,7 +1,5 @@
 """Regression on derived directions: principal components and partial least squares."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

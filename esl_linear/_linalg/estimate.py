@@ -8,6 +8,7 @@ from esl_linear._linalg.moments import EPS
 from esl_linear._types import Array
 
 _ESTIMABLE = 1e-8  # the share of a contrast outside the row space that rounding can explain
+_SHIFT_ERROR = 64 * EPS  # what subtracting the origin from a row may lose, in proportion
 
 
 @dataclass(frozen=True)
@@ -52,5 +53,5 @@ class Estimate:
         if not self.null.size:
             return np.ones(len(working), dtype=bool)
         level = np.outer(np.abs(working @ self.constant), np.abs(self.origin[:-1]))
-        slack = (_ESTIMABLE * np.abs(working) + 64 * EPS * level) @ np.abs(self.null)
+        slack = (_ESTIMABLE * np.abs(working) + _SHIFT_ERROR * level) @ np.abs(self.null)
         return (np.abs(working @ self.null) <= slack).all(axis=1)

@@ -1,7 +1,5 @@
 """A path of models from simple to complex, as every tuned method gives it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

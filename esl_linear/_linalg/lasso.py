@@ -1,7 +1,5 @@
 """The exact lasso path: least angle regression, with drops."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -96,10 +96,10 @@ def _refine(gram: Extended, root: Array, coef: Array) -> tuple[Extended, Array, 
 def _params(coef: Extended, origin: Array, kept: Array, constant: Sequence[int]) -> Array:
     """Move the coefficients back from the origin, without cancellation in the intercept."""
     moved = coef * Extended.of(-origin[kept])
-    pieces = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
+    shifts = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
     params = coef.high.copy()
     for j in range(len(set(constant).intersection(kept.tolist()))):  # they entered first
-        params[j] = math.fsum([coef.high[j], coef.low[j], *pieces])
+        params[j] = math.fsum([coef.high[j], coef.low[j], *shifts])
     return params
 
 

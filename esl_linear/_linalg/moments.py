@@ -96,7 +96,7 @@ class Moments:
         return Moments(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
 
     def combine(self, matrix: Array) -> Moments:
-        """The moments of the columns [1, X, y] @ mixture. The first must be the constant."""
+        """The moments of the columns [1, X, y] @ matrix. The first must be the constant."""
         gram = None if self.gram is None else congruent(self.gram, matrix)
         return Moments(triangular(self.r @ matrix), self.origin @ matrix, self.nobs, gram)
 

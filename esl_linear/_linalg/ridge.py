@@ -1,7 +1,5 @@
 """Ridge regression for every λ, from one singular value decomposition."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The centred and scaled predictors that every shrinkage method starts from."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What every plot needs: matplotlib on demand, literal labels, and scatter at any size."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A document as Markdown, HTML, LaTeX or CSV. In each, the user's text stays text."""
 
-from __future__ import annotations
-
 import csv
 import html
 import io

@@ -1,7 +1,5 @@
 """The plot of a path: coefficient profiles, and curves of error."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

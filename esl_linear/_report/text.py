@@ -1,7 +1,5 @@
 """A document as plain text, within 80 columns unless a name is too long for that."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 

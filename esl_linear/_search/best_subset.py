@@ -6,8 +6,6 @@ columns are well-conditioned, which on ordinary data is at once; or a table of e
 few terms are left or there is room for only two more columns.
 """
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Callable, Generator, Iterator

@@ -5,8 +5,6 @@ child drops free column i, at the cost βᵢ²/Vᵢᵢ in RSS, and fixes those b
 is met once. Columns leave one at a time; bit masks of terms tell which nodes are whole models.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

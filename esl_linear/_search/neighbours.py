@@ -1,7 +1,5 @@
 """Searches among single columns that are quick enough to do in full."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

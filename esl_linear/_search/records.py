@@ -1,7 +1,5 @@
 """The best subset of each size that a search has met so far."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from esl_linear._linalg.moments import column_norms, triangular_inverse

@@ -1,7 +1,5 @@
 """Forward, backward and two-way stepwise selection."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

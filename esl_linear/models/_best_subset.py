@@ -1,7 +1,5 @@
 """Exact best-subset selection."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import partial

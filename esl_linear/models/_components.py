@@ -1,7 +1,5 @@
 """Principal components regression and partial least squares."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from esl_linear._checks import check_count, warn

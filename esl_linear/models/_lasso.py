@@ -1,7 +1,5 @@
 """The lasso."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ordinary and weighted least squares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal
 

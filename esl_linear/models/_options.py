@@ -1,7 +1,5 @@
 """The tuning options of ``fit`` and ``path``, and their checks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The results, and the model, of a fit that was saved."""
 
-from __future__ import annotations
-
 from typing import TypeAlias
 
 from esl_linear._inference.fit import Fit, PointFit

@@ -1,7 +1,5 @@
 """Ridge regression."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, Literal
 

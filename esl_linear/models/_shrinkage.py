@@ -1,7 +1,5 @@
 """What the shrinkage methods share: standardised columns and, for two of them, a penalty."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Stepwise selection."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import replace

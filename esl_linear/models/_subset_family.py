@@ -1,7 +1,5 @@
 """A formula's terms as a problem for a search, and the subsets that a search finds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What best-subset and stepwise selection share."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model that is chosen from a path."""
 
-from __future__ import annotations
-
 from typing import Any, Generic
 
 from esl_linear.models._options import Options

@@ -1,7 +1,5 @@
 """The tuning that every method shares: tabulate a family's models, then choose one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

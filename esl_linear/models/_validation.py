@@ -1,7 +1,5 @@
 """Held-out error for a plain least-squares model, and splitting data to measure it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The small results of a fit's methods: tests, intervals and errors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -69,23 +67,22 @@ def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: b
 
 
 class TTest(ReadOnly):
-    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint."""
+    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
+
+    Attributes
+    ----------
+    effect, sd : ndarray
+        aᵀβ̂ and its standard error.
+    """
+
+    effect: Array
+    sd: Array
 
     def __init__(
         self, effect: Array, sd: Array, null: Array, names: Sequence[str], reference: Reference
     ) -> None:
-        self._effect, self._sd, self._null = effect, sd, null
-        self._names, self._reference = names, reference
-
-    @property
-    def effect(self) -> Array:
-        """aᵀβ̂."""
-        return self._effect
-
-    @property
-    def sd(self) -> Array:
-        """The standard error of aᵀβ̂."""
-        return self._sd
+        super().__init__(effect=effect, sd=sd)
+        self._null, self._names, self._reference = null, names, reference
 
     @property
     def tvalue(self) -> Array:
@@ -130,28 +127,23 @@ class TTest(ReadOnly):
 
 
 class Prediction(ReadOnly):
-    """Predictions with their uncertainty."""
+    """Predictions with their uncertainty.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean, se_obs : ndarray
+        ŷ; its standard error s; and √(s² + σ̂²/w), that of a new response about ŷ.
+    """
+
+    predicted_mean: Array
+    se_mean: Array
+    se_obs: Array
 
     def __init__(
         self, mean: Array, se_mean: Array, se_obs: Array, index: pd.Index, reference: Reference
     ) -> None:
-        self._mean, self._se_mean, self._se_obs = mean, se_mean, se_obs
+        super().__init__(predicted_mean=mean, se_mean=se_mean, se_obs=se_obs)
         self._index, self._reference = index, reference
-
-    @property
-    def predicted_mean(self) -> Array:
-        """ŷ."""
-        return self._mean
-
-    @property
-    def se_mean(self) -> Array:
-        """s, the standard error of ŷ."""
-        return self._se_mean
-
-    @property
-    def se_obs(self) -> Array:
-        """√(s² + σ̂²/w), the standard error of a new response about ŷ."""
-        return self._se_obs
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for each mean, or with ``obs`` for each new response."""

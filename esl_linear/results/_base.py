@@ -42,13 +42,11 @@ class _DaskFrame(Protocol):
 class Results(ReadOnly):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
 
-    def __init__(self, model: Model, fit: PointFit) -> None:
-        self._model, self._fit = model, fit
+    model: Model
 
-    @property
-    def model(self) -> Model:
-        """The model that was fitted."""
-        return self._model
+    def __init__(self, model: Model, fit: PointFit) -> None:
+        super().__init__(model=model)
+        self._fit = fit
 
     @property
     def params(self) -> pd.Series:

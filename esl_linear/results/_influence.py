@@ -1,7 +1,5 @@
 """What each row does to a least-squares fit, found without refitting."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -42,10 +42,7 @@ class OLSResults(RegressionResults):
     {'Intercept': -9.2, 'bmi': 12.1, 'bp': 6.2}
     """
 
-    @property
-    def model(self) -> OLS:
-        """The model that was fitted."""
-        return cast("OLS", self._model)
+    model: OLS
 
     def f_test(self, r_matrix: Any) -> FTest:
         """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.

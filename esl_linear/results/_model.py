@@ -1,7 +1,5 @@
 """What every model has, whatever its method."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from esl_linear._data.sample import Sample

@@ -1,7 +1,5 @@
 """The sentences under a summary, some of which are also warnings."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from esl_linear._checks import counted, listing, warn

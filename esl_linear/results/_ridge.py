@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -49,10 +49,7 @@ class RidgeResults(Shrunken, RegressionResults):
     436.0
     """
 
-    @property
-    def model(self) -> Ridge:
-        """The model that was fitted."""
-        return cast("Ridge", self._model)
+    model: Ridge
 
     @property
     def lam(self) -> float:
@@ -107,7 +104,7 @@ class RidgeResults(Shrunken, RegressionResults):
         return _COVARIANCES[self.cov_type] if self._biased else "classical"
 
     def _least_squares(self, what: str) -> OLSResults:
-        return super()._least_squares(what) if self._biased else OLSResults(self._model, self._fit)
+        return super()._least_squares(what) if self._biased else OLSResults(self.model, self._fit)
 
     def _facts(self) -> list[list[Fact]]:
         rows, fit, scores = super()._facts()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import compress
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -108,10 +108,7 @@ class LassoResults(WithoutInference):
     ['Intercept', 'bmi', 'bp', 's5']
     """
 
-    @property
-    def model(self) -> Lasso:
-        """The model that was fitted."""
-        return cast("Lasso", self._model)
+    model: Lasso
 
     @property
     def lam(self) -> float:
@@ -151,10 +148,7 @@ class ComponentResults(WithoutInference):
     0.5
     """
 
-    @property
-    def model(self) -> ComponentModel:
-        """The model that was fitted."""
-        return cast("ComponentModel", self._model)
+    model: ComponentModel
 
     @property
     def n_components(self) -> int:

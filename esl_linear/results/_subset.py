@@ -1,7 +1,5 @@
 """The results of a search among terms."""
 
-from __future__ import annotations
-
 from esl_linear._inference.tuning import METHODS
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._tuned import TunedResults

@@ -1,7 +1,5 @@
 """The results of a model that was chosen from a path."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from esl_linear._inference.tuning import Tuning
