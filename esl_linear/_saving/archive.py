@@ -3,83 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import datetime
-import io
 import json
 import math
 import os
 import shutil
 import uuid
 import zipfile
-from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-FORMAT, VERSION = "esl_linear fit", 1
+Arrays = dict[str, Array]  # by the name of the member
+
 _INDEX = "fit.json"
-
-# A value that JSON lacks is {tag: parts}. Each entry has a type, its parts, and the way back.
-_TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "scalar": (np.generic, np.asarray, lambda array: array[()]),
-    "float": (float, repr, float),
-    "tuple": (tuple, list, tuple),
-    "dict": (dict, lambda d: [list(item) for item in d.items()], dict),
-    "set": (set, list, set),
-    "frozenset": (frozenset, list, frozenset),
-    "range": (range, lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
-    "objects": (np.ndarray, np.ndarray.tolist, lambda items: np.array(items, object)),
-    "series": (pd.Series, lambda s: [s.to_numpy(), s.index.tolist()], lambda p: pd.Series(*p)),
-    "timestamp": (datetime.datetime, lambda time: time.isoformat(), pd.Timestamp),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "timedelta": (datetime.timedelta, lambda span: pd.Timedelta(span).value, pd.Timedelta),
-}
+# Deflate can inflate 1,032-fold. A long index that comes near that is padding, not a fit.
+_LONG_INDEX, _MAX_INFLATION = 2**22, 250
+# An empty array has no bytes to bound its other dimensions.
+_MAX_EMPTY_DIMENSION = 10**7
 
 
-def is_plain(value: Any) -> bool:
-    """Whether a user's value can be stored."""
-    try:
-        _encoded(value, [], records=False)
-    except (EslLinearError, RecursionError):
-        return False
-    return True
+def add(arrays: Arrays, array: Array) -> str:
+    """Give an array the next member, and return its name."""
+    name = f"{len(arrays) + 1}.npy"
+    arrays[name] = array
+    return name
 
 
-def _encoded(value: Any, arrays: list[Any], records: bool = True) -> Any:
-    kind = type(value)
-    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-        return value
-    if kind is list:
-        return [_encoded(item, arrays, records) for item in value]
-    if kind is np.ndarray and not value.dtype.hasobject:
-        arrays.append(value)
-        return {"array": f"{len(arrays)}.npy"}
-    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
-        names = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
-        if records:
-            fields = {name: _encoded(getattr(value, name), arrays) for name in names}
-            return {"record": kind.__name__, "fields": fields}
-    elif not isinstance(value, dict | np.ndarray) or kind in (dict, OrderedDict, np.ndarray):
-        # A defaultdict or a masked array would come back as something that acts otherwise.
-        for tag, (base, parts, _) in _TAGS.items():
-            if isinstance(value, base):
-                return {tag: _encoded(parts(value), arrays, records)}
-    raise EslLinearError(
-        f"The formula depends on a {kind.__name__}, which cannot be saved. "
-        "Compute that term as a column, and fit again."
-    )
-
-
-def write(path: Any, content: Any) -> None:
+def write(path: Any, index: Any, arrays: Arrays) -> None:
     """Write beside the target, then rename, so that a failure leaves any old file whole."""
-    arrays: list[Any] = []
-    index = {"format": FORMAT, "version": VERSION, "content": _encoded(content, arrays)}
     target = _as_path(path).resolve()
     if target.exists() and not target.is_file():
         raise EslLinearError(f"{path} is a folder or a device. Give the path of a file.")
@@ -88,12 +44,7 @@ def write(path: Any, content: Any) -> None:
         with open(scratch, "xb") as file:
             if target.exists():
                 shutil.copymode(target, scratch)
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                with archive.open(_INDEX, "w") as member:  # undated, so equal fits give equal files
-                    member.write(json.dumps(index, allow_nan=False).encode())
-                for number, array in enumerate(arrays, 1):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
+            _pack(file, json.dumps(index, allow_nan=False).encode(), arrays)
             file.flush()
             os.fsync(file.fileno())
         os.replace(scratch, target)
@@ -104,41 +55,79 @@ def write(path: Any, content: Any) -> None:
             scratch.unlink()
 
 
-def read(path: Any, records: Mapping[str, type], rebuild: Callable[[Any], Any]) -> Any:
-    """``rebuild`` of a file's content, in which only the classes in ``records`` may appear."""
+def _pack(file: IO[bytes], index: bytes, arrays: Arrays) -> None:
+    """The members are undated, so equal fits give equal files."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        method = zipfile.ZIP_STORED if len(index) > _LONG_INDEX else zipfile.ZIP_DEFLATED
+        archive.writestr(zipfile.ZipInfo(_INDEX), index, method)
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def opened(path: Any) -> Iterator[Archive]:
+    """A file to read from. Whatever goes wrong meanwhile is reported as damage."""
     with open(_as_path(path), "rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                index = json.loads(archive.read(_INDEX))
-                if index["format"] != FORMAT or index["version"] < 1:
-                    raise ValueError
-                if index["version"] > VERSION:
-                    raise EslLinearError(
-                        f"{path} has format version {index['version']}, which is newer than this "
-                        f"release reads ({VERSION}). Upgrade esl_linear."
-                    )
-                return rebuild(_decoded(index["content"], archive, records))
+            with zipfile.ZipFile(file) as members:
+                yield Archive(members, os.fstat(file.fileno()).st_size)
         except EslLinearError:
             raise
         except Exception as error:  # a damaged file can fail in any way
             raise EslLinearError(
                 f"{path} is not a fit saved by esl_linear, or it is damaged or cut short. "
-                "Write it again with results.save(path)."
+                "Write it again with results.save(path), or if a newer release wrote it, upgrade."
             ) from error
 
 
-def _decoded(value: Any, archive: zipfile.ZipFile, records: Mapping[str, type]) -> Any:
-    if isinstance(value, list):
-        return [_decoded(item, archive, records) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "record" in value:
-        fields = {name: _decoded(item, archive, records) for name, item in value["fields"].items()}
-        return records[value["record"]](**fields)
-    ((tag, parts),) = value.items()
-    if tag == "array":  # read to its end, where the checksum is tested
-        return np.lib.format.read_array(io.BytesIO(archive.read(parts)), allow_pickle=False)
-    return _TAGS[tag][2](_decoded(parts, archive, records))
+class Archive:
+    """Reads members in memory proportional to the file, whatever sizes they claim."""
+
+    def __init__(self, members: zipfile.ZipFile, size: int) -> None:
+        self._members, listed = members, members.infolist()
+        if {member.compress_type for member in listed} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise ValueError("a member has a compression that can inflate without limit")
+        if sum(member.compress_size for member in listed) > size:
+            raise ValueError("the members overlap")
+
+    def index(self) -> Any:
+        """The JSON document."""
+        info = self._members.getinfo(_INDEX)
+        if info.file_size > max(_LONG_INDEX, _MAX_INFLATION * info.compress_size):
+            raise ValueError("the index inflates too far")
+        with self._members.open(info) as member:
+            return json.loads(member.read(info.file_size))
+
+    def outline(self, name: str) -> Array:
+        """A stand-in with an array's shape and type, which takes no memory."""
+        with self._members.open(name) as member:
+            shape, _, dtype = self._header(name, member)
+        return np.broadcast_to(np.empty((), dtype), shape)
+
+    def array(self, name: str) -> Array:
+        """An array, read to the member's end, where the checksum is tested."""
+        with self._members.open(name) as member:
+            shape, fortran, dtype = self._header(name, member)
+            data = bytearray(member.read(math.prod(shape) * dtype.itemsize))
+        return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+
+    def scalar(self, name: str) -> Any:
+        """The number in an array of no dimensions."""
+        if self.outline(name).ndim:
+            raise ValueError(f"{name} is not a number")
+        return self.array(name).item()
+
+    def _header(self, name: str, member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+        if np.lib.format.read_magic(member) != (1, 0):
+            raise ValueError(f"{name} has an unknown header")
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
+        size = math.prod(shape) * dtype.itemsize
+        if dtype.hasobject or member.tell() + size != self._members.getinfo(name).file_size:
+            raise ValueError(f"{name} does not hold what its header says")
+        if not size and max(shape, default=0) > _MAX_EMPTY_DIMENSION:
+            raise ValueError(f"{name} is empty, but claims to be long")
+        return shape, fortran, dtype
 
 
 def _as_path(path: Any) -> Path:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-import copyreg
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 
 from esl_linear._checks import listing
 from esl_linear._expressions.compute import Recipe, replayed
@@ -19,7 +17,7 @@ from esl_linear._expressions.operations import ELEMENT_WISE, WINDOWS, is_element
 from esl_linear._expressions.scope import BUILT_IN, ModuleName, Scope, own_version
 from esl_linear._expressions.transforms import State
 from esl_linear._formula.variable import Variable, place, quoted_name
-from esl_linear._saving.archive import is_plain
+from esl_linear._saving.values import is_plain
 from esl_linear.errors import EslLinearError
 
 _NUMPY = {name for name in vars(np) if is_element_wise(name)} | {"float64", "int64"}
@@ -41,20 +39,11 @@ _LITERALS = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Slice
 _OPERATORS = ast.UnaryOp | ast.BinOp | ast.Compare | ast.Subscript
 
 
-def _by_arguments(contrast: Any) -> tuple[type, tuple[Any, ...]]:
-    return type(contrast), tuple(vars(contrast).values())
-
-
-# patsy's contrasts refuse pickling, and Dask would wait for ever for a result that holds one.
-for _name in ("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"):
-    copyreg.pickle(getattr(patsy, _name), _by_arguments)
-
-
 @dataclass(frozen=True)
 class Known:
     """One of our own or NumPy's functions, by name. With no name: one that the user must pass."""
 
-    name: str
+    name: str | None
 
 
 def for_saving(recipe: Recipe) -> Recipe:
@@ -100,7 +89,7 @@ def _stored(value: Any) -> Any:
     for name, known in _KNOWN.items():
         if value is known or (isinstance(value, ModuleName) and value == known):
             return Known(name)
-    return value if is_plain(value) else Known("")
+    return value if is_plain(value) else Known(None)
 
 
 def restored(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
@@ -138,7 +127,7 @@ def _trusted(scope: Scope, namespace: Mapping[str, Any]) -> set[str]:
     """The names that really stand for what the user passed, and not for something in the file."""
     numpy = {name for name, value in namespace.items() if value is np}
     bound = {"np": Known("np"), **scope.values}
-    known = {name: value.name for name, value in bound.items() if isinstance(value, Known)}
+    known = {name: value.name or "" for name, value in bound.items() if isinstance(value, Known)}
     return {n for n in namespace if known.get(n) == "" or (known.get(n) == "np" and n in numpy)}
 
 

@@ -1,10 +1,13 @@
 """A fit of every kind, and what is asked of each before and after it is stored."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
 from esl_linear import (
     OLS,
+    EslLinearWarning,
     add_constant,
     anova,
     best_subset,
@@ -54,6 +57,99 @@ def fits():
         "pcr": pcr(PLAIN, data).fit(n_components=2),
         "pls": pls(PLAIN, data).fit(),
     }
+
+
+def cube(x):
+    return x**3
+
+
+NAMESPACE = {"cube": cube, "pd": pd}
+
+
+def unusual_rows():
+    """Few rows, with a level that has one of them, and columns that draw warnings."""
+    data = rows()[:60]
+    position = np.arange(60)
+    return data.assign(
+        firm=position % 7,
+        year=position % 4,
+        rare=np.where(position == 3, "one", np.where(position % 2, "odd", "even")),
+        spelt=np.array(["a", "A", "b"])[position % 3],
+        gaps=data.s1.where(position % 9 > 0),
+        w=np.where(position == 5, 0, data.w),
+        u=position % 2,
+        v=position // 2 % 2,
+    )
+
+
+def unusual_fits():
+    """The fits whose summaries have a note or a warning of their own, and every way to tune."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EslLinearWarning)
+        return {**_unusual_least_squares(unusual_rows()), **_unusual_tuning(unusual_rows())}
+
+
+def _unusual_least_squares(data):
+    def clustered(formula, groups, source=data, **options):
+        return ols(formula, source).fit(cov_type="cluster", cov_kwds={"groups": groups, **options})
+
+    ages, bands, start = range(30, 50), {"low", "mid"}, pd.Timestamp("2020-04-01")  # noqa: F841
+    simple, lone = "target ~ bmi + bp", ols("target ~ bmi + rare", data)
+
+    def chunks():
+        return [data[:30], data[30:]]
+
+    return {
+        "two_way": clustered(simple, ["year", "firm"]),
+        "chunked_cluster": clustered(simple, "firm", chunks),
+        "chunked_two_way": clustered("target ~ bmi + C(firm)", ["year", "firm"], chunks),
+        "uncorrected": clustered(simple, "firm", use_correction=False),
+        "cluster_dummies": clustered("target ~ bmi + C(firm, Sum)", "firm"),
+        "negative_variance": clustered("target ~ bmi + C(firm) + C(year)", ["firm", "year"]),
+        "leverage_hc1": lone.fit(cov_type="HC1"),
+        "leverage_hc3": lone.fit(cov_type="HC3", use_t=False),
+        "hac": lone.fit(cov_type="HAC", cov_kwds={"maxlags": 1, "use_correction": True}),
+        "aliased": ols("target ~ bmi + I(2 * bmi) + bp", data).fit(),
+        "perfect": ols("I(2 * bmi) ~ bmi + bp", data).fit(cov_type="HC0"),
+        "saturated": ols(simple, data[:3]).fit(),
+        "mean": ols("target ~ 1", data).fit(),
+        "no_constant": ols("target ~ 0 + bmi + bp", data).fit(),
+        "cells": ols("target ~ 0 + band + band:bmi", data).fit(cov_type="HC2"),
+        "dotted": ols("target ~ .", data[["target", "bmi", "band"]]).fit(),
+        "warnings": ols("target ~ spelt + gaps + np.log(bp - 80)", data, weights="w").fit(),
+        "dates": ols("target ~ day + I(day > start) + C(day.dt.month)", data).fit(),
+        "constants": ols("target ~ age.isin(ages) + band.isin(bands)", data).fit(),
+        "namespace": ols("target ~ cube(bmi) + pd.cut(bp, [0, 90, 200])", data).fit(),
+    }
+
+
+def _unusual_tuning(data):
+    penalised, subsets = ridge(PLAIN, data), best_subset(PLAIN, data)
+    many = "target ~ (age + bmi + bp + s1 + s2 + s3 + s4 + s5 + s6)**2"
+    return {
+        "ridge_zero": penalised.fit(lam=0),
+        "ridge_edf": penalised.fit(edf=2),
+        "ridge_bound": penalised.fit(bound=100, cov_type="posterior"),
+        "ridge_gcv": penalised.fit(lam=[0, 1, 10, 100]),
+        "ridge_loocv": penalised.fit(lam=[0, 1, 10, 100], select="loocv"),
+        "ridge_1se": penalised.fit(lam=[0, 1, 10, 100], select="cv", folds=5, rule="1se"),
+        "lasso_fraction": lasso(PLAIN, data, standardize=False).fit(fraction=0.5),
+        "lasso_cp": lasso("target ~ 0 + bmi + bp", data).fit(select="cp"),
+        "pcr_tie": pcr("target ~ u + v", data).fit(n_components=1),
+        "pls_validation": pls(PLAIN, data).fit(select="validation", validation=rows()[60:90]),
+        "size": subsets.fit(size=2),
+        "size_zero": subsets.fit(size=0),
+        "adjusted": subsets.fit(select="rsquared_adj"),
+        "time_limit": best_subset(many, data, time_limit=0, max_size=12).fit(),
+        "forward": stepwise(PLAIN, data).fit(select="cv", folds=3),
+        "backward": stepwise(PLAIN, data, direction="backward").fit(select="aic"),
+        "both_size": stepwise(PLAIN, data, direction="both").fit(size=1),
+    }
+
+
+def printed(fit):
+    """The summaries of a fit and of its path."""
+    return [str(part.summary()) for part in (fit, getattr(fit, "path", None)) if part is not None]
 
 
 def figures(fit):

@@ -1,19 +1,21 @@
-"""Write the files of the current format version: python -m tests.saving.write_fixtures
+"""Write fixtures with the installed release: python -m tests.saving.write_fixtures FOLDER
 
 Run it once for each new version. The files of a released version must never be rewritten.
+version_1_more was written with commit 32373ef first on the path, and the option --unusual.
 """
 
 import json
+import sys
 from pathlib import Path
 
-from esl_linear._saving.archive import VERSION
-from tests.saving.cases import figures, fits
+from tests.saving.cases import figures, fits, printed, unusual_fits
 
 if __name__ == "__main__":
-    folder = Path(__file__).with_name(f"version_{VERSION}")
-    folder.mkdir(exist_ok=True)
+    folder = Path(__file__).with_name(sys.argv[1])
+    folder.mkdir()
     expected = {}
-    for name, fit in fits().items():
+    for name, fit in (unusual_fits() if "--unusual" in sys.argv else fits()).items():
         fit.save(folder / f"{name}.fit")
-        expected[name] = figures(fit)
-    (folder / "figures.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+        expected[name] = printed(fit) if "--unusual" in sys.argv else figures(fit)
+    listing = folder / ("summaries.json" if "--unusual" in sys.argv else "figures.json")
+    listing.write_text(json.dumps(expected, indent=0) + "\n", encoding="utf-8")

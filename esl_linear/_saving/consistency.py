@@ -1,0 +1,151 @@
+"""What must hold between the fields of a document, once each has its type and shape."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from esl_linear._saving.fields import require
+
+Document = dict[str, Any]
+
+_SUBSETS = {"size", "terms", "rsquared_adj"}
+# The columns that each method's table has besides the shared ones, and what else may fix its model.
+_SHARED = {"edf", "rss", "rsquared", "aic", "bic", "cp", "gcv"}
+_METHODS = {
+    "ridge": ({"lam"}, {"lam", "edf", "bound"}),
+    "lasso": ({"lam", "fraction"}, {"lam", "fraction"}),
+    "pcr": ({"n_components"}, {"n_components"}),
+    "pls": ({"n_components"}, {"n_components"}),
+    "best_subset": (_SUBSETS | {"optimal"}, {"size"}),
+    "forward": (_SUBSETS, {"size"}),
+    "backward": (_SUBSETS, {"size"}),
+    "both": ({"step", "size", "terms"}, {"size"}),
+}
+_CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
+_WITHOUT_INFERENCE = ("lasso", "pcr", "pls")
+_DIAGONAL = ("nonrobust", "sampling", "posterior")
+
+
+def check_sizes(sizes: dict[str, int]) -> None:
+    """The named dimensions, before any array is read."""
+    require(sizes["width"] == sizes["columns"] + 1 > 1, "the number of columns")
+    require(1 <= sizes["triangle"] <= sizes["width"], "the rows of the moments")
+    for name in ("rank", "aliased", "seen", "undefined"):
+        require(sizes.get(name, 0) <= sizes["columns"], f"the size of {name!r}")
+
+
+def check(document: Document) -> None:
+    """Refuse a document whose parts contradict each other."""
+    sample, estimate = document["sample"], document["estimate"]
+    inference, tuning = document["inference"], document["tuning"]
+    method = tuning and tuning["method"]
+    _check_design(document["design"], len(estimate["coef"]))
+    _check_sample(sample)
+    require((inference is None) == (method in _WITHOUT_INFERENCE), "the method's inference")
+    if tuning:
+        _check_tuning(tuning)
+    penalised = method == "ridge" and tuning["table"]["lam"][tuning["chosen"]] > 0
+    _check_estimate(estimate, sample["rows"]["used"], bool(inference) and not penalised)
+    if inference:
+        _check_covariance(inference["covariance"], method, sample["rows"]["used"])
+
+
+def _check_design(design: Document, columns: int) -> None:
+    response, terms = design["response"], design["terms"]
+    variables = {variable["name"]: variable for variable in design["variables"]}
+    for variable in (response, *design["variables"]):
+        _check_variable(variable, columns)
+    require(response["kind"] != "factor" and response["width"] == 1, "the response")
+    require(len({response["name"], *variables}) == len(design["variables"]) + 1, "a repeated name")
+    require(set().union(*terms) == set(variables), "the variables of the terms")
+    require(len(set(map(frozenset, terms))) == len(terms), "a repeated term")
+    require(terms or design["intercept"], "a model with no terms")
+    require(design["ones_column"] in (None, *variables), "the column of ones")
+    require({s["term"] for s in design["subterms"]} == set(range(len(terms))), "the subterms")
+    total = 1
+    for subterm in design["subterms"]:
+        names = [use["name"] for use in subterm["variables"]]
+        require(names and len(set(terms[subterm["term"]]) & set(names)) == len(names), "a subterm")
+        total += subterm_width(subterm, variables)
+    require(total == columns, "the width of the design")
+
+
+def subterm_width(subterm: Document, variables: dict[str, Document]) -> int:
+    """The product of the widths of its variables, as they are coded there."""
+    widths = []
+    for use in subterm["variables"]:
+        variable = variables[use["name"]]
+        coding = variable["full" if use["full"] else "reduced"]
+        widths.append(len(coding["suffixes"]) if coding else variable["width"])
+    return math.prod(widths)
+
+
+def _check_variable(variable: Document, columns: int) -> None:
+    levels, codings = variable["levels"], (variable["reduced"], variable["full"])
+    require(len(variable["span"]) == 2 and variable["width"] <= columns, "a variable's extent")
+    if variable["kind"] != "factor":
+        require(not levels and codings == (None, None), "levels of a number")
+        return
+    require(len(set(levels)) == len(levels) > 1 and all(codings), "a factor's levels")
+    for coding in codings:
+        width, reference = len(coding["suffixes"]), coding["reference"]
+        if coding["matrix"] is not None:
+            fits = coding["matrix"].shape == (len(levels), width) and reference is None
+        else:
+            fits = width == len(levels) - (reference is not None) and (reference or 0) < len(levels)
+        require(fits, "a factor's coding")
+
+
+def _check_sample(sample: Document) -> None:
+    rows, r = sample["rows"], sample["moments"]["r"]
+    require(rows["used"] + rows["zero_weight"] <= rows["total"], "the counts of rows")
+    require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
+
+
+def _check_estimate(estimate: Document, nobs: int, least_squares: bool) -> None:
+    trace, df_resid = estimate["trace"], estimate["df_resid"]
+    require(estimate["null"].size or not np.isnan(estimate["params"]).any(), "aliased columns")
+    # Ridge's df_resid is computed without this cancellation, so the two may differ by rounding.
+    require(not abs(nobs - trace - df_resid) > 1e-6 * nobs, "the residual degrees of freedom")
+    if least_squares:
+        whole = type(trace) is type(df_resid) is int
+        require(whole and trace == estimate["root"].shape[1] <= nobs, "the rank")
+
+
+def _check_covariance(covariance: Document, method: str | None, nobs: int) -> None:
+    kind, clusters = covariance["kind"], covariance["clusters"]
+    require((kind in ("sampling", "posterior")) == (method == "ridge"), "the method's covariance")
+    present = {
+        "diagonal": kind in _DIAGONAL,
+        "sandwich": kind not in _DIAGONAL,
+        "lags": kind == "HAC",
+        "clusters": kind == "cluster",
+    }
+    for name, wanted in present.items():
+        require((covariance[name] is not None) == wanted, f"the covariance's {name}")
+    require(covariance["prior"] is None or kind == "posterior", "the covariance's prior")
+    for name in ("undefined", "full_leverage"):
+        require(covariance[name] is None or kind.startswith("HC"), f"the covariance's {name}")
+    require(not covariance["reference"]["df"] > nobs, "the reference distribution")
+    if clusters:
+        counts = clusters["counts"]
+        require(len(counts) in (1, 2) and 2 <= min(counts) <= max(counts) <= nobs, "the clusters")
+
+
+def _check_tuning(tuning: Document) -> None:
+    table, selection = tuning["table"], tuning["selection"]
+    own, fixing = _METHODS[tuning["method"]]
+    by, columns = selection["by"], _SHARED | own
+    if by not in fixing:
+        require(by not in ("edf", "size"), "the argument that fixed the model")
+        columns |= _CRITERION_COLUMNS.get(by, {by})
+    require({name for name in table if table[name] is not None} == columns, "the path's columns")
+    require(tuning["chosen"] < len(tuning["coefs"]), "the chosen row")
+    require((tuning["standardize"] is None) == ("terms" in own), "standardize")
+    for name, owner in (("size", "size"), ("rule", "cv"), ("folds", "cv")):
+        require((selection[name] is not None) == (by == owner), f"the selection's {name}")
+    for name in own & {"lam", "n_components", "size"}:
+        require((table[name] >= 0).all(), f"the path's {name}")

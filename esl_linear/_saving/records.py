@@ -1,0 +1,150 @@
+"""Between our records and a document in the schema's terms. Only this module knows both.
+
+A record whose attributes have the schema's names passes as it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from esl_linear._data.sample import Sample
+from esl_linear._design.design import Design
+from esl_linear._design.encoding import Coding, Encoding
+from esl_linear._design.planning import Subterm
+from esl_linear._design.statistics import RowCounts
+from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.scope import Scope
+from esl_linear._formula.formula import Formula
+from esl_linear._formula.variable import Variable
+from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior, Reference
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.residuals import ResidualShape
+from esl_linear._inference.tuning import Selection, Tuning
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.extended import Extended
+from esl_linear._linalg.moments import Moments
+from esl_linear._saving.consistency import Document, subterm_width
+from esl_linear._saving.expressions import Known, for_saving, restored
+
+
+def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
+    """What a file holds of a fit."""
+    return {
+        **vars(fit),
+        "design": _design_document(fit.sample.design),
+        "sample": {**vars(fit.sample), "rows": fit.sample.counts},
+        "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
+        "tuning": tuning,
+    }
+
+
+def _design_document(design: Design) -> Document:
+    recipe, formula = for_saving(design.recipe), design.formula
+    positions = {term: position for position, term in enumerate(formula.terms)}
+
+    def described(variable: Variable) -> Document:
+        learned = recipe.states.get(variable.name, {})
+        return {**vars(variable), **vars(design.encodings[variable.name]), "learned": learned}
+
+    def coded(subterm: Subterm) -> Document:
+        variables = [{"name": name, "full": full} for name, full in subterm.variables]
+        return {"term": positions[subterm.term], "variables": variables}
+
+    return {
+        **vars(formula),
+        "formula": formula.text,
+        "response": described(formula.response),
+        "variables": map(described, formula.variables.values()),
+        "subterms": map(coded, design.parts),
+        "ones_column": design.ones_column,
+        "scope": _scope_document(recipe.scope),
+    }
+
+
+def _scope_document(scope: Scope) -> Document:
+    return {
+        "columns": scope.columns,
+        "constants": {n: v for n, v in scope.values.items() if not isinstance(v, Known)},
+        "objects": {n: v.name for n, v in scope.values.items() if isinstance(v, Known)},
+        "functions": {n: v.name for n, v in scope.functions.items()},
+    }
+
+
+def _inference_document(fit: Fit) -> Document:
+    middle = fit.covariance.middle
+    covariance = {**vars(fit.covariance), "sandwich" if middle.ndim == 2 else "diagonal": middle}
+    return {"covariance": covariance, "constraints": fit.constraints, "residuals": fit.shape}
+
+
+def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
+    """The fit and the tuning in a checked document."""
+    sample = _sample(document["sample"], _design(document["design"], namespace))
+    point = sample, Estimate(**document["estimate"]), document["tss"], document["ess"]
+    tuning = _optional(_tuning, document["tuning"])
+    if (inference := document["inference"]) is None:
+        return PointFit(*point), tuning
+    covariance = _covariance(**inference["covariance"])
+    shape = ResidualShape(**inference["residuals"])
+    return Fit(*point, covariance, constraints=inference["constraints"], saved_shape=shape), tuning
+
+
+def _optional(make: Callable[..., Any], fields: Document | None) -> Any:
+    return None if fields is None else make(**fields)
+
+
+def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
+    saved = {v["name"]: v for v in (design["response"], *design["variables"])}
+    variables = {n: Variable(n, v["code"], v["span"], v["column"]) for n, v in saved.items()}
+    response, terms = variables.pop(design["response"]["name"]), design["terms"]
+    formula = Formula(
+        design["formula"], response, variables, terms, design["intercept"], design["dotted"]
+    )
+    states = {name: variable["learned"] for name, variable in saved.items()}
+    recipe = restored(Recipe(formula, _scope(**design["scope"]), states), namespace)
+    subterms = tuple(
+        Subterm(
+            terms[subterm["term"]],
+            tuple((use["name"], use["full"]) for use in subterm["variables"]),
+            subterm_width(subterm, saved),
+        )
+        for subterm in design["subterms"]
+    )
+    encodings = {name: _encoding(variable) for name, variable in saved.items()}
+    return Design(recipe, encodings, subterms, design["ones_column"])
+
+
+def _scope(columns: Document, constants: Document, objects: Document, functions: Document) -> Scope:
+    values = constants | {name: Known(known) for name, known in objects.items()}
+    return Scope(columns, values, {name: Known(known) for name, known in functions.items()})
+
+
+def _encoding(variable: Document) -> Encoding:
+    codings = {name: _optional(Coding, variable[name]) for name in ("reduced", "full")}
+    rest = {name: variable[name] for name in ("kind", "width", "levels", "reads", "portable")}
+    return Encoding(**codings, **rest)
+
+
+def _sample(sample: Document, design: Design) -> Sample:
+    rest = dict(sample)
+    counts, saved = RowCounts(**rest.pop("rows")), rest.pop("moments")
+    moments = Moments(saved["r"], saved["origin"], counts.used, _optional(Extended, saved["gram"]))
+    return Sample(design, moments, counts, **rest)
+
+
+def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
+    inner = {
+        "reference": Reference,
+        "prior": Prior,
+        "clusters": Clusters,
+        "full_leverage": FullLeverage,
+    }
+    fields |= {name: _optional(record, fields[name]) for name, record in inner.items()}
+    return Covariance(middle=sandwich if diagonal is None else diagonal, **fields)
+
+
+def _tuning(table: Document, names: Any, selection: Document, **fields: Any) -> Tuning:
+    columns = {name: column for name, column in table.items() if column is not None}
+    if "terms" in columns:
+        columns["terms"] = list(columns["terms"])
+    return Tuning(table=columns, names=list(names), selection=Selection(**selection), **fields)

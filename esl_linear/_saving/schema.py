@@ -1,0 +1,166 @@
+"""Format 2: every field of a saved fit, with its type and shape.
+
+These names are the format, and stay when a class or an attribute is renamed. A new field must be
+a ``Maybe``; any other change needs a new version. The dimensions are:
+
+    width      the columns [1, X, y]
+    columns    the columns [1, X]
+    rank       the columns of the estimate's root
+    models     the rows of a path
+    names      the coefficients of a path
+"""
+
+import math
+
+from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
+
+FORMAT, VERSION = "esl_linear fit", 2
+
+TEXT = Scalar((str,))
+FLAG = Scalar((bool,))
+COUNT = Scalar((int,), lambda count: count >= 0)
+POSITIVE_COUNT = Scalar((int,), lambda count: count > 0)
+NUMBER = Scalar((int, float))
+FINITE = Scalar((int, float), math.isfinite)
+SIZE = Scalar((int, float), lambda size: not size < 0)  # NaN if it is undefined
+TEXTS = ListOf(TEXT)
+
+CODING = Record(
+    suffixes=TEXTS,
+    matrix=Maybe(Numbers(None, None)),  # levels × suffixes; absent for indicators
+    reference=Maybe(COUNT),
+)
+VARIABLE = Record(
+    name=TEXT,
+    code=TEXT,
+    span=ListOf(COUNT),  # where it stands in the formula
+    column=Maybe(TEXT),
+    learned=ByName(ByName(Value())),  # by the place of a call in the code
+    kind=one_of("number", "date", "duration", "factor"),
+    width=POSITIVE_COUNT,
+    levels=ListOf(Value()),
+    reduced=Maybe(CODING),
+    full=Maybe(CODING),
+    reads=ByName(TEXT),  # the type of each column that it read
+    portable=FLAG,
+)
+SCOPE = Record(
+    columns=ByName(TEXT),
+    constants=ByName(Value()),
+    objects=ByName(Maybe(TEXT)),  # a built-in's name, or null for one that ``load`` must be given
+    functions=ByName(Maybe(TEXT)),  # likewise
+)
+DESIGN = Record(
+    formula=TEXT,
+    intercept=FLAG,
+    response=VARIABLE,
+    variables=ListOf(VARIABLE),
+    terms=ListOf(TEXTS),
+    subterms=ListOf(Record(term=COUNT, variables=ListOf(Record(name=TEXT, full=FLAG)))),
+    dotted=TEXTS,
+    ones_column=Maybe(TEXT),
+    scope=SCOPE,
+)
+ROWS = Record(
+    total=POSITIVE_COUNT,
+    used=POSITIVE_COUNT,
+    zero_weight=COUNT,
+    log_weights=FINITE,
+    missing=ByName(COUNT),
+    undefined=ByName(COUNT),
+)
+MOMENTS = Record(
+    r=Numbers("triangle", "width"),
+    origin=Numbers("width"),
+    gram=Maybe(Record(high=Numbers("width", "width"), low=Numbers("width", "width"))),
+)
+SAMPLE = Record(
+    rows=ROWS,
+    moments=MOMENTS,
+    weighted=FLAG,
+    weights_column=Maybe(TEXT),
+    from_arrays=FLAG,
+    warnings=TEXTS,  # only ever printed
+)
+ESTIMATE = Record(
+    origin=Numbers("width"),
+    coef=Numbers("columns"),
+    params=Numbers("columns", finite=False),
+    constant=Numbers("columns"),
+    root=Numbers("columns", "rank"),
+    null=Numbers("columns", "aliased"),
+    rss=SIZE,
+    trace=SIZE,
+    df_resid=NUMBER,
+    perfect=FLAG,
+)
+PRIOR = Record(
+    offsets=Numbers("columns"),
+    deviations=Numbers("columns", finite=False),
+    seen=Numbers("columns", "seen"),
+)
+COVARIANCE = Record(
+    kind=one_of("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "sampling", "posterior"),
+    diagonal=Maybe(Numbers("rank", finite=False)),
+    sandwich=Maybe(Numbers("rank", "rank", finite=False)),
+    reference=Record(df=SIZE, use_t=FLAG),
+    floor=SIZE,
+    undefined=Maybe(Numbers("undefined", "rank")),
+    prior=Maybe(PRIOR),
+    corrected=FLAG,
+    lags=Maybe(COUNT),
+    clusters=Maybe(
+        Record(
+            columns=ListOf(Maybe(TEXT), "ways"), counts=ListOf(COUNT, "ways"), fingerprints=TEXTS
+        )
+    ),
+    full_leverage=Maybe(Record(count=POSITIVE_COUNT, first_row=TEXT)),
+)
+INFERENCE = Record(
+    covariance=COVARIANCE,
+    constraints=TEXTS,
+    residuals=Record(skew=NUMBER, kurtosis=SIZE, jarque_bera=SIZE, durbin_watson=SIZE),
+)
+
+_WHOLE = Maybe(Numbers("models", kinds="i"))
+_FIGURES = Maybe(Numbers("models", kinds="if", finite=False))
+TABLE = Record(  # in the order of a path's columns
+    lam=Maybe(Numbers("models")),
+    n_components=_WHOLE,
+    step=_WHOLE,
+    size=_WHOLE,
+    fraction=_FIGURES,
+    terms=Maybe(ListOf(TEXTS, "models")),
+    optimal=Maybe(Numbers("models", kinds="b")),
+    **dict.fromkeys(("edf", "rss", "rsquared", "rsquared_adj", "aic", "bic", "cp"), _FIGURES),
+    **dict.fromkeys(("gcv", "cv_mse", "cv_se", "val_mse", "loocv"), _FIGURES),
+)
+SELECTION = Record(
+    by=one_of(
+        *("aic", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"),
+        *("lam", "edf", "bound", "fraction", "n_components", "size"),
+    ),
+    size=Maybe(COUNT),
+    rule=Maybe(one_of("min", "1se")),
+    folds=Maybe(POSITIVE_COUNT),
+)
+TUNING = Record(
+    method=one_of("ridge", "lasso", "pcr", "pls", "best_subset", "forward", "backward", "both"),
+    formula=TEXT,
+    table=TABLE,
+    coefs=Numbers("models", "names", finite=False),
+    names=ListOf(TEXT, "names"),
+    spreads=Numbers("names"),
+    standardize=Maybe(FLAG),
+    chosen=COUNT,
+    selection=SELECTION,
+)
+FIT = Record(
+    design=DESIGN,
+    sample=SAMPLE,
+    estimate=ESTIMATE,
+    tss=SIZE,
+    ess=NUMBER,
+    inference=Maybe(INFERENCE),  # absent for the lasso, PCR and PLS
+    tuning=Maybe(TUNING),  # absent for plain least squares
+)

@@ -1,0 +1,203 @@
+"""Format 1, converted to a format 2 document. Frozen: it imports nothing else of ours.
+
+Format 1 named the classes and fields of the first release, and kept some facts only in sentences.
+The result is checked like any other document, so a damaged file may fail here in any way.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from typing import Any
+
+Fields = dict[str, Any]
+
+_METHODS = {
+    "Ridge path": "ridge",
+    "Lasso path": "lasso",
+    "Principal components regression": "pcr",
+    "Partial least squares": "pls",
+    "Best subset": "best_subset",
+    "Forward stepwise": "forward",
+    "Backward stepwise": "backward",
+    "Two-way stepwise": "both",
+}
+_CRITERIA = {
+    "AIC": "aic",
+    "BIC": "bic",
+    "Mallows' Cp": "cp",
+    "generalised cross-validation (GCV)": "gcv",
+    "leave-one-out cross-validation": "loocv",
+    "adjusted R-squared": "rsquared_adj",
+    "the error on a validation set": "validation",
+}
+_RULES = {"the least error": "min", "the one-standard-error rule": "1se"}
+_LEVERAGE = re.compile(
+    r"The fit passes through ([\d,]+) rows? of leverage 1, first (.*), whose", re.S
+)
+_DUMMIES = re.compile(r"The levels of (.*) are the clusters, so", re.S)
+_FINGERPRINT = re.compile(r"\d{10,20}")  # a 64-bit hash
+_MAX_RANGE = 100_000  # format 2's limit
+_USER_VALUES = ("values", "states", "levels")  # fields whose tags format 2 shares
+
+
+def converted(content: Any, scalar: Callable[[str], Any]) -> Fields:
+    """The content of a format 2 file. ``scalar`` reads a number from the archive."""
+    results = _untagged(content, scalar)
+    fit = results["_fit"]
+    sample, estimate = fit["sample"], fit["estimate"]
+    moments = sample["factor"]
+    if moments.pop("nobs") != sample["counts"]["used"]:
+        raise ValueError("the counts of rows differ")
+    estimate["constant"] = estimate.pop("unit")
+    estimate["df_resid"] = _df_resid(fit)
+    return {
+        "design": _design(sample["design"]),
+        "sample": {
+            **_pick(sample, "weighted", "weights_column", "from_arrays"),
+            "rows": sample["counts"],
+            "moments": moments,
+            "warnings": sample["doubts"],
+        },
+        **_pick(fit, "estimate", "tss", "ess"),
+        "inference": None if fit["covariance"]["kind"] == "none" else _inference(fit),
+        "tuning": _tuning(results) if "path" in results else None,
+    }
+
+
+def _untagged(value: Any, scalar: Callable[[str], Any]) -> Any:
+    """Records and dicts as objects, tuples as lists, and arrays as the names of members."""
+    if isinstance(value, list):
+        return [_untagged(item, scalar) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "record" in value:
+        fields = value["fields"].items()
+        return {n: item if n in _USER_VALUES else _untagged(item, scalar) for n, item in fields}
+    ((tag, parts),) = value.items()
+    if tag == "scalar":
+        return scalar(parts["array"])
+    if tag == "dict":
+        return dict(_untagged(parts, scalar))
+    return _untagged(parts, scalar)
+
+
+def _pick(fields: Fields, *names: str) -> Fields:
+    return {name: fields[name] for name in names}
+
+
+def _df_resid(fit: Fields) -> Any:
+    df, trace = fit["covariance"]["df"], fit["estimate"]["trace"]
+    if fit["shrunken"] and str(df) != "nan":
+        return df
+    return trace if trace == "nan" else fit["sample"]["counts"]["used"] - trace
+
+
+def _design(design: Fields) -> Fields:
+    recipe = design["recipe"]
+    formula, states = recipe["formula"], dict(recipe["states"]["dict"])
+    positions = {tuple(term): position for position, term in enumerate(formula["terms"])}
+
+    def described(variable: Fields) -> Fields:
+        encoding = design["encodings"][variable["name"]]
+        places = states.get(variable["name"], {"dict": []})["dict"]
+        learned = {place: dict(state["dict"]) for place, state in places}
+        return {**variable, **encoding, "levels": encoding["levels"]["tuple"], "learned": learned}
+
+    def coded(part: Fields) -> Fields:
+        variables = [{"name": name, "full": full} for name, full in part["pieces"]]
+        return {"term": positions[tuple(part["term"])], "variables": variables}
+
+    return {
+        **_pick(formula, "intercept", "terms", "dotted"),
+        "formula": formula["text"],
+        "response": described(formula["response"]),
+        "variables": [described(variable) for variable in formula["variables"].values()],
+        "subterms": [coded(part) for part in design["parts"]],
+        "ones_column": design["constant"],
+        "scope": _scope(recipe["scope"]),
+    }
+
+
+def _scope(scope: Fields) -> Fields:
+    constants, objects = {}, {}
+    for name, value in scope["values"]["dict"]:
+        match value:
+            case {"record": "Known", "fields": {"name": known}}:
+                objects[name] = known or None
+            case {"range": parts} if range(*parts)[_MAX_RANGE:]:
+                objects[name] = None  # the user passes it to ``load``
+            case _:
+                constants[name] = value
+    return {
+        "columns": scope["columns"],
+        "constants": constants,
+        "objects": objects,
+        "functions": {name: known["name"] or None for name, known in scope["functions"].items()},
+    }
+
+
+def _inference(fit: Fields) -> Fields:
+    old = fit["covariance"]
+    kind, description = old["kind"], old["description"]
+    numbers = [int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", description)]
+    covariance = {
+        **_pick(old, "kind", "floor", "undefined", "prior"),
+        "diagonal" if kind in ("nonrobust", "sampling", "posterior") else "sandwich": old["middle"],
+        "reference": _pick(old, "df", "use_t"),
+        "corrected": description.endswith(", corrected"),
+    }
+    if kind == "HAC":
+        covariance["lags"] = numbers[0]
+    if kind == "cluster":
+        covariance["corrected"] = not description.endswith(", uncorrected")
+        covariance["clusters"] = _clusters(old, numbers, fit["sample"]["design"])
+    for found in filter(None, map(_LEVERAGE.match, old["doubts"])):
+        count = int(found[1].replace(",", ""))
+        covariance["full_leverage"] = {"count": count, "first_row": found[2]}
+    residuals = fit["saved_shape"]
+    return {"covariance": covariance, "constraints": fit["constraints"], "residuals": residuals}
+
+
+def _clusters(covariance: Fields, counts: list[int], design: Fields) -> Fields:
+    """Chunked fits kept the columns' names; the others kept hashes. Neither kept their order."""
+    columns, fingerprints = covariance["grouping"], []
+    if all(map(_FINGERPRINT.fullmatch, columns)):
+        variables = design["recipe"]["formula"]["variables"]
+        dummies = [found[1] for found in map(_DUMMIES.match, covariance["cautions"]) if found]
+        fingerprints = columns
+        columns = list(dict.fromkeys(_column(variables[name]) for name in dummies))
+    columns = columns + [None] * (len(counts) - len(columns))
+    return {"columns": columns, "counts": counts, "fingerprints": fingerprints}
+
+
+def _column(variable: Fields) -> str:
+    """The column in ``g`` or ``C(g, ...)``."""
+    if variable["column"] is not None:
+        return str(variable["column"])
+    node: Any = ast.parse(variable["code"], mode="eval").body
+    while isinstance(node, ast.Call):
+        node = node.args[0]
+    return str(node.value if isinstance(node, ast.Constant) else node.id)
+
+
+def _tuning(results: Fields) -> Fields:
+    path = results["path"]
+    title, _, formula = path["_title"].partition(": ")
+    return {
+        "method": _METHODS[title],
+        "formula": formula,
+        "table": path["_columns"],
+        **{name: path[f"_{name}"] for name in ("coefs", "names", "spreads", "chosen")},
+        "standardize": results["_scale"] is not None if "_scale" in results else None,
+        "selection": _selection(path["_reason"]),
+    }
+
+
+def _selection(reason: str) -> Fields:
+    if found := re.fullmatch(r"fixed by (\w+)=(\d*)", reason):
+        return {"by": found[1], "size": int(found[2]) if found[2] else None}
+    if found := re.fullmatch(r"chosen by (\d+)-fold cross-validation, with (.*)", reason):
+        return {"by": "cv", "folds": int(found[1]), "rule": _RULES[found[2]]}
+    return {"by": _CRITERIA[reason.removeprefix("chosen by ")]}
