@@ -1,10 +1,10 @@
 """Files that are damaged, foreign or edited, and saves that fail."""
 
 import io
-import json
 import os
 import pickle
 import re
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from esl_linear import EslLinearError, load, ols
+from tests.saving.editing import edit, npy, unpack
 
 
 @pytest.fixture
@@ -26,32 +27,10 @@ def path(fit, tmp_path, monkeypatch):
     return tmp_path / "model.fit"
 
 
-def edit(path, change, members=None):
-    """Rewrite a file, after ``change`` has had its index and its records' fields by name."""
-    with zipfile.ZipFile(path) as archive:
-        content = {name: archive.read(name) for name in archive.namelist()}
-    records = {}
-
-    def note(item):
-        return (
-            records.update({item["record"]: item["fields"]}) or item if "record" in item else item
-        )
-
-    index = json.loads(content["fit.json"], object_hook=note)
-    change(index, records)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in (content | {"fit.json": json.dumps(index)} | (members or {})).items():
-            archive.writestr(name, data)
-
-
-def record(kind, **fields):
-    return {"record": kind, "fields": fields}
-
-
-def rewrite(path, code, values=(), functions=()):
-    def change(index, records):
-        records["Variable"]["code"] = code  # the last variable is I(x + 1)
-        records["Scope"].update(values={"dict": values}, functions={"dict": functions})
+def rewrite(path, code, **scope):
+    def change(index, design):
+        design["variables"][0]["code"] = code
+        design["scope"].update(scope)
 
     edit(path, change)
 
@@ -111,8 +90,8 @@ def test_a_changed_byte_is_refused_or_harmless(fit, path):
 
 
 def test_a_newer_file_says_to_upgrade(path):
-    edit(path, lambda index, _: index.update(version=2, content="anything"))
-    with pytest.raises(EslLinearError, match="version 2.*Upgrade"):
+    edit(path, lambda index, _: index.update(version=3, content="anything"))
+    with pytest.raises(EslLinearError, match="version 3.*Upgrade"):
         load(path)
 
 
@@ -151,23 +130,23 @@ def test_the_options_of_c_are_never_evaluated(d, fit, path):
 
 
 @pytest.mark.parametrize(
-    "value",
+    "scope",
     [
-        record("Known", name="np.savetxt"),
-        record("Known", name="open"),
-        record("ModuleName", name="pathlib"),
-        {"eval": "open('marker', 'w')"},
+        {"functions": {"f": "np.savetxt"}},
+        {"functions": {"f": "open"}},
+        {"objects": {"f": "pathlib"}},
+        {"constants": {"f": {"eval": "open('marker', 'w')"}}},
     ],
 )
-def test_a_file_cannot_name_other_functions_or_classes(path, value):
-    rewrite(path, "f('marker', x)", [["f", value]], [["f", value]])
+def test_a_file_cannot_name_other_functions_or_classes(path, scope):
+    rewrite(path, "f('marker', x)", **scope)
     with pytest.raises(EslLinearError, match="damaged"):
         load(path)
 
 
 @pytest.mark.parametrize("name", ["np", "helper"])
 def test_trust_in_one_name_does_not_pass_to_numpy(path, name):
-    rewrite(path, f"{name}.savetxt('marker', x)", [[name, record("Known", name="np")]])
+    rewrite(path, f"{name}.savetxt('marker', x)", objects={name: "np"})
     with pytest.raises(EslLinearError, match="cannot be loaded safely"):
         load(path, namespace={name: abs})
 
@@ -175,8 +154,8 @@ def test_trust_in_one_name_does_not_pass_to_numpy(path, name):
 def test_a_stored_figure_does_not_hide_code(d, path):
     code = "x.to_csv('marker') + x + x"
     rewrite(path, code)
-    states = {"dict": [["I(x + 1)", {"dict": [[f"0:{len(code) - 4}", {"dict": [["value", 1]]}]]}]]}
-    edit(path, lambda _, records: records["Recipe"].update(states=states))
+    learned = {f"0:{len(code) - 4}": {"value": 1}}
+    edit(path, lambda _, design: design["variables"][0].update(learned=learned))
     with pytest.raises(EslLinearError, match=re.escape("x.to_csv is not among")):
         load(path)
 
@@ -192,3 +171,48 @@ def test_a_pickle_inside_an_array_is_not_opened(path):
     with pytest.raises(EslLinearError, match="damaged"):
         load(path)
     assert not Path("marker").exists()
+
+
+def test_an_unknown_field_is_not_ignored(path):
+    edit(path, lambda index, _: index["content"].update(absorbed=["firm"]))
+    with pytest.raises(EslLinearError, match="newer release wrote it, upgrade"):
+        load(path)
+
+
+def assert_refused_in_little_memory(path):
+    tracemalloc.start()
+    try:
+        with pytest.raises(EslLinearError, match="damaged"):
+            load(path)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("shape", [(10**6,), (2, 10**6), (10**6, 3), (10**12, 0)])
+def test_an_oversized_array_is_never_inflated(fit, path, shape):
+    large = npy(np.zeros(shape))
+    for name in unpack(path)[1]:
+        fit.save(path)
+        edit(path, lambda *_: None, {name: large}, zipfile.ZIP_DEFLATED)
+        assert_refused_in_little_memory(path)
+
+
+def test_a_header_cannot_claim_more_than_the_member_holds(path):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**9,)}
+    np.lib.format.write_array_header_1_0(member := io.BytesIO(), header)
+    rewrite(path, "x.isin(some)", constants={"some": {"array": "some.npy"}})
+    edit(path, lambda *_: None, {"some.npy": member.getvalue()})
+    assert_refused_in_little_memory(path)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_padded_index_is_never_inflated(path, compression):
+    edit(path, lambda index, _: index.update(padding=" " * 10**7), None, compression)
+    assert_refused_in_little_memory(path)
+
+
+@pytest.mark.parametrize("value", [{"range": [0, 10**7, 1]}, [{"array": "1.npy"}] * 100])
+def test_a_short_constant_cannot_stand_for_a_long_one(path, value):
+    rewrite(path, "x.isin(some)", constants={"some": value})
+    assert_refused_in_little_memory(path)

@@ -1,17 +1,14 @@
 """A saved, pickled or copied fit answers as the original does."""
 
 import copy
-import dataclasses
 import datetime
 import json
 import math
 import pickle
-import re
 import subprocess
 import sys
 import zipfile
 from collections import defaultdict
-from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -21,15 +18,11 @@ import pytest
 from scipy.special import expit
 
 import esl_linear
-from esl_linear import EslLinearError, EslLinearWarning, anova, load, ols, persistence
-from esl_linear._saving import archive as _archive
-from esl_linear.results._base import Results
+from esl_linear import EslLinearError, EslLinearWarning, anova, load, ols
 from tests.saving.cases import figures, fits, rows
-from tests.support import ROOT, assert_close, correlated
+from tests.support import ROOT, correlated
 
-FIXTURES = sorted(Path(__file__).parent.glob("version_*/*.fit"))
 METHODS = ["ols", "ridge", "best_subset", "stepwise", "lasso", "pcr", "pls"]
-MANUAL = (ROOT / "docs" / "saving.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -91,34 +84,6 @@ def test_a_pickle_drops_a_lambda_of_chunks_and_says_so(d):
         pickle.loads(pickle.dumps(model)).fit(cov_type="HC1")
 
 
-@pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}/{file.stem}")
-def test_files_of_every_version_still_open(file):
-    fit, expected = load(file), json.loads(file.with_name("figures.json").read_text())[file.stem]
-    found = figures(fit)
-    for name, value in expected.items():
-        assert_close(found[name], value, rtol=1e-9)
-    assert fit.model.formula in " ".join(str(fit.summary()).split())
-
-
-def test_the_fixtures_cover_every_result_type_and_record():
-    current = [file for file in FIXTURES if file.parent.name == f"version_{_archive.VERSION}"]
-    public = [getattr(esl_linear, name) for name in esl_linear.__all__]
-    kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Results)}
-    assert {type(load(file)) for file in current} == kinds
-    text = b"".join(zipfile.Path(file, "fit.json").read_bytes() for file in current).decode()
-    assert set(re.findall(r'"record": "(\w+)"', text)) == set(persistence._RECORDS)
-
-
-def test_the_manual_lists_the_format():
-    """If this fails, the format has changed: see the end of docs/saving.md."""
-    lines = []
-    for name, record in persistence._RECORDS.items():
-        fields = getattr(record, "_fields", None) or [f.name for f in dataclasses.fields(record)]
-        lines.append(f"{name}: {' '.join(fields)}")
-    assert MANUAL.split("```text\n")[1].split("```")[0].splitlines() == lines
-    assert not [tag for tag in _archive._TAGS if f"`{tag}`" not in MANUAL]
-
-
 @pytest.mark.parametrize("method", ["ols", "ridge", "stepwise", "lasso", "pcr", "pls"])
 def test_thirty_coefficients_take_under_100_kb(method, path):
     for count in (200, 20_000):
@@ -164,6 +129,7 @@ def test_an_aliased_fit_keeps_its_gaps(d, path):
         ("bmi.clip(25, value)", math.inf),
         ("band.isin(value)", {"low"}),
         ("age.isin(value)", range(30, 50)),
+        ("age.isin(value)", range(50, 200_000)),
         ("band.isin(value)", np.array(["mid"], object)),
         ("sex.map(value)", {1: 0.5, 2: 3}),
         ("band.map(value)", pd.Series({"low": 1, "mid": 2, "high": 7})),

@@ -1,0 +1,84 @@
+"""Files of every version open whole, and the current one loses nothing."""
+
+import dataclasses
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from esl_linear import load
+from esl_linear._saving import schema, values
+from tests.saving.cases import NAMESPACE, figures, fits, printed, unusual_fits
+from tests.saving.editing import unpack
+from tests.support import ROOT, assert_close
+
+HERE = Path(__file__).parent
+USUAL = sorted(HERE.glob("version_?/*.fit"))
+UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
+FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
+# Their summaries depend on the machine's rounding or speed.
+UNREPEATABLE = ("perfect", "saturated", "negative_variance", "pcr_tie", "time_limit")
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return fits() | unusual_fits()
+
+
+def words(fit):
+    return re.findall("[A-Za-z]+", FIGURE.sub("", " ".join(printed(fit))))
+
+
+@pytest.mark.parametrize("file", USUAL, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_files_of_every_version_still_open(file, fresh):
+    fit, expected = load(file), json.loads(file.with_name("figures.json").read_text())[file.stem]
+    found = figures(fit)
+    for name, value in expected.items():
+        assert_close(found[name], value, rtol=1e-9)
+    assert type(fit) is type(fresh[file.stem]) and words(fit) == words(fresh[file.stem])
+
+
+@pytest.mark.parametrize("file", UNUSUAL, ids=lambda file: file.stem)
+def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp_path):
+    fit = load(file, namespace=NAMESPACE)
+    released = json.loads(file.with_name("summaries.json").read_text())[file.stem]
+    for old, new in zip(released, printed(fit), strict=True):
+        assert Counter(FIGURE.findall(old)) <= Counter(FIGURE.findall(new))
+    assert file.stem in UNREPEATABLE or words(fit) == words(fresh[file.stem])
+    fit.save(tmp_path / "fit")
+    assert printed(load(tmp_path / "fit", namespace=NAMESPACE)) == printed(fit)
+
+
+def assert_same(loaded, original, where):
+    if dataclasses.is_dataclass(original):
+        # Rows are not saved, and a recipe is cut down to what new rows need.
+        skipped = ("source", "groups", "cluster_sums", "saved_shape", "scope", "states")
+        for name in {field.name for field in dataclasses.fields(original)}.difference(skipped):
+            assert_same(getattr(loaded, name), getattr(original, name), f"{where}.{name}")
+    elif isinstance(original, dict):
+        assert list(loaded) == list(original), where
+        for name, item in original.items():
+            assert_same(loaded[name], item, f"{where}[{name}]")
+    else:
+        np.testing.assert_equal(loaded, original, err_msg=where)
+
+
+def test_the_schema_leaves_out_no_field(fresh, tmp_path):
+    for name, fit in fresh.items():
+        fit.save(tmp_path / name)
+        loaded = load(tmp_path / name, namespace=NAMESPACE)
+        assert_same(loaded._fit, fit._fit, name)
+        assert printed(loaded) == printed(fit)
+        if hasattr(fit, "path"):
+            assert loaded.path.table.equals(fit.path.table)
+            assert loaded.path.coefs.equals(fit.path.coefs)
+
+
+def test_the_manual_describes_the_format():
+    manual = (ROOT / "docs" / "saving.md").read_text(encoding="utf-8")
+    assert not [name for name in (*values.TAGS, *schema.FIT.fields) if f"`{name}`" not in manual]
+    assert unpack(USUAL[-1])[0]["version"] == schema.VERSION
+    assert f'"version": {schema.VERSION}' in manual
