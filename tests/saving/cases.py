@@ -116,7 +116,7 @@ def _unusual_least_squares(data):
         "no_constant": ols("target ~ 0 + bmi + bp", data).fit(),
         "cells": ols("target ~ 0 + band + band:bmi", data).fit(cov_type="HC2"),
         "dotted": ols("target ~ .", data[["target", "bmi", "band"]]).fit(),
-        "warnings": ols("target ~ spelt + gaps + np.log(bp - 80)", data, weights="w").fit(),
+        "warnings": ols("target ~ spelt + gaps + np.log(bp - 80.5)", data, weights="w").fit(),
         "dates": ols("target ~ day + I(day > start) + C(day.dt.month)", data).fit(),
         "constants": ols("target ~ age.isin(ages) + band.isin(bands)", data).fit(),
         "namespace": ols("target ~ cube(bmi) + pd.cut(bp, [0, 90, 200])", data).fit(),
