@@ -8,7 +8,7 @@ from typing import Any
 
 from esl_linear._saving import read
 from esl_linear.errors import EslLinearError
-from esl_linear.results._rebuild import AnyResults, results_of
+from esl_linear.models._rebuild import AnyResults, results_of
 
 __all__ = ["load"]
 

@@ -17,8 +17,9 @@ from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
-from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior, Reference
+from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior
 from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import ResidualShape
 from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._linalg.estimate import Estimate

@@ -114,7 +114,7 @@ COVARIANCE = Record(
             columns=ListOf(Maybe(TEXT), "ways"), counts=ListOf(COUNT, "ways"), fingerprints=TEXTS
         )
     ),
-    full_leverage=Maybe(Record(count=POSITIVE_COUNT, first_row=TEXT)),
+    full_leverage=Maybe(Record(rows=POSITIVE_COUNT, first_row=TEXT, coefficients=TEXT)),
 )
 INFERENCE = Record(
     covariance=COVARIANCE,

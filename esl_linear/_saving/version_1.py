@@ -34,7 +34,9 @@ _CRITERIA = {
 }
 _RULES = {"the least error": "min", "the one-standard-error rule": "1se"}
 _LEVERAGE = re.compile(
-    r"The fit passes through ([\d,]+) rows? of leverage 1, first (.*), whose", re.S
+    r"The fit passes through ([\d,]+) rows? of leverage 1, first (.*), whose variance no "
+    r"residual shows\. So the HC\d standard error of (.*) is (?:NaN|too small)\.",
+    re.S,
 )
 _DUMMIES = re.compile(r"The levels of (.*) are the clusters, so", re.S)
 _FINGERPRINT = re.compile(r"\d{10,20}")  # a 64-bit hash
@@ -154,8 +156,12 @@ def _inference(fit: Fields) -> Fields:
         covariance["corrected"] = not description.endswith(", uncorrected")
         covariance["clusters"] = _clusters(old, numbers, fit["sample"]["design"])
     for found in filter(None, map(_LEVERAGE.match, old["doubts"])):
-        count = int(found[1].replace(",", ""))
-        covariance["full_leverage"] = {"count": count, "first_row": found[2]}
+        rows = int(found[1].replace(",", ""))
+        covariance["full_leverage"] = {
+            "rows": rows,
+            "first_row": found[2],
+            "coefficients": found[3],
+        }
     residuals = fit["saved_shape"]
     return {"covariance": covariance, "constraints": fit["constraints"], "residuals": residuals}
 
