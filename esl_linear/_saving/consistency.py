@@ -27,6 +27,8 @@ _METHODS = {
 _CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
 _WITHOUT_INFERENCE = ("lasso", "pcr", "pls")
 _DIAGONAL = ("nonrobust", "sampling", "posterior")
+# Figures that were computed in two ways must agree this well. It is far above their rounding error.
+_AGREEMENT = 1e-6
 
 
 def check_sizes(sizes: dict[str, int]) -> None:
@@ -51,6 +53,9 @@ def check(document: Document) -> None:
     _check_estimate(estimate, sample["rows"]["used"], bool(inference) and not penalised)
     if inference:
         _check_covariance(inference["covariance"], method, sample["rows"]["used"])
+        sandwich = inference["covariance"]["sandwich"]
+        if sandwich is not None and estimate["df_resid"] > 0:
+            require(np.isfinite(sandwich).all(), "the sandwich")
 
 
 def _check_design(design: Document, columns: int) -> None:
@@ -103,16 +108,23 @@ def _check_sample(sample: Document) -> None:
     rows, r = sample["rows"], sample["moments"]["r"]
     require(rows["used"] + rows["zero_weight"] <= rows["total"], "the counts of rows")
     require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
+    if gram := sample["moments"]["gram"]:
+        # A column that cancelled keeps the rounding error of its origin and of the other columns.
+        norms = np.linalg.norm(r, axis=0)
+        scale = norms + _AGREEMENT * (norms.max() + np.abs(r[0, 0] * sample["moments"]["origin"]))
+        gap = np.abs(gram["high"] - r.T @ r) + np.abs(gram["low"])
+        require((gap <= _AGREEMENT * np.outer(scale, scale)).all(), "the cross-products")
 
 
 def _check_estimate(estimate: Document, nobs: int, least_squares: bool) -> None:
     trace, df_resid = estimate["trace"], estimate["df_resid"]
     require(estimate["null"].size or not np.isnan(estimate["params"]).any(), "aliased columns")
     # Ridge's df_resid is computed without this cancellation, so the two may differ by rounding.
-    require(not abs(nobs - trace - df_resid) > 1e-6 * nobs, "the residual degrees of freedom")
+    require(not abs(nobs - trace - df_resid) > _AGREEMENT * nobs, "the residual degrees of freedom")
     if least_squares:
         whole = type(trace) is type(df_resid) is int
         require(whole and trace == estimate["root"].shape[1] <= nobs, "the rank")
+        require(estimate["root"].any(axis=0).all(), "the estimate's root")
 
 
 def _check_covariance(covariance: Document, method: str | None, nobs: int) -> None:

@@ -68,7 +68,7 @@ def _reduced(recipe: Recipe, variable: Variable) -> dict[str, State]:
         below = list(_reached(recipe, variable, node))
         names = {quoted_name(n) or getattr(n, "id", None) for n, _ in below}
         if any(frozen for _, frozen in below) and names.isdisjoint(scope.columns):
-            value = Evaluation(scope, pd.DataFrame().get, 0, states).value(node).data
+            value = Evaluation(scope, pd.DataFrame().__getitem__, 0, states).value(node).data
             states |= {place(node): {"value": value}} if is_plain(value) else {}
     return states
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from esl_linear._inference.fit import PointFit
 from esl_linear._inference.tuning import Tuning
 from esl_linear._saving import archive, consistency, records, version_1
@@ -38,5 +40,6 @@ def read(path: Any, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | No
         FIT.decode(content, outline)
         consistency.check_sizes(outline.sizes)
         document = FIT.decode(content, Reading(source))
-        consistency.check(document)
+        with np.errstate(all="ignore"):  # damaged figures may overflow
+            consistency.check(document)
         return records.records_of(document, namespace)
