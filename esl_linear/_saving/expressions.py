@@ -15,8 +15,9 @@ from esl_linear._expressions.compute import Recipe, replayed
 from esl_linear._expressions.evaluation import Evaluation
 from esl_linear._expressions.operations import ELEMENT_WISE, WINDOWS, is_element_wise
 from esl_linear._expressions.scope import BUILT_IN, ModuleName, Scope, own_version
-from esl_linear._expressions.transforms import State
+from esl_linear._expressions.transforms import TRANSFORMS, State
 from esl_linear._formula.variable import Variable, place, quoted_name
+from esl_linear._saving.fields import require
 from esl_linear._saving.values import is_plain
 from esl_linear.errors import EslLinearError
 
@@ -120,7 +121,26 @@ def restored(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
         return ModuleName(given.__name__) if isinstance(given, type(np)) else given
 
     parts = ({n: bound(n, v) for n, v in part.items()} for part in (scope.values, scope.functions))
-    return replace(recipe, scope=Scope(scope.columns, *parts))
+    recipe = replace(recipe, scope=Scope(scope.columns, *parts))
+    for variable in _expressions(recipe):
+        _require_learned(recipe, variable)
+    return recipe
+
+
+def _require_learned(recipe: Recipe, variable: Variable) -> None:
+    """A transform of a column needs its state, as there are no rows to learn it from."""
+    functions = BUILT_IN | recipe.scope.functions
+    for node, frozen in _reached(recipe, variable):
+        if frozen or not isinstance(node, ast.Call):
+            continue
+        function = functions.get(getattr(node.func, "id", ""))
+        if any(function is transform for transform in TRANSFORMS.values()):
+            below = {
+                quoted_name(n) or getattr(n, "id", None)
+                for n, _ in _reached(recipe, variable, node)
+            }
+            learned = place(node) in recipe.states[variable.name]
+            require(learned or below.isdisjoint(recipe.scope.columns), "a transform's state")
 
 
 def _trusted(scope: Scope, namespace: Mapping[str, Any]) -> set[str]:

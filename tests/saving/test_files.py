@@ -216,3 +216,9 @@ def test_a_padded_index_is_never_inflated(path, compression):
 def test_a_short_constant_cannot_stand_for_a_long_one(path, value):
     rewrite(path, "x.isin(some)", constants={"some": value})
     assert_refused_in_little_memory(path)
+
+
+def test_a_transform_that_has_learned_nothing_is_refused(path):
+    rewrite(path, "center(x)")
+    with pytest.raises(EslLinearError, match="damaged"):
+        load(path)
