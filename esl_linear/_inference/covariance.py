@@ -29,7 +29,9 @@ class Clusters(NamedTuple):
         """Whether two fits on the same rows cluster them alike."""
         if self.fingerprints and other.fingerprints:
             return self.fingerprints == other.fingerprints
-        return set(zip(self.columns, self.counts)) == set(zip(other.columns, other.counts))
+        return set(self.columns) == set(other.columns) and sorted(self.counts) == sorted(
+            other.counts
+        )
 
 
 class FullLeverage(NamedTuple):

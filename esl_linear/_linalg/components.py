@@ -37,7 +37,7 @@ class PrincipalFamily(Family):
     def tie(self, count: int) -> tuple[int, int] | None:
         """If ``count`` parts components of equal variance, the nearest counts that do not."""
         clean = np.append(_runs(self.columns.spectrum.d, _UNORDERED), self.grid()[-1])
-        if count in clean:
+        if count in clean or count > clean[-1]:
             return None
         return int(clean[clean < count][-1]), int(clean[clean > count][0])
 
