@@ -12,7 +12,7 @@ from esl_linear._inference.robust import with_covariance
 from esl_linear._types import CovType, Missing
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
-from esl_linear.results._notes import announced
+from esl_linear.results._warnings import announced
 
 
 class OLS(Model):

@@ -17,8 +17,8 @@ from esl_linear._types import Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, shrinkage_tuner
-from esl_linear.results._notes import announced
 from esl_linear.results._ridge import RidgeResults
+from esl_linear.results._warnings import announced
 
 
 class Ridge(PenalisedModel[RidgeFamily]):

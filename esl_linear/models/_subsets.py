@@ -15,8 +15,8 @@ from esl_linear.models._options import Options
 from esl_linear.models._subset_family import SubsetFamily, SubsetProblem, best_within
 from esl_linear.models._tuned import TunedModel
 from esl_linear.models._tuner import Tuner, warn_at_end
-from esl_linear.results._notes import announced
 from esl_linear.results._subset import SubsetResults
+from esl_linear.results._warnings import announced
 
 
 class SubsetModel(TunedModel[SubsetFamily]):

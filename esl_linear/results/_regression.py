@@ -26,9 +26,9 @@ from esl_linear.results._model import Model
 from esl_linear.results._notes import (
     assumption_notes,
     clustered_dummy_notes,
-    fit_warnings,
     reference_note,
 )
+from esl_linear.results._warnings import fit_warnings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
