@@ -4,13 +4,14 @@ Each is made from the arguments of its call. ``learn`` sees the kept rows, ``mer
 two chunks learned, and ``apply`` computes the columns for any rows.
 """
 
+import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import patsy
 
-from esl_linear._checks import check_count
+from esl_linear._checks import check_count, listing
 from esl_linear._expressions.operations import power
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -25,6 +26,19 @@ class Transform:
 
     inputs: Sequence[Any]
     mergeable = True
+    r_options: ClassVar[dict[str, str]] = {}  # what to write for the options that only R has
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        known = list(inspect.signature(cls.__init__).parameters)[1:]
+        for name in options.keys() - known:
+            ours = cls.r_options.get(name)
+            remedy = f"Write {ours}" if ours else f"Its options are {listing(known[1:]) or 'none'}"
+            raise EslLinearError(f"it has no option {name!r}. {remedy}")
+        if cls is not Tensor and (len(args) > len(known) or options.keys() & known[: len(args)]):
+            raise EslLinearError(
+                f"it takes one variable, and at most the arguments {listing(known)}"
+            )
+        return super().__new__(cls)
 
     def learn(self, *x: Array) -> State:
         """What the transform needs to know about these rows."""
@@ -45,6 +59,8 @@ class Transform:
 
 class Standardize(Transform):
     """(x − mean) / sd, with patsy's arguments."""
+
+    r_options: ClassVar = {"scale": "center(x) for scale=False, or standardize(x, ddof=1)"}
 
     def __init__(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
         self.inputs, self.center, self.rescale, self.ddof = [x], center, rescale, ddof
@@ -81,7 +97,12 @@ class Polynomial(Transform):
     """R's orthonormal polynomials, by their three-term recurrence."""
 
     def __init__(self, x: Any, degree: int = 1, raw: bool = False) -> None:
-        self.inputs, self.degree, self.raw = [x], check_count("the degree", degree, 1, 50), raw
+        if np.ndim(degree):
+            raise EslLinearError(
+                "poly takes one variable. For a surface write poly(x, 2) + poly(z, 2) + x:z"
+            )
+        self.inputs, self.degree = [x], check_count("the degree", degree, 1, 50)
+        self.raw = raw
 
     def learn(self, *x: Array) -> State:
         origin = x[0].mean()
@@ -196,6 +217,42 @@ class BSpline(_Spline):
 
 
 class NaturalSpline(_Spline):
+    """R's ``ns``: cubic between the knots, and straight beyond the bounds."""
+
+    def __init__(
+        self,
+        x: Any,
+        df: int | None = None,
+        knots: Any = None,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> None:
+        super().__init__(x, None if df is None else _df(df) - 1, knots, lower_bound, upper_bound)
+
+    def _candidates(self, x: Array, lower: float, upper: float) -> Array:
+        return x[(lower <= x) & (x <= upper)]
+
+    def apply(self, state: State, *x: Array) -> Array:
+        from scipy import interpolate
+
+        inner, ends = np.sort(state["knots"]), [state["lower_bound"], state["upper_bound"]]
+        if not ((ends[0] < inner) & (inner < ends[1])).all() or not ends[0] < ends[1]:
+            raise EslLinearError(
+                f"its knots, {listing(inner)}, must lie strictly between {ends[0]:g} and "
+                f"{ends[1]:g}. With many tied values, lower df= or give knots="
+            )
+        knots = np.concatenate([ends[:1] * 4, inner, ends[1:] * 4])
+        b_splines = np.eye(len(inner) + 4)[:, 1:]  # the first is left to the intercept
+        bends = interpolate.BSpline(knots, b_splines, 3)(ends, 2)
+        straight = np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+        spline = interpolate.BSpline(knots, b_splines @ straight, 3)
+        within = np.clip(x[0], *ends)
+        columns, beyond = spline(within), np.flatnonzero(within != x[0])
+        columns[beyond] += spline(within[beyond], 1) * (x[0] - within)[beyond, None]
+        return columns
+
+
+class CubicRegressionSpline(_Spline):
     """patsy's ``cr``."""
 
     basis = staticmethod(patsy.cr)
@@ -229,7 +286,7 @@ class NaturalSpline(_Spline):
         return self.basis(x[0], **{"constraints": self.constraints, **state})
 
 
-class CyclicSpline(NaturalSpline):
+class CyclicSpline(CubicRegressionSpline):
     """patsy's ``cc``."""
 
     basis = staticmethod(patsy.cc)
@@ -263,7 +320,8 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "scale": Standardize,
     "poly": Polynomial,
     "bs": BSpline,
-    "cr": NaturalSpline,
+    "ns": NaturalSpline,
+    "cr": CubicRegressionSpline,
     "cc": CyclicSpline,
     "te": Tensor,
 }
