@@ -1,6 +1,6 @@
 """A fit: a sample, an estimate from it, and the estimate's covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.sample import Sample
+from esl_linear._inference.assumptions import ResidualShape, residual_shape
 from esl_linear._inference.cluster_sums import ClusterSums
 from esl_linear._inference.covariance import Covariance, classical, quotient
-from esl_linear._inference.residuals import ResidualShape, residual_shape
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.subspace import Subspace
@@ -24,6 +24,7 @@ class PointFit:
     estimate: Estimate
     tss: float
     ess: float
+    saved_shape: ResidualShape | None = field(default=None, kw_only=True)  # once the rows are gone
 
     @property
     def nobs(self) -> int:
@@ -40,6 +41,16 @@ class PointFit:
         """The names of the columns that have no coefficient."""
         return [self.sample.design.labels[j] for j in self.estimate.aliased]
 
+    @cached_property
+    def shape(self) -> ResidualShape:
+        """The skew, kurtosis and serial correlation of the residuals."""
+        return self.saved_shape or residual_shape(self.sample, self.estimate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A function of chunks may not survive pickling, and the summary must.
+        chunked = isinstance(self.sample.source, ChunkedRows)
+        return {**vars(self), "saved_shape": self.shape} if chunked else vars(self)
+
 
 @dataclass(frozen=True)
 class Fit(PointFit):
@@ -47,7 +58,6 @@ class Fit(PointFit):
 
     covariance: Covariance
     constraints: tuple[str, ...] = ()
-    saved_shape: ResidualShape | None = None  # for when the rows are gone
     groups: tuple[Any, ...] = ()  # the user's labels, for each way of clustering
     cluster_sums: tuple[ClusterSums, ...] = ()
 
@@ -57,19 +67,9 @@ class Fit(PointFit):
         return float(quotient(self.estimate.rss, self.df_resid))
 
     @cached_property
-    def shape(self) -> ResidualShape:
-        """The skew, kurtosis and serial correlation of the residuals."""
-        return self.saved_shape or residual_shape(self.sample, self.estimate)
-
-    @cached_property
     def subspace(self) -> Subspace:
         """What the model can fit."""
         return Subspace.of(self.sample.moments, self.estimate)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A function of chunks may not survive pickling, and the summary must.
-        chunked = isinstance(self.sample.source, ChunkedRows)
-        return {**vars(self), "saved_shape": self.shape} if chunked else vars(self)
 
 
 def least_squares_fit(sample: Sample) -> Fit:

@@ -63,6 +63,7 @@ class Selection(NamedTuple):
     size: int | None = None
     rule: str | None = None
     folds: int | None = None
+    random: bool | None = None  # whether the folds were drawn at random
 
     @property
     def description(self) -> str:

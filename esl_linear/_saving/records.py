@@ -17,10 +17,10 @@ from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
+from esl_linear._inference.assumptions import ResidualShape
 from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.reference import Reference
-from esl_linear._inference.residuals import ResidualShape
 from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
@@ -36,6 +36,7 @@ def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
         "design": _design_document(fit.sample.design),
         "sample": {**vars(fit.sample), "rows": fit.sample.counts},
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
+        "residuals": fit.shape,
         "tuning": tuning,
     }
 
@@ -75,7 +76,7 @@ def _scope_document(scope: Scope) -> Document:
 def _inference_document(fit: Fit) -> Document:
     middle = fit.covariance.middle
     covariance = {**vars(fit.covariance), "sandwich" if middle.ndim == 2 else "diagonal": middle}
-    return {"covariance": covariance, "constraints": fit.constraints, "residuals": fit.shape}
+    return {"covariance": covariance, "constraints": fit.constraints}
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
@@ -83,10 +84,10 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     sample = _sample(document["sample"], _design(document["design"], namespace))
     point = sample, Estimate(**document["estimate"]), document["tss"], document["ess"]
     tuning = _optional(_tuning, document["tuning"])
+    shape = ResidualShape(**document["residuals"])
     if (inference := document["inference"]) is None:
-        return PointFit(*point), tuning
+        return PointFit(*point, saved_shape=shape), tuning
     covariance = _covariance(**inference["covariance"])
-    shape = ResidualShape(**inference["residuals"])
     return Fit(*point, covariance, constraints=inference["constraints"], saved_shape=shape), tuning
 
 

@@ -119,7 +119,14 @@ COVARIANCE = Record(
 INFERENCE = Record(
     covariance=COVARIANCE,
     constraints=TEXTS,
-    residuals=Record(skew=NUMBER, kurtosis=SIZE, jarque_bera=SIZE, durbin_watson=SIZE),
+)
+RESIDUALS = Record(
+    skew=NUMBER,
+    kurtosis=SIZE,
+    jarque_bera=SIZE,
+    durbin_watson=SIZE,
+    correlated=FLAG,
+    non_normal=FLAG,
 )
 
 _WHOLE = Maybe(Numbers("models", kinds="i"))
@@ -143,6 +150,7 @@ SELECTION = Record(
     size=Maybe(COUNT),
     rule=Maybe(one_of("min", "1se")),
     folds=Maybe(POSITIVE_COUNT),
+    random=Maybe(FLAG),
 )
 TUNING = Record(
     method=one_of("ridge", "lasso", "pcr", "pls", "best_subset", "forward", "backward", "both"),
@@ -161,6 +169,7 @@ FIT = Record(
     estimate=ESTIMATE,
     tss=SIZE,
     ess=NUMBER,
+    residuals=RESIDUALS,
     inference=Maybe(INFERENCE),  # absent for the lasso, PCR and PLS
     tuning=Maybe(TUNING),  # absent for plain least squares
 )

@@ -7,6 +7,7 @@ The result is checked like any other document, so a damaged file may fail here i
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -63,6 +64,7 @@ def converted(content: Any, scalar: Callable[[str], Any]) -> Fields:
             "warnings": sample["doubts"],
         },
         **_pick(fit, "estimate", "tss", "ess"),
+        "residuals": _residuals(fit),
         "inference": None if fit["covariance"]["kind"] == "none" else _inference(fit),
         "tuning": _tuning(results) if "path" in results else None,
     }
@@ -162,8 +164,18 @@ def _inference(fit: Fields) -> Fields:
             "first_row": found[2],
             "coefficients": found[3],
         }
-    residuals = fit["saved_shape"]
-    return {"covariance": covariance, "constraints": fit["constraints"], "residuals": residuals}
+    return {"covariance": covariance, "constraints": fit["constraints"]}
+
+
+def _residuals(fit: Fields) -> Fields:
+    """With the verdicts that format 1's release printed, since new ones would need the rows."""
+    names = ("skew", "kurtosis", "jarque_bera", "durbin_watson")
+    shape = {name: float((fit["saved_shape"] or {}).get(name, "nan")) for name in names}
+    drift, nobs = abs(shape["durbin_watson"] - 2), fit["sample"]["counts"]["used"]
+    large = abs(shape["skew"]) > 0.3 or shape["kurtosis"] > 3.6
+    non_normal = large and shape["jarque_bera"] > -2 * math.log(0.001)
+    verdicts = {"correlated": drift > max(0.2, 8 / nobs**0.5), "non_normal": non_normal}
+    return (fit["saved_shape"] or dict.fromkeys(names, "nan")) | verdicts
 
 
 def _clusters(covariance: Fields, counts: list[int], design: Fields) -> Fields:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from esl_linear._checks import check_choice, counted, listing, warn
-from esl_linear._data.folds import fold_moments
+from esl_linear._data.folds import fold_moments, is_count
 from esl_linear._data.sample import Sample
 from esl_linear._inference import criteria
 from esl_linear._inference.covariance import quotient
@@ -78,7 +78,8 @@ class Tuner(Generic[F]):
             tuning = self._refined(tuning, values, select)
         selection = Selection(select)
         if folds:
-            selection = Selection(select, rule=options.rule or "min", folds=len(folds))
+            rule, random = options.rule or "min", is_count(options.folds)
+            selection = Selection(select, rule=rule, folds=len(folds), random=random)
         tuning = replace(tuning, chosen=choose(tuning.table, select, options.rule))
         if select == "gcv" and self.method != "ridge":
             self._check_spare_rows(tuning.value("edf"))

@@ -6,10 +6,13 @@ from esl_linear._checks import counted, listing
 from esl_linear._expressions.compute import replayed
 from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.tuning import Selection
 from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
 
 _MOST_NAMED = 5
+_ROBUST = "use cov_type='HAC' or 'cluster'."
+_NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
 
 
 def clustered_dummy_notes(fit: Fit) -> list[str]:
@@ -66,20 +69,29 @@ def reference_note(fit: Fit, covariance: str, tested: bool) -> str:
 def assumption_notes(fit: Fit, biased: bool) -> list[str]:
     """Strong signs that the model's assumptions fail. Mild ones would be noise."""
     shape, notes = fit.shape, []
-    if shape.normality_pvalue < 0.001 and (abs(shape.skew) > 0.3 or shape.kurtosis > 3.6):
+    if shape.non_normal:
         notes.append(
             "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
             "p-values in a small sample. Look for outliers"
             + (" in resid." if biased else " with plot_diagnostics().")
         )
-    drift = abs(shape.durbin_watson - 2)
-    if drift > max(0.2, 8 / fit.nobs**0.5) and fit.covariance.kind not in ("HAC", "cluster"):
+    if shape.correlated and not fit.covariance.clusters and fit.covariance.lags is None:
         notes.append(
-            "Neighbouring residuals are correlated. If the rows are in order of time or group, "
-            "distrust the standard errors"
-            + ("." if biased else ", and consider cov_type='HAC' or 'cluster'.")
+            "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
+            "are sorted by a predictor, the model may lack a curve in it."
+            + ("" if biased else " If they are in order of time or group, " + _ROBUST)
         )
     return notes if biased else notes + _collinear(fit)
+
+
+def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
+    """Random folds put a row's neighbours among the rows that predict it."""
+    note = (
+        "The folds are random, but neighbouring residuals are correlated. If the rows are in order "
+        "of time or group, the cross-validated error is too small and favours complex models: "
+        "give folds= a column that keeps each period or group together."
+    )
+    return [note] if selection and selection.random and fit.shape.correlated else []
 
 
 def _collinear(fit: Fit) -> list[str]:
@@ -87,7 +99,7 @@ def _collinear(fit: Fit) -> list[str]:
         return []
     inflation = column_norms(fit.estimate.root.T * fit.sample.moments.spreads[:-1]) ** 2
     inflation[list(fit.sample.design.constant)] = 0
-    if not (high := np.flatnonzero(inflation > 100)).size:
+    if not (high := np.flatnonzero(inflation > _NEARLY_COLLINEAR)).size:
         return []
     names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)
     return [

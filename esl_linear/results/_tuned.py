@@ -5,6 +5,7 @@ from typing import Any
 from esl_linear._inference.tuning import Tuning
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
+from esl_linear.results._notes import fold_notes
 from esl_linear.results._path import Path
 
 
@@ -23,3 +24,6 @@ class TunedResults(Results):
     @property
     def _saved_tuning(self) -> Tuning:
         return self._tuning
+
+    def _notes(self) -> list[str]:
+        return super()._notes() + fold_notes(self._fit, self._tuning.selection)
