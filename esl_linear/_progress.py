@@ -1,6 +1,8 @@
 """A progress bar for long work, shown only to someone who is watching."""
 
 import sys
+import threading
+from functools import cache
 from typing import Any
 
 _DELAY = 2  # seconds
@@ -8,15 +10,25 @@ _DELAY = 2  # seconds
 
 def progress(description: str, total: int | None = None, unit: str = "it") -> Any:
     """A tqdm bar, to use as a context manager so that Ctrl-C leaves the terminal clean."""
-    from tqdm import tqdm
-
-    watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-    return tqdm(
+    terminal = getattr(sys.stderr, "isatty", lambda: False)()
+    watched = terminal or (sys.stderr is not None and "ipykernel" in sys.modules)
+    hidden = {} if watched else {"disable": True}  # disable=False would override TQDM_DISABLE
+    return _bar_class()(
         desc=description,
         total=total,
         unit=f" {unit}",
         unit_scale=total is None,
         delay=_DELAY,
         leave=False,
-        disable=not watched,
+        **hidden,
     )
+
+
+@cache
+def _bar_class() -> Any:
+    """tqdm without its thread, or its lock, which fixes multiprocessing's start method."""
+    from tqdm import tqdm
+
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    return bar

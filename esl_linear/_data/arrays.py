@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, listing
-from esl_linear._data.frame import Frame, package_of, refuse_dask
+from esl_linear._data.frame import BY_POSITION, Frame, is_foreign_table, refuse_dask
 from esl_linear._data.learning import FrameReader
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._expressions.compute import Recipe
@@ -55,8 +55,8 @@ def _row_labels(x: Frame, indexed: bool, y: Any, weights: Any) -> pd.Index | Non
     indexes = [x.index] * indexed + [given.index for given in (y, weights) if _has_index(given)]
     if _has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
         raise EslLinearError(
-            "y and X are matched by index, and their indexes differ. Give them the same one, "
-            "or pass y.to_numpy() to match by position."
+            "y and X are matched by index, and y lacks some of X's labels, so their indexes "
+            f"differ. Take both from one table. {BY_POSITION}"
         )
     return indexes[0] if indexes else None
 
@@ -67,8 +67,7 @@ def _has_index(x: Any) -> bool:
 
 
 def _is_table(x: Any) -> bool:
-    foreign = package_of(x) in ("polars", "pyarrow") and hasattr(x, "columns")
-    return foreign or isinstance(x, pd.DataFrame | Mapping)
+    return is_foreign_table(x) or isinstance(x, pd.DataFrame | Mapping)
 
 
 def as_matrix(x: Any) -> np.ndarray:
@@ -112,7 +111,7 @@ def _numbers(frame: Frame, name: str) -> Any:
 
 
 def _response_name(y: Any, frame: Frame) -> str:
-    label = y.columns[0] if isinstance(y, pd.DataFrame) and y.shape[1] else getattr(y, "name", None)
+    label = next(iter(Frame(y).names), None) if _is_table(y) else getattr(y, "name", None)
     name = "y" if label is None else str(label)
     while name in frame.names:
         name += "_"
@@ -138,9 +137,11 @@ def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
     if constant and has_constant == "raise":
         raise EslLinearError("X already has a constant column. Use has_constant='skip' or 'add'.")
     if not constant or has_constant == "add":
-        if "const" in frame.columns:
+        if "const" in frame.columns.get_level_values(0):
             raise EslLinearError("X already has a column named 'const'. Rename or drop it.")
-        frame.insert(0 if prepend else frame.shape[1], "const", np.ones(len(frame)))
+        depth = frame.columns.nlevels
+        label = "const" if depth == 1 else ("const", *[""] * (depth - 1))
+        frame.insert(0 if prepend else frame.shape[1], label, np.ones(len(frame)))
     if _has_index(x):
         return frame
     return frame.astype(dict.fromkeys(numbers.columns, float)).to_numpy(copy=True)

@@ -56,8 +56,12 @@ class DaskChunks:
     ) -> PassResult:
         """Each partition is reduced in the task that makes it, and the results merge in a tree."""
         from dask import delayed
+        from dask.base import get_scheduler
 
-        boxed = partial(_boxed, step, np.cumsum([0, *used]))
+        # This may import distributed. Left to ``optimize``, that happens inside a temporary
+        # configuration, which then fails to close.
+        client = getattr(get_scheduler(), "__self__", None)
+        boxed = partial(_boxed, step, np.cumsum([0, *used]), client is not None)
         options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
         # Optimising may join small partitions, which must happen before they are numbered.
         frame = self._only(columns).optimize()
@@ -65,7 +69,7 @@ class DaskChunks:
         while len(level) > 1:
             groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
             level = [delayed(_merged)(merge, *group) for group in groups]
-        return _computed(what, level[0], leaves).iloc[0]
+        return _opened(_computed(what, level[0], leaves, client))
 
     def map(self, work: Callable[[Frame], pd.Series], columns: Sequence[str]) -> Any:
         """A Dask Series with the frame's own partitions and index."""
@@ -87,21 +91,39 @@ class _Task:
         return self.work(Frame(partition, partition_info["number"] if partition_info else 0))
 
 
-def _boxed(step: Step, starts: Array, frame: Frame) -> pd.Series:
-    return pd.Series([step(frame, int(starts.take(frame.chunk or 0, mode="clip")))])
+def _boxed(step: Step, starts: Array, travels: bool, frame: Frame) -> pd.Series:
+    return _box(step(frame, int(starts.take(frame.chunk or 0, mode="clip"))), travels)
 
 
 def _merged(merge: Merge, *boxes: pd.Series) -> pd.Series:
-    return pd.Series([merge([box.iloc[0] for box in boxes])])
+    return _box(merge([_opened(box) for box in boxes]), isinstance(boxes[0].iloc[0], bytes))
 
 
-def _computed(what: str, root: Any, leaves: list[Any]) -> Any:
+def _box(result: PassResult, travels: bool) -> pd.Series:
+    """A result that travels is pickled in its task: a cluster hangs on one that it cannot send."""
+    if not travels:
+        return pd.Series([result])
+    import cloudpickle
+
+    try:
+        return pd.Series([cloudpickle.dumps(result)], dtype=object)
+    except Exception as error:
+        raise EslLinearError(
+            f"A level or contrast of the formula cannot be sent between Dask's workers ({error}). "
+            "Use text or numbers as levels, and a matrix as the contrast."
+        ) from None
+
+
+def _opened(box: pd.Series) -> PassResult:
+    held = box.iloc[0]
+    return pickle.loads(held) if isinstance(held, bytes) else held
+
+
+def _computed(what: str, root: Any, leaves: list[Any], client: Any) -> Any:
     """The root's value, with a bar that advances at each leaf."""
-    from dask.base import get_scheduler
     from dask.callbacks import Callback
 
     with progress(what, len(leaves), "partitions") as bar:
-        client = getattr(get_scheduler(), "__self__", None)
         if bar.disable:
             return root.compute()
         if client is None:

@@ -10,13 +10,20 @@ import pandas as pd
 
 from esl_linear._checks import quoted, warn
 from esl_linear._expressions.scope import unknown_column
-from esl_linear._expressions.values import Mask, mask_of
+from esl_linear._expressions.values import Mask, from_arrow, mask_of, native
 from esl_linear.errors import EslLinearError
+
+BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
 
 
 def package_of(value: Any) -> str:
     """The library that a value comes from, found without importing it."""
     return type(value).__module__.partition(".")[0]
+
+
+def is_foreign_table(value: Any) -> bool:
+    """Whether it is a polars or Arrow table."""
+    return package_of(value) in ("polars", "pyarrow") and hasattr(type(value), "columns")
 
 
 def refuse_dask(value: Any, what: str) -> None:
@@ -33,14 +40,14 @@ def _copies_on_write() -> bool:
 
 
 class Frame:
-    """A pandas, polars or Arrow table, or a mapping. Later edits to it do not show in a column."""
+    """A pandas, polars or Arrow table, or a mapping. A column may share the user's memory."""
 
     def __init__(self, data: Any, chunk: int | None = None) -> None:
         self.chunk = chunk
         self._shared = chunk is None and not (isinstance(data, pd.DataFrame) and _copies_on_write())
         parts = data.values() if isinstance(data, Mapping) else [data]
         self._indexed = any(isinstance(part, pd.DataFrame | pd.Series | Mapping) for part in parts)
-        self._data = data = _as_table(data)
+        self._data = data = as_table(data)
         is_pandas = isinstance(data, pd.DataFrame)
         labels = list(data.column_names if package_of(data) == "pyarrow" else data.columns)
         self._labels = {str(label): label for label in labels}
@@ -48,6 +55,7 @@ class Frame:
         if len(self._labels) < len(labels):
             self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
         self._extra: dict[str, pd.Series] = {}
+        self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
@@ -69,7 +77,7 @@ class Frame:
         column = self._data[self._labels[name]]
         if not isinstance(column, pd.Series):
             return as_pandas(column)
-        return column.copy() if self._shared else column
+        return native(column.copy() if self._shared else column)
 
     def add_vector(self, name: str, vector: Any) -> None:
         """Let one of the caller's vectors stand in for a column."""
@@ -88,18 +96,21 @@ class Frame:
         refuse_dask(given, what)
         if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
             given = given.iloc[:, 0]
+        elif is_foreign_table(given):
+            given = _only_column(Frame(given), what)
         if isinstance(given, pd.Series):
+            given = native(given)
             if given.index.equals(self.index):
                 return given.copy(), None
             if not self._indexed:
                 raise EslLinearError(
                     f"{what} cannot be matched to the rows by index, as the data have none. "
-                    "Pass a column's name, or .to_numpy() to match by position."
+                    f"Pass a column's name. {BY_POSITION}"
                 )
             if not (given.index.is_unique and self.index.is_unique):
                 raise EslLinearError(
                     f"{what} cannot be matched to the rows, as an index has duplicate labels. "
-                    "Pass a column's name, or .to_numpy() to match by position."
+                    f"Pass a column's name. {BY_POSITION}"
                 )
             return given.reindex(self.index), mask_of(~self.index.isin(given.index))
         if package_of(given) in ("polars", "pyarrow"):
@@ -113,7 +124,7 @@ class Frame:
                 f"{what} must be a column's name or have one value for each of the "
                 f"{self.nrows:,} rows, not the shape {np.shape(given)}."
             )
-        return pd.Series(given).copy(), None
+        return native(pd.Series(given).copy()), None
 
     def warn_if_shifted(self) -> None:
         """Warn of the traces that ``read_csv`` leaves when only the rows end with a separator."""
@@ -134,12 +145,15 @@ class Frame:
         return name if self.chunk is None else f"{name} of chunk {self.chunk}"
 
 
+def _only_column(table: Frame, what: str) -> Any:
+    if len(table.names) != 1:
+        raise EslLinearError(f"{what} must be one column, not a table of {len(table.names)}.")
+    return table.column(*table.names).array
+
+
 def as_pandas(column: Any) -> pd.Series:
     """A polars or Arrow column as a Series."""
-    if package_of(column) == "pyarrow":
-        exact = str(column.type) in ("int64", "uint64") and column.null_count
-        return pd.Series(pd.arrays.ArrowExtensionArray(column)) if exact else column.to_pandas()
-    return _from_polars(column)
+    return from_arrow(column) if package_of(column) == "pyarrow" else _from_polars(column)
 
 
 def _from_polars(column: Any) -> pd.Series:
@@ -170,10 +184,11 @@ def _polars_labels(column: Any, kind: str) -> pd.Series:
     labels = column.dtype.categories.to_list()
     if kind == "String":
         return pd.Series(np.array([*labels, None], object)[codes], dtype=object, copy=False)
-    return pd.Series(pd.Categorical.from_codes(codes, labels))
+    return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=kind == "Enum"))
 
 
-def _as_table(data: Any) -> Any:
+def as_table(data: Any) -> Any:
+    """A pandas, polars or Arrow table, to which the user can add no column."""
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     kind = type(data).__name__

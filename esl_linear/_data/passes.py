@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,12 @@ import pandas as pd
 
 from esl_linear._data.frame import Frame
 from esl_linear._data.source import Merge
+from esl_linear._expressions.checksums import BASE, MODULUS, exact_checksum
 from esl_linear._expressions.operations import kind_of
 from esl_linear._expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-_BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
-_RUN = 2**15
 _MISSING = np.array(np.nan).view(np.uint64)
 
 
@@ -39,7 +37,7 @@ def merge_results(merge: Merge[Any], parts: Sequence[PassResult]) -> PassResult:
     results = [result for part in parts for result in part.results]
     nrows = checksum = 0
     for part in parts:
-        checksum = (checksum + part.checksum * pow(_BASE, nrows, _MODULUS)) % _MODULUS
+        checksum = (checksum + part.checksum * pow(BASE, nrows, MODULUS)) % MODULUS
         nrows += part.nrows
     merged = (merge(results),) if len(results) > 1 else tuple(results)
     used = sum((part.used for part in parts), ())
@@ -50,8 +48,8 @@ def checksum_of(frame: Frame, columns: Sequence[str]) -> int:
     """A checksum of some columns of one chunk, which depends on the order of the rows."""
     value = 0
     for name in columns:
-        value = value * 0xBF58476D1CE4E5B9 + _checksum(_bits(frame.column(name)))
-    return value % _MODULUS
+        value = value * 0xBF58476D1CE4E5B9 + exact_checksum(_bits(frame.column(name)))
+    return value % MODULUS
 
 
 def _bits(column: pd.Series) -> Array:
@@ -60,22 +58,6 @@ def _bits(column: pd.Series) -> Array:
         return column.to_numpy(float).view(np.uint64)
     hashes = pd.util.hash_pandas_object(column, index=False).to_numpy()
     return np.where(column.isna(), _MISSING, hashes)
-
-
-def _checksum(bits: Array) -> int:
-    value, mixed = 0, np.empty(_RUN, np.uint64)
-    for start in range(0, len(bits), _RUN):
-        run = bits[start : start + _RUN]
-        # A float differs from its neighbours in its top bits, which a product would push out.
-        out = np.right_shift(run, np.uint64(32), out=mixed[: len(run)])
-        out ^= run
-        value += int(out @ _powers()[: len(run)]) * pow(_BASE, start, _MODULUS)
-    return value
-
-
-@cache
-def _powers() -> Array:
-    return np.cumprod(np.full(_RUN, _BASE, np.uint64))
 
 
 def kinds_of(frame: Frame, names: Sequence[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any, TypeVar
@@ -14,6 +14,11 @@ from esl_linear.errors import EslLinearError
 T = TypeVar("T")
 Work = Callable[[Table], T]
 Merge = Callable[[Sequence[T]], T]
+
+ROWS_CHANGED = (
+    "needs the rows that the model was made from, and the rows changed since: an array that they "
+    "share memory with was written to. Make the model again, from a copy if you will write to it."
+)
 
 
 def total(parts: Sequence[T]) -> T:
@@ -55,14 +60,33 @@ class Source:
         return _Mapped(self, change)
 
 
-@dataclass(frozen=True)
 class InMemory(Source):
-    """Rows held as one table."""
+    """Rows held as one table. They are not copied, so each later reading checks them."""
 
-    held: Table
+    def __init__(self, table: Table, just_read: bool = True) -> None:
+        self._checksums = table.checksums()
+        self.held = replace(table, known=())
+        self._just_read = just_read  # the call that makes a source also takes the first pass
 
-    def table_if_held(self) -> Table:
+    def _changed(self) -> bool:
+        return self.held.checksums() != self._checksums
+
+    def table(self, what: str) -> Table:
+        just_read, self._just_read = self._just_read, False
+        if not just_read and self._changed():
+            raise EslLinearError(f"{what} {ROWS_CHANGED}")
         return self.held
+
+    def table_if_held(self) -> Table | None:
+        return None if self._changed() else self.held
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy takes its own checksums, as they hold only within one process."""
+        return (_Changed, ()) if self._changed() else (InMemory, (self.held, False))
+
+
+class _Changed(Source):
+    why_no_table = ROWS_CHANGED
 
 
 @dataclass(frozen=True)

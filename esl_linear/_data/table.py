@@ -15,6 +15,8 @@ from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
 from esl_linear._design.statistics import RowCounts
+from esl_linear._expressions.checksums import checksum
+from esl_linear._expressions.values import Numbers
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
@@ -33,12 +35,22 @@ class Table:
     all_weights: Array | None
     rows: Array | None  # None if all are used
     start: int = 0  # the number of rows used in earlier chunks
+    known: tuple[tuple[Array, int], ...] = ()  # arrays whose checksums came with reading them
 
     @classmethod
     def of(cls, model_frame: ModelFrame, design: Design, frame: Frame) -> Table:
         """Encode a model frame as the design requires."""
         weights = None if model_frame.weights is None else model_frame.weights.values
-        return cls(frame, model_frame.encoded(design.encodings), weights, model_frame.rows)
+        read = [computed.values for computed in model_frame.computed.values()]
+        known = [(v.data, v.checksum) for v in read if isinstance(v, Numbers) and v.checksum]
+        values = model_frame.encoded(design.encodings)
+        return cls(frame, values, weights, model_frame.rows, known=tuple(known))
+
+    def checksums(self) -> list[int]:
+        """Of the arrays that may share the user's memory: as first read, if that is ``known``."""
+        known = {id(array): value for array, value in self.known}
+        arrays = [*self.values.values(), self.all_weights]
+        return [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
 
     @property
     def n_used(self) -> int:

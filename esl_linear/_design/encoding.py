@@ -122,7 +122,8 @@ def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[
         )
     if len({_label(level) for level in levels}) < len(levels):
         raise EslLinearError(
-            f"{name} mixes numbers with the same numbers as text. Convert it with .astype(str)."
+            f"{name} mixes numbers with the same numbers as text. If they mean the same, "
+            "convert it with .map(str, na_action='ignore'), which keeps missing values missing."
         )
     return levels
 
@@ -151,6 +152,10 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
         reference = _reference(contrast.reference, levels)
         others = levels[:reference] + levels[reference + 1 :]
         return Coding(tuple(f"[T.{_label(level)}]" for level in others), reference=reference)
+    if isinstance(contrast, patsy.Sum) and contrast.omit is not None:
+        _reference(contrast.omit, levels)
+    if isinstance(contrast, patsy.Treatment):
+        _reference(contrast.reference, levels)
     if type(contrast) is patsy.Poly and len(levels) > _MOST_POLY_LEVELS:
         raise ValueError(
             f"Poly is inaccurate past {_MOST_POLY_LEVELS} levels, but poly(x, 3) is not"

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,9 @@ _DRESSED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-
 # Matched exactly, since "Nan", "None" and "NA" are also a name, a category and a country.
 _MISSING_MARKS = {"?", "-", "--", "—", ".", "nan", "NaN", "<NA>", "NaT", "NULL", "#N/A"}
 _MISSING_MARKS |= {"n.a.", "N.A.", "n/a", "N/A"}
+# An open or closed range, such as 3+, 10-19 or 5 or more, is a level and no missing value.
+_RANGE = re.compile(r"\s*(\d[\d.]*\s*(\+|(-|–|to)\s*\d[\d.]*|(or|and) \w+)|[<>≤≥]=?\s*\d[\d.]*)\s*")
+_MOST_SCALE_POINTS = 20  # more distinct numbers than this are measurements
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
@@ -33,6 +37,8 @@ def sorted_labels(labels: Iterable[Any]) -> list[Any]:
 
 def level_key(label: Any) -> str | int | float:
     """A label as plain data. Dates, intervals and the like are known by their ``repr``."""
+    if isinstance(label, pd.Timestamp) and label.tz and label.tz.utcoffset(None) == timedelta(0):
+        label = label.tz_convert("UTC")  # which has several names
     return label if isinstance(label, str | int | float) else repr(label)
 
 
@@ -40,6 +46,10 @@ def misread_numbers(name: str, counts: Counter[Any]) -> str | None:
     """If most labels look like numbers: what keeps them from being read as such, and the remedy."""
     texts = {str(label): count for label, count in counts.items()}
     plain = {text for text in texts if _PLAIN_NUMBER.fullmatch(text)}
+    ranges = [text for text in texts if _RANGE.fullmatch(text)]
+    whole = all(text.strip().isdigit() for text in plain)
+    if ranges and whole and len(plain) + len(ranges) == len(texts) <= _MOST_SCALE_POINTS:
+        return None
     dressed = [t for t in texts if t not in plain and _DRESSED_NUMBER.fullmatch(t)]
     numeric = [*plain, *dressed]
     most_rows = 2 * sum(texts[text] for text in numeric) >= counts.total()
@@ -47,18 +57,29 @@ def misread_numbers(name: str, counts: Counter[Any]) -> str | None:
         return None
     if dressed and _DATE.match(dressed[0]):
         return None
+    if ranges:
+        return (
+            f"{name!r} holds numbers, but also bounds or ranges such as {ranges[0]!r}. These are "
+            "not missing: choose a number for each, then convert it with pd.to_numeric."
+        )
     if dressed:
-        remedy = "remove the symbols and convert it with pd.to_numeric"
+        remedy = (
+            "remove the symbols, put a plain - before any number that they mark as negative, and "
+            "convert it with pd.to_numeric"
+        )
         if "," in dressed[0]:
             remedy = "read the file with decimal=',' or thousands=',', whichever it uses"
         return f"{name!r} holds numbers written as text, such as {dressed[0]!r}: {remedy}."
     if others := [text for text in texts if text not in plain]:
         return (
-            f"{name!r} holds numbers, but also {listing(others, 3)}: read the file with "
-            f"na_values={others[:3]}, or convert it with pd.to_numeric(..., errors='coerce')."
+            f"{name!r} holds numbers, but also {listing(others, 3)}. Only if that means missing, "
+            f"read the file with na_values={others[:3]}; otherwise correct those cells, or remove "
+            "rows that are not data, and convert it with pd.to_numeric."
         )
-    if len(plain) > 20 or not all(isinstance(label, str) for label in counts):
-        return f"{name!r} holds numbers as text: convert it with pd.to_numeric."
+    if len(plain) > _MOST_SCALE_POINTS or not all(isinstance(label, str) for label in counts):
+        return (
+            f"{name!r} holds numbers as text: convert it with pd.to_numeric, unless they are codes."
+        )
     return None
 
 
@@ -79,7 +100,9 @@ def describe_text(name: str, counts: Counter[Any]) -> str:
     if not isinstance(example, str | int | float):
         return f"{name!r} holds labels such as {quoted(example)}."
     if _DATE.match(str(example)):
-        return f"{name!r} holds dates as text, such as {example!r}: convert it with pd.to_datetime."
+        order = "" if "-" in str(example)[:5] else ", with a format= that says if the day is first"
+        remedy = f"convert it with pd.to_datetime{order}"
+        return f"{name!r} holds dates as text, such as {example!r}: {remedy}."
     remedy = ": convert it with pd.to_numeric" if _PLAIN_NUMBER.fullmatch(str(example)) else ""
     return (
         misread_numbers(name, counts) or f"{name!r} holds text, such as {quoted(example)}{remedy}."

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from esl_linear._expressions.checksums import checksum, lane_sums
 from esl_linear._expressions.contrasts import with_plain_contrasts
 from esl_linear._expressions.levels import MAX_LEVELS
 from esl_linear._types import Array
@@ -21,7 +23,7 @@ Mask = Array | None  # None stands for "no row", which saves a pass over clean d
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 SMALLEST, LARGEST = 1e-100, 1e100  # sizes whose weighted squares stay well inside float64
-_SAFE_SQUARES = 1e-180, 1e200  # a sum of squares in this range puts the largest value in that one
+_SAFE_SUMS = 1e-90, 1e90  # the largest lane sum in this range puts the largest value in that one
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Numbers:
     missing: Mask = None
     infinite: Mask = None
     extreme: bool = False  # so large or small that squares leave the range of float64
+    checksum: int | None = None  # of the data, if the search for missing values gave it
 
 
 @dataclass
@@ -81,6 +84,7 @@ def mask_of(flags: Any) -> Mask:
 
 def plain(column: pd.Series) -> pd.Series:
     """A column in the NumPy-backed dtype that says what it holds. Text is left as it is."""
+    column = native(column)
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
         column = _from_arrow(column)
@@ -95,6 +99,45 @@ def plain(column: pd.Series) -> pd.Series:
     if types.is_numeric_dtype(column.dtype) and not _needs_all_digits(column):
         return pd.Series(_floats(column), copy=False)
     return column
+
+
+def native(column: pd.Series) -> pd.Series:
+    """A column in this machine's byte order, which most of pandas needs."""
+    dtype = column.dtype
+    swapped = isinstance(dtype, np.dtype) and not dtype.isnative
+    return column.astype(dtype.newbyteorder("=")) if swapped else column  # type: ignore[union-attr]
+
+
+def from_arrow(column: Any) -> pd.Series:
+    """An Arrow array as a Series."""
+    if hasattr(column.type, "index_type"):
+        return _from_dictionary(column)
+    if str(column.type) in ("int64", "uint64") and column.null_count:
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    return column.cast(without_views(column.type)).to_pandas()
+
+
+def without_views(kind: Any) -> Any:
+    """An Arrow type with ordinary text in place of views, which Arrow can do little with."""
+    arrow = sys.modules["pyarrow"]
+    if arrow.types.is_dictionary(kind):
+        return arrow.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+    ordinary = {"string_view": arrow.large_string(), "binary_view": arrow.large_binary()}
+    return ordinary.get(str(kind), kind)
+
+
+def _from_dictionary(column: Any) -> pd.Series:
+    """pandas' own conversion refuses a dictionary with a null or a repeated entry."""
+    kind, parts = column.type, []
+    for chunk in getattr(column, "chunks", [column]) or [column.combine_chunks()]:
+        places, labels = pd.factorize(from_arrow(chunk.dictionary))
+        codes = np.append(places, -1)[chunk.indices.cast("int64").fill_null(-1).to_numpy()]
+        parts.append(pd.Categorical.from_codes(codes, labels))
+    labels = parts[0].categories.append([part.categories for part in parts[1:]]).unique()
+    if str(kind.index_type) == "uint32" and not kind.ordered:
+        labels = labels.sort_values()  # a polars Categorical, whose entries are in no set order
+    codes = np.concatenate([part.set_categories(labels).codes for part in parts])
+    return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=kind.ordered))
 
 
 def _needs_all_digits(column: pd.Series) -> bool:
@@ -120,7 +163,7 @@ def _from_arrow(column: pd.Series) -> pd.Series:
         return pd.Series(column.array.__arrow_array__().to_numpy(), copy=False)
     if not name.startswith("string_view") and column.dtype.kind in "iub":
         return column
-    return plain(column.array.__arrow_array__().to_pandas())
+    return plain(from_arrow(column.array.__arrow_array__()))
 
 
 def _from_objects(column: pd.Series) -> pd.Series:
@@ -147,7 +190,10 @@ def _from_objects(column: pd.Series) -> pd.Series:
 def _from_dates(column: pd.Series) -> pd.Series:
     """Dates in the time zone that they share, or else in UTC."""
     zones = {str(zone): zone for zone in {getattr(v, "tzinfo", None) for v in column.dropna()}}
-    utc = pd.to_datetime(column, utc=True)
+    try:
+        utc = pd.to_datetime(column, utc=True)
+    except pd.errors.OutOfBoundsDatetime:  # pandas 2 tries nanoseconds, which end in 2262
+        utc = column.astype("datetime64[us, UTC]")
     return utc.dt.tz_convert(*zones.values()) if len(zones) == 1 else utc
 
 
@@ -195,9 +241,9 @@ def _numbers(data: Array, kind: str = "number") -> Numbers:
     if data.itemsize not in (4, 8):
         data = data.astype(float)
     flat = data.ravel("K") if data.ndim > 1 else data
-    with np.errstate(all="ignore"):
-        if _SAFE_SQUARES[0] < float(flat @ flat) < _SAFE_SQUARES[1]:  # one pass, for most columns
-            return Numbers(data, kind)
+    sums = lane_sums(flat)
+    if _SAFE_SUMS[0] < np.abs(sums).max(initial=0) < _SAFE_SUMS[1]:  # one pass, for most columns
+        return Numbers(data, kind, checksum=checksum(data, sums))
     size, infinite = _largest(flat), None
     if size == np.inf:
         size, infinite = _largest(flat[np.isfinite(flat)]), mask_of(np.isinf(data))

@@ -13,6 +13,8 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _NUMBER = r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])"
+# A word with any calls and levels that follow it, such as C(k)[T.9], to name in an error.
+_OTHER_NAME = r"(?:[^-+*/=,()\[\s]|\[[^\]]*\]?|(?<=\w)\((?:[^()]|\([^()]*\))*\))+"
 
 
 class Hypothesis(NamedTuple):
@@ -62,10 +64,10 @@ def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
     # patsy needs a name spaced exactly as it wrote it, so it gets simple stand-ins.
     loose = {_squeezed(name): j for j, name in enumerate(names)}
     exact = {name: j for j, name in enumerate(names)}
-    present = [n for n in names if _squeezed(n) in _squeezed(text) and not re.fullmatch(_NUMBER, n)]
+    squeezed = _squeezed(text)
+    present = [n for n in names if _squeezed(n) in squeezed and not re.fullmatch(_NUMBER, n)]
     spelt = "|".join(_pattern(name) for name in sorted(present, key=len, reverse=True)) or "(?!)"
-    pattern = rf"`([^`]+)`|(?<![\w.])({spelt})(?![\w.\[:])|{_NUMBER}|([^-+*/=,()\s]+)"
-    used: dict[int, str] = {}
+    pattern = rf"`([^`]+)`|(?<![\w.])({spelt})(?![\w.\[:])|{_NUMBER}|({_OTHER_NAME})"
 
     def stand_in(match: re.Match[str]) -> str:
         name = match[1] or match[2] or match[3]
@@ -74,21 +76,31 @@ def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
         j = exact.get(name, loose.get(_squeezed(name)))
         if j is None:
             raise _unknown(name, names)
-        return used.setdefault(j, f" b{j}_ ")
+        return f" b{j}_ "
 
     simple = re.sub(pattern, stand_in, text).replace("==", "=")
     try:
         with np.errstate(all="ignore"):
-            parsed = patsy.DesignInfo([name.strip() for name in used.values()]).linear_constraint(
-                simple
-            )
-    except (patsy.PatsyError, ValueError, ZeroDivisionError, RecursionError, AssertionError):
+            # One at a time, as patsy recurses at each comma and each sign.
+            parts = [_constraint(part, len(names)) for part in simple.split(",")]
+    except (patsy.PatsyError, ValueError, ZeroDivisionError, AssertionError):
         raise EslLinearError(
             f"Cannot read {text!r} as linear constraints. Write them like 'x1 = 0, x2 + 2*x3 = 1', "
             f"with the names {listing(names)}."
         ) from None
-    matrix = np.zeros((len(parsed.coefs), len(names)))
-    matrix[:, list(used)] = parsed.coefs
+    except RecursionError:
+        raise EslLinearError(
+            "One constraint has too many terms to read as text. Give it as a row of a matrix, or "
+            "as a Series of multipliers with the coefficients' names as its index."
+        ) from None
+    return Hypothesis(*map(np.concatenate, zip(*parts)))
+
+
+def _constraint(simple: str, width: int) -> Hypothesis:
+    used = list(dict.fromkeys(re.findall(r"b(\d+)_", simple)))
+    parsed = patsy.DesignInfo([f"b{j}_" for j in used]).linear_constraint(simple)
+    matrix = np.zeros((len(parsed.coefs), width))
+    matrix[:, list(map(int, used))] = parsed.coefs
     return Hypothesis(matrix, parsed.constants[:, 0])
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from esl_linear._checks import check_count, check_number, listing, warn
 from esl_linear._data.folds import fold_moments
-from esl_linear._data.frame import Frame, package_of
+from esl_linear._data.frame import Frame, as_table, package_of
+from esl_linear._expressions.values import without_views
 from esl_linear._inference.validation import cross_validated
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
@@ -114,4 +115,11 @@ def split(
 def _rows(data: Any, positions: Any) -> Any:
     if package_of(data) == "polars":
         return data[positions]
-    return (data if package_of(data) == "pyarrow" else pd.DataFrame(data)).take(positions)
+    if package_of(data) == "pyarrow":
+        columns = [c.cast(without_views(c.type)).take(positions).cast(c.type) for c in data.columns]
+        return type(data).from_arrays(columns, schema=data.schema)
+    table = data if isinstance(data, pd.DataFrame) else as_table(data)
+    swapped = {
+        n: t.newbyteorder("=") for n, t in table.dtypes.items() if not getattr(t, "isnative", True)
+    }
+    return (table.astype(swapped) if swapped else table).take(positions)

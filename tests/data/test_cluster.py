@@ -10,6 +10,7 @@ import threading
 import dask
 import dask.dataframe as dd
 import numpy as np
+import patsy
 import pytest
 from distributed import Client, LocalCluster
 
@@ -24,14 +25,14 @@ pytestmark = pytest.mark.one_job
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with cluster, Client(cluster) as client:
         yield client
 
 
 @pytest.fixture
 def on_cluster(client):
-    with dask.config.set(scheduler=client):
-        yield client
+    """The default client, as one in Dask's config would have to be pickled to restart a worker."""
+    return client
 
 
 @contextlib.contextmanager
@@ -76,6 +77,25 @@ def test_contrasts_and_local_functions_reach_the_workers(on_cluster, d):
     assert_same([fit.params, fit.bse], [whole.params, whole.bse])
 
 
+def test_a_subclass_of_a_contrast_reaches_the_workers(on_cluster, d):
+    class Mine(patsy.Sum):
+        pass
+
+    for formula in ("y ~ C(g, Mine)", "y ~ C(g, Mine())"):
+        fit = ols(formula, dd.from_pandas(d, 3)).fit()
+        assert_close(fit.params, ols("y ~ C(g, Sum)", d).fit().params)
+
+
+def test_a_result_that_cannot_be_pickled_is_an_error(on_cluster, d):
+    def locked():
+        contrast = patsy.Sum()
+        contrast.lock = threading.Lock()
+        return contrast
+
+    with pytest.raises(EslLinearError, match="cannot be sent"):
+        ols("y ~ C(g, locked())", dd.from_pandas(d, 3))
+
+
 def test_rows_stay_on_the_workers(on_cluster, monkeypatch):
     received, gather = [], Client.gather
 
@@ -118,7 +138,6 @@ def test_a_long_pass_shows_progress_in_a_terminal(client, d, monkeypatch, capsys
 
 
 def test_killing_a_worker_changes_nothing(on_cluster, tmp_path, monkeypatch):
-    """This leaves one worker, so it comes last."""
     chunks, fuse, parent = cut(awkward(), range(10, 120, 10)), tmp_path / "fuse", os.getpid()
 
     def read(number):
@@ -132,9 +151,9 @@ def test_killing_a_worker_changes_nothing(on_cluster, tmp_path, monkeypatch):
         return [*model.fit().params, *model.fit().bse, cross_validate(model).mse]
 
     calm = figures()
-    for nanny in on_cluster.cluster.workers.values():
-        nanny.close_gracefully()  # no restart, which would race with closing the cluster
     fuse.touch()
     with terminal(monkeypatch):  # so that the progress bar must survive it too
         assert figures() == calm
-    assert not fuse.exists() and len(on_cluster.nthreads()) == 1
+    assert not fuse.exists()
+    on_cluster.wait_for_workers(2, timeout=60)
+    assert figures() == calm
