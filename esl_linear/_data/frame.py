@@ -76,7 +76,12 @@ class Frame:
             )
         column = self._data[self._labels[name]]
         if not isinstance(column, pd.Series):
-            return as_pandas(column)
+            column = as_pandas(column)
+            if package_of(self._data) == "pyarrow" and _was_categorical(
+                self._data.schema.field(name)
+            ):
+                return column.cat.reorder_categories(column.cat.categories.sort_values())
+            return column
         return native(column.copy() if self._shared else column)
 
     def add_vector(self, name: str, vector: Any) -> None:
@@ -154,6 +159,12 @@ def _only_column(table: Frame, what: str) -> Any:
 def as_pandas(column: Any) -> pd.Series:
     """A polars or Arrow column as a Series."""
     return from_arrow(column) if package_of(column) == "pyarrow" else _from_polars(column)
+
+
+def _was_categorical(field: Any) -> bool:
+    """Whether an Arrow field is the export of a polars Categorical, whose entries have no order."""
+    unsigned = str(getattr(field.type, "index_type", "")) == "uint32"  # pandas' codes have a sign
+    return unsigned and not field.type.ordered and "ENUM" not in str(field.metadata)
 
 
 def _from_polars(column: Any) -> pd.Series:

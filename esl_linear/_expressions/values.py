@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -102,10 +101,18 @@ def plain(column: pd.Series) -> pd.Series:
 
 
 def native(column: pd.Series) -> pd.Series:
-    """A column in this machine's byte order, which most of pandas needs."""
+    """A column that pandas can take rows of: not in another byte order, nor an Arrow view."""
     dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and is_view(dtype.pyarrow_dtype):
+        values = from_arrow(column.array.__arrow_array__()).array
+        return pd.Series(values, column.index, name=column.name)
     swapped = isinstance(dtype, np.dtype) and not dtype.isnative
     return column.astype(dtype.newbyteorder("=")) if swapped else column  # type: ignore[union-attr]
+
+
+def is_view(kind: Any) -> bool:
+    """Whether an Arrow type is one of the views, which Arrow itself can do little with."""
+    return str(kind) in ("string_view", "binary_view")
 
 
 def from_arrow(column: Any) -> pd.Series:
@@ -114,16 +121,7 @@ def from_arrow(column: Any) -> pd.Series:
         return _from_dictionary(column)
     if str(column.type) in ("int64", "uint64") and column.null_count:
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
-    return column.cast(without_views(column.type)).to_pandas()
-
-
-def without_views(kind: Any) -> Any:
-    """An Arrow type with ordinary text in place of views, which Arrow can do little with."""
-    arrow = sys.modules["pyarrow"]
-    if arrow.types.is_dictionary(kind):
-        return arrow.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
-    ordinary = {"string_view": arrow.large_string(), "binary_view": arrow.large_binary()}
-    return ordinary.get(str(kind), kind)
+    return column.to_pandas()
 
 
 def _from_dictionary(column: Any) -> pd.Series:
@@ -134,8 +132,6 @@ def _from_dictionary(column: Any) -> pd.Series:
         codes = np.append(places, -1)[chunk.indices.cast("int64").fill_null(-1).to_numpy()]
         parts.append(pd.Categorical.from_codes(codes, labels))
     labels = parts[0].categories.append([part.categories for part in parts[1:]]).unique()
-    if str(kind.index_type) == "uint32" and not kind.ordered:
-        labels = labels.sort_values()  # a polars Categorical, whose entries are in no set order
     codes = np.concatenate([part.set_categories(labels).codes for part in parts])
     return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=kind.ordered))
 
@@ -161,7 +157,7 @@ def _from_arrow(column: pd.Series) -> pd.Series:
         return column
     if name.startswith(("double", "float")):  # Arrow turns nulls to NaN faster than pandas does
         return pd.Series(column.array.__arrow_array__().to_numpy(), copy=False)
-    if not name.startswith("string_view") and column.dtype.kind in "iub":
+    if column.dtype.kind in "iub":
         return column
     return plain(from_arrow(column.array.__arrow_array__()))
 

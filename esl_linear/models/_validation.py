@@ -1,15 +1,15 @@
 """Held-out error for a plain least-squares model, and splitting data to measure it."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from esl_linear._checks import check_count, check_number, listing, warn
 from esl_linear._data.folds import fold_moments
 from esl_linear._data.frame import Frame, as_table, package_of
-from esl_linear._expressions.values import without_views
+from esl_linear._expressions.values import is_view, native
 from esl_linear._inference.validation import cross_validated
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
@@ -116,10 +116,17 @@ def _rows(data: Any, positions: Any) -> Any:
     if package_of(data) == "polars":
         return data[positions]
     if package_of(data) == "pyarrow":
-        columns = [c.cast(without_views(c.type)).take(positions).cast(c.type) for c in data.columns]
+        columns = [_arrow_rows(column, positions) for column in data.columns]
         return type(data).from_arrays(columns, schema=data.schema)
-    table = data if isinstance(data, pd.DataFrame) else as_table(data)
-    swapped = {
-        n: t.newbyteorder("=") for n, t in table.dtypes.items() if not getattr(t, "isnative", True)
-    }
-    return (table.astype(swapped) if swapped else table).take(positions)
+    table = as_table(data)
+    for j, (_, column) in enumerate(list(table.items())):
+        if (usable := native(column)) is not column:
+            table.isetitem(j, usable.array)
+    return table.take(positions)
+
+
+def _arrow_rows(column: Any, positions: Any) -> Any:
+    if not is_view(column.type):
+        return column.take(positions)
+    values = np.array(column.to_pylist(), object)[positions]
+    return sys.modules["pyarrow"].array(values, column.type)

@@ -55,6 +55,10 @@ def test_arrow_views_and_null_entries(d):
     views = pa.table({"y": d.y, "g": pa.array(list(d.g), pa.string_view())})
     assert_close(params("y ~ g", split(views)[0]), params("y ~ g", split(d)[0]))
     assert_close(clustered(ols("y ~ 1", views), "g"), clustered(ols("y ~ 1", d), "g"))
+    wrapped = d.assign(g=pd.arrays.ArrowExtensionArray(views["g"]))
+    assert_close(params("y ~ g", split(wrapped)[0]), params("y ~ g", split(d)[0]))
+    model = ols("y ~ x", wrapped.assign(x=d.x.mask(d.index == 0)))
+    assert_close(clustered(model, "g"), clustered(model, d.g))
     labels = [None, *d.g[1:]]
     nulls = pa.table({"y": d.y, "g": pa.array(labels).dictionary_encode("encode")})
     assert_close(ols("y ~ g", nulls).fit().resid, ols("y ~ g", d[1:]).fit().resid)
