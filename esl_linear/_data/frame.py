@@ -163,8 +163,8 @@ def as_pandas(column: Any) -> pd.Series:
 
 def _was_categorical(field: Any) -> bool:
     """Whether an Arrow field is the export of a polars Categorical, whose entries have no order."""
-    unsigned = str(getattr(field.type, "index_type", "")) == "uint32"  # pandas' codes have a sign
-    return unsigned and not field.type.ordered and "ENUM" not in str(field.metadata)
+    marked = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    return marked and hasattr(field.type, "index_type")
 
 
 def _from_polars(column: Any) -> pd.Series:

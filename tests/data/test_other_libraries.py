@@ -83,7 +83,8 @@ def test_polars_labels_and_their_arrow_export(d):
     table = pl.DataFrame({"y": d.y.to_numpy(), "g": list(d.g)})
     enum = table.cast({"g": pl.Enum(["c", "b", "a"])})
     assert_close(params("y ~ I(g > 'b')", enum), params("y ~ I(g == 'a')", d))
-    for data in (enum, table.cast({"g": pl.Categorical})):
+    marked = enum.to_arrow().schema.field("g").metadata  # older polars exports both types alike
+    for data in (enum, table.cast({"g": pl.Categorical})) if marked else [enum]:
         pd.testing.assert_series_equal(params("y ~ g", data.to_arrow()), params("y ~ g", data))
 
 
