@@ -55,6 +55,10 @@ class Source:
         """All the rows at once, if they are in memory."""
         return None
 
+    def spot_checked(self) -> Source:
+        """The rows for one pass whose own result would show a change in their values."""
+        return self
+
     def mapped(self, change: Callable[[Table], Table]) -> Source:
         """The same rows, with each chunk put through ``change`` whenever it is read."""
         return _Mapped(self, change)
@@ -66,6 +70,7 @@ class InMemory(Source):
     def __init__(self, table: Table, just_read: bool = True) -> None:
         self._checksums = table.checksums()
         self.held = replace(table, known=())
+        self._spots = table.spots()
         self._just_read = just_read  # the call that makes a source also takes the first pass
 
     def _changed(self) -> bool:
@@ -77,12 +82,23 @@ class InMemory(Source):
             raise EslLinearError(f"{what} {ROWS_CHANGED}")
         return self.held
 
+    def spot_checked(self) -> Source:
+        return _Held(self.held) if self.held.spots() == self._spots else self
+
     def table_if_held(self) -> Table | None:
         return None if self._changed() else self.held
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy takes its own checksums, as they hold only within one process."""
         return (_Changed, ()) if self._changed() else (InMemory, (self.held, False))
+
+
+@dataclass(frozen=True)
+class _Held(Source):
+    held: Table
+
+    def table_if_held(self) -> Table:
+        return self.held
 
 
 class _Changed(Source):

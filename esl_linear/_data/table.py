@@ -24,6 +24,7 @@ BLOCK_ROWS = 16384
 _BLOCK_CELLS = 2**22
 # From this many levels, counting by level beats multiplying dummies.
 _MANY_LEVELS = 8
+_SPOTS = 64
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Table:
         known = {id(array): value for array, value in self.known}
         arrays = [*self.values.values(), self.all_weights]
         return [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
+
+    def spots(self) -> list[bytes]:
+        """A few rows from all over the table, which show if it has been put in another order."""
+        step = self.frame.nrows // _SPOTS + 1
+        return [values[::step].tobytes() for values in self.values.values()]
 
     @property
     def n_used(self) -> int:

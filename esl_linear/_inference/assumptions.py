@@ -26,6 +26,7 @@ from esl_linear._types import Array
 _RUN = 2**15  # rows whose powers stay in cache
 _ALL_EQUAL = 1e-24  # a variance of scaled residuals below this is rounding error
 _MOST_HELD = 250_000  # cells of the hat matrix's root. Larger designs are judged by bounds.
+_SAME_RSS = 1e-9  # the fast path's RSS has about ten digits
 _FEWEST_DF = 5  # with fewer, residuals show the design and not the errors
 # Tail areas under the assumptions. Together, they allow a false note in one data set of 200.
 _SERIAL_LEVEL, _SKEW_LEVEL, _KURTOSIS_LEVEL = 0.003, 0.001, 0.001
@@ -58,7 +59,11 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
     small = judged is not None and n * judged.trace <= _MOST_HELD
     scaled = [_Scaled.of(sample, each) for each in estimates]
     work = partial(_power_sums, sample.design, scaled, judged if small else None)
-    sums = sample.source.reduce("The summary", work, total)
+    # The RSS shows a change in the rows, which spares reading them all for their checksums.
+    source = sample.source if small else sample.source.spot_checked()
+    sums = source.reduce("The summary", work, total)
+    if source is not sample.source and not scaled[0].has_squares(sums.sums[0] / n):
+        sums = sample.source.reduce("The summary", work, total)
     shapes = [_shape(row / n, n) for row in sums.sums]
     if judged is None:
         return shapes[0]
@@ -91,6 +96,10 @@ class _Scaled(NamedTuple):
         coef = estimate.residual_coef / math.sqrt(estimate.rss / moments.nobs)
         centre = moments.offsets @ coef * math.sqrt(moments.weight / moments.nobs)
         return cls(estimate.origin, coef, float(centre))
+
+    def has_squares(self, means: Array) -> bool:
+        """Whether residuals with these means of powers have the estimate's RSS."""
+        return bool(abs(means[1] + (2 * means[0] + self.centre) * self.centre - 1) < _SAME_RSS)
 
 
 @dataclass(frozen=True)

@@ -79,3 +79,16 @@ def test_copies(copied):
     for changed in (model, copied(model)):
         with pytest.raises(EslLinearError, match="rows changed"):
             changed.fit(cov_type="HC1")
+
+
+@pytest.mark.parametrize("change", ["one value", "the order"])
+def test_the_summary_of_many_rows_notices_a_change(change):
+    arrays = dict(zip("xy", np.random.default_rng(0).normal(size=(2, 200_000))))
+    fit = ols("y ~ x", pl.DataFrame(arrays)).fit()
+    if change == "one value":
+        arrays["y"][12_345] += 1
+    else:
+        for array in arrays.values():
+            array[:] = np.roll(array, 1)
+    with pytest.raises(EslLinearError, match="changed"):
+        fit.summary()
