@@ -1,9 +1,11 @@
 """Reduce a table to its moments, by the fast path if it keeps ten digits, else with care."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from esl_linear._data.precision import precision_of
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
 from esl_linear._linalg.moments import Moments, careful_moments, fast_moments, merge
@@ -19,6 +21,10 @@ _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay i
 
 def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
     """The moments of the rows used. Unless it is to be ``refined``, ten digits always do."""
+    return replace(_reduced(design, table, refined), precision=precision_of(design, table))
+
+
+def _reduced(design: Design, table: Table, refined: bool) -> Moments:
     nrows, nobs, width = table.n_used, table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
         origin = _origin(design, table)

@@ -20,10 +20,12 @@ from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.triangle import double_noise_of
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _POWERS = {"the fit, squared": 2, "the fit, cubed": 3}
+_UNEXPLAINED = 1e-10  # of the response's spread: the fast moments keep only about ten digits
 _EQUAL_SQUARES = 1e-20  # a variance of ε̂²/σ̂² below this is rounding error
 
 
@@ -53,6 +55,11 @@ def _moments_of_squares(
 def reset(fit: Fit) -> tuple[Wald, float]:
     """The test of ŷ² and ŷ³ as further predictors, and its denominator df."""
     sample, design = fit.sample, fit.sample.design
+    if _fits_a_constant(fit):
+        raise EslLinearError(
+            "reset has nothing to test: the fitted values are constant, and so are their powers. "
+            "To look for curvature, add a term such as I(x**2) and test that."
+        )
     wider = replace(
         design,
         encodings={**design.encodings, **dict.fromkeys(_POWERS, Encoding("number"))},
@@ -70,6 +77,14 @@ def reset(fit: Fit) -> tuple[Wald, float]:
     larger = with_covariance_of(larger, fit)
     added = larger.subspace.beyond(without(larger, [design.width - 1, design.width]))
     return wald(larger, *added), larger.covariance.reference.df
+
+
+def _fits_a_constant(fit: Fit) -> bool:
+    """Whether ŷ varies by no more than rounding error."""
+    moments, estimate = fit.sample.moments.about(fit.estimate.origin), fit.estimate
+    rounding = double_noise_of(moments) @ np.abs(estimate.residual_coef)
+    spread = np.linalg.norm(moments.r[1:, :-1] @ estimate.coef)
+    return bool(spread <= rounding + _UNEXPLAINED * moments.spreads[-1])
 
 
 def _standard_fit(fit: Fit) -> tuple[Array, Array]:

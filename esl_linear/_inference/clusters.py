@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._inference.cluster_sums import ClusterSums
-from esl_linear._inference.covariance import Clusters, Covariance, quotient
+from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
 from esl_linear._linalg.moments import EPS, column_norms
@@ -49,11 +49,13 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
     if min(counts) < 2:
         raise EslLinearError(
             "All the rows used are in one cluster. Clustered errors need at least two, and are "
-            "reliable only with some dozens. Check groups, or use cov_type='HC3'."
+            "reliable only with some dozens. Check groups. If the rows are independent, use "
+            "cov_type='HC3'."
         )
-    middle = _meat(fit, ways[0], corrected)
-    if len(ways) == 2:
-        middle = middle + _meat(fit, ways[1], corrected) - _meat(fit, cells, corrected)
+    signed = [(1, way) for way in ways] + [(-1, cells)] * (len(ways) == 2)
+    middle = _middle(fit, signed, corrected)
+    if (axes := graded_axes(middle)) is not None:
+        middle = _middle(fit, signed, corrected, axes)
     fingerprints = tuple(sorted(way.fingerprint for way in ways))
     covariance = Covariance(
         "cluster",
@@ -62,13 +64,27 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
         floor=_rounding(fit) ** 2,
         corrected=corrected,
         clusters=Clusters(tuple(map(_column_name, groups)), counts, fingerprints),
+        axes=axes,
     )
     return replace(fit, covariance=covariance, groups=groups, cluster_sums=ways)
 
 
-def _meat(fit: Fit, sums: ClusterSums, corrected: bool) -> Array:
+def _middle(
+    fit: Fit, signed: list[tuple[int, ClusterSums]], corrected: bool, axes: Array | None = None
+) -> Array:
+    """The signed sum of each way's Σ S Sᵀ. What is left where they cancel is zero."""
+    meats = [sign * _meat(fit, sums, corrected, axes) for sign, sums in signed]
+    middle, sd = np.sum(meats, axis=0), np.sqrt(np.abs([np.diag(m) for m in meats]).sum(axis=0))
+    lost = np.abs(np.diag(middle)) < RESOLUTION * sd**2
+    if axes is not None:  # along them, the diagonal is all there is
+        middle[lost] = middle[:, lost] = 0
+    return middle
+
+
+def _meat(fit: Fit, sums: ClusterSums, corrected: bool, axes: Array | None) -> Array:
     correction = sums.count / (sums.count - 1) * quotient(fit.nobs - 1, fit.df_resid)
-    return sums.scores @ sums.scores.T * (correction if corrected else 1)
+    scores = sums.scores if axes is None else axes.T @ sums.scores
+    return scores @ scores.T * (correction if corrected else 1)
 
 
 def _column_name(way: Any) -> str | None:

@@ -29,7 +29,7 @@ class _Substituted(Moments):
     @classmethod
     def of(cls, moments: Moments, transform: Array) -> _Substituted:
         combined, sizes = moments.combine(transform), moments.sizes @ np.abs(transform)
-        return cls(combined.r, combined.origin, combined.nobs, combined.gram, ingredients=sizes)
+        return cls(**vars(combined), ingredients=sizes)
 
     @property
     def sizes(self) -> Array:

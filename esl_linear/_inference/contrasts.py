@@ -46,7 +46,7 @@ def contrasts(fit: Fit, matrix: Array) -> tuple[Array, Array]:
         raise EslLinearError(
             "The contrast is not estimable: its value depends on the aliased "
             f"{listing(fit.aliased)}, which the data cannot tell from other columns. "
-            "Remove those from the model."
+            "Test a contrast that does not, such as a difference between cells that have rows."
         )
     about_origin = working @ estimate.coef + matrix @ estimate.constant * estimate.origin[-1]
     single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept

@@ -15,6 +15,8 @@ from esl_linear._types import Array
 
 _PROJECTION_ERROR = 1e-14  # what rounding leaves of a vector that is projected away
 _CANCELLED = 1e-3  # a difference from 1 below this has lost three digits
+RESOLUTION = 1e-13  # the least that a sum of squared scores resolves, beside its largest term
+_GRADED = 1e-5  # variances further apart than this leave the least under eleven digits
 _DEPENDS = 1e-7  # a smaller share of a contrast along a row of leverage 1 is rounding error
 
 
@@ -72,6 +74,8 @@ class Covariance:
     """Var(coef) = T M Tᵀ, for the estimate's root T. A contrast a has the *loadings* aᵀT.
 
     In least squares the columns ZT are orthonormal, so M is well scaled whatever the data.
+    A sandwich whose variances differ hugely is held along its principal ``axes`` A, as A M Aᵀ,
+    where the large ones cannot round the small ones away.
     """
 
     kind: str
@@ -84,6 +88,7 @@ class Covariance:
     lags: int | None = None
     clusters: Clusters | None = None
     full_leverage: FullLeverage | None = None
+    axes: Array | None = None
 
     @property
     def description(self) -> str:
@@ -113,16 +118,26 @@ class Covariance:
 
     def between(self, loadings: Array) -> Array:
         """The covariance matrix of several contrasts."""
-        return self._weighted(loadings) @ loadings.T
+        turned = self._turned(loadings)
+        return self._weighted(turned) @ turned.T
+
+    def _turned(self, loadings: Array) -> Array:
+        return loadings if self.axes is None else loadings @ self.axes
+
+    def rounding(self, loadings: Array) -> Array:
+        """For each contrast, the variance that a sandwich cannot tell from rounding error."""
+        terms = self._turned(loadings) ** 2 @ np.abs(np.diag(self.middle))
+        return np.maximum(self.floor * column_norms(loadings.T) ** 2, RESOLUTION * terms)
 
     def _weighted(self, loadings: Array) -> Array:
         return loadings @ self.middle if self.robust else loadings * self.middle
 
     def variances(self, loadings: Array) -> Array:
         """The variance of each contrast, or NaN where it has no estimate."""
-        variances = np.einsum("ij,ij->i", self._weighted(loadings), loadings)
+        turned = self._turned(loadings)
+        variances = np.einsum("ij,ij->i", self._weighted(turned), turned)
         if self.robust:
-            lost = variances < self.floor * column_norms(loadings.T) ** 2
+            lost = variances < self.rounding(loadings)
             variances[lost | self.unknown(loadings)] = np.nan
         return variances
 
@@ -155,6 +170,14 @@ class Covariance:
         lost = np.isnan(self.of_params(estimate))
         matrix[lost] = matrix[:, lost] = np.nan
         return (matrix + matrix.T) / 2
+
+
+def graded_axes(middle: Array) -> Array | None:
+    """The principal axes of a sandwich, if it must be summed along them to keep its digits."""
+    if not middle.size or not np.isfinite(middle).all():
+        return None
+    sizes = np.abs(np.linalg.eigvalsh(middle))
+    return np.linalg.eigh(middle)[1] if sizes.min() < _GRADED * sizes.max() else None
 
 
 def quotient(top: Any, bottom: Any) -> Any:

@@ -32,14 +32,15 @@ def _not_estimable(design: Design, estimate: Estimate, table: Table) -> Array:
     known = np.ones(table.n_used, bool)
     if estimate.null.size:
         for span, block in blocks(design, table, estimate.origin):
-            known[span] = estimate.estimable(block[:, :-1])
+            known[span] = estimate.estimable(block[:, :-1], data=True)
     return np.flatnonzero(~known)
 
 
 def _lost_message(count: int, first: str) -> str:
     return (
         f"The prediction is not estimable for {counted(count, 'row')}, first {first}, and is NaN: "
-        "it depends on an aliased coefficient, as an empty cell does. Simplify the model."
+        "it depends on an aliased coefficient, as an empty cell does. The fitted rows say "
+        "nothing about such a row, unless a model with fewer terms is right."
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,18 +14,25 @@ from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._inference.clusters import clustered, read_groups
-from esl_linear._inference.covariance import Covariance, FullLeverage, quotient
+from esl_linear._inference.covariance import (
+    RESOLUTION,
+    Covariance,
+    FullLeverage,
+    graded_axes,
+    quotient,
+)
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.moments import EPS, column_norms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
 _REQUIRED = {"cluster": "groups", "HAC": "maxlags"}
 _KINDS = ("nonrobust", *_POWERS, *_REQUIRED)
-_RESOLUTION = 1e-13  # the least variance that a sum of squared scores resolves, beside its largest
+_SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
 
 
 def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit:
@@ -50,10 +57,19 @@ def _estimated(fit: Fit, kind: str, groups: tuple[Any, ...], lags: Any, correcte
     if kind == "cluster":
         return _floored(clustered(fit, groups, corrected))
     if kind == "HAC":
-        return _floored(replace(fit, covariance=_autocorrelated(fit, lags, corrected)))
+        return _summed(fit, partial(_autocorrelated, lags=lags, corrected=corrected))
     if kind in _POWERS:
-        return _floored(replace(fit, covariance=_heteroscedastic(fit, kind)))
+        return _summed(fit, partial(_heteroscedastic, kind=kind))
     return fit
+
+
+def _summed(fit: Fit, sandwich: Callable[[Fit], Covariance]) -> Fit:
+    """One pass over the rows; and if the variances differ hugely, another along their axes."""
+    covariance = sandwich(fit)
+    if not fit.estimate.perfect and (axes := graded_axes(covariance.middle)) is not None:
+        turned = replace(fit, estimate=replace(fit.estimate, root=fit.estimate.root @ axes))
+        covariance = replace(covariance, middle=sandwich(turned).middle, axes=axes)
+    return _floored(replace(fit, covariance=covariance))
 
 
 def _checked(kind: str, options: Any) -> dict[str, Any]:
@@ -80,11 +96,23 @@ def _floored(fit: Fit) -> Fit:
     covariance = fit.covariance
     if fit.estimate.perfect:
         zero = np.full_like(covariance.middle, fit.sigma2)
-        covariance = replace(covariance, middle=zero, undefined=None, full_leverage=None)
+        covariance = replace(covariance, middle=zero, undefined=None, full_leverage=None, axes=None)
     else:
         largest = np.abs(covariance.middle).max(initial=fit.sigma2)
-        covariance = replace(covariance, floor=max(covariance.floor, _RESOLUTION * largest))
+        floor = RESOLUTION * largest
+        if covariance.axes is not None:
+            floor = min(floor, _score_error(fit, largest) ** 2)
+        covariance = replace(covariance, floor=max(covariance.floor, floor))
     return replace(fit, covariance=covariance)
+
+
+def _score_error(fit: Fit, largest: float) -> float:
+    """The length of the scores' error, from that of the residuals and of the coordinates."""
+    estimate = fit.estimate
+    lengths = column_norms(fit.sample.moments.about(estimate.origin).r)
+    condition = (lengths[:-1] @ np.abs(estimate.root)).max()
+    size = max(lengths @ np.abs(estimate.residual_coef), largest**0.5)
+    return float(_SCORE_ERROR * condition * size)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def without(fit: Fit, columns: list[int]) -> Subspace:
 
 def marginal(fit: Fit) -> dict[str, Wald]:
     """Type 3: each term after all the others, with sum-to-zero contrasts."""
-    refuse_aliased(fit, "Type 3 tests", "Use typ=2, or remove them")
+    refuse_aliased(fit, "Type 3 tests", "Use typ=2")
     design = fit.sample.design
     coded, own = design.sum_coded(), design.columns
     if coded.width != design.width:

@@ -63,6 +63,7 @@ class Selection(NamedTuple):
     size: int | None = None
     rule: str | None = None
     folds: int | None = None
+    instead_of: str | None = None  # the default criterion, if it failed on these data
     random: bool | None = None  # whether the folds were drawn at random
 
     @property
@@ -70,6 +71,9 @@ class Selection(NamedTuple):
         """The selection in words, to follow "The model was"."""
         if self.by not in CRITERIA:
             return f"fixed by {self.by}={'' if self.size is None else self.size}"
+        if self.instead_of:
+            failed = CRITERIA[self.instead_of].name
+            return f"chosen by {CRITERIA[self.by].name}, as rows of high leverage misled {failed}"
         if self.by != "cv":
             return f"chosen by {CRITERIA[self.by].name}"
         rule = "the one-standard-error rule" if self.rule == "1se" else "the least error"

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from esl_linear._checks import counted, warn
-from esl_linear._inference.covariance import Covariance, quotient
+from esl_linear._inference.covariance import RESOLUTION, Covariance, quotient
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.moments import triangular_inverse
+from esl_linear._linalg.moments import triangular, triangular_inverse
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
 
@@ -56,10 +56,13 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
     squares = float(np.square(whitened[given:]).sum())
     if not covariance.robust or fit.estimate.perfect:
         return classical_test(fit, squares, df)
-    middle = covariance.between(basis.T)
-    if problem := _untestable(covariance, basis.T, middle, given):
+    # Along their own principal axes, contrasts of small variance keep their digits.
+    axes = np.linalg.eigh(covariance.between(basis.T))[1]
+    turned = (basis @ axes).T
+    middle = covariance.between(turned)
+    if problem := _untestable(covariance, turned, middle, given):
         return Wald(math.nan, math.nan, df, squares, problem)
-    scores = whitened @ triangular_inverse(np.linalg.cholesky(middle).T)
+    scores = whitened @ triangular_inverse(triangular((axes @ np.linalg.cholesky(middle)).T))
     fvalue = float(np.square(scores[given:]).mean())
     return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.reference.df)), df, squares)
 
@@ -68,19 +71,21 @@ def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int)
     if covariance.unknown(basis).any():
         return (
             f"There is no F-test: it involves a row of leverage 1, whose variance "
-            f"{covariance.kind} cannot estimate. Test the other coefficients, or drop that row."
+            f"{covariance.kind} cannot estimate. Test the other coefficients."
         )
-    variances = np.linalg.eigvalsh(middle)
-    rank = int((variances > covariance.floor).sum())
+    variances, rounding = np.diag(middle), covariance.rounding(basis)
+    clear = np.flatnonzero(variances > rounding)
+    sd = np.sqrt(variances[clear])
+    correlations = middle[np.ix_(clear, clear)] / sd / sd[:, None]
+    rank = int((np.linalg.eigvalsh(correlations) > RESOLUTION * len(clear)).sum())
     if rank == len(middle):
         return None
     size = counted(len(middle), "constraint") + " with those of higher-order terms" * bool(given)
     fault = f"has rank {rank} along them"
-    if variances[0] < -covariance.floor:
+    if (variances < -rounding).any():
         fault = "gives a combination of them a negative variance"
     return (
-        f"There is no F-test: it has {size}, but the robust covariance {fault}. "
-        "Test fewer at once, or use more clusters."
+        f"There is no F-test: it has {size}, but the robust covariance {fault}. Test fewer at once."
     )
 
 

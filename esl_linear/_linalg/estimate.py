@@ -29,6 +29,7 @@ class Estimate:
     trace: float  # of the hat matrix: the degrees of freedom spent
     df_resid: float
     perfect: bool = False  # the residuals are no more than rounding error
+    null_slack: Array | None = None  # how far from zero rounding leaves ``null`` in a fitted row
 
     @property
     def residual_coef(self) -> Array:
@@ -48,10 +49,12 @@ class Estimate:
         """Columns of changes in the working coefficients, as changes in the parameters."""
         return working - np.outer(self.constant, self.origin[:-1] @ working)
 
-    def estimable(self, working: Array) -> Array:
-        """Whether each row lies in the row space of the fitted design."""
+    def estimable(self, working: Array, data: bool = False) -> Array:
+        """Whether each contrast, or each row of ``data``, lies in the fitted rows' span."""
         if not self.null.size:
             return np.ones(len(working), dtype=bool)
         level = np.outer(np.abs(working @ self.constant), np.abs(self.origin[:-1]))
         slack = (_ESTIMABLE * np.abs(working) + _SHIFT_ERROR * level) @ np.abs(self.null)
+        if data and self.null_slack is not None:
+            slack += self.null_slack
         return (np.abs(working @ self.null) <= slack).all(axis=1)

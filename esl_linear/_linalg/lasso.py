@@ -31,7 +31,7 @@ class LassoFamily(Family):
     @cached_property
     def knots(self) -> tuple[Array, Array]:
         """λ at each knot, falling to 0, and a column of slopes for each."""
-        return _homotopy(Triangle(self.columns.matrix, self.columns.noise))
+        return _homotopy(Triangle(self.columns.matrix, self.columns.noise), self.columns.rank_noise)
 
     def grid(self, held_out: bool = False) -> Array:
         """The knots, where a criterion of RSS and edf is least. Held-out error needs more."""
@@ -62,7 +62,7 @@ class LassoFamily(Family):
         return float(np.interp(fraction * norms[-1], norms, lams))
 
 
-def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
+def _homotopy(triangle: Triangle, rank_noise: Array) -> tuple[Array, Array]:
     """Follow the solution down from the λ at which every slope is 0.
 
     Each segment heads for the least-squares fit of the active columns, which it would reach
@@ -78,7 +78,8 @@ def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
         leaving = ratios * target < 0
         gaps = np.where(leaving, np.abs(slopes), 1 - np.sign(pull) * ratios)
         speeds = np.abs(np.where(leaving, target, pull))
-        odds, due = _next_event(triangle, gaps, speeds, _TIE * np.where(leaving, gaps, 1))
+        slack = _TIE * np.where(leaving, gaps, 1)
+        odds, due = _next_event(triangle, rank_noise, gaps, speeds, slack)
         if not due.any():
             knots[0.0] = target
             return np.array(list(knots)), np.column_stack(list(knots.values()))
@@ -91,7 +92,8 @@ def _homotopy(triangle: Triangle) -> tuple[Array, Array]:
         else:
             triangle.add(column)
     raise EslLinearError(
-        "The lasso path does not settle, as some columns are almost the same. Remove those."
+        "The lasso path does not settle, as some columns are almost the same. "
+        "Keep one of each such set, or use ridge."
     )
 
 
@@ -121,7 +123,7 @@ def _inner_products(triangle: Triangle) -> Array:
 
 
 def _next_event(
-    triangle: Triangle, gaps: Array, speeds: Array, slack: Array
+    triangle: Triangle, rank_noise: Array, gaps: Array, speeds: Array, slack: Array
 ) -> tuple[float, Array]:
     """The odds at which the first gap closes, and which columns then enter or leave."""
     while (moving := speeds > 0).any():
@@ -129,17 +131,18 @@ def _next_event(
             odds = float(np.where(gaps > slack, gaps / speeds, 0)[moving].min())
         due = moving & (gaps - odds * speeds <= slack)
         column = int(due.argmax())
-        if column in triangle.active or _adds_something(triangle, column):
+        if column in triangle.active or _adds_something(triangle, rank_noise, column):
             return odds, due
         speeds[column] = 0
     return np.inf, moving
 
 
-def _adds_something(triangle: Triangle, column: int) -> bool:
+def _adds_something(triangle: Triangle, rank_noise: Array, column: int) -> bool:
     """Whether a column is not aliased, and would improve the fit by more than rounding."""
     part = triangle.residual[:, column]
     length, inner = np.sqrt(part @ part), abs(part @ triangle.residual[:, -1])
-    return bool(length > triangle.tolerance(column) and inner > length * _response_noise(triangle))
+    independent = length > triangle.tolerance(column, rank_noise)
+    return bool(independent and inner > length * _response_noise(triangle))
 
 
 def _response_noise(triangle: Triangle) -> float:

@@ -9,11 +9,12 @@ import numpy as np
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended, congruent, exact_sum
 from esl_linear._linalg.moments import Moments, column_norms, triangular, triangular_inverse
-from esl_linear._linalg.triangle import Triangle, noise_of
+from esl_linear._linalg.triangle import Triangle, double_noise_of, noise_of
 from esl_linear._types import Array
 
 # A share of a column above this is real, however uncertain ill-conditioning makes it.
 SLIGHT_SHARE = 1e-6
+_SLACK_MARGIN = 10  # for rows of less than the mean weight
 
 
 @dataclass(frozen=True)
@@ -47,23 +48,25 @@ def least_squares(
         used = np.append(kept, order[-1])
         coef, root, effects, rss = _refine(moments.gram[np.ix_(used, used)], root, coef.high)
     else:
-        floor = max(floor, float(triangle.tolerance(-1)))
+        floor = max(floor, float(triangle.tolerance(-1, double_noise_of(moments)[order])))
     perfect = bool(rss <= floor**2 or len(kept) == moments.nobs)
 
     params = np.zeros(size)
     params[order[:-1]] = np.nan
     params[kept] = _params(coef, moments.origin, kept, constant)
+    null = _null_space(triangle, order, size)
     estimate = Estimate(
         origin=moments.origin,
         coef=_spread(coef.high, kept, size),
         params=params,
         constant=_spread(np.ones(len(constant)), np.array(constant, int), size),
         root=_spread(root, kept, size),
-        null=_null_space(triangle, order, size),
+        null=null,
         rss=0.0 if perfect else rss,
         trace=len(kept),
         df_resid=moments.df_resid(len(kept)),
         perfect=perfect,
+        null_slack=_null_slack(moments, null) if null.size else None,
     )
     # The origin took a multiple of the constant out of y. Its columns explain all of it.
     ones = triangle.explained[:, : len(constant)].sum(axis=1)
@@ -111,6 +114,12 @@ def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
     null = _spread(-_shares(triangle, aliased), order[triangle.active], size)
     null[order[aliased], np.arange(len(aliased))] = 1
     return null
+
+
+def _null_slack(moments: Moments, null: Array) -> Array:
+    """A bound on each null combination in one fitted row: its length over them all, and a margin."""
+    lengths = column_norms(moments.r[:, :-1] @ null)
+    return _SLACK_MARGIN * lengths * math.sqrt(moments.nobs / moments.weight)
 
 
 def _shares(triangle: Triangle, aliased: Array) -> Array:

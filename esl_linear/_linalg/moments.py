@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from esl_linear._linalg.extended import Extended, congruent, cross_product, exact_sum
+from esl_linear._linalg.precision import SINGLE_ROUNDING, Precision
 from esl_linear._types import Array
 
 EPS = float(np.finfo(float).eps)
@@ -37,6 +38,7 @@ class Moments:
     origin: Array
     nobs: int  # N
     gram: Extended | None = None
+    precision: Array | None = None  # a Precision for each column, unless all are DOUBLE
 
     @property
     def width(self) -> int:
@@ -64,9 +66,23 @@ class Moments:
         return np.hypot(self.spreads, self.r[0] + self.r[0, 0] * self.origin)
 
     @property
+    def precisions(self) -> Array:
+        """The ``Precision`` of each column."""
+        return np.zeros(self.width, int) if self.precision is None else self.precision
+
+    @property
+    def rounded_sizes(self) -> Array:
+        """The norms that rounding is in proportion to. An exact column's origin adds nothing."""
+        return np.where(self.precisions == Precision.EXACT, column_norms(self.r), self.sizes)
+
+    def single_rounding(self, least: Precision = Precision.SINGLE) -> Array:
+        """The length of the error that float32 may have made in columns at least this coarse."""
+        return SINGLE_ROUNDING * self.sizes * (self.precisions >= least)
+
+    @property
     def rounding(self) -> Array:
         """The length of the error that storing each column as float64 may have made."""
-        return 4 * EPS * self.sizes
+        return 4 * EPS * self.rounded_sizes
 
     @property
     def ones(self) -> Array:
@@ -88,17 +104,26 @@ class Moments:
         if gram is not None:
             gram = gram + gram[:, :1] * shift[None, :]
             gram = gram + shift[:, None] * gram[:1, :]
-        return Moments(r, origin, self.nobs, gram)
+        return Moments(r, origin, self.nobs, gram, self.precision)
 
     def select(self, columns: Sequence[int] | Array) -> Moments:
         """The moments of some columns. The first must be the constant."""
         gram = None if self.gram is None else self.gram[columns, :][:, columns]
-        return Moments(triangular(self.r[:, columns]), self.origin[columns], self.nobs, gram)
+        r, precision = triangular(self.r[:, columns]), self.precisions[columns]
+        return Moments(r, self.origin[columns], self.nobs, gram, _unless_double(precision))
 
     def combine(self, matrix: Array) -> Moments:
         """The moments of the columns [1, X, y] @ matrix. The first must be the constant."""
         gram = None if self.gram is None else congruent(self.gram, matrix)
-        return Moments(triangular(self.r @ matrix), self.origin @ matrix, self.nobs, gram)
+        coarsest = np.where(matrix != 0, self.precisions[:, None], Precision.EXACT).max(axis=0)
+        copied = (np.count_nonzero(matrix, axis=0) == 1) & (matrix.sum(axis=0) == 1)
+        precision = _unless_double(np.where(copied, coarsest, coarsest.clip(Precision.DOUBLE)))
+        r = triangular(self.r @ matrix)
+        return Moments(r, self.origin @ matrix, self.nobs, gram, precision)
+
+
+def _unless_double(precisions: Array) -> Array | None:
+    return precisions if precisions.any() else None
 
 
 def column_norms(matrix: Array) -> Array:
@@ -130,6 +155,7 @@ def merge(parts: Sequence[Moments]) -> Moments:
         origin,
         sum(moments.nobs for moments in parts),
         reduce(add, grams) if len(grams) == len(parts) else None,
+        _unless_double(np.max([moments.precisions for moments in parts], axis=0)),
     )
 
 

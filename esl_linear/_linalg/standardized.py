@@ -16,7 +16,7 @@ from esl_linear._linalg.moments import (
     triangular,
     triangular_inverse,
 )
-from esl_linear._linalg.triangle import Triangle, noise_of
+from esl_linear._linalg.triangle import Triangle, double_noise_of, noise_of
 from esl_linear._types import Array
 
 # The usual SVD finds singular values to an absolute accuracy. Past this ratio of column lengths,
@@ -40,13 +40,14 @@ class Standardized:
     def __init__(self, moments: Moments, intercept: bool, standardize: bool) -> None:
         self.moments = moments if intercept else moments.about(np.zeros(moments.width))
         self.intercept = intercept
-        rows, noise = self.moments.r[int(intercept) :, 1:], noise_of(self.moments)[1:]
+        rows, noise = self.moments.r[int(intercept) :, 1:], double_noise_of(self.moments)[1:]
         self._rows = rows if len(rows) else np.zeros((1, len(noise)))
         lengths = column_norms(rows)
         varying = lengths > noise
         scale = np.where(varying & standardize, lengths / np.sqrt(moments.weight), 1)
         scale[-1] = 1
         self._multipliers, self.noise = varying / scale, noise / scale
+        self.rank_noise = noise_of(self.moments)[1:] / scale  # with that of float32
         self.scale = scale[:-1]
         self.unscale = varying[:-1] / self.scale  # 0 for a constant column, whose coefficient is 0
 
@@ -62,7 +63,9 @@ class Standardized:
         x, y = triangle.explained[:, :-1], triangle.explained[:, -1]
         rss = float(np.square(triangle.residual[:, -1]).sum())
         # Huge least-squares slopes make the tolerance huge, but shrunken fits do not have them.
-        rss = rss if rss > min(triangle.tolerance(-1) ** 2, _EXACT_FIT * (y @ y)) else 0.0
+        rss = (
+            rss if rss > min(triangle.tolerance(-1, self.noise) ** 2, _EXACT_FIT * (y @ y)) else 0.0
+        )
         if len(triangle.residual) and triangle.rank < np.count_nonzero(self.unscale) and _graded(x):
             basis = _row_space(triangle)
             v, d, u = _svd((x @ basis).T)
@@ -73,12 +76,12 @@ class Standardized:
 
     def _triangle(self) -> Triangle:
         """The independent columns, chosen so that the others differ from them only by rounding."""
-        noise = self.noise[:-1]
-        triangle = Triangle.in_order(self.matrix, self.noise, len(noise))
+        noise = self.rank_noise[:-1]
+        triangle = Triangle.in_order(self.matrix, self.rank_noise, len(noise))
         if (column_norms(triangle.residual[:, :-1]) > noise).any():
             # In order, near neighbours (as in spectra) make real directions look like rounding.
             clarity = self.matrix[:, :-1] / np.where(noise > 0, noise, 1)
-            triangle = Triangle(self.matrix, self.noise)
+            triangle = Triangle(self.matrix, self.rank_noise)
             triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
         return triangle
 

@@ -18,7 +18,12 @@ _QR_ERROR = 1e-13
 
 def noise_of(moments: Moments) -> Array:
     """For each column, the length of a change that rounding alone could explain."""
-    noise = _ROUNDING * moments.sizes + _QR_ERROR * column_norms(moments.r)
+    return double_noise_of(moments) + moments.single_rounding()
+
+
+def double_noise_of(moments: Moments) -> Array:
+    """The noise of float64 alone, which says what is zero once the rank is settled."""
+    noise = _ROUNDING * moments.rounded_sizes + _QR_ERROR * column_norms(moments.r)
     noise[0] = 0
     return noise
 
@@ -77,10 +82,11 @@ class Triangle:
         other.active = list(self.active)
         return other
 
-    def tolerance(self, columns: int | Array | slice) -> Array:
+    def tolerance(self, columns: int | Array | slice, noise: Array | None = None) -> Array:
         """The length of residual at or below which these columns are aliased."""
+        noise = self.noise if noise is None else noise
         coefficients = self.inverse @ self.explained[:, columns]
-        return self.noise[columns] + self.noise[self.active] @ np.abs(coefficients)
+        return noise[columns] + noise[self.active] @ np.abs(coefficients)
 
     def add(self, column: int) -> bool:
         """Enter a column, unless it is aliased."""

@@ -130,7 +130,8 @@ def _encoding(variable: Document) -> Encoding:
 def _sample(sample: Document, design: Design) -> Sample:
     rest = dict(sample)
     counts, saved = RowCounts(**rest.pop("rows")), rest.pop("moments")
-    moments = Moments(saved["r"], saved["origin"], counts.used, _optional(Extended, saved["gram"]))
+    gram = _optional(Extended, saved["gram"])
+    moments = Moments(saved["r"], saved["origin"], counts.used, gram, saved["precision"])
     return Sample(design, moments, counts, **rest)
 
 

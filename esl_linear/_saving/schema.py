@@ -73,6 +73,7 @@ MOMENTS = Record(
     r=Numbers("triangle", "width"),
     origin=Numbers("width"),
     gram=Maybe(Record(high=Numbers("width", "width"), low=Numbers("width", "width"))),
+    precision=Maybe(Numbers("width", kinds="i")),
 )
 SAMPLE = Record(
     rows=ROWS,
@@ -93,6 +94,7 @@ ESTIMATE = Record(
     trace=SIZE,
     df_resid=NUMBER,
     perfect=FLAG,
+    null_slack=Maybe(Numbers("aliased")),
 )
 PRIOR = Record(
     offsets=Numbers("columns"),
@@ -105,6 +107,7 @@ COVARIANCE = Record(
     sandwich=Maybe(Numbers("rank", "rank", finite=False)),
     reference=Record(df=SIZE, use_t=FLAG),
     floor=SIZE,
+    axes=Maybe(Numbers("rank", "rank")),
     undefined=Maybe(Numbers("undefined", "rank")),
     prior=Maybe(PRIOR),
     corrected=FLAG,
@@ -150,6 +153,7 @@ SELECTION = Record(
     size=Maybe(COUNT),
     rule=Maybe(one_of("min", "1se")),
     folds=Maybe(POSITIVE_COUNT),
+    instead_of=Maybe(one_of("gcv")),
     random=Maybe(FLAG),
 )
 TUNING = Record(

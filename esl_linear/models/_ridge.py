@@ -5,20 +5,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from esl_linear._checks import check_choice, check_number
+from esl_linear._checks import check_choice, check_number, warn
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.covariance import Covariance, Prior, quotient
 from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
 from esl_linear._inference.reference import Reference
+from esl_linear._inference.tuning import Selection, Tuning
+from esl_linear._inference.validation import ridge_leave_one_out
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
-from esl_linear._types import Missing, Rule, Select
+from esl_linear._types import Array, Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, shrinkage_tuner
 from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._warnings import announced
+
+# GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
+_HIGH_LEVERAGE = 0.25
+_MISLED = 3  # times the least leave-one-out error; chance alone seldom costs GCV's choice as much
 
 
 class Ridge(PenalisedModel[RidgeFamily]):
@@ -51,7 +57,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         bound : float, optional
             Take the λ of the constraint Σ βⱼ² ≤ bound, on the penalised scale.
         select : {"gcv", "aic", "bic", "cp", "loocv", "cv", "validation"}, optional
-            The criterion; "gcv" by default.
+            The criterion; "gcv" by default, or "loocv" where high leverage misleads it.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name or a label for each row; the seed of random
             folds (0); and "min", or "1se" for the simplest model within one standard error.
@@ -76,6 +82,32 @@ class Ridge(PenalisedModel[RidgeFamily]):
             tuning = self._tuner.fixed(name, self._penalty(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
         return RidgeResults(self, announced(fit), tuning)
+
+    def _selected(self, options: Options, grid: Array | None) -> Tuning:
+        tuning = super()._selected(options, grid)
+        if options.select not in (None, "gcv") or not (errors := self._gcv_failure(tuning)):
+            return tuning
+        if options.select is None:
+            tuning = super()._selected(replace(options, select="loocv"), grid)
+            return replace(tuning, selection=Selection("loocv", instead_of="gcv"))
+        warn(
+            f"GCV chose lambda={tuning.value('lam'):.3g}, whose leave-one-out error is "
+            f"{errors[0]:.4g}, where another lambda has {errors[1]:.4g}. Rows of high leverage "
+            "mislead GCV. Use select='loocv'."
+        )
+        return tuning
+
+    def _gcv_failure(self, tuning: Tuning) -> tuple[float, float] | None:
+        """The leave-one-out error of GCV's choice and the least on the path, if far apart."""
+        if tuning.value("edf") < _HIGH_LEVERAGE * self._sample.moments.nobs:
+            return None
+        assert tuning.chosen is not None
+        errors = ridge_leave_one_out(self._sample, self._tuner.family, tuning.table["lam"])
+        simpler = errors[: tuning.chosen + 1]
+        if not (known := simpler[~np.isnan(simpler)]).size:  # NaN where some leverage is 1
+            return None
+        chosen, least = float(known[-1]), float(np.nanmin(errors))
+        return (chosen, least) if chosen > _MISLED * max(least, tuning.value("gcv")) else None
 
     def _penalty(self, name: str, value: Any) -> float:
         """The λ that ``edf`` or ``bound`` stands for."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import check_flag, check_number
+from esl_linear._checks import check_flag, check_number, warn
 from esl_linear._data.sample import Sample
 from esl_linear._inference.fit import PointFit, total_squares
 from esl_linear._inference.tuning import METHODS, Tuning
@@ -21,6 +21,7 @@ from esl_linear.models._options import Options
 from esl_linear.models._tuned import TunedModel
 from esl_linear.models._tuner import F, Tuner, warn_at_end
 from esl_linear.results._path import Path
+from esl_linear.results._warnings import constant_response
 
 
 def shrinkage_tuner(
@@ -44,7 +45,10 @@ def point_fit(sample: Sample, family: LassoFamily | PrincipalFamily, tuning: Tun
     """The fit of the chosen model."""
     model = family.at(np.array([tuning.value(METHODS[tuning.method].parameter)]))
     estimate, tss = family.columns.estimate(model), total_squares(sample)
-    return PointFit(sample, estimate, tss, tss - estimate.rss)
+    fit = PointFit(sample, estimate, tss, tss - estimate.rss)
+    for warning in constant_response(fit):
+        warn(warning)
+    return fit
 
 
 class PenalisedModel(TunedModel[F]):
@@ -74,7 +78,7 @@ class PenalisedModel(TunedModel[F]):
         """The path with its choice, for one λ, a grid of them, or none."""
         if lam is not None and not np.ndim(lam):
             return self._tuner.fixed("lam", check_number("lam", lam), options)
-        tuning = self._tuner.selected(options, grid := _penalties(lam))
+        tuning = self._selected(options, grid := _penalties(lam))
         if grid is not None:
             remedies = {}
             if grid[0] < self._tuner.family.grid()[0]:
@@ -83,6 +87,9 @@ class PenalisedModel(TunedModel[F]):
                 remedies[len(grid) - 1] = "Add smaller values to lam, or leave it out"
             warn_at_end(tuning, remedies)
         return tuning
+
+    def _selected(self, options: Options, grid: Array | None) -> Tuning:
+        return self._tuner.selected(options, grid)
 
 
 def _penalties(lam: Any) -> Array | None:

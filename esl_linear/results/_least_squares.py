@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
     from esl_linear.models._ols import OLS
 
+_WITHOUT_ALIASED = "Write the same model without them; the note under summary() names the cause"
+
 
 class OLSResults(RegressionResults):
     """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
@@ -75,7 +77,8 @@ class OLSResults(RegressionResults):
             warn(
                 f"The fit passes through {counted(len(lone), 'row')} of leverage 1, first "
                 f"{table.frame.row_name(table.position(lone[0]))}, whose influence measures are "
-                "NaN. Each alone determines a coefficient: merge rare levels, or drop those rows."
+                "NaN. Each alone determines a coefficient, as the only row at a level does, so "
+                "nothing can check it. The measures of the other rows hold."
             )
         return Influence(self._fit, table, self._leverage, self._resid)
 
@@ -94,7 +97,7 @@ class OLSResults(RegressionResults):
         s2   5.1   1           2.26
         """
         self._require_free("vif")
-        refuse_aliased(self._fit, "Variance inflation factors", "Remove them from the model")
+        refuse_aliased(self._fit, "Variance inflation factors", _WITHOUT_ALIASED)
         if not (centred := bool(self._design.intercept_columns)):
             warn("With no intercept, vif measures the columns about zero. Add one to centre them.")
         table = pd.DataFrame.from_dict(
@@ -166,7 +169,7 @@ class OLSResults(RegressionResults):
             raise EslLinearError(
                 f"There is no term {term!r}.{suggestion(str(term), known)} Use {listing(known)}."
             )
-        refuse_aliased(self._fit, "Partial plots", "Remove them from the model")
+        refuse_aliased(self._fit, "Partial plots", _WITHOUT_ALIASED)
         rest, slope = added_variable(self._fit, known[term])
         table = self._table("plot_partial")
         rows = pd.DataFrame({"x": rest, "resid": self._resid, "weight": table.weights}, table.index)

@@ -16,6 +16,7 @@ from esl_linear._report.document import Cell, Fact, Grid
 from esl_linear._types import Array
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._tuned import TunedResults
+from esl_linear.results._warnings import constant_response
 
 if TYPE_CHECKING:
     from esl_linear.models._components import ComponentModel
@@ -83,6 +84,9 @@ class WithoutInference(Shrunken):
     def _facts(self) -> list[list[Fact]]:
         rows, fit = super()._facts()
         return [rows, [*fit, ("RSS", numbers.number(self.rss))]]
+
+    def _notes(self) -> list[str]:
+        return super()._notes() + constant_response(self._fit)
 
     def _grids(self, alpha: float) -> list[Grid]:
         columns = {"coef": self.params}

@@ -4,9 +4,8 @@ import numpy as np
 
 from esl_linear._checks import counted, listing, warn
 from esl_linear._inference.fit import Fit, PointFit
-
-_MOST_NAMED = 5
-_CANCELLED = 1e-12  # what rounding leaves of the intercept's share when the origins cancel
+from esl_linear.results._notes import _column_of
+from esl_linear.results._rank import aliased_warnings, single_precision_warnings
 
 
 def announced(fit: Fit) -> Fit:
@@ -19,7 +18,12 @@ def announced(fit: Fit) -> Fit:
 def fit_warnings(fit: PointFit) -> list[str]:
     """Why some figures are NaN."""
     robust = isinstance(fit, Fit) and [*_full_leverage(fit), *_lost_variances(fit)]
-    return [*_aliased(fit), *_perfect(fit), *(robust or ())]
+    return [
+        *aliased_warnings(fit),
+        *single_precision_warnings(fit),
+        *_perfect(fit),
+        *(robust or ()),
+    ]
 
 
 def _full_leverage(fit: Fit) -> list[str]:
@@ -30,7 +34,7 @@ def _full_leverage(fit: Fit) -> list[str]:
         f"The fit passes through {counted(found.rows, 'row')} of leverage 1, first "
         f"{found.first_row}, whose variance no residual shows. So the {covariance.kind} standard "
         f"error of {found.coefficients} is {'too small' if covariance.undefined is None else 'NaN'}"
-        ". Merge rare levels, or drop those rows."
+        ". Do not test what those rows determine; the other standard errors hold."
     ]
 
 
@@ -40,34 +44,37 @@ def _lost_variances(fit: Fit) -> list[str]:
         return []
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
     lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))
-    names = listing(fit.sample.design.labels[j] for j in np.flatnonzero(lost))
+    design = fit.sample.design
+    if (factors := _clustering_factors(fit)) and not lost[design.columns].all():
+        dummies = [
+            j for term, own in design.terms.items() if set(term) <= set(factors) for j in own
+        ]
+        lost[[*design.constant, *dummies]] = False  # they have a note of their own
+    names = listing(design.labels[j] for j in np.flatnonzero(lost))
+    cause = "the rows that determine it have no residual"
+    if covariance.clusters:
+        cause = "single clusters determine it, as they do their own dummies"
+        cause += ", or two-way clusters are few" * (len(covariance.clusters.counts) == 2)
     return [
         f"The robust variance of {names} is negative or zero, so its standard error is NaN. This "
-        "comes of too few clusters, or of a coefficient that one cluster or row determines alone. "
-        "Use more or finer clusters, or another cov_type."
+        f"happens when {cause}. These data cannot test such a coefficient with this covariance."
     ] * bool(names)
 
 
-def _aliased(fit: PointFit) -> list[str]:
-    estimate, labels = fit.estimate, fit.sample.design.labels
-    aliased = estimate.aliased
-    if not len(aliased):
-        return []
-    reasons = []
-    for j in aliased[:_MOST_NAMED]:
-        null = estimate.null[:, [int(estimate.null[j].argmax())]]
-        relation = estimate.in_data_units(null)[:, 0]
-        rounding = _CANCELLED * (np.abs(estimate.origin[:-1]) @ np.abs(null)) * estimate.constant
-        relation[np.abs(relation) <= rounding] = 0
-        others = [labels[i] for i in np.flatnonzero(relation) if i != j]
-        reason = f"is a combination of {listing(others)}" if others else "is 0 in every row used"
-        reasons.append(f"{labels[j]!r} {'is constant' if others == ['Intercept'] else reason}")
-    if len(aliased) > _MOST_NAMED:
-        reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
+def _clustering_factors(fit: Fit) -> list[str]:
+    """The factors whose levels are the clusters."""
+    design, clusters = fit.sample.design, fit.covariance.clusters
     return [
-        f"Aliased: {'; '.join(reasons)}. An aliased coefficient cannot be estimated and is NaN, "
-        "and the others are as if its column were removed. Remove it from the formula."
+        name
+        for name, variable in design.formula.variables.items()
+        if clusters and design.encodings[name].kind == "factor"
+        if _column_of(variable) in clusters.columns
     ]
+
+
+def constant_response(fit: PointFit) -> list[str]:
+    """The one warning that a method without inference shares with the others."""
+    return [] if fit.tss else [_no_residuals("The response is constant")]
 
 
 def _perfect(fit: PointFit) -> list[str]:
@@ -78,8 +85,11 @@ def _perfect(fit: PointFit) -> list[str]:
             f"The model has as many coefficients as rows ({fit.nobs:,}), so it fits exactly and "
             "has no standard errors or p-values. Use fewer terms, more rows, or ridge."
         ]
-    cause = "The fit is perfect" if fit.tss else "The response is constant"
-    return [
+    return constant_response(fit) or [_no_residuals("The fit is perfect")]
+
+
+def _no_residuals(cause: str) -> str:
+    return (
         f"{cause}: the residuals are no more than rounding error, so there are no p-values. "
         "Check that the response is the right column, and is not computed from the predictors."
-    ]
+    )

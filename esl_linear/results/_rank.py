@@ -1,0 +1,148 @@
+"""The warnings about rank: which columns depend on which, and what is safe to do about it."""
+
+import re
+
+import numpy as np
+
+from esl_linear._checks import listing
+from esl_linear._design.design import Design
+from esl_linear._design.planning import Subterm
+from esl_linear._inference.fit import PointFit
+from esl_linear._linalg.precision import Precision
+from esl_linear._linalg.triangle import noise_of
+from esl_linear._types import Array
+
+_MOST_NAMED = 5
+_CANCELLED = 1e-12  # what rounding leaves of the intercept's share when the origins cancel
+_NEARLY_ALIASED = 1e-3  # noise this large, beside what a column adds, puts it near the limit
+_COLLINEAR = 1e4  # a column that adds under this part of its length is so by collinearity
+_FEW_ROUNDINGS = 2  # a column that was computed in float32 may have been rounded more than once
+_INVOLVED = 1e-3  # of the largest share in a relation
+
+
+def aliased_warnings(fit: PointFit) -> list[str]:
+    """Which columns have no coefficient, why, and the remedy."""
+    aliased, design = fit.estimate.aliased, fit.sample.design
+    if not len(aliased):
+        return []
+    if _rounding_decides(fit):
+        return [
+            "The columns are so nearly collinear that rounding decides the rank. Aliased, and NaN: "
+            f"{listing(fit.aliased, _MOST_NAMED)}. Another order of the rows or columns may alias "
+            "others and change the fit, so do not read the coefficients. Use ridge, or for powers "
+            "of x use poly(x, degree) without raw=True."
+        ]
+    relations = {int(j): _relation(fit, j) for j in aliased}
+    reasons = [_reason(design, j, relations[j]) for j in aliased[:_MOST_NAMED]]
+    if len(aliased) > _MOST_NAMED:
+        reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
+    remedies = [*_coding_remedies(design, relations), *_removal(design, set(relations))]
+    found = (
+        f"Aliased: {'; '.join(reasons)}. An aliased coefficient cannot be estimated and is NaN, "
+        "and the others are as if its column were removed."
+    )
+    return [" ".join([found, *remedies])]
+
+
+def single_precision_warnings(fit: PointFit) -> list[str]:
+    """Columns that only the rounding of float32 keeps from being aliased."""
+    moments, estimate = fit.sample.moments, fit.estimate
+    if moments.precision is None or estimate.trace != estimate.root.shape[1]:  # shrunken
+        return []
+    root = np.abs(estimate.root)
+    doubtful = _FEW_ROUNDINGS * moments.single_rounding(Precision.ONCE_SINGLE)[:-1] @ root >= 1
+    shares = moments.spreads[:-1, None] * root[:, doubtful]
+    involved = shares > _INVOLVED * shares.max(axis=0)
+    columns = np.flatnonzero(involved[:, involved.sum(axis=0) > 1].any(axis=1))
+    if not len(columns):
+        return []
+    return [
+        f"The columns {listing(fit.sample.design.labels[j] for j in columns)} are collinear but "
+        "for the rounding of float32, in which their values seem to have been stored. Their "
+        "coefficients and p-values then come from rounding error. If one is computed from the "
+        "others, leave it out, or compute it again in float64."
+    ]
+
+
+def _rounding_decides(fit: PointFit) -> bool:
+    """Whether the aliased columns rest on others that are all but aliased themselves."""
+    estimate = fit.estimate
+    moments, root = fit.sample.moments.about(estimate.origin), np.abs(estimate.root)
+    doubtful = noise_of(moments)[:-1] @ root > _NEARLY_ALIASED
+    shares = moments.spreads[:-1, None] * root[:, doubtful]
+    return bool((shares[estimate.null.any(axis=1)] > _COLLINEAR).any())
+
+
+def _relation(fit: PointFit, column: int) -> Array:
+    """The columns of which a combination is zero, with this aliased one among them."""
+    estimate, moments = fit.estimate, fit.sample.moments
+    null = estimate.null[:, [int(estimate.null[column].argmax())]]
+    relation = estimate.in_data_units(null)[:, 0]
+    single = moments.single_rounding()[:-1] / moments.weight**0.5
+    rounding = (_CANCELLED * np.abs(estimate.origin[:-1]) + single) @ np.abs(null)
+    return np.flatnonzero(np.abs(relation) > rounding * estimate.constant)
+
+
+def _reason(design: Design, column: int, relation: Array) -> str:
+    others = [design.labels[i] for i in relation if i != column]
+    reason = f"is a combination of {listing(others)}" if others else "is 0 in every row used"
+    return f"{design.labels[column]!r} {'is constant' if others == ['Intercept'] else reason}"
+
+
+def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
+    """Remedies for terms whose columns add up to something that the model already has."""
+    remedies = []
+    for part, start in zip(design.parts, design.starts):
+        end = start + part.width
+        if part.width > 1 and end - 1 in relations:
+            own = np.count_nonzero((relations[end - 1] >= start) & (relations[end - 1] < end))
+            remedies += _lost_reference(design, part, own)
+            if own == part.width and not relations.keys() & range(start, end - 1):
+                remedies += _uncentred_spline(part)
+    return list(dict.fromkeys(remedies))
+
+
+def _lost_reference(design: Design, part: Subterm, related: int) -> list[str]:
+    """A factor in an interaction has a column for every level unless the rest is a term too."""
+    for name, full in part.variables:
+        encoding, rest = design.encodings[name], [other for other in part.term if other != name]
+        reference = encoding.reduced.reference if encoding.reduced else None
+        last = len(encoding.levels) - 1
+        absent = rest and set(rest) not in map(set, design.formula.terms)
+        if full and absent and reference not in (None, last) and related > last:
+            assert reference is not None and encoding.full is not None
+            level = encoding.full.suffixes[reference][1:-1]
+            margin = ":".join(design.formula.variables[other].source for other in rest)
+            return [
+                f"In {':'.join(part.term)}, level {level} is not the reference: every level has a "
+                "column, so the coefficients are differences from the aliased one. To make it the "
+                f"reference, add + {margin} at the end of the formula, even if that is aliased."
+            ]
+    return []
+
+
+def _uncentred_spline(part: Subterm) -> list[str]:
+    for name in part.term:
+        if re.match(r"(cr|cc|te)\(", name) and "constraints" not in name:
+            remedy = 'Give it constraints="center"'
+        elif re.match(r"bs\(", name) and "include_intercept" in name:
+            remedy = "Leave out include_intercept"
+        else:
+            continue
+        same = ", and lower df by 1 for the same curve" * ("df" in name and name[:2] != "te")
+        return [f"The columns of {name} add up to a constant. {remedy}{same}."]
+    return []
+
+
+def _removal(design: Design, aliased: set[int]) -> list[str]:
+    """Advise removing only whole terms, and only if the others then keep their columns."""
+    idle = [term for term, own in design.terms.items() if own and aliased.issuperset(own)]
+    if not idle:
+        return []
+    smaller = design.with_terms(term for term in design.formula.terms if term not in idle)
+    if smaller.width != design.width - sum(len(design.terms[term]) for term in idle):
+        return []
+    names = listing(":".join(term) for term in idle)
+    if idle[1:]:
+        return [f"The terms {names} add nothing to the fit. Remove them from the formula."]
+    return [f"The term {names} adds nothing to the fit. Remove it from the formula."]
