@@ -5,12 +5,14 @@ import json
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 
 import esl_linear
+from esl_linear._data import reduction
 from harness import print_environment, print_table, run_r
 
 NIST = Path(__file__).resolve().parents[2] / "shared" / "data" / "nist"
@@ -60,6 +62,37 @@ def table(folder, programs):
     yield row | {program: f"{count} of {len(problems)}" for program, count in passed.items()}
 
 
+def near_the_limit(rng, rows, columns, kind):
+    """Data whose predictors, or whose response, are almost too collinear for the fast path."""
+    x, slight = rng.normal(size=(rows, columns)), 10 ** rng.uniform(-2.8, -2)
+    if kind == "All predictors alike":
+        x = x[:, :1] + slight * columns**0.5 * x
+    elif kind == "Two predictors alike":
+        x[:, 1] = x[:, 0] + slight * x[:, 1]
+    noise = slight if kind == "Almost perfect fit" else 0.1
+    y = x.sum(axis=1) + noise * x.sum(axis=1).std() * rng.normal(size=rows)
+    return pd.DataFrame(x + 3).add_prefix("x").assign(y=y)
+
+
+def fast_path(trials=12):
+    """The fewest digits in which the fast path agrees with the careful one."""
+    rng = np.random.default_rng(0)
+    for kind in ("All predictors alike", "Two predictors alike", "Almost perfect fit"):
+        found = []
+        for rows, columns in [(100_000, 3), (20_000, 20)] * trials:
+            data = near_the_limit(rng, rows, columns, kind)
+            fast = esl_linear.ols("y ~ .", data).fit()
+            if fast._fit.sample.moments.gram is None:  # or else it declined these data
+                with mock.patch.object(reduction, "SMALL_CELLS", np.inf):
+                    careful = esl_linear.ols("y ~ .", data).fit()
+                in_errors = digits((fast.params - careful.params) / careful.bse, 0 * fast.bse)
+                own = digits(fast.params, careful.params), digits(fast.bse, careful.bse)
+                found.append([*own, in_errors])
+        names = "Coefficients", "Standard errors", "Coefficients, in standard errors"
+        worst = {name: f"{least:.1f}" for name, least in zip(names, np.min(found, axis=0))}
+        yield {"Design": kind, "Fits": str(len(found)), **worst}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=NIST, help="has certified.json")
@@ -73,3 +106,4 @@ if __name__ == "__main__":
         programs["R"] = in_r
     print_environment("statsmodels")
     print_table("Correct digits", table(options.folder, programs))
+    print_table("Correct digits of the fast path, at worst", fast_path())

@@ -35,13 +35,14 @@ def _of_variable(
     design: Design, table: Table, name: str, few: slice | Array, readers: Counter[str]
 ) -> Precision:
     values, column = table.values[name], design.formula.variables[name].column
-    if rounded_to_single(values[few]):
+    # Powers of x are exact functions of x as it is stored, so its rounding does them no harm.
+    if rounded_to_single(values[few]) and not (column and readers[column] > 1):
         single = _is_single(table.frame.column(column)) if column else values.dtype == np.float32
         return Precision.SINGLE if single else Precision.ONCE_SINGLE
     if _exact(table, values, few):
         return Precision.EXACT
     if column is None and design.encodings[name].width == 1:
-        # center(x) inherits the rounding of x. The powers of x share it, which does no harm.
+        # center(x) inherits the rounding of x.
         sources = (table.frame.column(c) for c in _columns_read(design, name) if readers[c] == 1)
         floats = (source.iloc[few] for source in sources if source.dtype.kind == "f")
         if any(rounded_to_single(source.dropna().to_numpy(float)) for source in floats):

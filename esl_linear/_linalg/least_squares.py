@@ -117,7 +117,7 @@ def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
 
 
 def _null_slack(moments: Moments, null: Array) -> Array:
-    """A bound on each null combination in one fitted row: its length over them all, and a margin."""
+    """A bound on each null combination in one fitted row: from its length over them all."""
     lengths = column_norms(moments.r[:, :-1] @ null)
     return _SLACK_MARGIN * lengths * math.sqrt(moments.nobs / moments.weight)
 

@@ -3,8 +3,6 @@
 import numpy as np
 
 from esl_linear._checks import counted, listing
-from esl_linear._expressions.compute import replayed
-from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.tuning import Selection
 from esl_linear._linalg.moments import column_norms
@@ -13,24 +11,6 @@ from esl_linear._report import numbers
 _MOST_NAMED = 5
 _ROBUST = "use cov_type='HAC' or 'cluster'."
 _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
-
-
-def clustered_dummy_notes(fit: Fit) -> list[str]:
-    """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
-    design, clusters = fit.sample.design, fit.covariance.clusters
-    return [
-        f"The levels of {name} are the clusters, so the standard errors of its coefficients and "
-        "of the intercept are far too small. Read only the other coefficients."
-        for name, variable in design.formula.variables.items()
-        if clusters and design.encodings[name].kind == "factor"
-        if _column_of(variable) in clusters.columns
-    ]
-
-
-def _column_of(variable: Variable) -> str:
-    """The column in ``g`` or ``C(g, ...)``."""
-    data = replayed(variable.tree)
-    return variable.column or quoted_name(data) or getattr(data, "id", "")
 
 
 def data_notes(fit: PointFit) -> list[str]:

@@ -96,7 +96,7 @@ def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
         end = start + part.width
         if part.width > 1 and end - 1 in relations:
             own = np.count_nonzero((relations[end - 1] >= start) & (relations[end - 1] < end))
-            remedies += _lost_reference(design, part, own)
+            remedies += _lost_reference(design, part, int(own))
             if own == part.width and not relations.keys() & range(start, end - 1):
                 remedies += _uncentred_spline(part)
     return list(dict.fromkeys(remedies))
@@ -104,21 +104,32 @@ def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
 
 def _lost_reference(design: Design, part: Subterm, related: int) -> list[str]:
     """A factor in an interaction has a column for every level unless the rest is a term too."""
+    margins = _absent_margins(design, part)
     for name, full in part.variables:
-        encoding, rest = design.encodings[name], [other for other in part.term if other != name]
-        reference = encoding.reduced.reference if encoding.reduced else None
-        last = len(encoding.levels) - 1
-        absent = rest and set(rest) not in map(set, design.formula.terms)
-        if full and absent and reference not in (None, last) and related > last:
-            assert reference is not None and encoding.full is not None
+        encoding = design.encodings[name]
+        if not (full and name in margins and encoding.reduced and encoding.full):
+            continue
+        reference, last = encoding.reduced.reference, len(encoding.levels) - 1
+        if reference is not None and reference != last and related > last:
             level = encoding.full.suffixes[reference][1:-1]
-            margin = ":".join(design.formula.variables[other].source for other in rest)
             return [
-                f"In {':'.join(part.term)}, level {level} is not the reference: every level has a "
-                "column, so the coefficients are differences from the aliased one. To make it the "
-                f"reference, add + {margin} at the end of the formula, even if that is aliased."
+                f"In {':'.join(part.term)}, level {level} is not the reference of {name}: every "
+                "level has a column, so the coefficients are differences from the aliased one. To "
+                f"make it the reference, add + {' + '.join(margins.values())} at the end of the "
+                "formula, even if that is aliased."
             ]
     return []
+
+
+def _absent_margins(design: Design, part: Subterm) -> dict[str, str]:
+    """For each factor of a term, the term without it, if the formula lacks that."""
+    formula, margins = design.formula, {}
+    for name in part.term:
+        rest = [other for other in part.term if other != name]
+        absent = rest and set(rest) not in map(set, formula.terms)
+        if absent and design.encodings[name].kind == "factor":
+            margins[name] = ":".join(formula.variables[other].source for other in rest)
+    return margins
 
 
 def _uncentred_spline(part: Subterm) -> list[str]:

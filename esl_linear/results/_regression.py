@@ -25,10 +25,9 @@ from esl_linear.results._base import Results
 from esl_linear.results._model import Model
 from esl_linear.results._notes import (
     assumption_notes,
-    clustered_dummy_notes,
     reference_note,
 )
-from esl_linear.results._warnings import fit_warnings
+from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,9 +14,8 @@ from esl_linear._report.numbers import Figure
 from esl_linear._report.summary import Summary
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results, check_results
-from esl_linear.results._notes import clustered_dummy_notes
 from esl_linear.results._regression import RegressionResults
-from esl_linear.results._warnings import fit_warnings
+from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
 
 _STARS = (0.1, 0.05, 0.01)
 _FOOTER = {

@@ -3,8 +3,10 @@
 import numpy as np
 
 from esl_linear._checks import counted, listing, warn
+from esl_linear._expressions.compute import replayed
+from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._inference.fit import Fit, PointFit
-from esl_linear.results._notes import _column_of
+from esl_linear._types import Array
 from esl_linear.results._rank import aliased_warnings, single_precision_warnings
 
 
@@ -38,18 +40,21 @@ def _full_leverage(fit: Fit) -> list[str]:
     ]
 
 
-def _lost_variances(fit: Fit) -> list[str]:
+def _lost(fit: Fit) -> Array:
+    """Whether each coefficient's robust variance is negative, or only rounding error."""
     covariance, estimate = fit.covariance, fit.estimate
-    if not covariance.robust or estimate.perfect:
-        return []
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
-    lost &= ~covariance.unknown(estimate.in_data_units(estimate.root))
-    design = fit.sample.design
-    if (factors := _clustering_factors(fit)) and not lost[design.columns].all():
-        dummies = [
-            j for term, own in design.terms.items() if set(term) <= set(factors) for j in own
-        ]
-        lost[[*design.constant, *dummies]] = False  # they have a note of their own
+    return lost & ~covariance.unknown(estimate.in_data_units(estimate.root))
+
+
+def _lost_variances(fit: Fit) -> list[str]:
+    covariance, design = fit.covariance, fit.sample.design
+    if not covariance.robust or fit.estimate.perfect:
+        return []
+    lost = _lost(fit)
+    if not lost[design.columns].all():  # the clusters' own dummies have a note instead
+        for name in _clustering_factors(fit):
+            lost[_dummies(fit, name)] = False
     names = listing(design.labels[j] for j in np.flatnonzero(lost))
     cause = "the rows that determine it have no residual"
     if covariance.clusters:
@@ -61,6 +66,26 @@ def _lost_variances(fit: Fit) -> list[str]:
     ] * bool(names)
 
 
+def clustered_dummy_notes(fit: Fit) -> list[str]:
+    """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
+    notes = []
+    for name in _clustering_factors(fit):
+        notes.append(
+            f"The levels of {name} are the clusters, so the standard errors of its coefficients "
+            "and of the intercept are far too small. Read only the other coefficients."
+        )
+        lost = _lost(fit)
+        if names := listing(fit.sample.design.labels[j] for j in _dummies(fit, name) if lost[j]):
+            notes.append(f"The clusters leave no variance for {names}, so those are NaN.")
+    return notes
+
+
+def _dummies(fit: Fit, name: str) -> list[int]:
+    """The columns of a factor, with the intercept."""
+    design = fit.sample.design
+    return [*design.intercept_columns, *design.terms.get((name,), [])]
+
+
 def _clustering_factors(fit: Fit) -> list[str]:
     """The factors whose levels are the clusters."""
     design, clusters = fit.sample.design, fit.covariance.clusters
@@ -70,6 +95,12 @@ def _clustering_factors(fit: Fit) -> list[str]:
         if clusters and design.encodings[name].kind == "factor"
         if _column_of(variable) in clusters.columns
     ]
+
+
+def _column_of(variable: Variable) -> str:
+    """The column in ``g`` or ``C(g, ...)``."""
+    data = replayed(variable.tree)
+    return variable.column or quoted_name(data) or getattr(data, "id", "")
 
 
 def constant_response(fit: PointFit) -> list[str]:
