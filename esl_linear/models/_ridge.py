@@ -24,7 +24,7 @@ from esl_linear.results._warnings import announced
 
 # GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
 _HIGH_LEVERAGE = 0.25
-_MISLED = 3  # times the least leave-one-out error; chance alone seldom costs GCV's choice as much
+_MISLED = 2  # times the least leave-one-out error; chance alone seldom costs GCV's choice as much
 
 
 class Ridge(PenalisedModel[RidgeFamily]):

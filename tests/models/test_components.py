@@ -155,7 +155,8 @@ def test_units_and_offsets_do_not_matter(d, method):
 
 @with_lasso
 def test_a_constant_response_gives_the_simplest_model(d, method):
-    fit = method("y ~ x + z", d.assign(y=0.1)).fit()
+    with pytest.warns(EslLinearWarning, match="The response is constant"):
+        fit = method("y ~ x + z", d.assign(y=0.1)).fit()
     assert_close(fit.params, [0.1, 0, 0])
     assert fit.rss == 0
     assert np.isnan(fit.rsquared)
