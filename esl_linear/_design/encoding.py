@@ -135,7 +135,7 @@ def _declared_levels(name: str, levels: Any, counts: Counter[Any]) -> list[Any]:
     if len(levels) > MAX_LEVELS or len(listed) < len(levels):
         raise EslLinearError(f"In {name}, levels= must be at most {MAX_LEVELS:,} distinct labels.")
     if unlisted := [label for label in counts if level_key(label) not in listed]:
-        raise EslLinearError(f"{name} has {listing(unlisted)}. Add to levels=, or drop those rows.")
+        raise EslLinearError(f"{name} has {listing(unlisted)}. Add them to levels=.")
     return levels
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._inference.cluster_sums import ClusterSums
 from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
 from esl_linear._inference.fit import Fit
@@ -30,7 +31,12 @@ def read_groups(given: Any) -> tuple[Any, ...]:
         ways = [given]
     if not 1 <= len(ways) <= 2:
         raise EslLinearError(f"Clusters may be one-way or two-way, but groups has {len(ways)}.")
+    ways = [as_pandas(w).array if _is_foreign_vector(w) else w for w in ways]
     return tuple(way.copy() if hasattr(way, "copy") else way for way in ways)
+
+
+def _is_foreign_vector(way: Any) -> bool:
+    return package_of(way) in ("polars", "pyarrow") and not hasattr(way, "columns")
 
 
 def _lists_ways(given: Sequence[Any]) -> bool:

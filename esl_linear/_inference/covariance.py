@@ -31,9 +31,8 @@ class Clusters(NamedTuple):
         """Whether two fits on the same rows cluster them alike."""
         if self.fingerprints and other.fingerprints:
             return self.fingerprints == other.fingerprints
-        return set(self.columns) == set(other.columns) and sorted(self.counts) == sorted(
-            other.counts
-        )
+        same_counts = sorted(self.counts) == sorted(other.counts)
+        return same_counts and set(self.columns) == set(other.columns)
 
 
 class FullLeverage(NamedTuple):
@@ -95,9 +94,8 @@ class Covariance:
         """The covariance in words, to follow "The covariance is"."""
         if self.clusters:
             counts = " and ".join(f"{count:,}" for count in self.clusters.counts)
-            return f"cluster-robust, with {counts} clusters" + ", uncorrected" * (
-                not self.corrected
-            )
+            correction = "" if self.corrected else ", uncorrected"
+            return f"cluster-robust, with {counts} clusters{correction}"
         if self.lags is not None:
             lags = f"{counted(self.lags, 'lag')} in the order of the rows"
             return f"Newey-West (HAC), with {lags}" + ", corrected" * self.corrected

@@ -41,6 +41,10 @@ _LEVERAGE = re.compile(
 )
 _DUMMIES = re.compile(r"The levels of (.*) are the clusters, so", re.S)
 _FINGERPRINT = re.compile(r"\d{10,20}")  # a 64-bit hash
+# Format 2 knows a time that is a level by one name of UTC.
+_UTC = re.compile(
+    r"^(Timestamp\('.*\+0000', tz=')(?:Etc/)?(?:UTC|UCT|GMT|Greenwich|Universal|Zulu|tzutc\(\))'\)$"
+)
 _MAX_RANGE = 100_000  # format 2's limit
 _USER_VALUES = ("values", "states", "levels")  # fields whose tags format 2 shares
 
@@ -107,7 +111,9 @@ def _design(design: Fields) -> Fields:
         encoding = design["encodings"][variable["name"]]
         places = states.get(variable["name"], {"dict": []})["dict"]
         learned = {place: dict(state["dict"]) for place, state in places}
-        return {**variable, **encoding, "levels": encoding["levels"]["tuple"], "learned": learned}
+        saved = encoding["levels"]["tuple"]
+        levels = [_UTC.sub(r"\1UTC')", v) if isinstance(v, str) else v for v in saved]
+        return {**variable, **encoding, "levels": levels, "learned": learned}
 
     def coded(part: Fields) -> Fields:
         variables = [{"name": name, "full": full} for name, full in part["pieces"]]
