@@ -19,7 +19,8 @@ from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
-from esl_linear._expressions.scope import unknown_column
+from esl_linear._expressions.compute import same_values
+from esl_linear._expressions.scope import absent_column, index_hint
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -63,7 +64,8 @@ def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     for column in columns:
         if column not in frame.names:
             raise EslLinearError(
-                f"The model needs {column!r} in the new data. {unknown_column(column, frame.names)}"
+                f"The model needs {column!r} in the new data. {absent_column(column, frame.names)}"
+                + index_hint(column, frame.index.names)
             )
     return columns
 
@@ -124,10 +126,13 @@ def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = 
 def _as_fitted(sample: Sample, variable: Variable, frame: Frame) -> bool:
     """Whether the variable's columns are the very ones that it was fitted on."""
     fitted = sample.source.table_if_held()
-    return fitted is not None and all(
+    if fitted is None or not all(
         fitted.frame.column(name).array.equals(frame.column(name).array)
         for name in sample.design.recipe.scope.columns_of([variable])
-    )
+    ):
+        return False
+    same_labels = frame.index.equals(fitted.frame.index)
+    return same_labels or same_values(sample.design.recipe, variable, fitted.frame, frame)
 
 
 def _check_constant(design: Design, table: Table) -> None:

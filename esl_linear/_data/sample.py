@@ -1,5 +1,6 @@
 """From a formula and data to a sample: a design, its rows, and their moments."""
 
+import inspect
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -65,17 +66,29 @@ def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
     frame.warn_if_shifted()
     reserved = weights_column(weights, frame)
     formula, removed = parse(text, frame.names, [] if reserved is None else [reserved])
-    user = caller()[0]
-    names: Mapping[str, Any] = ChainMap(dict(user.f_locals), user.f_globals)
+    names = _callers_names()
     nrows = frame.nrows if frame.chunk is None else None
     variables = formula.all_variables()
-    scope, vectors = resolve(formula.text, [*variables, *removed], frame.names, names, nrows)
+    scope, vectors = resolve(
+        formula.text, [*variables, *removed], frame.names, names, nrows, frame.index.names
+    )
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
     for variable in removed:  # a mistake there would otherwise remove nothing, silently
         if variable.column is None and frame.nrows:
             compute(Recipe(formula, scope), variable, frame)
     return Recipe(formula, scope.only(variables) if removed else scope)
+
+
+def _callers_names() -> Mapping[str, Any]:
+    user = caller()[0]
+    snapshot, code = user.f_locals, user.f_code
+    names = ChainMap(dict(snapshot), user.f_globals)
+    # Before Python 3.13 the frame keeps this snapshot, and with it variables deleted later.
+    if code.co_flags & inspect.CO_OPTIMIZED and isinstance(snapshot, dict):
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return names
 
 
 def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
@@ -113,5 +126,5 @@ def _no_rows(counts: RowCounts) -> EslLinearError:
     worst = max(counts.missing, key=counts.missing.__getitem__)
     return EslLinearError(
         f"No rows are left once missing values are dropped: {counts.missing[worst]:,} of "
-        f"{counts.total:,} are missing in {worst}. Leave it out of the model, or fill it in."
+        f"{counts.total:,} are missing in {worst}. Check it, or leave it out of the model."
     )

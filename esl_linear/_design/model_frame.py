@@ -11,6 +11,7 @@ from esl_linear._design.encoding import Encoding
 from esl_linear._design.statistics import FrameStatistics, RowCounts, VariableStatistics
 from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, looks_across_rows
 from esl_linear._expressions.levels import describe_labels, level_key
+from esl_linear._expressions.operations import SAME_UNIT, TICKS
 from esl_linear._expressions.values import Labels, Mask, Numbers, as_numbers, either, mask_of
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
@@ -85,7 +86,9 @@ class ModelFrame:
         for pending in run.pending if run else ():
             infinite = either(infinite, mask_of(np.isinf(np.column_stack(pending.inputs))))
         if row := self._first(infinite, self.dropped):
-            problem = f"is infinite in {row}. Correct or drop that row, or change the term"
+            problem = (
+                f"is infinite in {row}. Correct it if it is a mistake, or else change the term"
+            )
         elif isinstance(values, Numbers) and values.extreme and not fitted:
             problem = "has a size outside 1e-100 to 1e100, too extreme to square. Change its units"
         elif run and (row := self._first(run.outside, self.dropped)):
@@ -101,7 +104,7 @@ class ModelFrame:
         for name, missing in self.missing.items():
             raise EslLinearError(
                 f"There are missing values in {name}, first in {self._first(missing, None)}. "
-                "Fill them in, or use missing='drop'."
+                "Use missing='drop' to leave those rows out."
             )
 
     def statistics(self) -> FrameStatistics:
@@ -158,9 +161,10 @@ class ModelFrame:
         values = computed.values
         assert values is not None
         for column, kind in computed.run.reads.items() if computed.run else ():
-            if encoding.reads.get(column, kind) != kind:
+            if not kind.startswith(encoding.reads.get(column, kind)):  # format 1 records no unit
                 message = f"{column!r} holds {kind}, but the model was fitted on "
-                raise self.recipe.error(variable, f"{message}{encoding.reads[column]}. Convert it.")
+                remedy = SAME_UNIT if TICKS in kind else "Convert it."
+                raise self.recipe.error(variable, f"{message}{encoding.reads[column]}. {remedy}")
         if encoding.kind == "factor":
             return self._codes(variable, values, encoding)
         numbers = as_numbers(values)
@@ -197,7 +201,7 @@ class ModelFrame:
 
 
 def _needs_all_rows(name: str, spline: bool) -> str:
-    remedy = "Use center(x), standardize(x) or fixed numbers, or compute it as a column first."
+    remedy = "Compute it as a column on all the rows first. To centre, use center(x)."
     if spline:
         remedy = "Give the spline knots=[...] in place of df=, and no centring constraint."
     return f"{name} depends on other rows, so it cannot be computed chunk by chunk. {remedy}"

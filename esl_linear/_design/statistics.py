@@ -10,6 +10,7 @@ import numpy as np
 
 from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
+from esl_linear._expressions.operations import SAME_UNIT, TICKS
 from esl_linear._expressions.transforms import State, Transform
 from esl_linear._expressions.values import Labels, Numbers
 from esl_linear._types import Array
@@ -78,6 +79,10 @@ class VariableStatistics:
     def merge(self, other: VariableStatistics, name: str) -> VariableStatistics:
         """The statistics of two chunks."""
         clash = [c for c, kind in self.reads.items() if other.reads.get(c, kind) != kind]
+        if clash and TICKS in self.reads[clash[0]]:
+            raise EslLinearError(
+                f"In {name}, the chunks count time in different units. {SAME_UNIT}"
+            )
         if clash or (self.counts is None, self.width) != (other.counts is None, other.width):
             raise _changing_type(clash[0] if clash else name, self.counts or other.counts)
         if self.kind != other.kind and {self.kind, other.kind} != {"text", "declared"}:

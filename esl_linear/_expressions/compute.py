@@ -3,16 +3,17 @@
 import ast
 import contextlib
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quietly
+from esl_linear._expressions.alignment import UnmatchedError, has_rows, in_row_order, numbered
 from esl_linear._expressions.evaluation import PENDING, Evaluation
 from esl_linear._expressions.levels import text_hint
-from esl_linear._expressions.operations import CaretError, has_rows, is_library_function
+from esl_linear._expressions.operations import CaretError, is_library_function
 from esl_linear._expressions.scope import ModuleName, Scope
 from esl_linear._expressions.transforms import State
 from esl_linear._expressions.values import Labelled, Labels, Mask, Numbers, classify, either
@@ -29,6 +30,7 @@ class Columns(Protocol):
     """What this layer needs of a table of data."""
 
     nrows: int
+    index: pd.Index
     chunk: int | None  # its number, if it is one of several
 
     def column(self, name: str) -> pd.Series:
@@ -83,15 +85,18 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         return Computed(values, values.missing)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
     try:
-        return _run(recipe, variable, columns, frame.nrows, fitted)
+        return _run(recipe, variable, columns, frame.index, fitted)
     except RecursionError:
         raise too_deep(recipe.formula.text, variable.span) from None
     except Exception as error:  # the expression is the user's code, and may raise anything
+        if not frame.index.is_unique:
+            with contextlib.suppress(Exception):
+                return _run(recipe, variable, columns, numbered(frame.index), fitted)
         # A column without any value is read as numbers, though it may stand for text or dates.
         if any(column.isna().all() for column in columns.values()):
             for blank in ("object", "datetime64[ns]"):
                 with contextlib.suppress(Exception):
-                    return _run(recipe, variable, columns, frame.nrows, fitted, blank)
+                    return _run(recipe, variable, columns, frame.index, fitted, blank)
         raise _explained(recipe, variable, frame, error) from None
 
 
@@ -99,23 +104,25 @@ def _run(
     recipe: Recipe,
     variable: Variable,
     columns: dict[str, pd.Series],
-    nrows: int,
+    index: pd.Index,
     fitted: bool,
     blank: str | None = None,
 ) -> Computed:
-    run = Evaluation(recipe.scope, columns.__getitem__, nrows, recipe.states.get(variable.name, {}))
+    run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
     run.blank = blank
     tree = replayed(variable.tree) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
-        data, missing, _ = run.value(tree)
+        data, missing, *_ = run.value(tree)
     if data is PENDING:
         return Computed(None, missing, run)
     if tree is not variable.tree:
         data = Labelled(data)
     inner = data.data if isinstance(data, Labelled) else data
+    nrows = len(index)
     if not (has_rows(inner, nrows) or (isinstance(inner, list) and len(inner) == nrows)):
         raise EslLinearError("it does not give one value for each row. Check the expression")
-    values = classify(data)
+    inner = in_row_order(inner, index)
+    values = classify(replace(data, data=inner) if isinstance(data, Labelled) else inner)
     if isinstance(values, Labels) and run.integral and all(map(_is_whole, values.labels)):
         values.labels = [int(label) for label in values.labels]
         values.order = values.order and values.labels
@@ -134,6 +141,8 @@ def _explained(
         meant = meant if isinstance(variable.tree, ast.Call) else f"I({meant})"
         return recipe.error(variable, f"In Python ^ is not a power. Write {meant}.")
     problem = str(error).rstrip(".") or type(error).__name__
+    if isinstance(error, UnmatchedError):
+        return recipe.error(variable, f"Cannot compute {variable.name}: {problem}.")
     hints = "".join(text_hint(c, frame.column(c)) for c in recipe.scope.columns_of([variable]))
     scope = recipe.scope.only([variable])
     foreign = not all(map(is_library_function, scope.functions.values()))
@@ -150,7 +159,8 @@ def _explained(
 def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole: Computed) -> bool:
     """Whether a row's value depends on which other rows are present, as a rank does.
 
-    An unknown function cannot be read, so it is tried on a few subsets of the rows.
+    An unknown function cannot be read, so it is tried on a few subsets of the rows, under
+    other labels.
     """
     run = whole.run
     if run is None or whole.values is None or not run.opaque:
@@ -162,7 +172,7 @@ def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole:
     for rows in _trial_rows(whole, frame.nrows, run.windowed):
         some = {name: column.iloc[rows] for name, column in columns.items()}
         try:
-            part = _run(settled, variable, some, len(rows), fitted=False)
+            part = _run(settled, variable, some, pd.RangeIndex(len(rows)), fitted=False)
         except Exception:
             return True
         if part.values is None:
@@ -175,6 +185,13 @@ def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole:
         if not _agree(_comparable(part.values)[shown], expected[rows][shown]):
             return True
     return False
+
+
+def same_values(recipe: Recipe, variable: Variable, one: Columns, other: Columns) -> bool:
+    """Whether a variable is the same on two frames, row by row."""
+    a, b = (compute(recipe, variable, frame, fitted=True).values for frame in (one, other))
+    assert a is not None and b is not None
+    return pd.DataFrame(_comparable(a)).equals(pd.DataFrame(_comparable(b)))
 
 
 def _trial_rows(whole: Computed, nrows: int, windowed: bool) -> list[Array]:

@@ -1,4 +1,4 @@
-"""Compute a variable's expression, node by node.
+"""Compute a variable's expression, node by node, with pandas and on the data's own index.
 
 ``eval`` would lose what a regression needs to know: that ``x > 5`` is missing where x is, that
 integers must not overflow, and what ``center(x)`` or ``x.mean()`` was on the fitted rows.
@@ -7,13 +7,15 @@ integers must not overflow, and what ``center(x)`` or ``x.mean()`` was on the fi
 import ast
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import Rolling
+from pandas.api.typing import Expanding, ExponentialMovingWindow, Rolling, SeriesGroupBy, Window
 
-from esl_linear._expressions import operations
+from esl_linear._expressions import alignment, operations
+from esl_linear._expressions.overflow import without_overflow
 from esl_linear._expressions.scope import Scope, identity, own_version
 from esl_linear._expressions.transforms import State, Transform
 from esl_linear._expressions.values import (
@@ -23,13 +25,13 @@ from esl_linear._expressions.values import (
     classify,
     either,
     mask_of,
-    plain,
 )
 from esl_linear._formula.variable import free_names, place, quoted_name
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 PENDING = object()  # the value of an expression that waits for a transform to learn
+_WINDOWS = (Rolling, Window, Expanding, ExponentialMovingWindow)
 
 
 class Value(NamedTuple):
@@ -38,6 +40,7 @@ class Value(NamedTuple):
     data: Any
     missing: Mask = None
     from_rows: bool = False
+    hidden: Mask = None  # missing rows that the data do not show as such, as in x > 5
 
 
 class PendingTransform(NamedTuple):
@@ -52,9 +55,14 @@ class Evaluation:
     """One computation of one expression on one set of rows."""
 
     def __init__(
-        self, scope: Scope, read: Callable[[str], pd.Series], nrows: int, states: dict[str, State]
+        self,
+        scope: Scope,
+        read: Callable[[str], pd.Series],
+        index: pd.Index,
+        states: dict[str, State],
     ) -> None:
-        self.scope, self.read, self.nrows, self.states = scope, read, nrows, states
+        self.scope, self.read, self.index, self.states = scope, read, index, states
+        self.nrows = len(index)
         self.blank: str | None = None  # the dtype to give a column that is all missing
         self.pending: list[PendingTransform] = []
         self.frozen: dict[str, State] = {}  # figures of whole columns, such as x.mean()
@@ -82,10 +90,10 @@ class Evaluation:
         if name not in self.scope.columns:
             return Value(self.scope.value(name))
         column = self.scope.columns[name]
-        data = operations.private_copy(self.read(column))
+        data = operations.private_copy(self.read(column), self.index)
         missing = mask_of(data.isna())
         if missing is None or not missing.all():
-            self.reads[column] = operations.kind_of(data)
+            self.reads.setdefault(column, operations.kind_of(data))
         elif self.blank:
             data = pd.Series(index=data.index, dtype=self.blank)
         self.integral &= self.reads.get(column) != "numbers" or data.dtype.kind != "f"
@@ -119,9 +127,10 @@ class Evaluation:
             sides = [total, self.value(step.right)]
             total = self._compute(operations.binary(step.op), sides)
             for side in sides if total.missing is not None else ():
-                settled = operations.decided(step.op, side.data, side.missing)
+                settled = operations.decided(step.op, side.data, side.missing, self.index)
                 if settled is not None and total.missing is not None:
-                    total = total._replace(missing=mask_of(total.missing & ~settled))
+                    missing = mask_of(total.missing & ~settled)
+                    total = total._replace(missing=missing, hidden=missing)
         return total
 
     def _visit_Compare(self, node: ast.Compare) -> Value:
@@ -132,12 +141,18 @@ class Evaluation:
         owner = self.value(node.value)
         if owner.from_rows and node.attr == "index":
             raise EslLinearError("a formula cannot see the index. Make it a column first")
-        return self._compute(operator.attrgetter(node.attr), [owner])
+        return self._compute(lambda data: self._attribute(data, node.attr), [owner], own_gaps=True)
+
+    def _attribute(self, data: Any, name: str) -> Any:
+        """An array of the rows also has the methods of a Series."""
+        if not hasattr(data, name) and alignment.has_rows(data, self.nrows) and data.ndim == 1:
+            data = data if isinstance(data, pd.Series) else pd.Series(data, self.index)
+        return getattr(data, name)
 
     def _visit_Subscript(self, node: ast.Subscript) -> Value:
         operands = [self.value(node.value), self.value(node.slice)]
         self.opaque |= any(operand.from_rows for operand in operands)
-        return self._compute(operator.getitem, operands)
+        return self._compute(operator.getitem, operands, own_gaps=True)
 
     def _visit_Starred(self, node: ast.Starred) -> Value:
         return self.value(node.value)  # the call unpacks it
@@ -158,11 +173,11 @@ class Evaluation:
         space = {name: self.scope.function(name) for name in functions if name not in values}
 
         def run(*data: Any) -> Any:
-            given = dict(zip(values, map(operations.widened, data)))
+            given = dict(zip(values, data))
             code = compile(ast.Expression(node), "<formula>", "eval")
             return eval(code, {"Q": given.get, **space, **given})
 
-        return self._compute(run, list(values.values()))
+        return self._compute(lambda *data: without_overflow(run, data), list(values.values()))
 
     def _visit_Call(self, node: ast.Call) -> Value:
         owner = Value(None)
@@ -178,35 +193,52 @@ class Evaluation:
         operands = [self.value(arg) for arg in (*node.args, *(k.value for k in node.keywords))]
 
         def call(*data: Any) -> Any:
-            method = getattr(data[0], name) if owner.from_rows else function
+            method = self._attribute(data[0], name) if owner.from_rows else function
             return operations.call(method, node, data[1:] if owner.from_rows else data)
 
         if owner.from_rows:
-            return self._call(name, call, [owner, *operands], known=True)
+            return self._call(node, name, call, [owner, *operands], known=True)
         if function in (Labelled, identity):
             return self._compute(call, operands)
         if isinstance(function, type) and issubclass(function, Transform):
             return self._transform(place(node), self._compute(call, operands))
-        return self._call(name, call, operands, known=operations.is_library_function(function))
+        return self._call(
+            node, name, call, operands, known=operations.is_library_function(function)
+        )
 
     def _call(
-        self, name: str, call: Callable[..., Any], operands: list[Value], known: bool
+        self,
+        node: ast.Call,
+        name: str,
+        bare: Callable[..., Any],
+        operands: list[Value],
+        known: bool,
     ) -> Value:
         if any(operand.data is PENDING for operand in operands):
-            return self._compute(call, operands)
-        if name != "astype":  # labels stay integers
-            operands = [value._replace(data=operations.widened(value.data)) for value in operands]
+            return self._compute(bare, operands)
+        first = operands[0].data if operands else None
+        grouped = isinstance(first, (SeriesGroupBy, *_WINDOWS))
+        lookup = known and name in operations.LOOKUPS and not grouped
+
+        def call(*data: Any) -> Any:
+            return bare(*data) if lookup else without_overflow(bare, data)
+
         if any(operand.from_rows for operand in operands):
             self.opaque |= not (known and operations.is_element_wise(name))
             self.windowed |= known and name in operations.WINDOWS
         if known and name in operations.CHOICES:
             return self._choose(name, call, operands)
         if known and name in operations.MISSING_AWARE:
-            data = call(*(operations.with_gaps(value.data, value.missing) for value in operands))
+            data = call(*(alignment.with_gaps(v.data, v.missing, self.index) for v in operands))
             return self._compute(identity, [Value(data, None, True)], expected=True)
-        # The first rows of a rolling window are missing by design.
-        rolling = any(isinstance(operand.data, Rolling) for operand in operands)
-        return self._compute(call, operands, expected=rolling)
+        # The user's own function may hold a condition, which would hide a gap.
+        own_gaps = known and (grouped or not any(callable(v.data) for v in operands))
+        # The first rows of a window are missing by design.
+        result = self._compute(call, operands, isinstance(first, _WINDOWS), own_gaps)
+        if known and name in operations.CASTS and (unit := operations.tick(first, result.data)):
+            for column in self.reads.keys() & map(self.scope.columns.get, free_names(node)[0]):
+                self.reads[column] += unit
+        return result
 
     def _choose(self, name: str, call: Callable[..., Any], operands: list[Value]) -> Value:
         """``where`` and ``mask``: missing with the condition, or with the branch that is taken."""
@@ -214,16 +246,21 @@ class Evaluation:
         condition = operands[int(method)]
         if not operations.is_condition(condition.data):
             return self._compute(call, operands)
-        chosen = pd.Series(condition.data).fillna(False).astype(bool)
-        operands[int(method)] = Value(chosen, condition.missing, True)
+        chosen = condition.data
+        if isinstance(chosen, pd.Series):
+            chosen = chosen.fillna(False).astype(bool)
+        operands[int(method)] = condition._replace(data=chosen)
+        data = call(*(operand.data for operand in operands))
+        gappy = any(operand.missing is not None for operand in operands)
+        ordered = all(alignment.is_in_order(operand.data, self.index) for operand in operands)
+        if gappy and not ordered and not isinstance(data, pd.Series):
+            raise alignment.UnmatchedError  # NumPy goes by position, and the gaps by label
         branches = [operand for i, operand in enumerate(operands) if i != int(method)]
         missing = condition.missing
-        for branch, taken in zip(
-            branches, (~chosen, chosen) if name == "mask" else (chosen, ~chosen)
-        ):
+        for branch, side in zip(branches, (name != "mask", name == "mask")):
             if branch.missing is not None:
-                missing = either(missing, mask_of(branch.missing & taken.to_numpy()))
-        data = call(*(operand.data for operand in operands))
+                taken = np.asarray(alignment.in_row_order(chosen, self.index)) == side
+                missing = either(missing, mask_of(branch.missing & taken))
         return self._compute(identity, [Value(data, missing, True)], expected=True)
 
     def _transform(self, key: str, made: Value) -> Value:
@@ -250,31 +287,46 @@ class Evaluation:
         data = transform.apply(self.states[key], *(np.where(usable, x.T, filler).T for x in inputs))
         data = np.asarray(data, dtype=float)
         data[~usable], data[infinite] = np.nan, np.inf
-        return Value(pd.Series(data) if data.ndim == 1 else data, either(missing, outside), True)
+        return Value(
+            pd.Series(data, self.index) if data.ndim == 1 else data, either(missing, outside), True
+        )
 
     def _numeric(self, data: Any) -> Array:
-        numbers = as_numbers(classify(data))
+        numbers = as_numbers(classify(alignment.in_row_order(data, self.index)))
         if numbers is None or len(numbers.data) != self.nrows:
             raise EslLinearError("a transform needs a column of numbers")
         return numbers.data.astype(float, copy=False)
 
     def _compute(
-        self, function: Callable[..., Any], operands: list[Value], expected: bool = False
+        self,
+        function: Callable[..., Any],
+        operands: list[Value],
+        expected: bool = False,
+        own_gaps: bool = False,
     ) -> Value:
-        """Apply a function. Its result is missing wherever an operand is, and where it says so."""
-        missing = None
-        for operand in operands:
-            missing = either(missing, operand.missing)
+        """Apply a function. Its result is missing where it says so, and wherever an operand is.
+
+        With ``own_gaps``, pandas decides what becomes of the gaps that it can see, unless the
+        result has no way to show one.
+        """
+        missing = reduce(either, (operand.missing for operand in operands), None)
+        hidden = reduce(either, (operand.hidden for operand in operands), None)
         from_rows = any(operand.from_rows for operand in operands)
         if any(operand.data is PENDING for operand in operands):
             return Value(PENDING, missing, True)
         data = function(*(operand.data for operand in operands))
-        if from_rows and operations.has_rows(data, self.nrows):
-            if np.ndim(data) == 1:
-                data = plain(operations.in_row_order(data))
-            gaps = mask_of(pd.isna(data))
-            if gaps is not None and not expected:
-                fresh = gaps if missing is None else mask_of(gaps & ~missing)
-                self.undefined = either(self.undefined, fresh)
-            missing = either(missing, gaps)
-        return Value(data, missing, from_rows)
+        if not from_rows or (found := alignment.positions(data, self.index)) is None:
+            return Value(data, missing, from_rows, hidden)
+        if isinstance(data, pd.Series):
+            data = alignment.plain_under(data.index, data)
+        gaps = alignment.gaps_of(data, found)
+        if not expected:
+            self.undefined = either(self.undefined, _less(gaps, missing))
+        grouped = isinstance(operands[0].data, SeriesGroupBy)
+        if own_gaps and data.ndim == 1 and data.dtype.kind in ("fiuOMm" if grouped else "f"):
+            missing = hidden
+        return Value(data, either(missing, gaps), True, _less(missing, gaps))
+
+
+def _less(rows: Mask, others: Mask) -> Mask:
+    return rows if rows is None or others is None else mask_of(rows & ~others)

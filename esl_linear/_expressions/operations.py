@@ -12,11 +12,19 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from esl_linear._expressions.values import Mask, plain
+from esl_linear._expressions.alignment import UnmatchedError, has_rows, in_row_order, plain_under
+from esl_linear._expressions.overflow import without_overflow
+from esl_linear._expressions.values import Mask
 from esl_linear.errors import EslLinearError
 
 # Methods and NumPy or pandas functions, by what they do with missing values and with other rows.
 WINDOWS = frozenset({"shift", "diff", "pct_change", "rolling", "ffill", "bfill"})
+LOOKUPS = frozenset({"astype", "isin", "map", "apply"})  # no arithmetic on fixed-width integers
+TICKS = " counted in "
+SAME_UNIT = "Give the times one unit with .dt.as_unit(...) before they become numbers."
+CASTS = frozenset(
+    {"astype", "view", "to_numeric", "int64", "float64", "to_numpy", "array", "asarray"}
+)
 CHOICES = frozenset({"where", "mask"})
 _FILLERS = frozenset(
     {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "isfinite", "nan_to_num"}
@@ -35,6 +43,13 @@ def power(base: Any, exponent: Any) -> Any:
 
     It does so even for whole numbers, and that costs a polynomial fit many digits.
     """
+    if (
+        isinstance(base, pd.Series)
+        and base.dtype.kind == "i"
+        and type(exponent) is int
+        and exponent >= 0
+    ):
+        return base**exponent
     if isinstance(exponent, Number) and exponent in (-1, 0.5, 2):
         return base**exponent  # NumPy divides, takes the root or multiplies: quick and well rounded
     return np.float_power(base, exponent)
@@ -80,34 +95,40 @@ def unary(op: ast.unaryop) -> Callable[[Any], Any]:
     """−x, +x or ~x."""
     if isinstance(op, ast.Invert):
         return lambda x: ~_logical(x)
-    return lambda x: _operator(op)(x if isinstance(x, Number) else _arithmetic(x))
+    return lambda x: without_overflow(_operator(op), [_arithmetic(x)])
 
 
 def binary(op: ast.operator) -> Callable[[Any, Any], Any]:
-    """An operator that computes in float64, where True + True is 2 and nothing wraps round."""
+    """An operator for which True + True is 2 and nothing wraps round."""
 
     def apply(a: Any, b: Any) -> Any:
-        if isinstance(a, pd.Series) and isinstance(b, pd.Series) and len(a) != len(b):
-            # pandas would match labels, and here the rows are labelled by position.
-            raise EslLinearError(f"it joins {len(a):,} values with {len(b):,}. Make both columns")
+        if isinstance(a, pd.Series) and isinstance(b, pd.Series) and not a.index.equals(b.index):
+            if len(a) != len(b):  # pandas would fill with gaps, and new rows have other labels
+                raise EslLinearError(
+                    f"it joins {len(a):,} values with {len(b):,}. Make both columns"
+                )
+            if not (a.index.is_unique and b.index.is_unique):  # pandas would form every pair
+                raise UnmatchedError
         if isinstance(op, ast.BitXor) and not (is_condition(a) and is_condition(b)):
             raise CaretError
         if isinstance(op, ast.BitAnd | ast.BitOr | ast.BitXor):
             return _operator(op)(_logical(a), _logical(b))
         if isinstance(op, ast.Add) and _is_text(a) and _is_text(b):
-            return a + b
+            return operator.add(*(x.astype(object) if type(x) is np.ndarray else x for x in (a, b)))
         if isinstance(a, Number) and isinstance(b, Number):
             return _of_constants(op, a, b)
-        return _operator(op)(_arithmetic(a), _arithmetic(b))
+        return without_overflow(_operator(op), [_arithmetic(a), _arithmetic(b)])
 
     return apply
 
 
 def _of_constants(op: ast.operator, a: Any, b: Any) -> Any:
-    """Computed in float64, as 9**9**9 would never end. Whole numbers stay fit to be options."""
+    """In float64 first, as 9**9**9 would never end. Whole numbers of 64 bits are then exact."""
     result = _operator(op)(np.float64(0) + a, b)
     whole = isinstance(a, int) and isinstance(b, int) and not isinstance(op, ast.Div)
-    return int(result) if whole and abs(result) < 2**53 and result % 1 == 0 else result
+    if not (whole and abs(result) < 2**63 and result % 1 == 0):
+        return result
+    return int(a**b if isinstance(op, ast.Pow) else _operator(op)(a, b))
 
 
 def comparison(ops: Sequence[ast.cmpop]) -> Callable[..., Any]:
@@ -129,11 +150,11 @@ def _logical(x: Any) -> Any:
 def _arithmetic(x: Any) -> Any:
     if _is_text(x) or isinstance(x, list | tuple | bytes):
         raise EslLinearError("arithmetic needs numbers")
-    return x.astype(float) if is_condition(x) else widened(x)
+    return x.astype(float) if is_condition(x) else x
 
 
 def _is_text(x: Any) -> bool:
-    return isinstance(x, str) or (isinstance(x, pd.Series) and types.is_string_dtype(x.dtype))
+    return isinstance(x, str) or (hasattr(x, "dtype") and types.is_string_dtype(x.dtype))
 
 
 def is_condition(x: Any) -> bool:
@@ -141,20 +162,12 @@ def is_condition(x: Any) -> bool:
     return isinstance(x, pd.Series | np.ndarray) and x.dtype.kind == "b"
 
 
-def widened(x: Any) -> Any:
-    """Columns of integers or short floats in float64, alone or in a list or matrix."""
-    if type(x) in (list, tuple):
-        return type(x)(map(widened, x))
-    columns = isinstance(x, pd.Series) or (isinstance(x, np.ndarray) and x.ndim == 2)
-    return x.astype(float) if columns and x.dtype.kind in "iuf" and x.dtype != np.float64 else x
-
-
-def decided(op: ast.operator, data: Any, missing: Mask) -> Mask:
+def decided(op: ast.operator, data: Any, missing: Mask, index: pd.Index) -> Mask:
     """The rows in which one side settles ``|`` or ``&``, whatever the other side is, as in R."""
     if not isinstance(op, ast.BitAnd | ast.BitOr) or not is_condition(data):
         return None
     wanted = isinstance(op, ast.BitOr)
-    settles = pd.Series(data).to_numpy(bool, na_value=not wanted) == wanted
+    settles = pd.Series(in_row_order(data, index)).to_numpy(bool, na_value=not wanted) == wanted
     return settles if missing is None else settles & ~missing
 
 
@@ -166,6 +179,8 @@ def call(function: Any, node: ast.Call, values: Sequence[Any]) -> Any:
         args += list(value) if isinstance(arg, ast.Starred) else [value]
     for keyword, value in zip(node.keywords, values[len(node.args) :]):
         keywords.update(value if keyword.arg is None else {keyword.arg: value})
+    if getattr(function, "__name__", "") == "pct_change" and len(args) < 2:
+        keywords.setdefault("fill_method", None)  # pandas 2 would fill the gaps first
     # NumPy would take a spare argument as the place for its output.
     if isinstance(function, np.ufunc):
         if len(args) > function.nin or keywords:
@@ -190,9 +205,9 @@ def is_element_wise(name: str) -> bool:
     return name in ELEMENT_WISE or (isinstance(ufunc, np.ufunc) and ufunc.signature is None)
 
 
-def private_copy(column: pd.Series) -> pd.Series:
-    """A column that an expression may do anything to, indexed by position."""
-    column = plain(column).reset_index(drop=True).copy()
+def private_copy(column: pd.Series, index: pd.Index) -> pd.Series:
+    """A column that an expression may do anything to, under the data's index."""
+    column = plain_under(index, column).copy()
     if _is_text(column) and getattr(column.dtype, "na_value", None) is pd.NA:
         return column.astype(object).where(column.notna(), np.nan)
     return column
@@ -206,19 +221,6 @@ def kind_of(column: pd.Series) -> str:
     return {"O": "text", "U": "text", "M": "dates", "m": "durations"}.get(dtype.kind, "numbers")
 
 
-def with_gaps(data: Any, missing: Mask) -> Any:
-    """The data with its missing rows marked, for a function that deals with them."""
-    if missing is None or not isinstance(data, pd.Series):
-        return data
-    return (data.astype("boolean") if is_condition(data) else data).mask(missing)
-
-
-def has_rows(data: Any, nrows: int) -> bool:
-    """Whether this has one entry for each row."""
-    kinds = (pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)
-    return isinstance(data, kinds) and data.ndim > 0 and len(data) == nrows
-
-
 def is_aggregate(data: Any, nrows: int) -> bool:
     """Whether this is a figure of whole columns, such as a mean or a few quantiles."""
     if isinstance(data, Number | np.generic | str | datetime.date | datetime.timedelta):
@@ -226,11 +228,9 @@ def is_aggregate(data: Any, nrows: int) -> bool:
     return isinstance(data, pd.Series | np.ndarray) and not has_rows(data, nrows)
 
 
-def in_row_order(data: Any) -> pd.Series:
-    """A vector as a Series. One that was sorted on the way goes back to the rows' order."""
-    if not isinstance(data, pd.Series):
-        return pd.Series(data)
-    rows = pd.RangeIndex(len(data))
-    if not data.index.equals(rows) and data.index.sort_values().equals(rows):
-        return data.sort_index()
-    return data
+def tick(times: Any, result: Any) -> str | None:
+    """The unit, if dates or durations were cast to numbers, whose size then depends on it."""
+    before, after = (getattr(getattr(x, "dtype", None), "kind", "") for x in (times, result))
+    if before in ("M", "m") and after in ("i", "u", "f"):
+        return f"{TICKS}{pd.array(times).unit}"
+    return None

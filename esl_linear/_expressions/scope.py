@@ -33,6 +33,12 @@ def identity(value: Any) -> Any:
 
 _MATHS = ["abs", "cos", "exp", "expm1", "log", "log10", "log1p", "log2", "sin", "sqrt", "tan"]
 _CONTRASTS = ["ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"]
+_NOT_HERE = {
+    "lag": "Sort by time, and write x.shift(1), or x.groupby(unit).shift(1) in a panel.",
+    "lead": "Sort by time, and write x.shift(-1), or x.groupby(unit).shift(-1) in a panel.",
+    "Error": "R's error strata have no spelling here, and leaving them out gives wrong tests. "
+    "Use a mixed model, or fit the means of the units that received each treatment.",
+}
 BUILT_IN: dict[str, Any] = {
     "np": np,
     "I": identity,
@@ -102,6 +108,7 @@ def resolve(
     columns: Collection[str],
     caller: Mapping[str, Any],
     nrows: int | None,
+    levels: Collection[Any] = (),
 ) -> tuple[Scope, dict[str, Any]]:
     """Bind every name. Also returns the caller's vectors that stand in for columns."""
     scope, vectors = Scope(), {}
@@ -116,13 +123,16 @@ def resolve(
                 scope.columns[name] = column
             elif _is_vector(caller.get(name), nrows) and not _is_setting(name, variable.tree):
                 scope.columns[name], vectors[name] = name, caller[name]
+            elif name in levels and name not in caller:
+                message = absent_column(name, columns) + index_hint(name, levels)
+                raise formula_error(formula, locate(name, variable, formula), message)
             elif not _bind_value(scope, name, caller, variable, formula):
                 message = in_place_of_r(name) or unknown_column(name, columns)
                 raise formula_error(formula, locate(name, variable, formula), message)
         if not scope.columns_of([variable]):
             message = f"{variable.name} uses no column of the data."
             if named := [name for name in values if name not in ("np", "pd")]:
-                message = unknown_column(named[-1], columns)
+                message = unknown_column(named[-1], columns) + index_hint(named[-1], levels)
             raise formula_error(formula, variable.span, message)
     return scope, vectors
 
@@ -141,6 +151,8 @@ def _bind_function(
         hint = f" Write np.{name}." if name in np.__all__ else suggestion(name, BUILT_IN)
         if remedy := in_place_of_r(f"{name}("):
             hint = f" {remedy}"
+        elif name in _NOT_HERE:
+            hint = f" {_NOT_HERE[name]}"
         elif name == "Q":
             hint = " Q takes one name in quotes: Q('unit price')."
         message = f"There is no function {name!r}.{hint or ' Define or import it first.'}"
@@ -195,12 +207,20 @@ def _is_setting(name: str, tree: ast.expr) -> bool:
     return False
 
 
+def index_hint(name: str, levels: Collection[Any]) -> str:
+    """The remedy, if a name that is no column is a level of the index."""
+    return f" {name!r} is in the index: pass data.reset_index()." if name in levels else ""
+
+
+def absent_column(name: str, columns: Collection[str]) -> str:
+    """Say that a column is absent, and which there are."""
+    there = f"Their columns are {listing(columns, 12)}." if columns else "They have no columns."
+    return f"The data have no column {name!r}.{suggestion(name, columns)} {there}"
+
+
 def unknown_column(name: str, columns: Collection[str]) -> str:
     """Say that a column is absent, with the likely cause if the file was read wrongly."""
-    message = f"The data have no column {name!r}.{suggestion(name, columns)}"
-    message += (
-        f" Their columns are {listing(columns, 12)}." if columns else " They have no columns."
-    )
+    message = absent_column(name, columns)
     for separator in (";", "\t", "|", ","):
         if any(name in map(str.strip, c.split(separator)) for c in columns if separator in c):
             decimal = " (and perhaps decimal=',')" if separator == ";" else ""

@@ -252,7 +252,7 @@ class _Expander:
             column = name if name in self.columns else column
             return self._register(Variable(name, name, self._span(node), column))
         code = f"Q({name!r})" if name in self.columns and keyword.iskeyword(name) else None
-        code = code or syntax.as_python(name)
+        code = code or syntax.as_python(source, self.columns)
         try:
             tree = syntax_tree(code)
         except (RecursionError, MemoryError):
@@ -268,7 +268,11 @@ class _Expander:
         return self._register(Variable(name, code, self._span(node), column))
 
     def _register(self, variable: Variable) -> Variable:
-        key = variable.code if variable.column is None else f"Q({variable.column!r})"
+        key = (
+            syntax.as_python(variable.name)
+            if variable.column is None
+            else f"Q({variable.column!r})"
+        )
         return self.known.setdefault(key, variable)
 
     def _refuse_numbered_column(self, node: Any) -> None:

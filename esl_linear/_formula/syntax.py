@@ -4,6 +4,7 @@ import keyword
 import re
 import textwrap
 import tokenize
+import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -19,17 +20,18 @@ MAX_DEPTH = 100
 Span = tuple[int, int]
 
 _QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_STRING = re.compile(rf"(?:\b(?i:fr?|rf))?(?:{_QUOTED.pattern})")  # with the prefix of an f-string
+_NAME = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(\w+)(?!\w|\s*\()")
 _STAND_IN = re.compile('"§*"')
 _SHOWN = 76
 
 # What R writes, and what to write here.
 _FROM_R = {
     r"\bas\.factor\(|\bordered\(": "C(g)",
-    r"\bas\.(numeric|integer)\(": "x.astype(float)",
+    r"\bas\.(numeric|integer)\(": "x.astype(float), or np.trunc(x) for whole numbers",
     r"\bis\.na\(": "x.isna()",
     r"\brelevel\(": 'C(g, Treatment("b"))',
     r"\bifelse\(": "np.where(condition, a, b)",
-    r"\bns\(": 'cr(x, df=3, constraints="center")',
     r"\boffset\(": "the offset into the response: I(y - x) ~ z",
     r"\bcbind\(": "one model for each response",
     r"\bc\(": "C(g) for a factor, or [1, 2] for a list",
@@ -70,9 +72,16 @@ def spelling(column: str) -> str:
     return f"`{column}`" if "`" not in column and column.isprintable() else f"Q({column!r})"
 
 
-def as_python(source: str) -> str:
-    """An expression with its backticks turned into ``Q(...)``."""
-    return _QUOTED.sub(lambda m: f"Q({m[0][1:-1]!r})" if m[0][0] == "`" else m[0], source)
+def as_python(source: str, columns: Collection[str] = ()) -> str:
+    """An expression with ``Q(...)`` for backticks, and for columns that Python would respell."""
+
+    def quote(match: re.Match[str]) -> str:
+        name = match[1]
+        if name and name in columns and not unicodedata.is_normalized("NFKC", name):
+            return f"Q({name!r})"
+        return f"Q({match[0][1:-1]!r})" if match[0][0] == "`" else match[0]
+
+    return _NAME.sub(quote, source)
 
 
 def tidy(text: Any) -> str:
@@ -87,11 +96,11 @@ def tidy(text: Any) -> str:
 
 
 def display_name(text: str, node: Any) -> str:
-    """An expression spaced as patsy spaces it, with its backticks restored."""
+    """An expression spaced as patsy spaces it, with its backticks and f-strings restored."""
     source = text[node.origin.start : node.origin.end]
-    if "`" not in source:
+    if "§" not in node.token.extra and "`" not in source:
         return node.token.extra
-    names = (match for match in _QUOTED.findall(source) if match[0] == "`")
+    names = (match for match in _STRING.findall(source) if match[0] not in "'\"")
     return _STAND_IN.sub(lambda match: next(names, match[0]), node.token.extra)
 
 
@@ -102,10 +111,11 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
     _check_characters(text, bare)
     _check_brackets(text, bare)
     _check_tilde(text, bare)
-    # A string of the same length stands in for a name in backticks, which patsy cannot read.
-    masked = _QUOTED.sub(lambda m: f'"{"§" * (len(m[0]) - 2)}"' if m[0][0] == "`" else m[0], text)
+    # A string of the same length stands in for a name in backticks, which patsy cannot read,
+    # and for an f-string, which it would take apart on Python 3.12 and later.
+    masked = _STRING.sub(lambda m: m[0] if m[0][0] in "'\"" else f'"{"§" * (len(m[0]) - 2)}"', text)
     try:
-        return parse_formula(masked)
+        return _with_names_restored(parse_formula(masked))
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
         message = _explain(text[: span[0]], text[slice(*span)])
@@ -114,6 +124,17 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
     except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
         message = "This is not a valid formula. Write it like y ~ x + np.log(z)."
         raise formula_error(text, (0, len(text)), message) from None
+
+
+def _with_names_restored(tree: Any) -> Any:
+    """patsy takes ``inf`` and ``nan`` for numbers, as ``float`` can read them."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        waiting += node.args
+        if node.type == "NUMBER" and node.token.extra.isidentifier():
+            node.type = "PYTHON_EXPR"
+    return tree
 
 
 def _explain(before: str, token: str) -> str:

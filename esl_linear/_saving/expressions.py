@@ -36,6 +36,34 @@ _ATTRIBUTES = frozenset(
     | {"str", "lower", "upper", "strip", "len", "startswith", "endswith", "contains"}
     | {"dt", "year", "quarter", "month", "day", "dayofweek", "weekday", "dayofyear", "hour", "days"}
 )
+_SELECTIONS = {
+    "dropna",
+    "drop_duplicates",
+    "head",
+    "tail",
+    "nlargest",
+    "nsmallest",
+    "sample",
+    "unique",
+}
+_SUMMARIES = {
+    "mean",
+    "median",
+    "std",
+    "var",
+    "sum",
+    "count",
+    "size",
+    "min",
+    "max",
+    "value_counts",
+    "agg",
+    "quantile",
+    "percentile",
+    "nanquantile",
+    "nanpercentile",
+    "linspace",
+}
 _LITERALS = ast.Constant | ast.List | ast.Tuple | ast.Dict | ast.Slice
 _OPERATORS = ast.UnaryOp | ast.BinOp | ast.Compare | ast.Subscript
 
@@ -69,15 +97,46 @@ def _reduced(recipe: Recipe, variable: Variable) -> dict[str, State]:
         below = list(_reached(recipe, variable, node))
         names = {quoted_name(n) or getattr(n, "id", None) for n, _ in below}
         if any(frozen for _, frozen in below) and names.isdisjoint(scope.columns):
-            value = Evaluation(scope, pd.DataFrame().__getitem__, 0, states).value(node).data
+            value = (
+                Evaluation(scope, pd.DataFrame().__getitem__, pd.Index([]), states).value(node).data
+            )
             states |= {place(node): {"value": value}} if is_plain(value) else {}
     return states
 
 
 def _states_used(recipe: Recipe, variable: Variable) -> dict[str, State]:
     """Keep a frozen mean, and not the rows that it is the mean of."""
-    places = {place(node) for node, _ in _reached(recipe, variable)}
+    places = set()
+    for node, frozen in _reached(recipe, variable):
+        places.add(place(node))
+        if (
+            frozen
+            and np.ndim(recipe.states[variable.name][place(node)]["value"])
+            and _selects(node)
+        ):
+            raise recipe.error(
+                variable,
+                f"This fit cannot be saved, as the file would hold {ast.unparse(node)[:80]}, which "
+                "are values of the fitted rows. Compute the term as a column, and fit again.",
+            )
     return {key: s for key, s in recipe.states.get(variable.name, {}).items() if key in places}
+
+
+def _selects(node: ast.expr) -> bool:
+    """Whether a vector is a selection from the rows, and not a summary of them."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr=name)) if name in _SUMMARIES:
+            return False
+        case ast.Call(func=ast.Attribute(attr=name)) if name in _SELECTIONS:
+            return True
+        case ast.Subscript(slice=rows) if not isinstance(rows, ast.Slice | ast.Constant):
+            return True
+    below = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    return (isinstance(node, ast.Subscript) and _is_column(node.value)) or any(map(_selects, below))
+
+
+def _is_column(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name | ast.Attribute) or quoted_name(node) is not None
 
 
 def _expressions(recipe: Recipe) -> list[Variable]:

@@ -104,7 +104,6 @@ MISTAKES = [
     ("y ~ x − 1", "−", "plain ASCII"),
     ("y ~ x # z", "# z", "comment"),
     ("y ~ as.factor(cl)", "as.factor(cl)", "C(g)"),
-    ("y ~ ns(x, 3)", "ns", "cr("),
     ("y ~ poly(x, 2, raw=TRUE)", "TRUE", "True"),
     ("y ~ x + (1 | g)", "(1 | g)", "C(group)"),
     ("y ~ log(x, 2)", "log(x, 2)", "log2"),
