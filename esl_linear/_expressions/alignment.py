@@ -81,7 +81,9 @@ def numbered(index: pd.Index) -> pd.Index:
 def plain_under(index: pd.Index, column: pd.Series) -> pd.Series:
     """A column in a plain dtype, under this index. Integers with gaps stay integers."""
     if column.dtype.kind in "iu" and column.hasnans:
-        column = column.astype("Int64" if column.dtype.kind == "i" else "UInt64")
+        # From Arrow, astype would go through floats and lose digits.
+        values = column.fillna(0).to_numpy(np.int64 if column.dtype.kind == "i" else np.uint64)
+        column = pd.Series(pd.arrays.IntegerArray(values, column.isna().to_numpy()))
     else:
         column = plain(column)
     column = column.copy(deep=False)
