@@ -126,5 +126,5 @@ def _no_rows(counts: RowCounts) -> EslLinearError:
     worst = max(counts.missing, key=counts.missing.__getitem__)
     return EslLinearError(
         f"No rows are left once missing values are dropped: {counts.missing[worst]:,} of "
-        f"{counts.total:,} are missing in {worst}. Check it, or leave it out of the model."
+        f"{counts.total:,} are missing in {worst}. Leave it out, or check its source."
     )

@@ -37,9 +37,21 @@ def without_overflow(function: Callable[..., Any], operands: Sequence[Any]) -> A
     else:
         a, b = _array(exact), _array(rough)
         wrapped = _size(a - b) > _ROUNDING * _size(a) or (np.isfinite(a) != np.isfinite(b)).any()
+        wrapped = wrapped and not (np.isfinite(b).all() and _confirmed(function, operands, a))
     if wrapped and isinstance(exact, pd.Series):
         return pd.Series(_array(rough), exact.index)
     return rough if wrapped else exact
+
+
+def _confirmed(function: Callable[..., Any], operands: Sequence[Any], result: Any) -> bool:
+    """Whether Python's integers, which cannot wrap round, give this result, as len(str(k)) does."""
+    try:
+        unbounded = function(
+            *_converted(operands, lambda x: x.astype(object) if _integers(x) else x)
+        )
+        return bool(np.allclose(_array(unbounded), result, _ROUNDING, 0, equal_nan=True))
+    except Exception:  # NumPy's functions take no objects
+        return False
 
 
 def _is_numeric(x: Any) -> bool:

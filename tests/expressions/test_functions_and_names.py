@@ -67,3 +67,12 @@ def test_the_callers_series_is_matched_by_index_or_refused(d):
     assert_same_fit(ols("y ~ I(x * whole)", backwards).fit(), fit("y ~ I(x * z)", d))
     with refused("24 values with 20"):
         ols("y ~ I(x * part)", backwards)
+
+
+def test_a_function_that_treats_integers_as_text_gets_integers(d):
+    def digits(column):
+        return column.astype(str).str.len()
+
+    d["n"] = d["k"] ** 3
+    expected = ols("y ~ length", d.assign(length=digits(d["n"]))).fit()
+    assert ols("y ~ digits(n)", d).fit().params.tolist() == expected.params.tolist()
