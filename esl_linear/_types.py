@@ -8,7 +8,9 @@ Array: TypeAlias = NDArray[Any]
 
 Missing: TypeAlias = Literal["drop", "raise"]
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
-Select: TypeAlias = Literal["aic", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"]
+Select: TypeAlias = Literal[
+    "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"
+]
 Rule: TypeAlias = Literal["min", "1se"]
 
 

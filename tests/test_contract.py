@@ -155,7 +155,8 @@ MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save""")
 REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_model df_resid aliased
-    cov_type use_t rsquared_adj fvalue f_pvalue llf aic bic cov_params bse zscores tvalues pvalues
+    cov_type use_t rsquared_adj fvalue f_pvalue llf aic aicc
+    bic cov_params bse zscores tvalues pvalues
     conf_int coef_table t_test f_test compare_f_test get_prediction leverage hat_matrix resid_cov
     get_influence vif outlier_test breusch_pagan reset plot_coefficients plot_diagnostics
     plot_partial""")

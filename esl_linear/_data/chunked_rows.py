@@ -11,6 +11,7 @@ from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.passes import PassResult, checksum_of, kinds_of, merge_results
 from esl_linear._data.source import Merge, Source, T, Work
+from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
 from esl_linear._expressions.scope import unknown_column
 from esl_linear.errors import EslLinearError
@@ -34,13 +35,14 @@ class Passes:
 
     chunks: Chunks
     columns: tuple[str, ...]
+    subset: str | None = None  # a column that marks the rows to read
     first: PassResult | None = None
 
     def run(
         self, what: str, work: _ChunkWork[T], merge: Merge[T], more: Sequence[str] = ()
     ) -> tuple[T, Passes]:
         """The merged results of ``work``, which may read ``more`` columns."""
-        step, first = partial(_step, work, self.columns, more), self.first
+        step, first = partial(_step, work, self.columns, self.subset, more), self.first
         columns, used = list(dict.fromkeys([*self.columns, *more])), first.used if first else ()
         whole = self.chunks.reduce(what, step, partial(merge_results, merge), columns, used)
         if first and (whole.nrows, whole.checksum) != (first.nrows, first.checksum):
@@ -51,13 +53,18 @@ class Passes:
 
 
 def _step(
-    work: _ChunkWork[Any], columns: Sequence[str], more: Sequence[str], frame: Frame, start: int
+    work: _ChunkWork[Any],
+    columns: Sequence[str],
+    subset: str | None,
+    more: Sequence[str],
+    frame: Frame,
+    start: int,
 ) -> PassResult:
-    if not frame.nrows:
-        return PassResult(used=(0,))
-    for name in (*columns, *more):
+    for name in (*columns, *more) if frame.nrows else ():
         if name not in frame.names:
             raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
+    if not (frame := subset_of(frame, subset)).nrows:
+        return PassResult(used=(0,))
     result, used = work(frame, start)
     checksum = checksum_of(frame, columns)
     return PassResult((result,), frame.nrows, checksum, (used,), kinds_of(frame, more))

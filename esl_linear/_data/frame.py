@@ -1,5 +1,6 @@
 """Any in-memory table, seen as named columns that are converted only when used."""
 
+import copy
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ import pandas as pd
 from esl_linear._checks import quoted, warn
 from esl_linear._expressions.scope import unknown_column
 from esl_linear._expressions.values import Mask, from_arrow, mask_of, native
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
@@ -56,6 +58,7 @@ class Frame:
             self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
         self._extra: dict[str, pd.Series] = {}
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
+        self._taken: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
@@ -64,10 +67,19 @@ class Frame:
         """The names of the columns, in order."""
         return self._labels
 
+    def take(self, positions: Array) -> "Frame":
+        """Some of the rows. A vector for them may also have a value for every row of the whole."""
+        part = copy.copy(self)
+        part._taken, part._extra, part.label_checksums = (self, positions), {}, {}
+        part.nrows, part.index = len(positions), self.index[positions]
+        return part
+
     def column(self, name: str) -> pd.Series:
         """One column, as a Series whose index means nothing."""
         if name in self._extra:
             return self._extra[name]
+        if self._taken is not None:
+            return self._taken[0].column(name).iloc[self._taken[1]]
         if name not in self._labels:
             raise EslLinearError(unknown_column(name, self._labels))
         if name in self._repeated:
@@ -99,6 +111,10 @@ class Frame:
         if isinstance(given, str):
             return self.column(given), None
         refuse_dask(given, what)
+        if self._taken is not None and np.shape(given)[:1] == (self._taken[0].nrows,):
+            column, absent = self._taken[0].per_row(given, what)
+            rows = self._taken[1]
+            return column.iloc[rows], None if absent is None else mask_of(absent[rows])
         if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
             given = given.iloc[:, 0]
         elif is_foreign_table(given):
@@ -130,6 +146,11 @@ class Frame:
                 f"{self.nrows:,} rows, not the shape {np.shape(given)}."
             )
         return native(pd.Series(given).copy()), None
+
+    @property
+    def lengths(self) -> set[int]:
+        """The lengths that a vector with a value for each row may have."""
+        return {self.nrows} if self._taken is None else {self.nrows, self._taken[0].nrows}
 
     def warn_if_shifted(self) -> None:
         """Warn of the traces that ``read_csv`` leaves when only the rows end with a separator."""

@@ -64,13 +64,14 @@ class ChunkReader:
     """A frame reader on each chunk. A pass also gives the moments, once the columns are known."""
 
     def __init__(
-        self, chunks: Chunks, head: Frame, recipe: Recipe, weights: Any, missing: str
+        self, chunks: Chunks, head: Frame, recipe: Recipe, weights: Any, missing: str, subset: Any
     ) -> None:
         columns = recipe.columns(response=True) + column_name(weights, "weights")
+        columns += column_name(subset, "subset")
         _refuse_local_terms(recipe)
         self.weights = self.weights_column = weights
         self.moments: Moments | None = None
-        self._passes = Passes(chunks, tuple(dict.fromkeys(columns)))
+        self._passes = Passes(chunks, tuple(dict.fromkeys(columns)), subset)
         self._open = partial(FrameReader, weights=weights, missing=missing)
         self._dotted = set(head.names) if recipe.formula.dotted else set()
         self._known: Variables = {}  # from the pass before

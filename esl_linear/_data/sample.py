@@ -16,6 +16,7 @@ from esl_linear._data.frame import Frame
 from esl_linear._data.learning import ChunkReader, FrameReader
 from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.source import Source
+from esl_linear._data.subset import subset_of
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.statistics import RowCounts
@@ -50,27 +51,32 @@ class Sample:
         return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], last).add(last)
 
 
-def read_sample(formula: Any, data: Any, weights: Any, missing: Any) -> Sample:
+def read_sample(
+    formula: Any, data: Any, weights: Any, missing: Any, subset: Any = None, namespace: Any = None
+) -> Sample:
     """Read the data through the formula, and warn of anything suspect."""
     check_choice("missing", missing, ("drop", "raise"))
+    if not isinstance(namespace, Mapping | None):
+        raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
+    names = _callers_names() if namespace is None else namespace
     if (chunks := as_chunks(data)) is None:
-        frame = Frame(data)
-        return sample_of(bind(formula, frame, weights), FrameReader(frame, weights, missing))
+        frame = subset_of(Frame(data), subset)
+        recipe = bind(formula, frame, names, [weights_column(weights, frame), subset])
+        return sample_of(recipe, FrameReader(frame, weights, missing))
     column_name(weights, "weights")  # refuse a vector before anything is read
-    recipe = bind(formula, head := chunks.head(), weights)
-    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing))
+    column_name(subset, "subset")
+    recipe = bind(formula, head := chunks.head(), names, [weights, subset])
+    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing, subset))
 
 
-def bind(text: Any, frame: Frame, weights: Any) -> Recipe:
-    """Parse the formula, and fix the meaning of its names."""
+def bind(text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any]) -> Recipe:
+    """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
     frame.warn_if_shifted()
-    reserved = weights_column(weights, frame)
-    formula, removed = parse(text, frame.names, [] if reserved is None else [reserved])
-    names = _callers_names()
-    nrows = frame.nrows if frame.chunk is None else None
+    formula, removed = parse(text, frame.names, [name for name in options if isinstance(name, str)])
+    lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
     scope, vectors = resolve(
-        formula.text, [*variables, *removed], frame.names, names, nrows, frame.index.names
+        formula.text, [*variables, *removed], frame.names, names, lengths, frame.index.names
     )
     for name, vector in vectors.items():
         frame.add_vector(name, vector)

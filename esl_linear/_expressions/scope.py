@@ -107,7 +107,7 @@ def resolve(
     variables: Iterable[Variable],
     columns: Collection[str],
     caller: Mapping[str, Any],
-    nrows: int | None,
+    lengths: Collection[int],
     levels: Collection[Any] = (),
 ) -> tuple[Scope, dict[str, Any]]:
     """Bind every name. Also returns the caller's vectors that stand in for columns."""
@@ -121,7 +121,7 @@ def resolve(
         for name in values:
             if (column := column_named(name, columns)) is not None:
                 scope.columns[name] = column
-            elif _is_vector(caller.get(name), nrows) and not _is_setting(name, variable.tree):
+            elif _is_vector(caller.get(name), lengths) and not _is_setting(name, variable.tree):
                 scope.columns[name], vectors[name] = name, caller[name]
             elif name in levels and name not in caller:
                 message = absent_column(name, columns) + index_hint(name, levels)
@@ -188,11 +188,11 @@ def _bind_value(
     return True
 
 
-def _is_vector(value: Any, nrows: int | None) -> bool:
+def _is_vector(value: Any, lengths: Collection[int]) -> bool:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return False
     kinds = (np.ndarray, pd.Series, pd.Categorical, pd.Index, list, range)
-    return isinstance(value, kinds) and len(value) == nrows
+    return isinstance(value, kinds) and len(value) in lengths
 
 
 def _is_setting(name: str, tree: ast.expr) -> bool:

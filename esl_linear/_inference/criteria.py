@@ -25,6 +25,13 @@ def aic(sample: Sample, models: Models) -> Any:
     return -2 * log_likelihood(sample, models) + models.trace * 2
 
 
+def aicc(sample: Sample, models: Models) -> Any:
+    """AIC + 2k(k + 1) / (N − k − 1), with k = tr H."""
+    return aic(sample, models) + quotient(
+        2 * models.trace * (models.trace + 1), models.df_resid - 1
+    )
+
+
 def bic(sample: Sample, models: Models) -> Any:
     """−2·llf + log N · tr H."""
     return -2 * log_likelihood(sample, models) + models.trace * math.log(sample.moments.nobs)

@@ -21,6 +21,7 @@ class Criterion(NamedTuple):
 
 CRITERIA = {
     "aic": Criterion("aic", "AIC", True),
+    "aicc": Criterion("aicc", "AICc"),
     "bic": Criterion("bic", "BIC", True),
     "cp": Criterion("cp", "Mallows' Cp", True),
     "gcv": Criterion("gcv", "generalised cross-validation (GCV)"),
@@ -31,7 +32,7 @@ CRITERIA = {
 }
 HELD_OUT = ("cv", "validation")
 _INFORMATION = ("aic", "bic", "cp", "gcv")
-_OF_SUBSETS = (*_INFORMATION, "rsquared_adj", *HELD_OUT)
+_OF_SUBSETS = (*_INFORMATION, "rsquared_adj", *HELD_OUT, "aicc")
 
 
 class Method(NamedTuple):
@@ -41,11 +42,11 @@ class Method(NamedTuple):
     parameter: str  # the first column of its path
     axis: str  # the column that its plot is drawn against
     default: str
-    criteria: tuple[str, ...] = (*_INFORMATION, *HELD_OUT)
+    criteria: tuple[str, ...] = (*_INFORMATION, *HELD_OUT, "aicc")
 
 
 METHODS = {
-    "ridge": Method("Ridge", "lam", "edf", "gcv", (*_INFORMATION, "loocv", *HELD_OUT)),
+    "ridge": Method("Ridge", "lam", "edf", "gcv", (*_INFORMATION, "loocv", *HELD_OUT, "aicc")),
     "lasso": Method("Lasso", "lam", "fraction", "cv"),
     "pcr": Method("Principal components regression", "n_components", "n_components", "cv"),
     "pls": Method("Partial least squares", "n_components", "n_components", "cv", HELD_OUT),

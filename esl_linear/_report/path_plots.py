@@ -15,6 +15,7 @@ LABELS = {
     "step": "Step",
     "rss": "RSS",
     "aic": "AIC",
+    "aicc": "AICc",
     "bic": "BIC",
     "cp": "Mallows' Cp",
     "gcv": "GCV",

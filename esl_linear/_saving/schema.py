@@ -143,11 +143,11 @@ TABLE = Record(  # in the order of a path's columns
     terms=Maybe(ListOf(TEXTS, "models")),
     optimal=Maybe(Numbers("models", kinds="b")),
     **dict.fromkeys(("edf", "rss", "rsquared", "rsquared_adj", "aic", "bic", "cp"), _FIGURES),
-    **dict.fromkeys(("gcv", "cv_mse", "cv_se", "val_mse", "loocv"), _FIGURES),
+    **dict.fromkeys(("gcv", "cv_mse", "cv_se", "val_mse", "loocv", "aicc"), _FIGURES),
 )
 SELECTION = Record(
     by=one_of(
-        *("aic", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"),
+        *("aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"),
         *("lam", "edf", "bound", "fraction", "n_components", "size"),
     ),
     size=Maybe(COUNT),

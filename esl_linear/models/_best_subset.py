@@ -1,7 +1,7 @@
 """Exact best-subset selection."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -45,6 +45,8 @@ def best_subset(
     time_limit: float | None = None,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> SubsetModel:
     """A search for the subset of terms with the least RSS at each size.
 
@@ -52,7 +54,7 @@ def best_subset(
 
     Parameters
     ----------
-    formula, data, weights, missing
+    formula, data, weights, missing, subset, namespace
         As for ``ols``. Every subset is fitted on the rows that are complete in all the terms.
     keep : str or list of str
         Terms that always stay.
@@ -68,7 +70,9 @@ def best_subset(
     ['sex', 'bmi', 'bp', 's3', 's5']
     """
     seconds = math.inf if time_limit is None else check_number("time_limit", time_limit)
-    problem = SubsetProblem(read_sample(formula, data, weights, missing), keep, max_size)
+    problem = SubsetProblem(
+        read_sample(formula, data, weights, missing, subset, namespace), keep, max_size
+    )
     count = len(problem.names) - len(problem.terms.keep)
     if count > MAX_TERMS and max_size is None and time_limit is None:
         raise EslLinearError(

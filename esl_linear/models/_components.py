@@ -1,5 +1,6 @@
 """Principal components regression and partial least squares."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from esl_linear._checks import check_count, warn
@@ -35,7 +36,7 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         ----------
         n_components : int, optional
             From 0 to the rank of the predictors, which gives least squares.
-        select : {"cv", "validation", "aic", "bic", "cp", "gcv"}, optional
+        select : {"cv", "validation", "aic", "aicc", "bic", "cp", "gcv"}, optional
             The criterion; "cv" by default. ``pls`` has only the first two.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name or a label for each row; the seed of random
@@ -61,12 +62,14 @@ def pcr(
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> ComponentModel:
     """Principal components regression: least squares on Xv₁, …, Xvₘ, where X = UDVᵀ.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing
+    formula, data, standardize, weights, missing, subset, namespace
         As for ``ridge``.
 
     Examples
@@ -75,7 +78,9 @@ def pcr(
     >>> pcr("target ~ .", datasets.load("diabetes")).fit(select="bic").n_components
     4
     """
-    return ComponentModel(read_sample(formula, data, weights, missing), "pcr", standardize)
+    return ComponentModel(
+        read_sample(formula, data, weights, missing, subset, namespace), "pcr", standardize
+    )
 
 
 def pls(
@@ -85,12 +90,14 @@ def pls(
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> ComponentModel:
     """Partial least squares: least squares with β in the span of Xᵀy, …, (XᵀX)ᵐ⁻¹Xᵀy.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing
+    formula, data, standardize, weights, missing, subset, namespace
         As for ``ridge``.
 
     Examples
@@ -99,4 +106,6 @@ def pls(
     >>> round(pls("target ~ .", datasets.load("diabetes")).fit(n_components=2).rsquared, 2)
     0.51
     """
-    return ComponentModel(read_sample(formula, data, weights, missing), "pls", standardize)
+    return ComponentModel(
+        read_sample(formula, data, weights, missing, subset, namespace), "pls", standardize
+    )

@@ -1,5 +1,6 @@
 """The lasso."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -39,7 +40,7 @@ class Lasso(PenalisedModel[LassoFamily]):
             λ, or a grid for ``select`` to choose from.
         fraction : float, optional
             Take the λ at which Σ |βⱼ| is this share of its value at the least-squares end.
-        select : {"cv", "aic", "bic", "cp", "gcv", "validation"}, optional
+        select : {"cv", "aic", "aicc", "bic", "cp", "gcv", "validation"}, optional
             The criterion; "cv" by default.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name or a label for each row; the seed of random
@@ -68,12 +69,14 @@ def lasso(
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> Lasso:
     """A lasso model, which minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing
+    formula, data, standardize, weights, missing, subset, namespace
         As for ``ridge``. Each column is penalised on its own, also the dummies of a factor.
 
     Examples
@@ -82,4 +85,4 @@ def lasso(
     >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
     7.0
     """
-    return Lasso(read_sample(formula, data, weights, missing), standardize)
+    return Lasso(read_sample(formula, data, weights, missing, subset, namespace), standardize)

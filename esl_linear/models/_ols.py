@@ -98,7 +98,15 @@ def ols_model(sample: Sample) -> OLS:
     return model
 
 
-def ols(formula: str, data: Any, *, weights: Any = None, missing: Missing = "drop") -> OLS:
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+) -> OLS:
     """A least-squares model, which minimises Σ w (y − Xβ)².
 
     Parameters
@@ -112,6 +120,10 @@ def ols(formula: str, data: Any, *, weights: Any = None, missing: Missing = "dro
         Precision weights: a column's name, a Series (matched by index) or an array.
     missing : {"drop", "raise"}
         What to do with incomplete rows.
+    subset : mask, index labels or str, optional
+        Use only these rows, as ``data.loc[subset]`` would; or the name of a column of booleans.
+    namespace : dict, optional
+        The formula's names that are not columns. By default, the calling code's variables.
 
     Examples
     --------
@@ -120,10 +132,18 @@ def ols(formula: str, data: Any, *, weights: Any = None, missing: Missing = "dro
     >>> fit.params.round(2).to_dict()
     {'Intercept': -117.77, 'bmi': 10.23}
     """
-    return ols_model(read_sample(formula, data, weights, missing))
+    return ols_model(read_sample(formula, data, weights, missing, subset, namespace))
 
 
-def wls(formula: str, data: Any, weights: Any, *, missing: Missing = "drop") -> OLS:
+def wls(
+    formula: str,
+    data: Any,
+    weights: Any,
+    *,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+) -> OLS:
     """Weighted least squares: ``ols(formula, data, weights=weights)``.
 
     Examples
@@ -133,7 +153,7 @@ def wls(formula: str, data: Any, weights: Any, *, missing: Missing = "drop") -> 
     >>> wls("y ~ 1", data, "w").fit().params.round(2).tolist()
     [2.75]
     """
-    return ols(formula, data, weights=weights, missing=missing)
+    return ols(formula, data, weights=weights, missing=missing, subset=subset, namespace=namespace)
 
 
 def add_constant(

@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -56,7 +57,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
             Take the λ with Σ d² / (d² + λ) = edf.
         bound : float, optional
             Take the λ of the constraint Σ βⱼ² ≤ bound, on the penalised scale.
-        select : {"gcv", "aic", "bic", "cp", "loocv", "cv", "validation"}, optional
+        select : {"gcv", "aic", "aicc", "bic", "cp", "loocv", "cv", "validation"}, optional
             The criterion; "gcv" by default, or "loocv" where high leverage misleads it.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name or a label for each row; the seed of random
@@ -161,12 +162,14 @@ def ridge(
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> Ridge:
     """A ridge model, which minimises RSS + λ Σ βⱼ². The intercept is not penalised.
 
     Parameters
     ----------
-    formula, data, weights, missing
+    formula, data, weights, missing, subset, namespace
         As for ``ols``. Weights are not rescaled.
     standardize : bool
         Penalise the coefficients of the columns scaled to unit variance (divisor N).
@@ -178,4 +181,4 @@ def ridge(
     >>> round(fit.edf, 1)
     9.4
     """
-    return Ridge(read_sample(formula, data, weights, missing), standardize)
+    return Ridge(read_sample(formula, data, weights, missing, subset, namespace), standardize)

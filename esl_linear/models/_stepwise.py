@@ -1,7 +1,7 @@
 """Stepwise selection."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -76,12 +76,14 @@ def stepwise(
     max_size: int | None = None,
     weights: Any = None,
     missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
 ) -> SubsetModel:
     """A greedy search that adds or drops, at each step, the term that gives the lowest AIC.
 
     Parameters
     ----------
-    formula, data, keep, max_size, weights, missing
+    formula, data, keep, max_size, weights, missing, subset, namespace
         As for ``best_subset``.
     direction : {"forward", "backward", "both"}
         "forward" also works with more columns than rows. "both" starts from ``keep`` and stops
@@ -94,7 +96,7 @@ def stepwise(
     ['bmi', 'bp', 's5']
     """
     check_choice("direction", direction, ("forward", "backward", "both"))
-    sample = read_sample(formula, data, weights, missing)
+    sample = read_sample(formula, data, weights, missing, subset, namespace)
     problem = SubsetProblem(sample, keep, max_size)
     _require_rows(direction, sample.moments, problem, "data")
     if direction == "both":

@@ -42,7 +42,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         ----------
         size : int, optional
             Take the path's best model with at most this many coefficients besides the intercept.
-        select : {"bic", "aic", "cp", "gcv", "rsquared_adj", "cv", "validation"}, optional
+        select : {"bic", "aic", "aicc", "cp", "gcv", "rsquared_adj", "cv", "validation"}, optional
             The criterion: by default "bic", or "cv" if there are too few rows for that.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name or a label for each row; the seed of random

@@ -81,8 +81,8 @@ class Tuner(Generic[F]):
             rule, random = options.rule or "min", is_count(options.folds)
             selection = Selection(select, rule=rule, folds=len(folds), random=random)
         tuning = replace(tuning, chosen=choose(tuning.table, select, options.rule))
-        if select == "gcv" and self.method != "ridge":
-            self._check_spare_rows(tuning.value("edf"))
+        if select in ("gcv", "aicc") and self.method != "ridge":
+            self._check_spare_rows(select, tuning.value("edf"))
         return replace(tuning, selection=selection)
 
     def _settled(self, options: Options) -> tuple[str, Options]:
@@ -132,8 +132,11 @@ class Tuner(Generic[F]):
             table["cv_mse"], table["cv_se"] = self._cross_validated(values, folds)
         if options and options.validation is not None:
             table["val_mse"] = validated(self.sample, options.validation, models)
-        if options and options.select == "loocv":
-            table["loocv"] = self._scores_at("loocv", values)
+        if options and options.select in (
+            "loocv",
+            "aicc",
+        ):  # only the path of their choice has them
+            table[options.select] = self._scores_at(options.select, values)
         coefs = models.params()[:, design.columns]
         spreads = moments.spreads[design.columns] / moments.weight**0.5
         formula = design.formula.text
@@ -157,6 +160,8 @@ class Tuner(Generic[F]):
         family: Any = self.family
         if select == "loocv":
             return ridge_leave_one_out(self.sample, family, values)
+        if select == "aicc":
+            return criteria.aicc(self.sample, family.at(values))
         return self._scores(family.at(values))[select]
 
     def _cross_validated(self, values: Array, folds: Sequence[Moments]) -> tuple[Array, Array]:
@@ -190,11 +195,12 @@ class Tuner(Generic[F]):
         column = finer.table.get(select, np.insert(scores, np.count_nonzero(grid > value), score))
         return replace(finer, table={**finer.table, select: column})
 
-    def _check_spare_rows(self, edf: float) -> None:
+    def _check_spare_rows(self, select: str, edf: float) -> None:
         """Among more columns than rows, some always fit the noise, and GCV does not see it."""
         if "aic" in self._problems and edf > (nobs := self.sample.moments.nobs) / 2:
             warn(
-                f"GCV chose a model with {edf:.0f} degrees of freedom for {nobs:,} rows. With more "
+                f"{'GCV' if select == 'gcv' else 'AICc'} chose a model with {edf:.0f} degrees of "
+                f"freedom for {nobs:,} rows. With more "
                 "columns than rows it favours models that fit the noise. Use select='cv'."
             )
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._checks import check_flag
 from esl_linear._data.new_rows import new_table, new_weights
 from esl_linear._inference import criteria
 from esl_linear._inference.contrasts import DEPENDENT, contrasts, describe, read_hypothesis
@@ -116,6 +117,11 @@ class RegressionResults(Results):
         return float(criteria.aic(self._fit.sample, self._fit.estimate))
 
     @property
+    def aicc(self) -> float:
+        """AIC + 2k(k + 1) / (N − k − 1) with k = tr H: its correction for small samples."""
+        return float(criteria.aicc(self._fit.sample, self._fit.estimate))
+
+    @property
     def bic(self) -> float:
         """−2·llf + log N · tr H."""
         return float(criteria.bic(self._fit.sample, self._fit.estimate))
@@ -147,10 +153,18 @@ class RegressionResults(Results):
         """β̂ⱼ ± t*·bseⱼ with coverage 1 − alpha, in the columns 0 and 1."""
         return pd.DataFrame(self._coefficients(alpha)[:, 4:], self._names.copy())
 
-    def coef_table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The summary's table at full precision, with intervals of coverage 1 − alpha."""
+    def coef_table(self, alpha: float = 0.05, *, standardized: bool = False) -> pd.DataFrame:
+        """The summary's table at full precision, with intervals of coverage 1 − alpha.
+
+        ``standardized`` adds ``beta`` = β̂ⱼ·sd(xⱼ) / sd(y), which is NaN for a constant column.
+        """
         columns = ["coef", "std err", "z-score", "p-value", "lower", "upper"]
-        return pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
+        table = pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
+        if check_flag("standardized", standardized):
+            spreads = self._fit.sample.moments.spreads
+            ratios = quotient(np.where(spreads[:-1] > 0, spreads[:-1], np.nan), spreads[-1])
+            table["beta"] = self._by_name(self._fit.estimate.params * ratios)
+        return table
 
     def t_test(self, r_matrix: Any) -> TTest:
         """Estimate each aᵀβ by aᵀβ̂, and test aᵀβ = d by (aᵀβ̂ − d) / √(aᵀVar(β̂)a).

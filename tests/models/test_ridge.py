@@ -48,6 +48,7 @@ FIGURES = [
     "f_pvalue",
     "llf",
     "aic",
+    "aicc",
     "bic",
     "fittedvalues",
     "resid",

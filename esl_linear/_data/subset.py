@@ -1,0 +1,53 @@
+"""The rows that ``subset=`` picks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import listing
+from esl_linear._data.frame import Frame, as_pandas, package_of, refuse_dask
+from esl_linear._expressions.values import plain
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+def subset_of(frame: Frame, subset: Any) -> Frame:
+    """The frame's rows that a mask, a column of booleans or a list of index labels picks."""
+    if subset is None or not frame.nrows:
+        return frame
+    refuse_dask(subset, "subset")
+    if package_of(subset) in ("polars", "pyarrow"):
+        subset = as_pandas(subset).array
+    if isinstance(subset, str):
+        if subset not in frame.names and not subset.isidentifier():
+            raise EslLinearError(
+                f"subset takes a mask, not an expression. Use data.eval({subset!r})."
+            )
+        return frame.take(_marked(frame, subset))
+    if not pd.api.types.is_list_like(subset) or isinstance(subset, set | pd.DataFrame):
+        raise EslLinearError("subset takes a mask such as data.x > 0, or a list of index labels.")
+    values = plain(pd.Series(subset))
+    if values.dtype.kind == "b":
+        return frame.take(_marked(frame, subset))
+    if len(values) == frame.nrows > 2 and values.isin([0, 1]).all():
+        raise EslLinearError(
+            "subset holds only 0 and 1, which would be taken as index labels. Write subset == 1."
+        )
+    labels = pd.Index(subset)
+    if len(absent := labels[~labels.isin(frame.index)]):
+        raise EslLinearError(f"subset has index labels that the data lack: {listing(absent)}.")
+    return frame.take(frame.index.get_indexer_for(labels))
+
+
+def _marked(frame: Frame, mask: Any) -> Array:
+    """The positions where a mask is true. A missing value is not."""
+    column, absent = frame.per_row(mask, "subset")
+    if absent is not None:
+        raise EslLinearError(
+            "subset is matched by index, and lacks some rows. Make it from the data."
+        )
+    flags = plain(column).reset_index(drop=True).dropna()
+    if not flags.isin([0, 1]).all() and flags.dtype.kind != "b":
+        raise EslLinearError(f"The column {mask!r} for subset must hold True and False.")
+    return flags.index[flags.to_numpy(bool)].to_numpy(np.intp)
