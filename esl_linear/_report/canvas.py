@@ -1,4 +1,4 @@
-"""What every plot needs: matplotlib on demand, literal labels, and scatter at any size."""
+"""What every plot needs: matplotlib on demand, colours, literal labels, and scatter."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from esl_linear._report.document import text_of
 from esl_linear._types import Array
 
-INK, ACCENT, GUIDE = "#1f5fa8", "#c8402b", "0.55"
+_LUMA = (0.299, 0.587, 0.114)  # how bright red, green and blue look
 _MOST_POINTS = 5_000
 _BINS = 200
 _LABELLED = 3
@@ -35,26 +35,68 @@ def axes(ax: Any, height: float = 4.5) -> Any:
     return pyplot().subplots(figsize=(6.5, height), layout="constrained")[1] if ax is None else ax
 
 
+def paper(ax: Any) -> Any:
+    """The colour behind the data. If all is transparent, the one that suits the style's text."""
+    for colour in (ax.get_facecolor(), ax.figure.get_facecolor()):
+        if colour[3]:
+            return colour[:3]
+    return "white" if _is_dark(ax.xaxis.label.get_color()) else "black"
+
+
+def ink(ax: Any) -> str:
+    """The colour of data and estimates."""
+    return "#7ab8f5" if _is_dark(paper(ax)) else "#1f5fa8"
+
+
+def accent(ax: Any) -> str:
+    """The colour of what is drawn over the data: a trend, a limit or a choice."""
+    return "#ff7043" if _is_dark(paper(ax)) else "#c8402b"
+
+
+def guide(ax: Any) -> str:
+    """The colour of reference lines."""
+    return "0.65" if _is_dark(paper(ax)) else "0.5"
+
+
+def faint(ax: Any) -> str:
+    """The colour of what should stay in the background."""
+    return "0.42" if _is_dark(paper(ax)) else "0.75"
+
+
+def _is_dark(colour: Any) -> bool:
+    from matplotlib.colors import to_rgb
+
+    return bool(np.dot(to_rgb(colour), _LUMA) < 0.5)
+
+
 def literal(text: Any) -> str:
     """A user's text, which matplotlib must not read as mathematics."""
     return text_of(str(text)).replace("$", r"\$")
 
 
 def scatter(ax: Any, x: Array, y: Array) -> None:
-    """Points. Of many, one is drawn in each cell of a fine grid, darker as the cell is fuller."""
+    """Points. Of many, one is drawn in each cell of a fine grid, bolder as the cell is fuller."""
     known = np.isfinite(x) & np.isfinite(y)
     x, y = x[known], y[known]
     if len(x) <= _MOST_POINTS:
-        ax.scatter(x, y, s=14 if len(x) < 1000 else 6, color=INK, alpha=0.55, linewidths=0)
+        ax.scatter(x, y, s=14 if len(x) < 1000 else 6, color=ink(ax), alpha=0.55, linewidths=0)
         return
     cells = _binned(x) * _BINS + _binned(y)
     counts, chosen = np.bincount(cells), np.empty(_BINS**2, int)
     chosen[cells] = np.arange(len(x))
     filled = np.argsort(counts)[-np.count_nonzero(counts) :]  # the fullest go on top
     rows, shades = chosen[filled], np.log(counts[filled])
-    darkest = max(shades[-1], 2)
-    style = {"cmap": "Blues", "vmin": -0.8 * darkest, "vmax": darkest, "linewidths": 0}
+    boldest = max(shades[-1], 2)
+    style = {"cmap": _shades(ax), "vmin": -0.8 * boldest, "vmax": boldest, "linewidths": 0}
     ax.scatter(x[rows], y[rows], s=9, c=shades, rasterized=True, **style)
+
+
+def _shades(ax: Any) -> Any:
+    """A colour map that runs from the paper, through the ink, away from the paper."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    boldest = "#b5dbff" if _is_dark(paper(ax)) else "#08306b"
+    return LinearSegmentedColormap.from_list("", [(0, paper(ax)), (0.75, ink(ax)), (1, boldest)])
 
 
 def _binned(values: Array) -> Array:
@@ -85,8 +127,8 @@ def label_extremes(ax: Any, x: Array, y: Array, size: Array, index: pd.Index) ->
             ha=side,
             va="center",
             fontsize=8,
-            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
-            arrowprops={"arrowstyle": "-", "color": GUIDE, "linewidth": 0.6, "shrinkA": 0},
+            bbox={"facecolor": paper(ax), "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+            arrowprops={"arrowstyle": "-", "color": guide(ax), "linewidth": 0.6, "shrinkA": 0},
         ).set_in_layout(False)
 
 
@@ -101,7 +143,8 @@ def trend(ax: Any, x: Array, y: Array) -> None:
     at, means = (np.bincount(strips, v)[sizes > 0] / sizes[sizes > 0] for v in (x, y))
     sizes = sizes[sizes > 0]
     neighbours = len(x) * min(0.75, 2 * len(x) ** -0.2)
-    ax.plot(at, [_local_line(at - place, means, sizes, neighbours) for place in at], color=ACCENT)
+    heights = [_local_line(at - place, means, sizes, neighbours) for place in at]
+    ax.plot(at, heights, color=accent(ax))
 
 
 def _local_line(gaps: Array, means: Array, sizes: Array, neighbours: float) -> float:

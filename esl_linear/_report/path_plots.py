@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._report.canvas import ACCENT, GUIDE, INK, literal, pyplot
+from esl_linear._report.canvas import accent, faint, guide, ink, literal, pyplot
 
 LABELS = {
     "edf": "Effective degrees of freedom",
@@ -43,7 +43,7 @@ def path(
         ax.set_xlabel(LABELS[axis])
         ax.locator_params(axis="x", integer=x.dtype.kind == "i")
         if chosen is not None:
-            ax.axvline(x[chosen], color=ACCENT, linestyle="--", linewidth=1, label="chosen")
+            ax.axvline(x[chosen], color=accent(ax), linestyle="--", linewidth=1, label="chosen")
     if panels[-1].get_legend_handles_labels()[0]:
         panels[-1].legend(fontsize=8, frameon=False)
     return figure
@@ -53,9 +53,9 @@ def _profiles(ax: Any, x: Any, profiles: pd.DataFrame) -> None:
     values = profiles.to_numpy()
     order = np.argsort(-np.abs(values).max(axis=0), kind="stable")
     named = np.sort(order[:_MOST_NAMED])
-    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    ax.axhline(0, color=guide(ax), linewidth=0.8)
     if len(order) > _MOST_NAMED:
-        ax.plot(x, values[:, order[_MOST_NAMED:_MOST_DRAWN]], color="0.8", linewidth=0.6)
+        ax.plot(x, values[:, order[_MOST_NAMED:_MOST_DRAWN]], color=faint(ax), linewidth=0.6)
     if len(named):
         lines = ax.plot(x, values[:, named], linewidth=1.3)
         names = [" " + literal(name) for name in profiles.columns[named]]  # _name would be hidden
@@ -67,7 +67,7 @@ def _curve(ax: Any, x: Any, table: pd.DataFrame, curve: str) -> None:
     y = table[curve].to_numpy()
     if curve == "cv_mse":
         se, best = table["cv_se"].to_numpy(), int(np.nanargmin(y))
-        ax.errorbar(x, y, se, fmt="none", ecolor="0.75", elinewidth=0.8)
-        ax.axhline(y[best] + se[best], color=GUIDE, linestyle=":", label="best + 1 se")
-    ax.plot(x, y, color=INK, marker="o" if len(x) <= 40 else None, markersize=4)
+        ax.errorbar(x, y, se, fmt="none", ecolor=faint(ax), elinewidth=0.8)
+        ax.axhline(y[best] + se[best], color=guide(ax), linestyle=":", label="best + 1 se")
+    ax.plot(x, y, color=ink(ax), marker="o" if len(x) <= 40 else None, markersize=4)
     ax.set_ylabel(LABELS[curve])

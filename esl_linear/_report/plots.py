@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import special
 
 from esl_linear._report.canvas import (
-    ACCENT,
-    GUIDE,
-    INK,
+    accent,
     axes,
+    guide,
+    ink,
     label_extremes,
     literal,
     pyplot,
@@ -33,7 +33,7 @@ def diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Any:
         trend(ax, fitted, y)
         label_extremes(ax, fitted, y, np.abs(y), rows.index)
         ax.set_xlabel("Fitted value")
-    residuals.axhline(0, color=GUIDE, linewidth=0.8)
+    residuals.axhline(0, color=guide(residuals), linewidth=0.8)
     residuals.set(
         title="Residuals against fit", ylabel="Weighted residual" if weighted else "Residual"
     )
@@ -52,14 +52,14 @@ def _normal_quantiles(ax: Any, standard: Array, index: pd.Index) -> None:
     shift = 3 / 8 if n <= 10 else 1 / 2
     x, y = special.ndtri((ranks + 1 - shift) / (n + 1 - 2 * shift)), standard[order[ranks]]
     scatter(ax, x, y)
-    ax.axline((0, 0), slope=1, color=GUIDE, linewidth=0.8)
+    ax.axline((0, 0), slope=1, color=guide(ax), linewidth=0.8)
     label_extremes(ax, x, y, np.abs(y), index[order[ranks]])
     ax.set(title="Normal Q–Q", xlabel="Normal quantile", ylabel="Standardised residual")
 
 
 def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.Index) -> None:
     scatter(ax, leverage, standard)
-    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    ax.axhline(0, color=guide(ax), linewidth=0.8)
     widest = 1.06 * leverage[leverage < 1].max() or 1
     ax.set(xlim=(0, widest), ylim=ax.get_ylim())
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -68,7 +68,7 @@ def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.
     for distance, style in ((0.5, "--"), (1, ":")):
         limit = np.sqrt(distance * rank * (1 - h) / h)
         both = np.r_[h, np.nan, h], np.r_[limit, np.nan, -limit]
-        ax.plot(*both, style, color=ACCENT, linewidth=1, label=f"Cook's D = {distance}")
+        ax.plot(*both, style, color=accent(ax), linewidth=1, label=f"Cook's D = {distance}")
     # Under the axis, since any corner may hold the very rows that matter.
     place = {"loc": "upper left", "bbox_to_anchor": (0, -0.08), "borderaxespad": 0}
     ax.legend(fontsize=8, frameon=False, **place)
@@ -84,9 +84,9 @@ def coefficients(table: pd.DataFrame, alpha: float, ax: Any) -> Any:
             f"{_MOST_COEFFICIENTS}. Plot some rows of coef_table()."
         )
     ax, places = axes(ax, height=1.2 + 0.3 * len(table)), np.arange(len(table))
-    ax.axvline(0, color=GUIDE, linewidth=0.8)
-    ax.hlines(places, table["lower"], table["upper"], color=INK)
-    ax.plot(table["coef"].to_numpy(), places, "o", color=INK)
+    ax.axvline(0, color=guide(ax), linewidth=0.8)
+    ax.hlines(places, table["lower"], table["upper"], color=ink(ax))
+    ax.plot(table["coef"].to_numpy(), places, "o", color=ink(ax))
     ax.set_yticks(places, list(map(literal, table.index)))
     ax.set(
         ylim=(len(table) - 0.5, -0.5), xlabel=f"Coefficient, with {100 * (1 - alpha):g}% interval"
@@ -100,7 +100,7 @@ def partial(rows: pd.DataFrame, slope: float, term: str, response: str, ax: Any)
     ax, values = axes(ax), resid + slope * x
     scatter(ax, x, values)
     ends = np.array([x.min(), x.max()])
-    ax.plot(ends, slope * ends, color=ACCENT, label=f"slope {slope:.4g}")
+    ax.plot(ends, slope * ends, color=accent(ax), label=f"slope {slope:.4g}")
     label_extremes(ax, x, values, np.abs(weight * x * resid), rows.index)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
     ax.set_xlabel(f"{literal(term)}, after the other terms")

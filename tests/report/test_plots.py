@@ -7,11 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from scipy import stats
 
-from esl_linear import EslLinearError, ols
-from tests.support import assert_close
+from esl_linear import EslLinearError, lasso, ols
+from tests.support import assert_close, correlated
 
 
 @pytest.fixture(autouse=True)
@@ -110,3 +111,35 @@ def test_without_matplotlib_the_error_says_what_to_install(d, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"esl_linear\[plot\]"):
         ols("y ~ x", d).fit().plot_diagnostics()
+
+
+def contrast(first, second):
+    """The contrast ratio of the Web Content Accessibility Guidelines."""
+    rgb = np.array([to_rgb(first), to_rgb(second)])
+    linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    light = linear @ [0.2126, 0.7152, 0.0722] + 0.05
+    return light.max() / light.min()
+
+
+@pytest.mark.parametrize("style", ["default", "dark_background"])
+def test_marks_and_labels_stand_out_in_light_and_dark_styles(style, d):
+    fit = ols("y ~ x + z", d).fit()
+    with plt.style.context(style):
+        panels = [*fit.plot_diagnostics().axes, fit.plot_coefficients(), fit.plot_partial("x")]
+        panels.append(lasso("y ~ x + z", d).fit(select="cv", folds=4).path.plot().axes[-1])
+        dense = ols("y ~ x0", correlated(20_000, 1)).fit().plot_partial("x0")
+    for ax in panels:
+        assert all(contrast(line.get_color(), ax.get_facecolor()) > 3 for line in ax.lines)
+        for text in ax.texts:
+            assert contrast(text.get_color(), text.get_bbox_patch().get_facecolor()) > 7
+    cloud = dense.collections[0]
+    lone, crowded = (
+        contrast(cloud.to_rgba(x), dense.get_facecolor()) for x in (0, cloud.norm.vmax)
+    )
+    assert 2.5 < lone < crowded
+
+
+def test_colours_follow_the_users_own_axes(d):
+    ax = plt.subplots(subplot_kw={"facecolor": "black"})[1]
+    ols("y ~ x + z", d).fit().plot_coefficients(ax=ax)
+    assert all(contrast(line.get_color(), "black") > 7 for line in ax.lines)
