@@ -1,37 +1,53 @@
 """The small results of a fit's methods: tests, intervals and errors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_flag
+from esl_linear._checks import check_flag, counted
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.reference import Reference
 from esl_linear._report import numbers
+from esl_linear._report.display import Displayed, abridged
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
 
 
-@dataclass(frozen=True)
-class PredictionError:
+@dataclass(frozen=True, repr=False)
+class PredictionError(Displayed):
     """The mean squared error ``mse`` of ``nobs`` held-out rows, and its standard error ``se``."""
 
     mse: float
     se: float
     nobs: int
 
+    def _display(self) -> Document:
+        mse, se = numbers.number(self.mse).text, numbers.number(self.se).text
+        rows = counted(self.nobs, "row")
+        return Document(f"Mean squared error {mse} on {rows}, with standard error {se}", [], [])
 
-@dataclass(frozen=True)
-class FTest:
+
+def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> Document:
+    value, p = numbers.number(statistic).text, numbers.probability(pvalue).text
+    tail = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
+    return Document(f"{name} = {value} on {degrees} of freedom, p {tail}", [], [])
+
+
+@dataclass(frozen=True, repr=False)
+class FTest(Displayed):
     """An F-test of ``df_num`` constraints. It unpacks as (statistic, pvalue)."""
 
     fvalue: float
     pvalue: float
     df_num: int
     df_denom: float
+
+    def _display(self) -> Document:
+        df = f"{numbers.count(self.df_num).text} and {numbers.count(self.df_denom).text} degrees"
+        return _test_sentence("F", self.fvalue, df, self.pvalue)
 
     @property
     def statistic(self) -> float:
@@ -42,13 +58,16 @@ class FTest:
         return iter((self.statistic, self.pvalue))
 
 
-@dataclass(frozen=True)
-class ChiSquareTest:
+@dataclass(frozen=True, repr=False)
+class ChiSquareTest(Displayed):
     """A test referred to χ² with ``df`` degrees of freedom. It unpacks as (statistic, pvalue)."""
 
     statistic: float
     pvalue: float
     df: int
+
+    def _display(self) -> Document:
+        return _test_sentence("Chi-square", self.statistic, counted(self.df, "degree"), self.pvalue)
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))
@@ -66,7 +85,7 @@ def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: b
     return Grid(["", "coef", "std err", *["z-score", "p-value"] * tested, *ends], rows)
 
 
-class TTest(ReadOnly):
+class TTest(ReadOnly, Displayed):
     """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
 
     Attributes
@@ -122,11 +141,16 @@ class TTest(ReadOnly):
         pvalues = np.atleast_1d(self.pvalue)
         return np.column_stack([self.effect, self.sd, self.tvalue, pvalues, self.conf_int(alpha)])
 
-    def __repr__(self) -> str:
-        return str(self.summary())
+    def _display(self) -> Document:
+        document = self.summary()._document
+        (grid,) = document.grids
+        shown = abridged(
+            len(grid.rows), lambda rows: replace(grid, rows=[grid.rows[i] for i in rows])
+        )
+        return replace(document, grids=[shown])
 
 
-class Prediction(ReadOnly):
+class Prediction(ReadOnly, Displayed):
     """Predictions with their uncertainty.
 
     Attributes
@@ -157,5 +181,13 @@ class Prediction(ReadOnly):
         table = np.column_stack([self.predicted_mean, self.se_mean, *limits])
         return pd.DataFrame(table, self._index, ["mean", "mean_se", *ends])
 
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
+    def _display(self) -> Document:
+        title = f"{counted(len(self._index), 'prediction')}, with 95% intervals"
+        return Document(title, [abridged(len(self._index), self._grid)], [])
+
+    def _grid(self, rows: list[int]) -> Grid:
+        frame = self.summary_frame().iloc[rows]
+        # An interval that prints as 1.000 to 1.000 would say nothing.
+        resolve = 10 * frame["mean_se"].min()
+        columns = [[numbers.number(x, resolve) for x in frame[name]] for name in frame.columns]
+        return Grid(["", *frame], list(zip(map(str, frame.index), *columns)))

@@ -12,12 +12,16 @@ from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._inference.wald import f_pvalue
 from esl_linear._linalg.moments import column_norms
+from esl_linear._report import numbers
+from esl_linear._report.display import Displayed
+from esl_linear._report.document import Document, Grid
 from esl_linear._types import Array, ReadOnly
 
 _CANCELLED = 1e-4  # an RSS below this share of the whole has lost four digits
+_PRINTED_ROWS = 5
 
 
-class Influence(ReadOnly):
+class Influence(ReadOnly, Displayed):
     """Deletion diagnostics, in terms of the leverage h and the weighted residual e = √w·ε̂.
 
     As in statsmodels, each measure is an array with an entry for each row used.
@@ -146,5 +150,20 @@ class Influence(ReadOnly):
         rounding = self._fit.sample.moments.rounding @ np.abs(coef) / self._slack[row]
         return rss if rss > rounding**2 else 0.0
 
-    def __repr__(self) -> str:
-        return f"<Influence of {self._fit.nobs:,} rows; see summary_frame()>"
+    def _display(self) -> Document:
+        measures = {
+            "cooks_d": self._cooks,
+            "student_resid": self.resid_studentized_external,
+            "hat_diag": self._leverage,
+            "dffits": self.dffits[0],
+        }
+        # A row of leverage 1 has no distance, but it alone decides a coefficient.
+        distances = np.where(self._leverage < 1, measures["cooks_d"], np.inf)
+        top = np.argsort(-distances, kind="stable")[:_PRINTED_ROWS]
+        columns = [map(numbers.number, values[top]) for values in measures.values()]
+        grid = Grid(["", *measures], list(zip(map(str, self._table.index[top]), *columns)))
+        title = f"The most influential of {self._table.n_used:,} rows, by Cook's distance"
+        notes = ["summary_frame() has every row and every measure."]
+        if (self._leverage[top] >= 1).any():
+            notes.insert(0, "Rows of leverage 1 come first: the fit passes through them.")
+        return Document(title, [grid], notes)
