@@ -13,6 +13,7 @@ from esl_linear.models._stepwise import stepwise
 from esl_linear.models._subsets import SubsetModel
 from esl_linear.models._validation import cross_validate, split
 from esl_linear.persistence import load
+from esl_linear.results._anova_table import AnovaTable
 from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._influence import Influence
@@ -29,6 +30,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "OLS",
+    "AnovaTable",
     "ChiSquareTest",
     "ComponentModel",
     "ComponentResults",

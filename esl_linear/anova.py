@@ -7,13 +7,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, warn
+from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._inference import terms
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._inference.wald import Wald, f_pvalue
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+from esl_linear.results._anova_table import AnovaTable, anova_table
 from esl_linear.results._base import Results
 from esl_linear.results._least_squares import least_squares_of
 
@@ -21,9 +23,17 @@ __all__ = ["anova"]
 
 _TYPES = {1: terms.sequential, 2: terms.partial_tests, 3: terms.marginal}
 _NUMERALS: dict[int | str, int] = {"I": 1, "II": 2, "III": 3}
+_TITLES = {1: "Sequential (type 1)", 2: "Type 2", 3: "Type 3"}
+_TESTED_AFTER = {
+    1: "those above it",
+    2: "all those that do not contain it",
+    3: "all the others, with sum-to-zero contrasts",
+}
 
 
-def anova(*fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None) -> pd.DataFrame:
+def anova(
+    *fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None, effect_size: bool = False
+) -> AnovaTable:
     """F-tests between nested fits, or for each term of one fit.
 
     F = ((RSS₀ − RSS₁) / (p₁ − p₀)) / σ̂², with σ̂² and its degrees of freedom from the largest
@@ -36,11 +46,15 @@ def anova(*fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None)
     typ : {1, 2, 3}, optional
         For one fit: test each term after those before it (1, the default), after all that do
         not contain it (2), or after all the others, with sum-to-zero contrasts (3).
+    effect_size : bool
+        For one fit with the classical covariance: add ``eta_sq_partial`` = SS / (SS + RSS) and
+        ``omega_sq_partial`` = df·(F − 1) / (df·(F − 1) + N), which is negative if F < 1.
 
     Returns
     -------
-    DataFrame
-        For several fits, a row for each, smallest first. For one, a row for each term.
+    AnovaTable
+        A DataFrame. For several fits, a row for each, smallest first. For one, a row for each
+        term. With a robust covariance, the last column is F's ``df_denom``.
 
     Examples
     --------
@@ -53,22 +67,28 @@ def anova(*fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None)
     if not fits:
         raise EslLinearError("anova needs at least one fit: anova(m) or anova(m0, m1).")
     inner = [least_squares_of(results, "anova") for results in fits]
+    effect_size = check_flag("effect_size", effect_size)
     if len(inner) == 1:
         check_choice("typ", typ := 1 if typ is None else typ, (*_TYPES, *_NUMERALS))
-        return _by_term(inner[0], _NUMERALS.get(typ) or int(typ))
+        return _by_term(inner[0], _NUMERALS.get(typ) or int(typ), effect_size)
     if typ not in (None, 1, "I"):  # a comparison of fits is sequential
         raise EslLinearError("typ applies to the terms of one fit. Leave it out to compare fits.")
+    if effect_size:
+        raise EslLinearError(
+            "effect_size applies to the terms of one fit: anova(m, effect_size=True). "
+            "Leave it out to compare fits."
+        )
     return _between(sorted(inner, key=lambda fit: fit.estimate.trace))
 
 
-def _between(fits: list[Fit]) -> pd.DataFrame:
+def _between(fits: list[Fit]) -> AnovaTable:
     tests = [compare(small, large).announced() for small, large in itertools.pairwise(fits)]
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
     if not largest.covariance.robust:
         fvalues = quotient(quotient(squares, df), largest.sigma2)
         pvalues = f_pvalue(fvalues, df, largest.df_resid)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "df_resid": [float(fit.df_resid) for fit in fits],
             "ssr": [fit.estimate.rss for fit in fits],
@@ -79,21 +99,61 @@ def _between(fits: list[Fit]) -> pd.DataFrame:
             "formula": [fit_name(fit) for fit in fits],
         }
     )
+    notes = []
+    if largest.covariance.robust:
+        table["df_denom"] = [math.nan, *(float(fit.covariance.reference.df) for fit in fits[1:])]
+        notes.append(_wald_note(largest))
+    elif len(fits) > 2:
+        notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
+    notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
+    return anova_table(table, f"{_kind(largest)} of each model against the one before", notes)
 
 
-def _by_term(fit: Fit, typ: int) -> pd.DataFrame:
+def _by_term(fit: Fit, typ: int, effect_size: bool) -> AnovaTable:
     if fit.constraints:
         raise EslLinearError(
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
+    if effect_size and fit.covariance.robust:
+        raise EslLinearError(
+            "Effect sizes are shares of sums of squares, which robust tests do not have. "
+            "Take them from the same model fitted without cov_type."
+        )
     tests = _TYPES[typ](fit)
-    for name, test in tests.items():
-        if test.problem:
-            warn(f"{name}: {test.problem}")
+    problems = [f"{name}: {test.problem}" for name, test in tests.items() if test.problem]
+    for problem in problems:
+        warn(problem)
+    table = _term_frame(fit, tests)
+    notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
+    if fit.covariance.robust:
+        table[["sum_sq", "mean_sq"]] = math.nan
+        table["df_denom"] = [float(fit.covariance.reference.df)] * len(tests) + [math.nan]
+        notes.append(_wald_note(fit))
+    if effect_size:
+        table = table.assign(**_effect_sizes(fit, table))
+    return anova_table(table, f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}", notes + problems)
+
+
+def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
     residual = Wald(math.nan, math.nan, int(fit.df_resid), fit.estimate.rss)
     fvalues, pvalues, df, squares = np.array([row[:4] for row in (*tests.values(), residual)]).T
-    if fit.covariance.robust:
-        squares[:] = np.nan
     columns = {"df": df, "sum_sq": squares, "mean_sq": quotient(squares, df)}
     return pd.DataFrame({**columns, "F": fvalues, "PR(>F)": pvalues}, index=[*tests, "Residual"])
+
+
+def _effect_sizes(fit: Fit, table: pd.DataFrame) -> dict[str, Array]:
+    df, squares, fvalues = table[["df", "sum_sq", "F"]].to_numpy()[:-1].T
+    excess = df * (fvalues - 1)
+    return {
+        "eta_sq_partial": np.append(quotient(squares, squares + fit.estimate.rss), math.nan),
+        "omega_sq_partial": np.append(excess / (excess + fit.nobs), math.nan),
+    }
+
+
+def _kind(fit: Fit) -> str:
+    return "Wald F-tests" if fit.covariance.robust else "F-tests"
+
+
+def _wald_note(fit: Fit) -> str:
+    return f"The covariance is {fit.covariance.description}."

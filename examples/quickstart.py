@@ -12,14 +12,11 @@ full = ols("body_mass_g ~ flipper_length_mm + species + sex", penguins).fit()
 print(full.summary())
 
 print("\nDo species and sex add anything to flipper length?\n")
-comparison = anova(small, full)
-for number, formula in comparison.pop("formula").items():
-    print(f"{number}: {formula}")
-print(comparison.to_string(na_rep=""))
+print(anova(small, full))
 
 print("\nWhat does each term add to those before it?\n")
-print(anova(full).to_string(na_rep=""))
+print(anova(full))
 
-print("\nThe mass of a female Gentoo with 215 mm flippers, with 95% intervals:\n")
+print("\nThe mass of a female Gentoo with 215 mm flippers:\n")
 bird = pd.DataFrame({"flipper_length_mm": [215], "species": ["Gentoo"], "sex": ["female"]})
-print(full.get_prediction(bird).summary_frame().round().to_string(index=False))
+print(full.get_prediction(bird))

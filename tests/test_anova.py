@@ -1,13 +1,15 @@
 """The checks and conventions of anova. Its values are compared with R's in models/."""
 
+import copy
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from esl_linear import EslLinearError, EslLinearWarning, anova, ols
-from tests.support import assert_close
+from esl_linear import EslLinearError, EslLinearWarning, anova, datasets, ols
+from tests.support import assert_close, reference
 
 
 def test_fits_in_any_order_are_listed_smallest_first(d):
@@ -95,3 +97,92 @@ def test_equally_many_rows_are_not_the_same_rows(d):
 def test_a_misspelt_option_is_refused(d):
     with pytest.raises(TypeError):
         anova(ols("y ~ x", d).fit(), type=2)
+
+
+@pytest.mark.parametrize("typ", [1, 2, 3])
+def test_effect_sizes_are_those_of_r(typ):
+    r = reference("effect_sizes")
+    fit = ols(r["formula"], datasets.load("penguins"), weights="bill_depth_mm").fit()
+    table, expected = anova(fit, typ=typ, effect_size=True), r["types"][typ - 1]
+    assert_close(table["eta_sq_partial"], [*expected["eta"], np.nan])
+    assert_close(table["omega_sq_partial"], [*expected["omega"], np.nan])
+    assert table.iloc[:, :-2].equals(anova(fit, typ=typ))
+
+
+def test_effect_sizes_are_refused_where_they_mean_nothing(d):
+    model = ols("y ~ x + z", d)
+    with pytest.raises(EslLinearError, match="terms of one fit"):
+        anova(ols("y ~ x", d).fit(), model.fit(), effect_size=True)
+    with pytest.raises(EslLinearError, match="without cov_type"):
+        anova(model.fit(cov_type="HC3"), typ=2, effect_size=True)
+    with pytest.raises(EslLinearError, match="effect_size"):
+        anova(model.fit(), effect_size="no")
+
+
+def test_a_robust_table_ends_with_the_degrees_of_freedom_of_its_tests(d):
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "cl"}}
+    small, large = (ols(f, d).fit(**options) for f in ("y ~ x", "y ~ x + z"))
+    df = d["cl"].nunique() - 1
+    by_term, between = anova(large, typ=2), anova(small, large)
+    assert_close(by_term["df_denom"], [df, df, np.nan])
+    assert_close(between["df_denom"], [np.nan, df])
+    for table in (by_term, between):
+        assert table.columns[-1] == "df_denom"
+        assert "Wald" in str(table) and "cluster-robust" in str(table)
+    assert "sum_sq" not in str(by_term)
+
+
+def test_the_table_prints_rounded_under_its_heading(d):
+    table = anova(ols("y ~ x + g", d).fit())
+    lines = str(table).splitlines()
+    rows = {line.split()[0]: line.split()[1:] for line in lines if line}
+    assert lines[0] == "Sequential (type 1) F-tests: y ~ x + g"
+    assert rows["x"][:2] == ["1", "151.2"]
+    assert rows["Residual"][0] == "20" and len(rows["Residual"]) == 3
+    assert table._repr_html_() == table.summary().as_html()
+    assert repr(float(table.loc["x", "F"])) in table.summary().as_csv()
+
+
+def test_formulas_are_printed_whole_and_stay_text(d):
+    formula = "y ~ x + z + I(x < 0.25) + I(x ** 2) + I(z ** 2) + I(x * z) + np.exp(x / 10) + C(g)"
+    table = anova(ols("y ~ x", d).fit(), ols(formula.replace("0.25", "z"), d).fit())
+    assert table["formula"][1] in str(table) and "NaN" not in str(table)
+    assert "x &lt; z" in table._repr_html_()
+
+
+def test_the_table_is_a_data_frame_that_survives_copying(d):
+    table = anova(ols("y ~ x + g", d).fit())
+    plain = pd.DataFrame(table)
+    pd.testing.assert_frame_equal(table, plain)
+    assert table.equals(plain) and plain.equals(table)
+    for other in (copy.copy(table), copy.deepcopy(table), pickle.loads(pickle.dumps(table))):
+        pd.testing.assert_frame_equal(other, table)
+        assert str(other) == str(table)
+
+
+def test_derived_frames_are_plain(d):
+    table = anova(ols("y ~ x + g", d).fit())
+    derived = [table.T, table[["F"]], table.head(1), table.round(1), table * 2, table.copy()]
+    derived += [table.assign(a=1), table.sort_values("F"), pd.concat([table, table]), table[:]]
+    derived += [table.reset_index(), table.fillna(0), table.rename(index=str.upper)]
+    assert {type(frame) for frame in derived} == {pd.DataFrame}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda table: table.sort_index(inplace=True),
+        lambda table: table.rename(columns={"F": "G"}, inplace=True),
+        lambda table: table.pop("F"),
+        lambda table: table.insert(0, "remark", "text"),
+        lambda table: table.update(table[["PR(>F)"]] * 2),
+    ],
+)
+def test_an_edited_table_prints_as_pandas_does(d, edit):
+    table = anova(ols("y ~ x + g", d).fit())
+    edit(table)
+    plain = pd.DataFrame(table)
+    assert str(table) == str(copy.deepcopy(table)) == str(plain)
+    assert table._repr_html_() == plain._repr_html_()
+    with pytest.raises(EslLinearError, match="edited"):
+        table.summary()

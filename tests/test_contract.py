@@ -150,7 +150,7 @@ PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoRes
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
-    PredictionError Results Ridge SubsetModel TTest""")
+    PredictionError Results Ridge SubsetModel TTest AnovaTable""")
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save""")
@@ -184,6 +184,11 @@ def test_results_have_just_the_promised_members(fit):
         assert inspect.getdoc(getattr(type(fit), name)), name
     if hasattr(fit, "path"):
         assert public(fit.path) == names("table coefs plot summary")
+
+
+def test_an_anova_table_adds_one_member_to_a_data_frame(d):
+    assert type(esl.anova(esl.ols(FORMULA, d).fit())) is esl.AnovaTable
+    assert public(esl.AnovaTable) - public(pd.DataFrame) == {"summary"}
 
 
 def returned(fit, d):

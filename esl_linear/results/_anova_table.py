@@ -1,0 +1,90 @@
+"""The DataFrame that ``anova`` returns, and how it prints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._report import numbers
+from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.summary import Summary
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_COUNTS = ("df", "df_resid", "df_diff", "df_denom")
+_PROBABILITIES = ("PR(>F)", "Pr(>F)")
+
+
+class AnovaTable(pd.DataFrame):
+    """A DataFrame of F-tests that prints rounded, under a heading that says which they are.
+
+    Frames derived from it are plain DataFrames. Once it is edited in place it prints as one too,
+    since the heading may no longer hold.
+
+    Examples
+    --------
+    >>> from esl_linear import anova, datasets, ols
+    >>> table = anova(ols("target ~ bmi + bp", datasets.load("diabetes")).fit())
+    >>> print(table.summary().as_text().splitlines()[0])
+    Sequential (type 1) F-tests: target ~ bmi + bp
+    """
+
+    _metadata = ["_title", "_notes", "_original"]  # noqa: RUF012 (what pandas pickles)
+    _title: str
+    _notes: Sequence[str]
+    _original: pd.DataFrame | None = None
+
+    def summary(self) -> Summary:
+        """The printed table, which can be written as text, Markdown, HTML, LaTeX or CSV."""
+        if self._edited:
+            raise EslLinearError(
+                "This table was edited after anova made it, so its heading may no longer hold. "
+                "Call anova again, or export the edited table with to_latex, to_html or to_csv."
+            )
+        return Summary(Document(self._title, _grids(self), self._notes))
+
+    @property
+    def _edited(self) -> bool:
+        return self._original is None or not self.equals(self._original)
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._edited else self.summary().as_text()
+
+    def _repr_html_(self) -> str | None:
+        return super()._repr_html_() if self._edited else self.summary().as_html()  # type: ignore[misc]
+
+    def __copy__(self) -> pd.DataFrame:
+        return self.copy() if self._edited else anova_table(self, self._title, self._notes)
+
+    def __deepcopy__(self, memo: Any = None) -> pd.DataFrame:
+        return self.__copy__()
+
+
+def anova_table(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> AnovaTable:
+    """A copy of the frame, with the words that are printed around it."""
+    table = AnovaTable(frame.copy())
+    table._title, table._notes, table._original = title, tuple(notes), frame.copy()
+    return table
+
+
+def _grids(table: pd.DataFrame) -> list[Grid]:
+    names, between_fits = list(map(str, table.index)), "formula" in table
+    figures = table.select_dtypes("number").dropna(axis="columns", how="all")
+    columns = [_cells(name, figures[name].to_numpy()) for name in figures.columns]
+    tests = Grid(["model" if between_fits else "", *figures], list(zip(names, *columns)))
+    if not between_fits:
+        return [tests]
+    return [Grid(["model", "formula"], list(zip(names, table["formula"]))), tests]
+
+
+def _cells(name: str, values: Array) -> list[Cell]:
+    if name in _COUNTS:
+        figures = [numbers.count(value) for value in values]
+    elif name in _PROBABILITIES:
+        figures = [numbers.probability(value) for value in values]
+    else:
+        figures = [numbers.number(value) for value in values]
+    return ["" if blank else figure for figure, blank in zip(figures, np.isnan(values))]
