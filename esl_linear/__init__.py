@@ -1,7 +1,7 @@
 """Accurate, fast statistical inference with linear models."""
 
 from esl_linear import datasets
-from esl_linear._report.summary import Summary
+from esl_linear._report.summary import Summary, SummaryTable
 from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
@@ -52,6 +52,7 @@ __all__ = [
     "SubsetModel",
     "SubsetResults",
     "Summary",
+    "SummaryTable",
     "TTest",
     "add_constant",
     "anova",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from esl_linear._report.numbers import Figure
 
 Cell = str | Figure  # a str may be the user's own text, and is escaped
 Fact = tuple[str, Figure]
+
+_WHOLE_PART = re.compile(r"[(\[<]?[-+]?\d+(?:,\d{3})*")
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,16 @@ class Grid:
         columns = zip(self.headers or self.rows[0], *self.rows)
         return [any(isinstance(cell, Figure) for cell in column) for column in columns]
 
+    @property
+    def pads(self) -> list[list[int]]:
+        """By column, the spaces after each right-aligned cell that line up the decimal points."""
+        columns = zip(*self.rows)
+        return [_pads(cells) if self.headers else [0] * len(cells) for cells in columns]
+
 
 @dataclass(frozen=True)
 class Document:
-    """Everything in a summary."""
+    """Everything in a summary. The title and the notes may be empty."""
 
     title: str
     grids: Sequence[Grid]
@@ -51,3 +60,24 @@ def text_of(cell: Cell) -> str:
     if cell.isprintable():
         return cell
     return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in cell)
+
+
+def tail_of(cell: Cell) -> str | None:
+    """What follows the units digit of a figure. A word, or NaN, has none."""
+    whole = _WHOLE_PART.match(cell.text) if isinstance(cell, Figure) else None
+    return whole.string[whole.end() :] if whole else None
+
+
+def _pads(cells: Sequence[Cell]) -> list[int]:
+    tails = list(map(tail_of, cells))
+    known = [tail for tail in tails if tail is not None]
+    if not known:
+        return [0] * len(cells)
+    longest = max(map(len, known))
+    hanging = longest - max(len(tail.rstrip(")*")) for tail in known)
+    return [  # a word ends under the last digit
+        hanging - text_of(cell).endswith(")") * bool(hanging)
+        if tail is None
+        else longest - len(tail)
+        for cell, tail in zip(cells, tails)
+    ]

@@ -1,20 +1,21 @@
-"""The printable result of ``summary()``."""
+"""The printable result of ``summary()``, and each of its tables."""
 
-from esl_linear._report import markup, text
-from esl_linear._report.document import Document
+from __future__ import annotations
+
+import math
+
+import pandas as pd
+
+from esl_linear._checks import check_flag, quoted
+from esl_linear._report import latex, markup, text
+from esl_linear._report.document import Cell, Document, Grid, text_of
+from esl_linear._report.numbers import Figure
 from esl_linear._types import ReadOnly
+from esl_linear.errors import EslLinearError
 
 
-class Summary(ReadOnly):
-    """Tables and notes that print themselves, as text in a terminal and as HTML in a notebook.
-
-    Examples
-    --------
-    >>> from esl_linear import datasets, ols
-    >>> summary = ols("target ~ bmi", datasets.load("diabetes")).fit().summary()
-    >>> print(summary.as_text().splitlines()[0])
-    Least squares: target ~ bmi
-    """
+class Printable(ReadOnly):
+    """A document with its five exports."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -31,19 +32,101 @@ class Summary(ReadOnly):
         """An HTML fragment."""
         return markup.as_html(self._document)
 
-    def as_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
-        return markup.as_latex(self._document)
+    def as_latex(
+        self, *, booktabs: bool = False, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """A LaTeX fragment that needs no package.
+
+        Parameters
+        ----------
+        booktabs : bool
+            Draw the rules of the booktabs package, which the document must then load.
+        caption, label : str, optional
+            Either makes a numbered ``table`` float. The caption is plain text, and replaces
+            the title. The label is the key to refer to, such as ``"tab:wages"``.
+        """
+        texts = check_text("caption", caption), check_text("label", label)
+        return latex.as_latex(self._document, check_flag("booktabs", booktabs), *texts)
 
     def as_csv(self) -> str:
         """CSV, with every figure at full precision."""
         return markup.as_csv(self._document)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Summary) and self._document == other._document
+        return isinstance(other, type(self)) and self._document == other._document
 
     def __repr__(self) -> str:
         return self.as_text()
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+
+class Summary(Printable):
+    """Tables and notes that print themselves, as text in a terminal and as HTML in a notebook.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> summary = ols("target ~ bmi", datasets.load("diabetes")).fit().summary()
+    >>> print(summary.as_text().splitlines()[0])
+    Least squares: target ~ bmi
+    """
+
+    @property
+    def tables(self) -> list[SummaryTable]:
+        """Each table. A fit has its statistics, its coefficients, then any residual statistics."""
+        return [SummaryTable(grid) for grid in self._document.grids]
+
+
+class SummaryTable(Printable):
+    """One table of a ``Summary``, without the title and the notes.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> table = ols("target ~ bmi", datasets.load("diabetes")).fit().summary().tables[1]
+    >>> table.to_frame()["coef"].round(2).to_dict()
+    {'Intercept': -117.77, 'bmi': 10.23}
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(Document("", [grid], []))
+        self._grid = grid
+
+    @property
+    def data(self) -> list[list[str]]:
+        """The cells as they are printed, row by row, after any row of headings."""
+        rows = [self._grid.headers, *self._grid.rows]
+        return [list(map(text_of, row)) for row in rows if row]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The figures as numbers at full precision. Lists of statistics give one column."""
+        grid = self._grid
+        if not grid.headers:
+            columns = list(zip(*grid.rows))
+            facts = [fact for pair in zip(columns[::2], columns[1::2]) for fact in zip(*pair)]
+            grid = Grid(["", "value"], [fact for fact in facts if fact[0]])
+        names = [_value(stub) if stub else "" for stub in grid.stubs or [r[0] for r in grid.rows]]
+        values = [list(map(_value, row[1:])) for row in grid.rows]
+        return pd.DataFrame(
+            values, pd.Index(names, name=grid.headers[0] or None), list(grid.headers[1:])
+        )
+
+
+def _value(cell: Cell) -> float | str:
+    """A cell's number, or its text if it is not one number. A blank is NaN."""
+    if not isinstance(cell, Figure):
+        return cell or math.nan
+    exact = cell.exact.rstrip("*")
+    try:
+        return int(exact) if exact.isdigit() else float(exact or "nan")
+    except ValueError:
+        return exact
+
+
+def check_text(name: str, value: object) -> str | None:
+    """Require a string, or None."""
+    if value is None or isinstance(value, str):
+        return value
+    raise EslLinearError(f"{name} must be a string, not {quoted(value)}.")

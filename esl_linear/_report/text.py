@@ -1,22 +1,17 @@
 """A document as plain text, within 80 columns unless a name is too long for that."""
 
 import textwrap
-from collections.abc import Sequence
-
-from tabulate import DataRow, TableFormat, tabulate
 
 from esl_linear._checks import display_width
-from esl_linear._report.document import Cell, Document, Grid, text_of
-from esl_linear._report.numbers import Figure
+from esl_linear._report.document import Document, Grid, text_of
 
 WIDTH = 80
-
-_PAD = "\ue000"  # tabulate strips spaces from cells; text_of lets no such character through
 
 
 def as_text(document: Document) -> str:
     """The title, each table, then the notes."""
-    parts = [_wrapped(document.title, "    "), *map(_table, document.grids)]
+    parts = [_wrapped(document.title, "    ")] if document.title else []
+    parts += map(_table, document.grids)
     if document.notes:
         notes = (_wrapped(f"{i}. {note}", "   ") for i, note in enumerate(document.notes, 1))
         parts.append("\n".join(["Notes", *notes]))
@@ -24,36 +19,43 @@ def as_text(document: Document) -> str:
 
 
 def _wrapped(text: str, indent: str) -> str:
+    text = text_of(text)
+    if len(text) <= WIDTH:
+        return text.rstrip()
     return textwrap.fill(
-        text_of(text),
-        WIDTH,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
+        text, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
 
 
 def _table(grid: Grid) -> str:
-    columns = [_column(cells) for cells in zip(*grid.rows)] or [[] for _ in grid.headers]
-    if grid.headers:  # as a row, since tabulate would make each column wider than its header
-        columns = [[text_of(header), *column] for header, column in zip(grid.headers, columns)]
-    else:  # a wider gap between the lists of facts
-        columns[2::2] = [[_PAD * 2 + label for label in column] for column in columns[2::2]]
-    widths = [max(map(display_width, column)) for column in columns]
+    columns = [_justified(*pair) for pair in zip(_columns(grid), grid.numeric)]
+    widths = [display_width(column[0]) for column in columns]
     room = (WIDTH - sum(widths)) // max(len(widths) - 1, 1)
     gap = min(room, 3 if grid.headers else 2) if room > 0 else 2
-    sides = ["right" if figures else "left" for figures in grid.numeric]
-    blocks = _blocks([width + gap for width in widths], WIDTH + gap, bool(grid.headers))
-    parts = [([columns[j] for j in block], [sides[j] for j in block], gap) for block in blocks]
-    drawn = (_ruled(*part, grid.footer) if grid.headers else _listed(*part) for part in parts)
+    drawn = []
+    for block in _blocks([width + gap for width in widths], WIDTH + gap, bool(grid.headers)):
+        lines = [(" " * gap).join(row).rstrip() for row in zip(*(columns[j] for j in block))]
+        drawn.append("\n".join(_ruled(lines, grid.footer) if grid.headers else lines))
     return "\n\n".join(drawn)
 
 
-def _column(cells: Sequence[Cell]) -> list[str]:
-    """The texts, padded so that stars and closing brackets hang beyond the digits."""
-    tails = [len(c.text) - len(c.text.rstrip(")*")) if isinstance(c, Figure) else 0 for c in cells]
-    longest = max(tails)
-    return [text_of(cell) + _PAD * (longest - tail) for cell, tail in zip(cells, tails)]
+def _columns(grid: Grid) -> list[list[str]]:
+    """The texts under their headers, padded so that the decimal points line up."""
+    columns = [
+        [text_of(cell) + " " * pad for cell, pad in zip(cells, pads)]
+        for cells, pads in zip(zip(*grid.rows), grid.pads)
+    ] or [[] for _ in grid.headers]
+    if grid.headers:
+        return [[text_of(header), *column] for header, column in zip(grid.headers, columns)]
+    columns[2::2] = [["  " + label for label in column] for column in columns[2::2]]
+    return columns  # with a wider gap between the lists of facts
+
+
+def _justified(texts: list[str], right: bool) -> list[str]:
+    widths = list(map(display_width, texts))
+    widest = max(widths)
+    fills = [" " * (widest - width) for width in widths]
+    return [fill + text if right else text + fill for text, fill in zip(texts, fills)]
 
 
 def _blocks(widths: list[int], limit: int, stub: bool) -> list[list[int]]:
@@ -69,20 +71,6 @@ def _blocks(widths: list[int], limit: int, stub: bool) -> list[list[int]]:
     return blocks
 
 
-def _listed(columns: list[list[str]], sides: list[str], gap: int) -> str:
-    """Lists of facts. These need only padding, for which tabulate is slow."""
-    padded = []
-    for column, side in zip(columns, sides):
-        widths = list(map(display_width, column))
-        fills = [" " * (max(widths) - width) for width in widths]
-        padded.append([f + c if side == "right" else c + f for c, f in zip(column, fills)])
-    return "\n".join((" " * gap).join(row).replace(_PAD, " ").rstrip() for row in zip(*padded))
-
-
-def _ruled(columns: list[list[str]], sides: list[str], gap: int, footer: int) -> str:
-    row = DataRow("", " " * gap, "")
-    style = TableFormat(None, None, None, None, row, row, 0, None)
-    table = tabulate(list(zip(*columns)), tablefmt=style, colalign=sides, disable_numparse=True)
-    lines = [line.replace(_PAD, " ").rstrip() for line in table.split("\n")]
+def _ruled(lines: list[str], footer: int) -> list[str]:
     rule, body = "-" * max(map(display_width, lines)), len(lines) - footer
-    return "\n".join([lines[0], rule, *lines[1:body], *[rule] * bool(footer), *lines[body:]])
+    return [lines[0], rule, *lines[1:body], *[rule] * bool(footer), *lines[body:]]

@@ -10,8 +10,9 @@ from esl_linear._checks import check_flag, counted
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.reference import Reference
 from esl_linear._report import numbers
+from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed, abridged
-from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
 
@@ -71,18 +72,6 @@ class ChiSquareTest(Displayed):
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))
-
-
-def coefficient_grid(names: Sequence[str], table: Array, alpha: float, tested: bool = True) -> Grid:
-    """Print rows of coef, std err, z-score, p-value, lower and upper."""
-    rows: list[list[Cell]] = []
-    for name, (coef, sd, score, pvalue, lower, upper) in zip(names, table.tolist()):
-        tests = [numbers.number(score), numbers.probability(pvalue)] if tested else []
-        # An interval that prints as 1.000 to 1.000 would say nothing.
-        coef, lower, upper = (numbers.number(x, resolve=10 * sd) for x in (coef, lower, upper))
-        rows.append([name, coef, numbers.number(sd), *tests, lower, upper])
-    ends = [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
-    return Grid(["", "coef", "std err", *["z-score", "p-value"] * tested, *ends], rows)
 
 
 class TTest(ReadOnly, Displayed):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from esl_linear import _saving
-from esl_linear._checks import check_alpha
+from esl_linear._checks import check_alpha, check_flag, listing
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
@@ -21,7 +22,7 @@ from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._inference.tuning import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
-from esl_linear._report.summary import Summary
+from esl_linear._report.summary import Summary, check_text
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
@@ -139,17 +140,37 @@ class Results(ReadOnly):
         errors = held_out_error(self._fit, held_out_rows(self._fit.sample, test, weights))
         return PredictionError(errors.mean, errors.se, errors.count)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        yname: str | None = None,
+        xname: Iterable[str] | None = None,
+        title: str | None = None,
+        slim: bool = False,
+    ) -> Summary:
         """The fit, its coefficients, and notes on what to distrust.
 
         Parameters
         ----------
         alpha : float
             Intervals, where there are any, have coverage 1 − alpha.
+        yname : str, optional
+            The name of the response, for the title.
+        xname : list of str, optional
+            A name for each coefficient's row, in the order of ``params``.
+        title : str, optional
+            Replaces the method and the formula. An empty one is left out.
+        slim : bool
+            Leave out the residuals' statistics and notes, so that the rows are not read again.
         """
-        grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha))]
-        method = self._method + ", weighted" * self._fit.sample.weighted
-        return Summary(Document(f"{method}: {self.model.formula}", grids, self._notes()))
+        heading = self._title(check_text("title", title), check_text("yname", yname))
+        names = _row_names(xname, self._design.names)
+        grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha), names)]
+        notes = self._notes()
+        if not check_flag("slim", slim):
+            grids, notes = grids + self._residual_grids(), notes + self._residual_notes()
+        return Summary(Document(heading, grids, notes))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
@@ -180,14 +201,36 @@ class Results(ReadOnly):
             "select='cv' or evaluate(test)."
         )
 
+    def _title(self, title: str | None, yname: str | None) -> str:
+        if title is not None:
+            return title if yname is None else f"{title}: {yname}".removeprefix(": ")
+        formula = self.model.formula
+        if yname is not None:
+            formula = f"{yname} ~{formula.removeprefix(self.model.endog_names).partition('~')[2]}"
+        return f"{self._method}{', weighted' * self._fit.sample.weighted}: {formula}"
+
     def _facts(self) -> list[list[Fact]]:
         """Columns of figures about the whole fit."""
         rows = {"Rows used": self.nobs, "Rows dropped": self.n_dropped}
         counts = [(label, numbers.count(value)) for label, value in rows.items()]
         return [counts, [("R-squared", numbers.share(self.rsquared))]]
 
-    def _grids(self, alpha: float) -> list[Grid]:
+    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         raise NotImplementedError
+
+    def _residual_grids(self) -> list[Grid]:
+        """The tables that need another pass over the rows."""
+        return []
+
+    def _residual_notes(self) -> list[str]:
+        """The notes that need another pass over the rows."""
+        return []
+
+    @property
+    def _noise(self) -> Array:
+        """The size at which each coefficient moves ŷ by no more than the rounding of y."""
+        moments = self._fit.sample.moments
+        return quotient(moments.rounding[-1], moments.sizes[self._design.columns])
 
     def _notes(self) -> list[str]:
         return [*self._method_notes(), *data_notes(self._fit)]
@@ -221,6 +264,18 @@ class Results(ReadOnly):
 
     def _by_row(self, values: Array, what: str) -> pd.Series:
         return pd.Series(values, self._table(what).index.copy(), copy=True)
+
+
+def _row_names(xname: Any, own: Sequence[str]) -> Sequence[str]:
+    if xname is None:
+        return own
+    ordered = is_list_like(xname) and not isinstance(xname, Mapping | Set)
+    if not ordered or len(names := list(map(str, xname))) != len(own):
+        raise EslLinearError(
+            f"xname must be a list with a name for each of the {len(own):,} coefficients, in the "
+            f"order {listing(own)}."
+        )
+    return names
 
 
 def check_results(results: Any, what: str) -> Results:

@@ -43,6 +43,9 @@ def reference_note(fit: Fit, covariance: str, tested: bool) -> str:
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
     distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
+    clusters = fit.covariance.clusters
+    if clusters and all(clusters.columns):
+        covariance += f" (by {' and '.join(map(str, clusters.columns))})"
     return f"{subject} use {distribution}. The covariance is {covariance}."
 
 
@@ -61,7 +64,7 @@ def assumption_notes(fit: Fit, biased: bool) -> list[str]:
             "are sorted by a predictor, the model may lack a curve in it."
             + ("" if biased else " If they are in order of time or group, " + _ROBUST)
         )
-    return notes if biased else notes + _collinear(fit)
+    return notes
 
 
 def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
@@ -74,7 +77,8 @@ def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
     return [note] if selection and selection.random and fit.shape.correlated else []
 
 
-def _collinear(fit: Fit) -> list[str]:
+def collinearity_notes(fit: Fit) -> list[str]:
+    """Columns that the others nearly explain."""
     if not fit.sample.design.constant:
         return []
     inflation = column_norms(fit.estimate.root.T * fit.sample.moments.spreads[:-1]) ** 2

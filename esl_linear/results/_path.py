@@ -16,7 +16,6 @@ from esl_linear._types import ReadOnly
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STYLES = {"rsquared": numbers.share, "aic": numbers.criterion, "bic": numbers.criterion}
 _MOST_PRINTED = 40
 _MOST_ACROSS = 16  # subsets that fit side by side
 
@@ -86,17 +85,22 @@ class Path(ReadOnly):
         wanted += ["cv_mse", "cv_se", "val_mse"]
         shown = [n for n in dict.fromkeys(wanted) if n in self._columns]
         shown = [n for n in shown if not np.isnan(self._columns[n]).all()]
-        lines: list[list[Cell]] = [[self._figure(name, i) for name in shown] for i in rows]
+        lines: list[list[Cell]] = list(map(list, zip(*(self._column(n, rows) for n in shown))))
         headers = [*shown, ""]
         for i, line in zip(rows, lines):
             unproved = "optimal" in self._columns and not self._columns["optimal"][i]
             line.append(" ".join(["*"] * (i == self._tuning.chosen) + ["unproved"] * unproved))
         return Grid(headers, lines)
 
-    def _figure(self, name: str, row: int) -> numbers.Figure:
-        column = self._columns[name]
-        style = numbers.count if column.dtype.kind == "i" else _STYLES.get(name, numbers.number)
-        return style(float(column[row]))
+    def _column(self, name: str, rows: list[int]) -> list[numbers.Figure]:
+        values = self._columns[name][rows]
+        if values.dtype.kind == "i":
+            return list(map(numbers.count, values.tolist()))
+        if name == "rsquared":
+            return numbers.shares(values.tolist())
+        return numbers.column(
+            values, [numbers.CRITERION_STEP] * len(rows) if name in ("aic", "bic") else None
+        )
 
     def _membership(self) -> Grid:
         models = [set(terms) for terms in self._columns["terms"]]
@@ -108,9 +112,10 @@ class Path(ReadOnly):
     def _changes(self) -> Grid:
         rows: list[list[Cell]] = []
         models = self._columns["terms"]
-        for row, (old, new) in enumerate(zip([(), *models], models)):
+        steps = self._column(self._axis, list(range(len(models))))
+        for step, old, new in zip(steps, [(), *models], models):
             moves = (", ".join(t for t in a if t not in b) for a, b in ((new, old), (old, new)))
-            rows.append([self._figure(self._axis, row), *moves])
+            rows.append([step, *moves])
         return Grid([self._axis, "terms added", "terms dropped"], rows)
 
     def __repr__(self) -> str:

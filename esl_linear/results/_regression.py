@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +20,15 @@ from esl_linear._inference.prediction import mean_variances, predicted
 from esl_linear._inference.residuals import leverages
 from esl_linear._inference.wald import Wald, overall_test
 from esl_linear._report import numbers, plots
+from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
-from esl_linear.results._answers import Prediction, TTest, coefficient_grid
+from esl_linear.results._answers import Prediction, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
 from esl_linear.results._notes import (
     assumption_notes,
+    collinearity_notes,
     reference_note,
 )
 from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
@@ -299,27 +302,33 @@ class RegressionResults(Results):
         if (test := self._overall).df:
             df = f"{test.df}, {self._fit.covariance.reference.df:.0f}"
             fit.append(
-                (f"{'Wald ' * self._fit.covariance.robust}F({df})", numbers.number(test.fvalue))
+                (
+                    f"{'Wald ' * self._fit.covariance.robust}F({df})",
+                    numbers.denoised(test.fvalue, NEGLIGIBLE**2),
+                )
             )
             fit.append(("p-value of F", numbers.probability(test.pvalue)))
         scores = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
         return [rows, fit, [(name, numbers.criterion(value)) for name, value in scores.items()]]
 
-    def _grids(self, alpha: float) -> list[Grid]:
+    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
+        return [coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise)]
+
+    def _residual_grids(self) -> list[Grid]:
         shape = self._fit.shape
         residuals = Grid.of_facts(
             [
-                ("Residual skew", numbers.number(shape.skew)),
+                ("Residual skew", numbers.denoised(shape.skew, NEGLIGIBLE)),
                 ("Residual kurtosis", numbers.number(shape.kurtosis)),
             ],
             [
-                ("Jarque-Bera", numbers.number(shape.jarque_bera)),
+                ("Jarque-Bera", numbers.denoised(shape.jarque_bera, NEGLIGIBLE)),
                 ("p-value of JB", numbers.probability(shape.normality_pvalue)),
             ],
             [("Durbin-Watson", numbers.number(shape.durbin_watson))],
         )
-        table = self._coefficients(alpha)
-        return [coefficient_grid(self._design.names, table, alpha, self._tested), residuals]
+        return [residuals]
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
@@ -328,4 +337,7 @@ class RegressionResults(Results):
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
         notes += [*fit_warnings(fit), *([problem] if problem else [])]
-        return notes + assumption_notes(fit, self._biased)
+        return notes if self._biased else notes + collinearity_notes(fit)
+
+    def _residual_notes(self) -> list[str]:
+        return assumption_notes(self._fit, self._biased)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from esl_linear._inference.tuning import METHODS
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._report import numbers
-from esl_linear._report.document import Cell, Fact, Grid
+from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._tuned import TunedResults
@@ -88,13 +89,14 @@ class WithoutInference(Shrunken):
     def _notes(self) -> list[str]:
         return super()._notes() + constant_response(self._fit)
 
-    def _grids(self, alpha: float) -> list[Grid]:
-        columns = {"coef": self.params}
+    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        params, printed = self.params.to_numpy(), self._printed
+        values = {"coef": (params, self._noise)}
         if self._tuning.standardize:
-            columns["standardised"] = self.params_standardized
-        lines = compress(zip(self._design.names, *columns.values()), self._printed)
-        rows: list[list[Cell]] = [[name, *map(numbers.number, values)] for name, *values in lines]
-        return [Grid(["", *columns], rows)]
+            scales = np.append(1, self._columns.scale)[self._design.columns]
+            values["standardised"] = self.params_standardized.to_numpy(), self._noise * scales
+        columns = [numbers.column(x[printed], noise=noise[printed]) for x, noise in values.values()]
+        return [Grid(["", *values], list(zip(compress(names, printed), *columns)))]
 
 
 _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or p-values."

@@ -25,5 +25,5 @@ class TunedResults(Results):
     def _saved_tuning(self) -> Tuning:
         return self._tuning
 
-    def _notes(self) -> list[str]:
-        return super()._notes() + fold_notes(self._fit, self._tuning.selection)
+    def _residual_notes(self) -> list[str]:
+        return super()._residual_notes() + fold_notes(self._fit, self._tuning.selection)

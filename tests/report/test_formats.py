@@ -109,7 +109,8 @@ def test_chinese_names_keep_the_columns_aligned(d):
     table = fit.summary().as_text().split("\n\n")[2].splitlines()
     assert len({wcswidth(line) for line in table}) == 1
     lines = str(summary_col({"模型一": fit, "二": fit})).splitlines()
-    assert len({wcswidth(line) for line in lines if line.startswith(("价格", "地区", "N "))}) == 1
+    rows = [line for line in lines if line.startswith(("价格", "地区", "N "))]
+    assert len({wcswidth(re.sub(r"\.\d+$", "", line)) for line in rows}) == 1  # up to the point
 
 
 def test_a_wide_table_is_split_and_loses_nothing(d):

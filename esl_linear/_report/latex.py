@@ -1,0 +1,149 @@
+"""A document as a LaTeX fragment that needs no package, and fits the width of an article."""
+
+import re
+from collections.abc import Sequence
+
+from esl_linear._checks import quoted
+from esl_linear._report.document import Cell, Document, Grid, tail_of, text_of
+from esl_linear._report.latex_text import escaped
+from esl_linear._report.numbers import Figure
+from esl_linear.errors import EslLinearError
+
+# Widths are in digits. These many fill the 345 pt line of an article, at each size.
+_LINE = {r"\small": 74, r"\footnotesize": 81, r"\scriptsize": 86}
+_GAP = 1.9  # between columns
+_STARS = 2.5
+_LEAST_NAME = 16  # names that are broken into narrower lines are hard to read
+_LABEL = re.compile(r"[A-Za-z0-9:._/+ -]+")  # a key cannot be escaped
+
+
+def as_latex(
+    document: Document, booktabs: bool = False, caption: str | None = None, label: str | None = None
+) -> str:
+    """The title, tables and notes. With a caption or a label, they are a float."""
+    floating = caption is not None or label is not None
+    parts = []
+    if floating:
+        heading = _text(document.title if caption is None else caption)
+        parts.append("\\begin{table}[htbp]\n" + rf"\caption{{{heading}}}" + _label(label))
+    elif document.title:
+        parts.append(rf"\noindent\textbf{{{_text(document.title)}}}")
+    parts += (_table(grid, booktabs) for grid in document.grids)
+    if document.notes:
+        items = [rf"\item {_text(note)}" for note in document.notes]
+        opening = r"\begin{enumerate}\footnotesize\raggedright\setlength{\itemsep}{0pt}"
+        parts.append("\n".join([opening, *items, r"\end{enumerate}"]))
+    return "\n\n".join(parts + [r"\end{table}"] * floating) + "\n"
+
+
+def _label(label: str | None) -> str:
+    if label is not None and not _LABEL.fullmatch(label):
+        raise EslLinearError(
+            f"label={quoted(label)} cannot be a LaTeX key. Use ASCII letters, digits and "
+            "': . _ / + -', as in 'tab:wages'."
+        )
+    return "" if label is None else rf"\label{{{label}}}"
+
+
+def _text(cell: Cell) -> str:
+    return escaped(text_of(cell))
+
+
+def _math(figure: str) -> str:
+    text = re.sub(r"e([-+]\d+)", lambda m: rf"{{\times}}10^{{{int(m[1])}}}", figure)
+    text = text.replace("NaN", r"\mathrm{NaN}").replace("inf", r"\infty").replace("<", "{<}")
+    return "$" + text.replace(",", "{,}").replace(" ", r"\ ") + "$"
+
+
+def _shape(cell: Cell) -> str:
+    """What follows the units digit and does not hang, with each digit made alike."""
+    tail = (tail_of(cell) or "").rstrip(")*")
+    return re.sub(r"e[-+]0|\d", lambda m: m[0] if len(m[0]) > 1 else "1", tail)
+
+
+def _cell(cell: Cell, widest: str) -> str:
+    """A cell with room after its point for ``widest``. Stars and ")" hang beyond the digits."""
+    if not isinstance(cell, Figure) or not re.search(r"\d|NaN|inf", cell.text):
+        return _text(cell)
+    digits = cell.text.rstrip(")*")
+    hanging = re.sub(r"\*+", r"^{\g<0>}", cell.text[len(digits) :])
+    text, shape = _math(digits) + rf"\rlap{{${hanging}$}}" * bool(hanging), _shape(cell)
+    if tail_of(cell) is None or not widest or shape == widest:
+        return text
+    if widest.startswith(shape) and "e" not in shape:
+        return rf"{text}\hphantom{{{_math(widest[len(shape) :])}}}"
+    whole = cell.text.removesuffix(tail_of(cell) or "")
+    return rf"\rlap{{{text}}}\hphantom{{{_math(whole + widest)}}}"
+
+
+def _width(text: str) -> float:
+    """About how many digits wide this is."""
+    narrow = sum(map(text.count, ".,:()[] iljtfr"))
+    wide = sum(c.isupper() or c in "mw" for c in text)
+    return len(text) - 0.35 * narrow + 0.5 * wide + 1.6 * len(re.findall(r"\de[-+]\d", text))
+
+
+def _widest(cells: Sequence[Cell]) -> str:
+    return max(map(_shape, cells), key=lambda shape: _width("0" + shape), default="")
+
+
+def _column_width(header: str, cells: Sequence[Cell], widest: str) -> float:
+    widths = [_width(header)]
+    for cell in cells:
+        text, tail = text_of(cell), tail_of(cell)
+        if tail is not None and widest:
+            text = text.removesuffix(tail) + widest
+        widths.append(_width(text) + 0.55 * (tail is not None and "-" in text[:2]))
+    return max(widths)
+
+
+def _layout(widths: list[float], breakable: bool) -> tuple[str, float | None]:
+    """The size of type, and the share of the line for the names if they must be broken."""
+    for size, line in _LINE.items():
+        room = line - sum(widths[1:]) - _GAP * len(widths)
+        if widths[0] <= room:
+            return size, None
+        if breakable and size != r"\small" and room >= _LEAST_NAME:
+            return size, room / line
+    return size, _LEAST_NAME / line if breakable and widths[0] > _LEAST_NAME else None
+
+
+def _breakable(name: str) -> str:
+    """A name that may break after each variable of an interaction, and before each level."""
+    pieces = re.sub(r"(:|\\_)", r"\1\\allowbreak{}", name).replace("{[}", r"\allowbreak{[}")
+    return r"\raggedright\hangindent=1em " + pieces if name else ""
+
+
+def _table(grid: Grid, booktabs: bool) -> str:
+    numeric = grid.numeric
+    columns = list(zip(*grid.rows)) or [() for _ in numeric]
+    widest = [_widest(cells) if grid.headers else "" for cells in columns]
+    starred = [any(isinstance(c, Figure) and "*" in c.text for c in cells) for cells in columns]
+    widths = list(map(_column_width, grid.headers or [""] * len(columns), columns, widest))
+    widths = [width + _STARS * stars for width, stars in zip(widths, starred)]
+    size, share = _layout(widths, bool(grid.headers) and not numeric[0])
+    rows = [list(map(_cell, row, widest)) for row in grid.rows]
+    kinds = [
+        r"r@{\hphantom{$^{***}$}\ }" if stars else "r" if figures else "l"
+        for figures, stars in zip(numeric, starred)
+    ]
+    if share:
+        kinds[0] = rf"p{{{share:.2f}\linewidth}}"
+        rows = [[_breakable(name), *rest] for name, *rest in rows]
+    opening = [
+        rf"\begin{{center}}{size}\setlength{{\tabcolsep}}{{4pt}}",
+        rf"\begin{{tabular}}{{{''.join(kinds)}}}",
+    ]
+    lines = _ruled(grid, [" & ".join(row) + r" \\" for row in rows], booktabs)
+    return "\n".join([*opening, *lines, r"\end{tabular}", r"\end{center}"])
+
+
+def _ruled(grid: Grid, lines: list[str], booktabs: bool) -> list[str]:
+    top, middle, bottom = (
+        (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+    )
+    if grid.footer:
+        lines.insert(-grid.footer, middle)
+    if not grid.headers:
+        return lines
+    return [top, " & ".join(map(_text, grid.headers)) + r" \\", middle, *lines, bottom]
