@@ -137,7 +137,7 @@ def test_the_table_prints_rounded_under_its_heading(d):
     lines = str(table).splitlines()
     rows = {line.split()[0]: line.split()[1:] for line in lines if line}
     assert lines[0] == "Sequential (type 1) F-tests: y ~ x + g"
-    assert rows["x"][:2] == ["1", "151.2"]
+    assert rows["x"][:2] == ["1", "151.19"]
     assert rows["Residual"][0] == "20" and len(rows["Residual"]) == 3
     assert table._repr_html_() == table.summary().as_html()
     assert repr(float(table.loc["x", "F"])) in table.summary().as_csv()
@@ -186,3 +186,12 @@ def test_an_edited_table_prints_as_pandas_does(d, edit):
     assert table._repr_html_() == plain._repr_html_()
     with pytest.raises(EslLinearError, match="edited"):
         table.summary()
+
+
+def test_a_term_that_adds_only_rounding_error_prints_as_zero():
+    data = pd.DataFrame(
+        {"x": [-0.3, -0.1, 0.1, 0.3] * 2, "y": [0.7, 0.1, 0.1, 0.7, 1.3, 0.2, 0.2, 1.3]}
+    )
+    table = anova(ols("y ~ I(x**2) + x", data).fit())
+    assert table.loc["x", "F"] < 1e-20
+    assert ["x", "1", "0", "0", "0", "1.000"] in [line.split() for line in str(table).splitlines()]

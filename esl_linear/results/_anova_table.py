@@ -16,6 +16,10 @@ from esl_linear.errors import EslLinearError
 
 _COUNTS = ("df", "df_resid", "df_diff", "df_denom")
 _PROBABILITIES = ("PR(>F)", "Pr(>F)")
+_GAINS = ("sum_sq", "mean_sq", "ss_diff", "F", "eta_sq_partial")  # 0 if a term adds nothing
+_RATIOS = ("F", "eta_sq_partial", "omega_sq_partial")
+_SMALL = 0.01  # the digits of a ratio below this do not matter
+_ROUNDING_F = 1e-20  # chance gives an F this small once in 1e10; balanced data often do
 
 
 class AnovaTable(pd.DataFrame):
@@ -73,18 +77,23 @@ def anova_table(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> AnovaT
 def _grids(table: pd.DataFrame) -> list[Grid]:
     names, between_fits = list(map(str, table.index)), "formula" in table
     figures = table.select_dtypes("number").dropna(axis="columns", how="all")
-    columns = [_cells(name, figures[name].to_numpy()) for name in figures.columns]
+    null = table["F"].to_numpy() < _ROUNDING_F
+    columns = [_cells(name, figures[name].to_numpy(), null) for name in figures.columns]
     tests = Grid(["model" if between_fits else "", *figures], list(zip(names, *columns)))
     if not between_fits:
         return [tests]
     return [Grid(["model", "formula"], list(zip(names, table["formula"]))), tests]
 
 
-def _cells(name: str, values: Array) -> list[Cell]:
+def _cells(name: str, values: Array, null: Array) -> list[Cell]:
     if name in _COUNTS:
         figures = [numbers.count(value) for value in values]
     elif name in _PROBABILITIES:
         figures = [numbers.probability(value) for value in values]
     else:
-        figures = [numbers.number(value) for value in values]
+        figures = numbers.column(
+            values,
+            noise=np.where(null & (name in _GAINS), np.inf, 0),
+            small=_SMALL * (name in _RATIOS),
+        )
     return ["" if blank else figure for figure, blank in zip(figures, np.isnan(values))]

@@ -177,6 +177,6 @@ class Prediction(ReadOnly, Displayed):
     def _grid(self, rows: list[int]) -> Grid:
         frame = self.summary_frame().iloc[rows]
         # An interval that prints as 1.000 to 1.000 would say nothing.
-        resolve = 10 * frame["mean_se"].min()
-        columns = [[numbers.number(x, resolve) for x in frame[name]] for name in frame.columns]
+        resolve = 10 * frame["mean_se"]
+        columns = [numbers.column(frame[name], resolve) for name in frame.columns]
         return Grid(["", *frame], list(zip(map(str, frame.index), *columns)))

@@ -160,7 +160,7 @@ class Influence(ReadOnly, Displayed):
         # A row of leverage 1 has no distance, but it alone decides a coefficient.
         distances = np.where(self._leverage < 1, measures["cooks_d"], np.inf)
         top = np.argsort(-distances, kind="stable")[:_PRINTED_ROWS]
-        columns = [map(numbers.number, values[top]) for values in measures.values()]
+        columns = [numbers.column(values[top]) for values in measures.values()]
         grid = Grid(["", *measures], list(zip(map(str, self._table.index[top]), *columns)))
         title = f"The most influential of {self._table.n_used:,} rows, by Cook's distance"
         notes = ["summary_frame() has every row and every measure."]
