@@ -150,11 +150,7 @@ PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoRes
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
-<<<<<<< HEAD
-    PredictionError Results Ridge SubsetModel TTest AnovaTable""")
-=======
-    PredictionError Results Ridge SubsetModel SummaryTable TTest""")
->>>>>>> d42a2c8 (Line up decimal points, and give a summary its tables)
+    PredictionError Results Ridge SubsetModel SummaryTable TTest AnovaTable""")
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save""")
