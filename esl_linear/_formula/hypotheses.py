@@ -1,7 +1,8 @@
 """Linear hypotheses Cβ = d, from text such as ``"x1 - x2 = 0"`` or from matrices."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,9 +45,11 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
     if isinstance(matrix, pd.Series):
         matrix = matrix.to_frame().T
     if isinstance(matrix, pd.DataFrame) and not isinstance(matrix.columns, pd.RangeIndex):
-        for name in matrix.columns.difference(list(names)):
-            raise _unknown(str(name), names)
-        matrix = matrix.reindex(columns=list(names), fill_value=0)
+        find = _finder(names)
+        positions = [find(str(name)) for name in matrix.columns]
+        if len(set(positions)) < len(positions):
+            raise EslLinearError(f"A coefficient is named twice in {listing(matrix.columns)}.")
+        matrix = matrix.set_axis(positions, axis=1).reindex(columns=range(len(names)), fill_value=0)
     try:
         matrix = np.array(matrix, float, ndmin=2)
         targets = np.broadcast_to(np.ravel(np.asarray(values, float)), len(matrix))
@@ -62,21 +65,14 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
 
 def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
     # patsy needs a name spaced exactly as it wrote it, so it gets simple stand-ins.
-    loose = {_squeezed(name): j for j, name in enumerate(names)}
-    exact = {name: j for j, name in enumerate(names)}
-    squeezed = _squeezed(text)
+    find, squeezed = _finder(names), _squeezed(text)
     present = [n for n in names if _squeezed(n) in squeezed and not re.fullmatch(_NUMBER, n)]
     spelt = "|".join(_pattern(name) for name in sorted(present, key=len, reverse=True)) or "(?!)"
     pattern = rf"`([^`]+)`|(?<![\w.])({spelt})(?![\w.\[:])|{_NUMBER}|({_OTHER_NAME})"
 
     def stand_in(match: re.Match[str]) -> str:
         name = match[1] or match[2] or match[3]
-        if name is None:
-            return match[0]
-        j = exact.get(name, loose.get(_squeezed(name)))
-        if j is None:
-            raise _unknown(name, names)
-        return f" b{j}_ "
+        return match[0] if name is None else f" b{find(name)}_ "
 
     simple = re.sub(pattern, stand_in, text).replace("==", "=")
     try:
@@ -102,6 +98,35 @@ def _constraint(simple: str, width: int) -> Hypothesis:
     matrix = np.zeros((len(parsed.coefs), width))
     matrix[:, list(map(int, used))] = parsed.coefs
     return Hypothesis(matrix, parsed.constants[:, 0])
+
+
+def _finder(names: Sequence[str]) -> Callable[[str], int]:
+    """A function from a coefficient's name, in any spelling, to its position."""
+    exact = {name: j for j, name in enumerate(names)}
+
+    @cache
+    def loose() -> dict[tuple[str, ...], int]:
+        return {name_key(name): j for name, j in exact.items()}
+
+    def find(name: str) -> int:
+        j = exact[name] if name in exact else loose().get(name_key(name))
+        if j is None:
+            raise _unknown(name, names)
+        return j
+
+    return find
+
+
+def name_key(name: str) -> tuple[str, ...]:
+    """What a name's spellings share, whatever their spaces, quotes, and order in a product."""
+    pieces, depth = [""], 0
+    for letter in _squeezed(name):
+        depth += (letter in "([") - (letter in ")]")
+        if letter == ":" and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += letter
+    return tuple(sorted(pieces))
 
 
 def _squeezed(name: str) -> str:

@@ -1,0 +1,166 @@
+"""The rows under the coefficients: hidden factors, statistics, test error, and the user's own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from pandas.api.types import is_bool, is_list_like
+
+from esl_linear._checks import listing, suggestion
+from esl_linear._report import numbers
+from esl_linear._report.document import Cell
+from esl_linear._report.numbers import Figure
+from esl_linear.errors import EslLinearError
+from esl_linear.results._answers import PredictionError
+from esl_linear.results._base import Results
+from esl_linear.results._naming import Coefficient, Labels, Piece, names_in
+from esl_linear.results._side_by_side.body import Column, Row, Style
+
+_USUAL = ("nobs", "rsquared", "rsquared_adj", "aic", "bic")
+# Any other attribute that is a number goes under its own name.
+_STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
+    "nobs": ("N", numbers.count),
+    "rsquared": ("R-squared", numbers.share),
+    "rsquared_adj": ("Adj. R-squared", numbers.share),
+    "aic": ("AIC", numbers.criterion),
+    "aicc": ("AICc", numbers.criterion),
+    "bic": ("BIC", numbers.criterion),
+    "llf": ("Log-likelihood", numbers.criterion),
+    "rss": ("RSS", numbers.number),
+    "fvalue": ("F", numbers.number),
+    "f_pvalue": ("p-value of F", numbers.probability),
+    "df_model": ("Model df", numbers.count),
+    "df_resid": ("Residual df", numbers.count),
+    "n_dropped": ("Rows dropped", numbers.count),
+}
+
+_TermKey = frozenset[tuple[str, bool]]
+
+
+def factor_rows(
+    columns: Sequence[Column], shown: Sequence[Coefficient], labels: Labels
+) -> list[Row]:
+    """Whether each fit has each term with a factor, of those that show no coefficient."""
+    held = [_factor_terms(column.coefficients) for column in columns]
+    visible = _factor_terms(shown)
+    hidden: dict[_TermKey, Sequence[Piece]] = {}
+    for terms in held:
+        for key, term in terms.items():
+            if key not in visible:
+                hidden.setdefault(key, term)
+    return [
+        [labels.of_term(term), *(_yes_or_no(key in terms) for terms in held)]
+        for key, term in hidden.items()
+    ]
+
+
+def _factor_terms(coefficients: Sequence[Coefficient]) -> dict[_TermKey, Sequence[Piece]]:
+    """The terms with a factor, keyed by their columns, so that g and C(g) are one."""
+    return {
+        frozenset((piece.column, piece.factor) for piece in coefficient.term): coefficient.term
+        for coefficient in coefficients
+        if any(piece.factor for piece in coefficient.term)
+    }
+
+
+def _yes_or_no(answer: bool) -> str:
+    return "yes" if answer else "no"
+
+
+def attributes(fits: Sequence[Results], stats: Any) -> list[str]:
+    """The attributes to list, each of which is a number in some fit."""
+    if stats is None:
+        return [name for name in _USUAL if any(hasattr(fit, name) for fit in fits)]
+    names = names_in("stats", stats)
+    for name in names:
+        if not any(isinstance(getattr(fit, name, None), Real) for fit in fits):
+            usual = [key for key in _STATISTICS if any(key in dir(fit) for fit in fits)]
+            public = {key for fit in fits for key in dir(fit) if key[0] != "_" and key != name}
+            raise EslLinearError(
+                f"stats has {name!r}, which is not a number that any of these fits has."
+                f"{suggestion(name, sorted(public))} The usual ones are {listing(usual, 20)}."
+            )
+    return names
+
+
+def statistic_label(name: str, labels: Labels) -> str:
+    """What to call an attribute."""
+    return labels.get(name) or (_STATISTICS[name][0] if name in _STATISTICS else name)
+
+
+def statistic_rows(
+    fits: Sequence[Results], names: Sequence[str], labels: Labels, style: Style
+) -> list[Row]:
+    """A row for each attribute, blank where a method has no such figure."""
+    return [
+        [statistic_label(name, labels), *(_statistic(fit, name, style) for fit in fits)]
+        for name in names
+    ]
+
+
+def _statistic(fit: Results, name: str, style: Style) -> Cell:
+    value = getattr(fit, name, None)
+    if value is None or name not in _STATISTICS:
+        return _cell(value, style)
+    write = _STATISTICS[name][1]
+    if write is numbers.probability:
+        return style.p_value(value)
+    return write(value) if write is numbers.count else style.written(write(value))
+
+
+def held_out_rows(errors: Sequence[PredictionError], style: Style) -> list[Row]:
+    """The last two rows of ESL's Table 3.3."""
+    if not errors:
+        return []
+    return [
+        ["Test error", *(_cell(error.mse, style) for error in errors)],
+        ["Std err of test error", *(_cell(error.se, style) for error in errors)],
+    ]
+
+
+def info_rows(fits: Sequence[Results], info: Any, style: Style) -> list[Row]:
+    """The user's rows. As in statsmodels, a dict under a model's class replaces them for it."""
+    if info is None:
+        return []
+    if not isinstance(info, Mapping):
+        raise EslLinearError("info_dict must be a dict, such as {'Controls': ['no', 'yes']}.")
+    classes = [type(fit.model).__name__ for fit in fits]
+    rows: dict[str, Row] = {}
+    for i, (fit, kind) in enumerate(zip(fits, classes)):
+        own = info[kind] if isinstance(info.get(kind), Mapping) else info
+        for label, source in own.items():
+            if not isinstance(source, Mapping):
+                row = rows.setdefault(str(label), [str(label), *[""] * len(fits)])
+                row[i + 1] = _cell(_info(label, source, fit, i, len(fits)), style)
+    for label, source in info.items():
+        if isinstance(source, Mapping) and not all(map(callable, source.values())):
+            raise _bad_info(label, len(fits))
+    return list(rows.values())
+
+
+def _info(label: Any, source: Any, fit: Results, position: int, count: int) -> Any:
+    if callable(source):
+        try:
+            return source(fit)
+        except AttributeError:  # as in statsmodels: this method has no such figure
+            return None
+    if not is_list_like(source, allow_sets=False) or len(values := list(source)) != count:
+        raise _bad_info(label, count)
+    return values[position]
+
+
+def _bad_info(label: Any, count: int) -> EslLinearError:
+    return EslLinearError(
+        f"info_dict[{label!r}] must be a function of a fit, or a list of {count} values, "
+        "one for each fit."
+    )
+
+
+def _cell(value: Any, style: Style) -> Cell:
+    if is_bool(value):
+        return _yes_or_no(bool(value))
+    if isinstance(value, Integral):
+        return Figure(str(value), str(value))  # no commas, as it may be a year
+    if isinstance(value, Real):
+        return style.written(numbers.number(float(value)))
+    return "" if value is None else str(value)

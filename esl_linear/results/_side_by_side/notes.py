@@ -1,0 +1,151 @@
+"""The notes under the table: only what bears on the figures that it shows."""
+
+from collections.abc import Sequence
+
+from esl_linear._data.joint import difference
+from esl_linear._inference.covariance import Covariance
+from esl_linear._inference.fit import Fit
+from esl_linear.results._answers import PredictionError
+from esl_linear.results._base import Results
+from esl_linear.results._naming import Coefficient, Labels
+from esl_linear.results._regression import RegressionResults
+from esl_linear.results._side_by_side.body import Column, Style
+from esl_linear.results._side_by_side.footer import statistic_label
+from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
+
+_LEGENDS = {
+    "se": "Standard errors are in parentheses.",
+    "t": "t statistics are in parentheses.",
+    "p": "p-values are in parentheses.",
+    "ci": "95% confidence intervals are in brackets.",
+}
+# Measures of fit, which compare models only on the same data.
+_OF_FIT = ("rsquared", "rsquared_adj", "aic", "aicc", "bic", "llf", "rss")
+
+
+def table_notes(
+    columns: Sequence[Column],
+    shown: Sequence[Coefficient],
+    labels: Labels,
+    style: Style,
+    attributes: Sequence[str],
+) -> list[str]:
+    """The legend, remarks on each fit, and what cannot be compared."""
+    visible = set(shown)
+    about: dict[str, list[str]] = {}  # columns that share a remark share its note
+    for column in columns:
+        own = [c for c in column.coefficients if c in visible]
+        for remark in dict.fromkeys(_remarks(column.fit, own, labels, attributes)):
+            about.setdefault(remark, []).append(column.name)
+    remarks = [
+        remark if len(which) == len(columns) else f"{', '.join(which)}: {remark}"
+        for remark, which in about.items()
+    ]
+    return [
+        *_legend(columns, style),
+        *remarks,
+        *_references(columns, visible, labels),
+        *_incomparable(columns, attributes, labels),
+    ]
+
+
+def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
+    """What the test error is, and whether every fit could use the same rows."""
+    counts = [f"{error.nobs:,}" for error in errors]
+    if len(set(counts)) > 1:
+        return [
+            f"The test errors are on different held-out rows ({', '.join(counts)} of them), so "
+            "they cannot be compared. Drop the incomplete rows first."
+        ]
+    return [f"Test error is the mean squared error on {n} held-out rows." for n in counts[:1]]
+
+
+def _legend(columns: Sequence[Column], style: Style) -> list[str]:
+    if not any(isinstance(column.fit, RegressionResults) for column in columns):
+        return []
+    sentences = [_LEGENDS[style.statistic]] if style.statistic else []
+    if levels := [f"{'*' * i} p < {level:g}" for i, level in enumerate(style.stars, 1)]:
+        sentences.append(", ".join(levels) + ".")
+    return [" ".join(sentences)] if sentences else []
+
+
+def cluster_columns(results: Results) -> list[str]:
+    """The names of the columns that a fit is clustered by."""
+    fit = results._fit
+    clusters = fit.covariance.clusters if isinstance(fit, Fit) else None
+    return [name for name in clusters.columns if name] if clusters else []
+
+
+def _remarks(
+    results: Results, shown: Sequence[Coefficient], labels: Labels, attributes: Sequence[str]
+) -> list[str]:
+    fit = results._fit
+    remarks = [*results._method_notes(), *fit.sample.warnings]
+    if isinstance(fit, Fit) and fit.covariance.robust:
+        remarks.append(_covariance(fit.covariance, labels))
+        levels = {"Intercept", *cluster_columns(results)}
+        if any(len(c.term) == 1 and c.term[0].column in levels for c in shown):
+            remarks += clustered_dummy_notes(fit)
+    if isinstance(fit, Fit) and fit.constraints:
+        remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
+    if fit.sample.weighted:
+        remarks.append("The fit is weighted.")
+    if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
+        remarks.append("With no constant, R-squared is about zero, not the mean.")
+    return remarks + fit_warnings(fit)
+
+
+def _covariance(covariance: Covariance, labels: Labels) -> str:
+    clusters = covariance.clusters
+    if not clusters or not all(clusters.columns):
+        return f"The covariance is {covariance.description}."
+    ways = " and ".join(
+        f"{labels.get(str(name)) or name} ({count:,} clusters)"
+        for name, count in zip(clusters.columns, clusters.counts)
+    )
+    return f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
+
+
+def _references(columns: Sequence[Column], shown: set[Coefficient], labels: Labels) -> list[str]:
+    """A note for each factor with a row whose fits compare its level with different ones."""
+    rows: dict[tuple[frozenset[str], str], set[str]] = {}
+    factors: dict[str, dict[str, dict[str, None]]] = {}  # the columns that use each reference
+    names = {}
+    for column in columns:
+        for coefficient in filter(shown.__contains__, column.coefficients):
+            for piece in coefficient.pieces:
+                if (level := piece.reference) is not None:
+                    rows.setdefault((coefficient.key, piece.variable), set()).add(level)
+                    factors.setdefault(piece.variable, {}).setdefault(level, {})[column.name] = None
+                    names[piece.variable] = piece
+    notes = []
+    for name in dict.fromkeys(name for (_, name), levels in rows.items() if len(levels) > 1):
+        uses = "; ".join(f"{level} in {', '.join(of)}" for level, of in factors[name].items())
+        notes.append(f"The reference level of {labels.of_term([names[name]])} differs: {uses}.")
+    return notes
+
+
+def _incomparable(
+    columns: Sequence[Column], attributes: Sequence[str], labels: Labels
+) -> list[str]:
+    """A note if the fits are not all of one response, on the same rows with the same weights."""
+    measures = [statistic_label(name, labels) for name in attributes if name in _OF_FIT]
+    if not measures:
+        return []
+    samples, names = [c.fit._fit.sample for c in columns], [c.name for c in columns]
+    groups: dict[int, list[str]] = {}  # under the first fit on the same data
+    for i, sample in enumerate(samples):
+        first = next((j for j in groups if not difference(samples[j], sample)), i)
+        groups.setdefault(first, []).append(names[i])
+    if len(groups) == 1:
+        return []
+    facts = [
+        f"{names[0]} and {names[i]} were fitted on {found.cause}."
+        for i in groups
+        if (found := difference(samples[0], samples[i]))
+        if found.kind != "response"  # the headings say that
+    ]
+    alike = "; ".join(", ".join(group) for group in groups.values() if len(group) > 1)
+    advice = f"can be compared only among {alike}" if alike else "cannot be compared"
+    subject = " and ".join(filter(None, [", ".join(measures[:-1]), measures[-1]]))
+    return [" ".join([*facts, f"{subject} {advice}."])]

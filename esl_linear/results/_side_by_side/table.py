@@ -1,0 +1,173 @@
+"""``summary_col``: its options, and the table's headings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pandas.api.types import is_list_like
+
+from esl_linear._checks import check_flag, quoted, warn
+from esl_linear._report.document import Document, Grid
+from esl_linear._report.summary import Summary
+from esl_linear.errors import EslLinearError
+from esl_linear.results import _naming
+from esl_linear.results._base import Results, check_results
+from esl_linear.results._naming import Coefficient, Labels
+from esl_linear.results._side_by_side import footer
+from esl_linear.results._side_by_side.body import Column, Statistic, Style, coefficient_rows
+from esl_linear.results._side_by_side.notes import cluster_columns, held_out_notes, table_notes
+
+
+def summary_col(
+    results: Iterable[Results] | Mapping[str, Results],
+    *,
+    model_names: Sequence[str] | None = None,
+    stars: bool | Sequence[float] = False,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    regressor_order: Sequence[str] = (),
+    drop_omitted: bool = False,
+    labels: Mapping[str, str] | None = None,
+    float_format: str | None = None,
+    statistic: Statistic | None = "se",
+    stats: Sequence[str] | None = None,
+    info_dict: Mapping[str, Any] | None = None,
+    test: Any = None,
+    title: str | bool = True,
+    notes: str | Sequence[str] | bool = True,
+) -> Summary:
+    """A table with a column for each fit: coefficients, with standard errors in parentheses.
+
+    Parameters
+    ----------
+    results : list or dict of fits
+        Fits by any method. A dict's keys name the columns.
+    model_names : list of str, optional
+        The columns' headings. By default (1), (2), ...
+    stars : bool or list of float
+        A star for each threshold that a p-value is below. True means 0.1, 0.05 and 0.01.
+    keep, drop : list of str, optional
+        Terms or coefficients to show, or to hide. A hidden factor gets a row of yes and no.
+    regressor_order : list of str
+        Terms or coefficients to put first, in this order.
+    drop_omitted : bool
+        Hide whatever ``regressor_order`` does not name.
+    labels : dict, optional
+        Names for display, by column, term, coefficient, or name in ``stats``.
+    float_format : str, optional
+        A format such as ``"%.3f"``. By default figures have four significant digits.
+    statistic : {"se", "t", "p", "ci", None}
+        What stands under each coefficient. Intervals have 95% coverage.
+    stats : list of str, optional
+        The fits' attributes to list below. By default nobs, rsquared, rsquared_adj, aic and bic.
+    info_dict : dict, optional
+        More rows: from a label to a function of the fit, or to a list with a value for each fit.
+    test : table, optional
+        Held-out rows. Adds each fit's mean squared error on them, and its standard error.
+    title : str or False, optional
+        Another title, or none.
+    notes : str, list of str or False, optional
+        Other notes, or none.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols, summary_col
+    >>> df = datasets.load("diabetes")
+    >>> fits = [ols(formula, df).fit() for formula in ("target ~ bmi", "target ~ bmi + bp")]
+    >>> table = summary_col(fits, keep=["bmi"], labels={"bmi": "BMI"}, float_format="%.2f")
+    >>> str(table).splitlines()[4].split()
+    ['BMI', '10.23', '8.52']
+    """
+    columns = _columns(results, model_names)
+    fits, style = [column.fit for column in columns], Style.of(stars, statistic, float_format)
+    attributes = footer.attributes(fits, stats)
+    every = list(dict.fromkeys(c for column in columns for c in column.coefficients))
+    names = Labels(labels, every, [*attributes, *_other_names(columns)])
+    shown = _ordered(_naming.chosen(every, keep, drop), every, regressor_order, drop_omitted)
+    errors = [] if test is None else [fit.evaluate(test) for fit in fits]
+
+    body, stubs = coefficient_rows(columns, shown, names, style)
+    extra = footer.info_rows(fits, info_dict, style)
+    standard = footer.statistic_rows(fits, attributes, names, style)
+    below = [
+        *footer.factor_rows(columns, shown, names),
+        *(row for row in standard if row[0] not in (info_dict or ())),
+        *footer.held_out_rows(errors, style),
+        *extra,
+    ]
+    if not body and not below:
+        raise EslLinearError("The table would have no rows. Keep a coefficient, or give stats.")
+    responses = [names.of_term([_naming.response_of(fit._design)]) for fit in fits]
+    stubs += [str(row[0]) for row in below]
+    grid = Grid(_headings(columns, responses), body + below, len(below) if body else 0, stubs)
+    if notes is True:
+        notes = table_notes(columns, shown, names, style, attributes) + held_out_notes(errors)
+    return Summary(Document(_title(title, responses), [grid], _given_notes(notes)))
+
+
+def _columns(results: Any, names: Any) -> list[Column]:
+    if isinstance(results, Mapping):
+        results, names = results.values(), list(results) if names is None else names
+    fits = list(results) if is_list_like(results) else [results]
+    for fit in fits:
+        check_results(fit, "summary_col")
+    if not fits:
+        raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
+    names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
+    names = list(map(str, names)) if is_list_like(names) else []
+    if len(names) != len(fits):
+        raise EslLinearError(f"model_names must be a list of {len(fits)} names, one for each fit.")
+    return [Column(n, fit, _naming.coefficients_of(fit._design)) for n, fit in zip(names, fits)]
+
+
+def _other_names(columns: list[Column]) -> list[str]:
+    """The responses and the clusters, which may have labels too."""
+    names = []
+    for column in columns:
+        response = _naming.response_of(column.fit._design)
+        names += [response.variable, response.column, *response.reads, *cluster_columns(column.fit)]
+    return names
+
+
+def _ordered(
+    shown: list[Coefficient], every: list[Coefficient], order: Any, drop_omitted: Any
+) -> list[Coefficient]:
+    names = _naming.names_in("regressor_order", () if order is None else order)
+    if check_flag("drop_omitted", drop_omitted) and not names:
+        raise EslLinearError("drop_omitted=True needs regressor_order, the names to show.")
+    first = []
+    for name in names:
+        if not (found := _naming.named_by(name, every)):  # no error, as statsmodels skips it
+            warn(_naming.unknown("regressor_order", name, every))
+        first += found
+    allowed = set(shown)
+    return [c for c in dict.fromkeys(first if drop_omitted else first + shown) if c in allowed]
+
+
+def _headings(columns: list[Column], responses: list[str]) -> list[str]:
+    headings = [column.name for column in columns]
+    if len({column.fit.model.endog_names for column in columns}) > 1:
+        headings = list(map(_with_response, headings, responses))
+    return ["", *headings]
+
+
+def _with_response(name: str, response: str) -> str:
+    if name == response:
+        return name
+    return f"{name} {response}" if name.endswith(")") else f"{name}: {response}"
+
+
+def _title(title: Any, responses: list[str]) -> str:
+    if isinstance(title, bool):
+        return f"Models of {', '.join(dict.fromkeys(responses))}" if title else ""
+    if not isinstance(title, str):
+        raise EslLinearError(f"title must be text, or False for none, not {quoted(title)}.")
+    return title
+
+
+def _given_notes(notes: Any) -> list[str]:
+    given = [] if notes is False else list(notes) if is_list_like(notes) else [notes]
+    if not all(isinstance(note, str) for note in given):
+        raise EslLinearError(
+            f"notes must be text, a list of texts, or False for none, not {quoted(notes)}."
+        )
+    return [note for note in given if note]
