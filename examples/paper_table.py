@@ -15,8 +15,8 @@ print(f"{len(penguins)} of {len(raw)} birds have every measurement.")
 
 formulas = {
     "Size": "body_mass_g ~ flipper_length_mm",
-    "Additive": "body_mass_g ~ flipper_length_mm + species + sex",
-    "Interaction": "body_mass_g ~ flipper_length_mm + species * sex",
+    "Additive": "body_mass_g ~ flipper_length_mm + species + sex + C(year)",
+    "Interaction": "body_mass_g ~ flipper_length_mm + species * sex + C(year)",
 }
 models = {name: ols(formula, penguins) for name, formula in formulas.items()}
 
@@ -37,16 +37,33 @@ print(models["Additive"].fit().vif().round(2))
 # HC3 errors stay valid whether or not the variance is constant.
 fits = {name: model.fit(cov_type="HC3") for name, model in models.items()}
 print("\nRobust tests of each term:\n")
-print(anova(fits["Interaction"], typ=2)[["df", "F", "PR(>F)"]].to_string(na_rep=""))
+print(anova(fits["Interaction"], typ=2))
 
-table = summary_col(fits, stars=True)
+table = summary_col(
+    fits,
+    drop=["Intercept", "C(year)"],
+    regressor_order=["flipper_length_mm", "sex"],
+    labels={
+        "flipper_length_mm": "Flipper length (mm)",
+        "sex[T.male]": "Male",
+        "species[T.Chinstrap]": "Chinstrap",
+        "species[T.Gentoo]": "Gentoo",
+        "year": "Year effects",
+        "nobs": "Birds",
+        "rsquared": "R²",
+    },
+    float_format="%.2f",
+    stars=(0.05, 0.01, 0.001),
+    stats=["nobs", "rsquared"],
+    title="Body mass of penguins in grams, compared with Adelie females",
+)
 print(f"\n{table}")
 exports = {
-    "tex": table.as_latex,
-    "html": table.as_html,
-    "md": table.as_markdown,
-    "csv": table.as_csv,
+    "tex": table.as_latex(label="tab:penguins"),  # a numbered float, with the title as its caption
+    "html": table.as_html(),
+    "md": table.as_markdown(),
+    "csv": table.as_csv(),
 }
-for suffix, export in exports.items():
-    Path(f"penguin_table.{suffix}").write_text(export(), encoding="utf-8")
+for suffix, text in exports.items():
+    Path(f"penguin_table.{suffix}").write_text(text, encoding="utf-8")
 print(f"\nWrote penguin_diagnostics.png, and penguin_table as {', '.join(exports)}.")

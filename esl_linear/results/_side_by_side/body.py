@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
+import pandas as pd
 from pandas.api.types import is_bool, is_list_like, is_number
 
 from esl_linear._checks import quoted
@@ -19,6 +21,7 @@ from esl_linear.results._regression import RegressionResults
 
 Statistic = Literal["se", "t", "p", "ci"]
 Row = list[Cell]
+Key = frozenset[str]
 
 _STARS = (0.1, 0.05, 0.01)
 _STUBS = {"se": "std err", "t": "t", "p": "p-value", "ci": "95% interval"}
@@ -46,6 +49,8 @@ class Style(NamedTuple):
             raise EslLinearError(
                 f"statistic={quoted(statistic)} is not valid. Use 'se', 't', 'p', 'ci' or None."
             )
+        if float_format is not None:
+            numbers.check_float_format(float_format)
         return cls(_thresholds(stars), statistic, float_format)
 
     def written(self, usual: Figure) -> Figure:
@@ -53,6 +58,16 @@ class Style(NamedTuple):
         if self.float_format is None:
             return usual
         return numbers.formatted(float(usual.exact), self.float_format)
+
+    def together(self, *groups: tuple[Iterable[float], Iterable[float]]) -> list[list[Figure]]:
+        """Groups of values, each with the changes to resolve, as figures in one notation."""
+        pairs = [list(zip(*group)) for group in groups]
+        every = [pair for group in pairs for pair in group]
+        figures = [self.written(numbers.number(*pair)) for pair in every]
+        if self.float_format is None and any("e" in figure.text for figure in figures):
+            figures = numbers.column(*zip(*every))
+        remaining = iter(figures)
+        return [list(islice(remaining, len(group))) for group in pairs]
 
     def p_value(self, value: float) -> Figure:
         """A p-value. One that the format rounds to 0.000 is written <0.001."""
@@ -78,10 +93,10 @@ def coefficient_rows(
     columns: Sequence[Column], shown: Sequence[Coefficient], labels: Labels, style: Style
 ) -> tuple[list[Row], list[str]]:
     """The rows, and a name for each, since CSV cannot leave one blank."""
-    distinct: dict[frozenset[str], Coefficient] = {}
+    distinct: dict[Key, Coefficient] = {}
     for coefficient in shown:
         distinct.setdefault(coefficient.key, coefficient)
-    cells = [_cells(column, style) for column in columns]
+    cells = [_cells(column, distinct, style) for column in columns]
     rows: list[Row] = []
     stubs = []
     for key, coefficient in distinct.items():
@@ -94,29 +109,40 @@ def coefficient_rows(
     return rows, stubs
 
 
-def _cells(column: Column, style: Style) -> dict[frozenset[str], tuple[Cell, Cell]]:
+def _cells(column: Column, shown: Container[Key], style: Style) -> dict[Key, tuple[Cell, Cell]]:
     """Each estimate, and what stands under it."""
-    fit, keys = column.fit, [coefficient.key for coefficient in column.coefficients]
+    fit, used = column.fit, [c.key in shown for c in column.coefficients]
+    keys = [c.key for c in column.coefficients if c.key in shown]
     if not isinstance(fit, RegressionResults):
-        return {k: (style.written(numbers.number(coef)), "") for k, coef in zip(keys, fit.params)}
-    cells: dict[frozenset[str], tuple[Cell, Cell]] = {}
-    for key, row in zip(keys, fit.coef_table().to_numpy()):
-        coef, sd, _, pvalue = row[:4]
-        marks = "*" * sum(bool(pvalue < level) for level in style.stars)
-        estimate = style.written(numbers.number(coef, resolve=10 * sd))
-        cells[key] = Figure(estimate.text + marks, estimate.exact + marks), _under(row, style)
-    return cells
+        (estimates,) = style.together((fit.params[used], np.full(len(keys), np.nan)))
+        return {key: (estimate, "") for key, estimate in zip(keys, estimates)}
+    estimates, under = _figures(table := fit.coef_table().loc[used], style)
+    marks = ["*" * sum(bool(p < level) for level in style.stars) for p in table["p-value"]]
+    marked = [Figure(e.text + mark, e.exact + mark) for e, mark in zip(estimates, marks)]
+    return dict(zip(keys, zip(marked, under)))
 
 
-def _under(row: Sequence[float], style: Style) -> Cell:
-    _, sd, t, pvalue, lower, upper = row[:6]
+def _figures(table: pd.DataFrame, style: Style) -> tuple[list[Figure], Sequence[Cell]]:
+    """The estimates and their statistics. Those in the same units share a notation."""
+    coef = table["coef"], 10 * table["std err"]
+    if style.statistic == "se":
+        estimates, errors = style.together(coef, (table["std err"], np.full(len(table), np.nan)))
+        return estimates, list(map(_in_parentheses, errors))
     if style.statistic == "ci":
-        low, high = (style.written(numbers.number(end, upper - lower)) for end in (lower, upper))
-        return Figure(f"[{low.text}, {high.text}]", f"[{low.exact}, {high.exact}]")
-    if style.statistic == "p":
-        if math.isnan(pvalue):
-            return ""
-        figure = style.p_value(pvalue)
-    else:
-        figure = style.written(numbers.number(t if style.statistic == "t" else sd))
+        width = table["upper"] - table["lower"]
+        estimates, *ends = style.together(coef, (table["lower"], width), (table["upper"], width))
+        return estimates, list(map(_in_brackets, *ends))
+    (estimates,) = style.together(coef)
+    if style.statistic == "t":
+        scores = (style.written(numbers.number(t)) for t in table["z-score"])
+        return estimates, list(map(_in_parentheses, scores))
+    pvalues = table["p-value"] if style.statistic == "p" else np.full(len(table), np.nan)
+    return estimates, ["" if np.isnan(p) else _in_parentheses(style.p_value(p)) for p in pvalues]
+
+
+def _in_parentheses(figure: Figure) -> Figure:
     return Figure(f"({figure.text})", figure.exact)
+
+
+def _in_brackets(lower: Figure, upper: Figure) -> Figure:
+    return Figure(f"[{lower.text}, {upper.text}]", f"[{lower.exact}, {upper.exact}]")
