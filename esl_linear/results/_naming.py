@@ -217,8 +217,6 @@ def _product(labels: list[str], names: list[str]) -> str:
 
 def _with_levels(label: str, pieces: Sequence[Piece]) -> str:
     """'Species: Gentoo'. A boolean needs no level, and other contrasts keep their suffixes."""
-    levels = [
-        p.level for p in pieces if p.level is not None and (p.level, p.reference) != _BOOLEAN
-    ]
+    levels = [p.level for p in pieces if p.level is not None and (p.level, p.reference) != _BOOLEAN]
     label += "".join(p.suffix for p in pieces if p.level is None)
     return f"{label}: {', '.join(levels)}" if levels else label

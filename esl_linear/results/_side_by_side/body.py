@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool, is_list_like, is_number
+from pandas.api.types import is_bool, is_list_like
 
 from esl_linear._checks import quoted
 from esl_linear._report import numbers
@@ -81,7 +81,7 @@ def _thresholds(stars: Any) -> tuple[float, ...]:
     if is_bool(stars):
         return _STARS if stars else ()
     levels = list(stars) if is_list_like(stars) else [stars]
-    if not all(is_number(level) and 0 < level < 1 for level in levels):
+    if not all(isinstance(level, float) and 0 < level < 1 for level in levels):
         raise EslLinearError(
             "stars must be True or False, or thresholds between 0 and 1 such as "
             f"(0.05, 0.01, 0.001), not {quoted(stars)}."

@@ -103,7 +103,9 @@ def _covariance(covariance: Covariance, labels: Labels) -> str:
         f"{labels.get(str(name)) or name} ({count:,} clusters)"
         for name, count in zip(clusters.columns, clusters.counts)
     )
-    return f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
+    return (
+        f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
+    )
 
 
 def _references(columns: Sequence[Column], shown: set[Coefficient], labels: Labels) -> list[str]:
