@@ -55,7 +55,7 @@ table = summary_col(
     float_format="%.2f",
     stars=(0.05, 0.01, 0.001),
     stats=["nobs", "rsquared"],
-    title="Body mass of penguins in grams, compared with Adelie females",
+    title="Body mass of penguins (g). The reference is a female Adelie",
 )
 print(f"\n{table}")
 exports = {

@@ -175,6 +175,9 @@ def test_each_statistic_is_the_fits_own(fits):
 def test_a_column_has_one_notation(d):
     summary = summary_col(ols("y ~ I(x * 1e9)", d).fit(), stats=[], title=False, notes=False)
     assert prose(summary).count("e+") + prose(summary).count("e-") == 4
+    text = prose(summary_col(ols("y ~ I(x * 1e6)", d).fit()))
+    assert " 0.000001292 " in text
+    assert "e+" not in text
 
 
 def test_stars_take_thresholds(fits):
@@ -224,8 +227,9 @@ def test_the_users_text_stays_text(fits):
 def test_a_note_for_all_columns_appears_once_and_names_the_clusters(d):
     cluster = {"cov_type": "cluster", "cov_kwds": {"groups": "cl"}}
     fits = [ols(f, d).fit(**cluster) for f in ("y ~ x", "y ~ x + C(cl)")]
-    text = prose(summary_col(fits, keep="x", labels={"cl": "Class"}))
-    assert text.endswith(f"2. Standard errors are clustered by Class ({d.cl.nunique()} clusters).")
+    text = prose(summary_col(fits, keep="x", labels={"cl": "Class effects"}))
+    assert "by class (" in prose(summary_col(fits[0], labels={"cl": "class"}))
+    assert text.endswith(f"2. Standard errors are clustered by cl ({d.cl.nunique()} clusters).")
     assert "(2): The levels of C(cl) are the clusters" in prose(summary_col(fits))
 
 

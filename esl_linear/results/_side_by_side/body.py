@@ -24,6 +24,7 @@ Row = list[Cell]
 Key = frozenset[str]
 
 _STARS = (0.1, 0.05, 0.01)
+_MOST_ZEROS = 8  # more are too hard to count
 _STUBS = {"se": "std err", "t": "t", "p": "p-value", "ci": "95% interval"}
 
 
@@ -63,10 +64,7 @@ class Style(NamedTuple):
         """Groups of values, each with the changes to resolve, as figures in one notation."""
         pairs = [list(zip(*group)) for group in groups]
         every = [pair for group in pairs for pair in group]
-        figures = [self.written(numbers.number(*pair)) for pair in every]
-        if self.float_format is None and any("e" in figure.text for figure in figures):
-            figures = numbers.column(*zip(*every))
-        remaining = iter(figures)
+        remaining = map(self.written, _in_one_notation(every))
         return [list(islice(remaining, len(group))) for group in pairs]
 
     def p_value(self, value: float) -> Figure:
@@ -75,6 +73,23 @@ class Style(NamedTuple):
         if set(figure.text) == {"0", "."}:
             return Figure(f"<{figure.text[:-1]}1", figure.exact)
         return figure
+
+
+def _in_one_notation(pairs: Sequence[tuple[float, float]]) -> list[Figure]:
+    """Rows differ in their units, so each keeps its own decimals unless one is far too long."""
+    figures = [_fixed(numbers.number(value, resolve)) for value, resolve in pairs]
+    if any("e" in figure.text for figure in figures):
+        return numbers.column(*zip(*pairs))
+    return figures
+
+
+def _fixed(figure: Figure) -> Figure:
+    """The same digits without an exponent, if they can be read so."""
+    mantissa, _, exponent = figure.text.partition("e")
+    if not exponent or abs(int(exponent)) > _MOST_ZEROS:
+        return figure
+    decimals = len(mantissa.partition(".")[2]) - int(exponent)
+    return Figure(f"{float(figure.exact):.{max(decimals, 0)}f}", figure.exact)
 
 
 def _thresholds(stars: Any) -> tuple[float, ...]:

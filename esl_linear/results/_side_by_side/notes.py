@@ -1,6 +1,6 @@
 """The notes under the table: only what bears on the figures that it shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from esl_linear._data.joint import difference
 from esl_linear._inference.covariance import Covariance
@@ -32,10 +32,17 @@ def table_notes(
 ) -> list[str]:
     """The legend, remarks on each fit, and what cannot be compared."""
     visible = set(shown)
+    # The label of a factor, such as "State effects", is no name for its clusters.
+    factors = {p.column for column in columns for c in column.coefficients for p in c.term}
+    clusters = {
+        name: name if name in factors else labels.get(name) or name
+        for column in columns
+        for name in cluster_columns(column.fit)
+    }
     about: dict[str, list[str]] = {}  # columns that share a remark share its note
     for column in columns:
         own = [c for c in column.coefficients if c in visible]
-        for remark in dict.fromkeys(_remarks(column.fit, own, labels, attributes)):
+        for remark in dict.fromkeys(_remarks(column.fit, own, clusters, attributes)):
             about.setdefault(remark, []).append(column.name)
     remarks = [
         remark if len(which) == len(columns) else f"{', '.join(which)}: {remark}"
@@ -77,12 +84,15 @@ def cluster_columns(results: Results) -> list[str]:
 
 
 def _remarks(
-    results: Results, shown: Sequence[Coefficient], labels: Labels, attributes: Sequence[str]
+    results: Results,
+    shown: Sequence[Coefficient],
+    clusters: Mapping[str, str],
+    attributes: Sequence[str],
 ) -> list[str]:
     fit = results._fit
     remarks = [*results._method_notes(), *fit.sample.warnings]
     if isinstance(fit, Fit) and fit.covariance.robust:
-        remarks.append(_covariance(fit.covariance, labels))
+        remarks.append(_covariance(fit.covariance, clusters))
         levels = {"Intercept", *cluster_columns(results)}
         if any(len(c.term) == 1 and c.term[0].column in levels for c in shown):
             remarks += clustered_dummy_notes(fit)
@@ -95,12 +105,12 @@ def _remarks(
     return remarks + fit_warnings(fit)
 
 
-def _covariance(covariance: Covariance, labels: Labels) -> str:
+def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
     clusters = covariance.clusters
     if not clusters or not all(clusters.columns):
         return f"The covariance is {covariance.description}."
     ways = " and ".join(
-        f"{labels.get(str(name)) or name} ({count:,} clusters)"
+        f"{names[str(name)]} ({count:,} clusters)"
         for name, count in zip(clusters.columns, clusters.counts)
     )
     return (
