@@ -160,7 +160,7 @@ def test_each_statistic_is_the_fits_own(fits):
     expected = {
         "se": f"({fit.bse['z']:.2f})",
         "t": f"({fit.tvalues['z']:.2f})",
-        "p": f"({fit.pvalues['z']:.2f})",
+        "p": "(<0.01)",
         "ci": f"[{low:.2f}, {high:.2f}]",
         None: "---",
     }
@@ -169,7 +169,8 @@ def test_each_statistic_is_the_fits_own(fits):
         assert f"z {fit.params['z']:.2f} {under}" in text
         assert f"R-squared {fit.rsquared:.2f} " in text
         assert "N 24 " in text
-    assert "(<0.001)" in prose(summary_col(fits[0], statistic="p", float_format="%.3f"))
+    pvalue = cells(summary_col(fit, statistic="p"))["p-value of z"]
+    assert pvalue == [str(fit.pvalues["z"])]
 
 
 def test_a_column_has_one_notation(d):
