@@ -13,6 +13,7 @@ from esl_linear.errors import EslLinearError
 _LINE = {r"\small": 74, r"\footnotesize": 81, r"\scriptsize": 86}
 _GAP = 1.9  # between columns
 _STARS = 2.5
+_POWERS = {"+0": 0.4, "+": 1.2, "-0": 1.7, "-": 2.5}  # what ×10ⁿ adds, by how n starts
 _LEAST_NAME = 16  # names that are broken into narrower lines are hard to read
 _LABEL = re.compile(r"[A-Za-z0-9:._/+ -]+")  # a key cannot be escaped
 
@@ -80,7 +81,8 @@ def _width(text: str) -> float:
     """About how many digits wide this is."""
     narrow = sum(map(text.count, ".,:()[] iljtfr"))
     wide = sum(c.isupper() or c in "mw" for c in text)
-    return len(text) - 0.35 * narrow + 0.5 * wide + 1.6 * len(re.findall(r"\de[-+]\d", text))
+    powers = re.findall(r"\de([-+]0?)\d", text)
+    return len(text) - 0.35 * narrow + 0.5 * wide + sum(_POWERS[start] for start in powers)
 
 
 def _widest(cells: Sequence[Cell]) -> str:
@@ -104,13 +106,13 @@ def _layout(widths: list[float], breakable: bool) -> tuple[str, float | None]:
         if widths[0] <= room:
             return size, None
         if breakable and size != r"\small" and room >= _LEAST_NAME:
-            return size, room / line
+            return size, (room - 1) / line  # the widths are only estimates
     return size, _LEAST_NAME / line if breakable and widths[0] > _LEAST_NAME else None
 
 
 def _breakable(name: str) -> str:
     """A name that may break after each variable of an interaction, and before each level."""
-    pieces = re.sub(r"(:|\\_)", r"\1\\allowbreak{}", name).replace("{[}", r"\allowbreak{[}")
+    pieces = re.sub(r"(:|\\_)", r"\1\\allowbreak{}", name).replace("{[}", r"\penalty5000{[}")
     return r"\raggedright\hangindent=1em " + pieces if name else ""
 
 
@@ -121,12 +123,16 @@ def _table(grid: Grid, booktabs: bool) -> str:
     starred = [any(isinstance(c, Figure) and "*" in c.text for c in cells) for cells in columns]
     widths = list(map(_column_width, grid.headers or [""] * len(columns), columns, widest))
     widths = [width + _STARS * stars for width, stars in zip(widths, starred)]
+    if not grid.headers:
+        widths[2::2] = [width + _GAP for width in widths[2::2]]
     size, share = _layout(widths, bool(grid.headers) and not numeric[0])
     rows = [list(map(_cell, row, widest)) for row in grid.rows]
     kinds = [
         r"r@{\hphantom{$^{***}$}\ }" if stars else "r" if figures else "l"
         for figures, stars in zip(numeric, starred)
     ]
+    if not grid.headers:  # a wider gap between the lists of facts
+        kinds[2::2] = [r"@{\qquad}l"] * len(kinds[2::2])
     if share:
         kinds[0] = rf"p{{{share:.2f}\linewidth}}"
         rows = [[_breakable(name), *rest] for name, *rest in rows]

@@ -76,6 +76,8 @@ def _letter(letter: str) -> str:
     if len(letter) == 1 and letter <= _LATIN_1_END:
         return _CHARACTERS.get(letter, letter)
     base, *accents = list(unicodedata.normalize("NFD", letter))
+    if len(accents) > 1:  # text accents do not stack, so this needs a font that has the letter
+        return _CHARACTERS.get(letter[0], letter[0]) + letter[1:]
     if base in _MATH and set(accents) <= _MATH_ACCENTS.keys():
         return rf"\ensuremath{{{_accented(_MATH[base], accents, _MATH_ACCENTS)}}}"
     if (base.isascii() or base in _CHARACTERS) and set(accents) <= _TEXT_ACCENTS.keys():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -107,7 +108,8 @@ class SummaryTable(Printable):
             columns = list(zip(*grid.rows))
             facts = [fact for pair in zip(columns[::2], columns[1::2]) for fact in zip(*pair)]
             grid = Grid(["", "value"], [fact for fact in facts if fact[0]])
-        names = [_value(stub) if stub else "" for stub in grid.stubs or [r[0] for r in grid.rows]]
+        stubs: Sequence[Cell] = grid.stubs or [row[0] for row in grid.rows]
+        names = [_value(stub) if stub else "" for stub in stubs]
         values = [list(map(_value, row[1:])) for row in grid.rows]
         return pd.DataFrame(
             values, pd.Index(names, name=grid.headers[0] or None), list(grid.headers[1:])

@@ -206,7 +206,8 @@ class Results(ReadOnly):
             return title if yname is None else f"{title}: {yname}".removeprefix(": ")
         formula = self.model.formula
         if yname is not None:
-            formula = f"{yname} ~{formula.removeprefix(self.model.endog_names).partition('~')[2]}"
+            terms = formula.removeprefix(self.model.endog_names).partition("~")[2]
+            formula = f"{yname} ~ {terms.strip()}"
         return f"{self._method}{', weighted' * self._fit.sample.weighted}: {formula}"
 
     def _facts(self) -> list[list[Fact]]:

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wcwidth import wcswidth
 
-from esl_linear import ols, summary_col
+from esl_linear import EslLinearError, ols, summary_col
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Grid, text_of
 from esl_linear._report.summary import Summary
@@ -91,7 +93,7 @@ def test_latex_has_no_live_character_of_the_text(name):
 
 def test_latex_sets_figures_and_greek_as_mathematics(d):
     fit = ols("y ~ β", d.assign(β=d["x"] * 1e9)).fit()
-    row = r"\ensuremath{\beta} & $1.292{\times}10^{-9}$\rlap{$^{***}$} \\"
+    row = r"\ensuremath{\beta} & \rlap{$1.292{\times}10^{-9}$\rlap{$^{***}$}}\hphantom{"
     assert row in summary_col([fit], stars=True).as_latex()
 
 
@@ -142,3 +144,50 @@ def test_a_number_keeps_four_digits_at_any_scale(value):
 )
 def test_how_figures_are_written(figure, text):
     assert figure.text == text
+
+
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=6))
+def test_a_column_shares_a_notation_and_keeps_four_digits(values):
+    figures = numbers.column(values)
+    for figure, value in zip(figures, values):
+        assert abs(float(figure.text) - value) <= 5.0001e-4 * abs(value)
+    texts = [figure.text for figure in figures if figure.text != "0"]
+    assert len({("e" in t, len(t.partition("e")[0].partition(".")[2])) for t in texts}) <= 1
+
+
+def test_a_float_format_is_for_one_number():
+    assert [numbers.formatted(x, "%.3f").text for x in (1.23456, -1e-9)] == ["1.235", "0.000"]
+    for bad in ("{:.3f}", "%s", "%.3f%%", "<b>%.3f", 3):
+        with pytest.raises(EslLinearError, match="float_format"):
+            numbers.formatted(1.0, bad)
+
+
+def test_decimal_points_line_up_in_every_format():
+    texts = ["-12.5**", "(0.125)", "[1.25, 3.5]"]
+    grid = Grid(["", "m"], [["a", numbers.Figure(text, "")] for text in texts])
+    summary = Summary(Document("", [grid], []))
+    assert len({line.index(".") for line in summary.as_text().splitlines()[2:]}) == 1
+    cells = [line.split("|")[2].strip(" ") for line in summary.as_markdown().splitlines()[2:]]
+    assert {len(cell.replace("\\", "").partition(".")[2]) for cell in cells} == {len("25, 3.5]")}
+    assert re.findall(r"(\d)ch", summary.as_html()) == ["5", "4"]
+    assert r"$-12.5$\rlap{$^{**}$}\hphantom{" in summary.as_latex()
+
+
+def test_a_caption_is_text_and_a_label_is_a_key():
+    latex = summary_with("x").as_latex(booktabs=True, caption="5% & up", label="tab:a_b")
+    assert r"\caption{5\% \& up}\label{tab:a_b}" in latex
+    assert r"\toprule" in latex
+    assert r"\hline" not in latex
+    with pytest.raises(EslLinearError, match="LaTeX key"):
+        summary_with("x").as_latex(label="a}b")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_and_fits_an_article(penguins, tmp_path):
+    fit = ols("body_mass_g ~ flipper_length_mm * species + species * sex", penguins).fit()
+    body = fit.summary(title="CO₂ m⁻² σ̂ ϕ « Þ ą x̄").as_latex()
+    page = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "page.tex").write_text(page, encoding="utf-8")
+    command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "page.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    assert b"Overfull" not in log

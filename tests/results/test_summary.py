@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
-from esl_linear import OLS, EslLinearWarning, add_constant, ols
+from esl_linear import OLS, EslLinearError, EslLinearWarning, add_constant, lasso, ols, ridge
 from tests.support import assert_close
 
 
@@ -102,3 +102,52 @@ def test_the_notes_name_an_aliased_column(d):
     with pytest.warns(EslLinearWarning):
         fit = ols("y ~ x + z + total", d.assign(total=d["x"] + d["z"])).fit()
     assert "total" in str(fit.summary()).partition("Notes")[2]
+
+
+def test_the_tables_hold_the_figures(d):
+    fit = ols("y ~ x + g", d).fit()
+    facts, table, residuals = fit.summary().tables
+    assert table.to_frame().to_numpy().tolist() == fit.coef_table().to_numpy().tolist()
+    assert [line[0] for line in table.data] == ["", *fit.params.index]
+    assert str(table) in str(fit.summary())
+    assert table._repr_html_().count("<table") == 1
+    assert table.as_csv().startswith(",coef,std err")
+    assert facts.to_frame().loc["AIC", "value"] == fit.aic
+    assert_close(residuals.to_frame().loc["Durbin-Watson", "value"], durbin_watson(fit.resid))
+
+
+@pytest.mark.parametrize("method", ["ols", "lasso"])
+def test_the_names_and_the_title_can_be_replaced(d, method):
+    fit = ols("y ~ x", d).fit() if method == "ols" else lasso("y ~ x", d).fit(fraction=0.5)
+    summary = fit.summary(yname="Yield", xname=["Constant", "Dose"])
+    assert str(summary).splitlines()[0].endswith(": Yield ~ x")
+    assert summary.tables[1].to_frame().index.tolist() == ["Constant", "Dose"]
+    assert str(fit.summary(title="Trial")).startswith("Trial\n")
+    with pytest.raises(EslLinearError, match="each of the 2 coefficients"):
+        fit.summary(xname=["Dose"])
+
+
+def test_a_slim_summary_does_not_read_the_rows_again(d):
+    passes = []
+
+    def chunks():
+        passes.append(1)
+        return [d[:10], d[10:]]
+
+    fits = [ols("y ~ x + z", chunks).fit(), ridge("y ~ x + z", chunks).fit(lam=1)]
+    passes.clear()
+    assert [len(fit.summary(slim=True).tables) for fit in fits] == [2, 2]
+    assert not passes
+
+
+def test_rounding_error_prints_as_zero():
+    y = [0.1, 0.7, 0.2, 0.8, 0.3, 0.9, 0.2, 0.8]  # b has no effect, and the errors are symmetric
+    data = {"a": [-1, 1] * 4, "b": [-1, -1, 1, 1] * 2, "y": y}
+    fit = ols("y ~ a * b", data).fit()
+    assert row(fit, "b")[[0, 2]].tolist() == row(fit, "a:b")[[0, 2]].tolist() == [0, 0]
+    assert labelled(str(fit.summary()), "Residual skew") == 0
+
+
+def test_the_cluster_variable_is_named(d):
+    fit = ols("y ~ x", d).fit(cov_type="cluster", cov_kwds={"groups": "cl"})
+    assert "(by cl)" in " ".join(str(fit.summary()).split())
