@@ -7,7 +7,7 @@ from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
 from esl_linear.models._components import ComponentModel, pcr, pls
 from esl_linear.models._lasso import Lasso, lasso
-from esl_linear.models._ols import OLS, add_constant, ols, wls
+from esl_linear.models._ols import OLS, WLS, add_constant, ols, wls
 from esl_linear.models._ridge import Ridge, ridge
 from esl_linear.models._stepwise import stepwise
 from esl_linear.models._subsets import SubsetModel
@@ -30,6 +30,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "OLS",
+    "WLS",
     "AnovaTable",
     "ChiSquareTest",
     "ComponentModel",

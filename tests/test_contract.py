@@ -150,7 +150,7 @@ PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoRes
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
-    PredictionError Results Ridge SubsetModel SummaryTable TTest AnovaTable""")
+    PredictionError Results Ridge SubsetModel WLS SummaryTable TTest AnovaTable""")
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save""")
@@ -160,11 +160,15 @@ REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_mod
     conf_int coef_table t_test f_test compare_f_test get_prediction leverage hat_matrix resid_cov
     get_influence vif outlier_test breusch_pagan reset plot_coefficients plot_diagnostics
     plot_partial""")
+STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_test compare_lr_test
+    condition_number mse_total centered_tss uncentered_tss wresid resid_pearson k_constant
+    normalized_cov_params""")
+OLS_MODEL = names("fit_constrained from_formula weights df_model df_resid k_constant")
 SHRUNKEN = RESULTS | names("path edf params_standardized")
 MEMBERS = {
-    "OLSResults": REGRESSION,
+    "OLSResults": REGRESSION | STATSMODELS,
     "RidgeResults": REGRESSION | SHRUNKEN | names("lam bound gcv loocv shrinkage"),
-    "SubsetResults": REGRESSION | names("path terms size"),
+    "SubsetResults": REGRESSION | STATSMODELS | names("path terms size"),
     "LassoResults": SHRUNKEN | names("lam fraction"),
     "ComponentResults": SHRUNKEN | names("n_components"),
 }
@@ -179,7 +183,7 @@ def test_the_package_has_just_the_promised_names():
 
 def test_results_have_just_the_promised_members(fit):
     assert public(fit) == MEMBERS[type(fit).__name__]
-    assert public(fit.model) - MODEL in ({"fit_constrained"}, {"path"})
+    assert public(fit.model) - MODEL in (OLS_MODEL, {"path"})
     for name in public(fit) - {"model", "path"}:
         assert inspect.getdoc(getattr(type(fit), name)), name
     if hasattr(fit, "path"):

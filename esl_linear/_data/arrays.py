@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,13 @@ from esl_linear._expressions.scope import Scope
 from esl_linear._expressions.values import as_numbers, classify
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
+from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
 
 
 def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     """The sample of y on the columns of X, with no intercept added."""
-    check_choice("missing", missing, ("drop", "raise"))
+    check_choice("missing", missing, get_args(Missing))
     if isinstance(y, str):
         raise EslLinearError("OLS takes the arrays y and X. For a formula, use ols(formula, data).")
     refuse_dask(x, "X")
@@ -30,7 +31,7 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     columns = {name: _numbers(given, name) for name in given.names}
     if not columns:
         raise EslLinearError("X has no columns. For a mean alone, give it one column of ones.")
-    index = _row_labels(given, _has_index(x), y, weights)
+    index = _row_labels(given, has_index(x), y, weights)
     frame = Frame(pd.DataFrame(columns, index=index, copy=False))
     response = _response_name(y, frame)
     frame.add_vector(response, y)
@@ -52,8 +53,8 @@ def _row_labels(x: Frame, indexed: bool, y: Any, weights: Any) -> pd.Index | Non
                 f"{name} must have one value for each of the {x.nrows:,} rows of X, but has the "
                 f"shape {shape}. The arguments are OLS(y, X, weights=w)."
             )
-    indexes = [x.index] * indexed + [given.index for given in (y, weights) if _has_index(given)]
-    if _has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
+    indexes = [x.index] * indexed + [given.index for given in (y, weights) if has_index(given)]
+    if has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
         raise EslLinearError(
             "y and X are matched by index, and y lacks some of X's labels, so their indexes "
             f"differ. Take both from one table. {BY_POSITION}"
@@ -61,7 +62,8 @@ def _row_labels(x: Frame, indexed: bool, y: Any, weights: Any) -> pd.Index | Non
     return indexes[0] if indexes else None
 
 
-def _has_index(x: Any) -> bool:
+def has_index(x: Any) -> bool:
+    """Whether pandas labels the rows."""
     parts = x.values() if isinstance(x, Mapping) else [x]
     return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
 
@@ -130,8 +132,8 @@ def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
         given = Frame(x)
         columns = pd.DataFrame({name: given.column(name) for name in given.names})
         frame = with_constant(columns, prepend, has_constant)
-        return frame if _has_index(x) else {name: frame[name].to_numpy() for name in frame}
-    frame = pd.DataFrame(x if _has_index(x) else as_matrix(x), copy=True).infer_objects()
+        return frame if has_index(x) else {name: frame[name].to_numpy() for name in frame}
+    frame = pd.DataFrame(x if has_index(x) else as_matrix(x), copy=True).infer_objects()
     numbers = frame.select_dtypes(["number", "bool", "boolean"], exclude="timedelta").astype(float)
     constant = len(frame) > 1 and (numbers.eq(numbers.iloc[0]).all() & numbers.iloc[0].ne(0)).any()
     if constant and has_constant == "raise":
@@ -142,7 +144,7 @@ def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
         depth = frame.columns.nlevels
         label = "const" if depth == 1 else ("const", *[""] * (depth - 1))
         frame.insert(0 if prepend else frame.shape[1], label, np.ones(len(frame)))
-    if _has_index(x):
+    if has_index(x):
         return frame
     return frame.astype(dict.fromkeys(numbers.columns, float)).to_numpy(copy=True)
 

@@ -50,7 +50,7 @@ class FrameReader:
         if not self.frame.nrows:
             return FrameStatistics()
         self._values = ModelFrame(recipe, self.frame, self.weights, earlier=self._values)
-        if self.missing == "raise":
+        if self.missing != "drop":
             self._values.refuse_missing()
         return self._values.statistics()
 

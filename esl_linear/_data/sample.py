@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from esl_linear._expressions.scope import resolve
 from esl_linear._formula.formula import parse
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
+from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
 
 
@@ -55,7 +56,7 @@ def read_sample(
     formula: Any, data: Any, weights: Any, missing: Any, subset: Any = None, namespace: Any = None
 ) -> Sample:
     """Read the data through the formula, and warn of anything suspect."""
-    check_choice("missing", missing, ("drop", "raise"))
+    check_choice("missing", missing, get_args(Missing))
     if not isinstance(namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if namespace is None else namespace

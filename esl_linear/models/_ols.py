@@ -1,7 +1,7 @@
 """Ordinary and weighted least squares."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.arrays import array_sample, with_constant
@@ -10,12 +10,14 @@ from esl_linear._inference.constrained import constrained_fit
 from esl_linear._inference.fit import least_squares_fit
 from esl_linear._inference.robust import with_covariance
 from esl_linear._types import CovType, Missing
+from esl_linear.errors import EslLinearError
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
+from esl_linear.results._statsmodels import StatsmodelsModel
 from esl_linear.results._warnings import announced
 
 
-class OLS(Model):
+class OLS(StatsmodelsModel):
     """Least squares from arrays: minimise Σ w (y − Xβ)². No intercept is added.
 
     Parameters
@@ -26,8 +28,10 @@ class OLS(Model):
         The design X. See ``add_constant``.
     weights : vector, optional
         Precision weights.
-    missing : {"drop", "raise"}
-        What to do with incomplete rows.
+    missing : {"drop", "raise", "none"}
+        What to do with incomplete rows. statsmodels' "none" is the same as "raise".
+    hasconst : bool, optional
+        Whether X spans a constant. That is found from X, and the other answer is an error.
 
     Examples
     --------
@@ -37,9 +41,31 @@ class OLS(Model):
     """
 
     def __init__(
-        self, endog: Any, exog: Any, *, weights: Any = None, missing: Missing = "drop"
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        weights: Any = None,
+        missing: Missing = "drop",
+        hasconst: bool | None = None,
     ) -> None:
-        super().__init__(array_sample(endog, exog, weights, missing))
+        super().__init__(_as_stated(array_sample(endog, exog, weights, missing), hasconst))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        hasconst: bool | None = None,
+        **options: Any,
+    ) -> Self:
+        """``ols(formula, data, subset=subset, **options)``, as statsmodels spells it."""
+        model = cls.__new__(cls)
+        sample = ols(formula, data, subset=subset, **options)._sample
+        Model.__init__(model, _as_stated(sample, hasconst))
+        return model
 
     def fit(
         self,
@@ -91,6 +117,43 @@ class OLS(Model):
         return OLSResults(self, announced(fit))
 
 
+class WLS(OLS):
+    """Weighted least squares from arrays: ``OLS(endog, exog, weights=weights)``.
+
+    Examples
+    --------
+    >>> from esl_linear import WLS
+    >>> WLS([1, 2, 4], [1, 1, 1], [1, 1, 2]).fit().params.round(2).tolist()
+    [2.75]
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        weights: Any = 1.0,
+        *,
+        missing: Missing = "drop",
+        hasconst: bool | None = None,
+    ) -> None:
+        super().__init__(endog, exog, weights=weights, missing=missing, hasconst=hasconst)
+
+
+def _as_stated(sample: Sample, hasconst: bool | None) -> Sample:
+    """The sample, if the user is right about its constant. R² and F would be false otherwise."""
+    if hasconst is None or check_flag("hasconst", hasconst) == sample.has_constant:
+        return sample
+    if hasconst:
+        raise EslLinearError(
+            "hasconst=True, but no combination of the columns is constant. Use add_constant(X), "
+            "or leave out hasconst; R-squared about the mean is then 1 - ssr / centered_tss."
+        )
+    raise EslLinearError(
+        "hasconst=False, but the columns span a constant. Remove it, or leave out hasconst; "
+        "R-squared about zero is then 1 - ssr / uncentered_tss."
+    )
+
+
 def ols_model(sample: Sample) -> OLS:
     """The least-squares model of a sample that is already read."""
     model = OLS.__new__(OLS)
@@ -118,8 +181,8 @@ def ols(
         holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
     weights : str, Series or array, optional
         Precision weights: a column's name, a Series (matched by index) or an array.
-    missing : {"drop", "raise"}
-        What to do with incomplete rows.
+    missing : {"drop", "raise", "none"}
+        What to do with incomplete rows. statsmodels' "none" is the same as "raise".
     subset : mask, index labels or str, optional
         Use only these rows, as ``data.loc[subset]`` would; or the name of a column of booleans.
     namespace : dict, optional
@@ -157,7 +220,7 @@ def wls(
 
 
 def add_constant(
-    data: Any, *, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
+    data: Any, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
 ) -> Any:
     """A copy of X with a column of ones, named ``const`` in a table.
 

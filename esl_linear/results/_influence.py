@@ -53,6 +53,8 @@ class Influence(ReadOnly, Displayed):
         """e / (σ̂ √(1 − h))."""
         return quotient(self._standard, math.sqrt(self._fit.sigma2))
 
+    resid_studentized = resid_studentized_internal
+
     @property
     def resid_studentized_external(self) -> Array:
         """e / (σ̂₍ᵢ₎ √(1 − h)), with σ̂₍ᵢ₎ from the fit without that row."""

@@ -20,7 +20,7 @@ from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
 from esl_linear.results._influence import Influence
-from esl_linear.results._regression import RegressionResults
+from esl_linear.results._statsmodels import StatsmodelsResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _WITHOUT_ALIASED = "Write the same model without them; the note under summary() names the cause"
 
 
-class OLSResults(RegressionResults):
+class OLSResults(StatsmodelsResults):
     """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
 
     Get one from ``ols(formula, data).fit()``.

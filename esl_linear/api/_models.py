@@ -1,0 +1,112 @@
+"""Least squares with statsmodels' order of arguments and its types of result."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice
+from esl_linear._data.arrays import has_index
+from esl_linear._types import CovType, Missing
+from esl_linear.models import _ols
+from esl_linear.results._least_squares import OLSResults
+
+# What statsmodels labels only if the model's data had labels.
+_LABELLED = (
+    *("params", "bse", "tvalues", "zscores", "pvalues", "conf_int", "cov_params"),
+    *("normalized_cov_params", "HC0_se", "HC1_se", "HC2_se", "HC3_se"),
+    *("fittedvalues", "resid", "wresid", "leverage", "outlier_test"),
+)
+
+
+class LabelledResults(OLSResults):
+    """A least-squares fit whose results are labelled where those of statsmodels are."""
+
+    model: "OLS"
+
+    def predict(self, exog: Any = None) -> Any:
+        """ŷ for new rows. It is an array for a matrix with no labels, and for the fitted rows."""
+        predicted = super().predict(exog)
+        unlabelled = exog is None or (self._fit.sample.from_arrays and not has_index(exog))
+        if unlabelled and isinstance(predicted, pd.Series):
+            return predicted.to_numpy(copy=True)
+        return predicted
+
+    def get_robustcov_results(
+        self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Any:
+        """The same fit with another covariance. As in statsmodels, its results are arrays."""
+        robust = super().get_robustcov_results(cov_type, use_t, **cov_kwds)
+        return ArrayResults(self.model, robust._fit)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        numbered = self.model._numbered
+        return pd.Index(self._design.names) if numbered is None else numbered
+
+
+class ArrayResults(LabelledResults):
+    """A least-squares fit whose results are NumPy arrays."""
+
+
+def _without_labels(name: str) -> property | Callable[..., Any]:
+    member = getattr(OLSResults, name)
+    labelled: Any = member.fget if isinstance(member, property) else member
+
+    def plain(self: ArrayResults, *args: Any, **options: Any) -> Any:
+        return np.array(labelled(self, *args, **options))
+
+    plain.__name__, plain.__doc__ = name, f"``OLSResults.{name}``, as an array."
+    return property(plain) if isinstance(member, property) else plain
+
+
+for _name in _LABELLED:
+    setattr(ArrayResults, _name, _without_labels(_name))
+
+
+class OLS(_ols.OLS):
+    """``esl_linear.OLS``, with statsmodels' arguments. A missing value is an error by default."""
+
+    _labelled = True
+    _numbered = None  # X's labels if any is a number, so that params[1] finds that column
+
+    def __init__(
+        self, endog: Any, exog: Any, missing: Missing = "none", hasconst: bool | None = None
+    ) -> None:
+        self._read(endog, exog, missing=missing, hasconst=hasconst)
+
+    def _read(self, endog: Any, exog: Any, **options: Any) -> None:
+        _ols.OLS.__init__(self, endog, exog, **options)
+        self._labelled = has_index(endog) or has_index(exog)
+        if isinstance(exog, pd.DataFrame) and any(map(pd.api.types.is_integer, exog.columns)):
+            self._numbered = exog.columns
+
+    def fit(
+        self,
+        method: Literal["pinv", "qr"] = "pinv",
+        cov_type: CovType = "nonrobust",
+        cov_kwds: Any = None,
+        use_t: bool | None = None,
+        **options: Any,
+    ) -> OLSResults:
+        """As ``esl_linear.OLS.fit``. Both of statsmodels' methods give the one solution."""
+        check_choice("method", method, ("pinv", "qr"))
+        use_t = True if use_t is None else use_t
+        fit = super().fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, **options)._fit
+        return (LabelledResults if self._labelled else ArrayResults)(self, fit)
+
+
+class WLS(OLS):
+    """``esl_linear.WLS``, with statsmodels' arguments. A missing value is an error by default."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        weights: Any = 1.0,
+        missing: Missing = "none",
+        hasconst: bool | None = None,
+    ) -> None:
+        self._read(endog, exog, weights=weights, missing=missing, hasconst=hasconst)

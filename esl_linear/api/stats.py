@@ -1,0 +1,84 @@
+"""In place of ``statsmodels.api.stats``."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, check_number
+from esl_linear._inference.covariance import quotient
+from esl_linear._inference.wald import f_pvalue
+from esl_linear.anova import anova
+from esl_linear.errors import EslLinearError
+from esl_linear.results._base import Results, check_results
+
+__all__ = ["anova_lm"]
+
+
+def anova_lm(
+    *fits: Results,
+    typ: Literal[1, 2, 3, "I", "II", "III"] = 1,
+    test: Literal["F"] = "F",
+    scale: float | None = None,
+    robust: str | None = None,
+) -> pd.DataFrame:
+    """``esl_linear.anova``, with statsmodels' options and layout.
+
+    Parameters
+    ----------
+    *fits : OLSResults
+        One fit, or several that are nested.
+    typ : {1, 2, 3}
+        As for ``anova``: type 1 takes terms as written, and type 3 uses sum-to-zero contrasts.
+    test : "F"
+        The only test.
+    scale : float, optional
+        For several fits, σ² in place of the largest model's estimate.
+    robust : {"hc0", "hc1", "hc2", "hc3"}, optional
+        For one fit and types 2 and 3, the covariance of the tests. With any robust
+        covariance, ``sum_sq`` is F·df·σ̂², as in statsmodels.
+
+    Examples
+    --------
+    >>> import esl_linear.api as sm
+    >>> from esl_linear import datasets
+    >>> fit = sm.formula.ols("target ~ bmi + C(sex)", datasets.load("diabetes")).fit()
+    >>> sm.stats.anova_lm(fit, typ=2).index.tolist()
+    ['C(sex)', 'bmi', 'Residual']
+    """
+    check_choice("test", test, ("F",))
+    if len(fits) == 1:
+        if scale is not None:
+            raise EslLinearError("scale has no effect on the terms of one fit. Leave it out.")
+        return _by_term(fits[0], typ, robust)
+    if robust is not None:
+        raise EslLinearError("robust has no effect between fits. Fit each with that cov_type.")
+    table = pd.DataFrame(anova(*fits, typ=typ))
+    table = table[["df_resid", "ssr", "df_diff", "ss_diff", "F", "Pr(>F)"]].fillna({"df_diff": 0})
+    return table if scale is None else _rescaled(table, fits, check_number("scale", scale))
+
+
+def _by_term(results: Results, typ: Any, robust: str | None) -> pd.DataFrame:
+    fit = check_results(results, "anova_lm")._least_squares("anova_lm")
+    if robust is not None:
+        kind: Any = str(robust).lower()
+        check_choice("robust", kind, ("hc0", "hc1", "hc2", "hc3"))
+        fit = fit.get_robustcov_results(kind)
+    table = pd.DataFrame(anova(fit, typ=typ))
+    if typ in (1, "I"):
+        return table
+    if fit.cov_type != "nonrobust":
+        table["sum_sq"] = np.append((table["F"] * table["df"]).iloc[:-1] * fit.sigma2, fit.rss)
+    terms = sorted(fit._design.terms.items(), key=lambda item: item[1])  # as the coefficients are
+    order = ["Intercept", *(":".join(term) for term, _ in terms), "Residual"]
+    rows = [name for name in dict.fromkeys(order) if name in table.index]
+    return table.loc[rows, ["sum_sq", "df", "F", "PR(>F)"]]
+
+
+def _rescaled(table: pd.DataFrame, fits: tuple[Any, ...], scale: float) -> pd.DataFrame:
+    if fits[0].cov_type != "nonrobust":
+        raise EslLinearError("scale has no effect on the tests of robust fits. Leave it out.")
+    df = table["df_diff"].to_numpy()
+    fvalues = quotient(quotient(table["ss_diff"].to_numpy(), df), scale)
+    pvalues = f_pvalue(fvalues, df, table["df_resid"].iloc[-1])
+    return table.assign(**{"F": fvalues, "Pr(>F)": pvalues})
