@@ -111,8 +111,9 @@ def _layout(widths: list[float], breakable: bool) -> tuple[str, float | None]:
 
 
 def _breakable(name: str) -> str:
-    """A name that may break after each variable of an interaction, and before each level."""
-    pieces = re.sub(r"(:|\\_)", r"\1\\allowbreak{}", name).replace("{[}", r"\penalty5000{[}")
+    """A name that may break after a colon or, if it must, before a level or after an underscore."""
+    pieces = name.replace(":", r":\allowbreak{}").replace("{[}", r"\penalty5000{[}")
+    pieces = pieces.replace(r"\_", r"\_\penalty9000{}")
     return r"\raggedright\hangindent=1em " + pieces if name else ""
 
 
@@ -136,8 +137,9 @@ def _table(grid: Grid, booktabs: bool) -> str:
     if share:
         kinds[0] = rf"p{{{share:.2f}\linewidth}}"
         rows = [[_breakable(name), *rest] for name, *rest in rows]
+    margin = 2.5 if size == r"\scriptsize" else 4  # at the smallest size, only the gaps can give
     opening = [
-        rf"\begin{{center}}{size}\setlength{{\tabcolsep}}{{4pt}}",
+        rf"\begin{{center}}{size}\setlength{{\tabcolsep}}{{{margin}pt}}",
         rf"\begin{{tabular}}{{{''.join(kinds)}}}",
     ]
     lines = _ruled(grid, [" & ".join(row) + r" \\" for row in rows], booktabs)
