@@ -34,7 +34,7 @@ with tempfile.TemporaryDirectory() as name:
     fit = ols("fare ~ km + zone", trips).fit(cov_type="cluster", cov_kwds={"groups": "driver"})
     print(fit.summary())
     print("\nDoes each term matter, given the other?\n")
-    print(anova(fit, typ=2)[["df", "F", "PR(>F)"]].to_string(na_rep=""))
+    print(anova(fit, typ=2))
 
     fit.save(folder / "fares.fit")
     print(f"\n{fit.nobs:,} rows make a fit of {(folder / 'fares.fit').stat().st_size:,} bytes.\n")
