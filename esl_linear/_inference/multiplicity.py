@@ -1,0 +1,147 @@
+"""P-values and critical values that hold for a whole family of tests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from esl_linear._checks import check_alpha
+from esl_linear._inference.largest_score import (
+    LogInflation,
+    correlated_inflation,
+    range_inflation,
+    studentised_inflation,
+)
+from esl_linear._inference.reference import Reference
+from esl_linear._types import Adjust, Alternative, Array
+from esl_linear.errors import EslLinearError
+
+MOST_DUNNETT_TESTS = 200  # the work grows as the fourth power, and is some seconds here
+_SOLVED = 1e-11  # relative error in the level of a critical value; below that of the integrals
+_MOST_STEPS = 50  # the secant method takes about six
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """How one family of ``size`` tests is adjusted.
+
+    Tukey's method needs the number of ``means`` that are compared, and uses each test's own
+    degrees of freedom. Dunnett's needs the tests' ``correlation``, and uses the least of them.
+    """
+
+    method: Adjust
+    reference: Reference
+    size: int
+    alternative: Alternative = "two-sided"
+    means: int = 0
+    correlation: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.method == "tukey" and self.alternative != "two-sided":
+            raise EslLinearError(
+                "Tukey's adjustment is two-sided. For one side, use adjust='dunnett' or 'holm'."
+            )
+        if self.method == "dunnett" and self.size > MOST_DUNNETT_TESTS:
+            raise EslLinearError(
+                f"Dunnett's adjustment takes at most {MOST_DUNNETT_TESTS} tests in a family, and "
+                f"this one has {self.size}. Use adjust='holm', which takes any number."
+            )
+
+    def pvalues(self, scores: Array) -> Array:
+        """The adjusted p-value of each score."""
+        scores = np.asarray(scores, dtype=float)
+        signed = {"two-sided": np.abs(scores), "greater": scores, "less": -scores}
+        evidence, df = np.broadcast_arrays(signed[self.alternative], self._df)
+        single = self._single_pvalues(evidence, df)
+        if self.method == "none" or self.size <= 1:
+            return single
+        if self.method == "bonferroni":
+            return np.minimum(self.size * single, 1)
+        if self.method == "sidak":
+            return -np.expm1(special.xlog1py(self.size, -single))
+        if self.method == "holm":
+            return _holm(single, self.size)
+        return np.minimum(single * self._inflation(evidence, df), 1)
+
+    def critical(self, alpha: float) -> Array | float:
+        """How far joint 1 − α limits lie from the estimates, in standard errors."""
+        alpha, df = check_alpha(alpha), self._df
+        if self.method == "none" or self.size <= 1:
+            critical = self._single_critical(alpha, df)
+        elif self.method in ("bonferroni", "holm"):
+            critical = self._single_critical(alpha / self.size, df)
+        elif self.method == "sidak":
+            critical = self._single_critical(-np.expm1(np.log1p(-alpha) / self.size), df)
+        else:
+            distinct, position = np.unique(df, return_inverse=True)
+            critical = self._joint_critical(alpha, distinct)[position].reshape(df.shape)
+        return critical if critical.ndim else float(critical)
+
+    @property
+    def _sides(self) -> int:
+        return 2 if self.alternative == "two-sided" else 1
+
+    @property
+    def _df(self) -> Array:
+        """Infinite for the normal curve, and NaN where there are none."""
+        df = np.asarray(self.reference.df if self.reference.use_t else np.inf, dtype=float)
+        if self.method == "dunnett":
+            df = np.where(df > 0, np.min(df, where=df > 0, initial=np.inf), np.nan)
+        return np.where(df > 0, df, np.nan)
+
+    @property
+    def _most_inflation(self) -> int:
+        """Bonferroni's bound. The range covers all pairs, even if only some are tested."""
+        return self.means * (self.means - 1) // 2 if self.method == "tukey" else self.size
+
+    @cached_property
+    def _log_inflation(self) -> LogInflation:
+        if self.method == "tukey":
+            return range_inflation(self.means)
+        assert self.correlation is not None
+        # A test with no variance has no correlations; it counts as independent of the rest.
+        correlation = np.where(np.isfinite(self.correlation), self.correlation, np.eye(self.size))
+        return correlated_inflation(correlation, self._sides)
+
+    def _single_pvalues(self, evidence: Array, df: Array) -> Array:
+        tail = np.where(np.isinf(df), special.ndtr(-evidence), special.stdtr(df, -evidence))
+        return self._sides * tail
+
+    def _single_critical(self, level: Any, df: Array) -> Array:
+        both_tails = 2 * level / self._sides
+        with np.errstate(all="ignore"):  # t* is infinite with almost no df
+            normal = Reference(df, use_t=False).critical(both_tails)
+            return np.where(np.isinf(df), normal, Reference(df).critical(both_tails))
+
+    def _inflation(self, evidence: Array, df: Array) -> Array:
+        """The joint p-value over the single one."""
+        inflation = studentised_inflation(self._log_inflation, evidence.ravel(), df.ravel())
+        return np.clip(inflation, 1, self._most_inflation).reshape(evidence.shape)
+
+    def _joint_critical(self, alpha: float, df: Array) -> Array:
+        """Solve level × inflation = α for each df: secants in log level, from Bonferroni's."""
+        least, most = np.log(alpha / self._most_inflation), np.log(alpha)
+        log_level = np.full(len(df), least)
+        critical, last_miss, step = np.zeros((3, len(df)))
+        todo = np.arange(len(df))
+        for _ in range(_MOST_STEPS):
+            critical[todo] = self._single_critical(np.exp(log_level[todo]), df[todo])
+            miss = most - log_level[todo] - np.log(self._inflation(critical[todo], df[todo]))
+            gain = last_miss[todo] - miss
+            stride = np.divide(step[todo], gain, out=np.ones(len(todo)), where=gain != 0)
+            moved = np.clip(log_level[todo] + miss * np.maximum(stride, 1), least, most)
+            step[todo] = moved - log_level[todo]
+            log_level[todo], last_miss[todo] = moved, miss
+            todo = todo[np.abs(miss) > _SOLVED]
+            if not todo.size:
+                break
+        return critical
+
+
+def _holm(single: Array, size: int) -> Array:
+    order = np.argsort(single)  # NaN sorts last, so it spoils no other
+    adjusted = np.empty(len(single))
+    adjusted[order] = np.maximum.accumulate((size - np.arange(len(single))) * single[order])
+    return np.minimum(adjusted, 1)
