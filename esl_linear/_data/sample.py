@@ -3,7 +3,7 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, get_args
 
@@ -14,11 +14,13 @@ from esl_linear._data.chunked_rows import column_name
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.learning import ChunkReader, FrameReader
+from esl_linear._data.predictors import inferred, settled
 from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.source import Source
 from esl_linear._data.subset import subset_of
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
+from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe, compute
 from esl_linear._expressions.scope import resolve
@@ -41,6 +43,18 @@ class Sample:
     warnings: tuple[str, ...]
     source: Source = field(default_factory=Source)
     from_arrays: bool = False
+    described: dict[str, Predictor] | None = None  # as chunks were read, or from a file
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        """The data's own columns that the terms read."""
+        design = self.design
+        if self.described is not None:
+            return {column: self.described[column] for column in design.recipe.columns(False)}
+        if type(self.source) is Source:
+            return inferred(design, self.moments, self.weighted)
+        table = self.source.table("Describing the predictors")
+        return settled(design, describe(design.recipe, table.frame, table.rows, design.factors))
 
     @cached_property
     def has_constant(self) -> bool:
@@ -119,7 +133,9 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     for warning in warnings:
         warn(warning)
     weighted, column = reader.weights is not None, reader.weights_column
-    return Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
+    sample = Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
+    found = statistics.predictors
+    return replace(sample, described=settled(design, found)) if found else sample
 
 
 def _no_rows(counts: RowCounts) -> EslLinearError:

@@ -83,6 +83,11 @@ class Design:
             terms.get(part.term, []).extend(range(start, start + part.width))
         return terms
 
+    @property
+    def factors(self) -> list[str]:
+        """The variables that are categorical."""
+        return [name for name in self.formula.variables if self.encodings[name].kind == "factor"]
+
     @cached_property
     def constant(self) -> tuple[int, ...]:
         """Columns that add up to 1 by construction: the intercept, or the dummies of ``0 + g``."""
@@ -137,16 +142,22 @@ class Design:
             if len(part.variables) == part.width == 1 and self.encodings[name].kind != "factor":
                 np.subtract(values[name][rows], origin[start], out=out[:, start], dtype=float)
             else:
-                block = self._product(part, values, rows)
+                block = self.product(part.variables, values, rows)
                 np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
             start = end
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
         np.subtract(y, origin[-1], out=out[:, -1], dtype=float)
 
-    def _product(self, part: Subterm, values: Mapping[str, Array], rows: slice | Array) -> Array:
+    def product(
+        self,
+        variables: Iterable[tuple[str, bool]],
+        values: Mapping[str, Array],
+        rows: slice | Array,
+    ) -> Array:
+        """The products of some variables' columns. The first varies fastest."""
         product = None
-        for name, full in part.variables:
+        for name, full in variables:
             data, coding = values[name][rows], self.encodings[name].coding(full)
             columns = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
             if product is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from esl_linear._checks import counted, listing, quoted, suggestion
 from esl_linear._design.encoding import Encoding
+from esl_linear._design.predictors import describe
 from esl_linear._design.statistics import FrameStatistics, RowCounts, VariableStatistics
 from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, looks_across_rows
 from esl_linear._expressions.levels import describe_labels, level_key
@@ -40,9 +41,11 @@ class ModelFrame:
         response: bool = True,
         fitted: bool = False,
         earlier: ModelFrame | None = None,
+        only: Variable | None = None,
     ) -> None:
         self.recipe, self.frame, self.weights = recipe, frame, weights
-        self.variables = {v.name: v for v in recipe.formula.all_variables(response)}
+        wanted = [only] if only else recipe.formula.all_variables(response)
+        self.variables = {variable.name: variable for variable in wanted}
         done = {} if earlier is None else earlier.computed
         self.computed: dict[str, Computed] = {
             name: done[name]
@@ -94,7 +97,7 @@ class ModelFrame:
         elif run and (row := self._first(run.outside, self.dropped)):
             problem = (
                 f"is defined from {run.domain[0]:g} to {run.domain[1]:g}, and {row} lies outside. "
-                "Fit with a wider lower_bound= and upper_bound=, or use cr(), which extrapolates"
+                "Fit with a wider lower_bound= and upper_bound=, or use ns(), which extrapolates"
             )
         if problem:
             raise self.recipe.error(variable, f"{variable.name} {problem}.")
@@ -129,6 +132,10 @@ class ModelFrame:
                 except (ValueError, TypeError) as error:
                     raise self.recipe.error(variable, f"Cannot compute {name}: {error}.") from None
                 statistics.learned[name, key] = transform, state
+        if self.frame.chunk is not None:  # rows in memory can be described when they are asked for
+            terms = self.recipe.formula.variables
+            factors = [name for name in terms if isinstance(self.computed[name].values, Labels)]
+            statistics.predictors.update(describe(self.recipe, self.frame, self.rows, factors))
         return statistics
 
     def _kept(self, values: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from esl_linear._design.predictors import Predictor
 from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
 from esl_linear._expressions.operations import SAME_UNIT, TICKS
@@ -131,6 +132,7 @@ class FrameStatistics:
     variables: Variables = field(default_factory=dict)
     learned: dict[tuple[str, str], tuple[Transform, State]] = field(default_factory=dict)
     frozen: dict[str, dict[str, State]] = field(default_factory=dict)  # x.mean(); never in chunks
+    predictors: dict[str, Predictor] = field(default_factory=dict)  # only in chunks
 
     def __add__(self, other: FrameStatistics) -> FrameStatistics:
         variables, learned = dict(self.variables), dict(self.learned)
@@ -139,7 +141,11 @@ class FrameStatistics:
         for key, (transform, state) in other.learned.items():
             earlier = learned.get(key)
             learned[key] = transform, transform.merge(earlier[1], state) if earlier else state
-        return FrameStatistics(self.rows + other.rows, variables, learned)
+        both = {
+            c: self.predictors[c] + p for c, p in other.predictors.items() if c in self.predictors
+        }
+        predictors = self.predictors | other.predictors | both
+        return FrameStatistics(self.rows + other.rows, variables, learned, {}, predictors)
 
     def added_to(self, recipe: Recipe) -> Recipe:
         """The recipe with the states that were learned or frozen."""

@@ -1,5 +1,9 @@
 """Linear hypotheses Cβ = d about a fit's coefficients."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,8 +11,9 @@ from scipy import linalg
 
 from esl_linear._checks import listing
 from esl_linear._design.design import Design
-from esl_linear._formula.hypotheses import Hypothesis, parse_hypothesis
-from esl_linear._inference.fit import Fit
+from esl_linear._formula.hypotheses import Hypothesis, name_key, parse_hypothesis
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.reference import Reference
 from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.moments import EPS, column_norms, triangular_inverse
 from esl_linear._types import Array
@@ -20,10 +25,24 @@ _TYPED = 1e-10  # values that agree to ten digits are meant to be equal
 
 def read_hypothesis(design: Design, given: Any) -> Hypothesis:
     """A user's hypothesis, with a column of C for each of the columns [1, X]."""
-    named = parse_hypothesis(given, design.names)
+    named = parse_hypothesis(_spelt_out(design, given), design.names)
     matrix = np.zeros((len(named.matrix), design.width - 1))
     matrix[:, design.columns] = named.matrix
     return Hypothesis(matrix, named.values)
+
+
+def _spelt_out(design: Design, given: Any) -> Any:
+    """A term's name, or a list of them, stands for all the term's coefficients."""
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        return given
+    if not names or any("=" in name and "(" not in name for name in names):
+        return given
+    terms = {name_key(":".join(term)): columns for term, columns in design.terms.items()}
+    if not all(name_key(name) in terms for name in names):
+        return given
+    columns = [column for name in names for column in terms[name_key(name)]]
+    return np.equal.outer(columns, design.columns).astype(float)
 
 
 def describe(design: Design, hypothesis: Hypothesis) -> list[str]:
@@ -38,19 +57,87 @@ def describe(design: Design, hypothesis: Hypothesis) -> list[str]:
     return lines
 
 
-def contrasts(fit: Fit, matrix: Array) -> tuple[Array, Array]:
-    """Cβ̂, and C in working coordinates. Each row must be estimable."""
-    estimate = fit.estimate
-    working = estimate.working(matrix)
-    if not estimate.estimable(working).all():
+@dataclass(frozen=True)
+class Contrasts:
+    """Linear functions of a fit's coefficients. Tests, predictions and effects are all these."""
+
+    fit: PointFit
+    working: Array  # a row for each, in working coordinates
+    given: Array | None = None  # their values, if known better than the rows would give them
+
+    @classmethod
+    def of(cls, fit: PointFit, rows: Array) -> Contrasts:
+        """The functions aᵀβ, for rows a over the columns [1, X]."""
+        return cls(fit, fit.estimate.working(rows))
+
+    @cached_property
+    def estimable(self) -> Array:
+        """Whether the data determine each."""
+        return self.fit.estimate.estimable(self.working)
+
+    @property
+    def values(self) -> Array:
+        """The estimates; NaN for those that are not estimable."""
+        estimate, values = self.fit.estimate, self.given
+        if values is None:
+            level = self.working @ estimate.constant * estimate.origin[-1]
+            values = self.working @ estimate.coef + level
+        return np.where(self.estimable, values, np.nan)
+
+    @cached_property
+    def sd(self) -> Array:
+        """The standard errors; NaN where there is none."""
+        return np.where(self.estimable, np.sqrt(self.variances), np.nan)
+
+    @property
+    def variances(self) -> Array:
+        """The variances, whether or not the functions are estimable."""
+        fit = self.fit
+        if not isinstance(fit, Fit):
+            return np.full(len(self.working), np.nan)
+        variances = fit.covariance.of_rows(fit.estimate, self.working)
+        if fit.constraints:  # a contrast that the constraints fix keeps only rounding error
+            sizes = np.abs(self.working) @ np.abs(fit.estimate.root)
+            fixed = column_norms((self.working @ fit.estimate.root).T)
+            variances[fixed < DEPENDENT * column_norms(sizes.T)] = 0
+        return variances
+
+    @property
+    def reference(self) -> Reference:
+        """The distribution of their z-scores."""
+        return self.fit.covariance.reference if isinstance(self.fit, Fit) else Reference(np.nan)
+
+    def cov(self) -> Array:
+        """The covariance matrix, with NaN for those that have no standard error."""
+        matrix = np.full((len(self.working),) * 2, np.nan)
+        if isinstance(self.fit, Fit):
+            matrix = self.fit.covariance.among(self.fit.estimate, self.working)
+        lost = np.isnan(self.sd)
+        matrix[lost] = matrix[:, lost] = np.nan
+        return matrix
+
+    def __getitem__(self, rows: Array) -> Contrasts:
+        return Contrasts(
+            self.fit, self.working[rows], None if self.given is None else self.given[rows]
+        )
+
+    def __sub__(self, other: Contrasts) -> Contrasts:
+        given = None if self.given is None or other.given is None else self.given - other.given
+        return Contrasts(self.fit, self.working - other.working, given)
+
+
+def contrasts(fit: Fit, matrix: Array) -> Contrasts:
+    """The left sides of a hypothesis. Each must be estimable."""
+    found = Contrasts.of(fit, matrix)
+    if not found.estimable.all():
         raise EslLinearError(
             "The contrast is not estimable: its value depends on the aliased "
             f"{listing(fit.aliased)}, which the data cannot tell from other columns. "
             "Test a contrast that does not, such as a difference between cells that have rows."
         )
-    about_origin = working @ estimate.coef + matrix @ estimate.constant * estimate.origin[-1]
     single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept
-    return np.where(single, matrix @ np.nan_to_num(estimate.params), about_origin), working
+    given = np.where(single, matrix @ np.nan_to_num(fit.estimate.params), found.values)
+    return replace(found, given=given)
 
 
 def independent(hypothesis: Hypothesis) -> Hypothesis:
@@ -77,7 +164,7 @@ def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
     matrix, values = independent(hypothesis)
     if fit.constraints:
         _refuse_imposed(fit, matrix)
-    estimate, working = fit.estimate, contrasts(fit, matrix)[1]
+    estimate, working = fit.estimate, contrasts(fit, matrix).working
     sd = column_norms(estimate.root.T)
     free = sd > 0
     values = values - matrix @ estimate.constant * estimate.origin[-1]

@@ -152,6 +152,14 @@ class Covariance:
             variances += column_norms(self.prior.loadings(working).T) ** 2
         return variances
 
+    def among(self, estimate: Estimate, working: Array) -> Array:
+        """The covariance matrix of contrasts given in working coordinates."""
+        matrix = self.between(working @ estimate.root)
+        if self.prior is not None:
+            unseen = self.prior.loadings(working)
+            matrix += unseen @ unseen.T
+        return (matrix + matrix.T) / 2
+
     def of_params(self, estimate: Estimate) -> Array:
         """The variance of each coefficient."""
         variances = self.variances(estimate.in_data_units(estimate.root))

@@ -1,6 +1,6 @@
 """P-values and critical values that hold for a whole family of tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,10 @@ class Adjustment:
                 f"Dunnett's adjustment takes at most {MOST_DUNNETT_TESTS} tests in a family, and "
                 f"this one has {self.size}. Use adjust='holm', which takes any number."
             )
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Without the cached table, which is a closure."""
+        return Adjustment, tuple(getattr(self, field.name) for field in fields(self))
 
     def pvalues(self, scores: Array) -> Array:
         """The adjusted p-value of each score."""

@@ -12,6 +12,7 @@ from esl_linear._checks import counted, warn
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
+from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._linalg.estimate import Estimate
@@ -48,7 +49,7 @@ def mean_variances(fit: Fit, table: Table) -> Array:
     """Var(ŷ) for the rows used."""
     out = np.empty(table.n_used)
     for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
-        out[span] = fit.covariance.of_rows(fit.estimate, block[:, :-1])
+        out[span] = Contrasts(fit, block[:, :-1]).variances
     return out
 
 

@@ -96,8 +96,8 @@ def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:
 
 
 def _test(fit: Fit, rows: Array, given: int = 0) -> Wald:
-    effects, working = contrasts(fit, rows)
-    return wald(fit, working @ fit.estimate.root, effects, given)
+    found = contrasts(fit, rows)
+    return wald(fit, found.working @ fit.estimate.root, found.values, given)
 
 
 def _joined(groups: Iterable[list[int]]) -> list[int]:

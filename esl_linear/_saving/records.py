@@ -6,14 +6,18 @@ A record whose attributes have the schema's names passes as it is.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
+from esl_linear._data.predictors import factor_of
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Coding, Encoding
 from esl_linear._design.planning import Subterm
+from esl_linear._design.predictors import Predictor
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
@@ -27,6 +31,10 @@ from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Moments
 from esl_linear._saving.consistency import Document, subterm_width
 from esl_linear._saving.expressions import Known, for_saving, restored
+from esl_linear._saving.fields import require
+from esl_linear._saving.values import is_plain
+
+_MOST_RAW = 50  # values of a column that is not itself a factor, such as names
 
 
 def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
@@ -34,11 +42,24 @@ def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
     return {
         **vars(fit),
         "design": _design_document(fit.sample.design),
-        "sample": {**vars(fit.sample), "rows": fit.sample.counts},
+        "sample": {**vars(fit.sample), "rows": fit.sample.counts, "predictors": _predictors(fit)},
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
         "residuals": fit.shape,
         "tuning": tuning,
     }
+
+
+def _predictors(fit: PointFit) -> dict[str, Predictor]:
+    """Labels that no file can hold are known by their keys. Long lists of raw ones are left out."""
+    design, saved = fit.sample.design, {}
+    for column, predictor in fit.sample.predictors.items():
+        labels = {"levels": predictor.levels, "categories": predictor.categories}
+        for name, found in labels.items():
+            hidden = found is None or (len(found) > _MOST_RAW and not factor_of(design, column))
+            keys = (label if is_plain(label) else level_key(label) for label in found or ())
+            labels[name] = None if hidden else tuple(keys)
+        saved[column] = replace(predictor, levels=labels["levels"], categories=labels["categories"])
+    return saved
 
 
 def _design_document(design: Design) -> Document:
@@ -132,6 +153,9 @@ def _sample(sample: Document, design: Design) -> Sample:
     counts, saved = RowCounts(**rest.pop("rows")), rest.pop("moments")
     gram = _optional(Extended, saved["gram"])
     moments = Moments(saved["r"], saved["origin"], counts.used, gram, saved["precision"])
+    if (found := rest.pop("predictors")) is not None:
+        require(list(found) == design.recipe.columns(response=False), "the predictors")
+        rest["described"] = {column: Predictor(**fields) for column, fields in found.items()}
     return Sample(design, moments, counts, **rest)
 
 

@@ -75,12 +75,24 @@ MOMENTS = Record(
     gram=Maybe(Record(high=Numbers("width", "width"), low=Numbers("width", "width"))),
     precision=Maybe(Numbers("width", kinds="i")),
 )
+PREDICTOR = Record(
+    kind=one_of("number", "date", "duration", "label"),
+    levels=Maybe(ListOf(Value())),
+    categories=Maybe(ListOf(Value())),
+    count=COUNT,
+    mean=NUMBER,
+    low=NUMBER,
+    high=NUMBER,
+    binary=FLAG,
+    zone=Maybe(TEXT),
+)
 SAMPLE = Record(
     rows=ROWS,
     moments=MOMENTS,
     weighted=FLAG,
     weights_column=Maybe(TEXT),
     from_arrays=FLAG,
+    predictors=Maybe(ByName(PREDICTOR)),  # by column
     warnings=TEXTS,  # only ever printed
 )
 ESTIMATE = Record(

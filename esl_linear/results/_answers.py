@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_flag, counted
-from esl_linear._inference.covariance import quotient
-from esl_linear._inference.reference import Reference
+from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed, abridged
@@ -74,6 +73,18 @@ class ChiSquareTest(Displayed):
         return iter((self.statistic, self.pvalue))
 
 
+def adjustment_note(tests: Tests) -> list[str]:
+    """How p-values and intervals allow for there being several, if they do."""
+    families = [family for _, family in tests.adjustments or () if family.size > 1]
+    if not families or (method := families[0].method) == "none":
+        return []
+    sizes = " or ".join(map(str, sorted({family.size for family in families})))
+    scope = f"{sizes} tests" + " in each group" * (len(tests.adjustments or ()) > 1)
+    if method == "holm":
+        return [f"P-values are adjusted for {scope} by Holm's method, intervals by Bonferroni's."]
+    return [f"P-values and intervals are adjusted for {scope} by {method.capitalize()}'s method."]
+
+
 class TTest(ReadOnly, Displayed):
     """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
 
@@ -86,49 +97,51 @@ class TTest(ReadOnly, Displayed):
     effect: Array
     sd: Array
 
-    def __init__(
-        self, effect: Array, sd: Array, null: Array, names: Sequence[str], reference: Reference
-    ) -> None:
-        super().__init__(effect=effect, sd=sd)
-        self._null, self._names, self._reference = null, names, reference
+    def __init__(self, tests: Tests, names: Sequence[str]) -> None:
+        super().__init__(effect=tests.values, sd=tests.sd)
+        self._tests, self._names = tests, names
 
     @property
     def tvalue(self) -> Array:
         """(aᵀβ̂ − d) / sd."""
-        return quotient(self.effect - self._null, self.sd)
+        return self._tests.scores
 
     statistic = tvalue
 
     @property
     def pvalue(self) -> Array:
-        """The two-sided p-value. As in statsmodels, that of a single constraint has no axis."""
-        return np.squeeze(self._reference.pvalues(self.tvalue))
+        """The p-value. As in statsmodels, that of a single constraint has no axis."""
+        return np.squeeze(self._tests.pvalues.copy())
 
     @property
     def df_denom(self) -> float:
         """The degrees of freedom of t."""
-        return self._reference.df
+        return self._tests.reference.df
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """A row of lower and upper limits for each aᵀβ, with coverage 1 − alpha."""
-        return self._reference.interval(self.effect, self.sd, alpha)
+        return self._tests.interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """All the figures, under statsmodels' labels."""
-        score = "t" if self._reference.use_t else "z"
-        columns = ["coef", "std err", score, f"P>|{score}|", "Conf. Int. Low", "Conf. Int. Upp."]
+        score = "t" if self._tests.reference.use_t else "z"
+        tail = {"two-sided": f"P>|{score}|", "greater": f"P>{score}", "less": f"P<{score}"}
+        columns = ["coef", "std err", score, tail[self._tests.alternative]]
         index = [f"c{i}" for i in range(len(self.effect))]
-        return pd.DataFrame(self._table(alpha), index, columns)
+        return pd.DataFrame(
+            self._tests.table(alpha), index, [*columns, "Conf. Int. Low", "Conf. Int. Upp."]
+        )
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table, with each constraint spelt out."""
-        grid = coefficient_grid(self._names, self._table(alpha), alpha)
-        note = "coef is the left side of each constraint, which is tested against the right."
-        return Summary(Document("Tests of linear constraints", [grid], [note]))
-
-    def _table(self, alpha: float) -> Array:
-        pvalues = np.atleast_1d(self.pvalue)
-        return np.column_stack([self.effect, self.sd, self.tvalue, pvalues, self.conf_int(alpha)])
+        grid = coefficient_grid(self._names, self._tests.table(alpha), alpha)
+        notes = ["coef is the left side of each constraint, which is tested against the right."]
+        if (side := self._tests.alternative) != "two-sided":
+            ends = [f"[{alpha:.10g}", "1]"] if side == "greater" else ["[0", f"{1 - alpha:.10g}]"]
+            grid = replace(grid, headers=[*grid.headers[:-2], *ends])
+            notes.append(f"The tests are one-sided: the alternative is that it is {side}.")
+        notes += adjustment_note(self._tests)
+        return Summary(Document("Tests of linear constraints", [grid], notes))
 
     def _display(self) -> Document:
         document = self.summary()._document
@@ -152,16 +165,14 @@ class Prediction(ReadOnly, Displayed):
     se_mean: Array
     se_obs: Array
 
-    def __init__(
-        self, mean: Array, se_mean: Array, se_obs: Array, index: pd.Index, reference: Reference
-    ) -> None:
-        super().__init__(predicted_mean=mean, se_mean=se_mean, se_obs=se_obs)
-        self._index, self._reference = index, reference
+    def __init__(self, means: Tests, se_obs: Array, index: pd.Index) -> None:
+        super().__init__(predicted_mean=means.values, se_mean=means.sd, se_obs=se_obs)
+        self._means, self._index = means, index
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for each mean, or with ``obs`` for each new response."""
         sd = self.se_obs if check_flag("obs", obs) else self.se_mean
-        return self._reference.interval(self.predicted_mean, sd, alpha)
+        return replace(self._means, sd=sd).interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, their standard errors, and both intervals with coverage 1 − alpha."""

@@ -14,7 +14,6 @@ from esl_linear import _saving
 from esl_linear._checks import check_alpha, check_flag, listing
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
-from esl_linear._design.design import Design
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import PointFit
 from esl_linear._inference.prediction import held_out_error, predicted
@@ -26,6 +25,7 @@ from esl_linear._report.summary import Summary, check_text
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
+from esl_linear.results._effects import Effects
 from esl_linear.results._model import Model
 from esl_linear.results._notes import data_notes
 
@@ -40,7 +40,7 @@ class _DaskFrame(Protocol):
     def npartitions(self) -> int: ...
 
 
-class Results(ReadOnly):
+class Results(ReadOnly, Effects):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
 
     model: Model
@@ -239,10 +239,6 @@ class Results(ReadOnly):
     def _method_notes(self) -> list[str]:
         """What a method other than plain least squares must say of itself."""
         return []
-
-    @property
-    def _design(self) -> Design:
-        return self._fit.sample.design
 
     @cached_property
     def _names(self) -> pd.Index:

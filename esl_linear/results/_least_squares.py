@@ -52,7 +52,8 @@ class OLSResults(StatsmodelsResults):
         Parameters
         ----------
         r_matrix : str, matrix or (matrix, values)
-            Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d).
+            Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d); or the name of a
+            term, or a list of them, for all their coefficients.
 
         Examples
         --------

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_flag
+from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.new_rows import new_table, new_weights
 from esl_linear._inference import criteria
-from esl_linear._inference.contrasts import DEPENDENT, contrasts, describe, read_hypothesis
+from esl_linear._inference.contrasts import Contrasts, contrasts, describe, read_hypothesis
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.hat import hat_block, residual_covariance
 from esl_linear._inference.prediction import mean_variances, predicted
 from esl_linear._inference.residuals import leverages
+from esl_linear._inference.simultaneous import Tests
 from esl_linear._inference.wald import Wald, overall_test
 from esl_linear._report import numbers, plots
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
-from esl_linear._types import Array
+from esl_linear._types import Adjust, Alternative, Array
+from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import Prediction, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
@@ -169,13 +171,19 @@ class RegressionResults(Results):
             table["beta"] = self._by_name(self._fit.estimate.params * ratios)
         return table
 
-    def t_test(self, r_matrix: Any) -> TTest:
+    def t_test(
+        self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
+    ) -> TTest:
         """Estimate each aᵀβ by aᵀβ̂, and test aᵀβ = d by (aᵀβ̂ − d) / √(aᵀVar(β̂)a).
 
         Parameters
         ----------
         r_matrix : str, matrix or (matrix, values)
-            Constraints such as ``"x1 - x2 = 0"``, or a row a for each.
+            Constraints such as ``"x1 - x2 = 0"``, or a row a for each, or the name of a term.
+        adjust : {"holm", "bonferroni", "sidak", "dunnett", "none"}, optional
+            Make the p-values and intervals hold jointly. "dunnett" is the multivariate t.
+        alternative : {"two-sided", "greater", "less"}
+            "greater" tests against aᵀβ > d, and gives a lower limit alone.
 
         Examples
         --------
@@ -184,13 +192,17 @@ class RegressionResults(Results):
         >>> fit.t_test("bmi - bp = 0").effect.round(2).tolist()
         [7.13]
         """
-        fit, hypothesis = self._fit, read_hypothesis(self._design, r_matrix)
-        effects, working = contrasts(fit, hypothesis.matrix)
-        sd = np.sqrt(fit.covariance.of_rows(fit.estimate, working))
-        if fit.constraints:  # a contrast that the constraints fix keeps only rounding error
-            sd[sd < DEPENDENT * (np.abs(hypothesis.matrix) @ np.nan_to_num(self._sd))] = 0
-        names = describe(self._design, hypothesis)
-        return TTest(effects, sd, hypothesis.values, names, fit.covariance.reference)
+        check_choice("alternative", alternative, get_args(Alternative))
+        if adjust == "tukey":
+            raise EslLinearError(
+                "Tukey's method is for pairs of means: marginal_means(g).compare()."
+            )
+        check_choice("adjust", adjust := "none" if adjust is None else adjust, get_args(Adjust)[1:])
+        hypothesis = read_hypothesis(self._design, r_matrix)
+        tests = Tests.of(
+            contrasts(self._fit, hypothesis.matrix), hypothesis.values, alternative, adjust
+        )
+        return TTest(tests, describe(self._design, hypothesis))
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
@@ -220,7 +232,9 @@ class RegressionResults(Results):
         sd, new_sd = np.sqrt([variance, variance + quotient(fit.sigma2, precision)])
         rows = table.at(slice(None)) if exog is None else slice(None)
         index = table.frame.index[rows]
-        return Prediction(mean[rows], sd[rows], new_sd[rows], index, fit.covariance.reference)
+        return Prediction(
+            Tests(mean[rows], sd[rows], fit.covariance.reference), new_sd[rows], index
+        )
 
     @property
     def leverage(self) -> pd.Series:
@@ -265,6 +279,10 @@ class RegressionResults(Results):
     @property
     def _covariance_description(self) -> str:
         return self._fit.covariance.description
+
+    def _inference_notes(self, contrasts: Contrasts) -> list[str]:
+        note = reference_note(self._fit, self._covariance_description, self._tested)
+        return [note, *self._method_notes()[:1]]
 
     @cached_property
     def _sd(self) -> Array:

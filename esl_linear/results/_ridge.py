@@ -14,6 +14,7 @@ from esl_linear._inference import criteria
 from esl_linear._inference.validation import ridge_leave_one_out
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
+from esl_linear._types import Adjust, Alternative
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import TTest
 from esl_linear.results._least_squares import OLSResults
@@ -86,14 +87,16 @@ class RidgeResults(Shrunken, RegressionResults):
         index = pd.RangeIndex(1, len(d) + 1, name="direction")
         return pd.DataFrame({"singular_value": d, **columns}, index)
 
-    def t_test(self, r_matrix: Any) -> TTest:
+    def t_test(
+        self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
+    ) -> TTest:
         """Test each aᵀβ = d, approximately. It needs ``cov_type="posterior"``."""
         if not self._tested:
             raise EslLinearError(
                 "A t-test with ridge's sampling covariance ignores the bias, and rejects far too "
                 "often. Use fit(cov_type='posterior') for an approximate one, or ols."
             )
-        return super().t_test(r_matrix)
+        return super().t_test(r_matrix, adjust=adjust, alternative=alternative)
 
     @property
     def _biased(self) -> bool:

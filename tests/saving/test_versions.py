@@ -55,7 +55,15 @@ def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp
 def assert_same(loaded, original, where):
     if dataclasses.is_dataclass(original):
         # Rows are not saved, and a recipe is cut down to what new rows need.
-        skipped = ("source", "groups", "cluster_sums", "saved_shape", "scope", "states")
+        skipped = (
+            "source",
+            "groups",
+            "cluster_sums",
+            "saved_shape",
+            "scope",
+            "states",
+            "described",
+        )
         for name in {field.name for field in dataclasses.fields(original)}.difference(skipped):
             assert_same(getattr(loaded, name), getattr(original, name), f"{where}.{name}")
     elif isinstance(original, dict):

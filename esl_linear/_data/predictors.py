@@ -1,0 +1,68 @@
+"""The predictors of a sample, with each factor's levels in the order that the model has them."""
+
+from dataclasses import replace
+from typing import Any
+
+from esl_linear._design.design import Design
+from esl_linear._design.encoding import Encoding
+from esl_linear._design.predictors import Predictor
+from esl_linear._expressions.compute import replayed
+from esl_linear._expressions.levels import level_key, sorted_labels
+from esl_linear._formula.variable import quoted_name
+from esl_linear._linalg.moments import Moments
+
+
+def factor_of(design: Design, column: str) -> Encoding | None:
+    """The encoding of ``g`` or ``C(g)``, if the model has either."""
+    return _factors(design).get(column)
+
+
+def _factors(design: Design) -> dict[str, Encoding]:
+    found = {}
+    for name in reversed(design.factors):
+        variable = design.formula.variables[name]
+        if (column := variable.column) is None:
+            data = replayed(variable.tree)
+            column = design.recipe.scope.columns.get(quoted_name(data) or getattr(data, "id", ""))
+        if column is not None:
+            found[column] = design.encodings[name]
+    return found
+
+
+def settled(design: Design, found: dict[str, Predictor]) -> dict[str, Predictor]:
+    """A number has levels only if a factor tells all its values apart, as x > 5 does not."""
+    factors, scope = _factors(design), design.recipe.scope
+    sizes = {
+        (*scope.columns_of([design.formula.variables[name]]), len(design.encodings[name].levels))
+        for name in design.factors
+    }
+    predictors = {}
+    for column in design.recipe.columns(response=False):
+        predictor = found[column]
+        if (levels := predictor.levels) is not None:
+            coded = column in factors or (column, len(levels)) in sizes or predictor.kind == "label"
+            ordered = _in_order(predictor, levels, factors.get(column))
+            predictor = replace(predictor, levels=ordered if coded else None)
+        predictors[column] = predictor
+    return predictors
+
+
+def _in_order(
+    predictor: Predictor, levels: tuple[Any, ...], factor: Encoding | None
+) -> tuple[Any, ...]:
+    known = sorted_labels(level for level in levels if level is not None)
+    order = factor.levels if factor else map(level_key, predictor.categories or ())
+    position = {key: j for j, key in enumerate(order)}
+    known.sort(key=lambda level: position.get(level_key(level), len(position)))
+    return (*known, *[None] * (None in levels))
+
+
+def inferred(design: Design, moments: Moments, weighted: bool) -> dict[str, Predictor]:
+    """What the design and its moments tell, for a fit from a file of format 1."""
+    predictors = dict.fromkeys(design.recipe.columns(response=False), Predictor("number"))
+    for (name, *others), columns in design.terms.items():
+        column, kind = design.formula.variables[name].column, design.encodings[name].kind
+        if column is not None and kind != "factor" and not others:
+            mean = float((moments.origin + moments.offsets)[columns[0]])
+            predictors[column] = Predictor(kind) if weighted else Predictor(kind, mean=mean)
+    return predictors | {c: Predictor("label", e.levels) for c, e in _factors(design).items()}

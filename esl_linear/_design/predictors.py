@@ -1,0 +1,117 @@
+"""What the data's own columns hold in the rows used: the levels, or the mean and the range."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._expressions.compute import Columns, Recipe
+from esl_linear._expressions.levels import MAX_LEVELS
+from esl_linear._expressions.values import Labelled, Labels, Numbers, classify, plain
+from esl_linear._types import Array
+
+_DAY = 86_400e9  # nanoseconds
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One column that the terms read. Dates and durations are in days."""
+
+    kind: str  # "number", "date", "duration" or "label"
+    levels: tuple[Any, ...] | None = None  # None for a number, and past the limit on levels
+    categories: tuple[Any, ...] | None = None  # of a Categorical, with any that are unused
+    count: int = 0  # of the values that are not missing
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    binary: bool = False  # every value is 0 or 1
+    zone: str | None = None
+
+    def __add__(self, other: Predictor) -> Predictor:
+        if not (self.count and other.count):  # a blank chunk does not show the column's type
+            known, blank = (self, other) if self.count else (other, self)
+            return replace(known, levels=_union(known.levels, blank.levels or ()))
+        count = self.count + other.count
+        return replace(
+            self,
+            levels=_union(self.levels, other.levels),
+            categories=self.categories if self.categories == other.categories else None,
+            count=count,
+            mean=self.mean + (other.mean - self.mean) * other.count / count,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+            binary=self.binary and other.binary,
+        )
+
+    @property
+    def values(self) -> tuple[Any, ...] | None:
+        """What a table of means goes through by default: the levels, or 0 and 1."""
+        return (
+            (0, 1) if self.levels is None and self.binary and self.low < self.high else self.levels
+        )
+
+    def series(self, values: Any) -> pd.Series:
+        """Levels, or numbers, as a column of the data's type."""
+        if self.categories is not None:
+            return pd.Series(pd.Categorical(list(values), list(self.categories), ordered=True))
+        if self.levels is not None or self.kind in ("number", "label"):
+            return pd.Series(values if isinstance(values, np.ndarray) else list(values), copy=False)
+        spans = pd.Series(pd.to_timedelta(np.round(np.asarray(values, float) * _DAY)))
+        if self.kind == "duration":
+            return spans
+        return (pd.Timestamp(0, tz="UTC") + spans).dt.tz_convert(self.zone)
+
+
+def _union(a: tuple[Any, ...] | None, b: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    levels = None if a is None or b is None else tuple(dict.fromkeys(a + b))
+    return None if levels is None or len(levels) > MAX_LEVELS else levels
+
+
+def describe(
+    recipe: Recipe, frame: Columns, rows: Array | None, factors: Iterable[str]
+) -> dict[str, Predictor]:
+    """The columns in some rows. Those that the variables ``factors`` read have levels."""
+    labelled = set(recipe.scope.columns_of(recipe.formula.variables[name] for name in factors))
+    columns = recipe.columns(response=False)
+    return {name: _described(frame.column(name), rows, name, labelled) for name in columns}
+
+
+def _described(
+    column: pd.Series, rows: Array | None, name: str, labelled: Collection[str]
+) -> Predictor:
+    column = column if rows is None else column.iloc[rows]
+    try:
+        values = classify(column)
+    except (ValueError, TypeError, OverflowError):  # lists or the like, which a function reads
+        return Predictor("label")
+    if isinstance(values, Labels):
+        count = int((values.codes >= 0).sum())
+        categories = None if values.order is None else tuple(values.order)
+        return Predictor("label", _levels(values), categories, count)
+    levels = _levels(classify(Labelled(column))) if name in labelled else None
+    zone = getattr(plain(column).dtype, "tz", None) if values.kind == "date" else None
+    return replace(_summarised(values), levels=levels, zone=zone and str(zone))
+
+
+def _levels(labels: Any) -> tuple[Any, ...] | None:
+    """The labels that occur, and None for a gap, which a term may fill."""
+    counts = np.bincount(labels.codes.astype(np.intp) + 1)
+    if len(present := np.flatnonzero(counts[1:])) > MAX_LEVELS:
+        return None
+    return tuple(labels.labels[j] for j in present) + (None,) * bool(counts[0])
+
+
+def _summarised(values: Numbers) -> Predictor:
+    x = values.data if values.missing is None else values.data[~values.missing]
+    if not len(x):
+        return Predictor(values.kind)
+    low, high = float(x.min()), float(x.max())
+    binary = values.kind == "number" and {low, high} <= {0, 1} and ((x == 0) | (x == 1)).all()
+    with np.errstate(all="ignore"):
+        mean = float(x.mean(dtype=float))
+    return Predictor(values.kind, None, None, len(x), mean, low, high, bool(binary))

@@ -1,0 +1,113 @@
+"""One variable of a fitted design, and its slope, at chosen values of the data's columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import quoted
+from esl_linear._design.design import Design
+from esl_linear._design.model_frame import ModelFrame
+from esl_linear._design.predictors import Predictor
+from esl_linear._effects.derivative import derivative
+from esl_linear._expressions.compute import compute
+from esl_linear._expressions.values import as_numbers, classify
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_FIRST_STEP = 2**-10  # of a column's range
+_RUN = 2**17  # rows whose differences stay in cache
+
+
+@dataclass
+class Points:
+    """Values of some columns. A message names one by those values, as it is no row of the data."""
+
+    columns: dict[str, pd.Series]
+    chunk: int | None = None
+
+    def __post_init__(self) -> None:
+        self.nrows = len(next(iter(self.columns.values())))
+        self.index: pd.Index = pd.RangeIndex(self.nrows)
+
+    def column(self, name: str) -> pd.Series:
+        """One column."""
+        return self.columns[name]
+
+    def row_name(self, position: int) -> str:
+        """Such as "age = 95"."""
+        return ", ".join(f"{n} = {quoted(c.iloc[position])}" for n, c in self.columns.items())
+
+
+def values_at(design: Design, name: str, points: Points) -> Array:
+    """A variable's numbers or level codes."""
+    variable = design.formula.variables[name]
+    if not design.encodings[name].portable:
+        raise _across_rows(design, name)
+    frame = ModelFrame(design.recipe, points, fitted=True, only=variable)
+    if (run := frame.computed[name].run) and run.windowed:
+        raise _across_rows(design, name)
+    if frame.dropped is not None:
+        where = points.row_name(int(frame.dropped.argmax()))
+        message = f"{name} is undefined at {where}. Choose other values with at=."
+        raise design.recipe.error(variable, message)
+    return frame.encoded(design.encodings)[name]
+
+
+def _across_rows(design: Design, name: str) -> EslLinearError:
+    return design.recipe.error(
+        design.formula.variables[name],
+        f"{name} depends on other rows, so it has no value at one setting of its columns. "
+        "Compute it as a column, fit again, and name that column.",
+    )
+
+
+def slopes_at(design: Design, name: str, points: Points, column: str, about: Predictor) -> Array:
+    """The derivative of a variable's columns with respect to one column of the data."""
+    variable = design.formula.variables[name]
+    values_at(design, name, Points({n: c.iloc[:1] for n, c in points.columns.items()}))
+    if design.encodings[name].kind == "factor":
+        raise _no_slope(design, name, column, "is a step in it")
+    x = _numbers(classify(points.column(column)))
+    known = np.flatnonzero(~np.isnan(x))  # a gap that the term fills has no slope
+    slopes = np.zeros((len(x), design.encodings[name].width))
+    low, high = (
+        float(np.fmin.reduce(x, initial=about.low)),
+        float(np.fmax.reduce(x, initial=about.high)),
+    )
+    if low == high:
+        low, high = low - max(abs(low), 1), high + max(abs(high), 1)
+    for start in range(0, len(known), _RUN):
+        rows = known[start : start + _RUN]
+
+        def function(values: Array, items: Any, rows: Array = rows) -> Array:
+            others = {n: c.iloc[rows[items]] for n, c in points.columns.items() if n != column}
+            moved = Points({**others, column: about.series(values)})
+            found = compute(design.recipe, variable, moved, fitted=True)
+            numbers = _numbers(found.values).reshape(len(values), -1)
+            return (
+                numbers
+                if found.missing is None
+                else np.where(found.missing[:, None], np.nan, numbers)
+            )
+
+        slopes[rows] = derivative(function, x[rows], (high - low) * _FIRST_STEP, low, high)
+    if (rough := np.isnan(slopes).any(axis=1)).any():
+        where = points.row_name(int(rough.argmax()))
+        raise _no_slope(design, name, column, f"jumps or is infinitely steep at {where}")
+    return slopes
+
+
+def _numbers(values: Any) -> Array:
+    numbers = as_numbers(values)
+    assert numbers is not None
+    return numbers.data.astype(float, copy=False)
+
+
+def _no_slope(design: Design, name: str, column: str, why: str) -> EslLinearError:
+    return design.recipe.error(
+        design.formula.variables[name],
+        f"The fit has no slope in {column}, as {name} {why}. Compare two values: "
+        f"marginal_means({column!r}, at={{{column!r}: [a, b]}}, weights='observed').compare().",
+    )

@@ -1,0 +1,121 @@
+"""The columns that the user names, and the values that each goes through."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from esl_linear._checks import listing, quoted, suggestion
+from esl_linear._data.sample import Sample
+from esl_linear._design.predictors import Predictor
+from esl_linear._expressions.levels import level_key
+from esl_linear._expressions.values import Numbers, classify
+from esl_linear.errors import EslLinearError
+
+MOST_CELLS = 5 * 10**7  # estimates × coefficients
+_MOST_ESTIMATES = 100_000
+
+Axes = dict[str, tuple[Any, ...]]
+
+
+def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
+    """One name or several, each of a column that the terms read."""
+    names = [] if given is None else list(given) if is_list_like(given) else [given]
+    design, known = sample.design, sample.predictors
+    for name in names:
+        if isinstance(name, str) and name in known:
+            continue
+        variable = design.formula.variables.get(name) if isinstance(name, str) else None
+        reads = design.recipe.scope.columns_of([variable]) if variable else []
+        hint = f" Name its column, {listing(reads)}." if reads else suggestion(str(name), known)
+        raise EslLinearError(
+            f"{option} has {quoted(name)}, which is not a column that the model's terms use.{hint} "
+            f"They use {listing(known, 12) or 'none'}."
+        )
+    if len(set(names)) < len(names):
+        raise EslLinearError(f"{option} names a column twice. Name each once.")
+    return names
+
+
+def values_given(sample: Sample, at: Any) -> Axes:
+    """The values that ``at`` gives to each of its columns."""
+    if not isinstance(at, Mapping | None):
+        raise EslLinearError("at must be a dict, such as {'age': [30, 50]}.")
+    axes = {}
+    for column in columns_named(sample, list(at or {}), "at"):
+        given = list(at[column]) if is_list_like(at[column]) else [at[column]]  # type: ignore[index]
+        predictor = sample.predictors[column]
+        numeric = predictor.levels is None and predictor.kind != "label"
+        values = (_numbers if numeric else _levels)(column, given, predictor)
+        if not values:
+            raise EslLinearError(f"at has no value for {column!r}. Give one or more.")
+        axes[column] = tuple(dict.fromkeys(values))
+    return axes
+
+
+def _levels(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
+    if predictor.levels is None:
+        return given
+    known = {level_key(level): level for level in predictor.levels}
+    keys = [level_key(value.item() if isinstance(value, np.generic) else value) for value in given]
+    if unseen := [value for value, key in zip(given, keys) if key not in known]:
+        raise EslLinearError(
+            f"at has {listing(unseen)} for {column!r}. Its levels are {listing(predictor.levels)}."
+        )
+    return [known[key] for key in keys]
+
+
+def _numbers(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
+    try:
+        values = pd.Series(given)
+        if predictor.kind == "date" and values.dtype.kind not in "iuf":
+            values = pd.to_datetime(values)
+            values = values if values.dt.tz else values.dt.tz_localize(predictor.zone)
+        numbers = classify(values)
+    except (ValueError, TypeError):
+        numbers = None
+    if not (
+        isinstance(numbers, Numbers)
+        and numbers.kind == predictor.kind
+        and np.isfinite(numbers.data).all()
+    ):
+        raise EslLinearError(
+            f"at needs finite {predictor.kind}s for {column!r}, not {listing(given)}."
+        )
+    return numbers.data.tolist()
+
+
+def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
+    """A factor's levels, or a number's mean."""
+    if predictor.levels:
+        return predictor.levels
+    if not math.isfinite(predictor.mean):
+        raise EslLinearError(
+            f"The fit holds no usual value of {column!r}. Give one: at={{{column!r}: ...}}."
+        )
+    return (predictor.mean,)
+
+
+def settings_of(axes: Axes, width: int) -> list[dict[str, Any]]:
+    """Every combination of the values. The first column varies fastest."""
+    count = math.prod(map(len, axes.values()))
+    if count > (most := min(_MOST_ESTIMATES, MOST_CELLS // width)):
+        raise EslLinearError(
+            f"{listing(axes)} have {count:,} combinations; the limit for this model is {most:,}. "
+            "Name fewer columns, or pick some values with at=."
+        )
+    combinations = itertools.product(*reversed(axes.values()))
+    return [dict(zip(axes, reversed(values))) for values in combinations]
+
+
+def labels_of(sample: Sample, settings: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Settings as a table, in the data's own types."""
+    columns = {}
+    for column in settings[0] if settings else ():
+        values = sample.predictors[column].series([setting[column] for setting in settings])
+        columns[column] = values.astype(object) if values.dtype == "category" else values
+    return pd.DataFrame(columns, index=range(len(settings))).infer_objects()

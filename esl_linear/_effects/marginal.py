@@ -1,0 +1,193 @@
+"""Adjusted means and average marginal effects, each as labelled rows of contrasts."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, listing
+from esl_linear._data.predictors import factor_of
+from esl_linear._data.sample import Sample
+from esl_linear._data.source import total
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design
+from esl_linear._design.predictors import Predictor
+from esl_linear._effects import grid
+from esl_linear._effects.averaging import Averager, Population, Setting
+from esl_linear._expressions.levels import level_key
+from esl_linear._expressions.values import Labelled, classify
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+SLOPE = "dy/dx"
+
+
+class Marginal(NamedTuple):
+    """A row over [1, X] for each estimate, with its labels."""
+
+    labels: pd.DataFrame
+    rows: Array
+    by: list[str]
+    others: grid.Axes  # the values at which other columns were held, or over which averaged
+
+
+def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Marginal:
+    """The prediction at each combination of some columns' values."""
+    check_choice("weights", weights, ("equal", "observed"))
+    named, by = (
+        grid.columns_named(sample, variables, "variables"),
+        grid.columns_named(sample, by, "by"),
+    )
+    if both := [column for column in named if column in by]:
+        raise EslLinearError(f"{listing(both)} is in both variables and by. Name it in one.")
+    given, known = grid.values_given(sample, at), sample.predictors
+    focal = {
+        c: given.get(c) or known[c].values or grid.usual_values(c, known[c]) for c in named + by
+    }
+    others = {column: values for column, values in given.items() if column not in focal}
+    settings = grid.settings_of(focal, sample.design.width)
+    if weights == "equal":
+        others = {
+            c: others.get(c) or grid.usual_values(c, known[c]) for c in known if c not in focal
+        }
+        rows = _equal_means(sample, settings, others)
+    else:
+        rows = _observed_means(sample, focal, others)
+    return Marginal(grid.labels_of(sample, settings), rows, by, others)
+
+
+def _equal_means(sample: Sample, settings: Sequence[Setting], others: grid.Axes) -> Array:
+    held = {column: values[0] for column, values in others.items() if len(values) == 1}
+
+    @cache
+    def crossed(*columns: str) -> Population:
+        return Population.of_grid({c: sample.predictors[c].series(others[c]) for c in columns})
+
+    averager = Averager(sample.design, sample.predictors, lambda columns: crossed(*columns))
+    rows = np.vstack([averager.rows({**held, **setting}) for setting in settings])
+    rows[:, 0] = 1
+    return rows
+
+
+def _observed_means(sample: Sample, focal: grid.Axes, others: grid.Axes) -> Array:
+    design, moments = sample.design, sample.moments
+    settings = grid.settings_of(focal | others, design.width)
+    work = partial(_observed_sums, design, sample.predictors, settings)
+    sums = sample.source.reduce("marginal_means with weights='observed'", work, total)
+    changed = sums.reshape(-1, int(np.prod([len(v) for v in focal.values()])), design.width - 1)
+    # The columns that no setting changes have the means that the fit found.
+    rows = np.tile((moments.origin + moments.offsets)[:-1], (changed.shape[1], 1))
+    averager = Averager(design, sample.predictors, lambda _: Population.of_grid({}))
+    for _, own in averager.parts([*focal, *others]):
+        rows[:, own] = changed[:, :, own].mean(axis=0) / changed[0, 0, 0]
+    return rows
+
+
+def _observed_sums(
+    design: Design, predictors: Mapping[str, Predictor], settings: Sequence[Setting], table: Table
+) -> Array:
+    """A row for each setting. The first column has the total weight."""
+    if not table.n_used:
+        return np.zeros((len(settings), design.width - 1))
+    population = Population.of_table(table, None, 1)
+    averager = Averager(design, predictors, lambda _: population)
+    sums = np.vstack([averager.rows(setting, list(setting)) for setting in settings])
+    sums[:, 0] = population.totals()
+    return sums
+
+
+class _Effect(NamedTuple):
+    """The slope in a column, or the change between two of its values."""
+
+    column: str
+    change: tuple[Any, Any] | None = None  # from the first to the second
+
+
+def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
+    """The mean slope or change over the fitted rows of each group."""
+    design, known = sample.design, sample.predictors
+    every = [column for column in known if column != design.ones_column]
+    named = every if variables is None else grid.columns_named(sample, variables, "variables")
+    if not named:
+        raise EslLinearError("marginal_effects needs a column that the model's terms use.")
+    by, given = grid.columns_named(sample, by, "by"), grid.values_given(sample, at)
+    groups = {column: _levels(column, known[column]) for column in by if column not in given}
+    wanted = [effect for column in named for effect in _effects_of(sample, column)]
+    cells = grid.settings_of(groups | given, design.width * len(wanted))
+    work = partial(_effect_sums, design, known, wanted, groups, grid.settings_of(given, 1))
+    sums = sample.source.reduce("marginal_effects", work, total)
+    filled = np.flatnonzero(sums[:, 0, 0])  # the groups that have rows
+    rows = sums[filled] / sums[filled, :, :1]
+    rows[:, :, 0] = 0
+    places = grid.labels_of(sample, [cells[j] for j in filled])
+    names = [_named(effect) for effect in wanted]
+    labels = pd.DataFrame(names * len(filled), columns=["term", "contrast"])
+    places = places.iloc[np.repeat(range(len(filled)), len(wanted))].reset_index(drop=True)
+    places = places.rename(columns={name: f"{name}_" for name in labels.columns})
+    labels = pd.concat([labels, places], axis=1)
+    return Marginal(labels, rows.reshape(len(labels), -1), list(places.columns), {})
+
+
+def _levels(column: str, predictor: Predictor) -> tuple[Any, ...]:
+    if predictor.values is None:
+        raise EslLinearError(
+            f"{column!r} has no levels to go through. For some of its values, use "
+            f"at={{{column!r}: [a, b]}}."
+        )
+    return predictor.values
+
+
+def _effects_of(sample: Sample, column: str) -> list[_Effect]:
+    predictor = sample.predictors[column]
+    if predictor.values is None and predictor.kind != "label":
+        return [_Effect(column)]
+    levels, factor = _levels(column, predictor), factor_of(sample.design, column)
+    base = levels[0]
+    if factor and factor.reduced and (place := factor.reduced.reference) is not None:
+        base = next((v for v in levels if level_key(v) == factor.levels[place]), base)
+    return [_Effect(column, (base, level)) for level in levels if level is not base]
+
+
+def _named(effect: _Effect) -> tuple[str, str]:
+    return effect.column, SLOPE if effect.change is None else "{1} - {0}".format(*effect.change)
+
+
+def _effect_sums(
+    design: Design,
+    predictors: Mapping[str, Predictor],
+    wanted: Sequence[_Effect],
+    groups: grid.Axes,
+    settings: Sequence[Setting],
+    table: Table,
+) -> Array:
+    """For each setting and group, a row for each effect. The first column has the total weight."""
+    count = int(np.prod([len(levels) for levels in groups.values()]))
+    sums = np.zeros((len(settings), count, len(wanted), design.width - 1))
+    if table.n_used:
+        population = Population.of_table(table, _group_of(table, groups), count)
+        averager = Averager(design, predictors, lambda _: population)
+        for place, setting in enumerate(settings):
+            for j, (column, change) in enumerate(wanted):
+                if change is None:
+                    sums[place, :, j] = averager.slopes(setting, column)
+                else:
+                    before, after = (
+                        averager.rows({**setting, column: v}, [column]) for v in change
+                    )
+                    sums[place, :, j] = after - before
+        sums[..., 0] = population.totals()[:, None]
+    return sums.reshape(-1, *sums.shape[2:])
+
+
+def _group_of(table: Table, groups: grid.Axes) -> Array | None:
+    """Each row's combination of levels. The first column varies fastest."""
+    codes = None
+    for column, levels in reversed(groups.items()):
+        found: Any = classify(Labelled(table.frame.column(column)))
+        position = {level_key(level): j for j, level in enumerate(levels)}
+        lookup = np.array([position.get(level_key(label), 0) for label in (*found.labels, None)])
+        own = lookup[table.used(found.codes)]
+        codes = own if codes is None else codes * len(levels) + own
+    return codes

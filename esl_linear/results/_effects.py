@@ -1,0 +1,169 @@
+"""What any fitted model means: adjusted means, marginal effects, and functions of coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import listing
+from esl_linear._data.new_rows import new_table
+from esl_linear._data.table import matrix
+from esl_linear._design.design import Design
+from esl_linear._effects import marginal
+from esl_linear._effects.delta import linearised
+from esl_linear._effects.grid import Axes
+from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.fit import PointFit
+from esl_linear.results._estimates import About, Estimates
+
+Names = str | Iterable[str]
+
+
+class Effects:
+    """The part of ``Results`` that speaks of the data's columns rather than of coefficients."""
+
+    if TYPE_CHECKING:
+        _fit: PointFit
+
+    def marginal_means(
+        self,
+        variables: Names,
+        *,
+        by: Names | None = None,
+        at: Mapping[str, Any] | None = None,
+        weights: Literal["equal", "observed"] = "equal",
+    ) -> Estimates:
+        """The prediction x̄ᵀβ̂ at each combination of some columns' levels, adjusted for the rest.
+
+        Parameters
+        ----------
+        variables, by : str or list of str
+            Columns of the data. ``compare()`` compares the levels of ``variables`` within each
+            combination of ``by``. A number is at its mean, or at 0 and 1 if it has no other values.
+        at : dict, optional
+            Values for numbers, or some of a factor's levels: ``{"age": [30, 50]}``. Several values
+            of a column that is not in ``variables`` or ``by`` are averaged over.
+        weights : {"equal", "observed"}
+            "equal" averages other factors with equal weights, and holds other numbers at their
+            means. "observed" averages the predictions of the fitted rows, with these columns set.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
+        >>> fit.marginal_means("sex").summary_frame()["estimate"].round().tolist()
+        [3859.0, 4489.0]
+        """
+        found = marginal.means(self._fit.sample, variables, by, at, weights)
+        notes = self._others_notes(found.others)
+        if weights == "observed":
+            notes.insert(
+                0, "Each is the mean prediction of the fitted rows, with these values set."
+            )
+        return self._estimates("means", "Marginal means of", found, notes)
+
+    def marginal_effects(
+        self,
+        variables: Names | None = None,
+        *,
+        by: Names | None = None,
+        at: Mapping[str, Any] | None = None,
+    ) -> Estimates:
+        """The mean of ∂ŷ/∂x over the fitted rows, through every term that has x.
+
+        For a factor, a boolean or a 0/1 column, it is the mean change from the reference level.
+        The means are weighted in a weighted fit.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Columns of the data; by default, all that the terms use.
+        by : str or list of str, optional
+            Average within the rows of each of these factors' levels.
+        at : dict, optional
+            Set these columns in every row first. Each combination of values has its own estimates.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi + I(bmi**2)", datasets.load("diabetes")).fit()
+        >>> fit.marginal_effects("bmi").summary_frame()["estimate"].round(1).tolist()
+        [10.1]
+        """
+        found = marginal.effects(self._fit.sample, variables, by, at)
+        return self._estimates("effects", "Average marginal effects on", found, [])
+
+    def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
+        """f(β̂), with the standard error √(gᵀVar(β̂)g) for its gradient g.
+
+        Parameters
+        ----------
+        function : function
+            It takes ``params``, and returns a number, or a list, dict or Series of them.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi + bp", datasets.load("diabetes")).fit()
+        >>> ratio = fit.delta_method(lambda b: b["bmi"] / b["bp"])
+        >>> ratio.summary_frame()["estimate"].round(1).tolist()
+        [6.2]
+        """
+        params = pd.Series(self._fit.estimate.params[self._design.columns], self._design.names)
+        names, contrasts = linearised(self._fit, params, function)
+        notes = self._inference_notes(contrasts)
+        about = About("functions", "Functions of the coefficients", (), notes, self._tested)
+        return Estimates(pd.DataFrame({"term": names}), contrasts, about)
+
+    def design_matrix(self, data: Any) -> pd.DataFrame:
+        """The model's columns for new rows, with NaN in a row that lacks a needed value.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ I(bmi**2)", datasets.load("diabetes")).fit()
+        >>> fit.design_matrix({"bmi": [20]}).to_numpy().tolist()
+        [[1.0, 400.0]]
+        """
+        design, table = self._design, new_table(self._fit.sample, data)
+        columns = np.full((table.frame.nrows, len(design.names)), np.nan)
+        columns[table.at(slice(None))] = matrix(design, table, np.zeros(design.width))[
+            :, design.columns
+        ]
+        return pd.DataFrame(columns, table.frame.index, design.names, copy=False)
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.sample.design
+
+    @property
+    def _tested(self) -> bool:
+        """Whether a z-score has a known distribution."""
+        return False
+
+    def _inference_notes(self, contrasts: Contrasts) -> list[str]:
+        """Where the standard errors come from, or why there are none."""
+        return ["The estimates are biased, and have no valid standard errors or p-values."]
+
+    def _estimates(
+        self, kind: str, title: str, found: marginal.Marginal, notes: list[str]
+    ) -> Estimates:
+        response, contrasts = self._design.formula.response, Contrasts.of(self._fit, found.rows)
+        if response.column is None:
+            notes.append(f"The figures are on the scale of {response.name}, as it was modelled.")
+        notes += self._inference_notes(contrasts)
+        about = About(kind, f"{title} {response.name}", found.by, notes, self._tested)
+        return Estimates(found.labels, contrasts, about)
+
+    def _others_notes(self, others: Axes) -> list[str]:
+        predictors, ones = self._fit.sample.predictors, self._design.ones_column
+        single = {c: v for c, v in others.items() if len(v) == 1 and c != ones}
+        values = [(c, predictors[c].series(v).iloc[0]) for c, v in list(single.items())[:8]]
+        held = [f"{c} = {v:.6g}" if isinstance(v, float) else f"{c} = {v}" for c, v in values]
+        held += [f"and {len(single) - len(held):,} more"] * (len(single) > len(held))
+        averaged = listing(column for column, values in others.items() if len(values) > 1)
+        notes = [f"Averaged over {averaged}, with equal weights."] * bool(averaged)
+        return notes + [f"Held at {', '.join(held)}."] * bool(held)

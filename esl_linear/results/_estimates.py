@@ -1,0 +1,224 @@
+"""Labelled estimates, with their tests, intervals and comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, counted, listing, quoted, warn
+from esl_linear._effects.grid import MOST_CELLS
+from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.simultaneous import Members, Tests
+from esl_linear._report import numbers
+from esl_linear._report.coefficients import coefficient_grid
+from esl_linear._report.display import Displayed
+from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.summary import Summary
+from esl_linear._types import Adjust, Array, ReadOnly
+from esl_linear.errors import EslLinearError
+from esl_linear.results._answers import adjustment_note
+
+_FIGURES = ["estimate", "std err", "df", "t", "p-value", "lower", "upper"]
+_MOST_PRINTED = 100
+
+
+class About(NamedTuple):
+    """What some estimates are, for their title and notes."""
+
+    kind: str  # "means", "effects", "comparisons" or "functions"
+    title: str
+    by: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    tested: bool = True  # the fit's z-scores have a known distribution
+    adjust: Adjust = "none"
+    families: Sequence[Members] | None = None
+
+
+class Estimates(ReadOnly, Displayed):
+    """Estimates aᵀβ̂ with standard errors √(aᵀVar(β̂)a), by the fit's own covariance.
+
+    Get them from ``marginal_means``, ``marginal_effects`` or ``delta_method``.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
+    >>> fit.marginal_means("species").compare().summary_frame()["contrast"].tolist()
+    ['Chinstrap - Adelie', 'Gentoo - Adelie', 'Gentoo - Chinstrap']
+    """
+
+    def __init__(self, labels: pd.DataFrame, contrasts: Contrasts, about: About) -> None:
+        self._labels, self._contrasts, self._about = labels, contrasts, about
+        if (lost := np.isnan(contrasts.values)).any():
+            warn(self._lost_note(lost))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The labels, then each estimate with its test against 0 and its 1 − alpha interval.
+
+        A column of the data that has the name of a figure, such as ``t``, gains an underscore.
+        """
+        table = np.insert(self._table(alpha), 2, self._df, axis=1)
+        labels = self._labels.rename(columns={name: f"{name}_" for name in _FIGURES})
+        return pd.concat([labels, pd.DataFrame(table, columns=_FIGURES)], axis=1)
+
+    def cov(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates, in the order of their rows."""
+        names = pd.Index(_joined(self._labels))
+        return pd.DataFrame(self._contrasts.cov(), names, names.copy())
+
+    def compare(self, *, reference: Any = None, adjust: Adjust | None = None) -> Estimates:
+        """The differences within each ``by`` group: a later level less an earlier one.
+
+        Effects with one row in each group are compared between the groups.
+
+        Parameters
+        ----------
+        reference : level or tuple of levels, optional
+            Compare each of the others with this one, rather than all pairs.
+        adjust : {"tukey", "dunnett", "holm", "bonferroni", "sidak", "none"}, optional
+            How p-values and intervals allow for the number of comparisons in a group: by default
+            "tukey" for all pairs, and "dunnett" with a reference. Holm has Bonferroni's intervals.
+        """
+        adjust = ("tukey" if reference is None else "dunnett") if adjust is None else adjust
+        check_choice("adjust", adjust, get_args(Adjust))
+        if adjust == "tukey" and reference is not None:
+            raise EslLinearError("Tukey's method is for all pairs. With a reference use 'dunnett'.")
+        by, compared = self._compared()
+        groups = _groups(self._labels[by])
+        count = sum(len(g) * (len(g) - 1) // 2 if reference is None else len(g) for g in groups)
+        if count * self._contrasts.working.shape[1] > MOST_CELLS:
+            raise EslLinearError(f"{count:,} comparisons are too many. Give a reference=.")
+        pairs = [_pairs(rows, compared, reference) for rows in groups]
+        ends = np.cumsum([len(own) for own in pairs])
+        families = [Members(np.arange(end - len(own), end), own) for own, end in zip(pairs, ends)]
+        earlier, later = np.vstack(pairs).T
+        names = [f"({name})" if " - " in name else name for name in _joined(compared)]
+        labels = self._labels[by].take(earlier).reset_index(drop=True)
+        labels = labels.rename(columns={"contrast": "effect"})
+        differences = [f"{names[j]} - {names[i]}" for i, j in zip(earlier, later)]
+        labels.insert(0, "contrast", differences)
+        about = self._about._replace(
+            kind="comparisons",
+            title=f"Comparisons of {self._about.title[0].lower()}{self._about.title[1:]}",
+            by=list(labels.columns[1:]),
+            adjust=adjust,
+            families=families,
+        )
+        return Estimates(labels, self._contrasts[later] - self._contrasts[earlier], about)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """A printable table, with notes on what was averaged and adjusted."""
+        return Summary(self._document(alpha))
+
+    def _compared(self) -> tuple[list[str], pd.DataFrame]:
+        """The columns that set the groups apart, and the labels of the rows within them."""
+        by = list(self._about.by)
+        own = [column for column in self._labels.columns if column not in by]
+        if self._about.kind == "effects":
+            single = not self._labels.duplicated(["term", *by]).any()
+            if single and by:
+                by, own = own, by
+                by = by if self._labels["contrast"].ne("dy/dx").any() else ["term"]
+            else:
+                own = [column for column in own if self._labels[column].nunique() > 1]
+        if not own or not self._labels[by].assign(_=0).duplicated().any():
+            raise EslLinearError(
+                "There is one estimate in each group, so there is nothing to compare. Name a "
+                "factor, or give a number several values with at=."
+            )
+        return by, self._labels[own]
+
+    @cached_property
+    def _tests(self) -> Tests:
+        return Tests.of(self._contrasts, adjust=self._about.adjust, families=self._about.families)
+
+    @property
+    def _df(self) -> Array:
+        reference = self._tests.reference
+        return np.where(
+            np.isnan(self._tests.sd), np.nan, reference.df if reference.use_t else np.inf
+        )
+
+    def _table(self, alpha: float) -> Array:
+        table = self._tests.table(alpha)
+        if not self._about.tested:
+            table[:, 3] = np.nan
+        return table
+
+    def _lost_note(self, lost: Array) -> str:
+        aliased = self._contrasts.fit.aliased
+        names = listing(np.array(_joined(self._labels))[lost])
+        if not aliased:
+            return f"The function has no value or no slope at the estimates, for {names}."
+        return (
+            f"The data do not determine {counted(int(lost.sum()), 'estimate')}, which "
+            f"{'is' if lost.sum() == 1 else 'are'} NaN: {names}. The cause is the aliased "
+            f"{listing(aliased)}, as an empty cell gives."
+        )
+
+    def _document(self, alpha: float, most: int | None = None) -> Document:
+        about, table = self._about, self._table(alpha)[:most]
+        # That a mean is not zero is seldom in doubt.
+        tested = about.tested and about.kind != "means"
+        figures = coefficient_grid([""] * len(table), table, alpha, tested)
+        headers = ["estimate", *("t" if h == "z-score" else h for h in figures.headers[2:])]
+        columns: list[Sequence[Cell]] = [*list(zip(*figures.rows))[1:]]
+        if np.isnan(table[:, 1]).all():
+            headers, columns = headers[:1], columns[:1]
+        elif np.ndim(self._tests.reference.df):
+            headers.insert(2, "df")
+            columns.insert(2, numbers.column(self._df[:most]))
+        names = [_texts(column)[:most] for _, column in self._labels.items()]
+        grid = Grid([*map(str, self._labels.columns), *headers], list(zip(*names, *columns)))
+        notes = [*about.notes, *adjustment_note(self._tests)]
+        if (lost := np.isnan(self._tests.values)).any():
+            notes.append(self._lost_note(lost))
+        return Document(about.title, [grid], notes)
+
+    def _display(self) -> Document:
+        document = self._document(0.05, _MOST_PRINTED)
+        if (count := len(self._labels)) <= _MOST_PRINTED:
+            return document
+        note = f"Of {count:,} rows, {_MOST_PRINTED} are shown; summary_frame() has all."
+        return replace(document, notes=[note, *document.notes])
+
+
+def _texts(column: pd.Series) -> list[str]:
+    """Values as labels, with no more digits than tell them apart."""
+    if column.dtype.kind != "f":
+        return list(map(str, column.astype(str) if column.dtype.kind == "M" else column))
+    for digits in (6, 10, 17):
+        texts = [f"{value:.{digits}g}" for value in column]
+        if len(set(texts)) == column.nunique(dropna=False):
+            break
+    return texts
+
+
+def _joined(labels: pd.DataFrame) -> list[str]:
+    texts = [_texts(column) for _, column in labels.items()]
+    return [", ".join(row) for row in zip(*texts)] or ["mean"] * len(labels)
+
+
+def _groups(labels: pd.DataFrame) -> list[Array]:
+    """The rows of each group, in order of appearance."""
+    codes = pd.factorize(pd.Series(_joined(labels)))[0]
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def _pairs(rows: Array, labels: pd.DataFrame, reference: Any) -> Array:
+    """The earlier and the later row of each comparison: b − a, c − a, c − b."""
+    if reference is None:
+        return rows[np.column_stack(np.triu_indices(len(rows), 1))]
+    own = labels.iloc[rows]
+    wanted = tuple(reference) if isinstance(reference, tuple | list) else (reference,)
+    names = _joined(own)
+    found = [v == wanted or n == reference for v, n in zip(own.itertuples(False, None), names)]
+    if not any(found):
+        raise EslLinearError(f"reference={quoted(reference)} is not a level. Use {listing(names)}.")
+    base = rows[found.index(True)]
+    return np.column_stack([np.full(len(rows) - 1, base), rows[rows != base]])
