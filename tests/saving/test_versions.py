@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,22 @@ def fresh():
 
 
 def words(fit):
-    return re.findall("[A-Za-z]+", FIGURE.sub("", " ".join(printed(fit))))
+    """Format 1 seldom knows which column had the clusters."""
+    text = re.sub(r"\(by\s[^)]*\)", "", " ".join(printed(fit)))
+    return re.findall("[A-Za-z]+", FIGURE.sub("", text))
+
+
+def missing_figures(old, new):
+    """Those of the old text that the new one lacks. A column now shares its decimals."""
+    before, after = ([Decimal(f.replace(",", "")) for f in FIGURE.findall(t)] for t in (old, new))
+
+    def shown(figure, other):
+        places = [x.as_tuple().exponent for x in (figure, other)]
+        if places[0] == places[1] or places[1] > max(places[0], -3):
+            return figure == other or (not other and abs(figure) < 1e-14)  # rounding error is 0
+        return abs(figure - other) <= sum(Decimal(5).scaleb(place - 1) for place in places)
+
+    return [figure for figure in before if not any(shown(figure, other) for other in after)]
 
 
 @pytest.mark.parametrize("file", USUAL, ids=lambda file: f"{file.parent.name}/{file.stem}")
@@ -46,7 +61,7 @@ def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp
     fit = load(file, namespace=NAMESPACE)
     released = json.loads(file.with_name("summaries.json").read_text())[file.stem]
     for old, new in zip(released, printed(fit), strict=True):
-        assert Counter(FIGURE.findall(old)) <= Counter(FIGURE.findall(new))
+        assert not missing_figures(old, new)
     assert file.stem in UNREPEATABLE or words(fit) == words(fresh[file.stem])
     fit.save(tmp_path / "fit")
     assert printed(load(tmp_path / "fit", namespace=NAMESPACE)) == printed(fit)
