@@ -150,15 +150,16 @@ PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoRes
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
-    PredictionError Results Ridge SubsetModel WLS SummaryTable TTest AnovaTable""")
+    PredictionError Results Ridge SubsetModel WLS SummaryTable TTest AnovaTable Estimates""")
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
-    summary save""")
+    summary save plot_coefficients plot_effect marginal_means marginal_effects delta_method
+    design_matrix""")
 REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_model df_resid aliased
     cov_type use_t rsquared_adj fvalue f_pvalue llf aic aicc
     bic cov_params bse zscores tvalues pvalues
     conf_int coef_table t_test f_test compare_f_test get_prediction leverage hat_matrix resid_cov
-    get_influence vif outlier_test breusch_pagan reset plot_coefficients plot_diagnostics
+    get_influence vif outlier_test breusch_pagan reset plot_diagnostics
     plot_partial""")
 STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_test compare_lr_test
     condition_number mse_total centered_tss uncentered_tss wresid resid_pearson k_constant
@@ -195,9 +196,14 @@ def test_an_anova_table_adds_one_member_to_a_data_frame(d):
     assert public(esl.AnovaTable) - public(pd.DataFrame) == {"summary"}
 
 
+def test_estimates_have_just_the_promised_members():
+    assert public(esl.Estimates) == names("summary_frame summary cov compare plot")
+
+
 def returned(fit, d):
     """Everything of ours that a fit's public calls give."""
     found = [fit, fit.model, fit.summary(), fit.evaluate(d), getattr(fit, "path", fit)]
+    found.append(fit.marginal_means("g"))
     if isinstance(fit, esl.RegressionResults):
         found.append(fit.get_prediction(d))
     if isinstance(fit, esl.OLSResults):

@@ -10,7 +10,6 @@ from esl_linear._report.canvas import (
     accent,
     axes,
     guide,
-    ink,
     label_extremes,
     literal,
     pyplot,
@@ -18,9 +17,6 @@ from esl_linear._report.canvas import (
     trend,
 )
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
-
-_MOST_COEFFICIENTS = 200
 
 
 def diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Any:
@@ -74,24 +70,6 @@ def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.
     ax.legend(fontsize=8, frameon=False, **place)
     ax.locator_params(axis="x", nbins=5)
     ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardised residual")
-
-
-def coefficients(table: pd.DataFrame, alpha: float, ax: Any) -> Any:
-    """A point and an interval for each row of a coefficient table."""
-    if len(table) > _MOST_COEFFICIENTS:
-        raise EslLinearError(
-            f"{len(table):,} coefficients are too many to draw; the limit is "
-            f"{_MOST_COEFFICIENTS}. Plot some rows of coef_table()."
-        )
-    ax, places = axes(ax, height=1.2 + 0.3 * len(table)), np.arange(len(table))
-    ax.axvline(0, color=guide(ax), linewidth=0.8)
-    ax.hlines(places, table["lower"], table["upper"], color=ink(ax))
-    ax.plot(table["coef"].to_numpy(), places, "o", color=ink(ax))
-    ax.set_yticks(places, list(map(literal, table.index)))
-    ax.set(
-        ylim=(len(table) - 0.5, -0.5), xlabel=f"Coefficient, with {100 * (1 - alpha):g}% interval"
-    )
-    return ax
 
 
 def partial(rows: pd.DataFrame, slope: float, term: str, response: str, ax: Any) -> Any:

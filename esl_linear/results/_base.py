@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
@@ -24,6 +25,7 @@ from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary, check_text
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
+from esl_linear.results import _effect_plots
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._effects import Effects
 from esl_linear.results._model import Model
@@ -31,6 +33,7 @@ from esl_linear.results._notes import data_notes
 
 if TYPE_CHECKING:
     from dask.dataframe import Series as DaskSeries
+    from matplotlib.axes import Axes
 
     from esl_linear.results._least_squares import OLSResults
 
@@ -172,6 +175,67 @@ class Results(ReadOnly, Effects):
             grids, notes = grids + self._residual_grids(), notes + self._residual_notes()
         return Summary(Document(heading, grids, notes))
 
+    def plot_coefficients(
+        self,
+        alpha: float = 0.05,
+        *,
+        keep: str | Iterable[str] | None = None,
+        drop: str | Iterable[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        vertical: bool = False,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw each coefficient with its 1 − alpha interval, if it has one. Returns the Axes.
+
+        Parameters
+        ----------
+        keep, drop : str or list of str, optional
+            Terms or coefficients to show or hide. By default, all show but the intercept.
+        labels : dict, optional
+            Names for display, by column, term or coefficient.
+        vertical : bool
+            Put the coefficients along the x axis, as in an event study.
+        ax : Axes, optional
+            Where to draw.
+        """
+        return _effect_plots.plot_coefficients(self, alpha, keep, drop, labels, vertical, ax)
+
+    def plot_effect(
+        self,
+        variable: str,
+        *,
+        by: str | Iterable[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the marginal means of a column, with pointwise intervals. Returns the Axes.
+
+        Behind them are the partial residuals, if the rows are in memory: each row's residual plus
+        the marginal mean at its own values.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the data. A number gives a curve, and a factor an interaction plot.
+        by : str or list of str, optional
+            Draw each of these groups in its own colour. A number needs values in ``at``.
+        at : dict, optional
+            As in ``marginal_means``. For a numeric ``variable``, the ends of the curve.
+        alpha : float
+            Intervals, where there are any, have coverage 1 − alpha.
+        ax : Axes, optional
+            Where to draw.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
+        >>> fit.plot_effect("species", by="sex").get_ylabel()
+        'body_mass_g, with 95% interval'
+        """
+        return _effect_plots.plot_effect(self, variable, by, at, alpha, ax)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
 
@@ -218,6 +282,10 @@ class Results(ReadOnly, Effects):
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         raise NotImplementedError
+
+    def _limits(self, alpha: float) -> Array:
+        """Each coefficient's interval, which is NaN for a method that offers none."""
+        return np.full((len(self._names), 2), np.nan)
 
     def _residual_grids(self) -> list[Grid]:
         """The tables that need another pass over the rows."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ from esl_linear._report.summary import Summary
 from esl_linear._types import Adjust, Array, ReadOnly
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import adjustment_note
+from esl_linear.results._effect_plots import plot_estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _FIGURES = ["estimate", "std err", "df", "t", "p-value", "lower", "upper"]
 _MOST_PRINTED = 100
@@ -114,6 +118,13 @@ class Estimates(ReadOnly, Displayed):
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table, with notes on what was averaged and adjusted."""
         return Summary(self._document(alpha))
+
+    def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+        """Draw each estimate with its 1 − alpha interval, if it has one. Returns the Axes."""
+        about, design = self._about, self._contrasts.fit.sample.design
+        return plot_estimates(
+            self.summary_frame(alpha), design, about.kind, about.adjust, alpha, ax
+        )
 
     def _compared(self) -> tuple[list[str], pd.DataFrame]:
         """The columns that set the groups apart, and the labels of the rows within them."""

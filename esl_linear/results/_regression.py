@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from esl_linear._inference.prediction import mean_variances, predicted
 from esl_linear._inference.residuals import leverages
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._inference.wald import Wald, overall_test
-from esl_linear._report import numbers, plots
+from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Adjust, Alternative, Array
@@ -34,9 +34,6 @@ from esl_linear.results._notes import (
     reference_note,
 )
 from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class RegressionResults(Results):
@@ -261,11 +258,8 @@ class RegressionResults(Results):
         """
         return residual_covariance(self._fit, rows)
 
-    def plot_coefficients(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
-        """Draw each coefficient but the intercept with its 1 − alpha interval. Returns the Axes."""
-        table = self.coef_table(alpha)
-        shown = table[~np.isin(self._design.columns, self._design.intercept_columns)]
-        return plots.coefficients(shown if len(shown) else table, alpha, ax)
+    def _limits(self, alpha: float) -> Array:
+        return self._coefficients(alpha)[:, 4:]
 
     @property
     def _biased(self) -> bool:

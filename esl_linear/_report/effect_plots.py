@@ -1,0 +1,177 @@
+"""Plots of estimates with their intervals: one beside another, or along a variable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from esl_linear._report.canvas import accent, axes, guide, ink, literal, paper, scatter
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_MOST_ESTIMATES = 200
+# After the ink and the accent: mid-tones, which show on light and on dark paper.
+_COLOURS = ("#1a9470", "#b87f00", "#9763c9", "#d1569c", "#2695ad", "#8a8078")
+_MARKERS = "osD^vPX"
+_DASHES = ("-", "--", ":", "-.")
+MOST_GROUPS = (2 + len(_COLOURS)) * len(_DASHES)
+_CROWD = 1000  # with more points than this, each is drawn fainter
+_LETTERS_PER_INCH = 11
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so jitter needs no random numbers
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The means of one group along the x axis, and the partial residuals of its rows."""
+
+    label: str
+    x: Array
+    means: Array  # the columns estimate, lower and upper
+    rows_x: Array
+    rows_y: Array
+
+
+def caption(what: str, means: Array, alpha: float, kind: str = "interval") -> str:
+    """An axis label that promises intervals only if there are some."""
+    return f"{what}, with {100 * (1 - alpha):g}% {kind}" if _bounded(means).any() else what
+
+
+def _bounded(means: Array) -> Array:
+    return means[:, 2] > means[:, 1]
+
+
+def intervals(
+    names: Sequence[str], means: Array, label: str, ax: Any, *, zero: bool, vertical: bool = False
+) -> Any:
+    """A point and an interval for each name, from the columns estimate, lower and upper."""
+    ax = axes(ax) if vertical else axes(ax, height=1.2 + 0.3 * len(names))
+    places, (estimate, lower, upper) = np.arange(len(names)), means.T
+    order = slice(None, None, -1 if vertical else 1)  # of (value, place), to give (x, y)
+    if zero:
+        (ax.axhline if vertical else ax.axvline)(0, color=guide(ax), linewidth=0.8)
+    (ax.vlines if vertical else ax.hlines)(places, lower, upper, color=ink(ax))
+    bare = ~_bounded(means) & np.isfinite(estimate) & _bounded(means).any()
+    ax.plot(*(estimate[~bare], places[~bare])[order], "o", color=ink(ax))
+    if bare.any():
+        hollow = {"color": ink(ax), "markerfacecolor": paper(ax), "label": "no interval"}
+        ax.plot(*(estimate[bare], places[bare])[order], "o", **hollow)
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
+    for place in places[np.isnan(estimate)]:
+        ax.text(
+            *[0.02, place][order],
+            "not estimable",
+            transform=ax.get_xaxis_transform() if vertical else ax.get_yaxis_transform(),
+            rotation=90 * vertical,
+            rotation_mode="anchor",
+            va="center",
+            color=guide(ax),
+            style="italic",
+        )
+    if vertical:
+        _name_places(ax, names)
+        ax.set_ylabel(literal(label))
+    else:
+        ax.set_yticks(places, list(map(literal, names)))
+        ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=literal(label))
+    return ax
+
+
+def check_count(count: int, what: str, remedy: str, most: int = _MOST_ESTIMATES) -> None:
+    """Refuse more estimates than can be read."""
+    if count > most:
+        raise EslLinearError(
+            f"{count:,} {what} are too many to draw; the limit is {most}. {remedy}"
+        )
+
+
+def curves(traces: Sequence[Trace], ax: Any, dtype: Any) -> Any:
+    """A line and a band for each group. If ``dtype`` is of dates, x is in days since 1970."""
+    ax = _axes_for(traces, ax)
+    shift = _date_axis(ax, getattr(dtype, "tz", None)) if dtype.kind == "M" else 0
+    for k, trace in enumerate(traces):
+        style, x, (estimate, lower, upper) = _style(ax, k), trace.x + shift, trace.means.T
+        _cloud(ax, trace.rows_x + shift, trace.rows_y, style["color"], traces)
+        if _bounded(trace.means).any():
+            ax.fill_between(x, lower, upper, color=style["color"], alpha=0.2, linewidth=0, zorder=2)
+        marker = "o" if np.isfinite(estimate).sum() == 1 else None  # a line needs two points
+        ax.plot(x, estimate, linewidth=2, marker=marker, zorder=3, **style)
+    return ax
+
+
+def profiles(traces: Sequence[Trace], levels: Sequence[str], ax: Any) -> Any:
+    """An interaction plot: each group's means and bars, side by side at each level."""
+    ax, step = _axes_for(traces, ax), min(0.18, 0.7 / len(traces))
+    for k, trace in enumerate(traces):
+        style, shift = _style(ax, k), step * (k - (len(traces) - 1) / 2)
+        x, (estimate, lower, upper) = trace.x + shift, trace.means.T
+        jitter = 0.8 * step * (np.arange(len(trace.rows_x)) * _GOLDEN % 1 - 0.5)
+        _cloud(ax, trace.rows_x + shift + jitter, trace.rows_y, style["color"], traces)
+        if _bounded(trace.means).any():
+            ax.vlines(x, lower, upper, color=style["color"], linewidth=1.5, zorder=3)
+            caps = np.tile(x - step / 4, 2), np.tile(x + step / 4, 2)
+            ax.hlines(np.r_[lower, upper], *caps, color=style["color"], linewidth=1.5, zorder=3)
+        if len(traces) == 1:  # lines are there to be compared
+            style["linestyle"] = "none"
+        marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 5}
+        ax.plot(x, estimate, linewidth=1.3, zorder=4, **marks, **style)
+    _name_places(ax, levels)
+    return ax
+
+
+def annotate(ax: Any, traces: Sequence[Trace], xlabel: str, ylabel: str, by: str) -> Any:
+    """Label the axes, and name the groups beside them, where no data can be hidden."""
+    ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    if by:
+        lines, names = ax.lines[-len(traces) :], [literal(trace.label) for trace in traces]
+        place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+        legend = ax.legend(lines, [""] * len(lines), title=literal(by), frameon=False, **place)
+        legend.set_alignment("left")
+        for text, name in zip(legend.get_texts(), names):  # legend() would skip "_a"
+            text.set_text(name)
+    return ax
+
+
+def _axes_for(traces: Sequence[Trace], given: Any) -> Any:
+    """The user's Axes, or new ones with room for a legend."""
+    ax = axes(given)
+    if given is None and (longest := max(len(trace.label) for trace in traces)):
+        ax.figure.set_figwidth(ax.figure.get_figwidth() + 0.5 + longest / _LETTERS_PER_INCH)
+    return ax
+
+
+def _style(ax: Any, k: int) -> dict[str, Any]:
+    colours = (ink(ax), accent(ax), *_COLOURS)
+    return {"color": colours[k % len(colours)], "linestyle": _DASHES[k // len(colours)]}
+
+
+def _cloud(ax: Any, x: Array, y: Array, colour: str, traces: Sequence[Trace]) -> None:
+    """Points in a group's colour, faint enough that the means stand out."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    if not len(x):
+        return
+    scatter(ax, x, y)
+    cloud, crowded = ax.collections[-1], sum(len(trace.rows_x) for trace in traces) > _CROWD
+    shades = LinearSegmentedColormap.from_list("", [paper(ax), colour])  # for thinned points
+    cloud.set(facecolor=colour, cmap=shades, alpha=0.2 if crowded else 0.35, zorder=1)
+    if crowded:
+        cloud.set_sizes([7])
+
+
+def _name_places(ax: Any, names: Sequence[str]) -> None:
+    """Write names along the x axis, slanted if they would run into each other."""
+    room = _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi / len(names)
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    crowded = max(map(len, names)) > room
+    ax.set_xticks(range(len(names)), list(map(literal, names)), **(slant if crowded else {}))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def _date_axis(ax: Any, zone: Any) -> float:
+    """Show x as dates. Returns matplotlib's number for the start of 1970."""
+    from matplotlib import dates
+
+    ax.xaxis_date(zone)
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), zone))
+    return float(dates.date2num(np.datetime64("1970-01-01")))

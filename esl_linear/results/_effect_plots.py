@@ -1,0 +1,217 @@
+"""What the plots of coefficients and of effects show, gathered from a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_alpha, check_flag, quoted
+from esl_linear._data.sample import Sample
+from esl_linear._design.design import Design
+from esl_linear._design.predictors import Predictor
+from esl_linear._effects.grid import Axes, columns_named, values_given
+from esl_linear._expressions.levels import level_key
+from esl_linear._expressions.values import Numbers, classify
+from esl_linear._report import effect_plots
+from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, check_count
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+from esl_linear.results._naming import Labels, chosen, coefficients_of
+
+if TYPE_CHECKING:
+    from esl_linear.results._base import Results
+
+_FIGURES = 7  # the columns that end a summary frame, from estimate to upper
+_QUANTITIES = {
+    "means": "Mean of {}",
+    "effects": "Effect on {}",
+    "comparisons": "Difference in {}",
+    "functions": "Estimate",
+}
+_CURVE_POINTS = 201
+# A curve passes through this many of the data's own values. Between them it is interpolated.
+_DATA_POINTS = 500
+
+
+def plot_coefficients(
+    results: Results, alpha: float, keep: Any, drop: Any, labels: Any, vertical: bool, ax: Any
+) -> Any:
+    """The chosen coefficients. The intercept shows only if it is kept by name, or is alone."""
+    design = results._design
+    every = coefficients_of(design)
+    naming, wanted = Labels(labels, every), set(chosen(every, keep, drop))
+    shown = np.array([coefficient in wanted for coefficient in every], bool)
+    slopes = shown & ~np.isin(design.columns, design.intercept_columns)
+    if keep is None and slopes.any():
+        shown = slopes
+    if not shown.any():
+        raise EslLinearError("keep and drop leave no coefficient to draw.")
+    check_count(shown.sum(), "coefficients", "Choose some with keep= or drop=.")
+    names = [naming.of(every[j]) for j in np.flatnonzero(shown)]
+    values = np.column_stack([results.params, results._limits(check_alpha(alpha))])[shown]
+    label, turned = caption("Coefficient", values, alpha), check_flag("vertical", vertical)
+    return effect_plots.intervals(names, values, label, ax, zero=True, vertical=turned)
+
+
+def plot_estimates(
+    table: pd.DataFrame, design: Design, kind: str, adjust: str, alpha: float, ax: Any
+) -> Any:
+    """The rows of a summary frame, each named by its labels."""
+    check_count(len(table), "estimates", "Plot some rows of summary_frame().")
+    cells, values = _split(table)
+    names = [", ".join(map(_named, cells.columns, row)) or "mean" for row in cells.to_numpy(object)]
+    what = _QUANTITIES[kind].format(_response_label(design))
+    label = caption(
+        what, values, alpha, "interval" if adjust == "none" else "simultaneous interval"
+    )
+    return effect_plots.intervals(names, values, label, ax, zero=kind in ("effects", "comparisons"))
+
+
+def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float, ax: Any) -> Any:
+    """Marginal means along one variable, for each group, over the rows' partial residuals."""
+    sample = results._fit.sample
+    by, given = columns_named(sample, by, "by"), values_given(sample, at)
+    predictor, at = _checked(sample, variable, by, given), dict(at or {})
+    rows, resid = _held_rows(results, [variable, *by])
+    if curved := predictor.values is None and predictor.kind != "label":
+        ends = _ends(variable, given.get(variable, (predictor.low, predictor.high)))
+        at[variable] = predictor.series(_grid(ends, _numbers(rows[variable])))
+    cells, means = _split(results.marginal_means(variable, by=by, at=at).summary_frame(alpha))
+    cells = cells.set_axis([variable, *by], axis=1)  # the frame renames a column such as "t"
+    along = cells[variable].drop_duplicates()
+    groups = cells[by].iloc[:: len(along)]
+    check_count(len(groups), "groups", "Choose some levels with at=.", MOST_GROUPS)
+    member = _membership(groups, rows, sample.predictors)
+    if curved:
+        x = np.r_[ends[0], _numbers(along)[1:-1], ends[1]]  # a date's ends may have been rounded
+        traces = _traces(x, means, groups, member, _numbers(rows[variable]), resid)
+        traces = traces if variable in given else list(map(_trimmed, traces))
+        ax = effect_plots.curves(traces, ax, along.dtype)
+    else:
+        check_count(len(along), "levels", "Choose some with at=.")
+        x, rows_x = np.arange(len(along)), _matches(along, rows[variable])
+        traces = _traces(x, means, groups, member, rows_x, resid)
+        ax = effect_plots.profiles(traces, list(map(_text, along)), ax)
+    xlabel = variable + " (days)" * (curved and predictor.kind == "duration")
+    ylabel = caption(_response_label(results._design), means, alpha)
+    return effect_plots.annotate(ax, traces, xlabel, ylabel, ", ".join(by))
+
+
+def _response_label(design: Design) -> str:
+    """The response's name, which warns if it is not in the data's units."""
+    response = design.formula.response
+    return response.column or f"{response.name} (transformed scale)"
+
+
+def _checked(sample: Sample, variable: Any, by: list[str], given: Axes) -> Predictor:
+    """The variable's record, once the options are known to describe one picture."""
+    if not isinstance(variable, str):
+        raise EslLinearError(
+            f"plot_effect takes one variable, not {quoted(variable)}. Put the others in by=."
+        )
+    columns_named(sample, [variable, *by], "plot_effect")
+    for name in by:
+        if sample.predictors[name].values is None and name not in given:
+            raise EslLinearError(
+                f"{name!r} has no levels, so by= needs its values: at={{{name!r}: [...]}}."
+            )
+    return sample.predictors[variable]
+
+
+def _held_rows(results: Results, names: Sequence[str]) -> tuple[pd.DataFrame, Array]:
+    """These columns and the residuals, for the rows used. No rows, if they are not in memory."""
+    if (table := results._fit.sample.source.table_if_held()) is None:
+        return pd.DataFrame(dict.fromkeys(names, np.empty(0))), np.empty(0)
+    used = table.at(slice(None))
+    columns = {name: table.frame.column(name).iloc[used].reset_index(drop=True) for name in names}
+    return pd.DataFrame(columns), results._resid
+
+
+def _ends(name: str, values: Sequence[float]) -> tuple[float, float]:
+    if min(values) == max(values):
+        raise EslLinearError(
+            f"A curve needs two values of {name!r}. Give its ends: at={{{name!r}: [low, high]}}."
+        )
+    return min(values), max(values)
+
+
+def _grid(ends: tuple[float, float], rows_x: Array) -> Array:
+    """Where a curve is computed: evenly, and at the data's own values."""
+    own = np.unique(rows_x[(ends[0] <= rows_x) & (rows_x <= ends[1])])
+    return np.union1d(np.linspace(*ends, _CURVE_POINTS), own[:: len(own) // _DATA_POINTS + 1])
+
+
+def _membership(
+    groups: pd.DataFrame, rows: pd.DataFrame, predictors: Mapping[str, Predictor]
+) -> Array:
+    """Each row's group, or −1. A number counts as the nearest of the values drawn."""
+    member, stride = np.zeros(len(rows), int), 1
+    for name in groups.columns:  # the first varies fastest
+        values = groups[name].drop_duplicates()
+        own = (_nearest if predictors[name].values is None else _matches)(values, rows[name])
+        member = np.where((member < 0) | (own < 0), -1, member + stride * own)
+        stride *= len(values)
+    return member
+
+
+def _numbers(column: pd.Series) -> Array:
+    """A column as floats, with dates in days and NaN for a gap."""
+    values = classify(column)
+    assert isinstance(values, Numbers)
+    return np.where(False if values.missing is None else values.missing, np.nan, values.data)
+
+
+def _matches(levels: pd.Series, values: pd.Series) -> Array:
+    """The position of each value among the levels, or −1."""
+    known = {level_key(level): j for j, level in enumerate(_plain(levels))}
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return np.array([known.get(level_key(value), -1) for value in _plain(distinct)], int)[codes]
+
+
+def _plain(values: Any) -> list[Any]:
+    return [None if pd.isna(value) is True else value for value in values.tolist()]
+
+
+def _nearest(shown: pd.Series, values: pd.Series) -> Array:
+    return np.abs(_numbers(values)[:, None] - _numbers(shown)).argmin(axis=1)
+
+
+def _traces(
+    x: Array, means: Array, groups: pd.DataFrame, member: Array, rows_x: Array, resid: Array
+) -> list[Trace]:
+    """Each group's means, and the partial residuals of those of its rows that are in view."""
+    traces, in_view = [], (x[0] <= rows_x) & (rows_x <= x[-1])
+    for k, (labels, own) in enumerate(zip(groups.to_numpy(object), np.split(means, len(groups)))):
+        rows = in_view & (member == k)
+        partial = resid[rows] + np.interp(rows_x[rows], x, own[:, 0])
+        traces.append(Trace(", ".join(map(_text, labels)), x, own, rows_x[rows], partial))
+    return traces
+
+
+def _trimmed(trace: Trace) -> Trace:
+    """A curve cut to the span of its group's rows, beyond which it is extrapolation."""
+    if not len(trace.rows_x) or not np.ptp(trace.rows_x):
+        return trace
+    first = np.searchsorted(trace.x, trace.rows_x.min(), "right") - 1
+    span = slice(first, np.searchsorted(trace.x, trace.rows_x.max()) + 1)
+    return replace(trace, x=trace.x[span], means=trace.means[span])
+
+
+def _split(table: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """A summary frame's labels, and its estimates and limits."""
+    return table.iloc[:, :-_FIGURES], table.iloc[:, [-_FIGURES, -2, -1]].to_numpy(float)
+
+
+def _named(column: str, value: Any) -> str:
+    """A label that explains itself: a bare number needs its variable's name."""
+    return value if isinstance(value, str) else f"{column} = {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
