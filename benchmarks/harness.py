@@ -82,7 +82,9 @@ def run_r(code, **frames):
         for label, frame in frames.items():
             frame.to_csv(folder / f"{label}.csv", index=False, float_format=float.hex)
         (folder / "script.R").write_text(_R_SCRIPT % code)
-        subprocess.run(["Rscript", "script.R", *frames], cwd=folder, check=True)
+        subprocess.run(
+            [os.environ.get("RSCRIPT", "Rscript"), "script.R", *frames], cwd=folder, check=True
+        )
         return json.loads((folder / "out.json").read_text())
 
 
