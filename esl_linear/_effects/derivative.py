@@ -11,6 +11,8 @@ _SMOOTH = 1e-6  # a cubic term this small beside the others leaves the slope abo
 _ROUNDING = 64 * EPS  # of the function's values
 _SHRINK = 16
 _TRIES = 12  # by then a step is below the spacing of float64
+_POINTS, _ZOOMS = 1025, 3  # a search for a step ends at a billionth of the range
+_KEPT = 1e-3  # of a rise; over that search a smooth function keeps a millionth
 
 Function = Callable[[Array, Array | slice], Array]
 
@@ -39,6 +41,19 @@ def derivative(
             waiting = waiting[~((excess <= floor) & moved)]
     slopes[waiting] = np.nan
     return slopes
+
+
+def has_step(function: Callable[[Array], Array], low: float, high: float) -> bool:
+    """Whether the steepest rise between the bounds is a jump from one flat stretch to another."""
+    rises = []
+    for _ in range(_ZOOMS):
+        x = np.linspace(low, high, _POINTS)
+        with np.errstate(all="ignore"):
+            changes = np.abs(np.diff(function(x), axis=0)).max(axis=1)
+        steepest = np.where(np.isfinite(changes), changes, 0).argmax()
+        low, high = x[steepest : steepest + 2]
+        rises.append(changes[steepest])
+    return bool(np.count_nonzero(changes) == 1 and rises[-1] > _KEPT * rises[0])
 
 
 def _from_cubic(

@@ -1,6 +1,7 @@
 """One variable of a fitted design, and its slope, at chosen values of the data's columns."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from esl_linear._checks import quoted
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.predictors import Predictor
-from esl_linear._effects.derivative import derivative
+from esl_linear._effects.derivative import derivative, has_step
 from esl_linear._expressions.compute import compute
 from esl_linear._expressions.values import as_numbers, classify
 from esl_linear._types import Array
@@ -78,25 +79,29 @@ def slopes_at(design: Design, name: str, points: Points, column: str, about: Pre
     )
     if low == high:
         low, high = low - max(abs(low), 1), high + max(abs(high), 1)
+
+    def moved(rows: Array, values: Array, items: Any = slice(None)) -> Array:
+        others = {n: c.iloc[rows[items]] for n, c in points.columns.items() if n != column}
+        return _numbers_at(design, name, Points({**others, column: about.series(values)}))
+
+    # A step has a slope of zero at almost every row, which would hide its effect.
+    if has_step(lambda values: moved(np.zeros(len(values), np.intp), values), low, high):
+        raise _no_slope(design, name, column, "is a step in it")
     for start in range(0, len(known), _RUN):
         rows = known[start : start + _RUN]
-
-        def function(values: Array, items: Any, rows: Array = rows) -> Array:
-            others = {n: c.iloc[rows[items]] for n, c in points.columns.items() if n != column}
-            moved = Points({**others, column: about.series(values)})
-            found = compute(design.recipe, variable, moved, fitted=True)
-            numbers = _numbers(found.values).reshape(len(values), -1)
-            return (
-                numbers
-                if found.missing is None
-                else np.where(found.missing[:, None], np.nan, numbers)
-            )
-
-        slopes[rows] = derivative(function, x[rows], (high - low) * _FIRST_STEP, low, high)
+        step = (high - low) * _FIRST_STEP
+        slopes[rows] = derivative(partial(moved, rows), x[rows], step, low, high)
     if (rough := np.isnan(slopes).any(axis=1)).any():
         where = points.row_name(int(rough.argmax()))
         raise _no_slope(design, name, column, f"jumps or is infinitely steep at {where}")
     return slopes
+
+
+def _numbers_at(design: Design, name: str, points: Points) -> Array:
+    """A numeric variable's columns, with NaN where it is undefined."""
+    found = compute(design.recipe, design.formula.variables[name], points, fitted=True)
+    numbers = _numbers(found.values).reshape(points.nrows, -1)
+    return numbers if found.missing is None else np.where(found.missing[:, None], np.nan, numbers)
 
 
 def _numbers(values: Any) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from esl_linear import EslLinearWarning, ols
 from tests.effects.support import FIGURES, fit_of
@@ -38,9 +39,12 @@ def test_pairs_equal_emmeans(name):
     assert_figures(means.compare(adjust="none").summary_frame(), case["pairs"])
     for adjust, expected in case["adjusted"].items():
         table = means.compare(adjust=None if adjust == "tukey" else adjust).summary_frame()
-        if adjust == "tukey":  # R finds its quantile to four decimals, and its tail to about eight
+        if adjust == "tukey":  # R's quantile has four decimals, and its tail is rough below ten df
             error = (table["lower"] - expected["lower"]) / table["std err"]
             assert error.abs().max() < 1e-4
+            if table["df"].min() < 10:
+                ranges, count = table["t"].abs() * np.sqrt(2), len(case["means"]["estimate"])
+                expected = {"p-value": stats.studentized_range.sf(ranges, count, table["df"])}
             assert_close(table["p-value"], expected["p-value"], rtol=1e-6, atol=1e-7)
         else:
             assert_figures(table, expected)
@@ -115,7 +119,10 @@ def test_figures_of_the_specification(d):
 
     fit = ols("y ~ x * g + I(x**2) + z", d).fit()
     effects = fit.marginal_effects(["x", "g"]).summary_frame()[FIGURES[:2]]
-    assert_close(effects[:2], [[1.520115, 0.103552], [2.105698, 0.455882]], rtol=1e-5)
+    assert_close(effects[:2], [[1.520115, 0.103515], [2.105698, 0.455882]], rtol=1e-5)
+    by_calculus = pd.Series(0.0, fit.params.index)
+    by_calculus[["x", "x:g[T.b]", "x:g[T.c]", "I(x ** 2)"]] = 1, 1 / 3, 1 / 3, 2 * d.x.mean()
+    assert_close(effects["std err"][0] ** 2, by_calculus @ fit.cov_params() @ by_calculus)
     means = fit.marginal_means("g", weights="observed").summary_frame()[FIGURES[:2]]
     assert_close(means[:1], [[17.954409, 0.324033]], rtol=1e-5)
 

@@ -192,6 +192,20 @@ def test_dates_have_slopes_by_the_day(d):
     assert_same(later, plain.marginal_means("g", at={"k": 30}))
 
 
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_curve_in_the_time_of_day(d, unit):
+    day = (pd.Timestamp("2020-01-01") + pd.to_timedelta(d.k, "min")).dt.as_unit(unit)
+    dated = ols("y ~ poly(day, 2)", d.assign(day=day)).fit().marginal_effects()
+    plain = ols("y ~ poly(days, 2)", d.assign(days=d.k / 1440)).fit().marginal_effects()
+    assert_same(dated, plain, rtol=1e-6)
+
+
+def test_a_steep_ramp_is_not_a_step(d):
+    d.loc[0, "x"] = 1e6
+    fit = ols("y ~ x.clip(3, 7)", d).fit()
+    assert_close(values(fit.marginal_effects()), [fit.params.iloc[1] * d.x.between(3, 7).mean()])
+
+
 def test_filled_gaps(d):
     d.loc[[1, 5, 9], "g"], d.loc[[2, 3], "z"] = None, np.nan
     fit = ols("y ~ x * g.fillna('none') + z.fillna(0)", d).fit()

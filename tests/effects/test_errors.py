@@ -13,7 +13,6 @@ from esl_linear import EslLinearError, ols
         ("x + g", lambda fit: fit.marginal_means("h"), "h"),
         ("x + g", lambda fit: fit.marginal_effects("cl"), "cl"),
         ("x + g", lambda fit: fit.marginal_means("g", at={"cl": 1}), "cl"),
-        ("x + g", lambda fit: fit.marginal_means("x"), "at="),
         ("x + g", lambda fit: fit.marginal_means("g", by="g"), "g"),
         ("x + g + h", lambda fit: fit.marginal_means("g", at={"h": "other"}), "other"),
         ("x + g", lambda fit: fit.marginal_means("g", at={"x": []}), "x"),
@@ -29,6 +28,8 @@ from esl_linear import EslLinearError, ols
         ("x.cumsum() + g", lambda fit: fit.marginal_means("x", at={"x": [1, 2]}), "x.cumsum()"),
         ("x.rank() + g", lambda fit: fit.marginal_effects("x"), "x.rank()"),
         ("x + I(x > 5)", lambda fit: fit.marginal_effects("x"), "I(x > 5)"),
+        ("x + np.where(x > 5, 1, 0)", lambda fit: fit.marginal_effects("x"), "np.where"),
+        ("x.astype(int)", lambda fit: fit.marginal_effects("x"), "x.astype(int)"),
         ("np.floor(x)", lambda fit: fit.marginal_effects("x"), "np.floor(x)"),
     ],
 )

@@ -42,12 +42,16 @@ case <- function(data, formula, variables, by = NULL, at = NULL, weights = NULL,
   )
   if (complete) {
     pairs <- contrast(means, "revpairwise")
+    # TukeyHSD's order: the earlier level varies slowest.
+    earlier <- sequence(seq_len(prod(lengths(means@levels[variables])) - 1))
+    rows <- order((seq_len(nrow(pairs@grid)) - 1) %/% length(earlier), rep_len(earlier, nrow(pairs@grid)))
+    ordered <- function(adjust) lapply(figures(pairs, adjust = adjust), `[`, rows)
     methods <- c("tukey", "holm", "bonferroni", "sidak", "none")
-    adjusted <- lapply(methods, function(a) figures(pairs, adjust = a)[c("p-value", "lower")])
-    found$pairs <- figures(pairs, adjust = "none")
+    adjusted <- lapply(methods, function(a) ordered(a)[c("p-value", "lower")])
+    found$pairs <- ordered("none")
     found$adjusted <- setNames(adjusted, methods)
     if (length(variables) == 1) {
-      found$contrast <- as.character(pairs@grid$contrast)
+      found$contrast <- as.character(pairs@grid$contrast)[rows]
       found$dunnett <- dunnett(contrast(means, "trt.vs.ctrl1"))
     }
   }
