@@ -19,6 +19,7 @@ from esl_linear.errors import EslLinearError
 
 _FIRST_STEP = 2**-10  # of a column's range
 _RUN = 2**17  # rows whose differences stay in cache
+_SEARCHED = 1000  # rows among which a step is sought
 
 
 @dataclass
@@ -66,7 +67,6 @@ def _across_rows(design: Design, name: str) -> EslLinearError:
 
 def slopes_at(design: Design, name: str, points: Points, column: str, about: Predictor) -> Array:
     """The derivative of a variable's columns with respect to one column of the data."""
-    variable = design.formula.variables[name]
     values_at(design, name, Points({n: c.iloc[:1] for n, c in points.columns.items()}))
     if design.encodings[name].kind == "factor":
         raise _no_slope(design, name, column, "is a step in it")
@@ -85,7 +85,12 @@ def slopes_at(design: Design, name: str, points: Points, column: str, about: Pre
         return _numbers_at(design, name, Points({**others, column: about.series(values)}))
 
     # A step has a slope of zero at almost every row, which would hide its effect.
-    if has_step(lambda values: moved(np.zeros(len(values), np.intp), values), low, high):
+    # Other columns may switch it off, so look in the row where the term changes most.
+    some = np.arange(0, len(x), max(1, len(x) // _SEARCHED))
+    first, last = (moved(some, np.full(len(some), end)) for end in (low, high))
+    with np.errstate(invalid="ignore"):
+        row = some[np.nan_to_num(np.abs(last - first)).max(axis=1).argmax()]
+    if has_step(lambda values: moved(np.full(len(values), row), values), low, high):
         raise _no_slope(design, name, column, "is a step in it")
     for start in range(0, len(known), _RUN):
         rows = known[start : start + _RUN]

@@ -29,6 +29,7 @@ from esl_linear import EslLinearError, ols
         ("x.rank() + g", lambda fit: fit.marginal_effects("x"), "x.rank()"),
         ("x + I(x > 5)", lambda fit: fit.marginal_effects("x"), "I(x > 5)"),
         ("x + np.where(x > 5, 1, 0)", lambda fit: fit.marginal_effects("x"), "np.where"),
+        ("np.where(g == 'b', x // 1, 0)", lambda fit: fit.marginal_effects("x"), "np.where"),
         ("x.astype(int)", lambda fit: fit.marginal_effects("x"), "x.astype(int)"),
         ("np.floor(x)", lambda fit: fit.marginal_effects("x"), "np.floor(x)"),
     ],
