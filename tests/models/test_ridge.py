@@ -71,9 +71,12 @@ def words(summary):
     return " ".join(str(summary).split())
 
 
+EFFECTS = "marginal_means marginal_effects delta_method design_matrix plot_effect"
+
+
 def test_no_inherited_member_is_overlooked():
     members = {name for name in dir(RegressionResults) if not name.startswith("_")}
-    assert members <= {*FIGURES, *TABLES, *REFUSED, *OTHERS.split()}
+    assert members <= {*FIGURES, *TABLES, *REFUSED, *OTHERS.split(), *EFFECTS.split()}
     assert issubclass(RidgeResults, RegressionResults)
 
 
