@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from esl_linear._checks import listing
+from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
 from esl_linear._design.statistics import FrameStatistics, VariableStatistics
@@ -35,6 +36,7 @@ class Design:
     encodings: dict[str, Encoding]
     parts: tuple[Subterm, ...]
     ones_column: str | None = None  # the intercept of a design given as arrays
+    absorbed: tuple[AbsorbedFactor, ...] = ()
 
     @property
     def formula(self) -> Formula:

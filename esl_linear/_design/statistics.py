@@ -28,6 +28,7 @@ class RowCounts:
     log_weights: float = 0.0  # Σ log w, for the likelihood
     missing: dict[str, int] = field(default_factory=dict)  # by variable
     undefined: dict[str, int] = field(default_factory=dict)  # made missing by the expression
+    singletons: int = 0  # dropped for being alone in a level of an absorbed factor
 
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
@@ -37,6 +38,7 @@ class RowCounts:
             self.log_weights + other.log_weights,
             dict(Counter(self.missing) + Counter(other.missing)),
             dict(Counter(self.undefined) + Counter(other.undefined)),
+            self.singletons + other.singletons,
         )
 
 

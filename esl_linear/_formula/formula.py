@@ -32,6 +32,7 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     dotted: tuple[str, ...] = ()  # the columns that entered through "."
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after the bar
 
     def all_variables(self, response: bool = True) -> list[Variable]:
         """The response, if it is wanted, and then the variables of the terms."""
