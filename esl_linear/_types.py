@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 Missing: TypeAlias = Literal["drop", "raise", "none"]
+Singletons: TypeAlias = Literal["drop", "keep"]
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
 Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"

@@ -19,6 +19,8 @@ from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights, weights_column
+from esl_linear._design.absorbed_levels import LevelRule
+from esl_linear._design.cells import Tally
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import FrameStatistics, Variables
@@ -39,8 +41,10 @@ class FrameReader:
 
     moments = None
 
-    def __init__(self, frame: Frame, weights: Any, missing: str) -> None:
-        self.frame, self.missing = frame, missing
+    def __init__(
+        self, frame: Frame, weights: Any, missing: str, rule: LevelRule | None = None
+    ) -> None:
+        self.frame, self.missing, self.rule = frame, missing, rule
         self.weights = read_weights(weights, frame) if frame.nrows else None
         self.weights_column = weights_column(weights, frame)
         self._values: ModelFrame | None = None
@@ -49,10 +53,17 @@ class FrameReader:
         """What the rows used hold, with the transforms as far as the recipe has them."""
         if not self.frame.nrows:
             return FrameStatistics()
-        self._values = ModelFrame(recipe, self.frame, self.weights, earlier=self._values)
+        self._values = ModelFrame(
+            recipe, self.frame, self.weights, earlier=self._values, rule=self.rule
+        )
         if self.missing != "drop":
             self._values.refuse_missing()
         return self._values.statistics()
+
+    def tally(self) -> Tally:
+        """The combinations of absorbed labels in the rows used."""
+        assert self._values is not None
+        return self._values.tally()
 
     def source(self, design: Design) -> InMemory:
         """The rows, encoded as the design requires."""
@@ -64,10 +75,17 @@ class ChunkReader:
     """A frame reader on each chunk. A pass also gives the moments, once the columns are known."""
 
     def __init__(
-        self, chunks: Chunks, head: Frame, recipe: Recipe, weights: Any, missing: str, subset: Any
+        self,
+        chunks: Chunks,
+        head: Frame,
+        recipe: Recipe,
+        weights: Any,
+        missing: str,
+        subset: Any,
+        rule: LevelRule,
     ) -> None:
         columns = recipe.columns(response=True) + column_name(weights, "weights")
-        columns += column_name(subset, "subset")
+        columns += column_name(subset, "subset") + rule.columns
         _refuse_local_terms(recipe)
         self.weights = self.weights_column = weights
         self.moments: Moments | None = None
@@ -75,14 +93,39 @@ class ChunkReader:
         self._open = partial(FrameReader, weights=weights, missing=missing)
         self._dotted = set(head.names) if recipe.formula.dotted else set()
         self._known: Variables = {}  # from the pass before
+        self._learn = rule
+        self._rule = LevelRule(rule.combinations)  # for a chunk, with the levels known so far
+        self._used: int | None = None  # the rows in those levels
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
-        """The merged statistics of the chunks, from one pass."""
-        read = partial(_read, self._open, recipe, self._dotted, self._known)
-        (statistics, self.moments), self._passes = self._passes.run("Reading", read, _merged)
+        """The merged statistics of the chunks, from one pass, or two if there are singletons."""
+        first = bool(recipe.formula.absorbed) and self._used is None
+        statistics = self._with_levels(recipe) if first else self._pass(recipe)
+        # A transform that has just learned may leave more rows undefined, and so alone.
+        if self._used not in (None, statistics.rows.used):
+            statistics = self._with_levels(recipe)
         self._known = statistics.variables
         if not statistics.learned:
             _refuse_twins(statistics)
+        return replace(statistics, absorbed=self._rule.known or (), tally=Tally())
+
+    def _with_levels(self, recipe: Recipe) -> FrameStatistics:
+        """Learn the absorbed levels, and give the statistics of the rows that stay."""
+        statistics = self._pass(recipe, tally=True)
+        if not statistics.rows.used:
+            return statistics
+        cells = statistics.tally.merged()
+        levels = self._learn.apply(cells.labels, None, cells.repeats)
+        self._rule = LevelRule.of(levels.factors, drop=True)
+        if levels.singletons is not None:
+            statistics = self._pass(recipe)
+        self._used = statistics.rows.used
+        return statistics
+
+    def _pass(self, recipe: Recipe, tally: bool = False) -> FrameStatistics:
+        open_ = partial(self._open, rule=self._rule)
+        read = partial(_read, open_, recipe, self._dotted, self._known, tally)
+        (statistics, self.moments), self._passes = self._passes.run("Reading", read, _merged)
         return statistics
 
     def source(self, design: Design) -> ChunkedRows:
@@ -91,7 +134,13 @@ class ChunkReader:
 
 
 def _read(
-    open_: Any, recipe: Recipe, dotted: set[str], known: Variables, frame: Frame, start: int
+    open_: Any,
+    recipe: Recipe,
+    dotted: set[str],
+    known: Variables,
+    tally: bool,
+    frame: Frame,
+    start: int,
 ) -> tuple[_Found, int]:
     if dotted and (new := [name for name in frame.names if name not in dotted]):
         raise EslLinearError(
@@ -100,7 +149,9 @@ def _read(
         )
     reader = open_(frame)
     statistics, moments = reader.statistics(recipe), None
-    if statistics.rows.used and (variables := _settled(recipe, statistics, known)):
+    if recipe.formula.absorbed:
+        statistics = replace(statistics, absorbed=(), tally=reader.tally() if tally else Tally())
+    elif statistics.rows.used and (variables := _settled(recipe, statistics, known)):
         design = make_design(recipe, replace(statistics, variables=variables), 0)[0]
         moments = moments_of(design, reader.source(design).held)
     return (statistics, moments), statistics.rows.used
@@ -123,7 +174,7 @@ def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> V
 
 def _encoded_again(design: Design, weights: Any, frame: Frame) -> Table:
     try:
-        return encoded(design, frame, True, weights)[0]
+        return encoded(design, frame, True, weights, own=True)[0]
     except EslLinearError as error:  # the first pass found nothing wrong
         raise EslLinearError(
             f"The rows seem to have changed between two passes over the data. Now {error}"

@@ -60,7 +60,7 @@ def held_out_rows(sample: Sample, data: Any, weights: Any) -> Source:
 
 def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     """The columns that new rows must have."""
-    columns = design.recipe.columns(response)
+    columns = design.columns_read(response)
     for column in columns:
         if column not in frame.names:
             raise EslLinearError(
@@ -97,7 +97,7 @@ def _as_frame(sample: Sample, data: Any) -> Frame:
     if sample.from_arrays and not isinstance(data, Frame):
         data = by_position(data, sample.design.names)
     if isinstance(data, pd.Series):
-        if sample.design.recipe.columns(False) == [data.name] and data.name not in data.index:
+        if sample.design.columns_read(False) == [data.name] and data.name not in data.index:
             data = data.to_frame()
         else:  # one row
             data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])

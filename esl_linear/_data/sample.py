@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from esl_linear._checks import caller, check_choice, counted, warn
+from esl_linear._data.booleans import Examples, are_booleans
 from esl_linear._data.chunked_rows import column_name
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame
@@ -19,15 +20,17 @@ from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.source import Source
 from esl_linear._data.subset import subset_of
 from esl_linear._data.weights import weights_column
+from esl_linear._design.absorbed_levels import LevelRule
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe, compute
-from esl_linear._expressions.scope import resolve
-from esl_linear._formula.formula import parse
+from esl_linear._expressions.scope import index_hint, resolve, unknown_column
+from esl_linear._formula.formula import Formula, parse
+from esl_linear._formula.syntax import formula_error, outline, spelling
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
-from esl_linear._types import Missing
+from esl_linear._types import Missing, Singletons
 from esl_linear.errors import EslLinearError
 
 
@@ -67,27 +70,63 @@ class Sample:
 
 
 def read_sample(
-    formula: Any, data: Any, weights: Any, missing: Any, subset: Any = None, namespace: Any = None
+    formula: Any,
+    data: Any,
+    weights: Any,
+    missing: Any,
+    subset: Any = None,
+    namespace: Any = None,
+    singletons: Singletons | None = None,
 ) -> Sample:
-    """Read the data through the formula, and warn of anything suspect."""
+    """Read the data through the formula, and warn of anything suspect.
+
+    ``singletons`` is None for a method that cannot absorb factors.
+    """
     check_choice("missing", missing, get_args(Missing))
     if not isinstance(namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if namespace is None else namespace
     if (chunks := as_chunks(data)) is None:
         frame = subset_of(Frame(data), subset)
-        recipe = bind(formula, frame, names, [weights_column(weights, frame), subset])
-        return sample_of(recipe, FrameReader(frame, weights, missing))
+        recipe = bind(
+            formula, frame, names, [weights_column(weights, frame), subset], lambda: [frame]
+        )
+        rule = _level_rule(recipe.formula, singletons)
+        return sample_of(recipe, FrameReader(frame, weights, missing, rule))
     column_name(weights, "weights")  # refuse a vector before anything is read
     column_name(subset, "subset")
-    recipe = bind(formula, head := chunks.head(), names, [weights, subset])
-    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing, subset))
+    head = chunks.head()
+    recipe = bind(formula, head, names, [weights, subset], partial(chunks.examples, head))
+    rule = _level_rule(recipe.formula, singletons)
+    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing, subset, rule))
 
 
-def bind(text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any]) -> Recipe:
+def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
+    """How to learn the levels after the bar, if the method and its options go with one."""
+    if formula.absorbed and singletons is None:
+        terms = [":".join(f"C({spelling(c)})" for c in factor) for factor in formula.absorbed]
+        raise formula_error(
+            formula.text,
+            (outline(formula.text).rindex("|"), len(formula.text)),
+            f"Only ols and wls absorb factors. Write + {' + '.join(terms)} in place of the bar, "
+            f"and pass keep={terms} to hold them in every model.",
+        )
+    if singletons == "keep" and not formula.absorbed:
+        raise EslLinearError(
+            "singletons='keep' has no effect without factors to absorb, as in y ~ x | firm. "
+            "Leave it out."
+        )
+    return LevelRule(formula.absorbed, None, singletons == "drop")
+
+
+def bind(
+    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], examples: Examples
+) -> Recipe:
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
     frame.warn_if_shifted()
-    formula, removed = parse(text, frame.names, [name for name in options if isinstance(name, str)])
+    reserved = [name for name in options if isinstance(name, str)]
+    formula, removed = parse(text, frame.names, reserved, partial(are_booleans, examples, names))
+    _check_absorbed(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
     scope, vectors = resolve(
@@ -99,6 +138,14 @@ def bind(text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any]) 
         if variable.column is None and frame.nrows:
             compute(Recipe(formula, scope), variable, frame)
     return Recipe(formula, scope.only(variables) if removed else scope)
+
+
+def _check_absorbed(formula: Formula, frame: Frame) -> None:
+    for name in formula.absorbed_columns:
+        if name not in frame.names:
+            start = formula.text.rfind(name)
+            message = unknown_column(name, frame.names) + index_hint(name, frame.index.names)
+            raise formula_error(formula.text, (start, start + len(name)), message)
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -123,7 +170,15 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
             break
     design, warnings = make_design(recipe, statistics, statistics.rows.used)
     source = reader.source(design)
-    moments = reader.moments or source.reduce("Fitting", partial(moments_if_any, design), merged)
+    moments: Moments | None
+    if design.absorbed:
+        from esl_linear._data.absorption import absorb
+
+        design, moments = absorb(design, source)
+    else:
+        moments = reader.moments or source.reduce(
+            "Fitting", partial(moments_if_any, design), merged
+        )
     assert moments is not None
     warnings += [
         f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
@@ -142,6 +197,12 @@ def _no_rows(counts: RowCounts) -> EslLinearError:
     """The error for data that leave nothing to fit."""
     if not counts.total:
         return EslLinearError("The data have no rows. Check the filter or file that made them.")
+    if counts.singletons:
+        return EslLinearError(
+            f"No rows are left once singletons are dropped: each of the {counts.singletons:,} is "
+            "alone in a level of an absorbed factor, or becomes so as others go. The fixed effects "
+            "would fit them all exactly. Absorb fewer or coarser factors."
+        )
     if counts.zero_weight:
         return EslLinearError(
             "No rows are left: every complete row has weight 0. Check the weights."

@@ -11,6 +11,7 @@ import pandas as pd
 
 from esl_linear._data.frame import Frame
 from esl_linear._data.weights import read_weights
+from esl_linear._design.absorbed_levels import LevelRule
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
@@ -108,13 +109,20 @@ class Table:
 
 
 def encoded(
-    design: Design, frame: Frame, response: bool = True, weights: Any = None
+    design: Design, frame: Frame, response: bool = True, weights: Any = None, own: bool = False
 ) -> tuple[Table, RowCounts]:
-    """A frame read through a design that is already settled, and why any rows are not used."""
+    """A frame read through a design that is already settled, and why any rows are not used.
+
+    A level that an absorbed factor lacks has the code -1. Among the fit's ``own`` rows, it marks a
+    singleton, which is dropped again.
+    """
     if not frame.nrows:
         return Table(frame, {}, None, None), RowCounts()
     checked = read_weights(weights, frame)
-    model_frame = ModelFrame(design.recipe, frame, checked, response=response, fitted=True)
+    rule = LevelRule.of(design.absorbed, drop=own)
+    model_frame = ModelFrame(
+        design.recipe, frame, checked, response=response, fitted=True, rule=rule
+    )
     for name, computed in model_frame.computed.items():
         # A fit made in memory may have a lag, which would start afresh in each chunk.
         if frame.chunk is not None and computed.run and computed.run.windowed:

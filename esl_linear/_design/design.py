@@ -14,6 +14,7 @@ import numpy as np
 
 from esl_linear._checks import listing
 from esl_linear._design.absorbed import AbsorbedFactor
+from esl_linear._design.absorbed_levels import level_warnings
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
 from esl_linear._design.statistics import FrameStatistics, VariableStatistics
@@ -107,6 +108,11 @@ class Design:
         """The intercept's column, or the column of ones among arrays; none for ``0 + g``."""
         return list(self.constant) if self.formula.intercept or self.ones_column else []
 
+    def columns_read(self, response: bool) -> list[str]:
+        """The columns that rows must have: those of the terms, and those that are absorbed."""
+        absorbed = [column for factor in self.absorbed for column in factor.columns]
+        return list(dict.fromkeys(self.recipe.columns(response) + absorbed))
+
     def with_terms(self, terms: Iterable[Term]) -> Design:
         """The design of some of the terms, coded afresh."""
         formula = self.formula.with_terms(terms)
@@ -114,7 +120,8 @@ class Design:
         states = {name: self.recipe.states[name] for name in names if name in self.recipe.states}
         encodings = {name: self.encodings[name] for name in names}
         scope = self.recipe.scope.only(formula.all_variables())
-        return Design(Recipe(formula, scope, states), encodings, plan(formula, encodings))
+        recipe, parts = Recipe(formula, scope, states), plan(formula, encodings)
+        return Design(recipe, encodings, parts, absorbed=self.absorbed)
 
     def sum_coded(self) -> Design:
         """The same model with sum-to-zero contrasts."""
@@ -186,7 +193,7 @@ def make_design(
             dotted = f" (To leave it out, write . - {variable.source})" * (name in formula.dotted)
             raise recipe.error(variable, f"{error}{dotted}") from None
         warnings += [warning] if warning else []
-    design = Design(recipe, encodings, plan(formula, encodings))
+    design = Design(recipe, encodings, plan(formula, encodings), absorbed=statistics.absorbed)
     _check_size(nrows, design.width - 2)
     if twins := [name for name, count in Counter(design.names).items() if count > 1]:
         raise EslLinearError(
@@ -198,7 +205,7 @@ def make_design(
         for name in formula.dotted
         if _SAVED_INDEX.fullmatch(name)
     ]
-    return design, warnings
+    return design, warnings + level_warnings(design.absorbed)
 
 
 def _check_size(nrows: int, columns: int) -> None:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl_linear._checks import counted, listing, quoted, suggestion
+from esl_linear._design.absorbed_levels import LevelRule, RowLevels
+from esl_linear._design.cells import Cells, Tally
 from esl_linear._design.encoding import Encoding
 from esl_linear._design.predictors import describe
 from esl_linear._design.statistics import FrameStatistics, RowCounts, VariableStatistics
 from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, looks_across_rows
+from esl_linear._expressions.identifiers import Identifiers, identifiers
 from esl_linear._expressions.levels import describe_labels, level_key
 from esl_linear._expressions.operations import SAME_UNIT, TICKS
 from esl_linear._expressions.values import Labels, Mask, Numbers, as_numbers, either, mask_of
@@ -42,6 +45,7 @@ class ModelFrame:
         fitted: bool = False,
         earlier: ModelFrame | None = None,
         only: Variable | None = None,
+        rule: LevelRule | None = None,
     ) -> None:
         self.recipe, self.frame, self.weights = recipe, frame, weights
         wanted = [only] if only else recipe.formula.all_variables(response)
@@ -54,7 +58,14 @@ class ModelFrame:
             for name, variable in self.variables.items()
         }
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
-        self.dropped = self._dropped()
+        self.labels: dict[str, Identifiers] = {
+            name: earlier.labels[name] if earlier else identifiers(name, frame.column(name))
+            for name in (rule.columns if rule else ())
+        }
+        self.missing |= {n: c.missing for n, c in self.labels.items() if c.missing is not None}
+        dropped = self._dropped()
+        self.levels = rule.apply(self.labels, dropped) if rule and self.labels else RowLevels()
+        self.dropped = either(dropped, self.levels.singletons)
         self.rows = None if self.dropped is None else np.flatnonzero(~self.dropped)
         for name, computed in self.computed.items():
             self._check_finite(self.variables[name], computed, fitted)
@@ -62,7 +73,7 @@ class ModelFrame:
     def _dropped(self) -> Mask:
         dropped = None
         for name, missing in self.missing.items():
-            run = self.computed[name].run
+            run = self.computed[name].run if name in self.computed else None
             if run is not None and run.outside is not None:
                 missing = missing & ~run.outside
             dropped = either(dropped, missing)
@@ -112,7 +123,7 @@ class ModelFrame:
 
     def statistics(self) -> FrameStatistics:
         """What the kept rows hold, and what the transforms learn from them."""
-        statistics = FrameStatistics(self.counts())
+        statistics = FrameStatistics(self.counts(), absorbed=self.levels.factors)
         if not statistics.rows.used:
             return statistics
         for name, computed in self.computed.items():
@@ -138,6 +149,11 @@ class ModelFrame:
             statistics.predictors.update(describe(self.recipe, self.frame, self.rows, factors))
         return statistics
 
+    def tally(self) -> Tally:
+        """The combinations of absorbed labels in the kept rows."""
+        empty = self.rows is not None and not len(self.rows)
+        return Tally() if empty else Tally((Cells.of(self.labels, self.rows),))
+
     def _kept(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]
 
@@ -157,11 +173,13 @@ class ModelFrame:
             log_weights = float(np.log(self._kept(self.weights.values)).sum())
         used = self.frame.nrows if self.rows is None else len(self.rows)
         counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
-        return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined)
+        alone = 0 if self.levels.singletons is None else int(self.levels.singletons.sum())
+        return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined, alone)
 
     def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
-        """Numbers, or codes into the fitted levels, for each variable on every row."""
-        return {name: self._encode(name, encodings[name]) for name in self.computed}
+        """Numbers, or codes into the fitted levels, for each variable and absorbed factor."""
+        values = {name: self._encode(name, encodings[name]) for name in self.computed}
+        return values | self.levels.codes
 
     def _encode(self, name: str, encoding: Encoding) -> Array:
         computed, variable = self.computed[name], self.variables[name]

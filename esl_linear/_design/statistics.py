@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from esl_linear._design.absorbed import AbsorbedFactor
+from esl_linear._design.cells import Tally
 from esl_linear._design.predictors import Predictor
 from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
@@ -111,7 +113,7 @@ def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:
     hint = " " + describe_labels(name, counts) if isinstance(next(iter(counts)), str) else ""
     return EslLinearError(
         f"{name} has over {MAX_LEVELS:,} levels, the limit for a factor. "
-        f"Group the rare levels, or remove the term.{hint}"
+        f"Absorb it with a bar, as in ols('y ~ x | firm', data), or remove the term.{hint}"
     )
 
 
@@ -135,6 +137,8 @@ class FrameStatistics:
     learned: dict[tuple[str, str], tuple[Transform, State]] = field(default_factory=dict)
     frozen: dict[str, dict[str, State]] = field(default_factory=dict)  # x.mean(); never in chunks
     predictors: dict[str, Predictor] = field(default_factory=dict)  # only in chunks
+    absorbed: tuple[AbsorbedFactor, ...] = ()
+    tally: Tally = field(default_factory=Tally)  # only in chunks, until the levels are known
 
     def __add__(self, other: FrameStatistics) -> FrameStatistics:
         variables, learned = dict(self.variables), dict(self.learned)
@@ -147,7 +151,8 @@ class FrameStatistics:
             c: self.predictors[c] + p for c, p in other.predictors.items() if c in self.predictors
         }
         predictors = self.predictors | other.predictors | both
-        return FrameStatistics(self.rows + other.rows, variables, learned, {}, predictors)
+        rows, tally = self.rows + other.rows, self.tally + other.tally
+        return FrameStatistics(rows, variables, learned, {}, predictors, tally=tally)
 
     def added_to(self, recipe: Recipe) -> Recipe:
         """The recipe with the states that were learned or frozen."""

@@ -18,8 +18,8 @@ MAX_LEVELS = 5_000
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _DRESSED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-+]?\d+)?[-%$€£)]?\s*")
 # Matched exactly, since "Nan", "None" and "NA" are also a name, a category and a country.
-_MISSING_MARKS = {"?", "-", "--", "—", ".", "nan", "NaN", "<NA>", "NaT", "NULL", "#N/A"}
-_MISSING_MARKS |= {"n.a.", "N.A.", "n/a", "N/A"}
+MISSING_MARKS = {"?", "-", "--", "—", ".", "nan", "NaN", "<NA>", "NaT", "NULL", "#N/A"}
+MISSING_MARKS |= {"n.a.", "N.A.", "n/a", "N/A"}
 # An open or closed range, such as 3+, 10-19 or 5 or more, is a level and no missing value.
 _RANGE = re.compile(r"\s*(\d[\d.]*\s*(\+|(-|–|to)\s*\d[\d.]*|(or|and) \w+)|[<>≤≥]=?\s*\d[\d.]*)\s*")
 _MOST_SCALE_POINTS = 20  # more distinct numbers than this are measurements
@@ -126,7 +126,7 @@ def text_warning(name: str, counts: Counter[Any]) -> str | None:
     seen: dict[str, Any] = {}
     for label in counts:
         text = unicodedata.normalize("NFC", str(label).strip())
-        if not text or (text in _MISSING_MARKS and "+" not in counts):
+        if not text or (text in MISSING_MARKS and "+" not in counts):
             return f"{name!r} has the level {label!r}. If it means missing, replace it by NaN."
         # Short codes such as Aa and aa are often distinct on purpose.
         twin = seen.setdefault(text.casefold() if len(text) > 2 else text, label)

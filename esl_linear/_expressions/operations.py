@@ -142,7 +142,8 @@ def _logical(x: Any) -> Any:
     if not is_condition(x):
         raise EslLinearError(
             "&, | and ~ take conditions in parentheses, as in I((x > 1) & (z < 2)). "
-            "For a grouping variable, write + C(group)"
+            "For a grouping variable, write + C(group), or absorb it with a bar outside any "
+            "parentheses: y ~ x | group. Random effects are not supported"
         )
     return x
 

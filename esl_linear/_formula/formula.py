@@ -9,12 +9,13 @@ from __future__ import annotations
 import keyword
 import math
 import unicodedata
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
+from esl_linear._formula.bar import absorbed_factors, find_bar
 from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, formula_error
 from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
@@ -38,30 +39,51 @@ class Formula:
         """The response, if it is wanted, and then the variables of the terms."""
         return [self.response] * response + list(self.variables.values())
 
+    @property
+    def absorbed_columns(self) -> list[str]:
+        """The columns after the bar."""
+        return list(dict.fromkeys(column for factor in self.absorbed for column in factor))
+
     def with_terms(self, terms: Iterable[Term]) -> Formula:
         """The formula of some of the terms."""
         terms = tuple(terms)
         written = [":".join(self.variables[name].source for name in term) for term in terms]
         right = " + ".join(written if self.intercept else ["0", *written]) or "1"
         text = f"{self.response.source} ~ {right}"
+        if self.absorbed:
+            text += " | " + " + ".join(":".join(map(syntax.spelling, f)) for f in self.absorbed)
         variables = {}
         for name in dict.fromkeys(name for term in terms for name in term):
             old = self.variables[name]
             start = text.find(old.source, len(self.response.source))
             variables[name] = Variable(name, old.code, (start, start + len(old.source)), old.column)
-        return Formula(text, self.response, variables, terms, self.intercept)
+        return Formula(text, self.response, variables, terms, self.intercept, (), self.absorbed)
 
 
 def parse(
-    text: Any, columns: Collection[str], reserved: Collection[str]
+    text: Any,
+    columns: Collection[str],
+    reserved: Collection[str],
+    are_booleans: Callable[[str, str], bool] = lambda left, right: False,
 ) -> tuple[Formula, list[Variable]]:
-    """The expanded formula, and the variables that it mentions only to remove them."""
+    """The expanded formula, and the variables that it mentions only to remove them.
+
+    ``are_booleans`` says whether the expressions on the two sides of a bar are.
+    """
     text = syntax.tidy(text)
+    bar = find_bar(text, are_booleans)
     try:
-        return _Expander(text, columns, reserved).formula(syntax.parse_tree(text, columns))
+        tree = syntax.parse_tree(text, columns, bar)
+        factors, spans = ((), {}) if bar is None else absorbed_factors(text, bar, columns)
+        expander = _Expander(text, columns, [*reserved, *spans])
+        formula, removed = expander.formula(tree, bool(factors))
     except EslLinearError:
         syntax.refuse_unquoted(text, filter(keyword.iskeyword, columns))
         raise
+    if (response := formula.response.column) in spans:
+        message = f"The response {response} is also absorbed. Remove it after the |."
+        raise formula_error(text, spans[response], message)
+    return replace(formula, absorbed=factors), removed
 
 
 def column_named(name: str, columns: Collection[str]) -> str | None:
@@ -85,9 +107,11 @@ class _Expander:
         self.dotted: list[str] = []
         self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
 
-    def formula(self, tree: Any) -> tuple[Formula, list[Variable]]:
+    def formula(self, tree: Any, absorbs: bool) -> tuple[Formula, list[Variable]]:
         response = self._response(tree.args[0])
         right = self._expand(tree.args[1], 0)
+        if absorbs:  # the absorbed factors span the constant
+            right.intercept = True
         terms = tuple(right.terms.values())
         by_name = {variable.name: variable for variable in self.known.values()}
         if len(by_name) < len(self.known):

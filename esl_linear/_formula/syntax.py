@@ -104,8 +104,18 @@ def display_name(text: str, node: Any) -> str:
     return _STAND_IN.sub(lambda match: next(names, match[0]), node.token.extra)
 
 
-def parse_tree(text: str, columns: Collection[str]) -> Any:
-    """patsy's parse tree of the formula. Positions in it are positions in ``text``."""
+def outline(text: str) -> str:
+    """The formula with whatever is in quotes or brackets blanked out, at the same length."""
+    depth, letters = 0, []
+    for letter in _QUOTED.sub(lambda match: "\0" * len(match[0]), text):
+        depth += letter in "([{"
+        letters.append("\0" if depth else letter)
+        depth -= letter in ")]}"
+    return "".join(letters)
+
+
+def parse_tree(text: str, columns: Collection[str], end: int | None = None) -> Any:
+    """patsy's parse tree of the formula up to ``end``. Its positions are those in ``text``."""
     bare = _QUOTED.sub(lambda match: "\0" * len(match[0]), text)
     refuse_unquoted(text, (name for name in columns if not name.isidentifier()))
     _check_characters(text, bare)
@@ -115,7 +125,7 @@ def parse_tree(text: str, columns: Collection[str]) -> Any:
     # and for an f-string, which it would take apart on Python 3.12 and later.
     masked = _STRING.sub(lambda m: m[0] if m[0][0] in "'\"" else f'"{"§" * (len(m[0]) - 2)}"', text)
     try:
-        return _with_names_restored(parse_formula(masked))
+        return _with_names_restored(parse_formula(masked[:end]))
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
         message = _explain(text[: span[0]], text[slice(*span)])

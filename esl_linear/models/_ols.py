@@ -1,7 +1,7 @@
 """Ordinary and weighted least squares."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.arrays import array_sample, with_constant
@@ -9,7 +9,7 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.constrained import constrained_fit
 from esl_linear._inference.fit import least_squares_fit
 from esl_linear._inference.robust import with_covariance
-from esl_linear._types import CovType, Missing
+from esl_linear._types import CovType, Missing, Singletons
 from esl_linear.errors import EslLinearError
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
@@ -169,6 +169,7 @@ def ols(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    singletons: Singletons = "drop",
 ) -> OLS:
     """A least-squares model, which minimises Σ w (y − Xβ)².
 
@@ -176,6 +177,7 @@ def ols(
     ----------
     formula : str
         Such as ``"y ~ x + np.log(z) * g"``. It is Python code: use only formulas that you trust.
+        Factors after a bar, as in ``"y ~ x | firm + year"``, are absorbed as fixed effects.
     data : table, Dask DataFrame or function
         A pandas, polars or Arrow table, or a mapping of columns. For more rows than memory
         holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
@@ -187,6 +189,8 @@ def ols(
         Use only these rows, as ``data.loc[subset]`` would; or the name of a column of booleans.
     namespace : dict, optional
         The formula's names that are not columns. By default, the calling code's variables.
+    singletons : {"drop", "keep"}
+        What to do with rows that are alone in a level of an absorbed factor.
 
     Examples
     --------
@@ -195,7 +199,8 @@ def ols(
     >>> fit.params.round(2).to_dict()
     {'Intercept': -117.77, 'bmi': 10.23}
     """
-    return ols_model(read_sample(formula, data, weights, missing, subset, namespace))
+    check_choice("singletons", singletons, get_args(Singletons))
+    return ols_model(read_sample(formula, data, weights, missing, subset, namespace, singletons))
 
 
 def wls(
@@ -206,6 +211,7 @@ def wls(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    singletons: Singletons = "drop",
 ) -> OLS:
     """Weighted least squares: ``ols(formula, data, weights=weights)``.
 
@@ -216,7 +222,15 @@ def wls(
     >>> wls("y ~ 1", data, "w").fit().params.round(2).tolist()
     [2.75]
     """
-    return ols(formula, data, weights=weights, missing=missing, subset=subset, namespace=namespace)
+    return ols(
+        formula,
+        data,
+        weights=weights,
+        missing=missing,
+        subset=subset,
+        namespace=namespace,
+        singletons=singletons,
+    )
 
 
 def add_constant(
