@@ -11,6 +11,7 @@ import pandas as pd
 from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.singletons import singletons
 from esl_linear._expressions.identifiers import (
+    KEEP_DIGITS,
     Identifiers,
     clash,
     combined,
@@ -19,6 +20,7 @@ from esl_linear._expressions.identifiers import (
     multi_index,
     positions,
     recoded,
+    remedy_for,
 )
 from esl_linear._expressions.levels import MISSING_MARKS
 from esl_linear._expressions.values import Mask, either, mask_of
@@ -27,8 +29,6 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 Labels = Mapping[str, Identifiers]  # by column
-
-KEEP_DIGITS = "Read it as text, or with dtype='Int64'."
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,8 @@ def _looked_up(factor: AbsorbedFactor, labels: Labels) -> Array:
         given = labels[name].occurring()
         if kinds := clash(levels, given.labels):
             raise EslLinearError(
-                f"{name!r} holds {kinds[1]}, but the model was fitted on {kinds[0]}. Convert it."
+                f"{name!r} holds {kinds[1]}, but the model was fitted on {kinds[0]}. "
+                + remedy_for(kinds)
             )
         codes = recoded(given.codes, positions(levels, given.labels))
         parts.append(Identifiers(codes, levels, mask_of(codes < 0)))

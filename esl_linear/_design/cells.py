@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from esl_linear._design.absorbed_levels import KEEP_DIGITS, Labels
+from esl_linear._design.absorbed_levels import Labels
 from esl_linear._expressions.identifiers import (
     Identifiers,
     clash,
     combined,
-    has_lost_digits,
+    has_long_integers,
     in_order,
     recoded,
+    remedy_for,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -70,13 +71,12 @@ def _distinct(labels: Labels, repeats: Array | None) -> Cells:
 def _stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
     """One column of several chunks. Categoricals keep their order if they agree on it."""
     first = parts[0].labels
-    for part in parts[1:]:
-        if kinds := clash(first, part.labels):
-            rounded = has_lost_digits(first) or has_lost_digits(part.labels)
-            remedy = "Give it one type when reading, for instance with dtype=."
+    strictest = max((part.labels for part in parts), key=has_long_integers)
+    for part in parts:
+        if kinds := clash(strictest, part.labels):
             raise EslLinearError(
                 f"{name!r} holds {kinds[0]} in some chunks and {kinds[1]} in others. "
-                + (KEEP_DIGITS if rounded else remedy)
+                + remedy_for(kinds)
             )
     if all(part.declared and part.labels.equals(first) for part in parts):
         return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))

@@ -16,6 +16,8 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 EXACT_INTEGERS = 2**53  # float64 tells whole numbers apart up to here
+ROUNDED = "floats that have lost digits"
+KEEP_DIGITS = "Read it as text, or with dtype='Int64'."
 _SPARSEST = 2  # integers are their own codes if their range is at most this many times the rows
 _INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
 _LOOKUP = threading.Lock()  # an Index builds its hash table on first use, which is not thread-safe
@@ -146,17 +148,28 @@ def has_lost_digits(labels: pd.Index) -> bool:
     return bool(((sizes >= EXACT_INTEGERS) & np.isfinite(sizes)).any())
 
 
+def has_long_integers(labels: pd.Index) -> bool:
+    """Whether these are integers that floats could not tell apart."""
+    if labels.inferred_type != "integer" or not len(labels):
+        return False
+    return max(int(labels.max()), -int(labels.min())) >= EXACT_INTEGERS
+
+
 def clash(a: pd.Index, b: pd.Index) -> tuple[str, str] | None:
     """What two sets of labels hold, if one cannot be matched to the other."""
-    kinds = kind_of_labels(a), kind_of_labels(b)
     if not (len(a) and len(b)):
         return None
-    if kinds[0] != kinds[1]:
-        return kinds
-    rounded, exact = "floats that have lost digits", "integers"
-    if has_lost_digits(a) and b.dtype.kind != "f":
-        return rounded, exact
-    return (exact, rounded) if has_lost_digits(b) and a.dtype.kind != "f" else None
+    kinds = kind_of_labels(a), kind_of_labels(b)
+    if a.dtype.kind == "f" and has_long_integers(b):
+        kinds = ROUNDED, "long integers"
+    elif b.dtype.kind == "f" and has_long_integers(a):
+        kinds = "long integers", ROUNDED
+    return None if kinds[0] == kinds[1] else kinds
+
+
+def remedy_for(kinds: tuple[str, str]) -> str:
+    """What to do about a ``clash``."""
+    return KEEP_DIGITS if ROUNDED in kinds else "Give it one type, for instance with dtype=."
 
 
 def positions(levels: pd.Index, labels: pd.Index) -> Array:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from esl_linear import EslLinearError, EslLinearWarning, ols, wls
+from esl_linear._data.learning import ChunkReader
 from esl_linear._data.new_rows import new_table
 
 PATTERN = np.array([2, 0, 1, 1, 2, 0, 0, 2, 1, 2, 3, 3])
@@ -117,7 +118,7 @@ def test_chunks_may_hold_integers_then_floats_but_not_text():
         ols("y ~ x | g", lambda: [first, first.astype({"g": str})])
     long = frame(g=2**60 + PATTERN)
     with pytest.raises(EslLinearError, match=r"lost digits.*Int64"):
-        ols("y ~ x | g", lambda: [long, long.astype(float)])
+        ols("y ~ x | g", lambda: [first, long, long.astype(float)])
     with pytest.raises(EslLinearError, match="mixes text"):
         ols("y ~ x | g", frame(g=[7, "7", 7, "7"]))
 
@@ -218,3 +219,20 @@ def test_the_option_needs_a_bar_and_a_known_value():
         ols("y ~ x", frame(g=PATTERN), singletons="keep")
     with pytest.raises(EslLinearError, match="singletons"):
         ols("y ~ x | g", frame(g=PATTERN), singletons=None)
+
+
+@pytest.mark.parametrize(("labels", "passes"), [(PATTERN, 1), (np.r_[9, PATTERN], 2)])
+def test_only_singletons_cost_a_second_reading(labels, passes, monkeypatch):
+    calls = []
+
+    def chunks():
+        calls.append(None)
+        return chunked(frame(g=labels))()
+
+    def stop(reader, design):
+        raise InterruptedError
+
+    monkeypatch.setattr(ChunkReader, "source", stop)
+    with pytest.raises(InterruptedError):
+        ols("y ~ x | g", chunks)
+    assert len(calls) == passes
