@@ -5,12 +5,13 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table, blocks, encoded
 from esl_linear._design.design import Design
-from esl_linear._linalg.moments import Moments, careful_moments, column_norms
+from esl_linear._linalg.moments import Absorbed, Moments, careful_moments, column_norms
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -45,6 +46,8 @@ class Difference:
     @property
     def remedy(self) -> str:
         """A sentence."""
+        if self.kind == "count" and self.a.counts.singletons != self.b.counts.singletons:
+            return f"They dropped different singletons: fit both with singletons='keep'. {_SAME_ROWS}"
         named = self.kind in ("response", "weights")
         return f"Give both the same {self.kind}." if named else _SAME_ROWS
 
@@ -61,7 +64,7 @@ def positions_within(small: Sample, large: Sample) -> Array | None:
 def _agree(moments: Moments, wider: Moments, positions: Array) -> bool:
     """Whether the moments are those of some columns of wider ones."""
     a, b = moments.about(wider.origin[positions]).r, wider.r[:, positions]
-    lengths = column_norms(b)
+    lengths = wider.lengths[positions]
     slack = np.outer(lengths, _PRODUCT_TOLERANCE * lengths + noise_of(wider)[positions])
     return bool((np.abs(a.T @ a - b.T @ b) <= slack + slack.T).all())
 
@@ -71,9 +74,9 @@ def difference(a: Sample, b: Sample) -> Difference | None:
     if a.counts.used != b.counts.used:
         return Difference("count", a, b)
     ends = [np.array([0, sample.design.width - 1]) for sample in (a, b)]
-    same = _agree(a.moments.select(ends[0]), b.moments, ends[1])
+    same = _agree(a.moments.pooled.select(ends[0]), b.moments.pooled, ends[1])
     if (first := a.source.table_if_held()) and (second := b.source.table_if_held()):
-        same = same and _aligned(a, b) is not None
+        same = same and aligned(a, b) is not None
         labels = first.index, second.index
         if not same and not (labels[0].isin(labels[1]).all() and labels[1].isin(labels[0]).all()):
             return Difference("labels", a, b)
@@ -86,7 +89,7 @@ def difference(a: Sample, b: Sample) -> Difference | None:
     return Difference("values" if same_weights else "weights", a, b)
 
 
-def _aligned(a: Sample, b: Sample) -> Table | None:
+def aligned(a: Sample, b: Sample) -> Table | None:
     """The first sample's rows in the second's order, if both are held and then match."""
     first, second = a.source.table_if_held(), b.source.table_if_held()
     if first is None or second is None:
@@ -107,10 +110,13 @@ def _aligned(a: Sample, b: Sample) -> Table | None:
 def joint_moments(small: Sample, large: Sample, names: str) -> tuple[Moments, Array, Array]:
     """The moments of both samples' columns, and where each one's are in it."""
     origin = np.concatenate([large.moments.origin, small.moments.origin])
-    work = partial(_joint, large.design, small.design, _aligned(small, large), origin)
+    work = partial(_joint, large.design, small.design, aligned(small, large), origin)
     what = "anova of fits that do not share their columns"
     joint = large.source.reduce(what, work, merged, small.design.recipe.columns(response=True))
     places = np.append(0, np.arange(large.design.width + 1, len(origin)))
+    if joint and large.moments.absorbed and small.moments.absorbed:  # for the columns' rounding
+        between = block_diag(large.moments.absorbed.between, small.moments.absorbed.between)
+        joint = replace(joint, absorbed=Absorbed(large.moments.absorbed_df, between))
     if joint is None or not _agree(small.moments, joint, places):
         raise EslLinearError(f"{names} were fitted on different rows. {_SAME_ROWS}")
     return joint, places, np.arange(large.design.width)
@@ -121,9 +127,15 @@ def _joint(
 ) -> Moments | None:
     if not table.n_used:
         return None
-    rows = rows or replace(encoded(small, table.frame, response=True)[0], rows=table.rows)
+    rows = rows or same_rows(small, table)
     size = max(2048, len(origin))
-    left = blocks(large, table, np.zeros(large.width), size=size)
-    right = blocks(small, rows, np.zeros(small.width), size=size)
+    left = blocks(large, table, origin[: large.width], size=size)
+    right = blocks(small, rows, origin[large.width :], size=size)
     both = ((np.hstack([a, b]), table.root_weights(span)) for (span, a), (_, b) in zip(left, right))
-    return careful_moments(both, origin, table.nobs, refined=False)
+    moments = careful_moments(both, np.zeros(len(origin)), table.nobs, refined=False)
+    return replace(moments, origin=origin)
+
+
+def same_rows(design: Design, table: Table) -> Table:
+    """The rows of a chunk, read through another design."""
+    return replace(encoded(design, table.frame, response=True)[0], rows=table.rows)

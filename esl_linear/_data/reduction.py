@@ -27,15 +27,18 @@ def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
 def _reduced(design: Design, table: Table, refined: bool) -> Moments:
     nrows, nobs, width = table.n_used, table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
-        origin = _origin(design, table)
+        origin = origin_of(design, table)
         if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
             moments = fast_moments(*_gram(design, table, origin), nobs, _constant(design, table))
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
                 return _checked(design, moments)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
-        rows = blocks(design, table, np.zeros(width), size=size)
+        # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
+        first = origin if design.within else np.zeros(width)
+        rows = blocks(design, table, first, size=size)
         weighted = ((block, table.root_weights(span)) for span, block in rows)
-        return _checked(design, careful_moments(weighted, origin, nobs, refined))
+        moments = careful_moments(weighted, origin - first, nobs, refined)
+        return _checked(design, replace(moments, origin=origin))
 
 
 def moments_if_any(design: Design, table: Table, refined: bool = True) -> Moments | None:
@@ -68,7 +71,7 @@ def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
     return bool(((spreads > 0) & (moments.sizes > _MAX_OFFSET * spreads)).any())
 
 
-def _origin(design: Design, table: Table) -> Array:
+def origin_of(design: Design, table: Table) -> Array:
     """Each column's median over a few rows: near the mean, and unmoved by an outlier."""
     few = table.subset(np.arange(0, table.n_used, table.n_used // 64 + 1))
     origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.n_used // 2].copy()
@@ -103,9 +106,14 @@ def _gram(design: Design, table: Table, origin: Array) -> tuple[Array, Array]:
 
 
 def _checked(design: Design, moments: Moments) -> Moments:
-    sizes = np.abs(moments.r).max(axis=0)
+    if not design.within:  # its columns were checked whole, and nothing may be left of one
+        checked_sizes(design, np.abs(moments.r).max(axis=0))
+    return moments
+
+
+def checked_sizes(design: Design, sizes: Array) -> None:
+    """Refuse columns whose squares would leave the range of float64."""
     extreme = ~(sizes < _MAX_ENTRY) | ((sizes > 0) & (sizes < 1 / _MAX_ENTRY))
     if extreme.any():
         name = [*design.labels, design.formula.response.name][int(extreme.argmax())]
         raise EslLinearError(f"{name} is too large or too small to square. Change its units.")
-    return moments

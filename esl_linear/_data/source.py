@@ -59,9 +59,9 @@ class Source:
         """The rows for one pass whose own result would show a change in their values."""
         return self
 
-    def mapped(self, change: Callable[[Table], Table]) -> Source:
-        """The same rows, with each chunk put through ``change`` whenever it is read."""
-        return _Mapped(self, change)
+    def mapped(self, change: Callable[[Table], Table], columns: Sequence[str] = ()) -> Source:
+        """The same rows, each chunk put through ``change``, which may read further ``columns``."""
+        return _Mapped(self, change, columns)
 
 
 class InMemory(Source):
@@ -109,10 +109,11 @@ class _Changed(Source):
 class _Mapped(Source):
     inner: Source
     change: Callable[[Table], Table]
+    reads: Sequence[str]
 
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
         change = self.change  # not self, which would take the source to Dask's workers
-        return self.inner.reduce(what, lambda table: work(change(table)), merge, columns)
+        return self.inner.reduce(what, lambda table: work(change(table)), merge, [*self.reads, *columns])
 
     def columns_for(self, given: Any, option: str) -> list[str]:
         return self.inner.columns_for(given, option)

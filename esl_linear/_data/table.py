@@ -16,6 +16,7 @@ from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
 from esl_linear._design.statistics import RowCounts
+from esl_linear._design.within import summed
 from esl_linear._expressions.checksums import checksum
 from esl_linear._expressions.values import Numbers
 from esl_linear._types import Array
@@ -174,7 +175,7 @@ class Dummies:
             for part, start in zip(design.parts, design.starts)
             if part.width >= _MANY_LEVELS and (coding := design.indicators(part))
         ]
-        if not wide:
+        if not wide or design.absorbed:
             return None
         part, start, coding = max(wide, key=lambda item: item[0].width)
         columns = np.arange(start, start + part.width)
@@ -190,14 +191,23 @@ def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Ar
     out = np.empty(table.n_used)
     dummies = Dummies.of(design)
     if dummies is None:
-        for span, block in blocks(design, table, origin):
+        for span, block in blocks(design.pooled, table, origin):
             np.matmul(block, coefs, out=out[span])
+        if design.within:
+            out -= absorbed_part(design, table, coefs)
         return out
     by_level = np.full(dummies.part.width + 1, -origin[dummies.columns] @ coefs[dummies.columns])
     by_level[dummies.levels] += coefs[dummies.columns]
     for span, block in blocks(design, table, origin[dummies.others], skip=dummies.part):
         out[span] = block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
     return out
+
+
+def absorbed_part(design: Design, table: Table, coefs: Array) -> Array:
+    """What the absorbed factors explain of [1, X, y] @ coefs, about its mean, for each row used."""
+    if not (design.within and table.n_used):
+        return np.zeros(table.n_used)
+    return summed(design.within.of(coefs), design.codes(table.values, table.at(slice(None))))
 
 
 def matrix(design: Design, table: Table, origin: Array) -> Array:

@@ -18,6 +18,7 @@ from esl_linear._design.absorbed_levels import level_warnings
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
 from esl_linear._design.statistics import FrameStatistics, VariableStatistics
+from esl_linear._design.within import Within
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import describe_labels
 from esl_linear._formula.formula import Formula, Term
@@ -38,6 +39,8 @@ class Design:
     parts: tuple[Subterm, ...]
     ones_column: str | None = None  # the intercept of a design given as arrays
     absorbed: tuple[AbsorbedFactor, ...] = ()
+    within: Within | None = None  # their effects, once found; ``fill`` then takes them out
+    margins: tuple[Term, ...] = ()  # of interactions: those that they explain
 
     @property
     def formula(self) -> Formula:
@@ -57,7 +60,21 @@ class Design:
     @cached_property
     def columns(self) -> Array:
         """The columns that have a coefficient."""
+        return self.regressors[1:] if self.absorbed else self.regressors
+
+    @cached_property
+    def regressors(self) -> Array:
+        """The columns that are fitted. Beside absorbed factors, the constant is not reported."""
         return np.arange(0 if self.formula.intercept else 1, self.width - 1)
+
+    @property
+    def pooled(self) -> Design:
+        """The design of the columns as they were given."""
+        return replace(self, within=None) if self.within else self
+
+    def codes(self, values: Mapping[str, Array], rows: slice | Array) -> list[Array]:
+        """For each absorbed factor, the level of each of some rows."""
+        return [factor.codes(values, rows) for factor in self.absorbed]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -74,7 +91,7 @@ class Design:
     @property
     def names(self) -> list[str]:
         """The names of the coefficients."""
-        return self.labels[0 if self.formula.intercept else 1 :]
+        return self.labels[self.width - 1 - len(self.columns) :]
 
     @cached_property
     def terms(self) -> dict[Term, list[int]]:
@@ -126,7 +143,7 @@ class Design:
     def sum_coded(self) -> Design:
         """The same model with sum-to-zero contrasts."""
         encodings = {name: encoding.sum_coded() for name, encoding in self.encodings.items()}
-        return replace(self, encodings=encodings, parts=plan(self.formula, encodings))
+        return replace(self.pooled, encodings=encodings, parts=plan(self.formula, encodings))
 
     def indicators(self, part: Subterm) -> Coding | None:
         """The coding of a part that is the plain dummies of one factor."""
@@ -157,6 +174,8 @@ class Design:
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
         np.subtract(y, origin[-1], out=out[:, -1], dtype=float)
+        if self.within:
+            self.within.remove(self.codes(values, rows), out)
 
     def product(
         self,

@@ -24,12 +24,14 @@ class Subterm:
     width: int
 
 
-def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Subterm, ...]:
-    """The parts of the design in patsy's order, without the intercept."""
+def plan(
+    formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()
+) -> tuple[Subterm, ...]:
+    """The parts of the design in patsy's order, without the intercept or the ``given`` terms."""
     factors = {name for name in formula.variables if encodings[name].kind == "factor"}
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
-    for term in formula.terms:
+    for term in (*formula.terms, *given):
         groups.setdefault(frozenset(term) - factors, []).append(term)
     parts = []
     for numeric, terms in groups.items():
@@ -52,7 +54,7 @@ def plan(formula: Formula, encodings: dict[str, Encoding]) -> tuple[Subterm, ...
                 variables = tuple((name, in_full[name]) for name in term if name in in_full)
                 width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
                 parts.append(Subterm(term, variables, width))
-    return tuple(parts)
+    return tuple(part for part in parts if part.term not in given)
 
 
 def suffixes(encoding: Encoding, full: bool) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ def change_of_basis(design: Design, other: Design) -> Array:
     # The relation holds for any data, so made-up rows that cover every cell reveal it.
     values, count = _made_up_rows(design)
     have, want = (_matrix(d, values, count) for d in (design, other))
-    have, want = have[:, design.columns], want[:, 1:-1]
+    have, want = have[:, design.regressors], want[:, 1:-1]
     shares = np.linalg.lstsq(have, want, rcond=None)[0]
     if not np.allclose(have @ shares, want, rtol=0, atol=_MISFIT):
         raise EslLinearError(
@@ -33,7 +33,7 @@ def change_of_basis(design: Design, other: Design) -> Array:
             "recoded. Use a full set of contrasts."
         )
     whole = np.round(shares)
-    basis[design.columns, 1:-1] = np.where(np.abs(shares - whole) < _NEARLY_WHOLE, whole, shares)
+    basis[design.regressors, 1:-1] = np.where(np.abs(shares - whole) < _NEARLY_WHOLE, whole, shares)
     return basis
 
 
@@ -63,5 +63,5 @@ def _made_up_rows(design: Design) -> tuple[dict[str, Array], int]:
 
 def _matrix(design: Design, values: dict[str, Array], count: int) -> Array:
     out = np.empty((count, design.width), order="F")
-    design.fill(values, slice(None), np.zeros(design.width), out)
+    design.pooled.fill(values, slice(None), np.zeros(design.width), out)
     return out

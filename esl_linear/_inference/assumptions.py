@@ -56,7 +56,7 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
         return ResidualShape()
     n, judged = sample.moments.nobs, _unbiased(sample, estimate)
     estimates = [estimate] if judged is estimate or judged is None else [estimate, judged]
-    small = judged is not None and n * judged.trace <= _MOST_HELD
+    small = judged is not None and not judged.absorbed and n * judged.trace <= _MOST_HELD
     scaled = [_Scaled.of(sample, each) for each in estimates]
     work = partial(_power_sums, sample.design, scaled, judged if small else None)
     # The RSS shows a change in the rows, which spares reading them all for their checksums.
@@ -76,7 +76,7 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
 def _unbiased(sample: Sample, estimate: Estimate) -> Estimate | None:
     """The least-squares estimate, since a shrunken fit leaves signal in its residuals."""
     design = sample.design
-    if estimate.trace != estimate.root.shape[1]:
+    if estimate.shrunken:
         if sample.moments.df_resid(len(design.columns)) < _FEWEST_DF:
             return None
         estimate = least_squares(sample.moments, design.columns, design.constant).estimate

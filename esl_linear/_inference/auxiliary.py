@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from esl_linear._data.reduction import merged, moments_if_any
-from esl_linear._data.table import Table, combination
+from esl_linear._data.absorption import reduced
+from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Encoding
 from esl_linear._design.planning import Subterm
@@ -32,11 +32,11 @@ _EQUAL_SQUARES = 1e-20  # a variance of ε̂²/σ̂² below this is rounding err
 def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     """N·R² from regressing w·ε̂² on a constant and the predictors; its p-value; and its df."""
     design = fit.sample.design
-    work = partial(_moments_of_squares, design, fit.estimate, fit.sigma2)
-    moments = fit.sample.source.reduce("breusch_pagan", work, merged)
-    assert moments is not None
+    source = fit.sample.source.mapped(partial(_with_squares, design, fit.estimate, fit.sigma2))
+    moments = reduced(design, source, "breusch_pagan")[1]
     solution = least_squares(moments, range(design.width - 1), (0,))
-    explained, df = float(np.square(solution.effects[1:]).sum()), len(solution.kept) - 1
+    explained, df = float(np.square(solution.effects[1:]).sum()), int(solution.estimate.trace) - 1
+    explained += float(moments.total_spreads[-1] ** 2 - moments.spreads[-1] ** 2)
     if not df:
         raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
     squares = explained + solution.estimate.rss  # zero if all residuals are of one size
@@ -44,18 +44,16 @@ def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     return statistic, float(special.chdtrc(df, statistic)), df
 
 
-def _moments_of_squares(
-    design: Design, estimate: Estimate, sigma2: float, table: Table
-) -> Moments | None:
+def _with_squares(design: Design, estimate: Estimate, sigma2: float, table: Table) -> Table:
     squares = table.on_all_rows(table.weights * residuals(design, estimate, table) ** 2 / sigma2)
     values = {**table.values, design.formula.response.name: squares}
-    return moments_if_any(design, replace(table, values=values, all_weights=None))
+    return replace(table, values=values, all_weights=None)
 
 
 def reset(fit: Fit) -> tuple[Wald, float]:
     """The test of ŷ² and ŷ³ as further predictors, and its denominator df."""
     sample, design = fit.sample, fit.sample.design
-    if _fits_a_constant(fit):
+    if not fit.estimate.absorbed and _fits_a_constant(fit):
         raise EslLinearError(
             "reset has nothing to test: the fitted values are constant, and so are their powers. "
             "To look for curvature, add a term such as I(x**2) and test that."
@@ -66,8 +64,7 @@ def reset(fit: Fit) -> tuple[Wald, float]:
         parts=(*design.parts, *(Subterm((name,), ((name, True),), 1) for name in _POWERS)),
     )
     source = sample.source.mapped(partial(_with_powers, design, *_standard_fit(fit)))
-    moments = source.reduce("reset", partial(moments_if_any, wider), merged)
-    assert moments is not None
+    wider, moments = reduced(wider, source, "reset")
     larger = least_squares_fit(replace(sample, design=wider, moments=moments, source=source))
     if larger.estimate.trace == fit.estimate.trace or larger.df_resid < 1:
         raise EslLinearError(
@@ -87,16 +84,17 @@ def _fits_a_constant(fit: Fit) -> bool:
     return bool(spread <= rounding + _UNEXPLAINED * moments.spreads[-1])
 
 
-def _standard_fit(fit: Fit) -> tuple[Array, Array]:
-    """The origin and coefficients of ŷ centred and scaled, so that its powers keep digits."""
+def _standard_fit(fit: Fit) -> tuple[Array, Array, float]:
+    """The origin, coefficients and scale that standardise ŷ, so that its powers keep digits."""
     moments, coef = fit.sample.moments, np.append(fit.estimate.coef, 0)
     scale = math.sqrt(fit.ess / moments.weight) or 1.0
     if not fit.sample.has_constant:
-        return np.zeros(moments.width), coef / scale
+        return np.zeros(moments.width), coef, scale
     coef[0] = 0
-    return np.append(0, (moments.origin + moments.offsets)[1:]), coef / scale
+    return np.append(0, (moments.origin + moments.offsets)[1:]), coef, scale
 
 
-def _with_powers(design: Design, origin: Array, coef: Array, table: Table) -> Table:
-    fitted = table.on_all_rows(combination(design, table, origin, coef))
+def _with_powers(design: Design, origin: Array, coef: Array, scale: float, table: Table) -> Table:
+    levels = absorbed_part(design, table, np.append(-coef[:-1], 1))
+    fitted = table.on_all_rows((combination(design.pooled, table, origin, coef) + levels) / scale)
     return replace(table, values={**table.values, **{n: fitted**k for n, k in _POWERS.items()}})

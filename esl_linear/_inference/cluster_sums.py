@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class ClusterSums:
     codes: Sequence[Array]  # for each way, the cluster of each cell
     scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
     checksums: Array  # the bits of y, added as integers, which gives one sum in any order
+    # By way and absorbed factor, if it is nested: the cluster of each level, or −1 if it has no row.
+    homes: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -34,6 +36,7 @@ class ClusterSums:
         if not table.n_used:
             return None
         codes, labels = zip(*(group_codes(table, way, "The cluster labels") for way in groups))
+        homes = _homes(design, table, codes)
         cells, codes = _cells(codes, labels)
         scores = np.zeros((estimate.root.shape[1], len(codes[0])))
         for span, basis, resid in orthonormal_blocks(design, estimate, table):
@@ -41,7 +44,7 @@ class ClusterSums:
             for totals, values in zip(scores, basis):
                 np.add.at(totals, cells[span], values)
         y = table.used(table.values[design.formula.response.name]).astype(float, copy=False)
-        return cls(labels, codes, scores, _sums_by(cells, y.view(np.uint64)[None])[0])
+        return cls(labels, codes, scores, _sums_by(cells, y.view(np.uint64)[None])[0], homes)
 
     @classmethod
     def merged(cls, chunks: Sequence[ClusterSums | None]) -> ClusterSums | None:
@@ -55,7 +58,13 @@ class ClusterSums:
             codes.append(own)
             labels.append(pd.Index(found, tupleize_cols=False))
         scores = np.hstack([part.scores for part in parts])
-        return _pooled(codes, labels, scores, np.hstack([part.checksums for part in parts]))
+        pooled = _pooled(codes, labels, scores, np.hstack([part.checksums for part in parts]))
+        return replace(pooled, homes=_common_homes(parts, labels))
+
+    @property
+    def nested(self) -> set[int]:
+        """The absorbed factors each of whose levels lies within one cluster, in either way."""
+        return {factor for _, factor in self.homes}
 
     def margins(self) -> tuple[ClusterSums, ...]:
         """The sums for each way of clustering alone."""
@@ -73,6 +82,29 @@ class ClusterSums:
     def fingerprint(self) -> str:
         """Equal for two fits if they cluster alike, whatever the labels are called."""
         return str(pd.util.hash_array(self.checksums).sum())
+
+
+def _homes(design: Design, table: Table, ways: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    homes = {}
+    for f, levels in enumerate(design.codes(table.values, table.at(slice(None)))):
+        for way, clusters in enumerate(ways):
+            home = np.full(len(design.absorbed[f].levels), -1)
+            home[levels] = clusters
+            if np.array_equal(home.take(levels), clusters):
+                homes[way, f] = home
+    return homes
+
+
+def _common_homes(
+    parts: Sequence[ClusterSums], labels: Sequence[pd.Index]
+) -> dict[tuple[int, int], Array]:
+    homes = {}
+    for way, f in set.intersection(*(set(part.homes) for part in parts)):
+        places = (np.append(labels[way].get_indexer(part.labels[way]), -1) for part in parts)
+        found = np.array([own[part.homes[way, f]] for own, part in zip(places, parts)])
+        if ((found == (home := found.max(axis=0))) | (found < 0)).all():
+            homes[way, f] = home
+    return homes
 
 
 def _cells(codes: Sequence[Array], labels: Sequence[pd.Index]) -> tuple[Array, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._absorption import rank_of
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._inference.cluster_sums import ClusterSums
 from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
@@ -59,9 +60,10 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
             "cov_type='HC3'."
         )
     signed = [(1, way) for way in ways] + [(-1, cells)] * (len(ways) == 2)
-    middle = _middle(fit, signed, corrected)
+    df = fit.nobs - _charged(fit, cells.nested) if corrected else None
+    middle = _middle(fit, signed, df)
     if (axes := graded_axes(middle)) is not None:
-        middle = _middle(fit, signed, corrected, axes)
+        middle = _middle(fit, signed, df, axes)
     fingerprints = tuple(sorted(way.fingerprint for way in ways))
     covariance = Covariance(
         "cluster",
@@ -75,11 +77,22 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
     return replace(fit, covariance=covariance, groups=groups, cluster_sums=ways)
 
 
+def _charged(fit: Fit, nested: set[int]) -> float:
+    """The rank, without absorbed factors that are nested in clusters, which G − 1 has paid for."""
+    within, estimate = fit.sample.design.within, fit.estimate
+    if not nested:
+        return estimate.trace
+    assert within and within.projection
+    others = [f for f in range(len(within.effects)) if f not in nested]
+    rank = rank_of(within.projection.crossings.select(others))
+    return estimate.trace - estimate.absorbed + max(rank - 1, 0)
+
+
 def _middle(
-    fit: Fit, signed: list[tuple[int, ClusterSums]], corrected: bool, axes: Array | None = None
+    fit: Fit, signed: list[tuple[int, ClusterSums]], df: float | None, axes: Array | None = None
 ) -> Array:
     """The signed sum of each way's Σ S Sᵀ. What is left where they cancel is zero."""
-    meats = [sign * _meat(fit, sums, corrected, axes) for sign, sums in signed]
+    meats = [sign * _meat(fit, sums, df, axes) for sign, sums in signed]
     middle, sd = np.sum(meats, axis=0), np.sqrt(np.abs([np.diag(m) for m in meats]).sum(axis=0))
     lost = np.abs(np.diag(middle)) < RESOLUTION * sd**2
     if axes is not None:  # along them, the diagonal is all there is
@@ -87,10 +100,10 @@ def _middle(
     return middle
 
 
-def _meat(fit: Fit, sums: ClusterSums, corrected: bool, axes: Array | None) -> Array:
-    correction = sums.count / (sums.count - 1) * quotient(fit.nobs - 1, fit.df_resid)
+def _meat(fit: Fit, sums: ClusterSums, df: float | None, axes: Array | None) -> Array:
+    correction = 1 if df is None else sums.count / (sums.count - 1) * quotient(fit.nobs - 1, df)
     scores = sums.scores if axes is None else axes.T @ sums.scores
-    return scores @ scores.T * (correction if corrected else 1)
+    return scores @ scores.T * correction
 
 
 def _column_name(way: Any) -> str | None:
@@ -100,5 +113,5 @@ def _column_name(way: Any) -> str | None:
 
 def _rounding(fit: Fit) -> float:
     """The length of the residuals' rounding error, which can add up within a cluster."""
-    lengths = column_norms(fit.sample.moments.about(fit.estimate.origin).r)
+    lengths = fit.sample.moments.about(fit.estimate.origin).lengths
     return float(2 * EPS * lengths @ np.abs(fit.estimate.residual_coef))

@@ -12,7 +12,7 @@ from esl_linear._types import Array
 
 def inflation(fit: Fit, centred: bool) -> dict[str, tuple[float, int]]:
     """Each term's GVIF and df: det(XⱼᵀXⱼ) times the determinant of its block of (XᵀX)⁻¹."""
-    moments, root = fit.sample.moments, fit.estimate.root
+    moments, root = fit.sample.moments.pooled, fit.estimate.root
     if centred:
         columns = moments.r[1:]
     else:

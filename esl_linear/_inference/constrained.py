@@ -43,7 +43,7 @@ def constrained_fit(sample: Sample, given: Any) -> Fit:
     hypothesis = independent(stated)
     constant = () if hypothesis.matrix[:, list(design.constant)].any() else design.constant
     moments = sample.moments.about(working_origin(sample.moments, constant))
-    free, basis, start = _solutions(hypothesis, design.columns, moments.sizes[:-1])
+    free, basis, start = _solutions(hypothesis, design.regressors, moments.sizes[:-1])
     transform = np.zeros((design.width, len(free) + 2))
     transform[:-1, 1:-1], transform[:-1, -1] = basis, -start
     transform[0, 0] = transform[-1, -1] = 1  # the constant comes first, whether or not it is free

@@ -14,6 +14,7 @@ from esl_linear._inference.covariance import Covariance, classical, quotient
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.subspace import Subspace
+from esl_linear._linalg.triangle import double_noise_of
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ class Fit(PointFit):
         """RSS / (N − tr H)."""
         return float(quotient(self.estimate.rss, self.df_resid))
 
+    @property
+    def rsquared_within(self) -> float:
+        """The share that the columns explain of what the absorbed factors leave."""
+        moments = self.sample.moments
+        left = moments.spreads[-1] * (moments.spreads[-1] > double_noise_of(moments)[-1])
+        return float(1 - quotient(self.estimate.rss, left**2))
+
     @cached_property
     def subspace(self) -> Subspace:
         """What the model can fit."""
@@ -81,11 +89,13 @@ def least_squares_fit(sample: Sample) -> Fit:
         ess = max(tss - estimate.rss, 0.0)
     else:  # the effects keep their digits even when they explain almost nothing
         ess = float(np.square(solution.effects[int(sample.has_constant) :]).sum())
+    if absorbed := sample.moments.absorbed:
+        ess += float(np.square(absorbed.between[:, -1]).sum()) * bool(tss)
     return Fit(sample, estimate, ess + estimate.rss, ess, classical(estimate))
 
 
 def total_squares(sample: Sample) -> float:
     """The response's sum of squares: about its mean if the design has a constant, else about 0."""
     moments = sample.moments
-    length = (moments.spreads if sample.has_constant else moments.sizes)[-1]
+    length = (moments.total_spreads if sample.has_constant else moments.sizes)[-1]
     return float(length**2) if length > moments.rounding[-1] else 0.0

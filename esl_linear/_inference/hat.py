@@ -18,7 +18,7 @@ MAX_ROWS = 10_000
 def hat_block(fit: Fit, rows: Any) -> pd.DataFrame:
     """H = Z T Tᵀ Zᵀ W."""
     table, _, basis = _chosen(fit, rows, "hat_matrix")
-    hat = basis @ basis.T
+    hat = _products(fit, table, basis)
     hat *= table.weights
     return pd.DataFrame(hat, table.index, table.index, copy=False)
 
@@ -26,14 +26,21 @@ def hat_block(fit: Fit, rows: Any) -> pd.DataFrame:
 def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
     """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for the shrinkage f."""
     table, positions, basis = _chosen(fit, rows, "resid_cov")
-    if fit.estimate.trace < basis.shape[1]:  # in least squares, f is 1
+    if fit.estimate.shrunken:  # in least squares, f is 1
         r = fit.sample.moments.about(fit.estimate.origin).r
         basis *= np.sqrt(2 - column_norms(r[:, :-1] @ fit.estimate.root) ** 2)
-    block = basis @ basis.T
+    block = _products(fit, table, basis)
     same = np.nonzero(positions[:, None] == positions)
     block[same] = np.minimum(block[same] - 1 / table.weights[same[0]], 0)
     block *= -fit.sigma2
     return pd.DataFrame(block, table.index, table.index, copy=False)
+
+
+def _products(fit: Fit, table: Table, basis: Array) -> Array:
+    design, products = fit.sample.design, basis @ basis.T
+    if design.within and table.n_used:
+        products += design.within.hat(design.codes(table.values, table.at(slice(None))))
+    return products
 
 
 def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:

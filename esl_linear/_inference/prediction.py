@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,37 +20,65 @@ from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_ALIASED = (
+    "it depends on an aliased coefficient, as an empty cell does. The fitted rows say nothing "
+    "about such a row, unless a model with fewer terms is right."
+)
+_UNCONNECTED = (
+    "its levels of the absorbed factors come from parts of the data that no fitted rows connect, "
+    "so the sum of their effects is unknown."
+)
+
 
 def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
     """ŷ for every row of new data: NaN where a value is missing or ŷ is not estimable."""
     values = predictions(design, estimate, table)
-    if len(lost := _not_estimable(design, estimate, table)):
+    for cause, lost in _not_estimable(design, estimate, table).items():
         values[lost] = np.nan
-        warn(_lost_message(len(lost), table.frame.row_name(table.position(lost[0]))))
+        warn(_lost_message(len(lost), table.frame.row_name(table.position(lost[0])), cause))
     return table.on_all_rows(values)
 
 
-def _not_estimable(design: Design, estimate: Estimate, table: Table) -> Array:
-    known = np.ones(table.n_used, bool)
+def _not_estimable(design: Design, estimate: Estimate, table: Table) -> dict[str, Array]:
+    """The rows that have no prediction, each under its first cause."""
+    causes, known = {}, np.ones(table.n_used, bool)
+    for cause, passed in _checks(design, estimate, table) if table.n_used else ():
+        if len(lost := np.flatnonzero(known & ~passed)):
+            causes[cause] = lost
+        known &= passed
+    return causes
+
+
+def _checks(design: Design, estimate: Estimate, table: Table) -> Iterator[tuple[str, Array]]:
+    if design.within:
+        codes = design.codes(table.values, table.at(slice(None)))
+        for factor, levels in zip(design.absorbed, codes):
+            cause = f"its level of {factor.name} is in no fitted row, so its effect is unknown."
+            yield cause, levels >= 0
+        yield _UNCONNECTED, design.within.estimable(codes)
     if estimate.null.size:
-        for span, block in blocks(design, table, estimate.origin):
-            known[span] = estimate.estimable(block[:, :-1], data=True)
-    return np.flatnonzero(~known)
+        rows = blocks(design, table, estimate.origin)
+        yield _ALIASED, np.hstack([estimate.estimable(b[:, :-1], data=True) for _, b in rows])
 
 
-def _lost_message(count: int, first: str) -> str:
-    return (
-        f"The prediction is not estimable for {counted(count, 'row')}, first {first}, and is NaN: "
-        "it depends on an aliased coefficient, as an empty cell does. The fitted rows say "
-        "nothing about such a row, unless a model with fewer terms is right."
-    )
+def _lost_message(count: int, first: str, cause: str) -> str:
+    rows = counted(count, "row")
+    return f"The prediction is not estimable for {rows}, first {first}, and is NaN: {cause}"
 
 
 def mean_variances(fit: Fit, table: Table) -> Array:
     """Var(ŷ) for the rows used."""
-    out = np.empty(table.n_used)
-    for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
+    design, out = fit.sample.design, np.empty(table.n_used)
+    if design.within and fit.covariance.robust:
+        raise EslLinearError(
+            "Intervals for predictions need the variance of the absorbed effects, which a robust "
+            "covariance does not estimate. Use predict, or fit without cov_type."
+        )
+    for span, block in blocks(design, table, fit.estimate.origin):
         out[span] = Contrasts(fit, block[:, :-1]).variances
+        if design.within:
+            codes = [levels.clip(0) for levels in design.codes(table.values, table.at(span))]
+            out[span] += fit.sigma2 * design.within.leverage(codes)
     return out
 
 
@@ -64,7 +93,7 @@ class SquaredErrors:
     centre: float = 0.0  # Σw²q / Σw²
     spread: float = 0.0  # √Σw²(q − centre)²
     lost: int = 0  # rows whose prediction is not estimable
-    first_lost: str = ""
+    first_lost: tuple[str, ...] = ()  # its name, and the cause
 
     def __add__(self, other: SquaredErrors) -> SquaredErrors:
         weight2, gap = self.weight2 + other.weight2, other.centre - self.centre
@@ -98,7 +127,7 @@ def held_out_error(fit: PointFit, rows: Source) -> SquaredErrors:
     """The squared prediction errors on rows that have a response."""
     errors = rows.reduce("evaluate", partial(_errors, fit.sample.design, fit.estimate), total)
     if errors.lost:
-        warn(_lost_message(errors.lost, errors.first_lost) + " The error leaves them out.")
+        warn(_lost_message(errors.lost, *errors.first_lost) + " The error leaves them out.")
     if not errors.count:
         raise EslLinearError(
             "No held-out row has a response and a prediction. Check for missing values."
@@ -107,8 +136,10 @@ def held_out_error(fit: PointFit, rows: Source) -> SquaredErrors:
 
 
 def _errors(design: Design, estimate: Estimate, table: Table) -> SquaredErrors:
-    lost = _not_estimable(design, estimate, table)
-    first = table.frame.row_name(table.position(lost[0])) if len(lost) else ""
+    causes = _not_estimable(design, estimate, table)
+    lost, first = np.hstack([np.empty(0, int), *causes.values()]), tuple[str, ...]()
+    if causes:
+        first = table.frame.row_name(table.position(lost[0])), next(iter(causes))
     q, w = np.delete(residuals(design, estimate, table) ** 2, lost), np.delete(table.weights, lost)
     if not len(q):
         return SquaredErrors(lost=len(lost), first_lost=first)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from esl_linear._data.table import Table, blocks, combination
+from esl_linear._data.table import Table, absorbed_part, blocks, combination
 from esl_linear._design.design import Design
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
@@ -21,8 +21,15 @@ def residuals(design: Design, estimate: Estimate, table: Table) -> Array:
 
 def predictions(design: Design, estimate: Estimate, table: Table) -> Array:
     """ŷ for the rows used."""
-    coef = np.append(estimate.coef, 0)
-    return combination(design, table, estimate.origin, coef) + estimate.origin[-1]
+    return centred_predictions(design, estimate, table) + estimate.origin[-1]
+
+
+def centred_predictions(design: Design, estimate: Estimate, table: Table) -> Array:
+    """ŷ less the response's origin."""
+    values = combination(design.pooled, table, estimate.origin, np.append(estimate.coef, 0))
+    if design.within:
+        values += absorbed_part(design, table, estimate.residual_coef)
+    return values
 
 
 def orthonormal_blocks(
@@ -40,6 +47,15 @@ def leverages(design: Design, estimate: Estimate, table: Table) -> Array:
     """The diagonal of the hat matrix."""
     out = np.empty(table.n_used)
     for span, basis, _ in orthonormal_blocks(design, estimate, table):
-        np.einsum("ij,ij->j", basis, basis, out=out[span])
+        out[span] = block_leverages(design, table, span, basis)
     out[out > FULL_LEVERAGE] = 1
     return out
+
+
+def block_leverages(design: Design, table: Table, span: slice, basis: Array) -> Array:
+    """The leverages of one of the ``orthonormal_blocks``."""
+    leverage: Array = np.einsum("ij,ij->j", basis, basis)
+    if design.within:
+        added = design.within.leverage(design.codes(table.values, table.at(span)))
+        leverage += added if (root := table.root_weights(span)) is None else added * root**2
+    return leverage

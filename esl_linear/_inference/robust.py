@@ -23,9 +23,9 @@ from esl_linear._inference.covariance import (
 )
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
-from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
+from esl_linear._inference.residuals import FULL_LEVERAGE, block_leverages, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.moments import EPS, column_norms
+from esl_linear._linalg.moments import EPS, column_norms, triangular
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -33,6 +33,7 @@ _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the s
 _REQUIRED = {"cluster": "groups", "HAC": "maxlags"}
 _KINDS = ("nonrobust", *_POWERS, *_REQUIRED)
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
+_NO_PULL = 1e-8  # of a row on the slopes, in their standard errors: only rounding is less
 
 
 def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit:
@@ -109,7 +110,7 @@ def _floored(fit: Fit) -> Fit:
 def _score_error(fit: Fit, largest: float) -> float:
     """The length of the scores' error, from that of the residuals and of the coordinates."""
     estimate = fit.estimate
-    lengths = column_norms(fit.sample.moments.about(estimate.origin).r)
+    lengths = fit.sample.moments.about(estimate.origin).lengths
     condition = (lengths[:-1] @ np.abs(estimate.root)).max()
     size = max(lengths @ np.abs(estimate.residual_coef), largest**0.5)
     return float(_SCORE_ERROR * condition * size)
@@ -123,6 +124,11 @@ class _Meat:
     lone: Array
     first: str = ""
 
+    @property
+    def directions(self) -> Array:
+        """The lone rows, or fewer that span as much."""
+        return self.lone if len(self.lone) <= self.lone.shape[1] else triangular(self.lone)
+
     def __add__(self, other: _Meat) -> _Meat:
         lone = np.vstack([self.lone, other.lone])
         return _Meat(self.matrix + other.matrix, lone, self.first or other.first)
@@ -135,9 +141,10 @@ def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
     covariance = Covariance(kind, middle, Reference(fit.df_resid))
     if not len(meat.lone):
         return covariance
-    marked = replace(covariance, undefined=meat.lone)
+    marked = replace(covariance, undefined=meat.directions)
     affected = marked.unknown(fit.estimate.in_data_units(fit.estimate.root))
-    names = listing(fit.sample.design.labels[j] for j in np.flatnonzero(affected))
+    design = fit.sample.design
+    names = listing(design.labels[j] for j in design.columns if affected[j])
     rows = FullLeverage(len(meat.lone), meat.first, names)
     return replace(marked if _POWERS[kind] else covariance, full_leverage=rows)
 
@@ -145,12 +152,17 @@ def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
 def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat:
     rank = estimate.root.shape[1]
     meat = _Meat(np.zeros((rank, rank)), np.empty((0, rank)))
+    # HC0 and HC1 want leverage only for a warning.
+    known = design if power or (design.within and design.within.has_leverage) else design.pooled
     for span, basis, resid in orthonormal_blocks(design, estimate, table):
-        leverage = np.einsum("ij,ij->j", basis, basis)
-        lone = np.flatnonzero(leverage > FULL_LEVERAGE)
+        leverage = block_leverages(known, table, span, basis)
+        full = leverage > FULL_LEVERAGE
+        lone = np.flatnonzero(full)
+        if design.absorbed:  # most such rows determine an absorbed effect, and no coefficient
+            lone = lone[column_norms(basis[1:, lone]) > _NO_PULL]
         first = table.frame.row_name(table.position(span.start + lone[0])) if len(lone) else ""
         directions = basis[:, lone].T
-        leverage[lone] = resid[lone] = 0
+        leverage[full] = resid[full] = 0
         basis *= resid / (1 - leverage) ** (power / 2)
         meat += _Meat(basis @ basis.T, directions, first)
     return meat

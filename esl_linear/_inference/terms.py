@@ -75,13 +75,13 @@ def marginal(fit: Fit) -> dict[str, Wald]:
     """Type 3: each term after all the others, with sum-to-zero contrasts."""
     refuse_aliased(fit, "Type 3 tests", "Use typ=2")
     design = fit.sample.design
-    coded, own = design.sum_coded(), design.columns
+    coded, own = design.sum_coded(), design.regressors
     if coded.width != design.width:
         raise EslLinearError("Type 3 tests need a full set of contrasts. Use typ=2.")
     rows = np.eye(design.width - 1)
     rows[np.ix_(own, own)] = np.linalg.inv(change_of_basis(design, coded)[np.ix_(own, own)])
     groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
-    if constant := design.intercept_columns:
+    if (constant := design.intercept_columns) and not design.absorbed:
         groups = {"Intercept": list(constant), **groups}
     return {name: _test(fit, rows[columns]) for name, columns in groups.items()}
 

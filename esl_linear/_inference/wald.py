@@ -90,9 +90,9 @@ def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int)
 
 
 def overall_test(fit: Fit) -> Wald:
-    """Test the model against a constant alone, or against zero if it has no constant."""
+    """Test the model against a constant alone, or its absorbed factors; or else against zero."""
     df = int(fit.estimate.trace) - fit.sample.has_constant
-    if not fit.constraints and not fit.covariance.robust:
+    if not (fit.constraints or fit.covariance.robust or fit.sample.design.absorbed):
         return classical_test(fit, fit.ess, df)
     null = Subspace.null_model(fit.sample.moments, fit.sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):

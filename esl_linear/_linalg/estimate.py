@@ -30,11 +30,17 @@ class Estimate:
     df_resid: float
     perfect: bool = False  # the residuals are no more than rounding error
     null_slack: Array | None = None  # how far from zero rounding leaves ``null`` in a fitted row
+    absorbed: int = 0  # the part of the trace that absorbed factors spend
 
     @property
     def residual_coef(self) -> Array:
         """The combination of the working columns [1, X, y] that gives the residual."""
         return np.append(-self.coef, 1.0)
+
+    @property
+    def shrunken(self) -> bool:
+        """Whether the fit is anything but a projection."""
+        return self.trace != self.root.shape[1] + self.absorbed
 
     @property
     def aliased(self) -> Array:

@@ -49,7 +49,8 @@ def least_squares(
         coef, root, effects, rss = _refine(moments.gram[np.ix_(used, used)], root, coef.high)
     else:
         floor = max(floor, float(triangle.tolerance(-1, double_noise_of(moments)[order])))
-    perfect = bool(rss <= floor**2 or len(kept) == moments.nobs)
+    rank = len(kept) + moments.absorbed_df
+    perfect = bool(rss <= floor**2 or rank >= moments.nobs)
 
     params = np.zeros(size)
     params[order[:-1]] = np.nan
@@ -63,10 +64,11 @@ def least_squares(
         root=_spread(root, kept, size),
         null=null,
         rss=0.0 if perfect else rss,
-        trace=len(kept),
-        df_resid=moments.df_resid(len(kept)),
+        trace=rank,
+        df_resid=moments.df_resid(rank),
         perfect=perfect,
         null_slack=_null_slack(moments, null) if null.size else None,
+        absorbed=moments.absorbed_df,
     )
     # The origin took a multiple of the constant out of y. Its columns explain all of it.
     ones = triangle.explained[:, : len(constant)].sum(axis=1)
@@ -119,6 +121,8 @@ def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
 def _null_slack(moments: Moments, null: Array) -> Array:
     """A bound on each null combination in one fitted row: from its length over them all."""
     lengths = column_norms(moments.r[:, :-1] @ null)
+    if moments.absorbed:  # a new row is not centred by the very sums that made a fitted one 0
+        lengths += double_noise_of(moments)[:-1] @ np.abs(null)
     return _SLACK_MARGIN * lengths * math.sqrt(moments.nobs / moments.weight)
 
 

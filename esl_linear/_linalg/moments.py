@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -25,6 +25,17 @@ _MAX_REFINED_COLUMNS = 502
 NUMPY_SIZES = range(32, 1000)
 
 
+class Absorbed(NamedTuple):
+    """What absorbed factors took out of the columns before their moments were found."""
+
+    df: int  # beyond the constant's
+    between: Array  # rows whose cross-products are those of the parts taken out
+
+    def times(self, matrix: Array) -> Absorbed:
+        """The same for the columns [1, X, y] @ matrix."""
+        return Absorbed(self.df, self.between @ matrix)
+
+
 @dataclass(frozen=True)
 class Moments:
     """Upper-triangular R with RᵀR = ZᵀWZ, for the columns Z = [1, X, y] − origin.
@@ -39,6 +50,7 @@ class Moments:
     nobs: int  # N
     gram: Extended | None = None
     precision: Array | None = None  # a Precision for each column, unless all are DOUBLE
+    absorbed: Absorbed | None = None
 
     @property
     def width(self) -> int:
@@ -63,7 +75,33 @@ class Moments:
     @property
     def sizes(self) -> Array:
         """The norms of the columns as they were given."""
-        return np.hypot(self.spreads, self.r[0] + self.r[0, 0] * self.origin)
+        return np.hypot(self.total_spreads, self.r[0] + self.r[0, 0] * self.origin)
+
+    @property
+    def total_spreads(self) -> Array:
+        """The ``spreads`` before any factor was absorbed."""
+        return self._with_between(self.spreads)
+
+    @property
+    def lengths(self) -> Array:
+        """The norms about the origin, before any factor was absorbed."""
+        return self._with_between(column_norms(self.r))
+
+    def _with_between(self, norms: Array) -> Array:
+        return np.hypot(norms, column_norms(self.absorbed.between)) if self.absorbed else norms
+
+    @property
+    def absorbed_df(self) -> int:
+        """The degrees of freedom that absorbed factors spend, beyond the constant's."""
+        return self.absorbed.df if self.absorbed else 0
+
+    @property
+    def pooled(self) -> Moments:
+        """The moments before any factor was absorbed. Their cross-products keep their digits."""
+        if self.absorbed is None:
+            return self
+        r = triangular(np.vstack([self.r, self.absorbed.between]))
+        return Moments(r, self.origin, self.nobs, None, self.precision)
 
     @property
     def precisions(self) -> Array:
@@ -73,7 +111,7 @@ class Moments:
     @property
     def rounded_sizes(self) -> Array:
         """The norms that rounding is in proportion to. An exact column's origin adds nothing."""
-        return np.where(self.precisions == Precision.EXACT, column_norms(self.r), self.sizes)
+        return np.where(self.precisions == Precision.EXACT, self.lengths, self.sizes)
 
     def single_rounding(self, least: Precision = Precision.SINGLE) -> Array:
         """The length of the error that float32 may have made in columns at least this coarse."""
@@ -87,7 +125,7 @@ class Moments:
     @property
     def ones(self) -> Array:
         """The columns of X that are 1 in every row."""
-        return np.flatnonzero((self.origin == 1)[:-1] & ~self.r[:, :-1].any(axis=0))
+        return np.flatnonzero((self.origin == 1)[:-1] & (self.lengths[:-1] == 0))
 
     def df_resid(self, trace: Any) -> Any:
         """N − tr H, for models whose hat matrices have these traces."""
@@ -104,13 +142,14 @@ class Moments:
         if gram is not None:
             gram = gram + gram[:, :1] * shift[None, :]
             gram = gram + shift[:, None] * gram[:1, :]
-        return Moments(r, origin, self.nobs, gram, self.precision)
+        return Moments(r, origin, self.nobs, gram, self.precision, self.absorbed)
 
     def select(self, columns: Sequence[int] | Array) -> Moments:
         """The moments of some columns. The first must be the constant."""
         gram = None if self.gram is None else self.gram[columns, :][:, columns]
-        r, precision = triangular(self.r[:, columns]), self.precisions[columns]
-        return Moments(r, self.origin[columns], self.nobs, gram, _unless_double(precision))
+        r, precision = triangular(self.r[:, columns]), _unless_double(self.precisions[columns])
+        absorbed = self.absorbed and self.absorbed.times(np.eye(self.width)[:, columns])
+        return Moments(r, self.origin[columns], self.nobs, gram, precision, absorbed)
 
     def combine(self, matrix: Array) -> Moments:
         """The moments of the columns [1, X, y] @ matrix. The first must be the constant."""
@@ -118,8 +157,8 @@ class Moments:
         coarsest = np.where(matrix != 0, self.precisions[:, None], Precision.EXACT).max(axis=0)
         copied = (np.count_nonzero(matrix, axis=0) == 1) & (matrix.sum(axis=0) == 1)
         precision = _unless_double(np.where(copied, coarsest, coarsest.clip(Precision.DOUBLE)))
-        r = triangular(self.r @ matrix)
-        return Moments(r, self.origin @ matrix, self.nobs, gram, precision)
+        r, absorbed = triangular(self.r @ matrix), self.absorbed and self.absorbed.times(matrix)
+        return Moments(r, self.origin @ matrix, self.nobs, gram, precision, absorbed)
 
 
 def _unless_double(precisions: Array) -> Array | None:

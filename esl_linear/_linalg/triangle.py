@@ -23,7 +23,7 @@ def noise_of(moments: Moments) -> Array:
 
 def double_noise_of(moments: Moments) -> Array:
     """The noise of float64 alone, which says what is zero once the rank is settled."""
-    noise = _ROUNDING * moments.rounded_sizes + _QR_ERROR * column_norms(moments.r)
+    noise = _ROUNDING * moments.rounded_sizes + _QR_ERROR * moments.lengths
     noise[0] = 0
     return noise
 

@@ -50,7 +50,11 @@ def check(document: Document) -> None:
     if tuning:
         _check_tuning(tuning)
     penalised = method == "ridge" and tuning["table"]["lam"][tuning["chosen"]] > 0
-    _check_estimate(estimate, sample["rows"]["used"], bool(inference) and not penalised)
+    factors, absorbed = document["design"]["absorbed"], sample["moments"]["absorbed"]
+    df = absorbed["df"] if absorbed else 0
+    require((factors and factors["rank"] - 1) == (absorbed and df), "the absorbed factors")
+    require(not (factors and tuning), "absorbed factors in a tuned fit")
+    _check_estimate(estimate, sample["rows"]["used"], df, bool(inference) and not penalised)
     if inference:
         _check_covariance(inference["covariance"], method, sample["rows"]["used"])
         sandwich = inference["covariance"]["sandwich"]
@@ -106,7 +110,7 @@ def _check_variable(variable: Document, columns: int) -> None:
 
 def _check_sample(sample: Document) -> None:
     rows, r = sample["rows"], sample["moments"]["r"]
-    require(rows["used"] + rows["zero_weight"] <= rows["total"], "the counts of rows")
+    require(rows["used"] + rows["zero_weight"] + (rows["singletons"] or 0) <= rows["total"], "the counts of rows")
     require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
     if gram := sample["moments"]["gram"]:
         # A column that cancelled keeps the rounding error of its origin and of the other columns.
@@ -116,14 +120,14 @@ def _check_sample(sample: Document) -> None:
         require((gap <= _AGREEMENT * np.outer(scale, scale)).all(), "the cross-products")
 
 
-def _check_estimate(estimate: Document, nobs: int, least_squares: bool) -> None:
+def _check_estimate(estimate: Document, nobs: int, absorbed: int, least_squares: bool) -> None:
     trace, df_resid = estimate["trace"], estimate["df_resid"]
     require(estimate["null"].size or not np.isnan(estimate["params"]).any(), "aliased columns")
     # Ridge's df_resid is computed without this cancellation, so the two may differ by rounding.
     require(not abs(nobs - trace - df_resid) > _AGREEMENT * nobs, "the residual degrees of freedom")
     if least_squares:
         whole = type(trace) is type(df_resid) is int
-        require(whole and trace == estimate["root"].shape[1] <= nobs, "the rank")
+        require(whole and trace - absorbed == estimate["root"].shape[1] <= nobs, "the rank")
         require(estimate["root"].any(axis=0).all(), "the estimate's root")
 
 

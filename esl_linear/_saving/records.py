@@ -28,7 +28,8 @@ from esl_linear._inference.reference import Reference
 from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
-from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.moments import Absorbed, Moments
+from esl_linear._saving.absorbed import absorbed_document, absorbed_fields
 from esl_linear._saving.consistency import Document, subterm_width
 from esl_linear._saving.expressions import Known, for_saving, restored
 from esl_linear._saving.fields import require
@@ -82,6 +83,7 @@ def _design_document(design: Design) -> Document:
         "subterms": map(coded, design.parts),
         "ones_column": design.ones_column,
         "scope": _scope_document(recipe.scope),
+        "absorbed": absorbed_document(design),
     }
 
 
@@ -103,7 +105,8 @@ def _inference_document(fit: Fit) -> Document:
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
     """The fit and the tuning in a checked document."""
     sample = _sample(document["sample"], _design(document["design"], namespace))
-    point = sample, Estimate(**document["estimate"]), document["tss"], document["ess"]
+    estimate = Estimate(**document["estimate"], absorbed=sample.moments.absorbed_df)
+    point = sample, estimate, document["tss"], document["ess"]
     tuning = _optional(_tuning, document["tuning"])
     shape = ResidualShape(**document["residuals"])
     if (inference := document["inference"]) is None:
@@ -120,8 +123,10 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
     saved = {v["name"]: v for v in (design["response"], *design["variables"])}
     variables = {n: Variable(n, v["code"], v["span"], v["column"]) for n, v in saved.items()}
     response, terms = variables.pop(design["response"]["name"]), design["terms"]
+    absorbed = absorbed_fields(design["absorbed"])
+    factors = tuple(factor.columns for factor in absorbed.get("absorbed", ()))
     formula = Formula(
-        design["formula"], response, variables, terms, design["intercept"], design["dotted"]
+        design["formula"], response, variables, terms, design["intercept"], design["dotted"], factors
     )
     states = {name: variable["learned"] for name, variable in saved.items()}
     recipe = restored(Recipe(formula, _scope(**design["scope"]), states), namespace)
@@ -134,7 +139,7 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
         for subterm in design["subterms"]
     )
     encodings = {name: _encoding(variable) for name, variable in saved.items()}
-    return Design(recipe, encodings, subterms, design["ones_column"])
+    return Design(recipe, encodings, subterms, design["ones_column"], **absorbed)
 
 
 def _scope(columns: Document, constants: Document, objects: Document, functions: Document) -> Scope:
@@ -150,9 +155,10 @@ def _encoding(variable: Document) -> Encoding:
 
 def _sample(sample: Document, design: Design) -> Sample:
     rest = dict(sample)
-    counts, saved = RowCounts(**rest.pop("rows")), rest.pop("moments")
-    gram = _optional(Extended, saved["gram"])
-    moments = Moments(saved["r"], saved["origin"], counts.used, gram, saved["precision"])
+    rows, saved = rest.pop("rows"), rest.pop("moments")
+    counts = RowCounts(**{name: count for name, count in rows.items() if count is not None})
+    gram, absorbed = _optional(Extended, saved["gram"]), _optional(Absorbed, saved["absorbed"])
+    moments = Moments(saved["r"], saved["origin"], counts.used, gram, saved["precision"], absorbed)
     if (found := rest.pop("predictors")) is not None:
         require(list(found) == design.recipe.columns(response=False), "the predictors")
         rest["described"] = {column: Predictor(**fields) for column, fields in found.items()}

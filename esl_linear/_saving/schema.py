@@ -50,6 +50,26 @@ SCOPE = Record(
     objects=ByName(Maybe(TEXT)),  # a built-in's name, or null for one that ``load`` must be given
     functions=ByName(Maybe(TEXT)),  # likewise
 )
+ABSORBED_COLUMN = Record(
+    name=TEXT,
+    labels=Value(),  # an array
+    codes=Maybe(Numbers(None, kinds="i")),  # in a combination, its label at each level
+    period=Maybe(TEXT),  # the frequency, if the labels count periods
+    zone=Maybe(TEXT),  # if they are times, in UTC
+)
+ABSORBED = Record(
+    factors=ListOf(
+        Record(
+            columns=ListOf(ABSORBED_COLUMN),
+            effects=Numbers("width", None),
+            null=Numbers("draws", None),
+            parts=Maybe(ListOf(Numbers(None, kinds="i"))),  # of the first factor's levels and its own
+        )
+    ),
+    rank=POSITIVE_COUNT,
+    rank_is_exact=FLAG,
+    margins=ListOf(TEXTS),
+)
 DESIGN = Record(
     formula=TEXT,
     intercept=FLAG,
@@ -60,11 +80,13 @@ DESIGN = Record(
     dotted=TEXTS,
     ones_column=Maybe(TEXT),
     scope=SCOPE,
+    absorbed=Maybe(ABSORBED),
 )
 ROWS = Record(
     total=POSITIVE_COUNT,
     used=POSITIVE_COUNT,
     zero_weight=COUNT,
+    singletons=Maybe(COUNT),
     log_weights=FINITE,
     missing=ByName(COUNT),
     undefined=ByName(COUNT),
@@ -74,6 +96,7 @@ MOMENTS = Record(
     origin=Numbers("width"),
     gram=Maybe(Record(high=Numbers("width", "width"), low=Numbers("width", "width"))),
     precision=Maybe(Numbers("width", kinds="i")),
+    absorbed=Maybe(Record(df=COUNT, between=Numbers(None, "width"))),
 )
 PREDICTOR = Record(
     kind=one_of("number", "date", "duration", "label"),

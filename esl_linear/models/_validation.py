@@ -47,6 +47,11 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
             "For a least-squares fit, pass fit.model; for a tuned model, use .path(folds=10)."
         )
     sample, design = model._sample, model._sample.design
+    if design.absorbed:
+        raise EslLinearError(
+            "cross_validate cannot absorb factors afresh in each fold. Write them as terms, such "
+            "as C(firm), or fit some rows and use evaluate on the others."
+        )
     whole = least_squares(sample.moments, design.columns, design.constant)
     lost: set[int] = set()
 

@@ -130,7 +130,7 @@ class Effects:
         """
         design, table = self._design, new_table(self._fit.sample, data)
         columns = np.full((table.frame.nrows, len(design.names)), np.nan)
-        columns[table.at(slice(None))] = matrix(design, table, np.zeros(design.width))[
+        columns[table.at(slice(None))] = matrix(design.pooled, table, np.zeros(design.width))[
             :, design.columns
         ]
         return pd.DataFrame(columns, table.frame.index, design.names, copy=False)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.table import Table, combination
+from esl_linear._design.within import summed
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
@@ -147,6 +148,10 @@ class Influence(ReadOnly, Displayed):
         pull = np.append(estimate.root @ basis @ resid / self._slack[row], 0)
         coef = estimate.residual_coef + pull
         others = combination(design, table, estimate.origin, coef)
+        if design.within:
+            codes = design.codes(table.values, table.at(slice(None)))
+            effects = design.within.hat_column([levels[row] for levels in codes])
+            others += summed(effects, codes) * (table.weights * self._resid / self._slack)[row]
         others[row] = 0
         rss = float(table.weights @ others**2)
         rounding = self._fit.sample.moments.rounding @ np.abs(coef) / self._slack[row]

@@ -68,7 +68,7 @@ def _spellings(term: Sequence[Piece]) -> list[str]:
 def coefficients_of(design: Design) -> list[Coefficient]:
     """The coefficients, in the order of ``params``."""
     intercept = (Piece("Intercept", "Intercept"),)
-    found = [Coefficient(intercept, intercept)] if design.formula.intercept else []
+    found = [Coefficient(intercept, intercept)] if 0 in design.columns else []
     for part in design.parts:
         term = tuple(_whole(design, name) for name in part.term)
         choices = [list(_pieces(design, name, full)) for name, full in reversed(part.variables)]

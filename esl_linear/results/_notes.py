@@ -3,6 +3,7 @@
 import numpy as np
 
 from esl_linear._checks import counted, listing
+from esl_linear._design.design import Design
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.tuning import Selection
 from esl_linear._linalg.moments import column_norms
@@ -17,13 +18,19 @@ def data_notes(fit: PointFit) -> list[str]:
     """Which rows were left out, and how columns were read."""
     sample, notes = fit.sample, []
     counts = sample.counts
-    if incomplete := counts.total - counts.used - counts.zero_weight:
+    notes += _absorbed_notes(sample.design)
+    if incomplete := counts.total - counts.used - counts.zero_weight - counts.singletons:
         worst = sorted(counts.missing.items(), key=lambda item: -item[1])
         where = ", ".join(f"{name}: {count:,}" for name, count in worst[:_MOST_NAMED])
         where += ", ..." * (len(worst) > _MOST_NAMED)
         notes.append(f"Dropped {counted(incomplete, 'row')} with missing values ({where}).")
     if counts.zero_weight:
         notes.append(f"Dropped {counted(counts.zero_weight, 'row')} of weight zero.")
+    if counts.singletons:
+        notes.append(
+            f"Dropped {counted(counts.singletons, 'singleton')}: a row alone in a level of an "
+            "absorbed factor says nothing about the coefficients."
+        )
     for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
         if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
             notes.append(f"Measured in {unit}: {listing(names)}.")
@@ -33,6 +40,19 @@ def data_notes(fit: PointFit) -> list[str]:
             "compared with that of a model with one."
         )
     return [*notes, *sample.warnings]
+
+
+def _absorbed_notes(design: Design) -> list[str]:
+    if design.within is None:
+        return []
+    factors = (f"{f.name} ({counted(len(f.levels), 'level')})" for f in design.absorbed)
+    notes = [f"Absorbed fixed effects: {', '.join(factors)}. F tests the coefficients shown."]
+    if not design.within.rank_is_exact:
+        notes.append(
+            f"The rank of the fixed effects is at most {design.within.rank:,}, which is what the "
+            "degrees of freedom count. If it is less, the standard errors are slightly too large."
+        )
+    return notes
 
 
 def reference_note(fit: Fit, covariance: str, tested: bool) -> str:

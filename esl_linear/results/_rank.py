@@ -33,7 +33,7 @@ def aliased_warnings(fit: PointFit) -> list[str]:
             "of x use poly(x, degree) without raw=True."
         ]
     relations = {int(j): _relation(fit, j) for j in aliased}
-    reasons = [_reason(design, j, relations[j]) for j in aliased[:_MOST_NAMED]]
+    reasons = [_reason(fit, j, relations[j]) for j in aliased[:_MOST_NAMED]]
     if len(aliased) > _MOST_NAMED:
         reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
     remedies = [*_coding_remedies(design, relations), *_removal(design, set(relations))]
@@ -47,7 +47,7 @@ def aliased_warnings(fit: PointFit) -> list[str]:
 def single_precision_warnings(fit: PointFit) -> list[str]:
     """Columns that only the rounding of float32 keeps from being aliased."""
     moments, estimate = fit.sample.moments, fit.estimate
-    if moments.precision is None or estimate.trace != estimate.root.shape[1]:  # shrunken
+    if moments.precision is None or estimate.shrunken:
         return []
     root = np.abs(estimate.root)
     doubtful = _FEW_ROUNDINGS * moments.single_rounding(Precision.ONCE_SINGLE)[:-1] @ root >= 1
@@ -83,10 +83,27 @@ def _relation(fit: PointFit, column: int) -> Array:
     return np.flatnonzero(np.abs(relation) > rounding * estimate.constant)
 
 
-def _reason(design: Design, column: int, relation: Array) -> str:
+def _reason(fit: PointFit, column: int, relation: Array) -> str:
+    design = fit.sample.design
     others = [design.labels[i] for i in relation if i != column]
+    if factors := _explaining(fit, column):
+        with_others = [design.labels[i] for i in relation if i not in (0, column)]
+        together = f", together with {listing(with_others)}" * bool(with_others)
+        return f"{design.labels[column]!r} is explained by the absorbed {factors}{together}"
     reason = f"is a combination of {listing(others)}" if others else "is 0 in every row used"
     return f"{design.labels[column]!r} {'is constant' if others == ['Intercept'] else reason}"
+
+
+def _explaining(fit: PointFit, column: int) -> str:
+    """The absorbed factors that have a part in an aliased column's relation."""
+    design, estimate, moments = fit.sample.design, fit.estimate, fit.sample.moments
+    if design.within is None:
+        return ""
+    null = np.append(estimate.null[:, int(estimate.null[column].argmax())], 0)
+    shares = np.array([effects.std() for effects in design.within.of(null)])
+    rounding = noise_of(moments) @ np.abs(null) / moments.weight**0.5 / _INVOLVED
+    named = shares > max(_INVOLVED * shares.max(), rounding)
+    return " and ".join(factor.name for factor, own in zip(design.absorbed, named) if own)
 
 
 def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:

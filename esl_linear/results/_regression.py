@@ -65,8 +65,8 @@ class RegressionResults(Results):
 
     @property
     def rank(self) -> int:
-        """The number of independent coefficients."""
-        return self._fit.estimate.root.shape[1]
+        """The number of independent coefficients, with any absorbed effects."""
+        return self._fit.estimate.root.shape[1] + self._fit.estimate.absorbed
 
     @property
     def df_model(self) -> float:
@@ -100,7 +100,7 @@ class RegressionResults(Results):
 
     @property
     def fvalue(self) -> float:
-        """F for the hypothesis that the predictors explain nothing."""
+        """F for the hypothesis that the predictors explain nothing beyond absorbed factors."""
         return self._overall.announced().fvalue
 
     @property
@@ -163,7 +163,7 @@ class RegressionResults(Results):
         columns = ["coef", "std err", "z-score", "p-value", "lower", "upper"]
         table = pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
         if check_flag("standardized", standardized):
-            spreads = self._fit.sample.moments.spreads
+            spreads = self._fit.sample.moments.total_spreads
             ratios = quotient(np.where(spreads[:-1] > 0, spreads[:-1], np.nan), spreads[-1])
             table["beta"] = self._by_name(self._fit.estimate.params * ratios)
         return table
@@ -311,6 +311,8 @@ class RegressionResults(Results):
         rows.append(("Residual df", numbers.count(self.df_resid)))
         rows.append(("Residual sd", numbers.number(self.sigma2**0.5)))
         fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
+        if self._design.absorbed:
+            fit.append(("Within R-squared", numbers.share(self._fit.rsquared_within)))
         if (test := self._overall).df:
             df = f"{test.df}, {self._fit.covariance.reference.df:.0f}"
             fit.append(

@@ -124,7 +124,7 @@ class StatsmodelsResults(RegressionResults):
     def normalized_cov_params(self) -> pd.DataFrame:
         """(XᵀWX)⁻¹, whatever the fit's own covariance."""
         estimate, own = self._fit.estimate, np.ix_(self._design.columns, self._design.columns)
-        matrix = replace(classical(estimate), middle=np.ones(self.rank)).matrix(estimate)
+        matrix = replace(classical(estimate), middle=np.ones(estimate.root.shape[1])).matrix(estimate)
         return pd.DataFrame(matrix[own], self._names.copy(), self._names.copy())
 
     @property
@@ -137,7 +137,7 @@ class StatsmodelsResults(RegressionResults):
         if self.aliased:
             return np.inf
         moments = self._fit.sample.moments
-        root = moments.about(np.zeros(moments.width)).r
+        root = moments.r[1:] if moments.absorbed else moments.about(np.zeros(moments.width)).r
         return float(np.linalg.cond(root[:, self._design.columns]))
 
     def get_robustcov_results(

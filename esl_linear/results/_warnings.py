@@ -44,6 +44,7 @@ def _lost(fit: Fit) -> Array:
     """Whether each coefficient's robust variance is negative, or only rounding error."""
     covariance, estimate = fit.covariance, fit.estimate
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
+    lost[0] &= 0 in fit.sample.design.columns
     return lost & ~covariance.unknown(estimate.in_data_units(estimate.root))
 
 
@@ -68,11 +69,13 @@ def _lost_variances(fit: Fit) -> list[str]:
 
 def clustered_dummy_notes(fit: Fit) -> list[str]:
     """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
-    notes = []
+    notes, variables = [], fit.sample.design.formula.variables
     for name in _clustering_factors(fit):
         notes.append(
             f"The levels of {name} are the clusters, so the standard errors of its coefficients "
-            "and of the intercept are far too small. Read only the other coefficients."
+            "and of the intercept are far too small. Read only the other coefficients. "
+            "Their errors are somewhat too large, as the dummies count in N - k: to avoid that, "
+            f"absorb the factor after a bar, as in y ~ x | {_column_of(variables[name])}."
         )
         lost = _lost(fit)
         if names := listing(fit.sample.design.labels[j] for j in _dummies(fit, name) if lost[j]):
