@@ -11,7 +11,7 @@ from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table, blocks, encoded
 from esl_linear._design.design import Design
-from esl_linear._linalg.moments import Absorbed, Moments, careful_moments, column_norms
+from esl_linear._linalg.moments import Absorbed, Moments, careful_moments
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -47,7 +47,9 @@ class Difference:
     def remedy(self) -> str:
         """A sentence."""
         if self.kind == "count" and self.a.counts.singletons != self.b.counts.singletons:
-            return f"They dropped different singletons: fit both with singletons='keep'. {_SAME_ROWS}"
+            return (
+                f"They dropped different singletons: fit both with singletons='keep'. {_SAME_ROWS}"
+            )
         named = self.kind in ("response", "weights")
         return f"Give both the same {self.kind}." if named else _SAME_ROWS
 

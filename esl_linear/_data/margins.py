@@ -25,7 +25,9 @@ def with_margins_absorbed(design: Design, moments: Moments) -> tuple[Design, Mom
     margins = tuple(margin for margin in absent if _is_explained(design, moments, margin))
     if not margins:
         return design, moments
-    recoded = replace(design, margins=margins, parts=plan(design.formula, design.encodings, margins))
+    recoded = replace(
+        design, margins=margins, parts=plan(design.formula, design.encodings, margins)
+    )
     basis = change_of_basis(design, recoded)
     within = replace(design.within, effects=design.within.of(basis.T))
     return replace(recoded, within=within), moments.combine(basis)

@@ -10,13 +10,14 @@ from typing import Any, get_args
 import numpy as np
 
 from esl_linear._checks import caller, check_choice, counted, warn
+from esl_linear._data.absorption import reduced
 from esl_linear._data.booleans import Examples, are_booleans
 from esl_linear._data.chunked_rows import column_name
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.learning import ChunkReader, FrameReader
+from esl_linear._data.margins import with_margins_absorbed
 from esl_linear._data.predictors import inferred, settled
-from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.source import Source
 from esl_linear._data.subset import subset_of
 from esl_linear._data.weights import weights_column
@@ -170,16 +171,8 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
             break
     design, warnings = make_design(recipe, statistics, statistics.rows.used)
     source = reader.source(design)
-    moments: Moments | None
-    if design.absorbed:
-        from esl_linear._data.absorption import absorb
-
-        design, moments = absorb(design, source)
-    else:
-        moments = reader.moments or source.reduce(
-            "Fitting", partial(moments_if_any, design), merged
-        )
-    assert moments is not None
+    if (moments := reader.moments) is None:
+        design, moments = with_margins_absorbed(*reduced(design, source, "Fitting"))
     warnings += [
         f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
         "dropped: change the term if they should count."

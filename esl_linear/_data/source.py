@@ -113,7 +113,9 @@ class _Mapped(Source):
 
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
         change = self.change  # not self, which would take the source to Dask's workers
-        return self.inner.reduce(what, lambda table: work(change(table)), merge, [*self.reads, *columns])
+        return self.inner.reduce(
+            what, lambda table: work(change(table)), merge, [*self.reads, *columns]
+        )
 
     def columns_for(self, given: Any, option: str) -> list[str]:
         return self.inner.columns_for(given, option)

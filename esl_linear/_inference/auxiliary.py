@@ -19,7 +19,6 @@ from esl_linear._inference.terms import without
 from esl_linear._inference.wald import Wald, wald
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
-from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import double_noise_of
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -36,7 +35,7 @@ def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
     moments = reduced(design, source, "breusch_pagan")[1]
     solution = least_squares(moments, range(design.width - 1), (0,))
     explained, df = float(np.square(solution.effects[1:]).sum()), int(solution.estimate.trace) - 1
-    explained += float(moments.total_spreads[-1] ** 2 - moments.spreads[-1] ** 2)
+    explained += float(moments.between[-1] ** 2)
     if not df:
         raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
     squares = explained + solution.estimate.rss  # zero if all residuals are of one size

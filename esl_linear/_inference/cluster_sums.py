@@ -25,7 +25,7 @@ class ClusterSums:
     codes: Sequence[Array]  # for each way, the cluster of each cell
     scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
     checksums: Array  # the bits of y, added as integers, which gives one sum in any order
-    # By way and absorbed factor, if it is nested: the cluster of each level, or −1 if it has no row.
+    # By way and absorbed factor, if it is nested: the cluster of each level, or −1 for no row.
     homes: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     @classmethod

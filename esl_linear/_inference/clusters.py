@@ -14,7 +14,7 @@ from esl_linear._inference.cluster_sums import ClusterSums
 from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
-from esl_linear._linalg.moments import EPS, column_norms
+from esl_linear._linalg.moments import EPS
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

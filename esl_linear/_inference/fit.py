@@ -89,8 +89,7 @@ def least_squares_fit(sample: Sample) -> Fit:
         ess = max(tss - estimate.rss, 0.0)
     else:  # the effects keep their digits even when they explain almost nothing
         ess = float(np.square(solution.effects[int(sample.has_constant) :]).sum())
-    if absorbed := sample.moments.absorbed:
-        ess += float(np.square(absorbed.between[:, -1]).sum()) * bool(tss)
+    ess += float(sample.moments.between[-1] ** 2) * bool(tss)
     return Fit(sample, estimate, ess + estimate.rss, ess, classical(estimate))
 
 

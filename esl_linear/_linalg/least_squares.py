@@ -55,7 +55,7 @@ def least_squares(
     params = np.zeros(size)
     params[order[:-1]] = np.nan
     params[kept] = _params(coef, moments.origin, kept, constant)
-    null = _null_space(triangle, order, size)
+    null = _null_space(triangle, order, size, moments.between[order])
     estimate = Estimate(
         origin=moments.origin,
         coef=_spread(coef.high, kept, size),
@@ -108,12 +108,12 @@ def _params(coef: Extended, origin: Array, kept: Array, constant: Sequence[int])
     return params
 
 
-def _null_space(triangle: Triangle, order: Array, size: int) -> Array:
+def _null_space(triangle: Triangle, order: Array, size: int, between: Array) -> Array:
     """For each aliased column, that column less its expression in the independent ones."""
     if triangle.rank == len(order) - 1:
         return np.zeros((size, 0))
     aliased = np.setdiff1d(np.arange(len(order) - 1), triangle.active)
-    null = _spread(-_shares(triangle, aliased), order[triangle.active], size)
+    null = _spread(-_shares(triangle, aliased, between[aliased]), order[triangle.active], size)
     null[order[aliased], np.arange(len(aliased))] = 1
     return null
 
@@ -126,7 +126,7 @@ def _null_slack(moments: Moments, null: Array) -> Array:
     return _SLACK_MARGIN * lengths * math.sqrt(moments.nobs / moments.weight)
 
 
-def _shares(triangle: Triangle, aliased: Array) -> Array:
+def _shares(triangle: Triangle, aliased: Array, between: Array) -> Array:
     """The coefficients of aliased columns on the active ones.
 
     One within its own rounding error is zero, so that messages name the true dependencies.
@@ -135,7 +135,7 @@ def _shares(triangle: Triangle, aliased: Array) -> Array:
     rough = np.linalg.solve(r, targets)  # unlike a product with R⁻¹, this leaves a tiny residual
     tolerance = triangle.tolerance(aliased)
     error = np.outer(column_norms(triangle.inverse.T), tolerance)
-    slight = SLIGHT_SHARE * column_norms(targets) / column_norms(r)[:, None]
+    slight = SLIGHT_SHARE * np.hypot(column_norms(targets), between) / column_norms(r)[:, None]
     shares = np.where(np.abs(rough) <= np.minimum(error, slight), 0, rough)
     # The errors of nearly collinear columns cancel each other, so the rest must be found again.
     for j in np.flatnonzero(column_norms(r @ (rough - shares)) > tolerance):

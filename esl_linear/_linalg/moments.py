@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -80,15 +80,17 @@ class Moments:
     @property
     def total_spreads(self) -> Array:
         """The ``spreads`` before any factor was absorbed."""
-        return self._with_between(self.spreads)
+        return np.hypot(self.spreads, self.between)
 
     @property
     def lengths(self) -> Array:
         """The norms about the origin, before any factor was absorbed."""
-        return self._with_between(column_norms(self.r))
+        return np.hypot(column_norms(self.r), self.between)
 
-    def _with_between(self, norms: Array) -> Array:
-        return np.hypot(norms, column_norms(self.absorbed.between)) if self.absorbed else norms
+    @property
+    def between(self) -> Array:
+        """The norms of what absorbed factors took out of the columns."""
+        return column_norms(self.absorbed.between) if self.absorbed else np.zeros(self.width)
 
     @property
     def absorbed_df(self) -> int:

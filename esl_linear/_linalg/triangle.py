@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from esl_linear._linalg.moments import EPS, Moments, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import EPS, Moments, triangular, triangular_inverse
 from esl_linear._types import Array
 
 # A value is uncertain by a few roundings of its full size, and by what QR does to its spread.

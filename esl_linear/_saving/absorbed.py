@@ -21,7 +21,9 @@ def absorbed_document(design: Design) -> Document | None:
     null, parts = within.connections
     factors = [
         {"columns": _columns(factor), "effects": effects, "null": own, "parts": linked}
-        for factor, effects, own, linked in zip(design.absorbed, within.effects, null, [None, *parts])
+        for factor, effects, own, linked in zip(
+            design.absorbed, within.effects, null, [None, *parts]
+        )
     ]
     return {**vars(within), "factors": factors, "margins": design.margins}
 
@@ -37,7 +39,7 @@ def _columns(factor: AbsorbedFactor) -> list[Document]:
 
 def _labels(name: str, labels: pd.Index) -> Document:
     if isinstance(labels, pd.PeriodIndex):
-        return {"labels": labels.asi8, "period": labels.freqstr}  # type: ignore[attr-defined]
+        return {"labels": labels.asi8, "period": labels.freqstr}
     if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
         return {"labels": labels.tz_convert(None).to_numpy(), "zone": str(labels.tz)}
     values = labels.to_numpy()
@@ -62,13 +64,16 @@ def absorbed_fields(saved: Document | None) -> dict[str, Any]:
         require(linked and [len(own) for own in linked] == [sizes[0], size], "the connected parts")
         labels = np.arange(linked[1].max() + 1) if linked[1].max() < size else ()
         require(all(np.array_equal(np.unique(own), labels) for own in linked), "the parts' labels")
-    within = Within(effects, saved["rank"], saved["rank_is_exact"], saved=Connections(null, parts[1:]))
+    within = Within(
+        effects, saved["rank"], saved["rank_is_exact"], saved=Connections(null, parts[1:])
+    )
     return {"absorbed": factors, "within": within, "margins": saved["margins"]}
 
 
 def _factor(saved: Document) -> AbsorbedFactor:
     columns = saved["columns"]
-    names, labels = [c["name"] for c in columns], [_index(c) for c in columns]
+    names = [column["name"] for column in columns]
+    labels: list[Any] = [_index(column) for column in columns]
     levels = labels[0]
     if columns[1:]:
         levels = pd.MultiIndex(labels, [column["codes"] for column in columns], names=names)

@@ -110,7 +110,10 @@ def _check_variable(variable: Document, columns: int) -> None:
 
 def _check_sample(sample: Document) -> None:
     rows, r = sample["rows"], sample["moments"]["r"]
-    require(rows["used"] + rows["zero_weight"] + (rows["singletons"] or 0) <= rows["total"], "the counts of rows")
+    require(
+        rows["used"] + rows["zero_weight"] + (rows["singletons"] or 0) <= rows["total"],
+        "the counts of rows",
+    )
     require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
     if gram := sample["moments"]["gram"]:
         # A column that cancelled keeps the rounding error of its origin and of the other columns.

@@ -126,7 +126,13 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
     absorbed = absorbed_fields(design["absorbed"])
     factors = tuple(factor.columns for factor in absorbed.get("absorbed", ()))
     formula = Formula(
-        design["formula"], response, variables, terms, design["intercept"], design["dotted"], factors
+        design["formula"],
+        response,
+        variables,
+        terms,
+        design["intercept"],
+        design["dotted"],
+        factors,
     )
     states = {name: variable["learned"] for name, variable in saved.items()}
     recipe = restored(Recipe(formula, _scope(**design["scope"]), states), namespace)

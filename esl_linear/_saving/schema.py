@@ -63,7 +63,9 @@ ABSORBED = Record(
             columns=ListOf(ABSORBED_COLUMN),
             effects=Numbers("width", None),
             null=Numbers("draws", None),
-            parts=Maybe(ListOf(Numbers(None, kinds="i"))),  # of the first factor's levels and its own
+            parts=Maybe(
+                ListOf(Numbers(None, kinds="i"))
+            ),  # of the first factor's levels and its own
         )
     ),
     rank=POSITIVE_COUNT,

@@ -32,7 +32,9 @@ class Model:
     def exog(self) -> Array:
         """The design matrix on the rows used. It is built each time, as a fit never holds it."""
         design, table = self._sample.design, self._sample.source.table("exog")
-        return matrix(design.pooled, table, np.zeros(design.width))[:, -1 - len(design.columns) : -1]
+        return matrix(design.pooled, table, np.zeros(design.width))[
+            :, -1 - len(design.columns) : -1
+        ]
 
     @property
     def endog(self) -> Array:

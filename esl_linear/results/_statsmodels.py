@@ -124,7 +124,9 @@ class StatsmodelsResults(RegressionResults):
     def normalized_cov_params(self) -> pd.DataFrame:
         """(XᵀWX)⁻¹, whatever the fit's own covariance."""
         estimate, own = self._fit.estimate, np.ix_(self._design.columns, self._design.columns)
-        matrix = replace(classical(estimate), middle=np.ones(estimate.root.shape[1])).matrix(estimate)
+        matrix = replace(classical(estimate), middle=np.ones(estimate.root.shape[1])).matrix(
+            estimate
+        )
         return pd.DataFrame(matrix[own], self._names.copy(), self._names.copy())
 
     @property
