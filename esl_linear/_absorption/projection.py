@@ -19,8 +19,9 @@ from esl_linear._absorption.solvers import (
 )
 from esl_linear._types import Array
 
-# Errors in the fitted values, as shares of the column's length.
-_AIM, _WORST = 1e-13, 1e-10
+# Errors in the fitted values, as shares of the column's length. The second promises ten
+# digits, with a margin since the error is estimated.
+_AIM, _WORST = 1e-13, 3e-11
 _MOST_REFINEMENTS = 6
 # A link with less than this share of the weight could hide an error from the residual.
 _FAINT_LINK = 1e-8
@@ -45,7 +46,7 @@ class Projection:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the factorisations, which are rebuilt on use."""
-        basis = Basis(self._basis.free, self._basis.parts, self._basis.is_exact)
+        basis = Basis(self._basis.free, self._basis.anchors, self._basis.is_exact)
         state = {name: value for name, value in vars(self).items() if name != "_solver"}
         return state | {"_basis": basis}
 
@@ -100,7 +101,7 @@ class Projection:
         schur, basis = self._schur, self._basis
         if basis.solver and schur.crossings.counts is None:
             return basis.solver
-        solver = solver_for(schur, basis.free, basis.parts)
+        solver = solver_for(schur, basis.free, basis.anchors)
         if basis.is_exact and _has_faint_link(schur.crossings):
             draws = np.random.default_rng(0).normal(size=(schur.size, 2)) * basis.free[:, None]
             if lost_by(solver, schur, draws).size:
@@ -129,12 +130,12 @@ class Projection:
         crossings, basis = self._schur.crossings, self._basis
         schur, rng = Schur(crossings.counts or crossings), np.random.default_rng(0)
         effects = rng.normal(size=(schur.size, 2))
-        if len(basis.parts) == 1:
-            effects = effects[basis.parts[1]]
-        elif basis.parts:
+        if len(schur.spans) == 1:
+            effects = effects[basis.anchors.parts[1]]
+        elif schur.spans:
             if basis.is_exact:
                 effects[basis.free] = 0
-            solver = basis.solver or solver_for(schur, basis.free, basis.parts)
+            solver = basis.solver or solver_for(schur, basis.free, basis.anchors)
             length = np.sqrt(schur.totals.sum())
             effects -= length * self._refined(solver, schur, schur.times(effects) / length)
         return self._by_factor(-schur.first_means(effects), effects)

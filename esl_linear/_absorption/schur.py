@@ -8,6 +8,9 @@ import numpy as np
 from esl_linear._absorption.crossings import Crossings, Table, dense
 from esl_linear._types import Array
 
+# S may have so many entries (of 12 bytes), or so many times those of B.
+_MOST_ENTRIES, _MOST_GROWTH = 5e7, 24
+
 
 class Schur:
     """S = R − BᵀT⁻¹B, where DᵀWD = [[T, B], [Bᵀ, R]] and T belongs to factor 0.
@@ -55,11 +58,12 @@ class Schur:
             diagonal[span] -= (table * self._shares(f)).sum(axis=0)
         return diagonal
 
-    def cost_of_forming(self) -> float:
-        """A bound on the number of entries in the sparse blocks of S."""
+    def can_be_formed(self) -> bool:
+        """Whether S is sure to fit: a level of the first factor links all those that it meets."""
         tables = [self.crossings.pair(0, f) for f in self.spans]
         lengths = sum(np.diff(t.tocsr().indptr) for t in tables if not isinstance(t, np.ndarray))
-        return float(np.sum(np.square(lengths, dtype=float)))
+        entries = np.sum(np.square(lengths, dtype=float))
+        return bool(entries <= max(_MOST_ENTRIES, _MOST_GROWTH * np.sum(lengths)))
 
     def block(self, f: int, g: int) -> Table:
         """The rows of S for factor f and its columns for factor g."""

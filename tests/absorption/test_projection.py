@@ -8,13 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esl_linear._absorption import Crossings, Projection, rank, rank_of, solvers
+from esl_linear._absorption import Crossings, Projection, rank, rank_of
 from esl_linear.errors import EslLinearError
 
 SOLVERS = {
     "dense": {},
-    "diagonal": {"MOST_DENSE_LEVELS": 0, "_MOST_ENTRIES": -1},
-    "sparse": {"MOST_DENSE_LEVELS": 0, "_TRIAL_STEPS": 0},
+    "diagonal": {"solvers.MOST_DENSE_LEVELS": 0, "schur.Schur.can_be_formed": lambda _: False},
+    "sparse": {"solvers.MOST_DENSE_LEVELS": 0, "solvers._TRIAL_STEPS": 0},
+    "multigrid": {
+        "solvers.MOST_DENSE_LEVELS": 0,
+        "solvers._TRIAL_STEPS": 0,
+        "preconditioners._MOST_ENTRIES": 2,
+    },
 }
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
 
@@ -23,7 +28,7 @@ each_solver = pytest.mark.parametrize("solver", SOLVERS)
 def forced(solver):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in SOLVERS[solver].items():
-            patch.setattr(solvers, name, value)
+            patch.setattr(f"esl_linear._absorption.{name}", value)
         yield
 
 
@@ -151,7 +156,7 @@ def test_a_faint_link_is_solved_or_refused(solver, link):
             assert abs(fit - column)[0, -1] * np.sqrt(link) < 1e-10 * np.linalg.norm(column)
 
 
-@pytest.mark.parametrize("solver", ["diagonal", "sparse"])
+@pytest.mark.parametrize("solver", ["diagonal", "sparse", "multigrid"])
 def test_a_bounded_rank_still_gives_the_fit(solver, monkeypatch):
     monkeypatch.setattr(rank, "_MOST_DEPENDENCES", 0)
     rng = np.random.default_rng(0)
@@ -169,3 +174,11 @@ def test_no_columns():
     codes = [np.array([0, 0, 1]), np.array([0, 1, 2])]
     effects = Projection(crossed(codes)).solve([np.empty((0, 2)), np.empty((0, 3))], np.empty(0))
     assert [effect.shape for effect in effects] == [(0, 2), (0, 3)]
+
+
+def test_a_long_chain_is_not_taken_for_a_dependence():
+    # Each worker links two firms of a path, and a repeated row in each year identifies the years.
+    worker = np.repeat(np.arange(100_000), 2)
+    firm, year = worker + np.tile([0, 1], 100_000), np.random.default_rng(0).integers(0, 3, 200_000)
+    codes = [np.append(worker, [0, 0, 0]), np.append(firm, [0, 0, 0]), np.append(year, [0, 1, 2])]
+    assert rank_of(crossed(codes)) == 100_000 + 100_001 + 3 - 2
