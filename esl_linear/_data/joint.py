@@ -114,7 +114,7 @@ def joint_moments(small: Sample, large: Sample, names: str) -> tuple[Moments, Ar
     origin = np.concatenate([large.moments.origin, small.moments.origin])
     work = partial(_joint, large.design, small.design, aligned(small, large), origin)
     what = "anova of fits that do not share their columns"
-    joint = large.source.reduce(what, work, merged, small.design.recipe.columns(response=True))
+    joint = large.source.reduce(what, work, merged, small.design.columns_read(response=True))
     places = np.append(0, np.arange(large.design.width + 1, len(origin)))
     if joint and large.moments.absorbed and small.moments.absorbed:  # for the columns' rounding
         between = block_diag(large.moments.absorbed.between, small.moments.absorbed.between)

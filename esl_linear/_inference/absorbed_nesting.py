@@ -27,7 +27,7 @@ def contains(large: Fit, small: Fit) -> bool:
     effects = [random.normal(size=len(factor.levels)) for factor in design.absorbed]
     rows, outer = aligned(small.sample, large.sample), large.sample.design
     work = partial(_as_response, outer, design, rows, estimate.origin, np.append(coef, 0), effects)
-    source = large.sample.source.mapped(work, design.recipe.columns(response=True))
+    source = large.sample.source.mapped(work, design.columns_read(response=True))
     moments = reduced(outer, source, "anova of fits that absorb different factors")[1]
     left = least_squares(moments, outer.columns, outer.constant).estimate.rss
     return bool(left**0.5 <= _INSIDE * moments.sizes[-1])

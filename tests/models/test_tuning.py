@@ -253,7 +253,7 @@ def test_a_path_cannot_be_changed(d):
 
 def test_a_printed_path_is_short_and_marks_the_choice(diabetes):
     lines = str(ridge("target ~ .", diabetes).fit(lam=77).path).splitlines()
-    assert [line.split()[0] for line in lines if line.rstrip().endswith("*")] == ["77.00"]
+    assert [float(line.split()[0]) for line in lines if line.rstrip().endswith("*")] == [77]
     assert len(lines) < 35
     assert max(map(len, lines)) <= 80
 
