@@ -76,6 +76,7 @@ def _factor(saved: Document) -> AbsorbedFactor:
     labels: list[Any] = [_index(column) for column in columns]
     levels = labels[0]
     if columns[1:]:
+        require(all(np.min(column["codes"]) >= 0 for column in columns), "a level's labels")
         levels = pd.MultiIndex(labels, [column["codes"] for column in columns], names=names)
     require(levels.is_unique, "a repeated level")
     return AbsorbedFactor(tuple(names), levels)

@@ -29,6 +29,7 @@ def rows():
         band=np.array(["low", "mid", "high"])[(frame.s4 // 2).astype(int) % 3],
         day=pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.s6, "D"),
         w=1 + frame.s3 / 100,
+        clinic=np.arange(len(frame)) % 12,
     )
 
 
@@ -49,6 +50,9 @@ def fits():
         "cluster": model.fit(cov_type="cluster", cov_kwds={"groups": data.age}),
         "constrained": model.fit_constrained("bp = 1", cov_type="HAC", cov_kwds={"maxlags": 2}),
         "chunked": ols(PLAIN, lambda: [data[:200], data[200:]]).fit(),
+        "absorbed": ols("target ~ bmi + bp | clinic + sex:band", data).fit(
+            cov_type="cluster", cov_kwds={"groups": "clinic"}
+        ),
         "ridge": ridge(PLAIN, data).fit(select="cv"),
         "posterior": ridge(PLAIN, data[:4], standardize=False).fit(lam=2, cov_type="posterior"),
         "best_subset": best_subset(PLAIN + " + age", data).fit(),
@@ -161,6 +165,10 @@ def figures(fit):
         found["path"] = fit.path.table.rss
     if hasattr(fit, "bse"):
         found["conf_int"], found["pvalues"] = fit.conf_int(), fit.pvalues
+    if hasattr(fit, "rsquared_within"):
+        found["within"] = fit.rsquared_within
+        found["effects"] = np.concatenate(list(fit.fixed_effects().values()))
+    elif hasattr(fit, "bse"):
         found["intervals"] = fit.get_prediction(new).summary_frame()
     if hasattr(fit, "bse") and not hasattr(fit, "lam"):
         last = np.eye(len(fit.params))[-1:]

@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from esl_linear import load
@@ -78,6 +79,8 @@ def assert_same(loaded, original, where):
             "scope",
             "states",
             "described",
+            "projection",
+            "saved",
         )
         for name in {field.name for field in dataclasses.fields(original)}.difference(skipped):
             assert_same(getattr(loaded, name), getattr(original, name), f"{where}.{name}")
@@ -85,6 +88,11 @@ def assert_same(loaded, original, where):
         assert list(loaded) == list(original), where
         for name, item in original.items():
             assert_same(loaded[name], item, f"{where}[{name}]")
+    elif isinstance(original, pd.Index):
+        assert loaded.equals(original), where
+    elif isinstance(original, tuple) and any(map(dataclasses.is_dataclass, original)):
+        for one, other in zip(loaded, original, strict=True):
+            assert_same(one, other, where)
     else:
         np.testing.assert_equal(loaded, original, err_msg=where)
 
