@@ -12,6 +12,7 @@ from pandas.api.types import is_list_like
 from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._data.sample import Sample
 from esl_linear._design.predictors import Predictor
+from esl_linear._effects.tied import absorbed_columns, tied_error
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
 from esl_linear.errors import EslLinearError
@@ -29,6 +30,8 @@ def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
     for name in names:
         if isinstance(name, str) and name in known:
             continue
+        if isinstance(name, str) and name in absorbed_columns(design):
+            raise tied_error(design, name)
         variable = design.formula.variables.get(name) if isinstance(name, str) else None
         reads = design.recipe.scope.columns_of([variable]) if variable else []
         hint = f" Name its column, {listing(reads)}." if reads else suggestion(str(name), known)

@@ -16,6 +16,7 @@ from esl_linear._design.design import Design
 from esl_linear._design.predictors import Predictor
 from esl_linear._effects import grid
 from esl_linear._effects.averaging import Averager, Population, Setting
+from esl_linear._effects.tied import refuse_tied, tied_columns
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Labelled, classify
 from esl_linear._types import Array
@@ -43,6 +44,12 @@ def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Mar
     if both := [column for column in named if column in by]:
         raise EslLinearError(f"{listing(both)} is in both variables and by. Name it in one.")
     given, known = grid.values_given(sample, at), sample.predictors
+    refuse_tied(sample.design, [*named, *by, *given])
+    if weights == "equal" and (tied := tied_columns(sample.design)):
+        raise EslLinearError(
+            f"The absorbed effects are averaged over the fitted rows, so {listing(tied)} must be "
+            "too. Use weights='observed'."
+        )
     focal = {
         c: given.get(c) or known[c].values or grid.usual_values(c, known[c]) for c in named + by
     }
@@ -110,6 +117,11 @@ def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
     design, known = sample.design, sample.predictors
     every = [column for column in known if column != design.ones_column]
     named = every if variables is None else grid.columns_named(sample, variables, "variables")
+    # In by and at they are harmless: absorbed effects cancel from another column's effect.
+    tied = tied_columns(design)
+    if variables is None:
+        named = [column for column in named if column not in tied] or named[::-1]
+    refuse_tied(design, named)
     if not named:
         raise EslLinearError("marginal_effects needs a column that the model's terms use.")
     by, given = grid.columns_named(sample, by, "by"), grid.values_given(sample, at)

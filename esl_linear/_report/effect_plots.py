@@ -42,9 +42,19 @@ def _bounded(means: Array) -> Array:
 
 
 def intervals(
-    names: Sequence[str], means: Array, label: str, ax: Any, *, zero: bool, vertical: bool = False
+    names: Sequence[str],
+    means: Array,
+    label: str,
+    ax: Any,
+    *,
+    zero: bool,
+    vertical: bool = False,
+    reference: int | None = None,
 ) -> Any:
-    """A point and an interval for each name, from the columns estimate, lower and upper."""
+    """A point and an interval for each name, from the columns estimate, lower and upper.
+
+    ``reference`` is the place of a level that is 0 by definition.
+    """
     ax = axes(ax) if vertical else axes(ax, height=1.2 + 0.3 * len(names))
     places, (estimate, lower, upper) = np.arange(len(names)), means.T
     order = slice(None, None, -1 if vertical else 1)  # of (value, place), to give (x, y)
@@ -52,10 +62,14 @@ def intervals(
         (ax.axhline if vertical else ax.axvline)(0, color=guide(ax), linewidth=0.8)
     (ax.vlines if vertical else ax.hlines)(places, lower, upper, color=ink(ax))
     bare = ~_bounded(means) & np.isfinite(estimate) & _bounded(means).any()
-    ax.plot(*(estimate[~bare], places[~bare])[order], "o", color=ink(ax))
-    if bare.any():
-        hollow = {"color": ink(ax), "markerfacecolor": paper(ax), "label": "no interval"}
-        ax.plot(*(estimate[bare], places[bare])[order], "o", **hollow)
+    base = places == reference
+    solid = ~bare & ~base
+    ax.plot(*(estimate[solid], places[solid])[order], "o", color=ink(ax))
+    for own, marker, name in ((bare & ~base, "o", "no interval"), (base, "s", "reference")):
+        if own.any():
+            hollow = {"color": ink(ax), "markerfacecolor": paper(ax), "label": name}
+            ax.plot(*(estimate[own], places[own])[order], marker, **hollow)
+    if not solid.all():
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
     for place in places[np.isnan(estimate)]:
         ax.text(

@@ -194,7 +194,8 @@ class Results(ReadOnly, Effects):
         labels : dict, optional
             Names for display, by column, term or coefficient.
         vertical : bool
-            Put the coefficients along the x axis, as in an event study.
+            Put the coefficients along the x axis, as in an event study. Those of one
+            interaction with a factor stand over its levels, with the reference level at 0.
         ax : Axes, optional
             Where to draw.
         """

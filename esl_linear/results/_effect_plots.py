@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,18 @@ import pandas as pd
 from esl_linear._checks import check_alpha, check_flag, quoted
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
+from esl_linear._design.planning import suffixes
 from esl_linear._design.predictors import Predictor
 from esl_linear._effects.grid import Axes, columns_named, values_given
+from esl_linear._effects.tied import refuse_tied, tied_columns
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
 from esl_linear._report import effect_plots
+from esl_linear._report.canvas import literal
 from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, check_count
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-from esl_linear.results._naming import Labels, chosen, coefficients_of
+from esl_linear.results._naming import Coefficient, Labels, chosen, coefficients_of
 
 if TYPE_CHECKING:
     from esl_linear.results._base import Results
@@ -43,6 +46,8 @@ def plot_coefficients(
     """The chosen coefficients. The intercept shows only if it is kept by name, or is alone."""
     design = results._design
     every = coefficients_of(design)
+    if not every:
+        raise EslLinearError("The model has no coefficient to draw. See fixed_effects().")
     naming, wanted = Labels(labels, every), set(chosen(every, keep, drop))
     shown = np.array([coefficient in wanted for coefficient in every], bool)
     slopes = shown & ~np.isin(design.columns, design.intercept_columns)
@@ -51,10 +56,56 @@ def plot_coefficients(
     if not shown.any():
         raise EslLinearError("keep and drop leave no coefficient to draw.")
     check_count(shown.sum(), "coefficients", "Choose some with keep= or drop=.")
-    names = [naming.of(every[j]) for j in np.flatnonzero(shown)]
+    drawn = [every[j] for j in np.flatnonzero(shown)]
     values = np.column_stack([results.params, results._limits(check_alpha(alpha))])[shown]
     label, turned = caption("Coefficient", values, alpha), check_flag("vertical", vertical)
+    if turned and (place := _running_factor(drawn, naming)) is not None:
+        return _along_levels(design, drawn, place, naming, values, label, ax)
+    names = list(map(naming.of, drawn))
     return effect_plots.intervals(names, values, label, ax, zero=True, vertical=turned)
+
+
+def _running_factor(drawn: Sequence[Coefficient], naming: Labels) -> int | None:
+    """In an event study, which piece of the one interaction goes through a factor's levels."""
+    if len({(c.term, len(c.pieces)) for c in drawn}) > 1 or len(drawn[0].pieces) < 2:
+        return None
+    if any(naming.get(c.name, *(p.name for p in c.pieces if p.level)) for c in drawn):
+        return None  # the user has named the levels
+    choices = [set(pieces) for pieces in zip(*(c.pieces for c in drawn))]
+    varying = [j for j, pieces in enumerate(choices) if len(pieces) > 1]
+    if len(varying) == 1 and all(piece.reference is not None for piece in choices[varying[0]]):
+        return varying[0]
+    return None
+
+
+def _along_levels(
+    design: Design,
+    drawn: Sequence[Coefficient],
+    place: int,
+    naming: Labels,
+    values: Array,
+    label: str,
+    ax: Any,
+) -> Any:
+    """Coefficients over their factor's levels, with the reference level in its place at 0."""
+    pieces = drawn[0].pieces
+    factor, rest = pieces[place], pieces[:place] + pieces[place + 1 :]
+    found = {c.pieces[place].level: row for c, row in zip(drawn, values)}
+    found[factor.reference] = np.zeros(3)
+    every = [suffix[1:-1] for suffix in suffixes(design.encodings[factor.variable], True)]
+    levels = [level for level in every if level in found]
+    name = naming.get(*drawn[0].spellings[1:]) or naming.of(Coefficient(rest, rest))
+    ax = effect_plots.intervals(
+        levels,
+        np.array([found[level] for level in levels]),
+        label.replace("Coefficient", f"Coefficient of {name}", 1),
+        ax,
+        zero=True,
+        vertical=True,
+        reference=levels.index(str(factor.reference)),
+    )
+    ax.set_xlabel(literal(naming.get(factor.variable, factor.column) or factor.column))
+    return ax
 
 
 def plot_estimates(
@@ -80,7 +131,9 @@ def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float,
     if curved := predictor.values is None and predictor.kind != "label":
         ends = _ends(variable, given.get(variable, (predictor.low, predictor.high)))
         at[variable] = predictor.series(_grid(ends, _numbers(rows[variable])))
-    cells, means = _split(results.marginal_means(variable, by=by, at=at).summary_frame(alpha))
+    weights: Literal["equal", "observed"] = "observed" if tied_columns(sample.design) else "equal"
+    estimates = results.marginal_means(variable, by=by, at=at, weights=weights)
+    cells, means = _split(estimates.summary_frame(alpha))
     cells = cells.set_axis([variable, *by], axis=1)  # the frame renames a column such as "t"
     along = cells[variable].drop_duplicates()
     groups = cells[by].iloc[:: len(along)]
@@ -113,7 +166,7 @@ def _checked(sample: Sample, variable: Any, by: list[str], given: Axes) -> Predi
         raise EslLinearError(
             f"plot_effect takes one variable, not {quoted(variable)}. Put the others in by=."
         )
-    columns_named(sample, [variable, *by], "plot_effect")
+    refuse_tied(sample.design, columns_named(sample, [variable, *by], "plot_effect"))
     for name in by:
         if sample.predictors[name].values is None and name not in given:
             raise EslLinearError(

@@ -15,8 +15,9 @@ from esl_linear._design.design import Design
 from esl_linear._effects import marginal
 from esl_linear._effects.delta import linearised
 from esl_linear._effects.grid import Axes
+from esl_linear._effects.tied import tied_columns
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.fit import PointFit
+from esl_linear._inference.fit import Fit, PointFit
 from esl_linear.results._estimates import About, Estimates
 
 Names = str | Iterable[str]
@@ -49,6 +50,7 @@ class Effects:
         weights : {"equal", "observed"}
             "equal" averages other factors with equal weights, and holds other numbers at their
             means. "observed" averages the predictions of the fitted rows, with these columns set.
+            Absorbed effects are always averaged over the fitted rows.
 
         Examples
         --------
@@ -58,7 +60,7 @@ class Effects:
         [3859.0, 4489.0]
         """
         found = marginal.means(self._fit.sample, variables, by, at, weights)
-        notes = self._others_notes(found.others)
+        notes = self._others_notes(found.others) + self._absorbed_notes()
         if weights == "observed":
             notes.insert(
                 0, "Each is the mean prediction of the fitted rows, with these values set."
@@ -94,7 +96,9 @@ class Effects:
         [10.1]
         """
         found = marginal.effects(self._fit.sample, variables, by, at)
-        return self._estimates("effects", "Average marginal effects on", found, [])
+        tied = listing(tied_columns(self._design)) if variables is None else ""
+        notes = [f"Left out, as the absorbed factors hold part of the effect: {tied}."] * bool(tied)
+        return self._estimates("effects", "Average marginal effects on", found, notes)
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """f(β̂), with the standard error √(gᵀVar(β̂)g) for its gradient g.
@@ -157,6 +161,18 @@ class Effects:
         notes += self._inference_notes(contrasts)
         about = About(kind, f"{title} {response.name}", found.by, notes, self._tested)
         return Estimates(found.labels, contrasts, about)
+
+    def _absorbed_notes(self) -> list[str]:
+        """What absorbed factors do to the level of a mean."""
+        if not (names := listing(factor.name for factor in self._design.absorbed)):
+            return []
+        notes = [f"The absorbed effects of {names} are averaged over the fitted rows."]
+        if isinstance(self._fit, Fit) and self._fit.covariance.clusters:
+            notes.append(
+                "Clusters cannot show the variance of effects absorbed within them, so the "
+                "standard error of a mean may be far too small. Those of differences are sound."
+            )
+        return notes
 
     def _others_notes(self, others: Axes) -> list[str]:
         predictors, ones = self._fit.sample.predictors, self._design.ones_column

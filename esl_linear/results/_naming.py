@@ -83,6 +83,11 @@ def response_of(design: Design) -> Piece:
     return Piece(response.name, response.column or response.name, reads)
 
 
+def absorbed_terms(design: Design) -> list[tuple[Piece, ...]]:
+    """The absorbed factors, each as the term that its dummies would be."""
+    return [tuple(Piece(c, c, factor=True) for c in factor.columns) for factor in design.absorbed]
+
+
 def _whole(design: Design, name: str) -> Piece:
     variable, factor = design.formula.variables[name], design.encodings[name].kind == "factor"
     if variable.column is not None:

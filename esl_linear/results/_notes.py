@@ -46,13 +46,18 @@ def _absorbed_notes(design: Design) -> list[str]:
     if design.within is None:
         return []
     factors = (f"{f.name} ({counted(len(f.levels), 'level')})" for f in design.absorbed)
-    notes = [f"Absorbed fixed effects: {', '.join(factors)}. F tests the coefficients shown."]
-    if not design.within.rank_is_exact:
-        notes.append(
-            f"The rank of the fixed effects is at most {design.within.rank:,}, which is what the "
-            "degrees of freedom count. If it is less, the standard errors are slightly too large."
-        )
-    return notes
+    rest = "F tests the coefficients shown." if design.names else "See fixed_effects()."
+    return [f"Absorbed fixed effects: {', '.join(factors)}. {rest}", *bounded_rank_notes(design)]
+
+
+def bounded_rank_notes(design: Design) -> list[str]:
+    """A note if the rank of the absorbed factors is only an upper bound."""
+    if design.within is None or design.within.rank_is_exact:
+        return []
+    return [
+        f"The rank of the fixed effects is at most {design.within.rank:,}, which is what the "
+        "degrees of freedom count. If it is less, the standard errors are slightly too large."
+    ]
 
 
 def reference_note(fit: Fit, covariance: str, tested: bool) -> str:

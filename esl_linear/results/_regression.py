@@ -326,6 +326,8 @@ class RegressionResults(Results):
         return [rows, fit, [(name, numbers.criterion(value)) for name, value in scores.items()]]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        if not names:  # absorbed factors alone
+            return []
         noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
         return [coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise)]
 

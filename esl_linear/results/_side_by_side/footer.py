@@ -1,6 +1,6 @@
 """The rows under the coefficients: hidden factors, statistics, test error, and the user's own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,15 +13,16 @@ from esl_linear._report.numbers import Figure
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
-from esl_linear.results._naming import Coefficient, Labels, Piece, names_in
+from esl_linear.results._naming import Coefficient, Labels, Piece, absorbed_terms, names_in
 from esl_linear.results._side_by_side.body import Column, Row, Style
 
-_USUAL = ("nobs", "rsquared", "rsquared_adj", "aic", "bic")
+_USUAL = ("nobs", "rsquared", "rsquared_adj", "rsquared_within", "aic", "bic")
 # Any other attribute that is a number goes under its own name.
 _STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
     "nobs": ("N", numbers.count),
     "rsquared": ("R-squared", numbers.share),
     "rsquared_adj": ("Adj. R-squared", numbers.share),
+    "rsquared_within": ("Within R-squared", numbers.share),
     "aic": ("AIC", numbers.criterion),
     "aicc": ("AICc", numbers.criterion),
     "bic": ("BIC", numbers.criterion),
@@ -40,26 +41,32 @@ _TermKey = frozenset[tuple[str, bool]]
 def factor_rows(
     columns: Sequence[Column], shown: Sequence[Coefficient], labels: Labels
 ) -> list[Row]:
-    """Whether each fit has each term with a factor, of those that show no coefficient."""
-    held = [_factor_terms(column.coefficients) for column in columns]
-    visible = _factor_terms(shown)
+    """Whether each fit has each term with a factor, of those absorbed or with no row shown."""
+    absorbed = [_factor_terms(absorbed_terms(column.fit._design)) for column in columns]
+    coded = [_factor_terms(c.term for c in column.coefficients) for column in columns]
+    visible = _factor_terms(c.term for c in shown)
     hidden: dict[_TermKey, Sequence[Piece]] = {}
-    for terms in held:
+    for terms in coded:
         for key, term in terms.items():
             if key not in visible:
                 hidden.setdefault(key, term)
+    for terms in absorbed:
+        for key, term in terms.items():
+            # g reads better than C(g), unless that has a label.
+            if key not in hidden or not labels.get(*(piece.variable for piece in hidden[key])):
+                hidden[key] = term
     return [
-        [labels.of_term(term), *(_yes_or_no(key in terms) for terms in held)]
+        [labels.of_term(term), *(_yes_or_no(key in a or key in c) for a, c in zip(absorbed, coded))]
         for key, term in hidden.items()
     ]
 
 
-def _factor_terms(coefficients: Sequence[Coefficient]) -> dict[_TermKey, Sequence[Piece]]:
+def _factor_terms(terms: Iterable[Sequence[Piece]]) -> dict[_TermKey, Sequence[Piece]]:
     """The terms with a factor, keyed by their columns, so that g and C(g) are one."""
     return {
-        frozenset((piece.column, piece.factor) for piece in coefficient.term): coefficient.term
-        for coefficient in coefficients
-        if any(piece.factor for piece in coefficient.term)
+        frozenset((piece.column, piece.factor) for piece in term): term
+        for term in terms
+        if any(piece.factor for piece in term)
     }
 
 
@@ -74,7 +81,9 @@ def attributes(fits: Sequence[Results], stats: Any) -> list[str]:
     names = names_in("stats", stats)
     for name in names:
         if not any(isinstance(getattr(fit, name, None), Real) for fit in fits):
-            usual = [key for key in _STATISTICS if any(key in dir(fit) for fit in fits)]
+            usual = [
+                key for key in _STATISTICS if key != name and any(key in dir(fit) for fit in fits)
+            ]
             public = {key for fit in fits for key in dir(fit) if key[0] != "_" and key != name}
             raise EslLinearError(
                 f"stats has {name!r}, which is not a number that any of these fits has."

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from esl_linear._checks import counted
 from esl_linear._data.joint import difference
+from esl_linear._effects.tied import absorbed_columns
 from esl_linear._inference.covariance import Covariance
 from esl_linear._inference.fit import Fit
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
 from esl_linear.results._naming import Coefficient, Labels
+from esl_linear.results._notes import bounded_rank_notes
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._side_by_side.body import Column, Style
 from esl_linear.results._side_by_side.footer import statistic_label
@@ -20,7 +23,7 @@ _LEGENDS = {
     "ci": "95% confidence intervals are in brackets.",
 }
 # Measures of fit, which compare models only on the same data.
-_OF_FIT = ("rsquared", "rsquared_adj", "aic", "aicc", "bic", "llf", "rss")
+_OF_FIT = ("rsquared", "rsquared_adj", "rsquared_within", "aic", "aicc", "bic", "llf", "rss")
 
 
 def table_notes(
@@ -34,6 +37,7 @@ def table_notes(
     visible = set(shown)
     # The label of a factor, such as "State effects", is no name for its clusters.
     factors = {p.column for column in columns for c in column.coefficients for p in c.term}
+    factors.update(name for column in columns for name in absorbed_columns(column.fit._design))
     clusters = {
         name: name if name in factors else labels.get(name) or name
         for column in columns
@@ -53,6 +57,7 @@ def table_notes(
         *remarks,
         *_references(columns, visible, labels),
         *_incomparable(columns, attributes, labels),
+        *_unlike_within(columns, attributes, labels),
     ]
 
 
@@ -98,6 +103,9 @@ def _remarks(
             remarks += clustered_dummy_notes(fit)
     if isinstance(fit, Fit) and fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
+    if singletons := fit.sample.counts.singletons:
+        remarks.append(f"Dropped {counted(singletons, 'row')} alone in an absorbed level.")
+    remarks += bounded_rank_notes(fit.sample.design)
     if fit.sample.weighted:
         remarks.append("The fit is weighted.")
     if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
@@ -135,6 +143,17 @@ def _references(columns: Sequence[Column], shown: set[Coefficient], labels: Labe
         uses = "; ".join(f"{level} in {', '.join(of)}" for level, of in factors[name].items())
         notes.append(f"The reference level of {labels.of_term([names[name]])} differs: {uses}.")
     return notes
+
+
+def _unlike_within(
+    columns: Sequence[Column], attributes: Sequence[str], labels: Labels
+) -> list[str]:
+    """A note if the within R² are shares of what different factors leave."""
+    absorbed = {frozenset(frozenset(f.columns) for f in c.fit._design.absorbed) for c in columns}
+    if "rsquared_within" not in attributes or len(absorbed - {frozenset()}) < 2:
+        return []
+    name = statistic_label("rsquared_within", labels)
+    return [f"{name} can be compared only among fits that absorb the same factors."]
 
 
 def _incomparable(

@@ -46,7 +46,8 @@ def summary_col(
     stars : bool or list of float
         A star for each threshold that a p-value is below. True means 0.1, 0.05 and 0.01.
     keep, drop : list of str, optional
-        Terms or coefficients to show, or to hide. A hidden factor gets a row of yes and no.
+        Terms or coefficients to show, or to hide. A hidden factor gets a row of yes and no,
+        as an absorbed one does.
     regressor_order : list of str
         Terms or coefficients to put first, in this order.
     drop_omitted : bool
@@ -58,7 +59,8 @@ def summary_col(
     statistic : {"se", "t", "p", "ci", None}
         What stands under each coefficient. Intervals have 95% coverage.
     stats : list of str, optional
-        The fits' attributes to list below. By default nobs, rsquared, rsquared_adj, aic and bic.
+        The fits' attributes to list below. By default nobs, rsquared, rsquared_adj, aic and bic,
+        with rsquared_within if a fit absorbs factors.
     info_dict : dict, optional
         More rows: from a label to a function of the fit, or to a list with a value for each fit.
     test : table, optional
@@ -120,11 +122,13 @@ def _columns(results: Any, names: Any) -> list[Column]:
 
 
 def _other_names(columns: list[Column]) -> list[str]:
-    """The responses and the clusters, which may have labels too."""
+    """The responses, the clusters and the absorbed factors, which may have labels too."""
     names = []
     for column in columns:
         response = _naming.response_of(column.fit._design)
         names += [response.variable, response.column, *response.reads, *cluster_columns(column.fit)]
+        for factor in column.fit._design.absorbed:
+            names += [factor.name, *factor.columns]
     return names
 
 
