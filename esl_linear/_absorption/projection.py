@@ -22,7 +22,8 @@ from esl_linear._types import Array
 # Errors in the fitted values, as shares of the column's length. The second promises ten
 # digits, with a margin since the error is estimated.
 _AIM, _WORST = 1e-13, 3e-11
-_MOST_REFINEMENTS = 6
+_CLOSE = 10 * _AIM  # a correction this small leaves nothing for another
+_MOST_REFINEMENTS = 4
 # A link with less than this share of the weight could hide an error from the residual.
 _FAINT_LINK = 1e-8
 _BLOCK_CELLS = 1 << 18  # rows by levels at a time, to stay in the cache
@@ -112,15 +113,17 @@ class Projection:
         """Solve for columns of length 1. The size of each correction measures the error."""
         # A singular system cannot be solved as far: rounding leaves its range.
         tolerances = np.full(sums.shape[1], _AIM / 10 if self.rank_is_exact else _AIM * 10)
-        effects, previous = solver.solve(sums, tolerances), np.inf
-        for _ in range(_MOST_REFINEMENTS):
-            residual = sums - schur.times(effects)
+        effects = solver.solve(sums, tolerances)
+        for refinement in range(_MOST_REFINEMENTS):
+            # Effects drift far along a chain of levels, and then Sx cancels. Wider floats, where
+            # the machine has them, are slow, so they wait until a first correction proves large.
+            wide = effects.astype(np.longdouble) if refinement else effects
+            residual = (sums - schur.times(wide)).astype(float)
             correction = solver.solve(residual, tolerances)
             effects += correction
             error = np.sqrt(np.abs(dots(correction, residual)).max())
-            if error <= _AIM or error > previous / 2:
+            if error <= _CLOSE:
                 break
-            previous = error
         if not error <= _WORST:
             raise imprecise()
         return effects

@@ -28,7 +28,7 @@ class Schur:
 
     def first_means(self, vectors: Array) -> Array:
         """T⁻¹Bx: the mean of these effects in each level of the first factor."""
-        sums = np.zeros((len(self.first), vectors.shape[1]))
+        sums = np.zeros((len(self.first), vectors.shape[1]), vectors.dtype)
         for f, span in self.spans.items():
             sums += self.crossings.pair(0, f) @ vectors[span]
         sums /= self.first[:, None]
@@ -36,7 +36,7 @@ class Schur:
 
     def sums_of_first(self, effects: Array) -> Array:
         """Bᵀa: the sum of these effects of the first factor in each other level."""
-        sums = np.empty((self.size, effects.shape[1]))
+        sums = np.empty((self.size, effects.shape[1]), effects.dtype)
         for f, span in self.spans.items():
             sums[span] = self.crossings.pair(f, 0) @ effects
         return sums

@@ -182,3 +182,14 @@ def test_a_long_chain_is_not_taken_for_a_dependence():
     firm, year = worker + np.tile([0, 1], 100_000), np.random.default_rng(0).integers(0, 3, 200_000)
     codes = [np.append(worker, [0, 0, 0]), np.append(firm, [0, 0, 0]), np.append(year, [0, 1, 2])]
     assert rank_of(crossed(codes)) == 100_000 + 100_001 + 3 - 2
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="needs floats wider than float64")
+def test_effects_that_drift_along_a_chain_keep_their_digits():
+    worker = np.repeat(np.arange(10_000), 3)
+    codes = [worker, worker + np.tile([0, 1, 0], 10_000)]
+    column = np.tile([0.0, 1.0, 0.0], 10_000)  # each firm pays 1 more than the last: a perfect fit
+    sums = [np.bincount(code, column)[None] for code in codes]
+    length = np.linalg.norm(column)
+    first, second = Projection(crossed(codes)).solve(sums, np.array([length]))
+    assert np.linalg.norm(column - first[0, codes[0]] - second[0, codes[1]]) < 1e-10 * length
