@@ -67,10 +67,17 @@ def peak_memory(call):
         tracemalloc.stop()
 
 
-# Hexadecimal floats reach R bit for bit, which decimal ones need not.
+# Floats go as their bytes, so that they reach R quickly and bit for bit.
 _R_SCRIPT = """
 best_time <- function(call, repeats = 3) min(replicate(repeats, system.time(call())[["elapsed"]]))
-for (name in commandArgs(TRUE)) assign(name, read.csv(paste0(name, ".csv"), na.strings = ""))
+for (name in commandArgs(TRUE)) {
+  frame <- read.csv(paste0(name, ".csv"), na.strings = "", blank.lines.skip = FALSE)
+  bytes <- file(paste0(name, ".bin"), "rb")
+  for (j in which(sapply(frame, function(column) all(is.na(column)))))
+    frame[[j]] <- readBin(bytes, "double", nrow(frame))
+  close(bytes)
+  assign(name, frame)
+}
 jsonlite::write_json({%s}, "out.json", auto_unbox = TRUE, digits = I(17), na = "null")
 """
 
@@ -80,7 +87,9 @@ def run_r(code, **frames):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for label, frame in frames.items():
-            frame.to_csv(folder / f"{label}.csv", index=False, float_format=float.hex)
+            floats = frame.select_dtypes("float")
+            floats.to_numpy(float).T.tofile(folder / f"{label}.bin")
+            frame.assign(**dict.fromkeys(floats, "")).to_csv(folder / f"{label}.csv", index=False)
         (folder / "script.R").write_text(_R_SCRIPT % code)
         subprocess.run(
             [os.environ.get("RSCRIPT", "Rscript"), "script.R", *frames], cwd=folder, check=True

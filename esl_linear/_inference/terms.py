@@ -76,6 +76,11 @@ def marginal(fit: Fit) -> dict[str, Wald]:
     refuse_aliased(fit, "Type 3 tests", "Use typ=2")
     design = fit.sample.design
     coded, own = design.sum_coded(), design.regressors
+    if design.margins:
+        raise EslLinearError(
+            "Type 3 tests are undefined when absorbed factors explain part of an interaction. "
+            "Use typ=2."
+        )
     if coded.width != design.width:
         raise EslLinearError("Type 3 tests need a full set of contrasts. Use typ=2.")
     rows = np.eye(design.width - 1)
