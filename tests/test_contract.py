@@ -165,7 +165,7 @@ STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_te
     condition_number mse_total centered_tss uncentered_tss wresid resid_pearson k_constant
     normalized_cov_params""")
 OLS_MODEL = names("fit_constrained from_formula weights df_model df_resid k_constant")
-LEAST_SQUARES = REGRESSION | STATSMODELS | names("rsquared_within fixed_effects")
+LEAST_SQUARES = REGRESSION | STATSMODELS | names("rsquared_within fixed_effects breusch_godfrey")
 SHRUNKEN = RESULTS | names("path edf params_standardized")
 MEMBERS = {
     "OLSResults": LEAST_SQUARES,

@@ -41,7 +41,9 @@ def _is_boolean(source: str, frame: Frame, names: Mapping[str, Any]) -> bool | N
         if not frame.nrows:
             return None
         lengths = frame.lengths if frame.chunk is None else set()
-        scope, vectors = resolve(formula.text, [formula.response], frame.names, names, lengths)
+        scope, vectors = resolve(
+            formula.text, [formula.response], frame.names, names, lengths, frame.levels
+        )
         for name, vector in vectors.items():
             frame.add_vector(name, vector)
         computed = compute(Recipe(formula, scope), formula.response, frame)

@@ -61,7 +61,7 @@ def _step(
     start: int,
 ) -> PassResult:
     for name in (*columns, *more) if frame.nrows else ():
-        if name not in frame.names:
+        if not frame.has(name):
             raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
     if not (frame := subset_of(frame, subset)).nrows:
         return PassResult(used=(0,))

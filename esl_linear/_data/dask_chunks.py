@@ -42,7 +42,9 @@ class DaskChunks:
 
     def head(self) -> Frame:
         """The columns' names, with nothing computed."""
-        return Frame(pd.DataFrame(columns=self._frame.columns), chunk=0)
+        return Frame(
+            pd.DataFrame(index=self._frame._meta.index, columns=self._frame.columns), chunk=0
+        )
 
     def examples(self, head: Frame) -> Iterator[Frame]:
         """Frames that show what the columns hold: their declared types, then the partitions."""

@@ -67,6 +67,16 @@ class Frame:
         """The names of the columns, in order."""
         return self._labels
 
+    @property
+    def levels(self) -> list[str]:
+        """The names of the index's levels. They serve as columns, but ``.`` leaves them out."""
+        names = self.index.names
+        return [n for n in names if isinstance(n, str) and n not in self._labels]
+
+    def has(self, name: Any) -> bool:
+        """Whether a name is that of a column or of a level of the index."""
+        return name in self._labels or name in self.levels
+
     def take(self, positions: Array) -> "Frame":
         """Some of the rows. A vector for them may also have a value for every row of the whole."""
         part = copy.copy(self)
@@ -81,7 +91,7 @@ class Frame:
         if self._taken is not None:
             return self._taken[0].column(name).iloc[self._taken[1]]
         if name not in self._labels:
-            raise EslLinearError(unknown_column(name, self._labels))
+            return self._level(name)
         if name in self._repeated:
             raise EslLinearError(
                 f"The data have several columns named {name!r}. Rename or drop one."
@@ -95,6 +105,13 @@ class Frame:
                 return column.cat.reorder_categories(column.cat.categories.sort_values())
             return column
         return native(column.copy() if self._shared else column)
+
+    def _level(self, name: str) -> pd.Series:
+        if name not in self.levels:
+            raise EslLinearError(unknown_column(name, [*self._labels, *self.levels]))
+        if self.levels.count(name) > 1:
+            raise EslLinearError(f"The index has several levels named {name!r}. Rename one.")
+        return native(pd.Series(self.index.get_level_values(name), name=name))
 
     def add_vector(self, name: str, vector: Any) -> None:
         """Let one of the caller's vectors stand in for a column."""

@@ -20,7 +20,7 @@ from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
 from esl_linear._expressions.compute import same_values
-from esl_linear._expressions.scope import absent_column, index_hint
+from esl_linear._expressions.scope import absent_column
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -62,10 +62,9 @@ def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     """The columns that new rows must have."""
     columns = design.columns_read(response)
     for column in columns:
-        if column not in frame.names:
+        if not frame.has(column):
             raise EslLinearError(
                 f"The model needs {column!r} in the new data. {absent_column(column, frame.names)}"
-                + index_hint(column, frame.index.names)
             )
     return columns
 
@@ -79,7 +78,7 @@ def new_weights(sample: Sample, frame: Frame, given: Any) -> Array:
 def _given_weights(sample: Sample, frame: Frame, given: Any) -> Any:
     if given is not None or not sample.weighted:
         return given
-    if sample.weights_column in frame.names:
+    if frame.has(sample.weights_column):
         return sample.weights_column
     warn(
         "The fit is weighted, but the new rows have no weights, so each counts as 1. "

@@ -26,7 +26,7 @@ from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe, compute
-from esl_linear._expressions.scope import index_hint, resolve, unknown_column
+from esl_linear._expressions.scope import resolve, unknown_column
 from esl_linear._formula.formula import Formula, parse
 from esl_linear._formula.syntax import formula_error, outline, spelling
 from esl_linear._linalg.moments import Moments
@@ -131,7 +131,7 @@ def bind(
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
     scope, vectors = resolve(
-        formula.text, [*variables, *removed], frame.names, names, lengths, frame.index.names
+        formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
@@ -143,9 +143,9 @@ def bind(
 
 def _check_absorbed(formula: Formula, frame: Frame) -> None:
     for name in formula.absorbed_columns:
-        if name not in frame.names:
+        if not frame.has(name):
             start = formula.text.rfind(name)
-            message = unknown_column(name, frame.names) + index_hint(name, frame.index.names)
+            message = unknown_column(name, [*frame.names, *frame.levels])
             raise formula_error(formula.text, (start, start + len(name)), message)
 
 

@@ -20,7 +20,7 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
     if package_of(subset) in ("polars", "pyarrow"):
         subset = as_pandas(subset).array
     if isinstance(subset, str):
-        if subset not in frame.names and not subset.isidentifier():
+        if not frame.has(subset) and not subset.isidentifier():
             raise EslLinearError(
                 f"subset takes a mask, not an expression. Use data.eval({subset!r})."
             )

@@ -118,21 +118,25 @@ def resolve(
         values, functions = free_names(variable.tree)
         for name in functions:
             _bind_function(scope, name, caller, variable, formula)
+        # Beside a column, the caller's value hides a level of the index that has its name.
+        alone = not any(column_named(name, columns) for name in values)
         for name in values:
             if (column := column_named(name, columns)) is not None:
                 scope.columns[name] = column
             elif _is_vector(caller.get(name), lengths) and not _is_setting(name, variable.tree):
                 scope.columns[name], vectors[name] = name, caller[name]
-            elif name in levels and name not in caller:
-                message = absent_column(name, columns) + index_hint(name, levels)
-                raise formula_error(formula, locate(name, variable, formula), message)
+            elif name in levels and (name not in caller or alone):
+                scope.columns[name] = name
             elif not _bind_value(scope, name, caller, variable, formula):
                 message = in_place_of_r(name) or unknown_column(name, columns)
                 raise formula_error(formula, locate(name, variable, formula), message)
+        if both := [name for name in values if name in scope.columns and name in scope.values]:
+            message = f"{both[0]} is both a level of the index and a variable of yours. Rename one."
+            raise formula_error(formula, locate(both[0], variable, formula), message)
         if not scope.columns_of([variable]):
             message = f"{variable.name} uses no column of the data."
             if named := [name for name in values if name not in ("np", "pd")]:
-                message = unknown_column(named[-1], columns) + index_hint(named[-1], levels)
+                message = unknown_column(named[-1], columns)
             raise formula_error(formula, variable.span, message)
     return scope, vectors
 
@@ -205,11 +209,6 @@ def _is_setting(name: str, tree: ast.expr) -> bool:
             if any(isinstance(option, ast.Name) and option.id == name for option in options):
                 return True
     return False
-
-
-def index_hint(name: str, levels: Collection[Any]) -> str:
-    """The remedy, if a name that is no column is a level of the index."""
-    return f" {name!r} is in the index: pass data.reset_index()." if name in levels else ""
 
 
 def absent_column(name: str, columns: Collection[str]) -> str:

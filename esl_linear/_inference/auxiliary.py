@@ -1,6 +1,7 @@
 """Tests that run a second regression, on a fit's residuals or fitted values."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -49,6 +50,13 @@ def _with_squares(design: Design, estimate: Estimate, sigma2: float, table: Tabl
     return replace(table, values=values, all_weights=None)
 
 
+def with_columns(design: Design, names: Iterable[str]) -> Design:
+    """The design with further numeric columns, whose values a table holds under these names."""
+    added = dict.fromkeys(names, Encoding("number"))
+    parts = (Subterm((name,), ((name, True),), 1) for name in added)
+    return replace(design, encodings=design.encodings | added, parts=(*design.parts, *parts))
+
+
 def reset(fit: Fit) -> tuple[Wald, float]:
     """The test of ŷ² and ŷ³ as further predictors, and its denominator df."""
     sample, design = fit.sample, fit.sample.design
@@ -57,11 +65,7 @@ def reset(fit: Fit) -> tuple[Wald, float]:
             "reset has nothing to test: the fitted values are constant, and so are their powers. "
             "To look for curvature, add a term such as I(x**2) and test that."
         )
-    wider = replace(
-        design,
-        encodings={**design.encodings, **dict.fromkeys(_POWERS, Encoding("number"))},
-        parts=(*design.parts, *(Subterm((name,), ((name, True),), 1) for name in _POWERS)),
-    )
+    wider = with_columns(design, _POWERS)
     source = sample.source.mapped(partial(_with_powers, design, *_standard_fit(fit)))
     wider, moments = reduced(wider, source, "reset")
     larger = least_squares_fit(replace(sample, design=wider, moments=moments, source=source))

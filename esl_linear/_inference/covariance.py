@@ -195,3 +195,11 @@ def classical(estimate: Estimate) -> Covariance:
     """σ̂²(XᵀWX)⁻¹."""
     middle = np.full(estimate.root.shape[1], quotient(estimate.rss, estimate.df_resid))
     return Covariance("nonrobust", middle, Reference(estimate.df_resid))
+
+
+def usual_lags(nobs: int) -> int:
+    """Newey and West's ⌊4(N/100)^(2/9)⌋, in whole numbers so that no rounding decides it."""
+    lags = 0
+    while (lags + 1) ** 9 * 100**2 <= 4**9 * int(nobs) ** 2 and lags + 1 < nobs:
+        lags += 1
+    return lags

@@ -20,6 +20,7 @@ from esl_linear._inference.covariance import (
     FullLeverage,
     graded_axes,
     quotient,
+    usual_lags,
 )
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
@@ -36,8 +37,12 @@ _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well cond
 _NO_PULL = 1e-8  # of a row on the slopes, in their standard errors: only rounding is less
 
 
-def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit:
+def with_covariance(
+    fit: Fit, kind: Any, options: Any, use_t: Any = True, cluster: Any = None
+) -> Fit:
     """The same fit with the covariance that the user asked for."""
+    if cluster is not None:
+        kind, options = _with_clusters(kind, options, cluster)
     kind = {name.lower(): name for name in _KINDS}.get(str(kind).lower(), kind)
     check_choice("cov_type", kind, _KINDS)
     options, use_t = _checked(kind, options), use_t is None or check_flag("use_t", use_t)
@@ -46,6 +51,20 @@ def with_covariance(fit: Fit, kind: Any, options: Any, use_t: Any = True) -> Fit
     fit = _estimated(fit, kind, groups, options.get("maxlags"), corrected)
     reference = replace(fit.covariance.reference, use_t=use_t)
     return replace(fit, covariance=replace(fit.covariance, reference=reference))
+
+
+def _with_clusters(kind: Any, options: Any, cluster: Any) -> tuple[Any, Any]:
+    """What ``cluster=`` is short for."""
+    if str(kind).lower() not in ("nonrobust", "cluster", "cr2"):
+        raise EslLinearError(
+            f"cluster= does not go with cov_type={kind!r}. Leave out cov_type, or use 'CR2'."
+        )
+    if not isinstance(options, Mapping | None):
+        return kind, options
+    if options and "groups" in options:
+        raise EslLinearError("cluster= and cov_kwds both give the groups. Leave out one.")
+    kind = "cluster" if str(kind).lower() == "nonrobust" else kind
+    return kind, {**(options or {}), "groups": cluster}
 
 
 def with_covariance_of(fit: Fit, other: Fit) -> Fit:
@@ -86,8 +105,8 @@ def _checked(kind: str, options: Any) -> dict[str, Any]:
                 f"cov_type={kind!r} has no option {name!r}.{remedy} "
                 f"Its cov_kwds are: {listing(allowed) or 'none'}."
             )
-    if required and options.get(required) is None:
-        raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{{required!r}: ...}}.")
+    if required == "groups" and options.get(required) is None:
+        raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{'groups': ...}}, or cluster=.")
     check_flag("use_correction", options.get("use_correction", True))
     return options
 
@@ -198,7 +217,7 @@ def _bartlett(scores: Array, lags: int) -> Array:
 
 
 def _autocorrelated(fit: Fit, lags: Any, corrected: bool) -> Covariance:
-    lags = check_count("maxlags", lags, 0, fit.nobs - 1)
+    lags = check_count("maxlags", usual_lags(fit.nobs) if lags is None else lags, 0, fit.nobs - 1)
     run = fit.sample.source.reduce(
         "HAC", partial(_run, fit.sample.design, fit.estimate, lags), total
     )

@@ -73,6 +73,7 @@ class OLS(StatsmodelsModel):
         cov_type: CovType = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
+        cluster: Any = None,
     ) -> OLSResults:
         """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
 
@@ -82,11 +83,13 @@ class OLS(StatsmodelsModel):
             The covariance that every test and interval of the fit will use.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
-            For "HAC", ``maxlags``. Both take ``use_correction``, as in statsmodels.
+            For "HAC", ``maxlags``, by default ⌊4(N/100)^(2/9)⌋. Both take ``use_correction``.
         use_t : bool
             Refer z-scores to t. If False, to the normal distribution.
+        cluster : str, Series, array or a list of two, optional
+            Short for ``cov_type="cluster"`` with these ``groups``; or the clusters of "CR2".
         """
-        fit = with_covariance(least_squares_fit(self._sample), cov_type, cov_kwds, use_t)
+        fit = with_covariance(least_squares_fit(self._sample), cov_type, cov_kwds, use_t, cluster)
         return OLSResults(self, announced(fit))
 
     def fit_constrained(
@@ -96,6 +99,7 @@ class OLS(StatsmodelsModel):
         cov_type: CovType = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
+        cluster: Any = None,
     ) -> OLSResults:
         """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
 
@@ -103,7 +107,7 @@ class OLS(StatsmodelsModel):
         ----------
         constraints : str, matrix or (matrix, values)
             Such as ``"x1 = 0, x2 + x3 = 1"``.
-        cov_type, cov_kwds, use_t
+        cov_type, cov_kwds, use_t, cluster
             As for ``fit``.
 
         Examples
@@ -113,7 +117,9 @@ class OLS(StatsmodelsModel):
         >>> fit.df_resid
         440
         """
-        fit = with_covariance(constrained_fit(self._sample, constraints), cov_type, cov_kwds, use_t)
+        fit = with_covariance(
+            constrained_fit(self._sample, constraints), cov_type, cov_kwds, use_t, cluster
+        )
         return OLSResults(self, announced(fit))
 
 

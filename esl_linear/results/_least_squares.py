@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from esl_linear._checks import counted, listing, suggestion, warn
-from esl_linear._inference import auxiliary
+from esl_linear._inference import auxiliary, serial
 from esl_linear._inference.collinearity import added_variable, inflation
 from esl_linear._inference.contrasts import joint_test, read_hypothesis
 from esl_linear._inference.fit import Fit
@@ -161,6 +161,26 @@ class OLSResults(StatsmodelsResults):
         """Koenker's test of constant variance: N·R² from regressing w·ε̂² on the predictors."""
         self._require_residuals("breusch_pagan")
         return ChiSquareTest(*auxiliary.breusch_pagan(self._fit))
+
+    def breusch_godfrey(self, lags: int = 1) -> ChiSquareTest:
+        """Test for serial correlation: N·R² from regressing ε̂ on the predictors and its own lags.
+
+        The rows are taken in the order given, and residuals before the first are 0.
+
+        Parameters
+        ----------
+        lags : int
+            The longest lag, which is also the degrees of freedom of χ².
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> ols("target ~ bmi", datasets.load("diabetes")).fit().breusch_godfrey(4).df
+        4
+        """
+        self._require_free("breusch_godfrey")
+        self._require_residuals("breusch_godfrey")
+        return ChiSquareTest(*serial.breusch_godfrey(self._fit, lags))
 
     def reset(self) -> FTest:
         """Ramsey's test for curvature: the F-test of adding ŷ² and ŷ³, by the fit's covariance."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from esl_linear._checks import counted, listing
 from esl_linear._design.design import Design
+from esl_linear._inference.covariance import usual_lags
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.tuning import Selection
 from esl_linear._linalg.moments import column_norms
@@ -71,6 +72,8 @@ def reference_note(fit: Fit, covariance: str, tested: bool) -> str:
     clusters = fit.covariance.clusters
     if clusters and all(clusters.columns):
         covariance += f" (by {' and '.join(map(str, clusters.columns))})"
+    if fit.covariance.lags == usual_lags(fit.nobs):
+        covariance += "; that is the default number, 4(N/100)^(2/9) rounded down"
     return f"{subject} use {distribution}. The covariance is {covariance}."
 
 

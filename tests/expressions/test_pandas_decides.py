@@ -33,8 +33,7 @@ def test_groups_of_an_index_level(d):
     assert result.params.iloc[1] == pytest.approx(1.092626, abs=1e-6)
     with refused("depends on which other rows"):
         result.predict(panel.reset_index())
-    with refused("'cl' is in the index", "reset_index"):
-        fit("y ~ C(cl)", panel)
+    assert fit("y ~ C(cl)", panel).rss == pytest.approx(fit("y ~ C(cl)", d).rss)
 
 
 @pytest.mark.parametrize("term", ["ym.map(str).str[-2:]", "ym.map(lambda v: f'{v:.0f}')"])
