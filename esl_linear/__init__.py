@@ -16,6 +16,7 @@ from esl_linear.persistence import load
 from esl_linear.results._anova_table import AnovaTable
 from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear.results._base import Results
+from esl_linear.results._bootstrap import BootstrapTest
 from esl_linear.results._estimates import Estimates
 from esl_linear.results._influence import Influence
 from esl_linear.results._least_squares import OLSResults
@@ -33,6 +34,7 @@ __all__ = [
     "OLS",
     "WLS",
     "AnovaTable",
+    "BootstrapTest",
     "ChiSquareTest",
     "ComponentModel",
     "ComponentResults",

@@ -146,7 +146,7 @@ def public(thing):
 
 
 # These lists are a promise to users: a name may be added, but never removed or renamed.
-PACKAGE = names("""OLS ComponentResults EslLinearError EslLinearWarning LassoResults
+PACKAGE = names("""BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
@@ -160,7 +160,7 @@ REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_mod
     bic cov_params bse zscores tvalues pvalues
     conf_int coef_table t_test f_test compare_f_test get_prediction leverage hat_matrix resid_cov
     get_influence vif outlier_test breusch_pagan reset plot_diagnostics
-    plot_partial""")
+    wild_bootstrap plot_partial""")
 STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_test compare_lr_test
     condition_number mse_total centered_tss uncentered_tss wresid resid_pearson k_constant
     normalized_cov_params""")
@@ -199,6 +199,12 @@ def test_an_anova_table_adds_one_member_to_a_data_frame(d):
 
 def test_estimates_have_just_the_promised_members():
     assert public(esl.Estimates) == names("summary_frame summary cov compare plot")
+
+
+def test_a_bootstrap_has_just_the_promised_members(d):
+    fit = esl.ols("y ~ x", d).fit(cov_type="cluster", cov_kwds={"groups": "cl"})
+    assert type(test := fit.wild_bootstrap("x", reps=9)) is esl.BootstrapTest
+    assert public(test) == names("effect sd statistic pvalue reps conf_int summary")
 
 
 def returned(fit, d):

@@ -19,6 +19,7 @@ from esl_linear._report import plots
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
+from esl_linear.results._bootstrap import BootstrapTest
 from esl_linear.results._influence import Influence
 from esl_linear.results._statsmodels import StatsmodelsResults
 
@@ -100,6 +101,36 @@ class OLSResults(StatsmodelsResults):
         """
         test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
         return FTest(test.fvalue, test.pvalue, test.df, self._fit.covariance.reference.df)
+
+    def wild_bootstrap(
+        self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
+    ) -> BootstrapTest:
+        """Test aᵀβ = d on a one-way clustered fit by the restricted wild cluster bootstrap.
+
+        With ỹ and ε̃ from the fit under the null, each draw refits y* = ỹ + v·ε̃, with one
+        random v for each cluster. The p-value is the share of draws with |t*| ≥ |t|.
+
+        Parameters
+        ----------
+        hypothesis : str, vector or (vector, value)
+            One constraint, such as ``"x = 0"``.
+        reps : int
+            The number of draws. Below 12 clusters, v takes Webb's six values. Otherwise it is
+            ±1, and all 2ᴳ patterns are used if they are at most ``reps``.
+        seed : int
+            Of the draws.
+        alpha : float
+            The interval has coverage 1 − alpha.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> model = ols("target ~ bmi + bp", datasets.load("diabetes"))
+        >>> fit = model.fit(cov_type="cluster", cov_kwds={"groups": "age"})
+        >>> fit.wild_bootstrap("bmi = 8").pvalue > 0.05
+        True
+        """
+        return BootstrapTest(self._fit, hypothesis, reps, seed, alpha)
 
     def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
         """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
