@@ -126,7 +126,8 @@ def _absorbed_factors(
 
     In a factor that is nested in the clusters, these sums are all zero.
     """
-    assert design.within and (projection := design.within.projection)
+    assert design.within and design.within.projection
+    projection = design.within.projection
     totals = projection.crossings.totals
     # So there is one system to solve for each cluster or each level, whichever are fewer.
     left, combined = np.linalg.qr(levels[1])

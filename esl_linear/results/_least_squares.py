@@ -125,8 +125,7 @@ class OLSResults(StatsmodelsResults):
         Examples
         --------
         >>> from esl_linear import datasets, ols
-        >>> model = ols("target ~ bmi + bp", datasets.load("diabetes"))
-        >>> fit = model.fit(cov_type="cluster", cov_kwds={"groups": "age"})
+        >>> fit = ols("target ~ bmi + bp", datasets.load("diabetes")).fit(cluster="age")
         >>> fit.wild_bootstrap("bmi = 8").pvalue > 0.05
         True
         """

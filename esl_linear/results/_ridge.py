@@ -31,7 +31,7 @@ _COVARIANCES = {
 # Ridge has these methods of least squares at λ = 0. At any other λ they are an error.
 _LEAST_SQUARES_ONLY = (
     *("f_test", "compare_f_test", "breusch_pagan", "reset", "outlier_test"),
-    *("get_influence", "vif", "plot_diagnostics", "plot_partial"),
+    *("get_influence", "vif", "plot_diagnostics", "plot_partial", "wild_bootstrap"),
 )
 
 

@@ -11,7 +11,7 @@ from esl_linear._inference import wild, wild_sums
 from tests.reference.wild import clustered_rows
 from tests.support import assert_close, reference
 
-BY_CL = {"cov_type": "cluster", "cov_kwds": {"groups": "cl"}}
+BY_CL = {"cluster": "cl"}
 
 
 def refitted(rows, columns, null, reps, weights=None):
