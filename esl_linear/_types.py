@@ -8,7 +8,7 @@ Array: TypeAlias = NDArray[Any]
 
 Missing: TypeAlias = Literal["drop", "raise", "none"]
 Singletons: TypeAlias = Literal["drop", "keep"]
-CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"]
 Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"
 ]

@@ -101,7 +101,7 @@ def _between(fits: list[Fit]) -> AnovaTable:
     )
     notes = []
     if largest.covariance.robust:
-        table["df_denom"] = [math.nan, *(float(fit.covariance.reference.df) for fit in fits[1:])]
+        table["df_denom"] = [math.nan, *(float(test.df_denom) for test in tests)]
         notes.append(_wald_note(largest))
     elif len(fits) > 2:
         notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
@@ -128,7 +128,7 @@ def _by_term(fit: Fit, typ: int, effect_size: bool) -> AnovaTable:
     notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
     if fit.covariance.robust:
         table[["sum_sq", "mean_sq"]] = math.nan
-        table["df_denom"] = [float(fit.covariance.reference.df)] * len(tests) + [math.nan]
+        table["df_denom"] = [*(float(test.df_denom) for test in tests.values()), math.nan]
         notes.append(_wald_note(fit))
     if effect_size:
         table = table.assign(**_effect_sizes(fit, table))
@@ -156,4 +156,5 @@ def _kind(fit: Fit) -> str:
 
 
 def _wald_note(fit: Fit) -> str:
-    return f"The covariance is {fit.covariance.description}."
+    htz = " Each F is the HTZ test, with its own df_denom." if fit.covariance.satterthwaite else ""
+    return f"The covariance is {fit.covariance.description}.{htz}"

@@ -57,8 +57,8 @@ def with_columns(design: Design, names: Iterable[str]) -> Design:
     return replace(design, encodings=design.encodings | added, parts=(*design.parts, *parts))
 
 
-def reset(fit: Fit) -> tuple[Wald, float]:
-    """The test of ŷ² and ŷ³ as further predictors, and its denominator df."""
+def reset(fit: Fit) -> Wald:
+    """The test of ŷ² and ŷ³ as further predictors."""
     sample, design = fit.sample, fit.sample.design
     if not fit.estimate.absorbed and _fits_a_constant(fit):
         raise EslLinearError(
@@ -76,7 +76,7 @@ def reset(fit: Fit) -> tuple[Wald, float]:
         )
     larger = with_covariance_of(larger, fit)
     added = larger.subspace.beyond(without(larger, [design.width - 1, design.width]))
-    return wald(larger, *added), larger.covariance.reference.df
+    return wald(larger, *added)
 
 
 def _fits_a_constant(fit: Fit) -> bool:

@@ -105,7 +105,9 @@ class Contrasts:
     @property
     def reference(self) -> Reference:
         """The distribution of their z-scores."""
-        return self.fit.covariance.reference if isinstance(self.fit, Fit) else Reference(np.nan)
+        if not isinstance(self.fit, Fit):
+            return Reference(np.nan)
+        return self.fit.covariance.reference_of(self.working @ self.fit.estimate.root)
 
     def cov(self) -> Array:
         """The covariance matrix, with NaN for those that have no standard error."""

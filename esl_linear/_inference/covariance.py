@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from esl_linear._checks import counted
 from esl_linear._inference.reference import Reference
+from esl_linear._inference.satterthwaite import Satterthwaite
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
@@ -88,6 +89,7 @@ class Covariance:
     clusters: Clusters | None = None
     full_leverage: FullLeverage | None = None
     axes: Array | None = None
+    satterthwaite: Satterthwaite | None = None  # of CR2, whose reference has no one df
 
     @property
     def description(self) -> str:
@@ -95,7 +97,8 @@ class Covariance:
         if self.clusters:
             counts = " and ".join(f"{count:,}" for count in self.clusters.counts)
             correction = "" if self.corrected else ", uncorrected"
-            return f"cluster-robust, with {counts} clusters{correction}"
+            kind = " (CR2)" if self.satterthwaite else ""
+            return f"cluster-robust{kind}, with {counts} clusters{correction}"
         if self.lags is not None:
             lags = f"{counted(self.lags, 'lag')} in the order of the rows"
             return f"Newey-West (HAC), with {lags}" + ", corrected" * self.corrected
@@ -113,6 +116,12 @@ class Covariance:
     def robust(self) -> bool:
         """Whether this is a sandwich."""
         return self.middle.ndim == 2
+
+    def reference_of(self, loadings: Array) -> Reference:
+        """The distribution of these contrasts' z-scores."""
+        if self.satterthwaite is None:
+            return self.reference
+        return replace(self.reference, df=self.satterthwaite.df(loadings))
 
     def between(self, loadings: Array) -> Array:
         """The covariance matrix of several contrasts."""

@@ -1,7 +1,5 @@
 """The test between two fits, and the checks that make it meaningful."""
 
-import math
-
 import numpy as np
 
 from esl_linear._data.joint import difference, joint_moments, positions_within
@@ -73,9 +71,9 @@ def _not_nested(names: str, swapped: bool) -> EslLinearError:
 def _no_test(small: Fit, large: Fit, names: str) -> Wald | None:
     if small.estimate.trace == large.estimate.trace:
         problem = f"{names} are the same model in other words, so there is nothing to test."
-        return Wald(math.nan, math.nan, 0, 0.0, problem)
+        return Wald.missing(large, 0, 0.0, problem)
     if small.estimate.perfect:
-        return Wald(math.nan, math.nan, int(large.estimate.trace - small.estimate.trace), 0.0)
+        return Wald.missing(large, int(large.estimate.trace - small.estimate.trace), 0.0)
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
@@ -80,6 +81,17 @@ def mean_variances(fit: Fit, table: Table) -> Array:
             codes = [levels.clip(0) for levels in design.codes(table.values, table.at(span))]
             out[span] += fit.sigma2 * design.within.leverage(codes)
     return out
+
+
+def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
+    """The distribution of the z-scores of ŷ, for these among all the table's rows."""
+    reference = fit.covariance.reference
+    if fit.covariance.satterthwaite is None:
+        return reference
+    df = np.empty(table.n_used)
+    for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
+        df[span] = Contrasts(fit, block[:, :-1]).reference.df
+    return replace(reference, df=table.on_all_rows(df)[rows])
 
 
 @dataclass(frozen=True)

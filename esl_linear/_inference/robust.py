@@ -22,6 +22,7 @@ from esl_linear._inference.covariance import (
     quotient,
     usual_lags,
 )
+from esl_linear._inference.cr2 import bias_reduced
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import FULL_LEVERAGE, block_leverages, orthonormal_blocks
@@ -31,8 +32,12 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
-_REQUIRED = {"cluster": "groups", "HAC": "maxlags"}
-_KINDS = ("nonrobust", *_POWERS, *_REQUIRED)
+_OPTIONS = {
+    "cluster": ("groups", "use_correction"),
+    "CR2": ("groups",),
+    "HAC": ("maxlags", "use_correction"),
+}
+_KINDS = ("nonrobust", *_POWERS, *_OPTIONS)
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
 _NO_PULL = 1e-8  # of a row on the slopes, in their standard errors: only rounding is less
 
@@ -76,6 +81,8 @@ def with_covariance_of(fit: Fit, other: Fit) -> Fit:
 def _estimated(fit: Fit, kind: str, groups: tuple[Any, ...], lags: Any, corrected: bool) -> Fit:
     if kind == "cluster":
         return _floored(clustered(fit, groups, corrected))
+    if kind == "CR2":
+        return _floored(bias_reduced(fit, groups))
     if kind == "HAC":
         return _summed(fit, partial(_autocorrelated, lags=lags, corrected=corrected))
     if kind in _POWERS:
@@ -95,17 +102,16 @@ def _summed(fit: Fit, sandwich: Callable[[Fit], Covariance]) -> Fit:
 def _checked(kind: str, options: Any) -> dict[str, Any]:
     if not isinstance(options, Mapping | None):
         raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
-    options, required = dict(options or {}), _REQUIRED.get(kind)
-    allowed = [required, "use_correction"] if required else []
+    options, allowed = dict(options or {}), _OPTIONS.get(kind, ())
     for name in options:
         if name not in allowed:
-            owner = {option: owner for owner, option in _REQUIRED.items()}.get(name)
+            owner = next((other for other, own in _OPTIONS.items() if own[0] == name), None)
             remedy = f" Use cov_type={owner!r}." if owner else suggestion(str(name), allowed)
             raise EslLinearError(
                 f"cov_type={kind!r} has no option {name!r}.{remedy} "
                 f"Its cov_kwds are: {listing(allowed) or 'none'}."
             )
-    if required == "groups" and options.get(required) is None:
+    if "groups" in allowed and options.get("groups") is None:
         raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{'groups': ...}}, or cluster=.")
     check_flag("use_correction", options.get("use_correction", True))
     return options

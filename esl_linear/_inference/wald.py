@@ -24,6 +24,13 @@ class Wald(NamedTuple):
     df: int
     squares: float
     problem: str | None = None  # why there is no F
+    df_denom: float = math.nan
+    shrinkage: float = 1.0  # F over the Wald statistic per constraint; below 1 in the HTZ test
+
+    @classmethod
+    def missing(cls, fit: Fit, df: int, squares: float, problem: str | None = None) -> Wald:
+        """A test that has no figure."""
+        return cls(math.nan, math.nan, df, squares, problem, fit.covariance.reference.df)
 
     def announced(self) -> Wald:
         """The test, after a warning if it has no figure."""
@@ -40,7 +47,8 @@ def f_pvalue(fvalue: Any, df_num: Any, df_denom: float) -> Any:
 def classical_test(fit: Fit, squares: float, df: int) -> Wald:
     """F = (squares / df) / σ̂²."""
     fvalue = float(quotient(quotient(squares, df), fit.sigma2))
-    return Wald(fvalue, float(f_pvalue(fvalue, df, fit.df_resid)), df, squares)
+    pvalue = float(f_pvalue(fvalue, df, fit.df_resid))
+    return Wald(fvalue, pvalue, df, squares, df_denom=fit.covariance.reference.df)
 
 
 def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
@@ -50,7 +58,7 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
     """
     covariance, df = fit.covariance, len(effects) - given
     if not df:
-        return Wald(math.nan, math.nan, 0, 0.0)
+        return Wald.missing(fit, 0, 0.0)
     basis, triangle = np.linalg.qr(loadings.T)
     whitened = effects @ triangular_inverse(triangle)
     squares = float(np.square(whitened[given:]).sum())
@@ -61,10 +69,23 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
     turned = (basis @ axes).T
     middle = covariance.between(turned)
     if problem := _untestable(covariance, turned, middle, given):
-        return Wald(math.nan, math.nan, df, squares, problem)
-    scores = whitened @ triangular_inverse(triangular((axes @ np.linalg.cholesky(middle)).T))
-    fvalue = float(np.square(scores[given:]).mean())
-    return Wald(fvalue, float(f_pvalue(fvalue, df, covariance.reference.df)), df, squares)
+        return Wald.missing(fit, df, squares, problem)
+    whitener = triangular_inverse(triangular((axes @ np.linalg.cholesky(middle)).T))
+    fvalue = float(np.square((whitened @ whitener)[given:]).mean())
+    df_denom, shrinkage = covariance.reference.df, 1.0
+    if covariance.satterthwaite:  # the HTZ test: Hotelling's T², with estimated degrees of freedom
+        wishart = covariance.satterthwaite.joint_df((basis @ whitener).T[given:])
+        if not (df_denom := wishart - df + 1) > 0:
+            problem = (
+                f"There is no F-test: the clusters leave CR2 no degrees of freedom for "
+                f"{counted(df, 'constraint')}. Test fewer at once."
+            )
+            return Wald.missing(fit, df, squares, problem)
+        shrinkage = df_denom / wishart
+    fvalue *= shrinkage
+    return Wald(
+        fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom, shrinkage
+    )
 
 
 def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int) -> str | None:
@@ -97,5 +118,5 @@ def overall_test(fit: Fit) -> Wald:
     null = Subspace.null_model(fit.sample.moments, fit.sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):
         problem = "There is no overall F-test: the constraints rule out a model with no effects."
-        return Wald(math.nan, math.nan, 0, math.nan, problem)
+        return Wald.missing(fit, 0, math.nan, problem)
     return wald(fit, *fit.subspace.beyond(null))

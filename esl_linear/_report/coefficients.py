@@ -13,9 +13,14 @@ _SMALL_SCORE = 0.1  # the further digits of a smaller z-score tell a reader noth
 
 
 def coefficient_grid(
-    names: Sequence[str], table: Array, alpha: float, tested: bool = True, noise: Array | float = 0
+    names: Sequence[str],
+    table: Array,
+    alpha: float,
+    tested: bool = True,
+    noise: Array | float = 0,
+    df: Array | None = None,
 ) -> Grid:
-    """Print rows of coef, std err, z-score, p-value, lower and upper.
+    """Print rows of coef, std err, z-score, p-value, lower and upper; then any ``df``.
 
     An estimate within its ``noise``, or negligible beside its standard error, prints as 0.
     """
@@ -30,4 +35,7 @@ def coefficient_grid(
     columns += [limits[: len(sd)], limits[len(sd) :]]
     ends = [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
     headers = ["", "coef", "std err", *["z-score", "p-value"] * tested, *ends]
+    if df is not None:
+        headers.append("df")
+        columns.append(numbers.column(df.tolist()))
     return Grid(headers, list(zip(names, *columns)))

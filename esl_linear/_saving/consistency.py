@@ -141,7 +141,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "diagonal": kind in _DIAGONAL,
         "sandwich": kind not in _DIAGONAL,
         "lags": kind == "HAC",
-        "clusters": kind == "cluster",
+        "clusters": kind in ("cluster", "CR2"),
+        "satterthwaite": kind == "CR2",
     }
     for name, wanted in present.items():
         require((covariance[name] is not None) == wanted, f"the covariance's {name}")
@@ -152,6 +153,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     if clusters:
         counts = clusters["counts"]
         require(len(counts) in (1, 2) and 2 <= min(counts) <= max(counts) <= nobs, "the clusters")
+        if moments := covariance["satterthwaite"]:
+            require(counts == (len(moments["own"]),), "the clusters of CR2")
 
 
 def _check_tuning(tuning: Document) -> None:

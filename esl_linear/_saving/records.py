@@ -25,6 +25,7 @@ from esl_linear._inference.assumptions import ResidualShape
 from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.reference import Reference
+from esl_linear._inference.satterthwaite import Satterthwaite
 from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
@@ -177,6 +178,7 @@ def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
         "prior": Prior,
         "clusters": Clusters,
         "full_leverage": FullLeverage,
+        "satterthwaite": Satterthwaite,
     }
     fields |= {name: _optional(record, fields[name]) for name, record in inner.items()}
     return Covariance(middle=sandwich if diagonal is None else diagonal, **fields)

@@ -139,7 +139,9 @@ PRIOR = Record(
     seen=Numbers("columns", "seen"),
 )
 COVARIANCE = Record(
-    kind=one_of("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "sampling", "posterior"),
+    kind=one_of(
+        "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "sampling", "posterior"
+    ),
     diagonal=Maybe(Numbers("rank", finite=False)),
     sandwich=Maybe(Numbers("rank", "rank", finite=False)),
     reference=Record(df=SIZE, use_t=FLAG),
@@ -155,6 +157,9 @@ COVARIANCE = Record(
         )
     ),
     full_leverage=Maybe(Record(rows=POSITIVE_COUNT, first_row=TEXT, coefficients=TEXT)),
+    satterthwaite=Maybe(
+        Record(own=Numbers("clusters", "rank", "rank"), overlaps=Numbers("clusters", None, "rank"))
+    ),
 )
 INFERENCE = Record(
     covariance=COVARIANCE,

@@ -79,7 +79,7 @@ class OLS(StatsmodelsModel):
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"}
             The covariance that every test and interval of the fit will use.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column's name, a Series, an array, or two of them.

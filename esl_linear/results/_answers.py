@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -114,9 +115,15 @@ class TTest(ReadOnly, Displayed):
         return np.squeeze(self._tests.pvalues.copy())
 
     @property
-    def df_denom(self) -> float:
-        """The degrees of freedom of t."""
-        return self._tests.reference.df
+    def df_denom(self) -> Any:
+        """The degrees of freedom of t. With CR2 each constraint has its own, as for ``pvalue``."""
+        df = self._tests.reference.df
+        return np.squeeze(df.copy())[()] if np.ndim(df) else df
+
+    @property
+    def _df(self) -> Array | None:
+        reference = self._tests.reference
+        return reference.df if np.ndim(reference.df) and reference.use_t else None
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """A row of lower and upper limits for each aᵀβ, with coverage 1 − alpha."""
@@ -128,17 +135,18 @@ class TTest(ReadOnly, Displayed):
         tail = {"two-sided": f"P>|{score}|", "greater": f"P>{score}", "less": f"P<{score}"}
         columns = ["coef", "std err", score, tail[self._tests.alternative]]
         index = [f"c{i}" for i in range(len(self.effect))]
-        return pd.DataFrame(
+        table = pd.DataFrame(
             self._tests.table(alpha), index, [*columns, "Conf. Int. Low", "Conf. Int. Upp."]
         )
+        return table if self._df is None else table.assign(df=self._df)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table, with each constraint spelt out."""
-        grid = coefficient_grid(self._names, self._tests.table(alpha), alpha)
+        grid = coefficient_grid(self._names, self._tests.table(alpha), alpha, df=self._df)
         notes = ["coef is the left side of each constraint, which is tested against the right."]
         if (side := self._tests.alternative) != "two-sided":
             ends = [f"[{alpha:.10g}", "1]"] if side == "greater" else ["[0", f"{1 - alpha:.10g}]"]
-            grid = replace(grid, headers=[*grid.headers[:-2], *ends])
+            grid = replace(grid, headers=[*grid.headers[:5], *ends, *grid.headers[7:]])
             notes.append(f"The tests are one-sided: the alternative is that it is {side}.")
         notes += adjustment_note(self._tests)
         return Summary(Document("Tests of linear constraints", [grid], notes))

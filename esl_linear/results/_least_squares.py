@@ -100,7 +100,7 @@ class OLSResults(StatsmodelsResults):
         2
         """
         test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
-        return FTest(test.fvalue, test.pvalue, test.df, self._fit.covariance.reference.df)
+        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
 
     def wild_bootstrap(
         self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
@@ -216,8 +216,8 @@ class OLSResults(StatsmodelsResults):
         """Ramsey's test for curvature: the F-test of adding ŷ² and ŷ³, by the fit's covariance."""
         self._require_free("reset")
         self._require_residuals("reset")
-        test, df = auxiliary.reset(self._fit)
-        return FTest(test.announced().fvalue, test.pvalue, test.df, df)
+        test = auxiliary.reset(self._fit)
+        return FTest(test.announced().fvalue, test.pvalue, test.df, test.df_denom)
 
     def plot_diagnostics(self) -> Figure:
         """Draw residuals against fit, normal Q–Q, scale–location, and leverage with Cook's D.

@@ -67,6 +67,8 @@ def reference_note(fit: Fit, covariance: str, tested: bool) -> str:
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
+    if fit.covariance.satterthwaite:
+        df = "Satterthwaite's degrees"
     distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
     clusters = fit.covariance.clusters

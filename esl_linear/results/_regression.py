@@ -16,7 +16,8 @@ from esl_linear._inference.contrasts import Contrasts, contrasts, describe, read
 from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.hat import hat_block, residual_covariance
-from esl_linear._inference.prediction import mean_variances, predicted
+from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
+from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import leverages
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._inference.wald import Wald, overall_test
@@ -159,6 +160,7 @@ class RegressionResults(Results):
         """The summary's table at full precision, with intervals of coverage 1 − alpha.
 
         ``standardized`` adds ``beta`` = β̂ⱼ·sd(xⱼ) / sd(y), which is NaN for a constant column.
+        With CR2, a last column ``df`` has each coefficient's degrees of freedom.
         """
         columns = ["coef", "std err", "z-score", "p-value", "lower", "upper"]
         table = pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
@@ -166,6 +168,8 @@ class RegressionResults(Results):
             spreads = self._fit.sample.moments.total_spreads
             ratios = quotient(np.where(spreads[:-1] > 0, spreads[:-1], np.nan), spreads[-1])
             table["beta"] = self._by_name(self._fit.estimate.params * ratios)
+        if (df := self._df) is not None:
+            table["df"] = df
         return table
 
     def t_test(
@@ -230,7 +234,7 @@ class RegressionResults(Results):
         rows = table.at(slice(None)) if exog is None else slice(None)
         index = table.frame.index[rows]
         return Prediction(
-            Tests(mean[rows], sd[rows], fit.covariance.reference), new_sd[rows], index
+            Tests(mean[rows], sd[rows], mean_reference(fit, table, rows)), new_sd[rows], index
         )
 
     @property
@@ -282,15 +286,26 @@ class RegressionResults(Results):
     def _sd(self) -> Array:
         return np.sqrt(self._fit.covariance.of_params(self._fit.estimate))
 
+    @cached_property
+    def _reference(self) -> Reference:
+        estimate = self._fit.estimate
+        return self._fit.covariance.reference_of(estimate.in_data_units(estimate.root))
+
+    @property
+    def _df(self) -> Array | None:
+        """Each coefficient's degrees of freedom, if it has its own."""
+        df = self._reference.df
+        if not (np.ndim(df) and self.use_t):
+            return None
+        return np.where(np.isnan(self._sd), np.nan, df)[self._design.columns]
+
     @property
     def _scores(self) -> Array:
         return quotient(self._fit.estimate.params, self._sd)
 
     @property
     def _pvalues(self) -> Array:
-        return self._fit.covariance.reference.pvalues(self._scores) * (
-            1 if self._tested else np.nan
-        )
+        return self._reference.pvalues(self._scores) * (1 if self._tested else np.nan)
 
     @cached_property
     def _overall(self) -> Wald:
@@ -302,7 +317,7 @@ class RegressionResults(Results):
 
     def _coefficients(self, alpha: float) -> Array:
         params = self._fit.estimate.params
-        limits = self._fit.covariance.reference.interval(params, self._sd, alpha)
+        limits = self._reference.interval(params, self._sd, alpha)
         table = np.column_stack([params, self._sd, self._scores, self._pvalues, limits])
         return table[self._design.columns]
 
@@ -314,10 +329,14 @@ class RegressionResults(Results):
         if self._design.absorbed:
             fit.append(("Within R-squared", numbers.share(self._fit.rsquared_within)))
         if (test := self._overall).df:
-            df = f"{test.df}, {self._fit.covariance.reference.df:.0f}"
+            htz = self._fit.covariance.satterthwaite
+            name = "HTZ F" if htz else "Wald F" if self._fit.covariance.robust else "F"
+            df = (
+                f"{test.df}, {numbers.count(test.df_denom).text if htz else f'{test.df_denom:.0f}'}"
+            )
             fit.append(
                 (
-                    f"{'Wald ' * self._fit.covariance.robust}F({df})",
+                    name if htz and np.isnan(test.df_denom) else f"{name}({df})",
                     numbers.denoised(test.fvalue, NEGLIGIBLE**2),
                 )
             )
@@ -329,7 +348,9 @@ class RegressionResults(Results):
         if not names:  # absorbed factors alone
             return []
         noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
-        return [coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise)]
+        return [
+            coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise, self._df)
+        ]
 
     def _residual_grids(self) -> list[Grid]:
         shape = self._fit.shape

@@ -193,8 +193,8 @@ class StatsmodelsResults(RegressionResults):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
         test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
         if check_flag("use_f", self.use_t if use_f is None else use_f):
-            return FTest(test.fvalue, test.pvalue, test.df, self._fit.covariance.reference.df)
-        statistic = test.fvalue * test.df
+            return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
+        statistic = test.fvalue * test.df / test.shrinkage
         return ChiSquareTest(statistic, float(special.chdtrc(test.df, statistic)), test.df)
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:

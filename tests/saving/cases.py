@@ -48,6 +48,7 @@ def fits():
         "arrays": OLS(data.target, add_constant(data[["bmi", "bp"]])).fit(use_t=False),
         "hc3": model.fit(cov_type="HC3"),
         "cluster": model.fit(cov_type="cluster", cov_kwds={"groups": data.age}),
+        "cr2": model.fit(cov_type="CR2", cluster=data.age),
         "constrained": model.fit_constrained("bp = 1", cov_type="HAC", cov_kwds={"maxlags": 2}),
         "chunked": ols(PLAIN, lambda: [data[:200], data[200:]]).fit(),
         "absorbed": ols("target ~ bmi + bp | clinic + sex:band", data).fit(

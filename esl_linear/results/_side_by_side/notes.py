@@ -121,6 +121,9 @@ def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
         f"{names[str(name)]} ({count:,} clusters)"
         for name, count in zip(clusters.columns, clusters.counts)
     )
+    if covariance.satterthwaite:
+        tests = ", and tests use Satterthwaite's degrees of freedom" * covariance.reference.use_t
+        return f"Standard errors are CR2, clustered by {ways}{tests}."
     return (
         f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
     )
