@@ -66,7 +66,7 @@ class ClusterColumns:
         effects = np.split(root, ends[:-1])
         if self.inner is None:
             return replace(self, effects=effects, centre=means @ root)
-        effects.insert(self.inner, -(means @ root))
+        effects.insert(self.inner, -np.asarray(means @ root))
         return replace(self, effects=effects)
 
     def grams(self, source: Source, multipliers: Multipliers | None = None) -> Array:
@@ -76,6 +76,10 @@ class ClusterColumns:
     @property
     def _outer(self) -> list[int]:
         return [f for f in range(len(self.design.absorbed)) if f != self.inner]
+
+    @property
+    def _width(self) -> int:
+        return self.estimate.root.shape[1] + (self.effects[0].shape[1] if self.effects else 0) + 1
 
     def _reduce(self, source: Source, work: Callable[[Table], Any], merge: Any) -> Any:
         return source.reduce("CR2", work, merge, source.columns_for(self.groups, "groups"))
@@ -115,18 +119,18 @@ class ClusterColumns:
                 dummies = sum(own[at] for own, at in zip(self.effects, codes)) - self.centre
                 root = table.root_weights(span)
                 columns.insert(1, dummies if root is None else dummies * root[:, None])
-            yield span, np.hstack(columns)
+            block = np.empty((len(resid), self._width))  # by rows, which are then gathered
+            yield span, np.concatenate(columns, axis=1, out=block)
 
     def _grams(self, multipliers: Multipliers | None, table: Table) -> Array:
         clusters = self._clusters(table)
         weights = table.weights if multipliers else np.empty(0)
         sums = len(multipliers(clusters[:0], weights[:0])) if multipliers else 1
-        width = self.estimate.root.shape[1] + (self.effects[0].shape[1] if self.effects else 0) + 1
-        grams = np.zeros((sums, len(self.labels), width, width))
+        grams = np.zeros((sums, len(self.labels), self._width, self._width))
         for span, block in self._blocks(table):
             factors = multipliers(clusters[span], weights[span]) if multipliers else None
             for found, rows in _equal_sized(clusters[span]):
-                stack = block[rows]
+                stack = block.take(rows, axis=0)
                 for k, gram in enumerate(grams):
                     scaled = stack if factors is None else stack * factors[k, rows, None]
                     gram[found] += scaled.swapaxes(-1, -2) @ stack

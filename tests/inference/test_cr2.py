@@ -23,7 +23,7 @@ def birds():
         z=d.flipper_length_mm,
         site=site,
         brood=site + d.sex.astype(str),
-        varying=np.exp(d.bill_depth_mm - 17),
+        varying=d.bill_depth_mm - 12,
         level=d.year - 2006,
         treated=(site == "Adelie Dream 2008") * 1.0,
     )
@@ -52,6 +52,20 @@ def test_absorbed_factors_equal_their_dummies(birds, case, chunked):
     rows = birds.sample(frac=1, random_state=0)
     data = (lambda: [rows[:100], rows[:0], rows[100:]]) if chunked else rows
     check(cr2("y ~ " + case["terms"].replace("z +", "z |"), data, case["weights"]), case)
+
+
+def test_widely_varying_weights_equal_the_definition(birds):
+    w = np.exp(birds.bill_depth_mm.to_numpy() - 17)  # the greatest is 4,000 times the least
+    x = np.column_stack([birds.x, pd.get_dummies(birds.site)]) * np.sqrt(w)[:, None]
+    solver = np.linalg.pinv(x)
+    residual, adjusted = np.eye(len(w)) - x @ solver, np.zeros((15, len(w)))
+    for row, own in zip(adjusted, birds.groupby("site").indices.values()):
+        values, axes = np.linalg.eigh(residual[np.ix_(own, own)] / np.outer(w[own], w[own]))
+        row[own] = axes[:, 1:] / np.sqrt(values[1:]) @ axes[:, 1:].T @ solver[0, own] / w[own]
+    moments = adjusted @ residual @ adjusted.T
+    sd = np.linalg.norm(adjusted @ residual @ (np.sqrt(w) * birds.y.to_numpy()))
+    table = cr2("y ~ x | site", birds.assign(w=w), "w").coef_table()
+    assert_close(table[["std err", "df"]], [[sd, np.trace(moments) ** 2 / (moments**2).sum()]])
 
 
 def test_dask(birds):

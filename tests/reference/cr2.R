@@ -7,7 +7,8 @@ d$z <- d$flipper_length_mm
 d$site <- paste(d$species, d$island, d$year)  # 15 unequal clusters
 d$brood <- paste(d$site, d$sex)
 d$one <- 1
-d$varying <- exp(d$bill_depth_mm - 17)
+# With far wider weights, clubSandwich takes a zero eigenvalue's rounding error for a true one.
+d$varying <- d$bill_depth_mm - 12
 d$level <- d$year - 2006
 d$treated <- as.numeric(d$site == "Adelie Dream 2008")
 
