@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.groups import group_codes
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
 
 
@@ -24,6 +25,8 @@ class ClusterSums:
     labels: Sequence[pd.Index]  # the clusters of each way
     codes: Sequence[Array]  # for each way, the cluster of each cell
     scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
+    leverages: Array  # each cell's share of each coefficient's partial leverage, Σ (uᵢᵀlⱼ)² / |lⱼ|²
+    departures: Array  # whether each column has a value other than 0 there; then, other than 1
     checksums: Array  # the bits of y, added as integers, which gives one sum in any order
     # By way and absorbed factor, if it is nested: the cluster of each level, or −1 for no row.
     homes: dict[tuple[int, int], Array] = field(default_factory=dict)
@@ -39,12 +42,17 @@ class ClusterSums:
         homes = _homes(design, table, codes)
         cells, codes = _cells(codes, labels)
         scores = np.zeros((estimate.root.shape[1], len(codes[0])))
+        directions = _unit_loadings(estimate)
+        leverages = np.zeros((len(directions), len(codes[0])))
         for span, basis, resid in orthonormal_blocks(design, estimate, table):
+            pulls = directions @ basis
+            _add_by(cells[span], np.square(pulls, out=pulls), leverages)
             basis *= resid
-            for totals, values in zip(scores, basis):
-                np.add.at(totals, cells[span], values)
+            _add_by(cells[span], basis, scores)
         y = table.used(table.values[design.formula.response.name]).astype(float, copy=False)
-        return cls(labels, codes, scores, _sums_by(cells, y.view(np.uint64)[None])[0], homes)
+        checksums = _sums_by(cells, y.view(np.uint64)[None])[0]
+        departures = _departures(design, table, cells, codes)
+        return cls(labels, codes, scores, leverages, departures, checksums, homes)
 
     @classmethod
     def merged(cls, chunks: Sequence[ClusterSums | None]) -> ClusterSums | None:
@@ -57,9 +65,13 @@ class ClusterSums:
             own, found = first.append(others).factorize()
             codes.append(own)
             labels.append(pd.Index(found, tupleize_cols=False))
-        scores = np.hstack([part.scores for part in parts])
-        pooled = _pooled(codes, labels, scores, np.hstack([part.checksums for part in parts]))
+        sums = [np.hstack(same) for same in zip(*(part._sums for part in parts))]
+        pooled = _pooled(codes, labels, sums)
         return replace(pooled, homes=_common_homes(parts, labels))
+
+    @property
+    def _sums(self) -> tuple[Array, ...]:
+        return self.scores, self.leverages, self.departures, self.checksums
 
     @property
     def nested(self) -> set[int]:
@@ -71,7 +83,7 @@ class ClusterSums:
         if len(self.labels) == 1:
             return (self,)
         ways = zip(self.codes, self.labels)
-        return tuple(_pooled([c], [found], self.scores, self.checksums) for c, found in ways)
+        return tuple(_pooled([c], [found], self._sums) for c, found in ways)
 
     @property
     def count(self) -> int:
@@ -82,6 +94,32 @@ class ClusterSums:
     def fingerprint(self) -> str:
         """Equal for two fits if they cluster alike, whatever the labels are called."""
         return str(pd.util.hash_array(self.checksums).sum())
+
+
+def _unit_loadings(estimate: Estimate) -> Array:
+    """Each coefficient's direction in orthonormal coordinates, or zero if it is not estimated."""
+    loadings = estimate.in_data_units(estimate.root)
+    lengths = column_norms(loadings.T)
+    return loadings / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _departures(design: Design, table: Table, cells: Array, ways: Sequence[Array]) -> Array:
+    """Only whether one cluster has them all matters, so a column is left once two have some."""
+    width = design.width - 1
+    found = np.zeros((2 * width, len(ways[0])), bool)
+    undecided = [i for i in range(2 * width) if i % width]
+    for span, block in blocks(design.pooled, table, np.zeros(design.width), weighted=False):
+        for i in undecided:
+            value, column = divmod(i, width)
+            found[i, cells[span][block[:, column] != value]] = True
+        undecided = [i for i in undecided if not all(_differ(way[found[i]]) for way in ways)]
+        if not undecided:
+            break
+    return found
+
+
+def _differ(clusters: Array) -> bool:
+    return bool((clusters != clusters[:1]).any())
 
 
 def _homes(design: Design, table: Table, ways: Sequence[Array]) -> dict[tuple[int, int], Array]:
@@ -116,14 +154,19 @@ def _cells(codes: Sequence[Array], labels: Sequence[pd.Index]) -> tuple[Array, A
 
 
 def _pooled(
-    codes: Sequence[Array], labels: Sequence[pd.Index], scores: Array, checksums: Array
+    codes: Sequence[Array], labels: Sequence[pd.Index], sums: Sequence[Array]
 ) -> ClusterSums:
     cells, codes = _cells(codes, labels)
-    return ClusterSums(labels, codes, _sums_by(cells, scores), _sums_by(cells, checksums[None])[0])
+    scores, leverages, departures, checksums = (_sums_by(cells, np.atleast_2d(s)) for s in sums)
+    return ClusterSums(labels, codes, scores, leverages, departures, checksums[0])
 
 
 def _sums_by(cells: Array, rows: Array) -> Array:
     sums = np.zeros((len(rows), cells.max() + 1), rows.dtype)
+    _add_by(cells, rows, sums)
+    return sums
+
+
+def _add_by(cells: Array, rows: Array, sums: Array) -> None:
     for totals, values in zip(sums, rows):
         np.add.at(totals, cells, values)
-    return sums

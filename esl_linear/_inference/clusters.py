@@ -12,6 +12,7 @@ from esl_linear._absorption import rank_of
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._inference.cluster_sums import ClusterSums
 from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
+from esl_linear._inference.few_clusters import few_clusters
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
 from esl_linear._linalg.moments import EPS
@@ -65,13 +66,14 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
     if (axes := graded_axes(middle)) is not None:
         middle = _middle(fit, signed, df, axes)
     fingerprints = tuple(sorted(way.fingerprint for way in ways))
+    few = few_clusters(fit.sample.design, ways)
     covariance = Covariance(
         "cluster",
         middle,
         Reference(min(counts) - 1),
         floor=_rounding(fit) ** 2,
         corrected=corrected,
-        clusters=Clusters(tuple(map(_column_name, groups)), counts, fingerprints),
+        clusters=Clusters(tuple(map(_column_name, groups)), counts, fingerprints, few),
         axes=axes,
     )
     return replace(fit, covariance=covariance, groups=groups, cluster_sums=ways)

@@ -21,12 +21,22 @@ _GRADED = 1e-5  # variances further apart than this leave the least under eleven
 _DEPENDS = 1e-7  # a smaller share of a contrast along a row of leverage 1 is rounding error
 
 
+class FewClusters(NamedTuple):
+    """A coefficient that rests on few clusters, in the way of clustering where they are fewest."""
+
+    coefficient: str
+    way: int
+    effective: float  # the effective number of clusters
+    single: bool  # one cluster all but determines it
+
+
 class Clusters(NamedTuple):
     """Each way of clustering: its column if it has one, and its number of clusters."""
 
     columns: tuple[str | None, ...]
     counts: tuple[int, ...]
     fingerprints: tuple[str, ...]  # equal for equal clusters; some files of format 1 have none
+    few: tuple[FewClusters, ...] | None = None
 
     def same_as(self, other: Clusters) -> bool:
         """Whether two fits on the same rows cluster them alike."""

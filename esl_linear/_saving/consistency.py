@@ -153,6 +153,7 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     if clusters:
         counts = clusters["counts"]
         require(len(counts) in (1, 2) and 2 <= min(counts) <= max(counts) <= nobs, "the clusters")
+        require(all(few["way"] < len(counts) for few in clusters["few"] or ()), "the clusters")
         if moments := covariance["satterthwaite"]:
             require(counts == (len(moments["own"]),), "the clusters of CR2")
 

@@ -22,7 +22,7 @@ from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
 from esl_linear._inference.assumptions import ResidualShape
-from esl_linear._inference.covariance import Clusters, Covariance, FullLeverage, Prior
+from esl_linear._inference.covariance import Clusters, Covariance, FewClusters, FullLeverage, Prior
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.satterthwaite import Satterthwaite
@@ -173,15 +173,19 @@ def _sample(sample: Document, design: Design) -> Sample:
 
 
 def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
-    inner = {
+    inner: dict[str, Callable[..., Any]] = {
         "reference": Reference,
         "prior": Prior,
-        "clusters": Clusters,
+        "clusters": _clusters,
         "full_leverage": FullLeverage,
         "satterthwaite": Satterthwaite,
     }
     fields |= {name: _optional(record, fields[name]) for name, record in inner.items()}
     return Covariance(middle=sandwich if diagonal is None else diagonal, **fields)
+
+
+def _clusters(few: Any, **fields: Any) -> Clusters:
+    return Clusters(**fields, few=tuple(FewClusters(**found) for found in few) if few else None)
 
 
 def _tuning(table: Document, names: Any, selection: Document, **fields: Any) -> Tuning:

@@ -153,7 +153,10 @@ COVARIANCE = Record(
     lags=Maybe(COUNT),
     clusters=Maybe(
         Record(
-            columns=ListOf(Maybe(TEXT), "ways"), counts=ListOf(COUNT, "ways"), fingerprints=TEXTS
+            columns=ListOf(Maybe(TEXT), "ways"),
+            counts=ListOf(COUNT, "ways"),
+            fingerprints=TEXTS,
+            few=Maybe(ListOf(Record(coefficient=TEXT, way=COUNT, effective=SIZE, single=FLAG))),
         )
     ),
     full_leverage=Maybe(Record(rows=POSITIVE_COUNT, first_row=TEXT, coefficients=TEXT)),

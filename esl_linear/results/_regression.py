@@ -28,6 +28,7 @@ from esl_linear._types import Adjust, Alternative, Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import Prediction, TTest
 from esl_linear.results._base import Results
+from esl_linear.results._few_clusters import few_cluster_notes
 from esl_linear.results._model import Model
 from esl_linear.results._notes import (
     assumption_notes,
@@ -370,7 +371,7 @@ class RegressionResults(Results):
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
         notes = [reference_note(fit, self._covariance_description, self._tested)]
-        notes += [*clustered_dummy_notes(fit), *super()._notes()]
+        notes += [*few_cluster_notes(fit), *clustered_dummy_notes(fit), *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
         notes += [*fit_warnings(fit), *([problem] if problem else [])]

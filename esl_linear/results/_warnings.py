@@ -54,7 +54,7 @@ def _lost_variances(fit: Fit) -> list[str]:
         return []
     lost = _lost(fit)
     if not lost[design.columns].all():  # the clusters' own dummies have a note instead
-        for name in _clustering_factors(fit):
+        for name in clustering_factors(fit):
             lost[_dummies(fit, name)] = False
     names = listing(design.labels[j] for j in np.flatnonzero(lost))
     cause = "the rows that determine it have no residual"
@@ -70,7 +70,7 @@ def _lost_variances(fit: Fit) -> list[str]:
 def clustered_dummy_notes(fit: Fit) -> list[str]:
     """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
     notes, variables = [], fit.sample.design.formula.variables
-    for name in _clustering_factors(fit):
+    for name in clustering_factors(fit):
         notes.append(
             f"The levels of {name} are the clusters, so the standard errors of its coefficients "
             "and of the intercept are far too small. Read only the other coefficients. "
@@ -89,7 +89,7 @@ def _dummies(fit: Fit, name: str) -> list[int]:
     return [*design.intercept_columns, *design.terms.get((name,), [])]
 
 
-def _clustering_factors(fit: Fit) -> list[str]:
+def clustering_factors(fit: Fit) -> list[str]:
     """The factors whose levels are the clusters."""
     design, clusters = fit.sample.design, fit.covariance.clusters
     return [

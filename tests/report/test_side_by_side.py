@@ -230,7 +230,8 @@ def test_a_note_for_all_columns_appears_once_and_names_the_clusters(d):
     fits = [ols(f, d).fit(**cluster) for f in ("y ~ x", "y ~ x + C(cl)")]
     text = prose(summary_col(fits, keep="x", labels={"cl": "Class effects"}))
     assert "by class (" in prose(summary_col(fits[0], labels={"cl": "class"}))
-    assert text.endswith(f"2. Standard errors are clustered by cl ({d.cl.nunique()} clusters).")
+    assert f"2. Standard errors are clustered by cl ({d.cl.nunique()} clusters)." in text
+    assert text.count("clustered by") == 1 and "are the clusters" not in text
     assert "(2): The levels of C(cl) are the clusters" in prose(summary_col(fits))
 
 

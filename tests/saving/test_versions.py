@@ -20,6 +20,7 @@ HERE = Path(__file__).parent
 USUAL = sorted(HERE.glob("version_?/*.fit"))
 UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
 FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
+FEW_CLUSTERS = re.compile(r"The\s+estimates?\s+of\s.*?(?:theirs|narrow\.\s+Use[^.]*)\.", re.S)
 # Their summaries depend on the machine's rounding or speed.
 UNREPEATABLE = ("perfect", "saturated", "negative_variance", "pcr_tie", "time_limit")
 
@@ -30,8 +31,9 @@ def fresh():
 
 
 def words(fit):
-    """Format 1 seldom knows which column had the clusters."""
+    """Format 1 seldom knows which column had the clusters, and never whether they were few."""
     text = re.sub(r"\(by\s[^)]*\)", "", " ".join(printed(fit)))
+    text = FEW_CLUSTERS.sub("", text)
     return re.findall("[A-Za-z]+", FIGURE.sub("", text))
 
 

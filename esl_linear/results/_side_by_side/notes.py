@@ -9,6 +9,7 @@ from esl_linear._inference.covariance import Covariance
 from esl_linear._inference.fit import Fit
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
+from esl_linear.results._few_clusters import few_cluster_notes
 from esl_linear.results._naming import Coefficient, Labels
 from esl_linear.results._notes import bounded_rank_notes
 from esl_linear.results._regression import RegressionResults
@@ -98,6 +99,7 @@ def _remarks(
     remarks = [*results._method_notes(), *fit.sample.warnings]
     if isinstance(fit, Fit) and fit.covariance.robust:
         remarks.append(_covariance(fit.covariance, clusters))
+        remarks += few_cluster_notes(fit, {c.name for c in shown})
         levels = {"Intercept", *cluster_columns(results)}
         if any(len(c.term) == 1 and c.term[0].column in levels for c in shown):
             remarks += clustered_dummy_notes(fit)
