@@ -138,3 +138,10 @@ def test_what_cannot_be_done_says_why(tmp_path, monkeypatch):
     for name, value in [("reps", 0), ("seed", -1), ("alpha", 5)]:
         with pytest.raises(EslLinearError, match=name):
             fit.wild_bootstrap("x", **{name: value})
+
+
+def test_a_cr2_fit_gets_the_usual_statistic_and_says_so():
+    model = esl.ols("y ~ x + z | a", clustered_rows(12), weights="w")
+    usual, test = (model.fit(cov_type=k, **BY_CL).wild_bootstrap("x") for k in ("cluster", "CR2"))
+    assert (test.statistic, test.pvalue) == (usual.statistic, usual.pvalue)
+    assert "CR1" in repr(test) and "CR1" not in repr(usual)
