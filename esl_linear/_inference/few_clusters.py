@@ -14,7 +14,7 @@ from esl_linear._inference.covariance import FewClusters, quotient
 from esl_linear._types import Array
 
 _FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10% of true nulls
-_SINGLE = 0.7  # one cluster's share: beyond it, a 5% test rejects most true nulls
+SINGLE = 0.7  # one cluster's share: beyond it, a 5% test rejects most true nulls
 
 
 def few_clusters(design: Design, ways: Sequence[ClusterSums]) -> tuple[FewClusters, ...] | None:
@@ -37,5 +37,5 @@ def _single(design: Design, way: ClusterSums) -> Array:
     A lone treated cluster with many of the rows has a modest share, so its column must show it.
     """
     one_treated, one_control = (way.departures.sum(axis=1) == 1).reshape(2, -1)
-    dominant = way.leverages.max(axis=1).round(9) > _SINGLE
+    dominant = way.leverages.max(axis=1).round(9) > SINGLE
     return dominant | one_treated | (one_control & bool(design.intercept_columns))

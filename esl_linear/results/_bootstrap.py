@@ -7,6 +7,7 @@ import numpy as np
 
 from esl_linear._checks import check_alpha, check_count, counted, warn
 from esl_linear._inference.contrasts import describe, read_hypothesis
+from esl_linear._inference.few_clusters import SINGLE
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.wild import bootstrap
 from esl_linear._report.coefficients import coefficient_grid
@@ -16,7 +17,6 @@ from esl_linear._report.numbers import Figure
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
 
-_DOMINANT = 0.75  # the share of the variance in one treated cluster beside three equal controls
 _WEIGHTS = {
     "webb": "{} of Webb's six weights (seed {})",
     "rademacher": "{} of Rademacher weights (seed {})",
@@ -96,7 +96,7 @@ class BootstrapTest(ReadOnly, Displayed):
         return notes + self._cautions()
 
     def _cautions(self) -> list[str]:
-        if (share := self._draws.shares.max()) < _DOMINANT:
+        if (share := self._draws.shares.max()) <= SINGLE:
             return []
         return [
             f"One cluster carries {share:.0%} of this estimate's variance, as when only one is "
