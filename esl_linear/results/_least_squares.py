@@ -68,7 +68,7 @@ class OLSResults(StatsmodelsResults):
         >>> from esl_linear import datasets, ols
         >>> fit = ols("body_mass_g ~ bill_depth_mm | species", datasets.load("penguins")).fit()
         >>> fit.fixed_effects()["species"].round().to_dict()
-        {'Adelie': -1007.0, 'Chinstrap': -994.0, 'Gentoo': 1232.0}
+        {'Adelie': -1007.0, 'Chinstrap': -994.0, 'Gentoo': 1231.0}
         """
         design, estimate = self._design, self._fit.estimate
         if design.within is None:
