@@ -116,7 +116,7 @@ class ClusterColumns:
             columns = [basis.T, resid[:, None]]
             if self.effects:
                 codes = self.design.codes(table.values, table.at(span))
-                dummies = sum(own[at] for own, at in zip(self.effects, codes)) - self.centre
+                dummies = np.asarray(sum(e[at] for e, at in zip(self.effects, codes))) - self.centre
                 root = table.root_weights(span)
                 columns.insert(1, dummies if root is None else dummies * root[:, None])
             block = np.empty((len(resid), self._width))  # by rows, which are then gathered
