@@ -73,10 +73,13 @@ def clustered_dummy_notes(fit: Fit) -> list[str]:
     for name in clustering_factors(fit):
         notes.append(
             f"The levels of {name} are the clusters, so the standard errors of its coefficients "
-            "and of the intercept are far too small. Read only the other coefficients. "
-            "Their errors are somewhat too large, as the dummies count in N - k: to avoid that, "
-            f"absorb the factor after a bar, as in y ~ x | {_column_of(variables[name])}."
+            "and of the intercept are far too small. Read only the other coefficients."
         )
+        if fit.covariance.kind == "cluster" and fit.covariance.corrected:
+            notes[-1] += (
+                " Their errors are somewhat too large, as the dummies count in N - k: to avoid "
+                f"that, absorb the factor after a bar, as in y ~ x | {_column_of(variables[name])}."
+            )
         lost = _lost(fit)
         if names := listing(fit.sample.design.labels[j] for j in _dummies(fit, name) if lost[j]):
             notes.append(f"The clusters leave no variance for {names}, so those are NaN.")
