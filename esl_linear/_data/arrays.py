@@ -21,7 +21,7 @@ from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
 
 
-def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
+def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any = None) -> Sample:
     """The sample of y on the columns of X, with no intercept added."""
     check_choice("missing", missing, get_args(Missing))
     if isinstance(y, str):
@@ -31,12 +31,13 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     columns = {name: _numbers(given, name) for name in given.names}
     if not columns:
         raise EslLinearError("X has no columns. For a mean alone, give it one column of ones.")
-    index = _row_labels(given, has_index(x), y, weights)
+    index = _row_labels(given, has_index(x), y, weights, freq_weights)
     frame = Frame(pd.DataFrame(columns, index=index, copy=False))
     response = _response_name(y, frame)
     frame.add_vector(response, y)
     formula = _formula(response, list(columns))
-    sample = sample_of(Recipe(formula, Scope()), FrameReader(frame, weights, missing))
+    reader = FrameReader(frame, weights, missing, freq_weights=freq_weights)
+    sample = sample_of(Recipe(formula, Scope()), reader)
     ones = sample.moments.ones
     design = replace(
         sample.design, ones_column=sample.design.labels[ones[0]] if len(ones) else None
@@ -44,16 +45,19 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any) -> Sample:
     return replace(sample, design=design, from_arrays=True)
 
 
-def _row_labels(x: Frame, indexed: bool, y: Any, weights: Any) -> pd.Index | None:
+def _row_labels(
+    x: Frame, indexed: bool, y: Any, weights: Any, freq_weights: Any
+) -> pd.Index | None:
     """The index of the first argument that has one. Arrays have none, so they go by position."""
-    for name, vector in (("y", y), ("weights", weights)):
+    vectors = {"y": y, "weights": weights, "freq_weights": freq_weights}
+    for name, vector in vectors.items():
         shape = np.shape(vector)
         if (shape or name == "y") and shape not in ((x.nrows,), (x.nrows, 1)):
             raise EslLinearError(
                 f"{name} must have one value for each of the {x.nrows:,} rows of X, but has the "
                 f"shape {shape}. The arguments are OLS(y, X, weights=w)."
             )
-    indexes = [x.index] * indexed + [given.index for given in (y, weights) if has_index(given)]
+    indexes = [x.index] * indexed + [given.index for given in vectors.values() if has_index(given)]
     if has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
         raise EslLinearError(
             "y and X are matched by index, and y lacks some of X's labels, so their indexes "

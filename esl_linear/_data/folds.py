@@ -35,6 +35,10 @@ def fold_moments(sample: Sample, folds: Any, seed: Any) -> tuple[list[Moments], 
     """The folds' moments, for a count, a column's name, or each row's label; and any warning."""
     design, columns = sample.design, []
     if is_count(folds):
+        sample.refuse_repeats(
+            "A number of random folds deals out single observations",
+            "Give folds= a column of labels, which keeps each row's copies in one fold.",
+        )
         folds = check_count("folds", folds, 2)
         seed = check_count("seed", 0 if seed is None else seed)
         if folds > (rows := sample.counts.used):

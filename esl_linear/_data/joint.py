@@ -26,7 +26,7 @@ _PRODUCT_TOLERANCE, _WEIGHT_TOLERANCE, _VALUE_TOLERANCE = 1e-11, 1e-10, 1e-13
 class Difference:
     """How the data of two samples differ."""
 
-    kind: Literal["count", "labels", "response", "weights", "values"]
+    kind: Literal["count", "labels", "response", "weights", "freq_weights", "values"]
     a: Sample
     b: Sample
 
@@ -40,6 +40,7 @@ class Difference:
             "labels": f"different rows, though {counts[0]} each",
             "response": f"different responses, {names[0]} and {names[1]}",
             "weights": "different weights",
+            "freq_weights": "different freq_weights",
             "values": f"different rows, weights or values of the response {names[0]}",
         }[self.kind]
 
@@ -50,7 +51,7 @@ class Difference:
             return (
                 f"They dropped different singletons: fit both with singletons='keep'. {_SAME_ROWS}"
             )
-        named = self.kind in ("response", "weights")
+        named = self.kind in ("response", "weights", "freq_weights")
         return f"Give both the same {self.kind}." if named else _SAME_ROWS
 
 
@@ -75,6 +76,8 @@ def difference(a: Sample, b: Sample) -> Difference | None:
     """How the data of two samples differ; None if they do not."""
     if a.counts.used != b.counts.used:
         return Difference("count", a, b)
+    if a.moments.nobs != b.moments.nobs:
+        return Difference("freq_weights", a, b)
     ends = [np.array([0, sample.design.width - 1]) for sample in (a, b)]
     same = _agree(a.moments.pooled.select(ends[0]), b.moments.pooled, ends[1])
     if (first := a.source.table_if_held()) and (second := b.source.table_if_held()):
@@ -104,7 +107,8 @@ def aligned(a: Sample, b: Sample) -> Table | None:
         pair = ((table, a), (second, b))
         responses = [t.used(t.values[s.design.formula.response.name]) for t, s in pair]
         close = partial(np.allclose, rtol=_VALUE_TOLERANCE, atol=0)
-        if close(*responses) and close(table.weights, second.weights):
+        alike = close(table.weights, second.weights) and close(table.repeats, second.repeats)
+        if close(*responses) and alike:
             return table
     return None
 

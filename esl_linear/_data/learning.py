@@ -42,11 +42,17 @@ class FrameReader:
     moments = None
 
     def __init__(
-        self, frame: Frame, weights: Any, missing: str, rule: LevelRule | None = None
+        self,
+        frame: Frame,
+        weights: Any,
+        missing: str,
+        rule: LevelRule | None = None,
+        freq_weights: Any = None,
     ) -> None:
         self.frame, self.missing, self.rule = frame, missing, rule
-        self.weights = read_weights(weights, frame) if frame.nrows else None
-        self.weights_column = weights_column(weights, frame)
+        self.weights = read_weights(weights, frame, freq_weights) if frame.nrows else None
+        self.weighted, self.weights_column = weights is not None, weights_column(weights, frame)
+        self.freq_column = weights_column(freq_weights, frame)
         self._values: ModelFrame | None = None
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
@@ -83,14 +89,19 @@ class ChunkReader:
         missing: str,
         subset: Any,
         rule: LevelRule,
+        freq_weights: Any = None,
     ) -> None:
         columns = recipe.columns(response=True) + column_name(weights, "weights")
+        columns += column_name(freq_weights, "freq_weights")
         columns += column_name(subset, "subset") + rule.columns
         _refuse_local_terms(recipe)
-        self.weights = self.weights_column = weights
+        self.weighted, self.weights_column = weights is not None, weights
+        self.freq_column = freq_weights
         self.moments: Moments | None = None
         self._passes = Passes(chunks, tuple(dict.fromkeys(columns)), subset)
-        self._open = partial(FrameReader, weights=weights, missing=missing)
+        self._open = partial(
+            FrameReader, weights=weights, missing=missing, freq_weights=freq_weights
+        )
         self._dotted = set(head.names) if recipe.formula.dotted else set()
         self._known: Variables = {}  # from the pass before
         self._learn = rule
@@ -130,7 +141,8 @@ class ChunkReader:
 
     def source(self, design: Design) -> ChunkedRows:
         """The rows, to be encoded afresh at each pass."""
-        return ChunkedRows(self._passes, partial(_encoded_again, design, self.weights))
+        encode = partial(_encoded_again, design, self.weights_column, self.freq_column)
+        return ChunkedRows(self._passes, encode)
 
 
 def _read(
@@ -172,9 +184,9 @@ def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> V
     return variables
 
 
-def _encoded_again(design: Design, weights: Any, frame: Frame) -> Table:
+def _encoded_again(design: Design, weights: Any, freq_weights: Any, frame: Frame) -> Table:
     try:
-        return encoded(design, frame, True, weights, own=True)[0]
+        return encoded(design, frame, True, weights, own=True, freq_weights=freq_weights)[0]
     except EslLinearError as error:  # the first pass found nothing wrong
         raise EslLinearError(
             f"The rows seem to have changed between two passes over the data. Now {error}"

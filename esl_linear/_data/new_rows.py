@@ -44,18 +44,21 @@ def _detached(sample: Sample) -> Sample:
     return replace(sample, source=Source())
 
 
-def held_out_rows(sample: Sample, data: Any, weights: Any) -> Source:
+def held_out_rows(sample: Sample, data: Any, weights: Any, freq_weights: Any = None) -> Source:
     """New rows with their responses and weights."""
     chunks = as_chunks(data)
     frame = _as_frame(sample, data) if chunks is None else chunks.head()
-    weights = _given_weights(sample, frame, weights)
+    given = {
+        "weights": _given_weights(sample, frame, weights),
+        "freq_weights": _given_repeats(sample, frame, freq_weights),
+    }
     if chunks is None:
-        return InMemory(new_table(sample, frame, True, weights))
-    named = [] if isinstance(weights, Real) else column_name(weights, "weights")
-    passes = Passes(chunks, (*_required(sample.design, frame, response=True), *named))
-    return ChunkedRows(
-        passes, partial(new_table, _detached(sample), response=True, weights=weights)
-    )
+        return InMemory(new_table(sample, frame, True, **given))
+    columns = list(_required(sample.design, frame, response=True))
+    for option, value in given.items():
+        columns += [] if isinstance(value, Real) else column_name(value, option)
+    passes = Passes(chunks, tuple(dict.fromkeys(columns)))
+    return ChunkedRows(passes, partial(new_table, _detached(sample), response=True, **given))
 
 
 def _required(design: Design, frame: Frame, response: bool) -> list[str]:
@@ -87,6 +90,18 @@ def _given_weights(sample: Sample, frame: Frame, given: Any) -> Any:
     return None
 
 
+def _given_repeats(sample: Sample, frame: Frame, given: Any) -> Any:
+    if given is not None or not sample.counts.copies:
+        return given
+    if sample.freq_column in frame.names:
+        return sample.freq_column
+    warn(
+        "The fit has freq_weights, but the new rows have none, so each counts once. Pass "
+        "freq_weights= (1 will do), or fit with the name of a column that both tables have."
+    )
+    return None
+
+
 def _as_frame(sample: Sample, data: Any) -> Frame:
     if as_chunks(data) is not None:
         raise EslLinearError(
@@ -103,7 +118,9 @@ def _as_frame(sample: Sample, data: Any) -> Frame:
     return data if isinstance(data, Frame) else Frame(data)
 
 
-def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = None) -> Table:
+def new_table(
+    sample: Sample, data: Any, response: bool = False, weights: Any = None, freq_weights: Any = None
+) -> Table:
     """Encode new rows. Those with a missing value are not among the table's rows used."""
     design, frame = sample.design, _as_frame(sample, data)
     _required(design, frame, response)
@@ -115,7 +132,7 @@ def new_table(sample: Sample, data: Any, response: bool = False, weights: Any = 
                 "mean something else. Refit with center(x), standardize(x) or fixed numbers, or "
                 "compute it as a column.",
             )
-    table, counts = encoded(design, frame, response, weights)
+    table, counts = encoded(design, frame, response, weights, freq_weights=freq_weights)
     for name, count in counts.undefined.items():
         warn(f"{name} is undefined in {counted(count, 'new row')}, which it made missing.")
     _check_constant(design, table)

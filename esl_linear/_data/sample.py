@@ -48,6 +48,7 @@ class Sample:
     source: Source = field(default_factory=Source)
     from_arrays: bool = False
     described: dict[str, Predictor] | None = None  # as chunks were read, or from a file
+    freq_column: str | None = None
 
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
@@ -58,7 +59,14 @@ class Sample:
         if type(self.source) is Source:
             return inferred(design, self.moments, self.weighted)
         table = self.source.table("Describing the predictors")
-        return settled(design, describe(design.recipe, table.frame, table.rows, design.factors))
+        repeats = table.repeats if self.counts.copies else None
+        found = describe(design.recipe, table.frame, table.rows, design.factors, repeats)
+        return settled(design, found)
+
+    def refuse_repeats(self, what: str, remedy: str) -> None:
+        """Raise if rows stand for several copies, for a job that must tell the copies apart."""
+        if self.counts.copies:
+            raise EslLinearError(f"{what}, so it cannot be used with freq_weights. {remedy}")
 
     @cached_property
     def has_constant(self) -> bool:
@@ -78,6 +86,7 @@ def read_sample(
     subset: Any = None,
     namespace: Any = None,
     singletons: Singletons | None = None,
+    freq_weights: Any = None,
 ) -> Sample:
     """Read the data through the formula, and warn of anything suspect.
 
@@ -89,17 +98,20 @@ def read_sample(
     names = _callers_names() if namespace is None else namespace
     if (chunks := as_chunks(data)) is None:
         frame = subset_of(Frame(data), subset)
-        recipe = bind(
-            formula, frame, names, [weights_column(weights, frame), subset], lambda: [frame]
-        )
+        columns = [weights_column(given, frame) for given in (weights, freq_weights)]
+        recipe = bind(formula, frame, names, [*columns, subset], lambda: [frame])
         rule = _level_rule(recipe.formula, singletons)
-        return sample_of(recipe, FrameReader(frame, weights, missing, rule))
+        return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
+    column_name(freq_weights, "freq_weights")
     column_name(subset, "subset")
     head = chunks.head()
-    recipe = bind(formula, head, names, [weights, subset], partial(chunks.examples, head))
+    recipe = bind(
+        formula, head, names, [weights, freq_weights, subset], partial(chunks.examples, head)
+    )
     rule = _level_rule(recipe.formula, singletons)
-    return sample_of(recipe, ChunkReader(chunks, head, recipe, weights, missing, subset, rule))
+    reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
+    return sample_of(recipe, reader)
 
 
 def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
@@ -180,9 +192,9 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     ]
     for warning in warnings:
         warn(warning)
-    weighted, column = reader.weights is not None, reader.weights_column
+    weighted, column = reader.weighted, reader.weights_column
     sample = Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
-    found = statistics.predictors
+    sample, found = replace(sample, freq_column=reader.freq_column), statistics.predictors
     return replace(sample, described=settled(design, found)) if found else sample
 
 

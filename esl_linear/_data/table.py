@@ -35,10 +35,11 @@ class Table:
 
     frame: Frame
     values: dict[str, Array]
-    all_weights: Array | None
+    all_weights: Array | None  # each row's precision times its repeats
     rows: Array | None  # None if all are used
     start: int = 0  # the number of rows used in earlier chunks
     known: tuple[tuple[Array, int], ...] = ()  # arrays whose checksums came with reading them
+    all_repeats: Array | None = None  # the frequency weights
 
     @classmethod
     def of(cls, model_frame: ModelFrame, design: Design, frame: Frame) -> Table:
@@ -47,12 +48,12 @@ class Table:
         read = [computed.values for computed in model_frame.computed.values()]
         known = [(v.data, v.checksum) for v in read if isinstance(v, Numbers) and v.checksum]
         values = model_frame.encoded(design.encodings)
-        return cls(frame, values, weights, model_frame.rows, known=tuple(known))
+        return cls(frame, values, weights, model_frame.rows, 0, tuple(known), model_frame.repeats)
 
     def checksums(self) -> list[int]:
         """Of the arrays that may share the user's memory: as first read, if that is ``known``."""
         known = {id(array): value for array, value in self.known}
-        arrays = [*self.values.values(), self.all_weights]
+        arrays = [*self.values.values(), self.all_weights, self.all_repeats]
         return [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
 
     def spots(self) -> list[bytes]:
@@ -68,7 +69,7 @@ class Table:
     @property
     def nobs(self) -> int:
         """The N that these rows add to the moments."""
-        return self.n_used
+        return self.n_used if self.all_repeats is None else int(self.repeats.sum())
 
     @property
     def index(self) -> pd.Index:
@@ -77,8 +78,24 @@ class Table:
 
     @property
     def weights(self) -> Array:
-        """The weights of the rows used."""
+        """The weights of the rows used, each with all its copies."""
         return np.ones(self.n_used) if self.all_weights is None else self.used(self.all_weights)
+
+    @property
+    def repeats(self) -> Array:
+        """The number of copies that each row used stands for."""
+        return np.ones(self.n_used) if self.all_repeats is None else self.used(self.all_repeats)
+
+    @property
+    def precisions(self) -> Array:
+        """The weight of one copy of each row used."""
+        return self.per_copy(self.weights)
+
+    def per_copy(self, values: Array, span: slice = slice(None), power: float = 1) -> Array:
+        """One copy's share of values for the rows used that grow as this power of the repeats."""
+        if self.all_repeats is None:
+            return values
+        return values / self.all_repeats[self.at(span)] ** power
 
     def used(self, values: Array) -> Array:
         """Keep the rows used, out of a value for every row."""
@@ -110,7 +127,12 @@ class Table:
 
 
 def encoded(
-    design: Design, frame: Frame, response: bool = True, weights: Any = None, own: bool = False
+    design: Design,
+    frame: Frame,
+    response: bool = True,
+    weights: Any = None,
+    own: bool = False,
+    freq_weights: Any = None,
 ) -> tuple[Table, RowCounts]:
     """A frame read through a design that is already settled, and why any rows are not used.
 
@@ -119,7 +141,7 @@ def encoded(
     """
     if not frame.nrows:
         return Table(frame, {}, None, None), RowCounts()
-    checked = read_weights(weights, frame)
+    checked = read_weights(weights, frame, freq_weights)
     rule = LevelRule.of(design.absorbed, drop=own)
     model_frame = ModelFrame(
         design.recipe, frame, checked, response=response, fitted=True, rule=rule

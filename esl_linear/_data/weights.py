@@ -1,4 +1,4 @@
-"""Precision weights, matched to rows and checked."""
+"""Precision weights and frequency weights, matched to rows and checked."""
 
 from typing import Any
 
@@ -8,33 +8,60 @@ import pandas as pd
 from esl_linear._data.frame import Frame
 from esl_linear._design.model_frame import Weights
 from esl_linear._expressions.levels import text_hint
-from esl_linear._expressions.values import LARGEST, as_numbers, classify
+from esl_linear._expressions.values import LARGEST, as_numbers, classify, either
 from esl_linear.errors import EslLinearError
 
+_MOST_REPEATS = 1e15  # float64 holds whole numbers exactly to a little beyond this
 
-def read_weights(given: Any, frame: Frame) -> Weights | None:
+
+def read_weights(given: Any, frame: Frame, freq_weights: Any = None) -> Weights | None:
     """Weights from a column's name, a Series, an array or one number. NaN means missing."""
-    if given is None:
-        return None
+    weights = None if given is None else _precisions(given, frame)
+    if freq_weights is None:
+        return weights
+    counts = _repeats(freq_weights, frame)
+    if weights is None:
+        return Weights(counts.values, counts.absent, counts.values)
+    absent = either(weights.absent, counts.absent)
+    return Weights(weights.values * counts.values, absent, counts.values)
+
+
+def _precisions(given: Any, frame: Frame) -> Weights:
+    weights = _read(given, frame, "weights")
+    if (bad := (weights.values < 0) | (weights.values > LARGEST)).any():
+        first = int(bad.argmax())
+        raise EslLinearError(
+            f"The weight in {frame.row_name(first)} is {weights.values[first]:g}. Weights must be "
+            "finite and not negative: correct it, or set it to 0 to leave the row out."
+        )
+    return weights
+
+
+def _repeats(given: Any, frame: Frame) -> Weights:
+    counts = _read(given, frame, "freq_weights")
+    values = counts.values
+    if (bad := (values < 0) | (values > _MOST_REPEATS) | (values > np.floor(values))).any():
+        first = int(bad.argmax())
+        raise EslLinearError(
+            f"freq_weights is {float(values[first])!r} in {frame.row_name(first)}, but it counts "
+            f"rows, so it must be a whole number from 0 to {_MOST_REPEATS:g}. Correct or round it "
+            "if it is a count. For precisions or sampling weights, use weights=."
+        )
+    return counts
+
+
+def _read(given: Any, frame: Frame, option: str) -> Weights:
     if isinstance(given, int | float | np.number):
         given = np.full(frame.nrows, given)
-    column, absent = frame.per_row(given, "The weights")
+    column, absent = frame.per_row(given, f"The {option}")
     try:
         numbers = as_numbers(classify(column))
     except (ValueError, TypeError, OverflowError):  # complex numbers, or lists in the cells
         numbers = None
     if numbers is None or numbers.kind != "number":
-        name = given if isinstance(given, str) else "weights"
-        raise EslLinearError(f"The weights must be real numbers.{text_hint(name, column)}")
-    values = numbers.data.astype(float, copy=False)
-    bad = (values < 0) | (values > LARGEST)
-    if bad.any():
-        first = int(bad.argmax())
-        raise EslLinearError(
-            f"The weight in {frame.row_name(first)} is {values[first]:g}. Weights must be finite "
-            "and not negative: correct it, or set it to 0 to leave the row out."
-        )
-    return Weights(values, absent)
+        name = given if isinstance(given, str) else option
+        raise EslLinearError(f"The {option} must be real numbers.{text_hint(name, column)}")
+    return Weights(numbers.data.astype(float, copy=False), absent)
 
 
 def weights_column(given: Any, frame: Frame) -> str | None:

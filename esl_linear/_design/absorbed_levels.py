@@ -73,6 +73,7 @@ class LevelRule:
     def _learned(self, labels: Labels, dropped: Mask, repeats: Array | None) -> RowLevels:
         found = [_joined([labels[name] for name in columns]) for columns in self.combinations]
         kept = [f.codes if dropped is None else f.codes[~dropped] for f in found]
+        repeats = repeats if repeats is None or dropped is None else repeats[~dropped]
         sizes = [_sizes(code, repeats, len(f.labels)) for code, f in zip(kept, found)]
         alone = singletons(kept, sizes) if self.drop else None
         if alone is not None and dropped is not None:

@@ -30,14 +30,14 @@ class Cells:
     repeats: Array
 
     @classmethod
-    def of(cls, labels: Labels, rows: Array | None) -> Cells:
+    def of(cls, labels: Labels, rows: Array | None, repeats: Array | None = None) -> Cells:
         """The distinct combinations in some rows, which have no missing label."""
         kept = {}
         for name, column in labels.items():
             codes = column.codes if rows is None else column.codes[rows]
             column = replace(column, codes=codes, missing=None)
             kept[name] = column if column.declared else column.occurring()
-        return _distinct(kept, None)
+        return _distinct(kept, repeats)
 
 
 @dataclass(frozen=True)

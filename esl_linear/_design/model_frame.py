@@ -28,8 +28,9 @@ _KINDS = {"number": "numbers", "date": "dates", "duration": "durations"}
 class Weights:
     """Checked weights for every row of a frame."""
 
-    values: Array
+    values: Array  # each row's precision times its repeats
     absent: Mask = None  # rows whose label the user's Series does not have
+    repeats: Array | None = None  # the frequency weights
 
 
 class ModelFrame:
@@ -48,6 +49,7 @@ class ModelFrame:
         rule: LevelRule | None = None,
     ) -> None:
         self.recipe, self.frame, self.weights = recipe, frame, weights
+        self.repeats = None if weights is None else weights.repeats
         wanted = [only] if only else recipe.formula.all_variables(response)
         self.variables = {variable.name: variable for variable in wanted}
         done = {} if earlier is None else earlier.computed
@@ -64,7 +66,9 @@ class ModelFrame:
         }
         self.missing |= {n: c.missing for n, c in self.labels.items() if c.missing is not None}
         dropped = self._dropped()
-        self.levels = rule.apply(self.labels, dropped) if rule and self.labels else RowLevels()
+        self.levels = RowLevels()
+        if rule and self.labels:
+            self.levels = rule.apply(self.labels, dropped, self.repeats)
         self.dropped = either(dropped, self.levels.singletons)
         self.rows = None if self.dropped is None else np.flatnonzero(~self.dropped)
         for name, computed in self.computed.items():
@@ -126,6 +130,7 @@ class ModelFrame:
         statistics = FrameStatistics(self.counts(), absorbed=self.levels.factors)
         if not statistics.rows.used:
             return statistics
+        repeats = self._kept_repeats()
         for name, computed in self.computed.items():
             variable, run = self.variables[name], computed.run
             across = looks_across_rows(self.recipe, variable, self.frame, computed)
@@ -133,29 +138,37 @@ class ModelFrame:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen:
                     raise self.recipe.error(variable, _needs_all_rows(name, whole))
+            if repeats is not None and run is not None and (across or run.windowed or run.frozen):
+                raise self.recipe.error(variable, _ignores_repeats(name))
             if computed.values is not None:
                 statistics.variables[name] = VariableStatistics.of(computed, self.rows, not across)
             if run and run.frozen:
                 statistics.frozen[name] = run.frozen
             for key, transform, inputs in run.pending if run else ():
                 try:
-                    state = transform.learn(*(self._kept(x) for x in inputs))
+                    state = transform.learn(*(self._kept(x) for x in inputs), repeats=repeats)
                 except (ValueError, TypeError) as error:
                     raise self.recipe.error(variable, f"Cannot compute {name}: {error}.") from None
                 statistics.learned[name, key] = transform, state
         if self.frame.chunk is not None:  # rows in memory can be described when they are asked for
             terms = self.recipe.formula.variables
             factors = [name for name in terms if isinstance(self.computed[name].values, Labels)]
-            statistics.predictors.update(describe(self.recipe, self.frame, self.rows, factors))
+            described = describe(self.recipe, self.frame, self.rows, factors, repeats)
+            statistics.predictors.update(described)
         return statistics
 
     def tally(self) -> Tally:
         """The combinations of absorbed labels in the kept rows."""
         empty = self.rows is not None and not len(self.rows)
-        return Tally() if empty else Tally((Cells.of(self.labels, self.rows),))
+        return (
+            Tally() if empty else Tally((Cells.of(self.labels, self.rows, self._kept_repeats()),))
+        )
 
     def _kept(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]
+
+    def _kept_repeats(self) -> Array | None:
+        return None if self.repeats is None else self._kept(self.repeats)
 
     def counts(self) -> RowCounts:
         """How many rows are used, and why the others are not."""
@@ -164,17 +177,23 @@ class ModelFrame:
             run = self.computed[name].run if name in self.computed else None
             if run and run.undefined is not None and (made := (run.undefined & missing).sum()):
                 undefined[name] = int(made)
-        zero_weight, log_weights = 0, 0.0
+        zero_weight, log_weights, copies = 0, 0.0, 0
         if self.weights is not None:
             zero = self.weights.values == 0
             for missing in self.missing.values():
                 zero &= ~missing
             zero_weight = int(zero.sum())
-            log_weights = float(np.log(self._kept(self.weights.values)).sum())
+            weights, repeats = self._kept(self.weights.values), self._kept_repeats()
+            if repeats is None:
+                log_weights = float(np.log(weights).sum())
+            else:
+                log_weights, copies = float(repeats @ np.log(weights / repeats)), int(repeats.sum())
         used = self.frame.nrows if self.rows is None else len(self.rows)
         counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
         alone = 0 if self.levels.singletons is None else int(self.levels.singletons.sum())
-        return RowCounts(self.frame.nrows, used, zero_weight, log_weights, counts, undefined, alone)
+        return RowCounts(
+            self.frame.nrows, used, zero_weight, log_weights, counts, undefined, alone, copies
+        )
 
     def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
         """Numbers, or codes into the fitted levels, for each variable and absorbed factor."""
@@ -230,3 +249,10 @@ def _needs_all_rows(name: str, spline: bool) -> str:
     if spline:
         remedy = "Give the spline knots=[...] in place of df=, and no centring constraint."
     return f"{name} depends on other rows, so it cannot be computed chunk by chunk. {remedy}"
+
+
+def _ignores_repeats(name: str) -> str:
+    return (
+        f"{name} depends on other rows, and would count each once whatever its freq_weights. "
+        "Use center(x) or standardize(x), which count the copies, or compute it as a column first."
+    )

@@ -73,16 +73,24 @@ def _union(a: tuple[Any, ...] | None, b: tuple[Any, ...] | None) -> tuple[Any, .
 
 
 def describe(
-    recipe: Recipe, frame: Columns, rows: Array | None, factors: Iterable[str]
+    recipe: Recipe,
+    frame: Columns,
+    rows: Array | None,
+    factors: Iterable[str],
+    repeats: Array | None = None,
 ) -> dict[str, Predictor]:
     """The columns in some rows. Those that the variables ``factors`` read have levels."""
     labelled = set(recipe.scope.columns_of(recipe.formula.variables[name] for name in factors))
     columns = recipe.columns(response=False)
-    return {name: _described(frame.column(name), rows, name, labelled) for name in columns}
+    return {name: _described(frame.column(name), rows, name, labelled, repeats) for name in columns}
 
 
 def _described(
-    column: pd.Series, rows: Array | None, name: str, labelled: Collection[str]
+    column: pd.Series,
+    rows: Array | None,
+    name: str,
+    labelled: Collection[str],
+    repeats: Array | None,
 ) -> Predictor:
     column = column if rows is None else column.iloc[rows]
     try:
@@ -90,12 +98,12 @@ def _described(
     except (ValueError, TypeError, OverflowError):  # lists or the like, which a function reads
         return Predictor("label")
     if isinstance(values, Labels):
-        count = int((values.codes >= 0).sum())
+        count = int(np.sum((values.codes >= 0) * (1 if repeats is None else repeats)))
         categories = None if values.order is None else tuple(values.order)
         return Predictor("label", _levels(values), categories, count)
     levels = _levels(classify(Labelled(column))) if name in labelled else None
     zone = getattr(plain(column).dtype, "tz", None) if values.kind == "date" else None
-    return replace(_summarised(values), levels=levels, zone=zone and str(zone))
+    return replace(_summarised(values, repeats), levels=levels, zone=zone and str(zone))
 
 
 def _levels(labels: Any) -> tuple[Any, ...] | None:
@@ -106,12 +114,16 @@ def _levels(labels: Any) -> tuple[Any, ...] | None:
     return tuple(labels.labels[j] for j in present) + (None,) * bool(counts[0])
 
 
-def _summarised(values: Numbers) -> Predictor:
+def _summarised(values: Numbers, repeats: Array | None) -> Predictor:
     x = values.data if values.missing is None else values.data[~values.missing]
     if not len(x):
         return Predictor(values.kind)
     low, high = float(x.min()), float(x.max())
     binary = values.kind == "number" and {low, high} <= {0, 1} and ((x == 0) | (x == 1)).all()
     with np.errstate(all="ignore"):
-        mean = float(x.mean(dtype=float))
-    return Predictor(values.kind, None, None, len(x), mean, low, high, bool(binary))
+        if repeats is None:
+            count, mean = len(x), float(x.mean(dtype=float))
+        else:
+            repeats = repeats if values.missing is None else repeats[~values.missing]
+            count, mean = int(repeats.sum()), float(np.average(x, weights=repeats))
+    return Predictor(values.kind, None, None, count, mean, low, high, bool(binary))

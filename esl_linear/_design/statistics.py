@@ -31,6 +31,7 @@ class RowCounts:
     missing: dict[str, int] = field(default_factory=dict)  # by variable
     undefined: dict[str, int] = field(default_factory=dict)  # made missing by the expression
     singletons: int = 0  # dropped for being alone in a level of an absorbed factor
+    copies: int = 0  # the sum of the frequency weights of the rows used; 0 if there are none
 
     def __add__(self, other: RowCounts) -> RowCounts:
         return RowCounts(
@@ -41,6 +42,7 @@ class RowCounts:
             dict(Counter(self.missing) + Counter(other.missing)),
             dict(Counter(self.undefined) + Counter(other.undefined)),
             self.singletons + other.singletons,
+            self.copies + other.copies,
         )
 
 

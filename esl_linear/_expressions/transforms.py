@@ -17,6 +17,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 State = dict[str, Any]
+_Counted = tuple[Array, Array | None]  # values, and the repeats of each
 
 _EXHAUSTED = 1e-12  # of the largest |x|: what is left of a further degree is only rounding
 
@@ -40,8 +41,8 @@ class Transform:
             )
         return super().__new__(cls)
 
-    def learn(self, *x: Array) -> State:
-        """What the transform needs to know about these rows."""
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
+        """What the transform needs to know about these rows, each counted ``repeats`` times."""
         raise NotImplementedError
 
     def merge(self, a: State, b: State) -> State:
@@ -65,11 +66,13 @@ class Standardize(Transform):
     def __init__(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
         self.inputs, self.center, self.rescale, self.ddof = [x], center, rescale, ddof
 
-    def learn(self, *x: Array) -> State:
-        origin = x[0].mean(axis=0)  # rounded; ``mean`` keeps the rest
-        mean = (x[0] - origin).mean(axis=0)
-        squares = np.square(x[0] - origin - mean).sum(axis=0)
-        return {"count": len(x[0]), "origin": origin, "mean": mean, "squares": squares}
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
+        origin = np.average(x[0], 0, repeats)  # rounded; ``mean`` keeps the rest
+        mean = np.average(x[0] - origin, 0, repeats)
+        deviations = np.square(x[0] - origin - mean)
+        squares = deviations.sum(axis=0) if repeats is None else repeats @ deviations
+        count = len(x[0]) if repeats is None else int(repeats.sum())
+        return {"count": count, "origin": origin, "mean": mean, "squares": squares}
 
     def merge(self, a: State, b: State) -> State:
         count = a["count"] + b["count"]
@@ -104,9 +107,10 @@ class Polynomial(Transform):
         self.inputs, self.degree = [x], check_count("the degree", degree, 1, 50)
         self.raw = raw
 
-    def learn(self, *x: Array) -> State:
-        origin = x[0].mean()
-        return self._recurrence(x[0] - origin, np.ones(len(x[0])), origin)
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
+        origin = np.average(x[0], weights=repeats)
+        masses = np.ones(len(x[0])) if repeats is None else repeats
+        return self._recurrence(x[0] - origin, masses, origin)
 
     def _recurrence(self, x: Array, masses: Array, origin: float) -> State:
         count = masses.sum()
@@ -167,25 +171,39 @@ class _Spline(Transform):
         self.lower, self.upper = lower, upper
         self.mergeable = knots is not None or not count
 
-    def learn(self, *x: Array) -> State:
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
         lower = float(x[0].min() if self.lower is None else self.lower)
         upper = float(x[0].max() if self.upper is None else self.upper)
         knots = self.knots
         if knots is None:
             shares = np.linspace(0, 1, self.count + 2)[1:-1]
-            knots = np.quantile(self._candidates(x[0], lower, upper), shares) if self.count else []
+            knots = []
+            if self.count:
+                knots = _quantiles(*self._candidates(x[0], repeats, lower, upper), shares)
         return {
             "knots": np.array(knots, float, ndmin=1),
             "lower_bound": lower,
             "upper_bound": upper,
         }
 
-    def _candidates(self, x: Array, lower: float, upper: float) -> Array:
-        return x
+    def _candidates(self, x: Array, repeats: Array | None, lower: float, upper: float) -> _Counted:
+        return x, repeats
 
     def merge(self, a: State, b: State) -> State:
         lower, upper = zip(*((state["lower_bound"], state["upper_bound"]) for state in (a, b)))
         return {**a, "lower_bound": min(lower), "upper_bound": max(upper)}
+
+
+def _quantiles(x: Array, repeats: Array | None, shares: Array) -> Array:
+    """NumPy's quantiles of the repeated values, without repeating them."""
+    if repeats is None or not len(x):
+        return np.quantile(x, shares)
+    order = np.argsort(x)
+    ends = np.cumsum(repeats[order])
+    part, rank = np.modf(shares * (ends[-1] - 1))
+    ranks = np.minimum([rank, rank + 1], ends[-1] - 1)
+    below, above = x[order[np.searchsorted(ends, ranks, "right")]]
+    return below + part * (above - below)
 
 
 def _df(df: Any) -> int:
@@ -229,8 +247,9 @@ class NaturalSpline(_Spline):
     ) -> None:
         super().__init__(x, None if df is None else _df(df) - 1, knots, lower_bound, upper_bound)
 
-    def _candidates(self, x: Array, lower: float, upper: float) -> Array:
-        return x[(lower <= x) & (x <= upper)]
+    def _candidates(self, x: Array, repeats: Array | None, lower: float, upper: float) -> _Counted:
+        inside = (lower <= x) & (x <= upper)
+        return x[inside], None if repeats is None else repeats[inside]
 
     def apply(self, state: State, *x: Array) -> Array:
         from scipy import interpolate
@@ -273,14 +292,14 @@ class CubicRegressionSpline(_Spline):
         super().__init__(x, count, knots, lower_bound, upper_bound)
         self.mergeable = self.mergeable and not _is_center(constraints)
 
-    def learn(self, *x: Array) -> State:
-        state = super().learn(*x)
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
+        state = super().learn(*x, repeats=repeats)
         if _is_center(self.constraints):
-            return {**state, "constraints": self.basis(x[0], **state).mean(axis=0)}
+            return {**state, "constraints": np.average(self.basis(x[0], **state), 0, repeats)}
         return state
 
-    def _candidates(self, x: Array, lower: float, upper: float) -> Array:
-        return np.unique(x[(lower <= x) & (x <= upper)])
+    def _candidates(self, x: Array, repeats: Array | None, lower: float, upper: float) -> _Counted:
+        return np.unique(x[(lower <= x) & (x <= upper)]), None
 
     def apply(self, state: State, *x: Array) -> Array:
         return self.basis(x[0], **{"constraints": self.constraints, **state})
@@ -300,8 +319,8 @@ class Tensor(Transform):
         self.inputs, self.constraints = margins, constraints
         self.mergeable = not _is_center(constraints)
 
-    def learn(self, *x: Array) -> State:
-        return {} if self.mergeable else {"constraints": patsy.te(*x).mean(axis=0)}
+    def learn(self, *x: Array, repeats: Array | None = None) -> State:
+        return {} if self.mergeable else {"constraints": np.average(patsy.te(*x), 0, repeats)}
 
     def merge(self, a: State, b: State) -> State:
         return a

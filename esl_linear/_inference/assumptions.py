@@ -56,7 +56,7 @@ def residual_shape(sample: Sample, estimate: Estimate) -> ResidualShape:
         return ResidualShape()
     n, judged = sample.moments.nobs, _unbiased(sample, estimate)
     estimates = [estimate] if judged is estimate or judged is None else [estimate, judged]
-    small = judged is not None and not judged.absorbed and n * judged.trace <= _MOST_HELD
+    small = judged is not None and not judged.absorbed and n * max(judged.trace, 1) <= _MOST_HELD
     scaled = [_Scaled.of(sample, each) for each in estimates]
     work = partial(_power_sums, sample.design, scaled, judged if small else None)
     # The RSS shows a change in the rows, which spares reading them all for their checksums.
@@ -122,19 +122,31 @@ def _power_sums(
 ) -> _Sums:
     none = np.empty((0 if held is None else held.root.shape[1], 0))
     blocks = () if held is None else orthonormal_blocks(design, held, table)
-    found = _Sums(np.zeros((len(scaled), 5)), (), np.hstack([none, *(u for _, u, _ in blocks)]))
+    basis = np.hstack([none, *(u for _, u, _ in blocks)])
+    if held is not None and table.all_repeats is not None:
+        basis = np.repeat(table.per_copy(basis, power=0.5), table.repeats.astype(int), axis=1)
+    found = _Sums(np.zeros((len(scaled), 5)), (), basis)
     residuals = [combination(design, table, each.origin, each.coef) for each in scaled]
     for start in range(0, table.n_used, _RUN):
         span = slice(start, start + _RUN)
         e = np.array([every[span] for every in residuals])
         if (root_weights := table.root_weights(span)) is not None:
-            e *= root_weights
+            e *= table.per_copy(root_weights, span, 0.5)
         e -= [[each.centre] for each in scaled]
-        square, steps = e * e, np.diff(e)
-        pairs = (square, e), (square, square), (steps, steps)
-        sums = [e.sum(axis=1), square.sum(axis=1), *(np.einsum("ij,ij->i", *p) for p in pairs)]
-        found += _Sums(np.column_stack(sums), (e[:, 0].copy(), e[:, -1].copy()), none)
+        repeats = None if table.all_repeats is None else table.all_repeats[table.at(span)]
+        found += _Sums(_run_sums(e, repeats), (e[:, 0].copy(), e[:, -1].copy()), none)
     return found
+
+
+def _run_sums(e: Array, repeats: Array | None) -> Array:
+    square = e * e
+    if repeats is not None:  # copies have no order, and so no steps
+        powers = np.array([e, square, square * e, square * square]) @ repeats
+        return np.column_stack([*powers, np.full(len(e), np.nan)])
+    steps = np.diff(e)
+    pairs = (square, e), (square, square), (steps, steps)
+    sums = [e.sum(axis=1), square.sum(axis=1), *(np.einsum("ij,ij->i", *p) for p in pairs)]
+    return np.column_stack(sums)
 
 
 def _shape(means: Array, n: int) -> ResidualShape:

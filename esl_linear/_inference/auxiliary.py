@@ -45,9 +45,9 @@ def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
 
 
 def _with_squares(design: Design, estimate: Estimate, sigma2: float, table: Table) -> Table:
-    squares = table.on_all_rows(table.weights * residuals(design, estimate, table) ** 2 / sigma2)
+    squares = table.on_all_rows(table.precisions * residuals(design, estimate, table) ** 2 / sigma2)
     values = {**table.values, design.formula.response.name: squares}
-    return replace(table, values=values, all_weights=None)
+    return replace(table, values=values, all_weights=table.all_repeats)
 
 
 def with_columns(design: Design, names: Iterable[str]) -> Design:

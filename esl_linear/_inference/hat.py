@@ -44,6 +44,10 @@ def _products(fit: Fit, table: Table, basis: Array) -> Array:
 
 
 def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:
+    fit.sample.refuse_repeats(
+        f"{what} has a row and a column for each observation",
+        "Use leverage for the diagonal of the hat matrix, or fit the repeated rows.",
+    )
     table = fit.sample.source.table(what)
     positions = np.arange(table.n_used) if rows is None else _positions(table.index, rows)
     if len(positions) > MAX_ROWS:

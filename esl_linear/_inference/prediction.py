@@ -153,12 +153,13 @@ def _errors(design: Design, estimate: Estimate, table: Table) -> SquaredErrors:
     if causes:
         first = table.frame.row_name(table.position(lost[0])), next(iter(causes))
     q, w = np.delete(residuals(design, estimate, table) ** 2, lost), np.delete(table.weights, lost)
+    repeats = np.delete(table.repeats, lost)
     if not len(q):
         return SquaredErrors(lost=len(lost), first_lost=first)
-    weight2 = float(w @ w)
-    centre = float(w * w / weight2 @ q)
-    gaps = w * (q - centre)
+    weight2 = float(w @ (w / repeats))
+    centre = float(w * w / repeats / weight2 @ q)
+    gaps = w / np.sqrt(repeats) * (q - centre)
     largest = float(np.abs(gaps).max()) or 1.0  # fourth powers of the data could overflow
     spread = largest * float(np.linalg.norm(gaps / largest))
     sums = float(w.sum()), float(w @ q)
-    return SquaredErrors(len(q), *sums, weight2, centre, spread, len(lost), first)
+    return SquaredErrors(int(repeats.sum()), *sums, weight2, centre, spread, len(lost), first)

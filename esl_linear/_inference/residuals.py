@@ -53,9 +53,9 @@ def leverages(design: Design, estimate: Estimate, table: Table) -> Array:
 
 
 def block_leverages(design: Design, table: Table, span: slice, basis: Array) -> Array:
-    """The leverages of one of the ``orthonormal_blocks``."""
+    """The leverages of one of the ``orthonormal_blocks``, for one copy of each row."""
     leverage: Array = np.einsum("ij,ij->j", basis, basis)
     if design.within:
         added = design.within.leverage(design.codes(table.values, table.at(span)))
         leverage += added if (root := table.root_weights(span)) is None else added * root**2
-    return leverage
+    return table.per_copy(leverage, span)

@@ -188,7 +188,7 @@ def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat
         first = table.frame.row_name(table.position(span.start + lone[0])) if len(lone) else ""
         directions = basis[:, lone].T
         leverage[full] = resid[full] = 0
-        basis *= resid / (1 - leverage) ** (power / 2)
+        basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
         meat += _Meat(basis @ basis.T, directions, first)
     return meat
 
@@ -223,6 +223,10 @@ def _bartlett(scores: Array, lags: int) -> Array:
 
 
 def _autocorrelated(fit: Fit, lags: Any, corrected: bool) -> Covariance:
+    fit.sample.refuse_repeats(
+        "HAC needs each observation's place in time",
+        "Fit the single rows in their order, or cluster by period.",
+    )
     lags = check_count("maxlags", usual_lags(fit.nobs) if lags is None else lags, 0, fit.nobs - 1)
     run = fit.sample.source.reduce(
         "HAC", partial(_run, fit.sample.design, fit.estimate, lags), total

@@ -54,9 +54,10 @@ def check(document: Document) -> None:
     df = absorbed["df"] if absorbed else 0
     require((factors and factors["rank"] - 1) == (absorbed and df), "the absorbed factors")
     require(not (factors and tuning), "absorbed factors in a tuned fit")
-    _check_estimate(estimate, sample["rows"]["used"], df, bool(inference) and not penalised)
+    nobs = sample["rows"]["copies"] or sample["rows"]["used"]
+    _check_estimate(estimate, nobs, df, bool(inference) and not penalised)
     if inference:
-        _check_covariance(inference["covariance"], method, sample["rows"]["used"])
+        _check_covariance(inference["covariance"], method, nobs)
         sandwich = inference["covariance"]["sandwich"]
         if sandwich is not None and estimate["df_resid"] > 0:
             require(np.isfinite(sandwich).all(), "the sandwich")
@@ -114,6 +115,7 @@ def _check_sample(sample: Document) -> None:
         rows["used"] + rows["zero_weight"] + (rows["singletons"] or 0) <= rows["total"],
         "the counts of rows",
     )
+    require(not 0 < (rows["copies"] or 0) < rows["used"], "the frequency weights")
     require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
     if gram := sample["moments"]["gram"]:
         # A column that cancelled keeps the rounding error of its origin and of the other columns.

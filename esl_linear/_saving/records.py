@@ -165,7 +165,8 @@ def _sample(sample: Document, design: Design) -> Sample:
     rows, saved = rest.pop("rows"), rest.pop("moments")
     counts = RowCounts(**{name: count for name, count in rows.items() if count is not None})
     gram, absorbed = _optional(Extended, saved["gram"]), _optional(Absorbed, saved["absorbed"])
-    moments = Moments(saved["r"], saved["origin"], counts.used, gram, saved["precision"], absorbed)
+    nobs = counts.copies or counts.used
+    moments = Moments(saved["r"], saved["origin"], nobs, gram, saved["precision"], absorbed)
     if (found := rest.pop("predictors")) is not None:
         require(list(found) == design.recipe.columns(response=False), "the predictors")
         rest["described"] = {column: Predictor(**fields) for column, fields in found.items()}

@@ -73,9 +73,15 @@ class OLS(_ols.OLS):
     _numbered = None  # X's labels if any is a number, so that params[1] finds that column
 
     def __init__(
-        self, endog: Any, exog: Any, missing: Missing = "none", hasconst: bool | None = None
+        self,
+        endog: Any,
+        exog: Any,
+        missing: Missing = "none",
+        hasconst: bool | None = None,
+        *,
+        freq_weights: Any = None,
     ) -> None:
-        self._read(endog, exog, missing=missing, hasconst=hasconst)
+        self._read(endog, exog, missing=missing, hasconst=hasconst, freq_weights=freq_weights)
 
     def _read(self, endog: Any, exog: Any, **options: Any) -> None:
         _ols.OLS.__init__(self, endog, exog, **options)
@@ -108,5 +114,14 @@ class WLS(OLS):
         weights: Any = 1.0,
         missing: Missing = "none",
         hasconst: bool | None = None,
+        *,
+        freq_weights: Any = None,
     ) -> None:
-        self._read(endog, exog, weights=weights, missing=missing, hasconst=hasconst)
+        self._read(
+            endog,
+            exog,
+            weights=weights,
+            missing=missing,
+            hasconst=hasconst,
+            freq_weights=freq_weights,
+        )

@@ -28,6 +28,8 @@ class OLS(StatsmodelsModel):
         The design X. See ``add_constant``.
     weights : vector, optional
         Precision weights.
+    freq_weights : vector, optional
+        Whole counts. Every figure is that of the data with each row repeated so many times.
     missing : {"drop", "raise", "none"}
         What to do with incomplete rows. statsmodels' "none" is the same as "raise".
     hasconst : bool, optional
@@ -46,10 +48,12 @@ class OLS(StatsmodelsModel):
         exog: Any,
         *,
         weights: Any = None,
+        freq_weights: Any = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
-        super().__init__(_as_stated(array_sample(endog, exog, weights, missing), hasconst))
+        sample = array_sample(endog, exog, weights, missing, freq_weights)
+        super().__init__(_as_stated(sample, hasconst))
 
     @classmethod
     def from_formula(
@@ -139,10 +143,18 @@ class WLS(OLS):
         exog: Any,
         weights: Any = 1.0,
         *,
+        freq_weights: Any = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
-        super().__init__(endog, exog, weights=weights, missing=missing, hasconst=hasconst)
+        super().__init__(
+            endog,
+            exog,
+            weights=weights,
+            freq_weights=freq_weights,
+            missing=missing,
+            hasconst=hasconst,
+        )
 
 
 def _as_stated(sample: Sample, hasconst: bool | None) -> Sample:
@@ -172,6 +184,7 @@ def ols(
     data: Any,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
@@ -189,6 +202,8 @@ def ols(
         holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
     weights : str, Series or array, optional
         Precision weights: a column's name, a Series (matched by index) or an array.
+    freq_weights : str, Series or array, optional
+        Whole counts. Every figure is that of the data with each row repeated so many times.
     missing : {"drop", "raise", "none"}
         What to do with incomplete rows. statsmodels' "none" is the same as "raise".
     subset : mask, index labels or str, optional
@@ -206,7 +221,9 @@ def ols(
     {'Intercept': -117.77, 'bmi': 10.23}
     """
     check_choice("singletons", singletons, get_args(Singletons))
-    return ols_model(read_sample(formula, data, weights, missing, subset, namespace, singletons))
+    return ols_model(
+        read_sample(formula, data, weights, missing, subset, namespace, singletons, freq_weights)
+    )
 
 
 def wls(
@@ -214,6 +231,7 @@ def wls(
     data: Any,
     weights: Any,
     *,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
@@ -232,6 +250,7 @@ def wls(
         formula,
         data,
         weights=weights,
+        freq_weights=freq_weights,
         missing=missing,
         subset=subset,
         namespace=namespace,

@@ -59,7 +59,7 @@ class Results(ReadOnly, Effects):
 
     @property
     def nobs(self) -> int:
-        """N, the number of rows used."""
+        """N: the number of rows used, or the sum of their ``freq_weights``."""
         return self._fit.nobs
 
     @property
@@ -123,7 +123,9 @@ class Results(ReadOnly, Effects):
         work = partial(predicted, self._design, self._fit.estimate)
         return per_new_row(self._fit.sample, exog, work)
 
-    def evaluate(self, test: Any, *, weights: Any = None) -> PredictionError:
+    def evaluate(
+        self, test: Any, *, weights: Any = None, freq_weights: Any = None
+    ) -> PredictionError:
         """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
 
         Parameters
@@ -132,6 +134,8 @@ class Results(ReadOnly, Effects):
             Rows with the response and the predictors. Incomplete rows are left out.
         weights : str, Series or array, optional
             The rows' weights. A weighted fit looks for its own weights column by default.
+        freq_weights : str, Series or array, optional
+            The rows' counts. A fit that has some looks for its own column by default.
 
         Examples
         --------
@@ -140,7 +144,8 @@ class Results(ReadOnly, Effects):
         >>> round(ols("target ~ bmi", df[:300]).fit().evaluate(df[300:]).mse)
         3744
         """
-        errors = held_out_error(self._fit, held_out_rows(self._fit.sample, test, weights))
+        rows = held_out_rows(self._fit.sample, test, weights, freq_weights)
+        errors = held_out_error(self._fit, rows)
         return PredictionError(errors.mean, errors.se, errors.count)
 
     def summary(
@@ -277,7 +282,9 @@ class Results(ReadOnly, Effects):
 
     def _facts(self) -> list[list[Fact]]:
         """Columns of figures about the whole fit."""
-        rows = {"Rows used": self.nobs, "Rows dropped": self.n_dropped}
+        rows = {"Rows used": self._fit.sample.counts.used, "Rows dropped": self.n_dropped}
+        if self._fit.sample.counts.copies:
+            rows = {"N (sum of counts)": self.nobs, **rows}
         counts = [(label, numbers.count(value)) for label, value in rows.items()]
         return [counts, [("R-squared", numbers.share(self.rsquared))]]
 

@@ -26,7 +26,8 @@ class Influence(ReadOnly, Displayed):
     """Deletion diagnostics, in terms of the leverage h and the weighted residual e = √w·ε̂.
 
     As in statsmodels, each measure is an array with an entry for each row used.
-    ``summary_frame()`` has them under the rows' labels.
+    ``summary_frame()`` has them under the rows' labels. With ``freq_weights``, each is for
+    deleting one copy of the row.
 
     Examples
     --------
@@ -106,6 +107,7 @@ class Influence(ReadOnly, Displayed):
         loadings = estimate.in_data_units(estimate.root)[design.columns]
         loadings = quotient(loadings, column_norms(loadings.T)[:, None])
         steps = self.resid_studentized_external / np.sqrt(self._slack)
+        steps = self._table.per_copy(steps, power=0.5)
         with np.errstate(invalid="ignore"):
             for span, basis, _ in orthonormal_blocks(design, estimate, self._table):
                 np.multiply(loadings @ basis, steps[span], out=out[:, span])
@@ -126,7 +128,7 @@ class Influence(ReadOnly, Displayed):
 
     @cached_property
     def _standard(self) -> Array:
-        return self._resid * np.sqrt(self._table.weights / self._slack)
+        return self._resid * np.sqrt(self._table.precisions / self._slack)
 
     @property
     def _cooks(self) -> Array:
@@ -145,14 +147,15 @@ class Influence(ReadOnly, Displayed):
         """The RSS of the other rows about their own fit; 0 if that is only rounding error."""
         design, estimate, table = self._fit.sample.design, self._fit.estimate, self._table
         _, basis, resid = next(orthonormal_blocks(design, estimate, table.subset(np.array([row]))))
-        pull = np.append(estimate.root @ basis @ resid / self._slack[row], 0)
+        copies = table.repeats[row]
+        pull = np.append(estimate.root @ basis @ resid / copies / self._slack[row], 0)
         coef = estimate.residual_coef + pull
         others = combination(design, table, estimate.origin, coef)
         if design.within:
             codes = design.codes(table.values, table.at(slice(None)))
             effects = design.within.hat_column([levels[row] for levels in codes])
-            others += summed(effects, codes) * (table.weights * self._resid / self._slack)[row]
-        others[row] = 0
+            others += summed(effects, codes) * (table.precisions * self._resid / self._slack)[row]
+        others[row] *= math.sqrt(1 - 1 / copies)  # its other copies stay
         rss = float(table.weights @ others**2)
         rounding = self._fit.sample.moments.rounding @ np.abs(coef) / self._slack[row]
         return rss if rss > rounding**2 else 0.0

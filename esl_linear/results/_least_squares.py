@@ -16,6 +16,7 @@ from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from esl_linear.models._ols import OLS
 
 _WITHOUT_ALIASED = "Write the same model without them; the note under summary() names the cause"
+_MOST_COPIES = 10_000_000  # to draw; their columns take a third of a gigabyte
 
 
 class OLSResults(StatsmodelsResults):
@@ -183,9 +185,10 @@ class OLSResults(StatsmodelsResults):
         """
         scores = self.get_influence().resid_studentized_external
         pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
-        adjusted = np.minimum(pvalues * np.count_nonzero(~np.isnan(scores)), 1)
+        table = self._table("outlier_test")
+        adjusted = np.minimum(pvalues * table.repeats[~np.isnan(scores)].sum(), 1)
         columns = {"student_resid": scores, "unadj_p": pvalues, "bonf(p)": adjusted}
-        return pd.DataFrame(columns, self._table("outlier_test").index)
+        return pd.DataFrame(columns, table.index)
 
     def breusch_pagan(self) -> ChiSquareTest:
         """Koenker's test of constant variance: N·R² from regressing w·ε̂² on the predictors."""
@@ -228,11 +231,13 @@ class OLSResults(StatsmodelsResults):
         influence, table = self.get_influence(), self._table("plot_diagnostics")
         columns = {
             "fitted": self._fitted,
-            "resid": self._resid * np.sqrt(table.weights),
+            "resid": self._resid * np.sqrt(table.precisions),
             "standard": influence.resid_studentized_internal,
             "leverage": self._leverage,
         }
         rows = pd.DataFrame(columns, table.index)
+        if self._fit.sample.counts.copies:
+            rows = _repeated(rows, table.repeats)
         return plots.diagnostics(rows, self._fit.estimate.trace, self._fit.sample.weighted)
 
     def plot_partial(self, term: str, *, ax: Axes | None = None) -> Axes:
@@ -259,7 +264,9 @@ class OLSResults(StatsmodelsResults):
         refuse_aliased(self._fit, "Partial plots", _WITHOUT_ALIASED)
         rest, slope = added_variable(self._fit, known[term])
         table = self._table("plot_partial")
-        rows = pd.DataFrame({"x": rest, "resid": self._resid, "weight": table.weights}, table.index)
+        rows = pd.DataFrame(
+            {"x": rest, "resid": self._resid, "weight": table.precisions}, table.index
+        )
         label = term if len(known[term]) == 1 else f"contribution of {term}"
         return plots.partial(rows, slope, label, self.model.endog_names, ax)
 
@@ -275,6 +282,16 @@ class OLSResults(StatsmodelsResults):
     def _require_residuals(self, what: str) -> None:
         if self._fit.estimate.perfect:
             raise EslLinearError(f"The fit is perfect, so {what} has no residuals to examine.")
+
+
+def _repeated(rows: pd.DataFrame, repeats: Array) -> pd.DataFrame:
+    """A row for each copy, since quantiles and trends count them."""
+    if repeats.sum() > _MOST_COPIES:
+        raise EslLinearError(
+            f"plot_diagnostics draws every copy of a row, and the limit is {_MOST_COPIES:,}. "
+            "Plot the columns of get_influence().summary_frame(), which has each row once."
+        )
+    return rows.iloc[np.repeat(np.arange(len(rows)), repeats.astype(int))]
 
 
 def least_squares_of(results: Any, what: str) -> Fit:

@@ -26,7 +26,8 @@ def data_notes(fit: PointFit) -> list[str]:
         where += ", ..." * (len(worst) > _MOST_NAMED)
         notes.append(f"Dropped {counted(incomplete, 'row')} with missing values ({where}).")
     if counts.zero_weight:
-        notes.append(f"Dropped {counted(counts.zero_weight, 'row')} of weight zero.")
+        what = "weight or count" if counts.copies else "weight"
+        notes.append(f"Dropped {counted(counts.zero_weight, 'row')} of {what} zero.")
     if counts.singletons:
         notes.append(
             f"Dropped {counted(counts.singletons, 'singleton')}: a row alone in a level of an "

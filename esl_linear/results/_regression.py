@@ -228,7 +228,7 @@ class RegressionResults(Results):
         mean = predicted(self._design, fit.estimate, table)
         variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(mean_variances(fit, table)))
         if exog is None and weights is None:
-            precision = table.on_all_rows(table.weights)
+            precision = table.on_all_rows(table.precisions)
         else:
             precision = new_weights(fit.sample, table.frame, weights)
         sd, new_sd = np.sqrt([variance, variance + quotient(fit.sigma2, precision)])
@@ -355,7 +355,7 @@ class RegressionResults(Results):
 
     def _residual_grids(self) -> list[Grid]:
         shape = self._fit.shape
-        residuals = Grid.of_facts(
+        columns = [
             [
                 ("Residual skew", numbers.denoised(shape.skew, NEGLIGIBLE)),
                 ("Residual kurtosis", numbers.number(shape.kurtosis)),
@@ -364,9 +364,10 @@ class RegressionResults(Results):
                 ("Jarque-Bera", numbers.denoised(shape.jarque_bera, NEGLIGIBLE)),
                 ("p-value of JB", numbers.probability(shape.normality_pvalue)),
             ],
-            [("Durbin-Watson", numbers.number(shape.durbin_watson))],
-        )
-        return [residuals]
+        ]
+        if not self._fit.sample.counts.copies:  # which have no order
+            columns.append([("Durbin-Watson", numbers.number(shape.durbin_watson))])
+        return [Grid.of_facts(*columns)]
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem

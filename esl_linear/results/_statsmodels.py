@@ -50,7 +50,7 @@ class StatsmodelsModel(Model):
     @property
     def weights(self) -> Array:
         """The weight of each row used; ones if there are no weights."""
-        return np.array(self._sample.source.table("weights").weights, float)
+        return np.array(self._sample.source.table("weights").precisions, float)
 
     @property
     def k_constant(self) -> int:
@@ -112,7 +112,7 @@ class StatsmodelsResults(RegressionResults):
     @property
     def wresid(self) -> pd.Series:
         """√w·(y − ŷ) for each row used."""
-        weights = self._table("wresid").weights
+        weights = self._table("wresid").precisions
         return self._by_row(np.sqrt(weights) * self._resid, "wresid")
 
     @property

@@ -54,6 +54,7 @@ def fits():
         "absorbed": ols("target ~ bmi + bp | clinic + sex:band", data).fit(
             cov_type="cluster", cov_kwds={"groups": "clinic"}
         ),
+        "counted": ols(PLAIN, data, weights="w", freq_weights="clinic").fit(cov_type="HC2"),
         "ridge": ridge(PLAIN, data).fit(select="cv"),
         "posterior": ridge(PLAIN, data[:4], standardize=False).fit(lam=2, cov_type="posterior"),
         "best_subset": best_subset(PLAIN + " + age", data).fit(),

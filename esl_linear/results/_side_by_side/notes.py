@@ -108,6 +108,8 @@ def _remarks(
     if singletons := fit.sample.counts.singletons:
         remarks.append(f"Dropped {counted(singletons, 'row')} alone in an absorbed level.")
     remarks += bounded_rank_notes(fit.sample.design)
+    if fit.sample.counts.copies:
+        remarks.append(f"N is the sum of the counts of {counted(fit.sample.counts.used, 'row')}.")
     if fit.sample.weighted:
         remarks.append("The fit is weighted.")
     if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
