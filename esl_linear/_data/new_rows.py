@@ -93,7 +93,7 @@ def _given_weights(sample: Sample, frame: Frame, given: Any) -> Any:
 def _given_repeats(sample: Sample, frame: Frame, given: Any) -> Any:
     if given is not None or not sample.counts.copies:
         return given
-    if sample.freq_column in frame.names:
+    if frame.has(sample.freq_column):
         return sample.freq_column
     warn(
         "The fit has freq_weights, but the new rows have none, so each counts once. Pass "

@@ -211,6 +211,10 @@ class OLSResults(StatsmodelsResults):
         >>> ols("target ~ bmi", datasets.load("diabetes")).fit().breusch_godfrey(4).df
         4
         """
+        self._fit.sample.refuse_repeats(
+            "breusch_godfrey needs each observation's place in time",
+            "Fit the single rows in their order.",
+        )
         self._require_free("breusch_godfrey")
         self._require_residuals("breusch_godfrey")
         return ChiSquareTest(*serial.breusch_godfrey(self._fit, lags))

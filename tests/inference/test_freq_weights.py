@@ -60,7 +60,8 @@ def influence(fit):
     return np.column_stack([found.summary_frame(), *more])
 
 
-ATTRIBUTES = """params bse tvalues zscores pvalues nobs rss ssr ess rsquared rsquared_adj sigma2 scale
+ATTRIBUTES = """
+    params bse tvalues zscores pvalues nobs rss ssr ess rsquared rsquared_adj sigma2 scale
     mse_resid mse_model mse_total rank df_model df_resid fvalue f_pvalue llf aic aicc bic use_t
     HC0_se HC1_se HC2_se HC3_se k_constant centered_tss uncentered_tss normalized_cov_params
     condition_number rsquared_within""".split()  # noqa: SIM905
@@ -104,10 +105,12 @@ BY_ROW = {
 REFUSED = {
     "hat_matrix": lambda fit: fit.hat_matrix(),
     "resid_cov": lambda fit: fit.resid_cov(),
+    "breusch_godfrey": lambda fit: fit.breusch_godfrey(),
+    "CR2": lambda fit: fit.get_robustcov_results("CR2", groups="cl"),
     "HAC": lambda fit: fit.get_robustcov_results("HAC", maxlags=1),
     "random folds": lambda fit: cross_validate(fit.model),
 }
-TESTED_BELOW = {"evaluate", "save", "n_dropped", "cov_type", "plot_diagnostics"}
+TESTED_BELOW = {"evaluate", "save", "wild_bootstrap", "n_dropped", "cov_type", "plot_diagnostics"}
 DRAWN_FROM_THE_ABOVE = {"plot_coefficients", "plot_effect", "plot_partial"}
 
 FORMULAS = [
@@ -184,7 +187,7 @@ def test_every_result_equals_that_of_the_repeated_rows(where, tmp_path):
 def test_no_public_member_is_overlooked():
     fit = ols("y ~ x", table(), freq_weights="n").fit()
     known = {*WHOLE, *BY_ROW, *REFUSED, *TESTED_BELOW, *DRAWN_FROM_THE_ABOVE}
-    assert {name for name in dir(fit) if not name.startswith("_")} <= known
+    assert [name for name in dir(fit) if not name.startswith("_") and name not in known] == []
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -288,3 +291,10 @@ def test_the_quantile_plot_has_every_copy():
         *(a.get_offsets() if hasattr(a, "get_offsets") else a.get_xydata() for a in drawn)
     )
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x | firm"])
+def test_the_wild_bootstrap(formula):
+    models = ols(formula, table(), freq_weights="n"), ols(formula, repeated(table()))
+    tests = [model.fit(cluster="cl").wild_bootstrap("x = 1", reps=199) for model in models]
+    assert_allclose(*(np.append(test.conf_int(), test.pvalue) for test in tests), rtol=1e-6)
