@@ -47,6 +47,7 @@ class Sample:
     warnings: tuple[str, ...]
     source: Source = field(default_factory=Source)
     from_arrays: bool = False
+    unpenalised: tuple[int, ...] | None = field(default=None, kw_only=True)  # columns, by keep=
     described: dict[str, Predictor] | None = None  # as chunks were read, or from a file
     freq_column: str | None = None
 

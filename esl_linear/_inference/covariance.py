@@ -61,10 +61,15 @@ class Prior:
     offsets: Array  # the means of the working columns
     deviations: Array  # the prior standard deviation of each coefficient
     seen: Array  # an orthonormal basis, on the penalised scale, of the other directions
+    kept: Array | None = None  # columns with no penalty
+    shares: Array | None = None  # the coefficients of every column on them
 
     def loadings(self, working: Array) -> Array:
         """Rows whose inner products are the covariances of these contrasts."""
-        scaled = (working - np.outer(working[:, 0], self.offsets)) * self.deviations
+        centred = working - np.outer(working[:, 0], self.offsets)
+        if self.kept is not None:
+            centred -= centred[:, self.kept] @ self.shares
+        scaled = centred * self.deviations
         unseen = scaled - scaled @ self.seen @ self.seen.T
         unseen[column_norms(unseen.T) <= _PROJECTION_ERROR * column_norms(scaled.T)] = 0
         return unseen
@@ -74,6 +79,7 @@ class Prior:
         unseen = 1 - column_norms(self.seen.T) ** 2
         variances = self.deviations**2 * unseen
         redone = np.append(0, np.flatnonzero(unseen < _CANCELLED))  # and the intercept
+        redone = redone if self.kept is None else np.append(redone, self.kept)
         rows = np.equal.outer(redone, np.arange(len(unseen))).astype(float)
         variances[redone] = column_norms(self.loadings(estimate.working(rows)).T) ** 2
         return variances

@@ -52,7 +52,7 @@ def validated(sample: Sample, data: Any, models: Candidates) -> Array:
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
     """The mean of (ε̂ / (1 − h))² for each λ, in one pass. NaN where some h is 1."""
     # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
-    first = (int(family.columns.intercept), 0)
+    first = (family.columns.unpenalised, 0)
     losses = np.pad(family.losses(values).T, ((0, 0), first))
     shifts = losses * np.pad(family.columns.spectrum.effects, first)
     work = partial(_press, sample.design, family.estimate(0.0), shifts, losses, not family.spare)

@@ -36,12 +36,16 @@ class RidgeFamily(Family):
     @property
     def spare(self) -> int:
         """The residual degrees of freedom of least squares."""
-        return self.columns.moments.df_resid(self.columns.intercept + len(self.columns.spectrum.d))
+        return self.columns.moments.df_resid(
+            self.columns.unpenalised + len(self.columns.spectrum.d)
+        )
 
     @property
     def deficient(self) -> bool:
         """Whether least squares would alias a column."""
-        return len(self.columns.spectrum.d) < len(self.columns.scale)
+        return len(self.columns.spectrum.d) < len(self.columns.scale) - len(
+            self.columns.kept.columns
+        )
 
     def shrinkage(self, lam: Array | float) -> Array:
         """d² / (d² + λ): a row for each principal direction, and a column for each λ."""
@@ -57,9 +61,10 @@ class RidgeFamily(Family):
         return self.spare + self.losses(lam).sum(axis=0)
 
     def explained(self, lam: float) -> float:
-        """The fall in RSS from λ = ∞, with all its digits however small it is."""
+        """The fall in RSS from the mean, with all its digits however small it is."""
         shrinkage = self.shrinkage(lam)[:, 0]
-        return float(self.columns.spectrum.effects**2 @ (shrinkage * (2 - shrinkage)))
+        kept = np.square(self.columns.kept.effects[:, -1]).sum()
+        return float(kept + self.columns.spectrum.effects**2 @ (shrinkage * (2 - shrinkage)))
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""
@@ -78,16 +83,15 @@ class RidgeFamily(Family):
         return minimum_between(scores_at, around[-1], around[0]) if len(around) > 1 else None
 
     def estimate(self, lam: float) -> Estimate:
-        """One fit, with the root V / √(d² + λ) of its hat matrix after the intercept's."""
+        """One fit, with the root V / √(d² + λ) of its hat matrix after the unpenalised part."""
         columns = self.columns
         root = columns.working(columns.spectrum.v / np.sqrt(columns.spectrum.d**2 + lam))
-        if columns.intercept:
-            root = np.hstack([np.eye(len(root), 1) / math.sqrt(columns.moments.weight), root])
+        root = np.hstack([columns.unpenalised_root, root])
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:
-        """Σ d² / (d² + λ)."""
-        return float(self.shrinkage(lam).sum())
+        """Σ d² / (d² + λ), and 1 for each kept column."""
+        return float(self.shrinkage(lam).sum()) + len(self.columns.kept.columns)
 
     def bound(self, lam: float) -> float:
         """Σ βⱼ² on the penalised scale."""

@@ -1,5 +1,6 @@
 """The centred and scaled predictors that every shrinkage method starts from."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -34,22 +35,56 @@ class Spectrum(NamedTuple):
     rss: float  # of least squares
 
 
-class Standardized:
-    """[X, y] in the coordinates of R: centred given an intercept, with X scaled if asked."""
+class Kept(NamedTuple):
+    """The independent columns that are not penalised, and the others' regression on them."""
 
-    def __init__(self, moments: Moments, intercept: bool, standardize: bool) -> None:
+    columns: Array  # among X
+    root: Array  # R⁻¹: it makes them orthonormal
+    effects: Array  # the coordinates of [X, y] in their span
+
+    @property
+    def shares(self) -> Array:
+        """The coefficients of [X, y] on them."""
+        return self.root @ self.effects
+
+
+class Standardized:
+    """[X, y] in the coordinates of R: centred given an intercept, with X scaled if asked.
+
+    The columns ``keep`` of [1, X] are projected out as the intercept is, after the scaling.
+    """
+
+    def __init__(
+        self, moments: Moments, intercept: bool, standardize: bool, keep: Sequence[int] = ()
+    ) -> None:
         self.moments = moments if intercept else moments.about(np.zeros(moments.width))
         self.intercept = intercept
         rows, noise = self.moments.r[int(intercept) :, 1:], double_noise_of(self.moments)[1:]
-        self._rows = rows if len(rows) else np.zeros((1, len(noise)))
-        lengths = column_norms(rows)
+        rank_noise, lengths = noise_of(self.moments)[1:], column_norms(rows)  # with float32's
         varying = lengths > noise
+        self.constant = ~varying[:-1]
         scale = np.where(varying & standardize, lengths / np.sqrt(moments.weight), 1)
         scale[-1] = 1
+        self.kept = Kept(np.empty(0, int), np.empty((0, 0)), np.empty((0, len(noise))))
+        if len(keep):
+            triangle = Triangle(rows, rank_noise)
+            triangle.extend(column - 1 for column in keep)
+            self.kept = Kept(
+                np.array(triangle.active, int), triangle.inverse.copy(), triangle.explained
+            )
+            noise, rank_noise = (triangle.tolerance(slice(None), n) for n in (noise, rank_noise))
+            rows = triangle.residual
+            varying = column_norms(rows) > noise
+            varying[np.subtract(keep, 1)] = False
+        self._rows = rows if len(rows) else np.zeros((1, len(noise)))
         self._multipliers, self.noise = varying / scale, noise / scale
-        self.rank_noise = noise_of(self.moments)[1:] / scale  # with that of float32
-        self.scale = scale[:-1]
-        self.unscale = varying[:-1] / self.scale  # 0 for a constant column, whose coefficient is 0
+        self.rank_noise, self.scale = rank_noise / scale, scale[:-1]
+        self.unscale = varying[:-1] / self.scale  # 0 for a column that has no penalised slope
+
+    @property
+    def unpenalised(self) -> int:
+        """The degrees of freedom of the intercept and the kept columns."""
+        return self.intercept + len(self.kept.columns)
 
     @property
     def matrix(self) -> Array:
@@ -85,15 +120,31 @@ class Standardized:
             triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
         return triangle
 
-    def working(self, slopes: Array, mean: Array | float = 0.0) -> Array:
-        """Columns of slopes on the penalised scale, with the intercept that gives ŷ this mean."""
+    def working(self, slopes: Array, response: bool = False) -> Array:
+        """Columns of slopes on the penalised scale, with the best unpenalised coefficients.
+
+        Those are for the ``response``, or else for a response of zero.
+        """
         slopes = slopes * self.unscale[:, None]
-        intercepts = (mean - self.moments.offsets[1:-1] @ slopes) * self.intercept
-        return np.vstack([intercepts, slopes])
+        if len(self.kept.columns):
+            shares = self.kept.shares
+            slopes[self.kept.columns] = shares[:, -1:] * response - shares[:, :-1] @ slopes
+        return self._with_intercept(slopes, self.moments.offsets[-1] * response)
+
+    def _with_intercept(self, slopes: Array, mean: float) -> Array:
+        return np.vstack([(mean - self.moments.offsets[1:-1] @ slopes) * self.intercept, slopes])
+
+    @property
+    def unpenalised_root(self) -> Array:
+        """Working coefficients that make the intercept and the kept columns orthonormal."""
+        slopes = np.zeros((len(self.scale), len(self.kept.columns)))
+        slopes[self.kept.columns] = self.kept.root
+        first = np.eye(len(slopes) + 1, int(self.intercept)) / np.sqrt(self.moments.weight)
+        return np.hstack([first, self._with_intercept(slopes, 0.0)])
 
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
-        """The models with these columns of slopes."""
-        coefs = self.working(slopes, self.moments.offsets[-1])
+        """The models with these columns of slopes, whose ``edf`` is without kept columns."""
+        coefs, edf = self.working(slopes, response=True), edf + len(self.kept.columns)
         trace = edf + self.intercept
         df_resid = self.moments.df_resid(trace)
         return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid, described)

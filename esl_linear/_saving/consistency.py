@@ -116,6 +116,7 @@ def _check_sample(sample: Document) -> None:
         "the counts of rows",
     )
     require(not 0 < (rows["copies"] or 0) < rows["used"], "the frequency weights")
+    require(max(sample["unpenalised"] or [0]) < r.shape[1] - 1, "the unpenalised columns")
     require(r[0, 0] ** 2 > 0 and not np.tril(r, -1).any(), "the moments")
     if gram := sample["moments"]["gram"]:
         # A column that cancelled keeps the rounding error of its origin and of the other columns.
@@ -149,6 +150,9 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     for name, wanted in present.items():
         require((covariance[name] is not None) == wanted, f"the covariance's {name}")
     require(covariance["prior"] is None or kind == "posterior", "the covariance's prior")
+    if (prior := covariance["prior"]) and not (prior["kept"] is prior["shares"] is None):
+        known = prior["shares"] is not None and np.isin(prior["kept"], range(len(prior["seen"])))
+        require(np.all(known), "the prior's kept columns")
     for name in ("undefined", "full_leverage"):
         require(covariance[name] is None or kind.startswith("HC"), f"the covariance's {name}")
     require(not covariance["reference"]["df"] > nobs, "the reference distribution")

@@ -119,6 +119,7 @@ SAMPLE = Record(
     weights_column=Maybe(TEXT),
     freq_column=Maybe(TEXT),
     from_arrays=FLAG,
+    unpenalised=Maybe(ListOf(POSITIVE_COUNT)),
     predictors=Maybe(ByName(PREDICTOR)),  # by column
     warnings=TEXTS,  # only ever printed
 )
@@ -139,6 +140,8 @@ PRIOR = Record(
     offsets=Numbers("columns"),
     deviations=Numbers("columns", finite=False),
     seen=Numbers("columns", "seen"),
+    kept=Maybe(Numbers("kept", kinds="i")),
+    shares=Maybe(Numbers("kept", "columns")),
 )
 COVARIANCE = Record(
     kind=one_of(

@@ -1,6 +1,6 @@
 """The lasso."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
 from esl_linear.models._options import Options, one_of
-from esl_linear.models._shrinkage import PenalisedModel, point_fit, shrinkage_tuner
+from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear.results._shrunken import LassoResults
 
 
@@ -67,6 +67,7 @@ def lasso(
     data: Any,
     *,
     standardize: bool = True,
+    keep: str | Iterable[str] | None = None,
     weights: Any = None,
     missing: Missing = "drop",
     subset: Any = None,
@@ -76,7 +77,7 @@ def lasso(
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing, subset, namespace
+    formula, data, standardize, keep, weights, missing, subset, namespace
         As for ``ridge``. Each column is penalised on its own, also the dummies of a factor.
 
     Examples
@@ -85,4 +86,5 @@ def lasso(
     >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
     7.0
     """
-    return Lasso(read_sample(formula, data, weights, missing, subset, namespace), standardize)
+    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    return Lasso(keeping(sample, keep), standardize)

@@ -1,6 +1,6 @@
 """Ridge regression."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ from esl_linear._linalg.ridge import RidgeFamily, penalty_for
 from esl_linear._types import Array, Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 from esl_linear.models._options import Options, one_of
-from esl_linear.models._shrinkage import PenalisedModel, shrinkage_tuner
+from esl_linear.models._shrinkage import PenalisedModel, keeping, shrinkage_tuner
 from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._warnings import announced
 
@@ -115,7 +115,10 @@ class Ridge(PenalisedModel[RidgeFamily]):
         family, value = self._tuner.family, check_number(name, value)
         if not value:
             raise EslLinearError(f"{name} must be above 0. For a mean alone, use ols with y ~ 1.")
-        if name == "edf" and value > (rank := len(family.columns.spectrum.d)):
+        kept = len(family.columns.kept.columns)
+        if name == "edf" and value <= kept:
+            raise EslLinearError(f"The kept terms alone have edf={kept}. Use more than that.")
+        if name == "edf" and value > (rank := kept + len(family.columns.spectrum.d)):
             raise EslLinearError(
                 f"edf={value:g} is above the rank of the predictors, {rank}. Use at most that."
             )
@@ -142,16 +145,20 @@ class Ridge(PenalisedModel[RidgeFamily]):
     def _covariance(self, estimate: Estimate, lam: float, kind: str) -> Covariance:
         family, reference = self._tuner.family, Reference(estimate.df_resid)
         columns, sigma2 = family.columns, quotient(estimate.rss, estimate.df_resid)
-        shrinkage = np.append([1.0] * columns.intercept, family.shrinkage(lam))
+        shrinkage = np.append([1.0] * columns.unpenalised, family.shrinkage(lam))
         if kind == "sampling":
             return Covariance(kind, sigma2 * shrinkage, reference)
         prior = None
         if family.deficient:
             # A constant column has no standardised coefficient to put a prior on.
-            units = columns.unscale if self._tuner.standardize else np.ones(len(columns.scale))
+            units = ~columns.constant / columns.scale if self._tuner.standardize else columns.scale
+            units = np.where(np.isin(np.arange(len(units)), columns.kept.columns), 0, units)
             seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
             deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
             prior = Prior(columns.moments.offsets[:-1], deviations, seen)
+            if len(columns.kept.columns):
+                shares = np.pad(columns.kept.shares[:, :-1], ((0, 0), (1, 0)))
+                prior = replace(prior, kept=columns.kept.columns + 1, shares=shares)
         return Covariance(kind, np.full(len(shrinkage), sigma2), reference, prior=prior)
 
 
@@ -160,6 +167,7 @@ def ridge(
     data: Any,
     *,
     standardize: bool = True,
+    keep: str | Iterable[str] | None = None,
     weights: Any = None,
     missing: Missing = "drop",
     subset: Any = None,
@@ -173,6 +181,8 @@ def ridge(
         As for ``ols``. Weights are not rescaled.
     standardize : bool
         Penalise the coefficients of the columns scaled to unit variance (divisor N).
+    keep : str or list of str, optional
+        Terms that are not penalised, such as controls. They count fully in ``edf``.
 
     Examples
     --------
@@ -181,4 +191,5 @@ def ridge(
     >>> round(fit.edf, 1)
     9.4
     """
-    return Ridge(read_sample(formula, data, weights, missing, subset, namespace), standardize)
+    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    return Ridge(keeping(sample, keep), standardize)

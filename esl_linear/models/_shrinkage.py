@@ -1,18 +1,21 @@
 """What the shrinkage methods share: standardised columns and, for two of them, a penalty."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import check_flag, check_number, warn
+from esl_linear._checks import check_flag, check_number, listing, warn
 from esl_linear._data.sample import Sample
+from esl_linear._design.selection import find_terms
 from esl_linear._inference.fit import PointFit, total_squares
 from esl_linear._inference.tuning import METHODS, Tuning
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.family import descending
 from esl_linear._linalg.lasso import LassoFamily
+from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
@@ -31,14 +34,36 @@ def shrinkage_tuner(
     standardize = check_flag("standardize", standardize)
     if sample.design.width == 2:
         raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
-    train = partial(_trained, family, sample.design.formula.intercept, standardize)
+    intercept, keep = sample.design.formula.intercept, sample.unpenalised or ()
+    columns = partial(Standardized, intercept=intercept, standardize=standardize, keep=keep)
+    train = partial(_trained, family, columns)
     return Tuner(sample, method, train, standardize)
 
 
 def _trained(
-    family: Callable[[Standardized], F], intercept: bool, standardize: bool, moments: Moments
+    family: Callable[[Standardized], F],
+    columns: Callable[[Moments], Standardized],
+    moments: Moments,
 ) -> F:
-    return family(Standardized(moments, intercept, standardize))
+    return family(columns(moments))
+
+
+def keeping(sample: Sample, keep: Any) -> Sample:
+    """The sample, with the columns of the terms ``keep`` marked as not penalised."""
+    design = sample.design
+    if not (places := find_terms(design, keep)):
+        return sample
+    terms = list(design.terms.values())
+    if len(places) == len(terms):
+        raise EslLinearError("keep names every term, which leaves nothing to penalise. Use ols.")
+    columns = sorted(column for place in places for column in terms[place])
+    constant = design.intercept_columns
+    if len(aliased := least_squares(sample.moments, columns, constant).estimate.aliased):
+        raise EslLinearError(
+            f"Without a penalty, {listing(design.labels[j] for j in aliased)} cannot be told from "
+            "the other kept columns. Take its term out of keep, or out of the formula."
+        )
+    return replace(sample, unpenalised=tuple(columns))
 
 
 def point_fit(sample: Sample, family: LassoFamily | PrincipalFamily, tuning: Tuning) -> PointFit:

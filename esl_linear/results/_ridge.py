@@ -60,7 +60,8 @@ class RidgeResults(Shrunken, RegressionResults):
     @property
     def bound(self) -> float:
         """The t for which the constraint Σ βⱼ² ≤ t, on the penalised scale, gives this fit."""
-        slopes = self.params_standardized.iloc[int(self._design.formula.intercept) :]
+        penalised = ~np.isin(self._design.columns, [0, *(self._fit.sample.unpenalised or ())])
+        slopes = self.params_standardized[penalised]
         return float((slopes**2).sum())
 
     @property
@@ -128,7 +129,7 @@ class RidgeResults(Shrunken, RegressionResults):
 
     def _cautions(self) -> list[str]:
         design, notes = self._design, []
-        if len(constant := np.flatnonzero(self._columns.unscale == 0)):
+        if len(constant := np.flatnonzero(self._columns.constant)):
             notes.append(
                 f"Constant in the rows used: {listing(design.labels[j + 1] for j in constant)}. "
                 "A coefficient of 0 there says nothing about its effect."

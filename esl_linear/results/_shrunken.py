@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._checks import listing
 from esl_linear._inference.tuning import METHODS
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.standardized import Standardized
@@ -63,7 +64,9 @@ class Shrunken(TunedResults):
         scale = "scaled to unit variance" if self._tuning.standardize else "in their own units"
         if self._tuning.standardize and not self._design.formula.intercept:
             scale = "scaled to a mean square of 1"
-        return (
+        free = set(self._fit.sample.unpenalised or ())
+        kept = listing(":".join(term) for term, own in self._design.terms.items() if free & {*own})
+        return f"Not penalised: {kept}. " * bool(kept) + (
             f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
             "coefficients are in the data's units."
         )

@@ -1,0 +1,79 @@
+"""Terms that are not penalised, against the optimality conditions and the explicit formulas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import esl_linear as esl
+from esl_linear import EslLinearError
+from tests.support import assert_close
+
+KEEP = ["g", "x0"]
+
+
+def problem(seed, rows, columns):
+    """The data, [1, X], and the scale of each column's penalty."""
+    rng = np.random.default_rng(seed)
+    x = 3 + rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))
+    data = pd.DataFrame(x).add_prefix("x").assign(g=np.resize(["a", "b", "c"], rows))
+    data = data.assign(y=x[:, :3].sum(axis=1) + rng.normal(size=rows), w=rng.uniform(1, 2, rows))
+    design = esl.ols("y ~ .", data, weights="w").exog
+    scale = np.sqrt(np.diag(np.cov(design.T, aweights=data["w"], ddof=0)))
+    scale[:4] = 0
+    return data, design, scale
+
+
+shapes = st.tuples(st.integers(0, 99), st.integers(12, 30), st.integers(3, 40))
+
+
+@given(shapes, st.floats(0.1, 50))
+def test_ridge_is_its_explicit_formula(shape, lam):
+    data, x, scale = problem(*shape)
+    model, w = esl.ridge("y ~ .", data, weights="w", keep=KEEP), data["w"].to_numpy()
+    fit, inverse = model.fit(lam=lam), np.linalg.inv(x.T * w @ x + lam * np.diag(scale**2))
+    smoother = inverse @ x.T * w
+    leverage = np.diag(x @ smoother)
+    assert_close(fit.params, smoother @ data["y"], rtol=1e-6)
+    assert_close(fit.leverage, leverage, rtol=1e-7)
+    assert_close(fit.edf + 1, leverage.sum(), rtol=1e-7)
+    assert_close(fit.bound, np.square(fit.params * scale).sum(), rtol=1e-7)
+    assert_close(fit.bse**2, fit.sigma2 * np.diag(smoother / w @ smoother.T), rtol=1e-6)
+    assert_close(fit.loocv, np.average((fit.resid / (1 - leverage)) ** 2, weights=w), rtol=1e-6)
+    assert_close(fit.rsquared, 1 - fit.rss / esl.ols("y ~ 1", data, weights="w").fit().rss)
+    posterior = model.fit(lam=lam, cov_type="posterior")
+    assert_close(posterior.bse**2, fit.sigma2 * np.diag(inverse), rtol=1e-6)
+    assert_close(model.fit(edf=fit.edf).lam, lam, rtol=1e-6)
+
+
+@given(shapes, st.floats(0.1, 50))
+def test_the_lasso_meets_its_optimality_conditions(shape, lam):
+    data, x, scale = problem(*shape)
+    fit = esl.lasso("y ~ .", data, weights="w", keep=KEEP).fit(lam=lam)
+    pull, params = x.T @ (data["w"] * fit.resid), fit.params.to_numpy()
+    assert np.abs(pull - lam * scale * np.sign(params))[params != 0].max() < 1e-8
+    assert (np.abs(pull) <= lam * scale + 1e-8).all()
+    assert fit.edf == np.count_nonzero(params) - 1
+
+
+@pytest.mark.parametrize("method", [esl.ridge, esl.lasso])
+def test_folds_refit_the_kept_terms_and_files_remember_them(method, tmp_path):
+    data = problem(0, 24, 30)[0].drop(columns="w")
+    folds, huge = np.arange(24) % 4, 1e12
+    model = method("y ~ .", data, keep=KEEP)
+    expected = esl.cross_validate(esl.ols("y ~ g + x0", data), folds=folds).mse
+    assert_close(model.path(lam=[huge], folds=folds).table["cv_mse"].iloc[0], expected, rtol=1e-7)
+    fit = model.fit(lam=2, **({"cov_type": "posterior"} if method is esl.ridge else {}))
+    fit.save(tmp_path / "fit")
+    assert str(esl.load(tmp_path / "fit").summary()) == str(fit.summary())
+    assert "Not penalised: 'x0', 'g'." in " ".join(str(fit.summary()).split())
+
+
+def test_keep_refuses_what_has_no_answer(d):
+    with pytest.raises(EslLinearError, match="nothing to penalise"):
+        esl.ridge("y ~ x", d, keep="x")
+    with pytest.raises(EslLinearError, match="cannot be told from"):
+        esl.lasso("y ~ x + I(2 * x) + z", d, keep=["x", "I(2 * x)"])
+    with pytest.raises(EslLinearError, match="kept terms alone"):
+        esl.ridge("y ~ x + z", d, keep="x").fit(edf=1)
