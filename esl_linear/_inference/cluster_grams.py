@@ -93,8 +93,8 @@ class ClusterColumns:
 
     def _extremes(self, table: Table) -> Array:
         extremes, clusters = np.full((2, len(self.labels)), np.inf), self._clusters(table)
-        np.minimum.at(extremes[0], clusters, table.weights)
-        np.minimum.at(extremes[1], clusters, -table.weights)
+        np.minimum.at(extremes[0], clusters, table.precisions)
+        np.minimum.at(extremes[1], clusters, -table.precisions)
         return extremes
 
     def _dummy_gram(self, table: Table) -> Any:
@@ -124,7 +124,7 @@ class ClusterColumns:
 
     def _grams(self, multipliers: Multipliers | None, table: Table) -> Array:
         clusters = self._clusters(table)
-        weights = table.weights if multipliers else np.empty(0)
+        weights = table.precisions if multipliers else np.empty(0)
         sums = len(multipliers(clusters[:0], weights[:0])) if multipliers else 1
         grams = np.zeros((sums, len(self.labels), self._width, self._width))
         for span, block in self._blocks(table):

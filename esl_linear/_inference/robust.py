@@ -82,10 +82,6 @@ def _estimated(fit: Fit, kind: str, groups: tuple[Any, ...], lags: Any, correcte
     if kind == "cluster":
         return _floored(clustered(fit, groups, corrected))
     if kind == "CR2":
-        fit.sample.refuse_repeats(
-            "CR2 reads each row as one observation",
-            "Use cov_type='cluster' and wild_bootstrap, or fit the repeated rows.",
-        )
         return _floored(bias_reduced(fit, groups))
     if kind == "HAC":
         return _summed(fit, partial(_autocorrelated, lags=lags, corrected=corrected))

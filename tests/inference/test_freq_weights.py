@@ -1,5 +1,6 @@
 """Frequency weights give every figure of the data with each row repeated."""
 
+import re
 import warnings
 
 import numpy as np
@@ -106,7 +107,6 @@ REFUSED = {
     "hat_matrix": lambda fit: fit.hat_matrix(),
     "resid_cov": lambda fit: fit.resid_cov(),
     "breusch_godfrey": lambda fit: fit.breusch_godfrey(),
-    "CR2": lambda fit: fit.get_robustcov_results("CR2", groups="cl"),
     "HAC": lambda fit: fit.get_robustcov_results("HAC", maxlags=1),
     "random folds": lambda fit: cross_validate(fit.model),
 }
@@ -298,3 +298,17 @@ def test_the_wild_bootstrap(formula):
     models = ols(formula, table(), freq_weights="n"), ols(formula, repeated(table()))
     tests = [model.fit(cluster="cl").wild_bootstrap("x = 1", reps=199) for model in models]
     assert_allclose(*(np.append(test.conf_int(), test.pvalue) for test in tests), rtol=1e-6)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + z | cl + h"])
+def test_few_clusters_are_judged_as_with_the_repeated_rows(d, formula, weights):
+    data = d.assign(n=1 + np.arange(24) ** 2 % 7)
+    counted = ols(formula, data, weights=weights, freq_weights="n")
+    repeated = ols(formula, data.loc[data.index.repeat(data["n"])], weights=weights)
+    fits = [model.fit(cov_type="CR2", cluster="cl") for model in (counted, repeated)]
+    np.testing.assert_allclose(*(fit.coef_table() for fit in fits), rtol=1e-8)
+    np.testing.assert_allclose(*(fit.f_pvalue for fit in fits), rtol=1e-8)
+    notes = [str(model.fit(cluster="cl").summary(slim=True)) for model in (counted, repeated)]
+    found = [re.findall(r"[^.]*rests? on[^.]*", " ".join(text.split())) for text in notes]
+    assert found[0] == found[1] != []
