@@ -1,6 +1,6 @@
-"""The moments of each cross-validation fold, from one pass over the rows."""
+"""The moments of each cross-validation fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,12 +12,16 @@ from esl_linear._checks import check_count, counted, listing, quoted
 from esl_linear._data.groups import group_codes
 from esl_linear._data.reduction import moments_of
 from esl_linear._data.sample import Sample
+from esl_linear._data.splitting import deal, splits
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._formula.syntax import spelling
 from esl_linear._linalg.moments import Moments, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+_Assigned = tuple[Array, pd.Index]  # each row's code, and the folds' labels
+_Assign = Callable[[Table], _Assigned]
 
 
 @dataclass(frozen=True)
@@ -26,46 +30,146 @@ class _Fold:
     levels: dict[str, Array]  # for each factor, whether each level occurs
 
 
+@dataclass(frozen=True)
+class Folds:
+    """The rows held out in turn, and any warning about them."""
+
+    held_out: list[Moments]
+    warning: str | None
+    # Makes each fold's training rows, where they need not be the other folds.
+    training: list[Callable[[], Moments]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.held_out)
+
+    def __iter__(self) -> Iterator[tuple[Moments, Moments]]:
+        """The moments of each fold's training rows, and of its own."""
+        if self.training is None:
+            return zip(training_moments(self.held_out), self.held_out)
+        return zip((make() for make in self.training), self.held_out)
+
+
+def is_splitter(folds: Any) -> bool:
+    """Whether ``folds`` splits rows as scikit-learn's cross-validators do."""
+    return not isinstance(folds, str | bytes) and callable(getattr(folds, "split", None))
+
+
 def is_count(folds: Any) -> bool:
     """Whether ``folds`` asks for random folds, rather than naming them."""
-    return not (isinstance(folds, str) or pd.api.types.is_list_like(folds))
+    return not (isinstance(folds, str) or is_splitter(folds) or pd.api.types.is_list_like(folds))
 
 
-def fold_moments(sample: Sample, folds: Any, seed: Any) -> tuple[list[Moments], str | None]:
-    """The folds' moments, for a count, a column's name, or each row's label; and any warning."""
-    design, columns = sample.design, []
-    if is_count(folds):
+def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> Folds:
+    """The folds for a count, a column's name, each row's label, or a splitter."""
+    if seed and not is_count(folds):
+        raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
+    if groups is not None:
+        _refuse_predictor(sample.design, groups, "group")
+    elif is_count(folds) or is_splitter(folds):
         sample.refuse_repeats(
-            "A number of random folds deals out single observations",
+            f"{'A number of random folds' if is_count(folds) else 'A splitter'} deals out single "
+            "observations",
             "Give folds= a column of labels, which keeps each row's copies in one fold.",
         )
-        folds = check_count("folds", folds, 2)
-        seed = check_count("seed", 0 if seed is None else seed)
-        if folds > (rows := sample.counts.used):
-            raise EslLinearError(
-                f"folds={folds} is more than the {counted(rows, 'row')} used. Use fewer folds."
-            )
-    elif seed:
-        raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
+    if is_splitter(folds):
+        found = _split(sample, folds, groups)
     else:
-        columns = sample.source.columns_for(folds, "folds")
-        _refuse_predictor(design, folds)
-    work = partial(_folds, design, folds, seed)
-    found = list(sample.source.reduce("Cross-validation", work, _merged, columns).values())
+        found = _partition(sample, folds, seed, groups)
     if len(found) < 2:
         raise EslLinearError(
             "All the rows used are in one fold. Cross-validation needs two or more."
+            if found.training is None
+            else "Cross-validation needs two or more splits. For one, use validation=."
         )
-    return [fold.moments for fold in found], _lone_levels(design, found)
+    return found
 
 
-def _refuse_predictor(design: Design, folds: Any) -> None:
-    name = folds if isinstance(folds, str) else getattr(folds, "name", None)
+def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
+    """Folds that have each row once, from one pass, or two with groups."""
+    assign: _Assign
+    if not is_count(folds):
+        if groups is not None:
+            raise EslLinearError(
+                "groups has no effect when folds names the folds. Give folds a number."
+            )
+        columns = sample.source.columns_for(folds, "folds")
+        _refuse_predictor(sample.design, folds, "fold")
+        assign = partial(group_codes, given=folds, what="The fold labels")
+    else:
+        folds = check_count("folds", folds, 2)
+        seed = check_count("seed", 0 if seed is None else seed)
+        if groups is None:
+            _refuse_too_many(folds, sample.counts.used, "row")
+            columns, assign = [], partial(_at_random, folds, seed)
+        else:
+            columns = sample.source.columns_for(groups, "groups")
+            sizes = sample.source.reduce("Counting groups", partial(_sizes, groups), _sum, columns)
+            _refuse_too_many(folds, len(sizes), "group")
+            dealt = dict(zip(sizes, deal(np.array(list(sizes.values())), [1] * folds, seed)))
+            assign = partial(_by_group, groups, dealt, folds)
+    work = partial(_folds, sample.design, assign)
+    found = list(sample.source.reduce("Cross-validation", work, _merged, columns).values())
+    lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
+    warning = _unseen_levels(sample.design, lone, "occur in one fold only")
+    return Folds([fold.moments for fold in found], warning)
+
+
+def _split(sample: Sample, splitter: Any, groups: Any) -> Folds:
+    """Folds whose training rows the splitter names too."""
+    design, table = sample.design, sample.source.table("A splitter in folds=")
+    held_out, training = [], []
+    unseen: dict[str, Array] = {}
+    for train, test in splits(splitter, design, table, groups):
+        fold, rest = _fold(design, table.subset(test)), table.subset(train)
+        held_out.append(fold.moments)
+        training.append(partial(moments_of, design, rest, refined=False))
+        for name, seen in _levels(design, rest).items():
+            unseen[name] = unseen.get(name, False) | (fold.levels[name] & ~seen)
+    warning = _unseen_levels(design, unseen, "are in a fold but not in its training rows")
+    return Folds(held_out, warning, list(training))
+
+
+def _refuse_too_many(folds: int, count: int, unit: str) -> None:
+    if folds > count:
+        raise EslLinearError(
+            f"folds={folds} is more than the {counted(count, unit)} used. Use fewer folds."
+        )
+
+
+def _refuse_predictor(design: Design, given: Any, role: str) -> None:
+    name = given if isinstance(given, str) else getattr(given, "name", None)
     if name in design.formula.dotted:
         raise EslLinearError(
-            f"The fold column {name!r} is also a predictor, since . takes every column. "
+            f"The {role} column {name!r} is also a predictor, since . takes every column. "
             f"Write . - {spelling(name)} in the formula."
         )
+
+
+def _sizes(groups: Any, table: Table) -> dict[Any, float]:
+    if not table.n_used:
+        return {}
+    codes, labels = group_codes(table, groups, "The groups")
+    return dict(zip(labels, np.bincount(codes, table.repeats)))
+
+
+def _sum(parts: Sequence[dict[Any, float]]) -> dict[Any, float]:
+    """The groups stay in order of first appearance, however the rows are chunked."""
+    sizes: dict[Any, float] = {}
+    for part in parts:
+        for label, size in part.items():
+            sizes[label] = sizes.get(label, 0) + size
+    return sizes
+
+
+def _by_group(groups: Any, dealt: dict[Any, int], folds: int, table: Table) -> _Assigned:
+    codes, labels = group_codes(table, groups, "The groups")
+    if not all(label in dealt for label in labels):
+        raise EslLinearError("The groups changed between passes. Give the same chunks each time.")
+    return np.array([dealt[label] for label in labels])[codes], pd.RangeIndex(folds)
+
+
+def _at_random(folds: int, seed: int, table: Table) -> _Assigned:
+    return random_folds(table.start, table.n_used, folds, seed), pd.RangeIndex(folds)
 
 
 def random_folds(start: int, count: int, folds: int, seed: int) -> Array:
@@ -86,14 +190,10 @@ def _mixed(z: Array) -> Array:
     return z
 
 
-def _folds(design: Design, folds: Any, seed: int, table: Table) -> dict[Any, _Fold]:
+def _folds(design: Design, assign: _Assign, table: Table) -> dict[Any, _Fold]:
     if not table.n_used:
         return {}
-    labels: pd.Index
-    if is_count(folds):
-        codes, labels = random_folds(table.start, table.n_used, folds, seed), pd.RangeIndex(folds)
-    else:
-        codes, labels = group_codes(table, folds, "The fold labels")
+    codes, labels = assign(table)
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     ends = np.cumsum(np.bincount(codes))[:-1]
     members = zip(labels, np.split(order, ends))
@@ -101,12 +201,15 @@ def _folds(design: Design, folds: Any, seed: int, table: Table) -> dict[Any, _Fo
 
 
 def _fold(design: Design, table: Table) -> _Fold:
-    levels = {
+    return _Fold(moments_of(design, table, refined=False), _levels(design, table))
+
+
+def _levels(design: Design, table: Table) -> dict[str, Array]:
+    return {
         name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels)) > 0
         for name, encoding in design.encodings.items()
         if encoding.kind == "factor"
     }
-    return _Fold(moments_of(design, table, refined=False), levels)
 
 
 def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
@@ -123,18 +226,17 @@ def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
     }
 
 
-def _lone_levels(design: Design, folds: list[_Fold]) -> str | None:
-    lone = []
-    for name in folds[0].levels:
-        once = np.flatnonzero(np.sum([fold.levels[name] for fold in folds], axis=0) == 1)
-        if len(once):
-            lone.append(
-                f"{listing(design.encodings[name].levels[j] for j in once)} of {quoted(name)}"
-            )
+def _unseen_levels(design: Design, unseen: dict[str, Array], how: str) -> str | None:
+    lone = [
+        f"{listing(design.encodings[name].levels[j] for j in np.flatnonzero(marks))} "
+        f"of {quoted(name)}"
+        for name, marks in unseen.items()
+        if marks.any()
+    ]
     if not lone:
         return None
     return (
-        f"Some levels occur in one fold only: {'; '.join(lone)}. That fold is predicted with "
+        f"Some levels {how}: {'; '.join(lone)}. That fold is predicted with "
         "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
     )
 

@@ -66,6 +66,8 @@ class Selection(NamedTuple):
     folds: int | None = None
     instead_of: str | None = None  # the default criterion, if it failed on these data
     random: bool | None = None  # whether the folds were drawn at random
+    grouped: bool | None = None  # whether each group was kept in one fold
+    splitter: str | None = None  # the class that made the folds
 
     @property
     def description(self) -> str:
@@ -78,7 +80,8 @@ class Selection(NamedTuple):
         if self.by != "cv":
             return f"chosen by {CRITERIA[self.by].name}"
         rule = "the one-standard-error rule" if self.rule == "1se" else "the least error"
-        return f"chosen by {self.folds}-fold cross-validation, with {rule}"
+        how = " of whole groups" * bool(self.grouped) + f" ({self.splitter})" * bool(self.splitter)
+        return f"chosen by {self.folds}-fold cross-validation{how}, with {rule}"
 
 
 @dataclass(frozen=True)

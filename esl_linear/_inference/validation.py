@@ -1,13 +1,13 @@
 """The error of a family of models on rows that it was not fitted on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from esl_linear._data.folds import training_moments
+from esl_linear._data.folds import Folds
 from esl_linear._data.new_rows import held_out_rows
 from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
@@ -24,16 +24,14 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
-def cross_validated(
-    folds: Sequence[Moments], train: Callable[[Moments], Candidates]
-) -> tuple[Array, Array]:
+def cross_validated(folds: Folds, train: Callable[[Moments], Candidates]) -> tuple[Array, Array]:
     """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
     squares = []
     with progress("Cross-validation", len(folds), "folds") as bar:
-        for fold, others in zip(folds, training_moments(folds)):
+        for others, fold in folds:
             squares.append(train(others).squared_errors(fold))
             bar.update()
-    sizes = np.array([fold.weight for fold in folds])
+    sizes = np.array([fold.weight for fold in folds.held_out])
     mse = np.sum(squares, axis=0) / sizes.sum()
     unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
     spread = np.std(squares / sizes[:, None] / unit, axis=0, ddof=1) * unit

@@ -205,6 +205,8 @@ SELECTION = Record(
     folds=Maybe(POSITIVE_COUNT),
     instead_of=Maybe(one_of("gcv")),
     random=Maybe(FLAG),
+    grouped=Maybe(FLAG),
+    splitter=Maybe(TEXT),
 )
 TUNING = Record(
     method=one_of("ridge", "lasso", "pcr", "pls", "best_subset", "forward", "backward", "both"),

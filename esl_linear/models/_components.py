@@ -26,6 +26,7 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         n_components: int | None = None,
         select: Select | None = None,
         folds: Any = None,
+        groups: Any = None,
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
@@ -39,12 +40,15 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         select : {"cv", "validation", "aic", "aicc", "bic", "cp", "gcv"}, optional
             The criterion; "cv" by default. ``pls`` has only the first two.
         folds, seed, rule : optional
-            For "cv": a count (10), a column's name or a label for each row; the seed of random
-            folds (0); and "min", or "1se" for the simplest model within one standard error.
+            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
+            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
+            within one standard error.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
         validation : table, optional
             The rows for "validation".
         """
-        options, family = Options(select, folds, seed, rule, validation), self._tuner.family
+        options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
         if n_components is None:
             tuning = self._tuner.selected(options)
         else:

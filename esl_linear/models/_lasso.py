@@ -28,6 +28,7 @@ class Lasso(PenalisedModel[LassoFamily]):
         fraction: float | None = None,
         select: Select | None = None,
         folds: Any = None,
+        groups: Any = None,
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
@@ -43,13 +44,16 @@ class Lasso(PenalisedModel[LassoFamily]):
         select : {"cv", "aic", "aicc", "bic", "cp", "gcv", "validation"}, optional
             The criterion; "cv" by default.
         folds, seed, rule : optional
-            For "cv": a count (10), a column's name or a label for each row; the seed of random
-            folds (0); and "min", or "1se" for the simplest model within one standard error.
+            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
+            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
+            within one standard error.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
         validation : table, optional
             The rows for "validation".
         """
         one_of(lam=lam, fraction=fraction)
-        options, family = Options(select, folds, seed, rule, validation), self._tuner.family
+        options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
         if fraction is None:
             tuning = self._tuned(lam, options)
         else:

@@ -16,6 +16,7 @@ class Options:
     seed: Any = None
     rule: str | None = None
     validation: Any = None
+    groups: Any = None
 
     @property
     def held_out(self) -> bool:
@@ -35,7 +36,7 @@ class Options:
         if self.rule is not None:
             check_choice("rule", self.rule, ("min", "1se"))
         rule = None if self.rule == "min" else self.rule
-        options = {"folds": self.folds, "seed": self.seed, "rule": rule}
+        options = {"folds": self.folds, "groups": self.groups, "seed": self.seed, "rule": rule}
         for name, value in {**options, "validation": self.validation}.items():
             owner = "cv" if name in options else "validation"
             if value is not None and self.select != owner:

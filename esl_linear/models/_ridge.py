@@ -42,6 +42,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         bound: float | None = None,
         select: Select | None = None,
         folds: Any = None,
+        groups: Any = None,
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
@@ -60,8 +61,11 @@ class Ridge(PenalisedModel[RidgeFamily]):
         select : {"gcv", "aic", "aicc", "bic", "cp", "loocv", "cv", "validation"}, optional
             The criterion; "gcv" by default, or "loocv" where high leverage misleads it.
         folds, seed, rule : optional
-            For "cv": a count (10), a column's name or a label for each row; the seed of random
-            folds (0); and "min", or "1se" for the simplest model within one standard error.
+            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
+            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
+            within one standard error.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
         validation : table, optional
             The rows for "validation".
         cov_type : {"sampling", "posterior"}
@@ -76,7 +80,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         """
         check_choice("cov_type", cov_type, ("sampling", "posterior"))
         name, value = one_of(lam=lam, edf=edf, bound=bound) or ("lam", None)
-        options = Options(select, folds, seed, rule, validation)
+        options = Options(select, folds, seed, rule, validation, groups)
         if name == "lam":
             tuning = self._tuned(lam, options)
         else:

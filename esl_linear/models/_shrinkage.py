@@ -80,7 +80,13 @@ class PenalisedModel(TunedModel[F]):
     """A method that is tuned by a penalty λ."""
 
     def path(
-        self, *, lam: Any = None, folds: Any = None, seed: int = 0, validation: Any = None
+        self,
+        *,
+        lam: Any = None,
+        folds: Any = None,
+        groups: Any = None,
+        seed: int = 0,
+        validation: Any = None,
     ) -> Path:
         """The models from the largest λ to the smallest, with their fit and criteria.
 
@@ -88,15 +94,17 @@ class PenalisedModel(TunedModel[F]):
         ----------
         lam : list of float, optional
             The values of λ. By default they cover the whole path.
-        folds : int, str or vector, optional
+        folds : int, str, vector or splitter, optional
             Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column
-            of fold labels, or a label for each row.
+            of fold labels, a label for each row, or a scikit-learn splitter.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
         seed : int
             The seed of random folds.
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """
-        options = Options(None, folds, seed, None, validation)
+        options = Options(None, folds, seed, None, validation, groups)
         return Path(self._tuner.path(options, _penalties(lam)))
 
     def _tuned(self, lam: Any, options: Options) -> Tuning:

@@ -32,6 +32,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         size: int | None = None,
         select: Select | None = None,
         folds: Any = None,
+        groups: Any = None,
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
@@ -45,13 +46,16 @@ class SubsetModel(TunedModel[SubsetFamily]):
         select : {"bic", "aic", "aicc", "cp", "gcv", "rsquared_adj", "cv", "validation"}, optional
             The criterion: by default "bic", or "cv" if there are too few rows for that.
         folds, seed, rule : optional
-            For "cv": a count (10), a column's name or a label for each row; the seed of random
-            folds (0); and "min", or "1se" for the simplest model within one standard error.
+            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
+            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
+            within one standard error.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
             The search is repeated within each training fold.
         validation : table, optional
             The rows for "validation".
         """
-        options = Options(select, folds, seed, rule, validation)
+        options = Options(select, folds, seed, rule, validation, groups)
         if size is None:
             tuning = self._selected(options)
             if self._cut_short(tuning):

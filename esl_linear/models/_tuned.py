@@ -15,17 +15,21 @@ class TunedModel(Model, Generic[F]):
         super().__init__(tuner.sample)
         self._tuner = tuner
 
-    def path(self, *, folds: Any = None, seed: int = 0, validation: Any = None) -> Path:
+    def path(
+        self, *, folds: Any = None, groups: Any = None, seed: int = 0, validation: Any = None
+    ) -> Path:
         """Every model, with its fit and criteria.
 
         Parameters
         ----------
-        folds : int, str or vector, optional
+        folds : int, str, vector or splitter, optional
             Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column
-            of fold labels, or a label for each row.
+            of fold labels, a label for each row, or a scikit-learn splitter.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
         seed : int
             The seed of random folds.
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """
-        return Path(self._tuner.path(Options(None, folds, seed, None, validation)))
+        return Path(self._tuner.path(Options(None, folds, seed, None, validation, groups)))

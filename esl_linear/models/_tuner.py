@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from esl_linear._checks import check_choice, counted, listing, warn
-from esl_linear._data.folds import fold_moments, is_count
+from esl_linear._data.folds import Folds, fold_moments, is_count, is_splitter
 from esl_linear._data.sample import Sample
 from esl_linear._inference import criteria
 from esl_linear._inference.covariance import quotient
@@ -50,6 +50,8 @@ class Tuner(Generic[F]):
         """Every model, with none chosen."""
         if options.folds is None and options.seed:
             raise EslLinearError("seed has no effect without folds. Add folds=10, or leave it out.")
+        if options.folds is None and options.groups is not None:
+            raise EslLinearError("groups has no effect without folds. Add folds=10.")
         if options.held_out and "cv" not in METHODS[self.method].criteria:
             raise EslLinearError(
                 f"direction={self.method!r} is led by AIC or BIC, and has no model of each size to "
@@ -78,8 +80,7 @@ class Tuner(Generic[F]):
             tuning = self._refined(tuning, values, select)
         selection = Selection(select)
         if folds:
-            rule, random = options.rule or "min", is_count(options.folds)
-            selection = Selection(select, rule=rule, folds=len(folds), random=random)
+            selection = _by_folds(options, len(folds))
         tuning = replace(tuning, chosen=choose(tuning.table, select, options.rule))
         if select in ("gcv", "aicc") and self.method != "ridge":
             self._check_spare_rows(select, tuning.value("edf"))
@@ -115,16 +116,16 @@ class Tuner(Generic[F]):
     def _full_variance(self) -> float:
         return least_squares_fit(self.sample).sigma2
 
-    def _folds(self, options: Options) -> list[Moments]:
+    def _folds(self, options: Options) -> Folds | None:
         if options.folds is None:
-            return []
-        folds, warning = fold_moments(self.sample, options.folds, options.seed)
-        if warning:
-            warn(warning)
+            return None
+        folds = fold_moments(self.sample, options.folds, options.seed, options.groups)
+        if folds.warning:
+            warn(folds.warning)
         return folds
 
     def _tabulated(
-        self, values: Array, options: Options | None = None, folds: Sequence[Moments] = ()
+        self, values: Array, options: Options | None = None, folds: Folds | None = None
     ) -> Tuning:
         design, moments, models = self.sample.design, self.sample.moments, self.family.at(values)
         table = {METHODS[self.method].parameter: values, **models.described, **self._scores(models)}
@@ -164,7 +165,7 @@ class Tuner(Generic[F]):
             return criteria.aicc(self.sample, family.at(values))
         return self._scores(family.at(values))[select]
 
-    def _cross_validated(self, values: Array, folds: Sequence[Moments]) -> tuple[Array, Array]:
+    def _cross_validated(self, values: Array, folds: Folds) -> tuple[Array, Array]:
         finished = []
 
         def train(moments: Moments) -> Candidates:
@@ -203,6 +204,19 @@ class Tuner(Generic[F]):
                 f"freedom for {nobs:,} rows. With more "
                 "columns than rows it favours models that fit the noise. Use select='cv'."
             )
+
+
+def _by_folds(options: Options, count: int) -> Selection:
+    folds, grouped = options.folds, options.groups is not None
+    shuffled = is_count(folds) or getattr(folds, "shuffle", False) is True
+    return Selection(
+        "cv",
+        rule=options.rule or "min",
+        folds=count,
+        random=shuffled and not grouped,
+        grouped=grouped or None,
+        splitter=type(folds).__name__ if is_splitter(folds) else None,
+    )
 
 
 def warn_at_end(tuning: Tuning, remedies: dict[int, str]) -> None:

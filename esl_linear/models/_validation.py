@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import check_count, check_number, listing, warn
+from esl_linear._checks import check_count, check_flag, check_number, listing, warn
 from esl_linear._data.folds import fold_moments
 from esl_linear._data.frame import Frame, as_table, package_of
+from esl_linear._data.groups import group_codes
+from esl_linear._data.splitting import deal
+from esl_linear._data.table import Table
 from esl_linear._expressions.values import is_view, native
 from esl_linear._inference.validation import cross_validated
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import OLS
 from esl_linear.results._answers import PredictionError
@@ -21,7 +25,9 @@ from esl_linear.results._answers import PredictionError
 _TYPED = 1e-9  # fractions that add up to 1 within this are meant to
 
 
-def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionError:
+def cross_validate(
+    model: OLS, *, folds: Any = 10, groups: Any = None, seed: int = 0
+) -> PredictionError:
     """The K-fold prediction error of a least-squares model.
 
     ``mse`` is the mean squared error over all held-out rows, and ``se`` is sd(folds' MSEs) / √K.
@@ -30,8 +36,11 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
     ----------
     model : OLS
         From ``ols(formula, data)``, before ``fit``.
-    folds : int, str or vector
-        A number of random folds, the name of a column of fold labels, or a label for each row.
+    folds : int, str, vector or splitter
+        A number of random folds, the name of a column of fold labels, a label for each row,
+        or a scikit-learn splitter.
+    groups : str or vector, optional
+        A column's name or a label for each row. Each group stays in one fold.
     seed : int
         The seed of random folds.
 
@@ -62,7 +71,8 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
         rss, trace, df_resid = np.array([[e.rss], [e.trace], [e.df_resid]])
         return Candidates(e.origin, e.coef[:, None], rss, trace, trace, df_resid)
 
-    parts, warning = fold_moments(sample, folds, seed)
+    parts = fold_moments(sample, folds, seed, groups)
+    warning = parts.warning
     mse, se = cross_validated(parts, train)
     if lost and not warning:
         warning = (
@@ -72,11 +82,16 @@ def cross_validate(model: OLS, *, folds: Any = 10, seed: int = 0) -> PredictionE
         )
     if warning:
         warn(warning)
-    return PredictionError(float(mse[0]), float(se[0]), sample.moments.nobs)
+    return PredictionError(float(mse[0]), float(se[0]), sum(f.nobs for f in parts.held_out))
 
 
 def split(
-    data: Any, fractions: Sequence[float] = (0.6, 0.2, 0.2), *, seed: int = 0
+    data: Any,
+    fractions: Sequence[float] = (0.6, 0.2, 0.2),
+    *,
+    groups: Any = None,
+    shuffle: bool = True,
+    seed: int = 0,
 ) -> tuple[Any, ...]:
     """Deal the rows at random into parts, such as training, validation and test sets.
 
@@ -86,6 +101,12 @@ def split(
         A pandas, polars or Arrow table, or a mapping of columns.
     fractions : sequence of float
         The share of each part. They add up to 1.
+    groups : str or vector, optional
+        A column's name or a label for each row. Each group stays in one part, so the shares are
+        only as near to ``fractions`` as the groups' sizes allow.
+    shuffle : bool
+        If False, the parts follow each other in the order of the rows, or of the groups' first
+        rows.
     seed : int
         The same seed gives the same parts.
 
@@ -102,19 +123,40 @@ def split(
     """
     if package_of(data) == "dask" or callable(data):
         raise EslLinearError("split needs a table in memory. For Dask, use its random_split.")
-    nrows = Frame(data).nrows
+    frame = Frame(data)
     shares = [check_number("Each fraction", f, 0, 1) for f in np.ravel(np.array(fractions, object))]
     if len(shares) < 2 or abs(sum(shares) - 1) > _TYPED:
         raise EslLinearError(
             f"fractions must be two or more shares that add up to 1, not {shares}."
         )
-    order = np.random.default_rng(check_count("seed", seed)).permutation(nrows)
-    parts = np.split(order, np.round(np.cumsum(shares)[:-1] * nrows).astype(int))
+    seed = check_count("seed", seed)
+    if not check_flag("shuffle", shuffle) and seed:
+        raise EslLinearError("seed has no effect with shuffle=False. Leave it out.")
+    if groups is None:
+        count = frame.nrows
+        order = np.random.default_rng(seed).permutation(count) if shuffle else np.arange(count)
+        parts = np.split(order, np.round(np.cumsum(shares)[:-1] * count).astype(int))
+    else:
+        codes, labels = group_codes(Table(frame, {}, None, None), groups, "The groups")
+        count = len(labels)
+        parts = _whole_groups(codes, shares, seed if shuffle else None)
     if not all(map(len, parts)):
         raise EslLinearError(
-            f"With {nrows:,} rows, a part would be empty. Use fewer or larger ones."
+            f"With {count:,} {'rows' if groups is None else 'groups'}, a part would be empty. "
+            "Use fewer or larger ones."
         )
     return tuple(_rows(data, np.sort(part)) for part in parts)
+
+
+def _whole_groups(codes: Array, shares: list[float], seed: int | None) -> list[Array]:
+    """The rows of each part. With no seed, a group goes where its middle falls."""
+    sizes = np.bincount(codes)
+    if seed is None or not (len(codes) and all(shares)):
+        middles = np.cumsum(sizes) - sizes / 2
+        dealt = np.searchsorted(np.cumsum(shares)[:-1] * len(codes), middles)
+    else:
+        dealt = deal(sizes, shares, seed)
+    return [np.flatnonzero(dealt[codes] == part) for part in range(len(shares))]
 
 
 def _rows(data: Any, positions: Any) -> Any:

@@ -103,7 +103,7 @@ def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
     note = (
         "The folds are random, but neighbouring residuals are correlated. If the rows are in order "
         "of time or group, the cross-validated error is too small and favours complex models: "
-        "give folds= a column that keeps each period or group together."
+        "give groups= a column that marks each period or group, or use folds=TimeSeriesSplit()."
     )
     return [note] if selection and selection.random and fit.shape.correlated else []
 
