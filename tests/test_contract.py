@@ -165,14 +165,16 @@ STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_te
     condition_number mse_total centered_tss uncentered_tss wresid resid_pearson k_constant
     normalized_cov_params""")
 OLS_MODEL = names("fit_constrained from_formula weights df_model df_resid k_constant")
-LEAST_SQUARES = REGRESSION | STATSMODELS | names("rsquared_within fixed_effects breusch_godfrey")
-SHRUNKEN = RESULTS | names("path edf params_standardized")
+LEAST_SQUARES = (
+    REGRESSION | STATSMODELS | names("rsquared_within fixed_effects breusch_godfrey loocv")
+)
+SHRUNKEN = RESULTS | names("path cv_mse cv_se edf params_standardized")
 MEMBERS = {
     "OLSResults": LEAST_SQUARES,
     "RidgeResults": REGRESSION | SHRUNKEN | names("lam bound gcv loocv shrinkage"),
-    "SubsetResults": LEAST_SQUARES | names("path terms size"),
-    "LassoResults": SHRUNKEN | names("lam fraction"),
-    "ComponentResults": SHRUNKEN | names("n_components"),
+    "SubsetResults": LEAST_SQUARES | names("path cv_mse cv_se terms size"),
+    "LassoResults": SHRUNKEN | names("lam fraction terms"),
+    "ComponentResults": SHRUNKEN | names("n_components loadings explained_variance"),
 }
 
 
@@ -189,7 +191,7 @@ def test_results_have_just_the_promised_members(fit):
     for name in public(fit) - {"model", "path"}:
         assert inspect.getdoc(getattr(type(fit), name)), name
     if hasattr(fit, "path"):
-        assert public(fit.path) == names("table coefs plot summary")
+        assert public(fit.path) == names("table coefs chosen plot summary")
 
 
 def test_an_anova_table_adds_one_member_to_a_data_frame(d):

@@ -14,7 +14,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
-from esl_linear._inference.residuals import FULL_LEVERAGE, orthonormal_blocks
+from esl_linear._inference.residuals import FULL_LEVERAGE, block_leverages, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.moments import Moments
@@ -45,6 +45,21 @@ def validated(sample: Sample, data: Any, models: Candidates) -> Array:
     if moments is None:
         raise EslLinearError("The validation set has no complete row. Check for missing values.")
     return models.squared_errors(moments) / moments.weight
+
+
+def leave_one_out(sample: Sample, estimate: Estimate) -> float:
+    """The mean of (ε̂ / (1 − h))² for least squares, in one pass. NaN if some h is 1."""
+    work = partial(_deleted_squares, sample.design, estimate)
+    return sample.source.reduce("Leave-one-out", work, total) / sample.moments.weight
+
+
+def _deleted_squares(design: Design, estimate: Estimate, table: Table) -> float:
+    squares = 0.0
+    for span, basis, resid in orthonormal_blocks(design, estimate, table):
+        leverage = block_leverages(design, table, span, basis)
+        errors = resid / np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
+        squares += float(errors @ errors)
+    return squares
 
 
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:

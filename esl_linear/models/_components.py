@@ -1,6 +1,7 @@
 """Principal components regression and partial least squares."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from esl_linear._checks import check_count, warn
@@ -10,14 +11,18 @@ from esl_linear._types import Missing, Rule, Select
 from esl_linear.models._options import Options
 from esl_linear.models._shrinkage import point_fit, shrinkage_tuner
 from esl_linear.models._tuned import TunedModel
+from esl_linear.models._tuner import warn_at_end
 from esl_linear.results._shrunken import ComponentResults, tie_notes
 
 
 class ComponentModel(TunedModel[PrincipalFamily]):
     """A model on derived directions. Get one from ``pcr`` or ``pls``."""
 
-    def __init__(self, sample: Sample, method: str, standardize: bool) -> None:
-        family = PrincipalFamily if method == "pcr" else PartialFamily
+    def __init__(
+        self, sample: Sample, method: str, standardize: bool, max_components: int | None = None
+    ) -> None:
+        most = None if max_components is None else check_count("max_components", max_components, 1)
+        family = partial(PrincipalFamily if method == "pcr" else PartialFamily, most=most)
         super().__init__(shrinkage_tuner(sample, method, family, standardize))
 
     def fit(
@@ -51,6 +56,8 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
         if n_components is None:
             tuning = self._tuner.selected(options)
+            if (last := int(family.grid()[-1])) < family.rank:
+                warn_at_end(tuning, {last: "Raise max_components"})
         else:
             count = check_count("n_components", n_components, 0, family.grid()[-1])
             tuning = self._tuner.fixed("n_components", count, options)
@@ -63,6 +70,7 @@ def pcr(
     formula: str,
     data: Any,
     *,
+    max_components: int | None = None,
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
@@ -75,6 +83,8 @@ def pcr(
     ----------
     formula, data, standardize, weights, missing, subset, namespace
         As for ``ridge``.
+    max_components : int, optional
+        End the path at this number of components. By default it ends at the rank.
 
     Examples
     --------
@@ -83,7 +93,10 @@ def pcr(
     4
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace), "pcr", standardize
+        read_sample(formula, data, weights, missing, subset, namespace),
+        "pcr",
+        standardize,
+        max_components,
     )
 
 
@@ -91,6 +104,7 @@ def pls(
     formula: str,
     data: Any,
     *,
+    max_components: int | None = None,
     standardize: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
@@ -103,6 +117,8 @@ def pls(
     ----------
     formula, data, standardize, weights, missing, subset, namespace
         As for ``ridge``.
+    max_components : int, optional
+        End the path at this number of components. By default it ends at the rank.
 
     Examples
     --------
@@ -111,5 +127,8 @@ def pls(
     0.51
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace), "pls", standardize
+        read_sample(formula, data, weights, missing, subset, namespace),
+        "pls",
+        standardize,
+        max_components,
     )

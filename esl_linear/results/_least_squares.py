@@ -15,6 +15,7 @@ from esl_linear._inference.contrasts import joint_test, read_hypothesis
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
+from esl_linear._inference.validation import leave_one_out
 from esl_linear._report import plots
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -57,6 +58,11 @@ class OLSResults(StatsmodelsResults):
                 "rsquared_within needs absorbed factors, as in 'y ~ x | firm'. Use rsquared."
             )
         return self._fit.rsquared_within
+
+    @property
+    def loocv(self) -> float:
+        """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1."""
+        return float(leave_one_out(self._fit.sample, self._fit.estimate))
 
     def fixed_effects(self) -> dict[str, pd.Series]:
         """The effect of each level of each absorbed factor, so that ŷ = xᵀβ̂ + their sum.

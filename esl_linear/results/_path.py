@@ -44,6 +44,11 @@ class Path(ReadOnly):
         """The coefficients of each model, in the data's units."""
         return pd.DataFrame(self._tuning.coefs, columns=self._tuning.names, copy=True)
 
+    @property
+    def chosen(self) -> int | None:
+        """The fit's row in ``table`` and ``coefs``; None for the path of a model."""
+        return self._tuning.chosen
+
     def plot(self) -> Figure:
         """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure."""
         profiles = (self.coefs * self._tuning.spreads).loc[:, lambda frame: frame.any()]

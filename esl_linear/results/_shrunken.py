@@ -129,6 +129,12 @@ class LassoResults(WithoutInference):
         """Σ |βⱼ| over its value at the least-squares end, both on the penalised scale."""
         return float(self._tuning.value("fraction"))
 
+    @property
+    def terms(self) -> list[str]:
+        """The terms that have a non-zero coefficient, without the intercept."""
+        params = self._fit.estimate.params
+        return [":".join(t) for t, own in self._design.terms.items() if t and params[own].any()]
+
     def _facts(self) -> list[list[Fact]]:
         tuning = [("Lambda", numbers.number(self.lam)), ("Fraction", numbers.number(self.fraction))]
         return [*super()._facts(), [*tuning, ("Non-zero slopes", numbers.count(self.edf))]]
@@ -163,6 +169,22 @@ class ComponentResults(WithoutInference):
     def n_components(self) -> int:
         """The number of directions used."""
         return int(self._tuning.value("n_components"))
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """Xᵀt / tᵀt for each component's score t, with X as the method saw it. For PCR, V."""
+        loadings = self.model._tuner.family.components(self.n_components)[0]
+        return pd.DataFrame(loadings, self._design.labels[1:], self._component_numbers)
+
+    @property
+    def explained_variance(self) -> pd.Series:
+        """Each component's share of the variance of X, as the method saw it."""
+        shares = self.model._tuner.family.components(self.n_components)[1]
+        return pd.Series(shares, self._component_numbers)
+
+    @property
+    def _component_numbers(self) -> pd.Index:
+        return pd.RangeIndex(1, self.n_components + 1, name="component")
 
     def _facts(self) -> list[list[Fact]]:
         return [*super()._facts(), [("Components", numbers.count(self.n_components))]]

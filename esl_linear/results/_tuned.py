@@ -22,6 +22,20 @@ class TunedResults(Results):
         return Path(self._tuning)
 
     @property
+    def cv_mse(self) -> float:
+        """This model's cross-validated mean squared error; NaN if it was not chosen by folds."""
+        return self._from_folds("cv_mse")
+
+    @property
+    def cv_se(self) -> float:
+        """The standard error of ``cv_mse``: sd(folds' MSEs) / √K."""
+        return self._from_folds("cv_se")
+
+    def _from_folds(self, column: str) -> float:
+        selection = self._tuning.selection
+        return float(self._tuning.value(column) if selection and selection.folds else "nan")
+
+    @property
     def _saved_tuning(self) -> Tuning:
         return self._tuning
 

@@ -100,3 +100,32 @@ def test_split_keeps_groups_whole(d, shuffle):
 
 def test_split_in_order(d):
     pd.testing.assert_frame_equal(pd.concat(el.split(d, shuffle=False)), d)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fit_has_its_own_row_and_error(d, method):
+    model = method(FORMULA, d)
+    fit = model.fit(select="cv", rule="1se")
+    row = fit.path.table.loc[fit.path.chosen]
+    assert (fit.cv_mse, fit.cv_se, fit.rss) == pytest.approx((row.cv_mse, row.cv_se, row.rss))
+    other = model.fit(select="validation", validation=d)
+    assert np.isnan([other.cv_mse, other.cv_se]).all() and model.path().chosen is None
+
+
+def test_the_terms_of_a_lasso_have_non_zero_coefficients(d):
+    fit = el.lasso(FORMULA, d).fit(fraction=0.5)
+    assert fit.terms == ["a", "b"] == list(fit.params.index[fit.params != 0][1:])
+
+
+def test_loocv_is_the_error_of_refitting_without_each_row(d):
+    d["w"] = np.arange(90) % 3 + 1
+    model = el.ols(FORMULA, d, weights="w")
+    assert model.fit().loocv == pytest.approx(el.cross_validate(model, folds=90).mse)
+    chunked = el.ols(FORMULA, lambda: iter([d[:40], d[40:]]), weights="w")
+    assert chunked.fit().loocv == pytest.approx(model.fit().loocv)
+    copies = d.loc[d.index.repeat(d.w)]
+    expected = by_hand(copies, selection.LeaveOneOut().split(copies))[0]
+    assert el.ols(FORMULA, d, freq_weights="w").fit().loocv == pytest.approx(expected)
+    dummies = el.cross_validate(el.ols("y ~ a + C(w)", d), folds=90).mse
+    assert el.ols("y ~ a | w", d).fit().loocv == pytest.approx(dummies)
+    assert np.isnan(el.ols("y ~ lone", d.assign(lone=d.index == 0)).fit().loocv)
