@@ -55,8 +55,17 @@ def leave_one_out(frame):
         yield line(task, "scikit-learn's RidgeCV", seconds, theirs, 10)
 
 
-def wide(predictors):
-    frame = correlated(200, predictors)
+def wide_against_peer(frame):
+    x, y = scale(frame.drop(columns="y").to_numpy()), frame["y"].to_numpy()
+    grid = np.geomspace(1e-2, 1e6, 100)
+    ours, theirs = best_times(
+        lambda: ridge("y ~ .", frame).fit(lam=grid, select="loocv"),
+        lambda: RidgeCV(alphas=grid).fit(x, y),
+    )
+    return line("Leave-one-out", "scikit-learn's RidgeCV", ours, theirs, 0.4)
+
+
+def wide(frame):
     for options in ({"select": "gcv"}, {"select": "cv"}, {"edf": 50, "cov_type": "posterior"}):
 
         def summarise(options=options):
@@ -75,4 +84,6 @@ if __name__ == "__main__":
     print_environment("scikit-learn")
     tall, predictors = correlated(int(100_000 * size), 100), int(20_000 * size)
     print_table(f"{len(tall):,} × 100, 100 values of λ", [ten_fold(tall), *leave_one_out(tall)])
-    print_table(f"200 × {predictors:,}, formula to str(summary())", wide(predictors))
+    short = correlated(200, predictors)
+    print_table(f"200 × {predictors:,}, 100 values of λ", [wide_against_peer(short)])
+    print_table(f"200 × {predictors:,}, formula to str(summary())", wide(short))

@@ -2,20 +2,26 @@
 
 import copy
 import sys
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quoted, warn
+from esl_linear._expressions.checksums import SHORT
 from esl_linear._expressions.scope import unknown_column
-from esl_linear._expressions.values import Mask, from_arrow, mask_of, native
+from esl_linear._expressions.values import Mask, are_ordinary, from_arrow, mask_of, native
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
+_MANY_COLUMNS = 32  # fewer are read as quickly one at a time
+_BLOCK_TYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
+    map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"])
+)
 
 
 def package_of(value: Any) -> str:
@@ -51,12 +57,14 @@ class Frame:
         self._indexed = any(isinstance(part, pd.DataFrame | pd.Series | Mapping) for part in parts)
         self._data = data = as_table(data)
         is_pandas = isinstance(data, pd.DataFrame)
-        labels = list(data.column_names if package_of(data) == "pyarrow" else data.columns)
+        labels = data.column_names if package_of(data) == "pyarrow" else data.columns
+        labels = labels.tolist() if is_pandas else labels
         self._labels = {str(label): label for label in labels}
         self._repeated = set()
         if len(self._labels) < len(labels):
             self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
         self._extra: dict[str, pd.Series] = {}
+        self._in_blocks: dict[str, Array] = {}  # perhaps copies, which later readings must match
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self._taken: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.nrows: int = len(data)
@@ -96,6 +104,8 @@ class Frame:
             raise EslLinearError(
                 f"The data have several columns named {name!r}. Rename or drop one."
             )
+        if name in self._in_blocks:
+            return pd.Series(self._in_blocks[name], self.index, name=self._labels[name], copy=False)
         column = self._data[self._labels[name]]
         if not isinstance(column, pd.Series):
             column = as_pandas(column)
@@ -105,6 +115,29 @@ class Frame:
                 return column.cat.reorder_categories(column.cat.categories.sort_values())
             return column
         return native(column.copy() if self._shared else column)
+
+    def ordinary_numbers(self, names: Sequence[str]) -> dict[str, Array]:
+        """Those of many short columns that are plain finite numbers, read a block at a time.
+
+        Any others are left to ``column``, and to the checks that explain what is wrong with them.
+        """
+        if self._taken is not None:
+            whole, rows = self._taken
+            return {name: data[rows] for name, data in whole.ordinary_numbers(names).items()}
+        suited = len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT
+        if not suited or self._repeated or not isinstance(self._data, pd.DataFrame):
+            return {}
+        labels, wanted = list(self._labels), set(names).difference(self._extra, self._in_blocks)
+        by_type = defaultdict(list)
+        for position, dtype in enumerate(self._data.dtypes.tolist()):
+            if labels[position] in wanted and isinstance(dtype, np.dtype):
+                by_type[dtype].append(position)
+        for dtype in _BLOCK_TYPES.intersection(by_type):
+            positions = by_type[dtype]
+            block = self._data.iloc[:, np.array(positions)].to_numpy(copy=self._shared).T
+            columns = zip(map(labels.__getitem__, positions), block)
+            self._in_blocks.update(compress(columns, are_ordinary(block).tolist()))
+        return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
 
     def _level(self, name: str) -> pd.Series:
         if name not in self.levels:

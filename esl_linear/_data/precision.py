@@ -1,6 +1,7 @@
 """The precision of each column of a design, judged from its variables' values and types."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,24 +12,33 @@ from esl_linear._linalg.precision import Precision, long_integers, rounded_to_si
 from esl_linear._types import Array
 
 _SAMPLED_ROWS = 500
+_CLEARLY_DOUBLE = 1e-13  # in proportion; more than printing a float32 with 15 digits changes it
 
 
 def precision_of(design: Design, table: Table) -> Array | None:
     """A ``Precision`` for each of the columns [1, X, y]; None if all are plain float64."""
     few = table.at(np.arange(0, table.n_used, table.n_used // _SAMPLED_ROWS + 1))
-    readers = Counter(c for name in design.formula.variables for c in _columns_read(design, name))
-    found = {
-        name: _of_variable(design, table, name, few, readers)
-        for name in design.formula.variables
-        if design.encodings[name].kind == "number"
-    }
+    numbers = [n for n in design.formula.variables if design.encodings[n].kind == "number"]
+    doubtful = _in_doubt(design, table, numbers)
+    reading = design.formula.variables if doubtful else ()
+    readers = Counter(c for name in reading for c in _columns_read(design, name))
+    found = {name: _of_variable(design, table, name, few, readers) for name in doubtful}
     precision = np.zeros(design.width, int)
-    for part, start in zip(design.parts, design.starts):
+    for part, start in zip(design.parts, design.starts) if any(found.values()) else ():
         own = [found.get(name, Precision.DOUBLE) for name, _ in part.variables]
         precision[start : start + part.width] = max(*own, Precision.DOUBLE) if own[1:] else own[0]
     if _exact(table, table.values[design.formula.response.name], few):
         precision[-1] = Precision.EXACT
     return precision if precision.any() else None
+
+
+def _in_doubt(design: Design, table: Table, names: list[str]) -> list[str]:
+    """All but the bare columns whose first value is a fraction that float32 is far from holding."""
+    row, variables = table.position(0), design.formula.variables
+    first = np.array([table.values[n][row] if variables[n].column else 0 for n in names], float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        fine = np.abs(first - first.astype(np.float32)) > _CLEARLY_DOUBLE * np.abs(first)
+    return list(compress(names, (~fine | (first == np.rint(first))).tolist()))
 
 
 def _of_variable(

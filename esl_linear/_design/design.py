@@ -26,6 +26,8 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 MAX_CELLS = 10**8
+# Columns this short are quicker gathered, so many at a time that they stay in cache.
+_FEW_ROWS, _RUN_COLUMNS = 512, 128
 # What pandas, polars and Arrow call an index that was written out without a name.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
 
@@ -77,10 +79,23 @@ class Design:
         return [factor.codes(values, rows) for factor in self.absorbed]
 
     @cached_property
+    def lone_numbers(self) -> dict[int, str]:
+        """The columns that are each one numeric variable, and its name."""
+        return {
+            start: name
+            for part, start in zip(self.parts, self.starts)
+            if len(part.variables) == part.width == 1
+            and self.encodings[name := part.variables[0][0]].kind != "factor"
+        }
+
+    @cached_property
     def labels(self) -> list[str]:
         """patsy's names for the columns [1, X]. The left-most variable varies fastest."""
         labels = ["Intercept"]
-        for part in self.parts:
+        for part, start in zip(self.parts, self.starts):
+            if part.width and start in self.lone_numbers:
+                labels.append(self.lone_numbers[start])
+                continue
             choices = [
                 [name + suffix for suffix in suffixes(self.encodings[name], full)]
                 for name, full in reversed(part.variables)
@@ -150,6 +165,19 @@ class Design:
         coding = self.encodings[part.variables[0][0]].coding(part.variables[0][1])
         return coding if len(part.variables) == 1 and coding and coding.matrix is None else None
 
+    @cached_property
+    def _runs(self) -> list[Subterm | list[str]]:
+        """The parts, with the names of adjacent lone numbers in place of theirs."""
+        runs: list[Subterm | list[str]] = []
+        for part, start in zip(self.parts, self.starts):
+            if not part.width or (name := self.lone_numbers.get(start)) is None:
+                runs.append(part)
+            elif runs and isinstance(runs[-1], list) and len(runs[-1]) < _RUN_COLUMNS:
+                runs[-1].append(name)
+            else:
+                runs.append([name])
+        return runs
+
     def fill(
         self,
         values: Mapping[str, Array],
@@ -161,15 +189,16 @@ class Design:
         """Write these rows of [1, X, y] − origin into ``out``, leaving out the part ``skip``."""
         out[:, 0] = 1
         start = 1
-        for part in self.parts:
-            if part is skip:
+        for run in self._runs:
+            if run is skip:
                 continue
-            end, name = start + part.width, part.variables[0][0]
-            if len(part.variables) == part.width == 1 and self.encodings[name].kind != "factor":
-                np.subtract(values[name][rows], origin[start], out=out[:, start], dtype=float)
-            else:
-                block = self.product(part.variables, values, rows)
+            if isinstance(run, Subterm):
+                end = start + run.width
+                block = self.product(run.variables, values, rows)
                 np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
+            else:
+                end = start + len(run)
+                _fill_numbers([values[n] for n in run], rows, origin[start:end], out[:, start:end])
             start = end
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
@@ -195,6 +224,14 @@ class Design:
             product = columns
         assert product is not None
         return product.T
+
+
+def _fill_numbers(columns: list[Array], rows: slice | Array, origin: Array, out: Array) -> None:
+    if len(out) <= _FEW_ROWS:
+        np.subtract(np.array([column[rows] for column in columns], float).T, origin, out=out)
+        return
+    for column, offset, target in zip(columns, origin, out.T):
+        np.subtract(column[rows], offset, out=target, dtype=float)
 
 
 def make_design(

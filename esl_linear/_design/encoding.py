@@ -10,7 +10,7 @@ import numpy as np
 import patsy
 
 from esl_linear._checks import listing, quoted, suggestion
-from esl_linear._design.statistics import VariableStatistics, too_many_levels
+from esl_linear._design.statistics import PLAIN_NUMBERS, VariableStatistics, too_many_levels
 from esl_linear._expressions.contrasts import Contrast, rebuilt
 from esl_linear._expressions.levels import (
     MAX_LEVELS,
@@ -69,8 +69,13 @@ class Encoding:
         return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
 
 
+_PLAIN = Encoding("number")
+
+
 def encode(name: str, found: VariableStatistics) -> tuple[Encoding, str | None]:
     """The encoding of a variable, and a warning if it may not be the one that the user means."""
+    if found is PLAIN_NUMBERS:
+        return _PLAIN, None
     if found.counts is None:
         return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable), None
     levels = _levels(name, found, found.counts)

@@ -11,8 +11,19 @@ from esl_linear._design.absorbed_levels import LevelRule, RowLevels
 from esl_linear._design.cells import Cells, Tally
 from esl_linear._design.encoding import Encoding
 from esl_linear._design.predictors import describe
-from esl_linear._design.statistics import FrameStatistics, RowCounts, VariableStatistics
-from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, looks_across_rows
+from esl_linear._design.statistics import (
+    PLAIN_NUMBERS,
+    FrameStatistics,
+    RowCounts,
+    VariableStatistics,
+)
+from esl_linear._expressions.compute import (
+    Columns,
+    Computed,
+    Recipe,
+    compute_all,
+    looks_across_rows,
+)
 from esl_linear._expressions.identifiers import Identifiers, identifiers
 from esl_linear._expressions.levels import describe_labels, level_key
 from esl_linear._expressions.operations import SAME_UNIT, TICKS
@@ -52,13 +63,9 @@ class ModelFrame:
         self.repeats = None if weights is None else weights.repeats
         wanted = [only] if only else recipe.formula.all_variables(response)
         self.variables = {variable.name: variable for variable in wanted}
-        done = {} if earlier is None else earlier.computed
-        self.computed: dict[str, Computed] = {
-            name: done[name]
-            if name in done and done[name].values is not None
-            else compute(recipe, variable, frame, fitted)
-            for name, variable in self.variables.items()
-        }
+        before = {} if earlier is None else earlier.computed
+        waiting = [v for v in wanted if v.name not in before or before[v.name].values is None]
+        self.computed = before | compute_all(recipe, waiting, frame, fitted)
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
         self.labels: dict[str, Identifiers] = {
             name: earlier.labels[name] if earlier else identifiers(name, frame.column(name))
@@ -72,7 +79,8 @@ class ModelFrame:
         self.dropped = either(dropped, self.levels.singletons)
         self.rows = None if self.dropped is None else np.flatnonzero(~self.dropped)
         for name, computed in self.computed.items():
-            self._check_finite(self.variables[name], computed, fitted)
+            if not computed.is_ordinary:
+                self._check_finite(self.variables[name], computed, fitted)
 
     def _dropped(self) -> Mask:
         dropped = None
@@ -132,6 +140,9 @@ class ModelFrame:
             return statistics
         repeats = self._kept_repeats()
         for name, computed in self.computed.items():
+            if computed.is_ordinary:
+                statistics.variables[name] = PLAIN_NUMBERS
+                continue
             variable, run = self.variables[name], computed.run
             across = looks_across_rows(self.recipe, variable, self.frame, computed)
             if self.frame.chunk is not None and run is not None:
@@ -204,6 +215,8 @@ class ModelFrame:
         computed, variable = self.computed[name], self.variables[name]
         values = computed.values
         assert values is not None
+        if isinstance(values, Numbers) and computed.run is None and values.kind == encoding.kind:
+            return values.data
         for column, kind in computed.run.reads.items() if computed.run else ():
             if not kind.startswith(encoding.reads.get(column, kind)):  # format 1 records no unit
                 message = f"{column!r} holds {kind}, but the model was fitted on "

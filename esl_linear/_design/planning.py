@@ -29,16 +29,16 @@ def plan(
 ) -> tuple[Subterm, ...]:
     """The parts of the design in patsy's order, without the intercept or the ``given`` terms."""
     factors = {name for name in formula.variables if encodings[name].kind == "factor"}
+    if not factors and not given:
+        return tuple(_numeric_part(term, encodings) for term in formula.terms)
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in (*formula.terms, *given):
         groups.setdefault(frozenset(term) - factors, []).append(term)
     parts = []
     for numeric, terms in groups.items():
-        if not any(factors.intersection(term) for term in terms):
-            for term in terms:
-                width = math.prod(encodings[name].width for name in term)
-                parts.append(Subterm(term, tuple((name, True) for name in term), width))
+        if all(map(factors.isdisjoint, terms)):
+            parts += [_numeric_part(term, encodings) for term in terms]
             continue
         spanned: set[Any] = set()  # by the group's earlier terms; patsy adds to it
         if formula.intercept and not numeric:
@@ -55,6 +55,13 @@ def plan(
                 width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
                 parts.append(Subterm(term, variables, width))
     return tuple(part for part in parts if part.term not in given)
+
+
+def _numeric_part(term: Term, encodings: dict[str, Encoding]) -> Subterm:
+    if len(term) == 1:
+        return Subterm(term, ((term[0], True),), encodings[term[0]].width)
+    width = math.prod(encodings[name].width for name in term)
+    return Subterm(term, tuple((name, True) for name in term), width)
 
 
 def suffixes(encoding: Encoding, full: bool) -> tuple[str, ...]:

@@ -110,6 +110,9 @@ class VariableStatistics:
         return replace(merged, counts=counts, order=order, dropped=dropped)
 
 
+PLAIN_NUMBERS = VariableStatistics("number")  # shared, as there may be very many such columns
+
+
 def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:
     """The error for a factor past the limit on levels."""
     hint = " " + describe_labels(name, counts) if isinstance(next(iter(counts)), str) else ""

@@ -37,6 +37,10 @@ class Points:
         """One column."""
         return self.columns[name]
 
+    def ordinary_numbers(self, names: object) -> dict[str, Array]:
+        """None, as points are read one column at a time."""
+        return {}
+
     def row_name(self, position: int) -> str:
         """Such as "age = 95"."""
         return ", ".join(f"{n} = {quoted(c.iloc[position])}" for n, c in self.columns.items())

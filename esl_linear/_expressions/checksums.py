@@ -9,6 +9,7 @@ from esl_linear._types import Array
 BASE, MODULUS = 0x9E3779B97F4A7C15, 2**64
 _RUN = 2**15
 _LANES = 1021  # sums that stay in the nearest cache; a prime, so that no usual period fits it
+SHORT = 2048  # with up to this many rows, a call to NumPy for each column outweighs its work
 
 
 def exact_checksum(column: Array) -> int:
@@ -34,7 +35,8 @@ def lane_sums(column: Array) -> Array:
 
     This is as quick as reading them. It avoids BLAS, whose rounding depends on its threads.
     """
-    rounds = len(column) // _LANES
+    if not (rounds := len(column) // _LANES):
+        return column.astype(float, copy=False)
     dealt = column[: rounds * _LANES].reshape(rounds, _LANES)
     with np.errstate(all="ignore"):
         sums = np.einsum("i,ij->j", np.sqrt(np.linspace(1, 4, rounds)), dealt)
@@ -44,6 +46,8 @@ def lane_sums(column: Array) -> Array:
 def checksum(data: Array, sums: Array | None = None) -> int:
     """A checksum that holds within one process. ``sums`` are the ``lane_sums``, if at hand."""
     flat = data.ravel("K") if data.ndim > 1 else data
+    if len(flat) <= SHORT:
+        return hash(flat.tobytes())
     if flat.dtype == float:
         sums = lane_sums(flat) if sums is None else sums
         if np.isfinite(sums).all():  # a NaN would hide the rest of its lane

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -36,6 +37,9 @@ class Columns(Protocol):
     def column(self, name: str) -> pd.Series:
         """One column."""
 
+    def ordinary_numbers(self, names: Sequence[str]) -> dict[str, Array]:
+        """Any of these columns that are quicker read together, and need no further check."""
+
     def row_name(self, position: int) -> str:
         """A row, as a message should name it."""
 
@@ -57,13 +61,14 @@ class Recipe:
         return formula_error(self.formula.text, variable.span, message)
 
 
-@dataclass
+@dataclass(slots=True)
 class Computed:
     """A variable's values, or None while one of its transforms has yet to learn."""
 
     values: Numbers | Labels | None
     missing: Mask
     run: Evaluation | None = None  # None for a bare column
+    is_ordinary: bool = False  # known to be a bare column of finite numbers of a usual size
 
 
 def replayed(tree: ast.expr) -> ast.expr:
@@ -98,6 +103,19 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
                 with contextlib.suppress(Exception):
                     return _run(recipe, variable, columns, frame.index, fitted, blank)
         raise _explained(recipe, variable, frame, error) from None
+
+
+def compute_all(
+    recipe: Recipe, variables: Sequence[Variable], frame: Columns, fitted: bool
+) -> dict[str, Computed]:
+    """Compute several variables, by name."""
+    ready = frame.ordinary_numbers([v.column for v in variables if v.column is not None])
+    return {
+        variable.name: Computed(Numbers(ready[variable.column]), None, None, True)
+        if variable.column in ready
+        else compute(recipe, variable, frame, fitted)
+        for variable in variables
+    }
 
 
 def _run(

@@ -43,7 +43,7 @@ class Labelled:
             self.levels = inner.levels if self.levels is None else self.levels
 
 
-@dataclass
+@dataclass(slots=True)
 class Numbers:
     """A numeric variable: a vector, or a matrix with a row for each row of data."""
 
@@ -245,6 +245,14 @@ def _numbers(data: Array, kind: str = "number") -> Numbers:
         size, infinite = _largest(flat[np.isfinite(flat)]), mask_of(np.isinf(data))
     extreme = size > LARGEST or 0 < size < SMALLEST
     return Numbers(data, kind, mask_of(np.isnan(data)), infinite, extreme)
+
+
+def are_ordinary(block: Array) -> Array:
+    """For each row of a block of variables, whether it has no gap, infinity or extreme size."""
+    if block.dtype.kind != "f":
+        return np.ones(len(block), bool)
+    sizes = np.maximum(block.max(axis=1), -block.min(axis=1)).astype(float)
+    return (sizes == 0) | ((sizes >= SMALLEST) & (sizes <= LARGEST))
 
 
 def _largest(flat: Array) -> float:

@@ -267,7 +267,11 @@ class _Expander:
         if len(columns) > MAX_TERMS:
             raise syntax.too_many_terms(self.text, self._span(node))
         span = self._span(node)
-        self.dotted = [self._register(Variable(c, f"Q({c!r})", span, c)).name for c in columns]
+        codes = (f"Q({column!r})" for column in columns)
+        self.dotted = [
+            self.known.setdefault(code, Variable(column, code, span, column)).name
+            for column, code in zip(columns, codes)
+        ]
         return self.dotted
 
     def _variable(self, node: Any) -> Variable:

@@ -1,0 +1,63 @@
+"""Many short columns are read as a block, and behave as those read one at a time."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from esl_linear import EslLinearError, ols, ridge
+from tests.support import assert_close
+
+
+def columns(n=90):
+    rng = np.random.default_rng(0)
+    arrays = {f"x{j}": rng.normal(size=n) for j in range(40)}
+    arrays["x3"] = arrays["x3"].astype("f4")
+    arrays["x4"] = arrays["x4"].astype("f4").astype(float)
+    arrays["x5"] = rng.integers(3, size=n).astype("i1")
+    arrays["x6"] = rng.integers(2**41, 2**42, n)
+    arrays["x7"][5] = np.nan
+    return arrays | {"g": rng.choice(list("abc"), n), "y": rng.normal(size=n)}
+
+
+def one_at_a_time(arrays):
+    return pl.DataFrame(arrays)
+
+
+@pytest.mark.parametrize("subset", [None, np.arange(90) % 9 > 0])
+def test_the_same_fit(subset):
+    tables = pd.DataFrame(columns()), one_at_a_time(columns())
+    block, single = (ols("y ~ .", table, subset=subset).fit() for table in tables)
+    pd.testing.assert_series_equal(block.params, single.params, check_exact=True)
+    assert str(block.summary()) == str(single.summary())
+    np.testing.assert_array_equal(block.predict(tables[0]), single.predict(tables[1]))
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, 1e200, np.nan])
+def test_the_same_errors(value):
+    arrays, messages = columns(), []
+    arrays["x1"][8] = value
+    for table in (pd.DataFrame, one_at_a_time):
+        with pytest.raises(EslLinearError, match="x1") as error:
+            ridge("y ~ . - x7", table(arrays), missing="raise")
+        messages.append(str(error.value))
+    assert messages[0] == messages[1]
+
+
+def test_a_float32_copy_of_a_column_is_collinear():
+    arrays = columns()
+    arrays["x3"] = (arrays["x1"] + arrays["x2"]).astype("f4")
+    with pytest.warns(UserWarning, match="x3"):
+        fit = ols("y ~ .", pd.DataFrame(arrays)).fit()
+    assert fit.df_model == 41
+
+
+def test_writing_to_the_array_changes_no_result():
+    array = np.random.default_rng(0).normal(size=(60, 41))
+    frame = pd.DataFrame(array, columns=["y", *(f"x{j}" for j in range(40))], copy=False)
+    model, expected = ols("y ~ .", frame), ols("y ~ .", frame.copy()).fit(cov_type="HC3").bse
+    array[[1, 2], 9] = array[[2, 1], 9]
+    try:
+        assert_close(model.fit(cov_type="HC3").bse, expected)
+    except EslLinearError as error:
+        assert "rows changed" in str(error)
