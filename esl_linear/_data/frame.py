@@ -20,8 +20,6 @@ from esl_linear.errors import EslLinearError
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
 _BLOCK_TYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
-    map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"])
-)
 
 
 def package_of(value: Any) -> str:
