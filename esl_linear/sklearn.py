@@ -1,0 +1,272 @@
+"""Every method as a scikit-learn regressor."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import pandas as pd
+
+import esl_linear
+from esl_linear._checks import check_choice, listing, quoted
+from esl_linear._data.frame import Frame, is_foreign_table
+from esl_linear._formula.syntax import outline, spelling
+from esl_linear._types import Array, CovType, Missing, Rule, Select
+from esl_linear.errors import EslLinearError
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+    )
+except ImportError as error:
+    raise ImportError(
+        "esl_linear.sklearn needs scikit-learn. Install it with pip install scikit-learn, or with "
+        "the extra: pip install 'esl_linear[sklearn]'."
+    ) from error
+
+__all__ = ["LinearModel"]
+
+Method = Literal["ols", "ridge", "lasso", "elastic_net", "best_subset", "stepwise", "pcr", "pls"]
+
+
+class LinearModel(RegressorMixin, BaseEstimator):
+    """A linear model ``y ~ terms``, for pipelines, grid searches and cross-validation.
+
+    An option left at None has the method's own default. One that the method lacks is an error.
+
+    Parameters
+    ----------
+    terms : str
+        The right side of a formula, in the columns of X. Those of an array are x0, x1, ….
+    method : {"ols", "ridge", "lasso", "elastic_net", "best_subset", "stepwise", "pcr", "pls"}
+        The function that makes the model.
+    l1_ratio, keep, standardize, direction, max_size, time_limit, max_components : optional
+        As for that function.
+    lam, edf, bound, fraction, size, n_components : optional
+        A tuning value, as for the model's ``fit``. Without one, ``select`` chooses.
+    select, folds, seed, rule, cov_type, cov_kwds, cluster : optional
+        As for the model's ``fit``.
+    missing : {"raise", "drop"}
+        What ``fit`` does with the incomplete rows of a table. An array must be complete.
+    namespace : dict, optional
+        The names in ``terms`` that are neither columns nor built in.
+
+    Attributes
+    ----------
+    results_ : Results
+        The fit, with its ``summary()``, ``params`` and the rest.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : array of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets
+    >>> X = datasets.load("diabetes")
+    >>> y = X.pop("target")
+    >>> LinearModel(method="stepwise", size=3).fit(X, y).results_.terms
+    ['bmi', 'bp', 's5']
+    """
+
+    def __init__(
+        self,
+        terms: str = ".",
+        *,
+        method: Method = "ols",
+        l1_ratio: float | None = None,
+        keep: str | list[str] | None = None,
+        standardize: bool | None = None,
+        direction: Literal["forward", "backward", "both"] | None = None,
+        max_size: int | None = None,
+        time_limit: float | None = None,
+        max_components: int | None = None,
+        lam: Any = None,
+        edf: float | None = None,
+        bound: float | None = None,
+        fraction: float | None = None,
+        size: int | None = None,
+        n_components: int | None = None,
+        select: Select | None = None,
+        folds: Any = None,
+        seed: int | None = None,
+        rule: Rule | None = None,
+        cov_type: CovType | Literal["sampling", "posterior"] | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        cluster: str | list[str] | None = None,
+        missing: Missing = "raise",
+        namespace: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.terms = terms
+        self.method = method
+        self.l1_ratio = l1_ratio
+        self.keep = keep
+        self.standardize = standardize
+        self.direction = direction
+        self.max_size = max_size
+        self.time_limit = time_limit
+        self.max_components = max_components
+        self.lam = lam
+        self.edf = edf
+        self.bound = bound
+        self.fraction = fraction
+        self.size = size
+        self.n_components = n_components
+        self.select = select
+        self.folds = folds
+        self.seed = seed
+        self.rule = rule
+        self.cov_type = cov_type
+        self.cov_kwds = cov_kwds
+        self.cluster = cluster
+        self.missing = missing
+        self.namespace = namespace
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model. Rows are matched by position, as everywhere in scikit-learn.
+
+        Parameters
+        ----------
+        X : table or matrix
+            The predictors. A pandas, polars or Arrow table may have factors.
+        y : vector
+            The response.
+        sample_weight : vector, optional
+            Precision weights, as ``weights=``. They are not counts of rows.
+        groups : vector, optional
+            Labels of rows that the model's own cross-validation keeps in one fold.
+        """
+        self._check_parameters()
+        weights = _by_position(sample_weight)
+        if weights is not None and not np.any(weights != 0):
+            raise EslLinearError("Every sample_weight is zero, so no rows are left. Check them.")
+        names, data = _read(X, min_rows=2)
+        check_consistent_length(data, y := _named_vector(y))
+        response = _free_name(y.name, data)
+        data[response] = y.array
+        options = {**self.get_params(deep=False), "groups": _by_position(groups)}
+        options.update(weights=weights, namespace=self.namespace or {})
+        self.results_ = _fitted(f"{spelling(response)} ~ {self.terms}", data, options)
+        self._columns = list(data.columns[:-1])
+        self.n_features_in_ = len(self._columns)
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """ŷ for each row. Columns are matched by name if they have names here and had in ``fit``.
+
+        Parameters
+        ----------
+        X : table or matrix
+            The predictors. A row of a table that lacks a needed value gives NaN.
+        """
+        check_is_fitted(self)
+        names, data = _read(X, min_rows=1)
+        if names is None or not hasattr(self, "feature_names_in_"):
+            if data.shape[1] != self.n_features_in_:
+                raise EslLinearError(
+                    f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input. Pass the columns given to fit."
+                )
+            data.columns = pd.Index(self._columns)
+        return self.results_.predict(data).to_numpy(copy=True)
+
+    @property
+    def coef_(self) -> Array:
+        """A slope for each column of X, 0 if unused, where ŷ = ``intercept_`` + X ``coef_``."""
+        return self._line()[1]
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept that goes with ``coef_``; 0 if the terms have none."""
+        return self._line()[0]
+
+    def _line(self) -> tuple[float, Array]:
+        check_is_fitted(self)
+        design, params = self.results_._design, self.results_.params.fillna(0.0)  # NaN if aliased
+        intercept = float(params.pop("Intercept")) if "Intercept" in params else 0.0
+        if design.formula.absorbed or not params.index.isin(self._columns).all():
+            raise AttributeError(
+                "coef_ and intercept_ need one slope for each column of X, and this model has "
+                "factors, transforms or interactions. Use results_.params."
+            )
+        return intercept, params.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
+
+    def _check_parameters(self) -> None:
+        check_choice("method", self.method, get_args(Method))
+        if not isinstance(self.terms, str) or "~" in outline(self.terms):
+            raise EslLinearError(
+                f"terms must be the right side of a formula, such as 'x + z', not "
+                f"{quoted(self.terms)}. The response is the y given to fit."
+            )
+        if self.select == "validation":
+            raise EslLinearError(
+                "LinearModel has no validation set. Use select='cv', or GridSearchCV with a "
+                "PredefinedSplit."
+            )
+
+
+def _fitted(formula: str, data: pd.DataFrame, options: Mapping[str, Any]) -> Any:
+    """Hand each option that was given to the method's function or to its model's ``fit``."""
+    given = {name: value for name, value in options.items() if value is not None}
+    method, _ = given.pop("method"), given.pop("terms")
+    make = getattr(esl_linear, method)
+    model_options, fit_options = _keywords(make), _keywords(make.__annotations__["return"].fit)
+    if unused := [name for name in given if name not in model_options + fit_options]:
+        own = sorted(options.keys() & {*model_options, *fit_options} - {"weights"})
+        raise EslLinearError(
+            f"{listing(unused)} would have no effect with method={method!r}, whose options are "
+            f"{listing(own, 20)}. Leave the others at None."
+        )
+    model = make(
+        formula, data, **{name: given.pop(name) for name in model_options if name in given}
+    )
+    return model.fit(**given)
+
+
+def _keywords(function: Callable[..., Any]) -> list[str]:
+    return inspect.getfullargspec(function).kwonlyargs
+
+
+def _read(X: Any, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:
+    """The names of X's columns, if it has any, and X as a frame that we may add to."""
+    if is_foreign_table(X):
+        frame = Frame(X)
+        X = pd.DataFrame({name: frame.column(name) for name in frame.names})
+    if isinstance(X, pd.DataFrame):
+        data = X.copy(deep=False)
+        if any(isinstance(label, str) for label in X.columns):
+            names = list(map(str, X.columns))
+            data.columns = pd.Index(names)
+            return names, data
+    else:
+        data = pd.DataFrame(check_array(X, ensure_min_samples=min_rows, input_name="X"))
+    data.columns = pd.Index([f"x{j}" for j in range(data.shape[1])])
+    return None, data
+
+
+def _named_vector(y: Any) -> pd.Series:
+    if y is None:
+        raise EslLinearError("LinearModel requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.Series):
+        return y
+    return pd.Series(column_or_1d(y, warn=True)).infer_objects()
+
+
+def _free_name(name: Any, data: pd.DataFrame) -> str:
+    """A name for the response that hides no column of X."""
+    name = name if isinstance(name, str) and name else "y"
+    while name in data.columns or name in data.index.names:
+        name += "_"
+    return name
+
+
+def _by_position(vector: Any) -> Any:
+    """A vector without its index. A column's name or a single number stays as it is."""
+    return vector if vector is None or np.isscalar(vector) else np.asarray(vector)
