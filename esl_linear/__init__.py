@@ -6,6 +6,7 @@ from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
 from esl_linear.models._components import ComponentModel, pcr, pls
+from esl_linear.models._elastic_net import ElasticNet, elastic_net
 from esl_linear.models._lasso import Lasso, lasso
 from esl_linear.models._ols import OLS, WLS, add_constant, ols, wls
 from esl_linear.models._ridge import Ridge, ridge
@@ -17,6 +18,7 @@ from esl_linear.results._anova_table import AnovaTable
 from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._bootstrap import BootstrapTest
+from esl_linear.results._elastic_net import ElasticNetResults
 from esl_linear.results._estimates import Estimates
 from esl_linear.results._influence import Influence
 from esl_linear.results._least_squares import OLSResults
@@ -38,6 +40,8 @@ __all__ = [
     "ChiSquareTest",
     "ComponentModel",
     "ComponentResults",
+    "ElasticNet",
+    "ElasticNetResults",
     "EslLinearError",
     "EslLinearWarning",
     "Estimates",
@@ -64,6 +68,7 @@ __all__ = [
     "best_subset",
     "cross_validate",
     "datasets",
+    "elastic_net",
     "lasso",
     "load",
     "ols",

@@ -20,6 +20,7 @@ TUNED = {
     "best_subset": (esl.best_subset, {"size": 3}),
     "stepwise": (esl.stepwise, {"size": 3}),
     "lasso": (esl.lasso, {"fraction": 0.7}),
+    "elastic_net": (esl.elastic_net, {"fraction": 0.7}),
     "pcr": (esl.pcr, {"n_components": 3}),
     "pls": (esl.pls, {"n_components": 2}),
 }
@@ -149,6 +150,7 @@ def public(thing):
 PACKAGE = names("""BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
+    ElasticNet ElasticNetResults elastic_net
     ChiSquareTest ComponentModel FTest Influence Lasso Model OLSResults Path Prediction
     PredictionError Results Ridge SubsetModel WLS SummaryTable TTest AnovaTable Estimates""")
 MODEL = names("formula exog exog_names endog endog_names fit")
@@ -176,6 +178,7 @@ MEMBERS = {
     "LassoResults": SHRUNKEN | names("lam fraction terms"),
     "ComponentResults": SHRUNKEN | names("n_components loadings explained_variance"),
 }
+MEMBERS["ElasticNetResults"] = MEMBERS["LassoResults"] | {"l1_ratio"}
 
 
 def test_the_package_has_just_the_promised_names():

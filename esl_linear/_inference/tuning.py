@@ -48,6 +48,7 @@ class Method(NamedTuple):
 METHODS = {
     "ridge": Method("Ridge", "lam", "edf", "gcv", (*_INFORMATION, "loocv", *HELD_OUT, "aicc")),
     "lasso": Method("Lasso", "lam", "fraction", "cv"),
+    "elastic_net": Method("Elastic net", "lam", "fraction", "cv"),
     "pcr": Method("Principal components regression", "n_components", "n_components", "cv"),
     "pls": Method("Partial least squares", "n_components", "n_components", "cv", HELD_OUT),
     "best_subset": Method("Best subset", "size", "size", "bic", _OF_SUBSETS),
@@ -97,6 +98,7 @@ class Tuning:
     standardize: bool | None = None
     chosen: int | None = None
     selection: Selection | None = None
+    l1_ratio: float | None = None  # of the elastic net
 
     def value(self, column: str) -> Any:
         """One figure of the chosen model."""

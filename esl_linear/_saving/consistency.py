@@ -17,6 +17,7 @@ _SHARED = {"edf", "rss", "rsquared", "aic", "bic", "cp", "gcv"}
 _METHODS = {
     "ridge": ({"lam"}, {"lam", "edf", "bound"}),
     "lasso": ({"lam", "fraction"}, {"lam", "fraction"}),
+    "elastic_net": ({"lam", "fraction"}, {"lam", "fraction"}),
     "pcr": ({"n_components"}, {"n_components"}),
     "pls": ({"n_components"}, {"n_components"}),
     "best_subset": (_SUBSETS | {"optimal"}, {"size"}),
@@ -25,7 +26,7 @@ _METHODS = {
     "both": ({"step", "size", "terms"}, {"size"}),
 }
 _CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
-_WITHOUT_INFERENCE = ("lasso", "pcr", "pls")
+_WITHOUT_INFERENCE = ("lasso", "elastic_net", "pcr", "pls")
 _DIAGONAL = ("nonrobust", "sampling", "posterior")
 # Figures that were computed in two ways must agree this well. It is far above their rounding error.
 _AGREEMENT = 1e-6
@@ -174,6 +175,9 @@ def _check_tuning(tuning: Document) -> None:
     require({name for name in table if table[name] is not None} == columns, "the path's columns")
     require(tuning["chosen"] < len(tuning["coefs"]), "the chosen row")
     require((tuning["standardize"] is None) == ("terms" in own), "standardize")
+    ratio = tuning["l1_ratio"]
+    require((ratio is not None) == (tuning["method"] == "elastic_net"), "the method's l1_ratio")
+    require(ratio is None or 0 <= ratio <= 1, "l1_ratio")
     for name, owner in (("size", "size"), ("rule", "cv"), ("folds", "cv")):
         require((selection[name] is not None) == (by == owner), f"the selection's {name}")
     for name in own & {"lam", "n_components", "size"}:

@@ -209,7 +209,10 @@ SELECTION = Record(
     splitter=Maybe(TEXT),
 )
 TUNING = Record(
-    method=one_of("ridge", "lasso", "pcr", "pls", "best_subset", "forward", "backward", "both"),
+    method=one_of(
+        *("ridge", "lasso", "elastic_net", "pcr", "pls"),
+        *("best_subset", "forward", "backward", "both"),
+    ),
     formula=TEXT,
     table=TABLE,
     coefs=Numbers("models", "names", finite=False),
@@ -218,6 +221,7 @@ TUNING = Record(
     standardize=Maybe(FLAG),
     chosen=COUNT,
     selection=SELECTION,
+    l1_ratio=Maybe(NUMBER),
 )
 FIT = Record(
     design=DESIGN,
@@ -226,6 +230,6 @@ FIT = Record(
     tss=SIZE,
     ess=NUMBER,
     residuals=RESIDUALS,
-    inference=Maybe(INFERENCE),  # absent for the lasso, PCR and PLS
+    inference=Maybe(INFERENCE),  # absent for the lasso, the elastic net, PCR and PLS
     tuning=Maybe(TUNING),  # absent for plain least squares
 )

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from esl_linear._checks import check_number
 from esl_linear._data.sample import Sample, read_sample
+from esl_linear._inference.fit import PointFit
+from esl_linear._inference.tuning import Tuning
 from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
@@ -13,13 +15,11 @@ from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear.results._shrunken import LassoResults
 
+R = TypeVar("R", bound=LassoResults)
 
-class Lasso(PenalisedModel[LassoFamily]):
-    """A lasso model. Get one from ``lasso(formula, data)``."""
 
-    def __init__(self, sample: Sample, standardize: bool) -> None:
-        family = partial(_family, sample.moments.nobs)
-        super().__init__(shrinkage_tuner(sample, "lasso", family, standardize))
+class SparseModel(PenalisedModel[Any], Generic[R]):
+    """A method whose penalty sets slopes to 0: the lasso or the elastic net."""
 
     def fit(
         self,
@@ -32,7 +32,7 @@ class Lasso(PenalisedModel[LassoFamily]):
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
-    ) -> LassoResults:
+    ) -> R:
         """Fit with one λ: the one given, or else the one that ``select`` chooses.
 
         Parameters
@@ -59,7 +59,21 @@ class Lasso(PenalisedModel[LassoFamily]):
         else:
             lam = family.penalty_for(check_number("fraction", fraction, 0, 1))
             tuning = self._tuner.fixed("fraction", lam, options)
-        return LassoResults(self, point_fit(self._sample, family, tuning), tuning)
+        return self._results(point_fit(self._sample, family, tuning), tuning)
+
+    def _results(self, fit: PointFit, tuning: Tuning) -> R:
+        raise NotImplementedError
+
+
+class Lasso(SparseModel[LassoResults]):
+    """A lasso model. Get one from ``lasso(formula, data)``."""
+
+    def __init__(self, sample: Sample, standardize: bool) -> None:
+        family = partial(_family, sample.moments.nobs)
+        super().__init__(shrinkage_tuner(sample, "lasso", family, standardize))
+
+    def _results(self, fit: PointFit, tuning: Tuning) -> LassoResults:
+        return LassoResults(self, fit, tuning)
 
 
 def _family(nobs: int, columns: Standardized) -> LassoFamily:

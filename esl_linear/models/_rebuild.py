@@ -5,9 +5,11 @@ from typing import TypeAlias
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.tuning import Tuning
 from esl_linear.models._components import ComponentModel
+from esl_linear.models._elastic_net import ElasticNet
 from esl_linear.models._lasso import Lasso
 from esl_linear.models._ols import ols_model
 from esl_linear.models._ridge import Ridge
+from esl_linear.results._elastic_net import ElasticNetResults
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._shrunken import ComponentResults, LassoResults
@@ -25,6 +27,8 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
     standardize = bool(tuning.standardize)
     if tuning.method == "lasso":
         return LassoResults(Lasso(sample, standardize), fit, tuning)
+    if tuning.l1_ratio is not None:
+        return ElasticNetResults(ElasticNet(sample, standardize, tuning.l1_ratio), fit, tuning)
     if tuning.method in ("pcr", "pls"):
         return ComponentResults(ComponentModel(sample, tuning.method, standardize), fit, tuning)
     assert isinstance(fit, Fit)

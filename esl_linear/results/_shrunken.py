@@ -22,7 +22,7 @@ from esl_linear.results._warnings import constant_response
 
 if TYPE_CHECKING:
     from esl_linear.models._components import ComponentModel
-    from esl_linear.models._lasso import Lasso
+    from esl_linear.models._lasso import SparseModel
 
 
 class Shrunken(TunedResults):
@@ -117,7 +117,8 @@ class LassoResults(WithoutInference):
     ['Intercept', 'bmi', 'bp', 's5']
     """
 
-    model: Lasso
+    model: SparseModel[Any]
+    _penalty_name = "The lasso's lambda"
 
     @property
     def lam(self) -> float:
@@ -136,11 +137,14 @@ class LassoResults(WithoutInference):
         return [":".join(t) for t, own in self._design.terms.items() if t and params[own].any()]
 
     def _facts(self) -> list[list[Fact]]:
+        return [*super()._facts(), self._penalty_facts()]
+
+    def _penalty_facts(self) -> list[Fact]:
         tuning = [("Lambda", numbers.number(self.lam)), ("Fraction", numbers.number(self.fraction))]
-        return [*super()._facts(), [*tuning, ("Non-zero slopes", numbers.count(self.edf))]]
+        return [*tuning, ("Non-zero slopes", numbers.count(self.edf))]
 
     def _method_notes(self) -> list[str]:
-        return [_NO_INFERENCE, self._tuning_note("The lasso's lambda")]
+        return [_NO_INFERENCE, self._tuning_note(self._penalty_name)]
 
     @property
     def _printed(self) -> Array:

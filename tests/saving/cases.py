@@ -12,6 +12,7 @@ from esl_linear import (
     anova,
     best_subset,
     datasets,
+    elastic_net,
     lasso,
     ols,
     pcr,
@@ -60,6 +61,7 @@ def fits():
         "best_subset": best_subset(PLAIN + " + age", data).fit(),
         "stepwise": stepwise(PLAIN + " + age", data, direction="both").fit(),
         "lasso": lasso(PLAIN, data).fit(),
+        "elastic_net": elastic_net(PLAIN, data, l1_ratio=0.8).fit(),
         "pcr": pcr(PLAIN, data).fit(n_components=2),
         "pls": pls(PLAIN, data).fit(),
     }

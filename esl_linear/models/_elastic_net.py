@@ -1,0 +1,71 @@
+"""The elastic net."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from esl_linear._checks import check_number
+from esl_linear._data.sample import Sample, read_sample
+from esl_linear._inference.fit import PointFit
+from esl_linear._inference.tuning import Tuning
+from esl_linear._linalg.elastic_net import ElasticNetFamily
+from esl_linear._linalg.lasso import LassoFamily
+from esl_linear._linalg.standardized import Standardized
+from esl_linear._types import Missing
+from esl_linear.models._lasso import SparseModel
+from esl_linear.models._shrinkage import keeping, shrinkage_tuner
+from esl_linear.results._elastic_net import ElasticNetResults
+
+
+class ElasticNet(SparseModel[ElasticNetResults]):
+    """An elastic net model. Get one from ``elastic_net(formula, data)``."""
+
+    def __init__(self, sample: Sample, standardize: bool, l1_ratio: float) -> None:
+        self._l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1)
+        family = partial(_family, sample.moments.nobs, self._l1_ratio)
+        super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
+
+    def _results(self, fit: PointFit, tuning: Tuning) -> ElasticNetResults:
+        return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio))
+
+
+def _family(nobs: int, l1_ratio: float, columns: Standardized) -> LassoFamily | ElasticNetFamily:
+    share = columns.moments.nobs / nobs
+    if l1_ratio == 1:
+        return LassoFamily(columns, share)
+    return ElasticNetFamily(columns, l1_ratio, share)
+
+
+def elastic_net(
+    formula: str,
+    data: Any,
+    *,
+    l1_ratio: float = 0.5,
+    standardize: bool = True,
+    keep: str | Iterable[str] | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+) -> ElasticNet:
+    """An elastic net model, which minimises ½·RSS + λ(α Σ |βⱼ| + ½(1 − α) Σ βⱼ²).
+
+    Like the lasso it sets slopes to 0; like ridge it shares a slope among correlated columns.
+
+    Parameters
+    ----------
+    l1_ratio : float
+        α, from 0 (ridge's coefficients) to 1 (the lasso).
+    formula, data, standardize, keep, weights, missing, subset, namespace
+        As for ``lasso``.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, elastic_net
+    >>> fit = elastic_net("target ~ .", datasets.load("diabetes")).fit(lam=20_000)
+    >>> fit.params.index[fit.params == 0].tolist()
+    ['age', 'sex', 's1', 's2']
+    """
+    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    return ElasticNet(keeping(sample, keep), standardize, l1_ratio)
