@@ -1,7 +1,8 @@
 """Six methods side by side, as in Table 3.3 of The Elements of Statistical Learning.
 
 Each is tuned on the training rows by 10-fold cross-validation with the one-standard-error rule,
-and then judged on the test rows. The plots are written to the current folder.
+and then judged on the test rows. As in the book, the predictors are scaled once, over all the rows,
+and ridge, PCR and PLS do not scale them again. The plots are written to the current folder.
 """
 
 import argparse
@@ -9,15 +10,16 @@ import argparse
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from esl_linear import best_subset, datasets, lasso, ols, pcr, pls, ridge, split
+from esl_linear import best_subset, datasets, lasso, ols, pcr, pls, ridge, split, summary_col
 
-# Each method, and the column of its path that says how complex a model is.
+# Each method, its options, and the column of its path that says how complex a model is.
+AS_SCALED = {"standardize": False}
 METHODS = {
-    "Best subset": (best_subset, "size"),
-    "Ridge": (ridge, "edf"),
-    "Lasso": (lasso, "fraction"),
-    "PCR": (pcr, "n_components"),
-    "PLS": (pls, "n_components"),
+    "Best subset": (best_subset, {}, "size"),
+    "Ridge": (ridge, AS_SCALED, "edf"),
+    "Lasso": (lasso, {}, "fraction"),
+    "PCR": (pcr, AS_SCALED, "n_components"),
+    "PLS": (pls, AS_SCALED, "n_components"),
 }
 
 
@@ -47,19 +49,16 @@ parser.add_argument(
 formula, train, test = load(parser.parse_args().prostate)
 
 fits = {"Least squares": ols(formula, train).fit()}
-for name, (method, _) in METHODS.items():
-    fits[name] = method(formula, train).fit(select="cv", folds=10, rule="1se")
+for name, (method, options, _) in METHODS.items():
+    fits[name] = method(formula, train, **options).fit(select="cv", folds=10, rule="1se")
 
-table = pd.DataFrame({name: fit.params for name, fit in fits.items()})
-table = table.reindex(fits["Least squares"].params.index).replace(0, float("nan"))
-errors = [fit.evaluate(test) for fit in fits.values()]
-table.loc["Test error"] = [error.mse for error in errors]
-table.loc["Std error"] = [error.se for error in errors]
-print(f"{formula}, with {len(train)} training rows and {len(test)} test rows.")
-print("A blank marks a predictor that the method left out.\n")
-print(table.to_string(float_format="{:.3f}".format, na_rep=""), end="\n\n")
+title = f"{formula}, with {len(train)} training rows and {len(test)} test rows"
+table = summary_col(
+    fits, test=test, statistic=None, stats=[], float_format="%.3f", title=title, notes=False
+)
+print(table, end="\n\n")
 
-for name, (_, measure) in METHODS.items():
+for name, (_, _, measure) in METHODS.items():
     fit, file = fits[name], name.lower().replace(" ", "_") + ".png"
     figure = fit.path.plot()
     figure.suptitle(name)

@@ -155,6 +155,13 @@ class Design:
         recipe, parts = Recipe(formula, scope, states), plan(formula, encodings)
         return Design(recipe, encodings, parts, absorbed=self.absorbed)
 
+    def restricted(self, needed: Array) -> tuple[Design, Array]:
+        """The terms that have a ``needed`` column, coded as here, and their places in [1, X, y]."""
+        terms = {term: columns for term, columns in self.terms.items() if needed[columns].any()}
+        parts = tuple(part for part in self.parts if part.term in terms)
+        columns = sorted(itertools.chain([0, self.width - 1], *terms.values()))
+        return replace(self.with_terms(terms), parts=parts), np.array(columns)
+
     def sum_coded(self) -> Design:
         """The same model with sum-to-zero contrasts."""
         encodings = {name: encoding.sum_coded() for name, encoding in self.encodings.items()}

@@ -40,6 +40,26 @@ def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
     return table.on_all_rows(values)
 
 
+def without_zero_terms(fit: PointFit) -> PointFit:
+    """The same function of new rows, which reads only the terms with a non-zero coefficient.
+
+    It serves for prediction alone: its sample keeps the moments of all the columns.
+    """
+    whole = fit.estimate
+    design, columns = fit.sample.design.restricted(whole.coef != 0)
+    x = columns[:-1]
+    estimate = replace(
+        whole,
+        origin=whole.origin[columns],
+        coef=whole.coef[x],
+        params=whole.params[x],
+        constant=whole.constant[x],
+        root=whole.root[x],
+        null=whole.null[x],
+    )
+    return PointFit(replace(fit.sample, design=design), estimate, fit.tss, fit.ess)
+
+
 def _not_estimable(design: Design, estimate: Estimate, table: Table) -> dict[str, Array]:
     """The rows that have no prediction, each under its first cause."""
     causes, known = {}, np.ones(table.n_used, bool)

@@ -120,8 +120,8 @@ class Results(ReadOnly, Effects):
         """
         if exog is None:
             return self.fittedvalues
-        work = partial(predicted, self._design, self._fit.estimate)
-        return per_new_row(self._fit.sample, exog, work)
+        fit = self._for_new_rows
+        return per_new_row(fit.sample, exog, partial(predicted, fit.sample.design, fit.estimate))
 
     def evaluate(
         self, test: Any, *, weights: Any = None, freq_weights: Any = None
@@ -144,8 +144,8 @@ class Results(ReadOnly, Effects):
         >>> round(ols("target ~ bmi", df[:300]).fit().evaluate(df[300:]).mse)
         3744
         """
-        rows = held_out_rows(self._fit.sample, test, weights, freq_weights)
-        errors = held_out_error(self._fit, rows)
+        rows = held_out_rows(self._for_new_rows.sample, test, weights, freq_weights)
+        errors = held_out_error(self._for_new_rows, rows)
         return PredictionError(errors.mean, errors.se, errors.count)
 
     def summary(
@@ -258,6 +258,11 @@ class Results(ReadOnly, Effects):
     @property
     def _method(self) -> str:
         return "Least squares"
+
+    @property
+    def _for_new_rows(self) -> PointFit:
+        """The fit as ``predict`` and ``evaluate`` use it."""
+        return self._fit
 
     @property
     def _saved_tuning(self) -> Tuning | None:

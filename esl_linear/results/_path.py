@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from esl_linear._checks import check_choice
 from esl_linear._inference.tuning import METHODS, Tuning
 from esl_linear._report import numbers, path_plots
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
 from esl_linear._types import ReadOnly
+from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,13 +51,47 @@ class Path(ReadOnly):
         """The fit's row in ``table`` and ``coefs``; None for the path of a model."""
         return self._tuning.chosen
 
-    def plot(self) -> Figure:
-        """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure."""
-        profiles = (self.coefs * self._tuning.spreads).loc[:, lambda frame: frame.any()]
-        curves = list(
-            dict.fromkeys(["rss"] * ("terms" in self._columns) + [self._tuning.criterion])
+    def plot(self, *, x: str | None = None, axes: Any = None) -> Figure:
+        """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure.
+
+        The chosen model's ten largest coefficients are named and coloured, largest first.
+
+        Parameters
+        ----------
+        x : str, optional
+            Draw the whole path against this column of ``table``, or against ``"log_lam"``, the
+            natural log, which leaves out λ = 0. By default the axis is the method's measure of
+            complexity, and stops early if the choice and the best score lie near its start.
+        axes : list of Axes, optional
+            Where to draw: one for the profiles, one for RSS if the models are subsets, and one
+            for the criterion.
+        """
+        tuning = self._tuning
+        table, remark = self.table if x is None else self._against(x), ""
+        if x is None and (count := self._opening()) < len(table):
+            table, remark = table[:count], f"\n(the path goes on to {table[self._axis].max():.4g})"
+        profiles = self.coefs.loc[table.index] * tuning.spreads
+        curves = list(dict.fromkeys(["rss"] * ("terms" in self._columns) + [tuning.criterion]))
+        return path_plots.path(
+            table, profiles, x or self._axis, curves, tuning.chosen, axes, remark
         )
-        return path_plots.path(self.table, profiles, self._axis, curves, self._tuning.chosen)
+
+    def _opening(self) -> int:
+        """How many of the first models show the choice and the best score well."""
+        criterion = self._tuning.criterion
+        scores = self._columns[criterion] * (-1 if criterion == "rsquared_adj" else 1)
+        best = int(np.argmin(np.where(np.isnan(scores), np.inf, scores)))
+        return path_plots.opening(self._columns[self._axis], [best, self._tuning.chosen or 0])
+
+    def _against(self, x: str) -> pd.DataFrame:
+        """The rows of the table that have a place on the axis ``x``."""
+        table = self.table.select_dtypes("number")
+        if "lam" in table:
+            table["log_lam"] = np.log(table["lam"].where(table["lam"] > 0))
+        check_choice("x", x, tuple(table.columns))
+        if not (placed := np.isfinite(table[x])).any():
+            raise EslLinearError(f"{x} is undefined all along this path. Choose another x.")
+        return table[placed]
 
     def summary(self) -> Summary:
         """A printable table of the models and, for subsets, of the terms in each."""

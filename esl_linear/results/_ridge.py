@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from esl_linear._checks import listing
 from esl_linear._inference import criteria
 from esl_linear._inference.validation import ridge_leave_one_out
 from esl_linear._report import numbers
-from esl_linear._report.document import Fact
+from esl_linear._report.coefficients import coefficient_grid
+from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Adjust, Alternative
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import TTest
@@ -114,6 +116,12 @@ class RidgeResults(Shrunken, RegressionResults):
         rows, fit, scores = super()._facts()
         fit += [("Lambda", numbers.number(self.lam)), ("Effective df", numbers.number(self.edf))]
         return [rows, fit, [*scores, ("GCV", numbers.number(self.gcv))]]
+
+    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        if (printed := self._printed).all():
+            return super()._grids(alpha, names)
+        table = self._coefficients(alpha)[printed]
+        return [coefficient_grid(list(compress(names, printed)), table, alpha, self._tested)]
 
     def _method_notes(self) -> list[str]:
         tuning = self._tuning_note("Ridge's lambda")

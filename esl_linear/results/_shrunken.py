@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
+from esl_linear._inference.fit import PointFit
+from esl_linear._inference.prediction import without_zero_terms
 from esl_linear._inference.tuning import METHODS
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.standardized import Standardized
@@ -23,6 +26,11 @@ from esl_linear.results._warnings import constant_response
 if TYPE_CHECKING:
     from esl_linear.models._components import ComponentModel
     from esl_linear.models._lasso import SparseModel
+
+# A summary should fit on a screen or two.
+_MOST_ZEROS_PRINTED = 20
+_MOST_SLOPES_PRINTED = 40
+_LARGEST_PRINTED = 20  # when there are more than that
 
 
 class Shrunken(TunedResults):
@@ -60,6 +68,28 @@ class Shrunken(TunedResults):
         options = self._design.formula.intercept, bool(self._tuning.standardize)
         return Standardized(self._fit.sample.moments, *options)
 
+    @property
+    def _printed(self) -> Array:
+        """Whether the summary lists each coefficient."""
+        params, slope = self.params.to_numpy(), self._design.columns > 0
+        if np.count_nonzero(params[slope]) > _MOST_SLOPES_PRINTED:
+            sizes = np.abs(params) * self._tuning.spreads * slope
+            return ~slope | (np.argsort(np.argsort(-sizes, kind="stable")) < _LARGEST_PRINTED)
+        zero = slope & (params == 0)
+        return ~zero | (zero.sum() <= _MOST_ZEROS_PRINTED)
+
+    def _notes(self) -> list[str]:
+        hidden = self.params.to_numpy()[~self._printed]
+        where = ".coef_table()" if hasattr(self, "coef_table") else ".params"
+        note = f"{len(hidden):,} coefficients are 0 and are not listed; {where} has all."
+        if smaller := int(np.count_nonzero(hidden)):
+            zeros = f" and {len(hidden) - smaller:,} that are 0" * (len(hidden) > smaller)
+            note = (
+                f"The {_LARGEST_PRINTED} largest slopes, per standard deviation of their columns, "
+                f"are listed. {smaller:,} smaller ones{zeros} are not; {where} has all."
+            )
+        return [note] * bool(len(hidden)) + super()._notes()
+
     def _tuning_note(self, name: str) -> str:
         scale = "scaled to unit variance" if self._tuning.standardize else "in their own units"
         if self._tuning.standardize and not self._design.formula.intercept:
@@ -80,11 +110,6 @@ class WithoutInference(Shrunken):
         """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
         return float(self._tuning.value("rsquared"))
 
-    @property
-    def _printed(self) -> Array:
-        """Whether the summary lists each coefficient."""
-        return np.full(len(self._design.names), True)
-
     def _facts(self) -> list[list[Fact]]:
         rows, fit = super()._facts()
         return [rows, [*fit, ("RSS", numbers.number(self.rss))]]
@@ -103,7 +128,6 @@ class WithoutInference(Shrunken):
 
 
 _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or p-values."
-_MOST_ZEROS_PRINTED = 20
 
 
 class LassoResults(WithoutInference):
@@ -146,15 +170,9 @@ class LassoResults(WithoutInference):
     def _method_notes(self) -> list[str]:
         return [_NO_INFERENCE, self._tuning_note(self._penalty_name)]
 
-    @property
-    def _printed(self) -> Array:
-        zero = self.params.to_numpy() == 0
-        return ~zero | (zero.sum() <= _MOST_ZEROS_PRINTED)
-
-    def _notes(self) -> list[str]:
-        hidden = np.count_nonzero(~self._printed)
-        note = f"{hidden:,} coefficients are 0 and are not listed; .params has all."
-        return [note] * bool(hidden) + super()._notes()
+    @cached_property
+    def _for_new_rows(self) -> PointFit:
+        return without_zero_terms(self._fit)
 
 
 class ComponentResults(WithoutInference):

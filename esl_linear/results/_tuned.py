@@ -3,10 +3,19 @@
 from typing import Any
 
 from esl_linear._inference.tuning import Tuning
+from esl_linear._report import numbers
+from esl_linear._report.document import Fact
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
 from esl_linear.results._notes import fold_notes
 from esl_linear.results._path import Path
+
+# For each way to choose by held-out error: its columns of the path, with their labels.
+_HELD_OUT = {
+    "cv": {"cv_mse": "Cross-validated MSE", "cv_se": "Its standard error"},
+    "validation": {"val_mse": "Validation MSE"},
+    "loocv": {"loocv": "Leave-one-out MSE"},
+}
 
 
 class TunedResults(Results):
@@ -38,6 +47,12 @@ class TunedResults(Results):
     @property
     def _saved_tuning(self) -> Tuning:
         return self._tuning
+
+    def _facts(self) -> list[list[Fact]]:
+        tuning, (rows, *others) = self._tuning, super()._facts()
+        labels = _HELD_OUT.get(tuning.selection.by, {}) if tuning.selection else {}
+        held_out = [(label, numbers.number(tuning.value(n))) for n, label in labels.items()]
+        return [held_out + rows, *others]
 
     def _residual_notes(self) -> list[str]:
         return super()._residual_notes() + fold_notes(self._fit, self._tuning.selection)
