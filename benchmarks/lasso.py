@@ -1,10 +1,10 @@
-"""Ten-fold cross-validation of the lasso, beside scikit-learn and R's glmnet."""
+"""The lasso, cross-validated and at one penalty, beside scikit-learn and R's glmnet."""
 
 import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LassoCV
+from sklearn.linear_model import Lasso, LassoCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -46,8 +46,41 @@ def compared(rows, predictors, target):
     }
 
 
+def wide(rows, predictors):
+    """From the formula and the frame. glmnet stops at a hundredth of the first penalty."""
+    frame = correlated(rows, predictors)
+    (ours,) = best_times(lambda: lasso("y ~ .", frame).fit(select="cv", folds=10).params)
+    glmnet = run_r(CV_GLMNET, d=frame)
+    return {
+        "Rows × predictors": f"{rows:,} × {predictors:,}",
+        "esl_linear": duration(ours),
+        "cv.glmnet": duration(glmnet),
+        "Speed-up": f"{glmnet / ours:.2f}×",
+        "Target": "0.7×",
+    }
+
+
+def one_penalty(rows, predictors, slopes):
+    """``fit`` alone, at a penalty that leaves this many slopes. The peer gets scaled columns."""
+    frame = correlated(rows, predictors)
+    x, y = np.asfortranarray(StandardScaler().fit_transform(frame.drop(columns="y"))), frame["y"]
+    lam = lasso("y ~ .", frame).path().table.query(f"edf == {slopes}")["lam"].iloc[0]
+    model = lasso("y ~ .", frame)
+    ours, theirs = best_times(lambda: model.fit(lam=lam), lambda: Lasso(lam / rows).fit(x, y))
+    return {
+        "Rows × predictors": f"{rows:,} × {predictors:,}",
+        "Non-zero slopes": slopes,
+        "esl_linear": duration(ours),
+        "Lasso": duration(theirs),
+        "Speed-up": f"{theirs / ours:.2f}×",
+        "Target": "0.3×",
+    }
+
+
 if __name__ == "__main__":
     cases = [(int(100_000 * scale_option(__doc__)), 100, "4×"), (100, 2_000, "")]
     warnings.simplefilter("ignore", ConvergenceWarning)
     print_environment("scikit-learn")
     print_table("Ten-fold lasso", [compared(*case) for case in cases])
+    print_table("Ten-fold lasso on wide data", [wide(150, 5_000), wide(200, 20_000)])
+    print_table("Lasso at one penalty", [one_penalty(400, 2_000, 5)])

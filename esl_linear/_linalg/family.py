@@ -20,15 +20,22 @@ class Candidates:
     trace: Array  # with it
     df_resid: Array
     described: dict[str, Array] = field(default_factory=dict)  # further columns of a path's table
+    used: Array | slice = field(default_factory=lambda: slice(None))  # what ``coefs`` has rows for
 
     def squared_errors(self, moments: Moments) -> Array:
         """Each model's Σ w (y − ŷ)² on the rows of other moments."""
         r = moments.about(self.origin).r
-        return column_norms(r[:, -1:] - r[:, :-1] @ self.coefs) ** 2
+        return column_norms(r[:, -1:] - r[:, :-1][:, self.used] @ self.coefs) ** 2
+
+    def working(self) -> Array:
+        """A row of working coefficients for each model, with the zeros of unused columns."""
+        coefs = np.zeros((self.coefs.shape[1], len(self.origin) - 1))
+        coefs[:, self.used] = self.coefs.T
+        return coefs
 
     def params(self) -> Array:
         """A row of coefficients for each model, in the data's own coordinates."""
-        params = self.coefs.T.copy()
+        params = self.working()
         params[:, 0] += self.origin[-1] - params @ self.origin[:-1]
         return params
 
@@ -48,6 +55,10 @@ class Family:
     def at(self, values: Array) -> Candidates:
         """The models with these values."""
         raise NotImplementedError
+
+    def placed(self, values: Array) -> dict[str, Array]:
+        """Columns of a path's table that cannot be known without the whole path."""
+        return {}
 
     def refined(
         self, grid: Array, best: int, scores_at: Callable[[Array], Array]

@@ -149,12 +149,25 @@ class Standardized:
         df_resid = self.moments.df_resid(trace)
         return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid, described)
 
+    def sparse_candidates(self, used: Array, slopes: Array, rss: Array, edf: Array) -> Candidates:
+        """As ``candidates``, from the slopes of the ``used`` columns. The rest are 0."""
+        slopes, shares = slopes * self.unscale[used, None], self.kept.shares
+        slopes = np.vstack([slopes, shares[:, -1:] - shares[:, used] @ slopes])
+        used, offsets = 1 + np.append(used, self.kept.columns), self.moments.offsets
+        coefs = np.vstack([(offsets[-1] - offsets[used] @ slopes) * self.intercept, slopes])
+        edf = edf + len(self.kept.columns)
+        trace = edf + self.intercept
+        df_resid = self.moments.df_resid(trace)
+        return Candidates(
+            self.moments.origin, coefs, rss, edf, trace, df_resid, used=np.append(0, used)
+        )
+
     def estimate(self, model: Candidates, root: Array | None = None) -> Estimate:
         """The estimate of a single candidate."""
-        size = len(model.coefs)
+        size = len(model.origin) - 1
         return Estimate(
             origin=model.origin,
-            coef=model.coefs[:, 0],
+            coef=model.working()[0],
             params=model.params()[0],
             constant=np.eye(1, size)[0] * self.intercept,
             root=np.zeros((size, 0)) if root is None else root,

@@ -16,6 +16,7 @@ from esl_linear._types import Missing
 from esl_linear.models._lasso import SparseModel
 from esl_linear.models._shrinkage import keeping, shrinkage_tuner
 from esl_linear.results._elastic_net import ElasticNetResults
+from esl_linear.results._tuned import LaterPath
 
 
 class ElasticNet(SparseModel[ElasticNetResults]):
@@ -26,8 +27,8 @@ class ElasticNet(SparseModel[ElasticNetResults]):
         family = partial(_family, sample.moments.nobs, self._l1_ratio)
         super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
 
-    def _results(self, fit: PointFit, tuning: Tuning) -> ElasticNetResults:
-        return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio))
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> ElasticNetResults:
+        return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio), whole)
 
 
 def _family(nobs: int, l1_ratio: float, columns: Standardized) -> LassoFamily | ElasticNetFamily:

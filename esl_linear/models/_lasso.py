@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from esl_linear._checks import check_number
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.fit import PointFit
@@ -14,6 +16,7 @@ from esl_linear._types import Missing, Rule, Select
 from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear.results._shrunken import LassoResults
+from esl_linear.results._tuned import LaterPath
 
 R = TypeVar("R", bound=LassoResults)
 
@@ -54,14 +57,18 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         """
         one_of(lam=lam, fraction=fraction)
         options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
-        if fraction is None:
+        whole = None
+        if lam is not None and not np.ndim(lam):
+            choice = "lam", check_number("lam", lam), options
+            tuning, whole = self._tuner.alone(*choice), partial(self._tuner.fixed, *choice)
+        elif fraction is None:
             tuning = self._tuned(lam, options)
         else:
             lam = family.penalty_for(check_number("fraction", fraction, 0, 1))
             tuning = self._tuner.fixed("fraction", lam, options)
-        return self._results(point_fit(self._sample, family, tuning), tuning)
+        return self._results(point_fit(self._sample, family, tuning), tuning, whole)
 
-    def _results(self, fit: PointFit, tuning: Tuning) -> R:
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
         raise NotImplementedError
 
 
@@ -72,8 +79,8 @@ class Lasso(SparseModel[LassoResults]):
         family = partial(_family, sample.moments.nobs)
         super().__init__(shrinkage_tuner(sample, "lasso", family, standardize))
 
-    def _results(self, fit: PointFit, tuning: Tuning) -> LassoResults:
-        return LassoResults(self, fit, tuning)
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> LassoResults:
+        return LassoResults(self, fit, tuning, whole)
 
 
 def _family(nobs: int, columns: Standardized) -> LassoFamily:

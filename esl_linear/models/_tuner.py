@@ -68,6 +68,12 @@ class Tuner(Generic[F]):
         chosen = int(np.argmax(values == value))
         return replace(self._tabulated(values), chosen=chosen, selection=Selection(name))
 
+    def alone(self, name: str, value: float, options: Options) -> Tuning:
+        """The chosen row of ``fixed``, less the figures that need the rest of the path."""
+        options.refuse_beside(name)
+        tuning = self._tabulated(np.array([value]), placed=False)
+        return replace(tuning, chosen=0, selection=Selection(name))
+
     def selected(self, options: Options, grid: Array | None = None) -> Tuning:
         """The path, with the model that a criterion chooses."""
         select, options = self._settled(options)
@@ -125,10 +131,16 @@ class Tuner(Generic[F]):
         return folds
 
     def _tabulated(
-        self, values: Array, options: Options | None = None, folds: Folds | None = None
+        self,
+        values: Array,
+        options: Options | None = None,
+        folds: Folds | None = None,
+        placed: bool = True,
     ) -> Tuning:
+        places = self.family.placed(values) if placed else {}
         design, moments, models = self.sample.design, self.sample.moments, self.family.at(values)
-        table = {METHODS[self.method].parameter: values, **models.described, **self._scores(models)}
+        table = {METHODS[self.method].parameter: values, **places, **models.described}
+        table |= self._scores(models)
         if folds:
             table["cv_mse"], table["cv_se"] = self._cross_validated(values, folds)
         if options and options.validation is not None:

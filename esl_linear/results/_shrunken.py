@@ -152,7 +152,7 @@ class LassoResults(WithoutInference):
     @property
     def fraction(self) -> float:
         """Σ |βⱼ| over its value at the least-squares end, both on the penalised scale."""
-        return float(self._tuning.value("fraction"))
+        return float(self._whole_tuning.value("fraction"))
 
     @property
     def terms(self) -> list[str]:

@@ -1,5 +1,8 @@
 """The results of a model that was chosen from a path."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from esl_linear._inference.tuning import Tuning
@@ -17,18 +20,30 @@ _HELD_OUT = {
     "loocv": {"loocv": "Leave-one-out MSE"},
 }
 
+LaterPath = Callable[[], Tuning] | None
+
 
 class TunedResults(Results):
-    """A fit, with the path that it lies on."""
+    """A fit, with the path that it lies on.
 
-    def __init__(self, model: Model, fit: Any, tuning: Tuning) -> None:
+    If ``tuning`` has the chosen model alone, ``whole`` gives the path when it is first needed.
+    """
+
+    def __init__(self, model: Model, fit: Any, tuning: Tuning, whole: LaterPath = None) -> None:
         super().__init__(model, fit)
-        self._tuning = tuning
+        self._tuning, self._whole = tuning, whole
+
+    @cached_property
+    def _whole_tuning(self) -> Tuning:
+        if self._whole is None:
+            return self._tuning
+        whole = self._whole()
+        return replace(self._tuning, table=whole.table, coefs=whole.coefs, chosen=whole.chosen)
 
     @property
     def path(self) -> Path:
         """The method's models from simple to complex, with this one marked."""
-        return Path(self._tuning)
+        return Path(self._whole_tuning)
 
     @property
     def cv_mse(self) -> float:
@@ -46,7 +61,7 @@ class TunedResults(Results):
 
     @property
     def _saved_tuning(self) -> Tuning:
-        return self._tuning
+        return self._whole_tuning
 
     def _facts(self) -> list[list[Fact]]:
         tuning, (rows, *others) = self._tuning, super()._facts()
