@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -217,17 +217,15 @@ def _fitted(formula: str, data: pd.DataFrame, options: Mapping[str, Any]) -> Any
     given = {name: value for name, value in options.items() if value is not None}
     method, _ = given.pop("method"), given.pop("terms")
     make = getattr(esl_linear, method)
-    model_options, fit_options = _keywords(make), _keywords(make.__annotations__["return"].fit)
+    model_options, fit_options = _keywords(make), _keywords(get_type_hints(make)["return"].fit)
     if unused := [name for name in given if name not in model_options + fit_options]:
         own = sorted(options.keys() & {*model_options, *fit_options} - {"weights"})
         raise EslLinearError(
             f"{listing(unused)} would have no effect with method={method!r}, whose options are "
             f"{listing(own, 20)}. Leave the others at None."
         )
-    model = make(
-        formula, data, **{name: given.pop(name) for name in model_options if name in given}
-    )
-    return model.fit(**given)
+    making = {name: given.pop(name) for name in model_options if name in given}
+    return make(formula, data, **making).fit(**given)
 
 
 def _keywords(function: Callable[..., Any]) -> list[str]:
