@@ -153,9 +153,10 @@ class LinearModel(RegressorMixin, BaseEstimator):
         self.results_ = _fitted(f"{spelling(response)} ~ {self.terms}", data, options)
         self._columns = list(data.columns[:-1])
         self.n_features_in_ = len(self._columns)
-        vars(self).pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def predict(self, X: Any) -> Array:
