@@ -26,10 +26,11 @@ class ElasticNetResults(LassoResults):
         return self._tuning.l1_ratio
 
     def _penalty_facts(self) -> list[Fact]:
+        nonzero = int(np.count_nonzero(self._fit.estimate.params[1:]))
         return [
             ("Lambda", numbers.number(self.lam)),
-            ("L1 ratio", f"{self.l1_ratio:g}"),
+            ("L1 ratio", numbers.number(self.l1_ratio)),
             ("Fraction", numbers.number(self.fraction)),
-            ("Non-zero slopes", numbers.count(np.count_nonzero(self._fit.estimate.params[1:]))),
+            ("Non-zero slopes", numbers.count(nonzero)),
             ("Effective df", numbers.number(self.edf)),
         ]
