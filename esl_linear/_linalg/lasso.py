@@ -63,7 +63,7 @@ class LassoFamily(Family):
     @cached_property
     def knots(self) -> Knots:
         """The whole path, down to λ = 0."""
-        return _knots(self.columns, 0.0)
+        return _knots(self.columns.matrix, self.columns, 0.0)
 
     def grid(self, held_out: bool = False) -> Array:
         """The knots, where a criterion of RSS and edf is least. Held-out error needs more."""
@@ -75,9 +75,9 @@ class LassoFamily(Family):
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties. The path is followed no further than they need."""
-        lams, columns = values * self.share, self.columns
-        knots = self.knots if "knots" in vars(self) else _knots(columns, lams.min())
-        found, matrix = knots.at(lams), columns.matrix
+        lams, columns, matrix = values * self.share, self.columns, self.columns.matrix
+        knots = self.knots if "knots" in vars(self) else _knots(matrix, columns, lams.min())
+        found = knots.at(lams)
         lengths = column_norms(matrix[:, -1:] - matrix[:, knots.used] @ found)
         lengths[lengths <= columns.noise[-1] + columns.noise[knots.used] @ np.abs(found)] = 0
         edf = np.count_nonzero(found, axis=0)
@@ -95,9 +95,9 @@ class LassoFamily(Family):
         return float(np.interp(fraction * norms[-1], norms, lams))
 
 
-def _knots(columns: Standardized, least: float) -> Knots:
+def _knots(matrix: Array, columns: Standardized, least: float) -> Knots:
     """The path from the λ at which every slope is 0, to the first knot below ``least``."""
-    matrix, found = columns.matrix, {}
+    found = {}
     points = _screened if matrix.shape[1] > 2 * (len(matrix) + _WATCHED) else _unscreened
     for point in islice(points(matrix, columns, least), _MAX_KNOTS * (min(matrix.shape) + 10)):
         found[point.lam] = point.watched[point.slopes != 0], point.slopes[point.slopes != 0]
