@@ -19,6 +19,7 @@ EPS = float(np.finfo(float).eps)
 
 # Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
 _MAX_INFLATION = 4e5
+_WIDE = 5  # columns for each row, from which forming Q costs less than it saves
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
 _MAX_REFINED_COLUMNS = 502
 # At these sizes, waking SciPy's BLAS threads beside NumPy's costs more than SciPy's routines save.
@@ -174,7 +175,14 @@ def column_norms(matrix: Array) -> Array:
 
 def triangular(matrix: Array) -> Array:
     """The R of a Householder QR decomposition."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    rows, columns = matrix.shape
+    if columns < _WIDE * max(rows, 100):
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
+    # The first square fixes every reflection, and one product applies them all to the rest.
+    q, square = np.linalg.qr(matrix[:, :rows])
+    r = q.T @ matrix
+    r[:, :rows] = square
+    return r
 
 
 def triangular_inverse(r: Array) -> Array:

@@ -23,6 +23,8 @@ from esl_linear._types import Array
 # The usual SVD finds singular values to an absolute accuracy. Past this ratio of column lengths,
 # the small ones need sorting and a pivoted QR first, as in LAPACK's gesvdq.
 _GRADED = 1e4
+_TALL = 10  # rows for each column, from which matrix products are much faster than reflections
+_MILD = 100  # a condition number that costs the products two digits at most
 _EXACT_FIT = 1e-14  # an RSS above this share of the explained squares is never rounding error
 
 
@@ -125,22 +127,24 @@ class Standardized:
 
         Those are for the ``response``, or else for a response of zero.
         """
-        slopes = slopes * self.unscale[:, None]
+        coefs = np.empty((len(slopes) + 1, slopes.shape[1]))
+        slopes = np.multiply(slopes, self.unscale[:, None], out=coefs[1:])
         if len(self.kept.columns):
             shares = self.kept.shares
             slopes[self.kept.columns] = shares[:, -1:] * response - shares[:, :-1] @ slopes
-        return self._with_intercept(slopes, self.moments.offsets[-1] * response)
+        return self._with_intercept(coefs, self.moments.offsets[-1] * response)
 
-    def _with_intercept(self, slopes: Array, mean: float) -> Array:
-        return np.vstack([(mean - self.moments.offsets[1:-1] @ slopes) * self.intercept, slopes])
+    def _with_intercept(self, coefs: Array, mean: float) -> Array:
+        coefs[0] = (mean - self.moments.offsets[1:-1] @ coefs[1:]) * self.intercept
+        return coefs
 
     @property
     def unpenalised_root(self) -> Array:
         """Working coefficients that make the intercept and the kept columns orthonormal."""
-        slopes = np.zeros((len(self.scale), len(self.kept.columns)))
-        slopes[self.kept.columns] = self.kept.root
-        first = np.eye(len(slopes) + 1, int(self.intercept)) / np.sqrt(self.moments.weight)
-        return np.hstack([first, self._with_intercept(slopes, 0.0)])
+        coefs = np.zeros((len(self.scale) + 1, len(self.kept.columns)))
+        coefs[self.kept.columns + 1] = self.kept.root
+        first = np.eye(len(coefs), int(self.intercept)) / np.sqrt(self.moments.weight)
+        return np.hstack([first, self._with_intercept(coefs, 0.0)])
 
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
         """The models with these columns of slopes, whose ``edf`` is without kept columns."""
@@ -207,6 +211,8 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
     """A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
     if not tall.size:
         return tall, np.empty(0), np.empty((0, 0))
+    if len(tall) > _TALL * max(tall.shape[1], 100) and (found := _svd_by_products(tall)):
+        return found
     if not _graded(tall.T):
         svd = np.linalg.svd if len(tall) in NUMPY_SIZES else partial(linalg.svd, overwrite_a=True)
         left, d, right = svd(tall, full_matrices=False)
@@ -215,3 +221,14 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
     q, r, pivots = linalg.qr(tall[order], overwrite_a=True, mode="economic", pivoting=True)
     left, d, right = linalg.svd(r, lapack_driver="gesvd")
     return (q @ left)[np.argsort(order)], d, right.T[np.argsort(pivots)]
+
+
+def _svd_by_products(tall: Array) -> tuple[Array, Array, Array] | None:
+    """The same from cross-products, made orthonormal twice; None unless the condition is mild."""
+    squares, axes = np.linalg.eigh(tall.T @ tall)
+    if not squares[0] * _MILD**2 > squares[-1]:
+        return None
+    basis = tall @ (axes / np.sqrt(squares))
+    r = np.linalg.cholesky(basis.T @ basis).T
+    left, d, right = np.linalg.svd(r * np.sqrt(squares) @ axes.T)
+    return basis @ np.linalg.solve(r, left), d, right.T

@@ -109,7 +109,12 @@ class Triangle:
 
     def extend(self, columns: Iterable[int]) -> int:
         """Enter columns in turn, and return how many were not aliased."""
-        return sum(self.add(int(column)) for column in columns)
+        before = self.rank
+        for column in columns:
+            if self.rank == len(self.matrix):  # nothing is left of any column
+                break
+            self.add(int(column))
+        return self.rank - before
 
     def drop(self, columns: Iterable[int]) -> None:
         """Take out those of these columns that are active."""

@@ -77,3 +77,11 @@ def test_keep_refuses_what_has_no_answer(d):
         esl.lasso("y ~ x + I(2 * x) + z", d, keep=["x", "I(2 * x)"])
     with pytest.raises(EslLinearError, match="kept terms alone"):
         esl.ridge("y ~ x + z", d, keep="x").fit(edf=1)
+
+
+def test_very_wide_ridge_is_its_dual_formula():
+    data, x, _ = problem(0, 15, 1200)
+    fit = esl.ridge("y ~ . - g - w", data, standardize=False).fit(lam=3)
+    centred = x[:, 3:] - x[:, 3:].mean(axis=0)
+    dual = np.linalg.solve(centred @ centred.T + 3 * np.eye(15), data["y"] - data["y"].mean())
+    assert_close(fit.params.iloc[1:], centred.T @ dual, rtol=1e-9)
