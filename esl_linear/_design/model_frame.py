@@ -65,7 +65,7 @@ class ModelFrame:
         self.variables = {variable.name: variable for variable in wanted}
         before = {} if earlier is None else earlier.computed
         waiting = [v for v in wanted if v.name not in before or before[v.name].values is None]
-        self.computed = before | compute_all(recipe, waiting, frame, fitted)
+        self.computed: dict[str, Computed] = before | compute_all(recipe, waiting, frame, fitted)
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
         self.labels: dict[str, Identifiers] = {
             name: earlier.labels[name] if earlier else identifiers(name, frame.column(name))
