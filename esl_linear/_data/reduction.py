@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from esl_linear._data.by_level import careful_by_level, fast_by_level
 from esl_linear._data.precision import precision_of
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
@@ -27,11 +28,13 @@ def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
 def _reduced(design: Design, table: Table, refined: bool) -> Moments:
     nrows, nobs, width = table.n_used, table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
-        origin = origin_of(design, table)
+        origin, dummies = origin_of(design, table), Dummies.of(design)
         if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
-            moments = fast_moments(*_gram(design, table, origin), nobs, _constant(design, table))
+            moments = _fast(design, table, origin, dummies)
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
                 return _checked(design, moments)
+        if dummies and nrows > width:
+            return _checked(design, careful_by_level(design, table, origin, dummies, refined))
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
         first = origin if design.within else np.zeros(width)
@@ -52,17 +55,6 @@ def merged(parts: Sequence[Moments | None]) -> Moments | None:
     return merge(present) if present else None
 
 
-def _constant(design: Design, table: Table) -> Sequence[int]:
-    """Columns that add up to 1 here, as dummies do in a chunk that lacks their reference."""
-    dummies = Dummies.of(design)
-    if dummies is not None and len(design.constant) == 1:
-        name, full = dummies.part.variables[0]
-        coding = design.encodings[name].coding(full)
-        if coding and not (table.used(table.values[name]) == coding.reference).any():
-            return dummies.columns.tolist()
-    return design.constant
-
-
 def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
     """With no intercept or the like to absorb them, the offsets come back in the solution."""
     if design.constant or len(moments.ones):
@@ -79,30 +71,13 @@ def origin_of(design: Design, table: Table) -> Array:
     return origin
 
 
-def _gram(design: Design, table: Table, origin: Array) -> tuple[Array, Array]:
-    """ZᵀWZ, and the origin that it is about."""
+def _fast(design: Design, table: Table, origin: Array, dummies: Dummies | None) -> Moments | None:
+    if dummies:
+        return fast_by_level(design, table, origin, dummies)
     gram = np.zeros((design.width, design.width))
-    dummies = Dummies.of(design)
-    if dummies is None:
-        for _, block in blocks(design, table, origin, weighted=True):
-            gram += block.T @ block
-        return gram, origin
-    others, columns, levels = dummies.others, dummies.columns, dummies.part.width + 1
-    dense, sums = np.zeros((len(others), len(others))), np.zeros((len(others), levels))
-    for span, block in blocks(design, table, origin[others], weighted=True, skip=dummies.part):
-        dense += block.T @ block
-        if (root_weights := table.root_weights(span)) is not None:
-            block *= root_weights[:, None]
-        codes = dummies.codes(table, span)
-        for total, column in zip(sums, block.T):
-            total += np.bincount(codes, column, levels)
-    sums = sums[:, dummies.levels]
-    gram[np.ix_(others, others)] = dense
-    gram[np.ix_(others, columns)], gram[np.ix_(columns, others)] = sums, sums.T
-    gram[columns, columns] = sums[0]
-    origin = origin.copy()
-    origin[columns] = 0
-    return gram, origin
+    for _, block in blocks(design, table, origin, weighted=True):
+        gram += block.T @ block
+    return fast_moments(gram, origin, table.nobs, design.constant)
 
 
 def _checked(design: Design, moments: Moments) -> Moments:

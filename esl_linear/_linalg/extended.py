@@ -10,6 +10,7 @@ import numpy as np
 from esl_linear._types import Array
 
 _SLICES = 4  # three of about 20 bits, whose products are exact, and one for the rest
+_LARGE = 40  # columns, from which the products cost more than the calls
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Extended:
     def of(cls, value: Array) -> Extended:
         """A float64 array, exactly."""
         return cls(value, np.zeros_like(value))
+
+    @property
+    def halves(self) -> tuple[Array, Array]:
+        """``high`` and ``low``."""
+        return self.high, self.low
 
     def __getitem__(self, key: Any) -> Extended:
         return Extended(self.high[key], self.low[key])
@@ -71,12 +77,36 @@ def cross_product(a: Extended, b: Extended | None = None) -> Extended:
     in whatever order BLAS takes them (Ozaki's scheme).
     """
     left = _slices(a)
+    if b is not None and b.high.shape[1] >= _LARGE:
+        return _large_product(np.hsplit(left, _SLICES), np.hsplit(_slices(b), _SLICES), b.high)
     products = left.T @ (left if b is None else _slices(b))
     rows, columns = (size // _SLICES for size in products.shape)
     s = products.reshape(_SLICES, rows, _SLICES, columns).swapaxes(1, 2)
     # Products of equal magnitude lie on one grid, so the first three sums are exact too.
     tail = s[1, 2] + s[2, 1] + s[2, 2] + s[3].sum(axis=0) + s[:3, 3].sum(axis=0)
     return exact_sum(s[0, 0], s[0, 1] + s[1, 0]) + exact_sum(s[0, 2] + s[1, 1] + s[2, 0], tail)
+
+
+def _large_product(a: list[Array], b: list[Array], whole: Array) -> Extended:
+    """The same from ten products, not sixteen, as the tail's slices may be added first."""
+    low = b[2] + b[3]
+    tail = a[0].T @ b[3] + a[1].T @ low + a[2].T @ (b[1] + low) + a[3].T @ whole
+    second, third = a[0].T @ b[1] + a[1].T @ b[0], a[0].T @ b[2] + a[1].T @ b[1] + a[2].T @ b[0]
+    return exact_sum(a[0].T @ b[0], second) + exact_sum(third, tail)
+
+
+def sums_by(groups: Array, a: Extended, count: int) -> Extended:
+    """Each column's sum in each group, columns by groups. Slices of few bits add up exactly."""
+    bits = 52 - len(groups).bit_length()
+    rounder = np.ldexp(1.5, np.frexp(np.abs(a.high).max(axis=0))[1] + (52 - bits))
+    top = (a.high + rounder) - rounder
+    rest, rounder = a.high - top, rounder * 2.0**-bits
+    middle = (rest + rounder) - rounder
+    first, second, third = (
+        np.array([np.bincount(groups, column, count) for column in piece.T])
+        for piece in (top, middle, (rest - middle) + a.low)
+    )
+    return exact_sum(first, second) + Extended.of(third)
 
 
 def congruent(gram: Extended, basis: Array) -> Extended:

@@ -21,7 +21,7 @@ EPS = float(np.finfo(float).eps)
 _MAX_INFLATION = 4e5
 _WIDE = 5  # columns for each row, from which forming Q costs less than it saves
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
-_MAX_REFINED_COLUMNS = 502
+MAX_REFINED_COLUMNS = 502
 # At these sizes, waking SciPy's BLAS threads beside NumPy's costs more than SciPy's routines save.
 NUMPY_SIZES = range(32, 1000)
 
@@ -216,12 +216,22 @@ def fast_moments(
     ``constant`` lists dummies that add up to the constant, which makes ZᵀWZ singular. The commonest
     is left out of the decomposition, and found from the others.
     """
-    if not np.isfinite(gram).all():
-        return None
     squares = np.diag(gram).copy()
     if len(constant) > 1:
         common = max(constant, key=lambda j: gram[0, j] + gram[0, 0] * origin[j])
         squares[common] = 0
+    if (r := safe_root(gram, squares)) is None:
+        return None
+    if len(constant) > 1:
+        r[:, common] = r[:, 0] * (1 - origin[list(constant)].sum()) - r[:, constant].sum(axis=1)
+        r = triangular(r)
+    return Moments(r, origin, nobs)
+
+
+def safe_root(gram: Array, squares: Array) -> Array | None:
+    """The Cholesky factor, if it keeps ten digits when columns have errors in these ``squares``."""
+    if not np.isfinite(gram).all():
+        return None
     varying = np.flatnonzero(squares)  # a constant column is exactly 0 about its origin
     scale = np.sqrt(squares[varying])
     cells = np.ix_(varying, varying)
@@ -233,10 +243,7 @@ def fast_moments(
         return None
     r = np.zeros_like(gram)
     r[cells] = root * scale
-    if len(constant) > 1:
-        r[:, common] = r[:, 0] * (1 - origin[list(constant)].sum()) - r[:, constant].sum(axis=1)
-        r = triangular(r)
-    return Moments(r, origin, nobs)
+    return r
 
 
 def careful_moments(
@@ -244,7 +251,7 @@ def careful_moments(
 ) -> Moments:
     """Householder QR of blocks of [1, X, y] and their root weights, with the extended Gram."""
     width = len(origin)
-    refined = refined and width <= _MAX_REFINED_COLUMNS
+    refined = refined and width <= MAX_REFINED_COLUMNS
     r, gram = np.empty((0, width)), None
     for block, root_weights in blocks:
         if refined:

@@ -39,8 +39,8 @@ def paths(monkeypatch):
     """A list that receives the name of each path that makes moments."""
     taken = []
 
-    def watch(path):
-        original = getattr(reduction, f"{path}_moments")
+    def watch(path, name):
+        original = getattr(reduction, name)
 
         def watched(*args, **options):
             factor = original(*args, **options)
@@ -48,10 +48,11 @@ def paths(monkeypatch):
                 taken.append(path)
             return factor
 
-        monkeypatch.setattr(reduction, f"{path}_moments", watched)
+        monkeypatch.setattr(reduction, name, watched)
 
-    watch("fast")
-    watch("careful")
+    for path in ("fast", "careful"):
+        watch(path, f"{path}_moments")
+        watch(path, f"{path}_by_level")
     return taken
 
 

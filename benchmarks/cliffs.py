@@ -1,0 +1,105 @@
+"""Awkward but ordinary jobs, each beside its easy twin or statsmodels."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+from esl_linear import OLS, EslLinearError, anova, cross_validate, ols
+from harness import (
+    best_times,
+    correlated,
+    duration,
+    formula_of,
+    print_environment,
+    print_table,
+    scale_option,
+)
+
+
+def grouped(rows, levels):
+    rng = np.random.default_rng(0)
+    frame = correlated(rows, 3).assign(year=rng.integers(1990, 2021, rows).astype(float))
+    frame["g"], frame["h"] = (pd.Categorical(rng.integers(0, n, rows)) for n in (levels, 100))
+    return frame.assign(twice=2 * frame["x0"], exact=frame["x0"] + 1e-3 * rng.normal(size=rows))
+
+
+def fitting(formula, data, **options):
+    return lambda: ols(formula, data).fit(**options).pvalues
+
+
+def in_chunks(frame):
+    size = len(frame) // 8
+    return lambda: (frame[start : start + size] for start in range(0, len(frame), size))
+
+
+def with_a_factor(scale):
+    base, frame = "y ~ x0 + x1 + year + g", grouped(int(60_000 * scale), 200)
+    easy = fitting(base, frame)
+    yield "A year, its square and 200 levels", 5, fitting(base + " + I(year**2)", frame), easy
+    yield "200 levels and an aliased column", 5, fitting(base + " + twice", frame), easy
+    yield "200 levels and R² = 0.999999", 5, fitting("exact" + base[1:], frame), easy
+    two = fitting(base + " + h", frame)
+    yield "A second factor, of 100 levels", "", two, easy
+    yield "Both factors and an aliased column", "", fitting(base + " + h + twice", frame), two
+    gaps = frame.assign(x1=frame["x1"].mask(frame.index % 3 == 0))
+    yield "A third of the rows incomplete", "", fitting(base, gaps), easy
+    frame = grouped(int(400_000 * scale), 200)
+    rare = frame.assign(g=frame["g"].mask((frame["g"] == 0) & (frame.index > 0), 1))
+    rare.loc[0, "g"] = 0
+    yield "A reference level with one row", 2, fitting(base, rare), fitting(base, frame)
+    chunks = (fitting(base, in_chunks(each)) for each in (frame.sort_values("g"), frame))
+    yield "Chunks sorted by the factor", 2, *chunks
+    frame = grouped(int(30_000 * scale), 1000)
+    yield "HC1 with 1,000 levels", 3, fitting(base, frame, cov_type="HC1"), fitting(base, frame)
+
+
+def after_the_fit():
+    frame = correlated(2000, 100)
+    formula, frame = formula_of(frame), frame.assign(twice=2 * frame["x0"])
+    aliased, plain = (ols(formula + more, frame).fit() for more in (" + twice", ""))
+    tables = (lambda fit=fit: anova(fit, typ=2) for fit in (aliased, plain))
+    yield "Type 2 `anova`, 100 terms, one aliased", 3, *tables
+    formula = formula_of(small := correlated(2000, 10))
+    each_row = lambda: cross_validate(ols(formula, small), folds=2000)  # noqa: E731
+    yield "A fold for each row, 2,000 × 10", 5, each_row, fitting(formula, small)
+
+
+def beside_statsmodels():
+    frame = correlated(100, 5)
+    y, x = frame["y"].to_numpy(), sm.add_constant(frame.drop(columns="y").to_numpy())
+    arrays = (lambda model=model: model(y, x).fit().pvalues for model in (OLS, sm.OLS))
+    yield "Arrays to p-values, 100 × 5, beside statsmodels", 2.5, *arrays
+    formula = formula_of(frame)
+    printed = (lambda f=f: str(f(formula, frame).fit().summary()) for f in (ols, smf.ols))
+    yield "Formula to summary, 100 × 5, beside statsmodels", 0.2, *printed
+
+
+def ratios(jobs):
+    for name, target, job, twin in jobs:
+        hard, easy = best_times(job, twin, seconds=0.5)
+        times = {"Time": duration(hard), "Twin": duration(easy)}
+        yield {"Job": name, **times, "Ratio": f"{hard / easy:.2g}", "At most": target}
+
+
+def refusal(rows):
+    frame = pd.DataFrame({"id": np.arange(rows), "a": np.arange(rows) % 2000, "y": 0.5})
+
+    def refused():
+        with contextlib.suppress(EslLinearError):
+            ols("y ~ poly(id, 50):C(a)", frame)
+
+    seconds = best_times(refused, repeats=1, seconds=0)[0]
+    print(f"\npoly(id, 50):C(a) on {rows:,} rows is refused in {duration(seconds)}.")
+
+
+if __name__ == "__main__":
+    scale = scale_option(__doc__)
+    warnings.simplefilter("ignore")  # of the aliased columns
+    print_environment("statsmodels")
+    jobs = [*with_a_factor(scale), *after_the_fit(), *beside_statsmodels()]
+    print_table("Each job over its twin", ratios(jobs))
+    refusal(int(1_000_000 * scale))
