@@ -1,0 +1,59 @@
+site_name: esl_linear
+theme:
+  name: readthedocs
+  highlightjs: true
+use_directory_urls: false  # so that the built pages open from disk
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start: index.md
+  - Fit a model:
+      - Guide: guide.md
+      - Formulas and data: formulas.md
+      - Fixed effects: fixed-effects.md
+      - Large data: large-data.md
+  - Test and interpret it:
+      - Inference: inference.md
+      - Few clusters: clusters.md
+      - Effects: effects.md
+      - Diagnostics: diagnostics.md
+  - Select or shrink:
+      - Tuning: tuning.md
+      - Subsets: subsets.md
+      - Ridge: ridge.md
+      - Lasso, elastic net, PCR, PLS: lasso.md
+  - Report and keep it:
+      - Tables: tables.md
+      - Saving: saving.md
+  - Work with other libraries:
+      - From statsmodels: statsmodels.md
+      - scikit-learn: sklearn.md
+      - Differences: differences.md
+  - Look up:
+      - Reference: reference.md
+      - Statistics: statistics.md
+      - Performance: performance.md
+      - Architecture: architecture.md
+      - Changelog: CHANGELOG.md
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            merge_init_into_class: false
+            show_bases: false
+            show_source: false
