@@ -52,6 +52,7 @@ class Checked(LinearModel):
         Checked(method="pls", folds=3),
     ]
 )
+@pytest.mark.one_job
 def test_estimator_checks(estimator, check):
     tuned = estimator.method != "ols" and estimator.lam is None
     if tuned and "sample_weight_equivalence" in check.func.__name__:

@@ -197,10 +197,12 @@ def merge(parts: Sequence[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
     origin = max(parts, key=lambda moments: moments.weight).origin
-    shifted = [moments.about(origin) for moments in parts]
+    # A shift changes only the first row, and wide data have no memory for copies of the others.
+    shifted = [replace(moments, r=moments.r[:1]).about(origin) for moments in parts]
+    rows = [block for first, own in zip(shifted, parts) for block in (first.r, own.r[1:])]
     grams = [moments.gram for moments in shifted if moments.gram is not None]
     return Moments(
-        triangular(np.vstack([moments.r for moments in shifted])),
+        triangular(np.vstack(rows)),
         origin,
         sum(moments.nobs for moments in parts),
         reduce(add, grams) if len(grams) == len(parts) else None,

@@ -150,7 +150,7 @@ class Tuner(Generic[F]):
             "aicc",
         ):  # only the path of their choice has them
             table[options.select] = self._scores_at(options.select, values)
-        coefs = models.params()[:, design.columns]
+        coefs = models.params()[:, design.columns[0] :]  # a view, as wide paths are large
         spreads = moments.spreads[design.columns] / moments.weight**0.5
         formula = design.formula.text
         return Tuning(self.method, formula, table, coefs, design.names, spreads, self.standardize)
