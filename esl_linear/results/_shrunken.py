@@ -70,8 +70,9 @@ class Shrunken(TunedResults):
 
     @property
     def _printed(self) -> Array:
-        """Whether the summary lists each coefficient."""
-        params, slope = self.params.to_numpy(), self._design.columns > 0
+        """Whether the summary lists each coefficient. It lists all that are not penalised."""
+        params, free = self.params.to_numpy(), [0, *(self._fit.sample.unpenalised or ())]
+        slope = ~np.isin(self._design.columns, free)
         if np.count_nonzero(params[slope]) > _MOST_SLOPES_PRINTED:
             sizes = np.abs(params) * self._tuning.spreads * slope
             return ~slope | (np.argsort(np.argsort(-sizes, kind="stable")) < _LARGEST_PRINTED)
@@ -84,9 +85,10 @@ class Shrunken(TunedResults):
         note = f"{len(hidden):,} coefficients are 0 and are not listed; {where} has all."
         if smaller := int(np.count_nonzero(hidden)):
             zeros = f" and {len(hidden) - smaller:,} that are 0" * (len(hidden) > smaller)
+            slopes = "penalised slopes" if self._fit.sample.unpenalised else "slopes"
             note = (
-                f"The {_LARGEST_PRINTED} largest slopes, per standard deviation of their columns, "
-                f"are listed. {smaller:,} smaller ones{zeros} are not; {where} has all."
+                f"The {_LARGEST_PRINTED} largest {slopes}, per standard deviation of their "
+                f"columns, are listed. {smaller:,} smaller ones{zeros} are not; {where} has all."
             )
         return [note] * bool(len(hidden)) + super()._notes()
 

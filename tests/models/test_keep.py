@@ -1,5 +1,7 @@
 """Terms that are not penalised, against the optimality conditions and the explicit formulas."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,3 +87,13 @@ def test_very_wide_ridge_is_its_dual_formula():
     centred = x[:, 3:] - x[:, 3:].mean(axis=0)
     dual = np.linalg.solve(centred @ centred.T + 3 * np.eye(15), data["y"] - data["y"].mean())
     assert_close(fit.params.iloc[1:], centred.T @ dual, rtol=1e-9)
+
+
+@pytest.mark.parametrize("method", [esl.ridge, esl.lasso, esl.elastic_net])
+def test_a_wide_summary_lists_a_kept_coefficient_however_small(method):
+    X = np.random.default_rng(0).normal(size=(200, 50))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=X[:, 1:].sum(axis=1))
+    text = str(method("y ~ .", frame, keep="x0").fit(lam=0.1).summary())
+    listed = re.findall(r"^x\d+(?= +-?\d)", text, re.M)
+    assert "x0" in listed and len(listed) == 21
+    assert "29 smaller ones" in " ".join(text.split())
