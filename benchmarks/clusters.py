@@ -23,14 +23,14 @@ CLUSTERS = 50
 SIZES = [5, 8, 10, 15, 20, 25, 35, 50, 80, 150]  # of the simulation's clusters
 
 
-def our_calls(rows):
+def our_calls(rows, weights=None):
     """The data, and calls from the formula to a clustered table, a CR2 table and an interval."""
     frame = correlated(rows, 10)
     formula = formula_of(frame)
     frame["firm"] = np.random.default_rng(1).integers(CLUSTERS, size=rows)
 
     def fit(**options):
-        return esl_linear.ols(formula, frame).fit(cluster="firm", **options)
+        return esl_linear.ols(formula, frame, weights=weights).fit(cluster="firm", **options)
 
     return (
         frame,
@@ -49,6 +49,14 @@ def costs(rows):
     for name, seconds, target in zip(names, times, ["", "3×", "2×"]):
         ratio = f"{seconds / times[0]:.2f}×"
         yield {"Work": name, "Time": duration(seconds), "Over the fit": ratio, "At most": target}
+    weights = np.random.default_rng(2).uniform(1, 5, rows)
+    plain, adjusted = best_times(*our_calls(rows, weights)[2][:2])
+    yield {
+        "Work": "CR2, with weights of 1 to 5 in both",
+        "Time": duration(adjusted),
+        "Over the fit": f"{adjusted / plain:.2f}×",
+        "At most": "",
+    }
 
 
 def club_sandwich(rows):

@@ -68,16 +68,6 @@ class Projection:
         """Two random solutions of Da = 0. Levels are estimable together if theirs sum to 0."""
         return self._null
 
-    def normalised(self, effects: Sequence[Array]) -> list[Array]:
-        """The same fit, with each later factor 0 at its first level in each part with factor 0."""
-        shifted = [np.array(effect, float) for effect in effects]
-        for f in range(1, len(shifted)):
-            of_first, of_factor = self.crossings.parts(0, f)
-            shifts = shifted[f][np.unique(of_factor, return_index=True)[1]]
-            shifted[f] -= shifts[of_factor]
-            shifted[0] += shifts[of_first]
-        return shifted
-
     def leverage(self, codes: Sequence[Array]) -> Array:
         """dᵀ(DᵀWD)⁻d for each row d. Needs ``has_leverage``."""
         first = codes[self._order[0]]

@@ -131,13 +131,6 @@ def test_leverage_and_hat(panel):
     np.testing.assert_allclose(projection.leverage(codes) * root**2, hat.diagonal(), atol=1e-9)
 
 
-def test_normalised_effects_start_at_zero_in_each_part():
-    codes = [np.array([0, 0, 1, 1]), np.array([0, 2, 1, 3])]
-    first, second = Projection(crossed(codes)).normalised([np.array([1, 2]), np.arange(3, 7)])
-    assert first.tolist() == [4, 6]
-    assert second.tolist() == [0, 0, 2, 2]
-
-
 @each_solver
 @pytest.mark.parametrize("link", [1e-4, 1e-10, 1e-14, 1e-18, 1e-30])
 def test_a_faint_link_is_solved_or_refused(solver, link):
