@@ -5,6 +5,7 @@ import inspect
 import pickle
 import pydoc
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,24 @@ TUNED = {
     "stepwise": (esl.stepwise, {"size": 3}),
     "lasso": (esl.lasso, {"fraction": 0.7}),
     "elastic_net": (esl.elastic_net, {"fraction": 0.7}),
+    "kept": (partial(esl.elastic_net, keep="g"), {"fraction": 0.7}),
     "pcr": (esl.pcr, {"n_components": 3}),
     "pls": (esl.pls, {"n_components": 2}),
 }
-METHODS = {"ols": (esl.ols, {}), "robust": (esl.ols, {"cov_type": "HC3"}), **TUNED}
+
+
+def absorbed(formula, data, **options):
+    return esl.ols(formula.replace("+ g", "| g"), data, **options)
+
+
+METHODS = {
+    "ols": (esl.ols, {}),
+    "robust": (esl.ols, {"cov_type": "HC3"}),
+    "cr2": (esl.ols, {"cov_type": "CR2", "cluster": "cl"}),
+    "counted": (partial(esl.ols, freq_weights="count"), {}),
+    "absorbed": (absorbed, {}),
+    **TUNED,
+}
 
 every_method = pytest.mark.parametrize(("method", "options"), METHODS.values(), ids=METHODS)
 every_tuned = pytest.mark.parametrize(("method", "options"), TUNED.values(), ids=TUNED)
@@ -33,36 +48,49 @@ every_tuned = pytest.mark.parametrize(("method", "options"), TUNED.values(), ids
 @pytest.fixture
 def gappy(d):
     d.loc[2, "x"] = np.nan
+    d["count"] = 1 + np.arange(len(d)) % 2
     return d.set_axis([f"r{i}" for i in range(len(d))])
 
 
 @pytest.fixture(params=METHODS)
-def fit(request, gappy):
-    method, options = METHODS[request.param]
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def fit(kind, gappy):
+    method, options = METHODS[kind]
     return method(FORMULA, gappy, weights="w").fit(**options)
 
 
-def test_the_figures_agree_with_each_other(fit, gappy):
+def test_the_figures_agree_with_each_other(fit, kind, gappy):
     used = gappy.dropna()
-    assert (fit.nobs, fit.n_dropped) == (23, 1)
+    counts = used["count"] if kind == "counted" else np.ones(23)
+    weights = used["w"] * counts
+    effects = used["g"].map(fit.fixed_effects()["g"]).astype(float) if kind == "absorbed" else 0
+    assert (fit.nobs, fit.n_dropped) == (counts.sum(), 1)
     assert list(fit.params.index) == fit.model.exog_names
     assert fit.resid.index.equals(used.index) and fit.fittedvalues.index.equals(used.index)
-    assert_close(fit.model.exog @ fit.params, fit.fittedvalues)
+    assert_close(fit.model.exog @ fit.params + effects, fit.fittedvalues)
     assert_close(fit.fittedvalues + fit.resid, fit.model.endog)
-    assert_close(fit.rss, used["w"] @ fit.resid**2)
-    centred = used["y"] - np.average(used["y"], weights=used["w"])
-    assert_close(fit.rsquared, 1 - fit.rss / (used["w"] @ centred**2))
-    assert_close(fit.evaluate(used).mse, fit.rss / used["w"].sum())
+    assert_close(fit.rss, weights @ fit.resid**2)
+    centred = used["y"] - np.average(used["y"], weights=weights)
+    assert_close(fit.rsquared, 1 - fit.rss / (weights @ centred**2))
+    assert_close(fit.evaluate(used).mse, fit.rss / weights.sum())
 
 
-def test_predictions_keep_the_rows_and_their_labels(fit, gappy):
+def test_predictions_keep_the_rows_and_their_labels(fit, kind, gappy):
     predicted = fit.predict(gappy[::-1])
     assert_close(predicted, fit.fittedvalues.reindex(gappy.index[::-1]))
     assert predicted.index.equals(gappy.index[::-1])
     with pytest.raises(EslLinearError, match="needs 'x'"):
         fit.predict(gappy.drop(columns="x"))
-    with pytest.raises(EslLinearError, match="has not seen"):
-        fit.predict(gappy.assign(g="new"))
+    if kind == "absorbed":
+        with pytest.warns(esl.EslLinearWarning, match="in no fitted row"):
+            assert fit.predict(gappy.assign(g="new")).isna().all()
+    else:
+        with pytest.raises(EslLinearError, match="has not seen"):
+            fit.predict(gappy.assign(g="new"))
 
 
 def test_results_cannot_be_changed(fit):
@@ -78,7 +106,7 @@ def test_the_summary_has_every_coefficient_in_every_format(fit):
     summary = fit.summary()
     assert max(map(len, str(summary).splitlines())) <= 80
     for form in ("text", "markdown", "html", "latex", "csv"):
-        assert "Intercept" in getattr(summary, f"as_{form}")()
+        assert fit.params.index[0] in getattr(summary, f"as_{form}")()
     assert all(name in str(summary) for name in fit.params.index)
     assert all(name in str(esl.summary_col([fit])) for name in fit.params.index)
     with pytest.raises(EslLinearError, match="alpha=0.05"):
@@ -212,10 +240,42 @@ def test_a_bootstrap_has_just_the_promised_members(d):
     assert public(test) == names("effect sd statistic pvalue reps conf_int summary")
 
 
+ANSWERS = {
+    "bootstrap": lambda fit: fit.wild_bootstrap("x", reps=99),
+    "means": lambda fit: fit.marginal_means("g"),
+    "comparisons": lambda fit: fit.marginal_means("g").compare(),
+    "effects": lambda fit: fit.marginal_effects("x"),
+}
+
+
+@pytest.mark.parametrize("ask", ANSWERS.values(), ids=ANSWERS)
+def test_answers_are_read_only_and_print_and_copy_like_fits(ask, d):
+    answer = ask(esl.ols(FORMULA, d).fit(cov_type="CR2", cluster="cl"))
+    summary = answer.summary()
+    with pytest.raises(AttributeError):
+        answer.pvalue = 0
+    with pytest.raises(EslLinearError, match="alpha=0.05"):
+        answer.summary(alpha=95)
+    assert max(map(len, str(summary).splitlines())) <= 80
+    for form in ("text", "markdown", "html", "latex", "csv"):
+        assert "std err" in getattr(summary, f"as_{form}")()
+    for other in (copy.deepcopy(answer), pickle.loads(pickle.dumps(answer))):
+        assert str(other.summary()) == str(summary)
+    assert_named_and_documented(answer)
+
+
+def assert_named_and_documented(thing):
+    assert getattr(esl, type(thing).__name__) is type(thing)
+    text = pydoc.render_doc(type(thing), renderer=pydoc.plaintext)
+    assert not re.findall(r"(?<![\w.])_[a-z]\w*", text)
+
+
 def returned(fit, d):
     """Everything of ours that a fit's public calls give."""
     found = [fit, fit.model, fit.summary(), fit.evaluate(d), getattr(fit, "path", fit)]
-    found.append(fit.marginal_means("g"))
+    found.append(fit.marginal_effects("x"))
+    if "Intercept" in fit.params:  # or else g is absorbed, and cannot be varied
+        found.append(fit.marginal_means("g"))
     if isinstance(fit, esl.RegressionResults):
         found.append(fit.get_prediction(d))
     if isinstance(fit, esl.OLSResults):
@@ -224,12 +284,9 @@ def returned(fit, d):
     return found
 
 
-def test_every_returned_type_can_be_named_and_its_help_shows_nothing_private(fit, d):
-    for thing in returned(fit, d):
-        assert getattr(esl, type(thing).__name__) is type(thing)
-        assert not re.findall(
-            r"(?<![\w.])_[a-z]\w*", pydoc.render_doc(type(thing), renderer=pydoc.plaintext)
-        )
+def test_every_returned_type_can_be_named_and_its_help_shows_nothing_private(fit, gappy):
+    for thing in returned(fit, gappy.dropna()):
+        assert_named_and_documented(thing)
 
 
 @pytest.mark.parametrize("name", ["reset", "vif", "get_influence", "outlier_test", "breusch_pagan"])

@@ -62,6 +62,11 @@ def fits():
         "stepwise": stepwise(PLAIN + " + age", data, direction="both").fit(),
         "lasso": lasso(PLAIN, data).fit(),
         "elastic_net": elastic_net(PLAIN, data, l1_ratio=0.8).fit(),
+        "kept": lasso(PLAIN, data, keep="band").fit(select="cv", folds=4, groups="clinic"),
+        "kept_ridge": ridge(PLAIN, data, keep="bmi").fit(edf=3),
+        "absorbed_cr2": ols("target ~ bmi + bp | age", data, freq_weights="sex").fit(
+            cov_type="CR2", cluster="clinic"
+        ),
         "pcr": pcr(PLAIN, data).fit(n_components=2),
         "pls": pls(PLAIN, data).fit(),
     }
