@@ -20,6 +20,8 @@ from esl_linear._linalg.moments import Moments, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_ONE_FOLD = "occur in one fold only"
+
 _Assigned = tuple[Array, pd.Index]  # each row's code, and the folds' labels
 _Assign = Callable[[Table], _Assigned]
 
@@ -38,6 +40,7 @@ class Folds:
     warning: str | None
     # Makes each fold's training rows, where they need not be the other folds.
     training: list[Callable[[], Moments]] | None = None
+    rest: Sequence[Moments] = ()  # rows that are never held out
 
     def __len__(self) -> int:
         return len(self.held_out)
@@ -45,7 +48,7 @@ class Folds:
     def __iter__(self) -> Iterator[tuple[Moments, Moments]]:
         """The moments of each fold's training rows, and of its own."""
         if self.training is None:
-            return zip(training_moments(self.held_out), self.held_out)
+            return zip(training_moments(self.held_out, self.rest), self.held_out)
         return zip((make() for make in self.training), self.held_out)
 
 
@@ -84,6 +87,27 @@ def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> F
     return found
 
 
+def single_rows(sample: Sample, folds: Any, seed: Any, groups: Any) -> Table | None:
+    """The rows, if they are in memory and ``folds`` is their number."""
+    if groups is not None or not is_count(folds) or sample.counts.copies:
+        return None
+    if check_count("folds", folds, 2) != sample.counts.used:
+        return None
+    check_count("seed", 0 if seed is None else seed)
+    return sample.source.table_if_held()
+
+
+def some_single_rows(design: Design, table: Table, chosen: Array) -> Folds:
+    """A fold for each row that is marked as ``chosen``, to be predicted from all the other rows."""
+    lone = {name: counts == 1 for name, counts in _level_counts(design, table).items()}
+    warning = _unseen_levels(design, lone, _ONE_FOLD)
+    reduced = partial(moments_of, design, refined=False)
+    held_out = [reduced(table.subset(row)) for row in np.argwhere(chosen)]
+    others = np.flatnonzero(~chosen)
+    rest = [reduced(table.subset(others))] if held_out and len(others) else []
+    return Folds(held_out, warning, rest=rest)
+
+
 def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
     """Folds that have each row once, from one pass, or two with groups."""
     assign: _Assign
@@ -110,7 +134,7 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
     work = partial(_folds, sample.design, assign)
     found = list(sample.source.reduce("Cross-validation", work, _merged, columns).values())
     lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
-    warning = _unseen_levels(sample.design, lone, "occur in one fold only")
+    warning = _unseen_levels(sample.design, lone, _ONE_FOLD)
     return Folds([fold.moments for fold in found], warning)
 
 
@@ -205,8 +229,12 @@ def _fold(design: Design, table: Table) -> _Fold:
 
 
 def _levels(design: Design, table: Table) -> dict[str, Array]:
+    return {name: counts > 0 for name, counts in _level_counts(design, table).items()}
+
+
+def _level_counts(design: Design, table: Table) -> dict[str, Array]:
     return {
-        name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels)) > 0
+        name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels))
         for name, encoding in design.encodings.items()
         if encoding.kind == "factor"
     }
@@ -246,8 +274,8 @@ def training_moments(folds: Sequence[Moments], rest: Sequence[Moments] = ()) -> 
 
     They are merged, by halves. Subtracting a fold from the total could lose every digit.
     """
-    if len(folds) == 1:
-        yield rest[0]
+    if len(folds) <= 1:
+        yield from rest[: len(folds)]
         return
     left, right = folds[: len(folds) // 2], folds[len(folds) // 2 :]
     yield from training_moments(left, [merge([*rest, *right])])

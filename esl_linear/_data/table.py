@@ -207,6 +207,13 @@ class Dummies:
         """The level of each row in a block."""
         return table.values[self.part.variables[0][0]][table.at(span)].astype(np.intp)
 
+    def by_level(self, origin: Array, coefs: Array) -> Array:
+        """(dummies − origin) @ coefs for each level, given coefficients for every column."""
+        own = coefs[self.columns]
+        values = np.full((self.part.width + 1, *own.shape[1:]), -origin[self.columns] @ own)
+        values[self.levels] += own
+        return values
+
 
 def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Array:
     """([1, X, y] − origin) @ coefs, for each row used."""
@@ -218,8 +225,7 @@ def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Ar
         if design.within:
             out -= absorbed_part(design, table, coefs)
         return out
-    by_level = np.full(dummies.part.width + 1, -origin[dummies.columns] @ coefs[dummies.columns])
-    by_level[dummies.levels] += coefs[dummies.columns]
+    by_level = dummies.by_level(origin, coefs)
     for span, block in blocks(design, table, origin[dummies.others], skip=dummies.part):
         out[span] = block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
     return out

@@ -248,7 +248,7 @@ def make_design(
     formula, found, warnings = recipe.formula, statistics.variables, []
     encodings = {formula.response.name: _response(recipe, found[formula.response.name])}
     widths = {name: least_width(found[name]) for name in formula.variables}
-    _check_size(nrows, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
+    check_least_size(formula, widths, nrows)
     for name, variable in formula.variables.items():
         try:
             encodings[name], warning = encode(name, found[name])
@@ -269,6 +269,11 @@ def make_design(
         if _SAVED_INDEX.fullmatch(name)
     ]
     return design, warnings + level_warnings(design.absorbed)
+
+
+def check_least_size(formula: Formula, widths: Mapping[str, int], nrows: int) -> None:
+    """Refuse a model that is too large even if its variables have only these ``widths``."""
+    _check_size(nrows, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
 
 
 def _check_size(nrows: int, columns: int) -> None:

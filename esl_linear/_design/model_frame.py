@@ -9,7 +9,8 @@ import numpy as np
 from esl_linear._checks import counted, listing, quoted, suggestion
 from esl_linear._design.absorbed_levels import LevelRule, RowLevels
 from esl_linear._design.cells import Cells, Tally
-from esl_linear._design.encoding import Encoding
+from esl_linear._design.design import check_least_size
+from esl_linear._design.encoding import Encoding, least_width
 from esl_linear._design.predictors import describe
 from esl_linear._design.statistics import (
     PLAIN_NUMBERS,
@@ -24,11 +25,12 @@ from esl_linear._expressions.compute import (
     compute_all,
     looks_across_rows,
 )
+from esl_linear._expressions.evaluation import PendingTransform
 from esl_linear._expressions.identifiers import Identifiers, identifiers
 from esl_linear._expressions.levels import describe_labels, level_key
 from esl_linear._expressions.operations import SAME_UNIT, TICKS
 from esl_linear._expressions.values import Labels, Mask, Numbers, as_numbers, either, mask_of
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.variable import Variable, place
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -139,6 +141,7 @@ class ModelFrame:
         if not statistics.rows.used:
             return statistics
         repeats = self._kept_repeats()
+        waiting: dict[str, list[PendingTransform]] = {}
         for name, computed in self.computed.items():
             if computed.is_ordinary:
                 statistics.variables[name] = PLAIN_NUMBERS
@@ -155,11 +158,17 @@ class ModelFrame:
                 statistics.variables[name] = VariableStatistics.of(computed, self.rows, not across)
             if run and run.frozen:
                 statistics.frozen[name] = run.frozen
-            for key, transform, inputs in run.pending if run else ():
+            if run and run.pending:
+                waiting[name] = run.pending
+        if waiting:
+            self._check_size(statistics, waiting)
+        for name, pending in waiting.items():
+            for key, transform, inputs in pending:
                 try:
                     state = transform.learn(*(self._kept(x) for x in inputs), repeats=repeats)
                 except (ValueError, TypeError) as error:
-                    raise self.recipe.error(variable, f"Cannot compute {name}: {error}.") from None
+                    message = f"Cannot compute {name}: {error}."
+                    raise self.recipe.error(self.variables[name], message) from None
                 statistics.learned[name, key] = transform, state
         if self.frame.chunk is not None:  # rows in memory can be described when they are asked for
             terms = self.recipe.formula.variables
@@ -167,6 +176,19 @@ class ModelFrame:
             described = describe(self.recipe, self.frame, self.rows, factors, repeats)
             statistics.predictors.update(described)
         return statistics
+
+    def _check_size(
+        self, found: FrameStatistics, waiting: dict[str, list[PendingTransform]]
+    ) -> None:
+        """Refuse too large a model before its transforms learn, if no more rows can be dropped."""
+        if self.frame.chunk is not None and self.labels:  # its singletons may be still to go
+            return
+        widths = {name: least_width(variable) for name, variable in found.variables.items()}
+        for name, pending in waiting.items():
+            if pending[-1].place != place(self.variables[name].tree):
+                return  # the rest of the expression may make rows missing
+            widths[name] = pending[-1].transform.least_width
+        check_least_size(self.recipe.formula, widths, found.rows.used)
 
     def tally(self) -> Tally:
         """The combinations of absorbed labels in the kept rows."""

@@ -27,6 +27,7 @@ class Transform:
 
     inputs: Sequence[Any]
     mergeable = True
+    least_width = 1  # it gives at least this many columns, whatever it learns
     r_options: ClassVar[dict[str, str]] = {}  # what to write for the options that only R has
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
@@ -105,7 +106,7 @@ class Polynomial(Transform):
                 "poly takes one variable. For a surface write poly(x, 2) + poly(z, 2) + x:z"
             )
         self.inputs, self.degree = [x], check_count("the degree", degree, 1, 50)
-        self.raw = raw
+        self.raw, self.least_width = raw, self.degree
 
     def learn(self, *x: Array, repeats: Array | None = None) -> State:
         origin = np.average(x[0], weights=repeats)
@@ -226,6 +227,7 @@ class BSpline(_Spline):
         self.degree, self.intercept = check_count("degree", degree, 0, 19), bool(include_intercept)
         count = None if df is None else _df(df) - self.degree - self.intercept
         super().__init__(x, count, knots, lower_bound, upper_bound)
+        self.least_width = df or 1
 
     def apply(self, state: State, *x: Array) -> Array:
         return patsy.bs(x[0], degree=self.degree, include_intercept=self.intercept, **state)
@@ -246,6 +248,7 @@ class NaturalSpline(_Spline):
         upper_bound: float | None = None,
     ) -> None:
         super().__init__(x, None if df is None else _df(df) - 1, knots, lower_bound, upper_bound)
+        self.least_width = df or 1
 
     def _candidates(self, x: Array, repeats: Array | None, lower: float, upper: float) -> _Counted:
         inside = (lower <= x) & (x <= upper)
@@ -290,6 +293,7 @@ class CubicRegressionSpline(_Spline):
         tied = 0 if constraints is None else len(np.atleast_2d(constraints))
         count = None if df is None else _df(df) - self.free_ends + tied
         super().__init__(x, count, knots, lower_bound, upper_bound)
+        self.least_width = df or 1
         self.mergeable = self.mergeable and not _is_center(constraints)
 
     def learn(self, *x: Array, repeats: Array | None = None) -> State:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from esl_linear._checks import check_choice, check_count, check_flag, listing, suggestion
 from esl_linear._data.source import total
-from esl_linear._data.table import Table
+from esl_linear._data.table import Dummies, Table
 from esl_linear._design.design import Design
 from esl_linear._inference.clusters import clustered, read_groups
 from esl_linear._inference.covariance import (
@@ -24,6 +24,7 @@ from esl_linear._inference.covariance import (
 )
 from esl_linear._inference.cr2 import bias_reduced
 from esl_linear._inference.fit import Fit
+from esl_linear._inference.level_scores import level_blocks
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import FULL_LEVERAGE, block_leverages, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
@@ -39,6 +40,7 @@ _OPTIONS = {
 }
 _KINDS = ("nonrobust", *_POWERS, *_OPTIONS)
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
+_LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
 _NO_PULL = 1e-8  # of a row on the slopes, in their standard errors: only rounding is less
 
 
@@ -177,6 +179,9 @@ def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
 def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat:
     rank = estimate.root.shape[1]
     meat = _Meat(np.zeros((rank, rank)), np.empty((0, rank)))
+    dummies = Dummies.of(design)
+    if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
+        return sum(_meats_by_level(design, dummies, estimate, power, table), meat)
     # HC0 and HC1 want leverage only for a warning.
     known = design if power or (design.within and design.within.has_leverage) else design.pooled
     for span, basis, resid in orthonormal_blocks(design, estimate, table):
@@ -185,12 +190,26 @@ def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat
         lone = np.flatnonzero(full)
         if design.absorbed:  # most such rows determine an absorbed effect, and no coefficient
             lone = lone[column_norms(basis[1:, lone]) > _NO_PULL]
-        first = table.frame.row_name(table.position(span.start + lone[0])) if len(lone) else ""
         directions = basis[:, lone].T
         leverage[full] = resid[full] = 0
         basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
-        meat += _Meat(basis @ basis.T, directions, first)
+        meat += _Meat(basis @ basis.T, directions, _first_row(table, span, lone))
     return meat
+
+
+def _meats_by_level(
+    design: Design, dummies: Dummies, estimate: Estimate, power: int, table: Table
+) -> Iterator[_Meat]:
+    for span, block, resid in level_blocks(design, dummies, estimate, table):
+        leverage = table.per_copy(block.squared_lengths(), span)
+        lone = np.flatnonzero(leverage > FULL_LEVERAGE)
+        leverage[lone] = resid[lone] = 0
+        factors = table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
+        yield _Meat(block.meat(factors), block.rows(lone), _first_row(table, span, lone))
+
+
+def _first_row(table: Table, span: slice, rows: Array) -> str:
+    return table.frame.row_name(table.position(span.start + rows[0])) if len(rows) else ""
 
 
 @dataclass(frozen=True)

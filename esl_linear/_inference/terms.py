@@ -46,7 +46,7 @@ def partial_tests(fit: Fit) -> dict[str, Wald]:
     terms, tests = term_columns(fit.sample.design), {}
     for term, columns in terms.items():
         higher = _joined(c for other, c in terms.items() if set(term) < set(other))
-        if fit.estimate.null.size:
+        if _touches_aliasing(fit, higher + columns):
             tests[":".join(term)] = _by_submodels(fit, higher, columns)
         else:
             rows = np.eye(len(fit.estimate.coef))[higher + columns]
@@ -54,9 +54,16 @@ def partial_tests(fit: Fit) -> dict[str, Wald]:
     return tests
 
 
+def _touches_aliasing(fit: Fit, columns: list[int]) -> bool:
+    """Whether any of these columns may take part in a dependency, as the constant's always may."""
+    null, constant = fit.estimate.null, fit.estimate.constant
+    return bool(null.size and (null[columns].any() or constant[columns].any()))
+
+
 def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
     """With aliased columns a term's coefficients are not estimable, but its subspace is."""
-    full, large, small = fit.subspace, without(fit, higher), without(fit, higher + columns)
+    full, small = fit.subspace, without(fit, higher + columns)
+    large = without(fit, higher) if higher else full
     given, given_effects = full.beyond(large)
     added, effects = large.beyond(small)
     loadings = np.vstack([given, added @ large.basis.T @ full.basis])

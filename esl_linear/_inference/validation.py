@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._data.folds import Folds
+from esl_linear._data.folds import Folds, some_single_rows
 from esl_linear._data.new_rows import held_out_rows
 from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
@@ -23,19 +23,47 @@ from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_LEAST_SLACK = 0.1  # dividing by a smaller 1 − h would cost more than a digit
+
 
 def cross_validated(folds: Folds, train: Callable[[Moments], Candidates]) -> tuple[Array, Array]:
     """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
+    sizes = np.array([fold.weight for fold in folds.held_out])
+    return _mean_and_error(np.array(_held_out_squares(folds, train)), sizes)
+
+
+def row_by_row(
+    design: Design, estimate: Estimate, table: Table, train: Callable[[Moments], Candidates]
+) -> tuple[Array, Array, str | None]:
+    """The same for least squares with a fold for each row, and any warning about the folds.
+
+    A row's error is ε̂ / (1 − h). Only rows whose leverage h is near 1 need a fit without them.
+    """
+    squares, refit = np.empty(table.n_used), np.empty(table.n_used, bool)
+    for span, basis, resid in orthonormal_blocks(design, estimate, table):
+        slack = 1 - block_leverages(design, table, span, basis)
+        refit[span] = slack < _LEAST_SLACK
+        squares[span] = np.square(resid / np.maximum(slack, _LEAST_SLACK))
+    folds = some_single_rows(design, table, refit)
+    if len(folds):
+        squares[refit] = np.ravel(_held_out_squares(folds, train))
+    return *_mean_and_error(squares[:, None], table.weights), folds.warning
+
+
+def _held_out_squares(folds: Folds, train: Callable[[Moments], Candidates]) -> list[Array]:
     squares = []
     with progress("Cross-validation", len(folds), "folds") as bar:
         for others, fold in folds:
             squares.append(train(others).squared_errors(fold))
             bar.update()
-    sizes = np.array([fold.weight for fold in folds.held_out])
+    return squares
+
+
+def _mean_and_error(squares: Array, sizes: Array) -> tuple[Array, Array]:
     mse = np.sum(squares, axis=0) / sizes.sum()
     unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
     spread = np.std(squares / sizes[:, None] / unit, axis=0, ddof=1) * unit
-    return mse, spread / math.sqrt(len(folds))
+    return mse, spread / math.sqrt(len(sizes))
 
 
 def validated(sample: Sample, data: Any, models: Candidates) -> Array:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import check_count, check_flag, check_number, listing, warn
-from esl_linear._data.folds import fold_moments
+from esl_linear._data.folds import fold_moments, single_rows
 from esl_linear._data.frame import Frame, as_table, package_of
 from esl_linear._data.groups import group_codes
 from esl_linear._data.splitting import deal
 from esl_linear._data.table import Table
 from esl_linear._expressions.values import is_view, native
-from esl_linear._inference.validation import cross_validated
+from esl_linear._inference.validation import cross_validated, row_by_row
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
@@ -71,9 +71,13 @@ def cross_validate(
         rss, trace, df_resid = np.array([[e.rss], [e.trace], [e.df_resid]])
         return Candidates(e.origin, e.coef[:, None], rss, trace, trace, df_resid)
 
-    parts = fold_moments(sample, folds, seed, groups)
-    warning = parts.warning
-    mse, se = cross_validated(parts, train)
+    if (table := single_rows(sample, folds, seed, groups)) is not None:
+        mse, se, warning = row_by_row(design, whole.estimate, table, train)
+        nobs = table.nobs
+    else:
+        parts = fold_moments(sample, folds, seed, groups)
+        mse, se = cross_validated(parts, train)
+        warning, nobs = parts.warning, sum(fold.nobs for fold in parts.held_out)
     if lost and not warning:
         warning = (
             f"Without one of the folds, {listing(design.labels[j] for j in sorted(lost))} cannot "
@@ -82,7 +86,7 @@ def cross_validate(
         )
     if warning:
         warn(warning)
-    return PredictionError(float(mse[0]), float(se[0]), sum(f.nobs for f in parts.held_out))
+    return PredictionError(float(mse[0]), float(se[0]), nobs)
 
 
 def split(

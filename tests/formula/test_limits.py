@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import ols
+from esl_linear._expressions.transforms import TRANSFORMS
 from tests.design.support import refused
 from tests.support import correlated
 
@@ -61,3 +62,15 @@ def test_the_limits_themselves_are_allowed():
     assert len(ols("y ~ " + "(" * 100 + "x0" + ")" * 100, WIDE).exog_names) == 2
     assert len(ols("y ~ " + "abs(" * 99 + "x0" + ")" * 99, WIDE).exog_names) == 2
     assert len(ols(f"y ~ I({' + '.join(NAMES)})", WIDE).exog_names) == 2
+
+
+@pytest.mark.parametrize("wide", ["poly(id, 50)", "poly(center(id), 50)", "bs(id, df=50)"])
+def test_refused_before_a_wide_transform_learns(wide, monkeypatch):
+    for name in ("poly", "bs"):
+        monkeypatch.setattr(TRANSFORMS[name], "learn", lambda *_, **__: pytest.fail("It learned"))
+    with refused(CELLS):
+        ols(f"y ~ {wide}:C(a)", TALL)
+
+
+def test_a_few_columns_of_a_wide_transform_are_allowed():
+    assert len(ols("y ~ I(bs(id, df=250)[:, 100]):C(id % 50)", TALL).exog_names) == 51
