@@ -2,23 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, listing
+from esl_linear._data.absorption import reduced
 from esl_linear._data.frame import BY_POSITION, Frame, is_foreign_table, refuse_dask
 from esl_linear._data.learning import FrameReader
 from esl_linear._data.sample import Sample, sample_of
+from esl_linear._data.source import InMemory
+from esl_linear._data.table import Table
+from esl_linear._design.design import Design, make_design
+from esl_linear._design.statistics import PLAIN_NUMBERS, FrameStatistics, RowCounts
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import text_hint
 from esl_linear._expressions.scope import Scope
-from esl_linear._expressions.values import as_numbers, classify
+from esl_linear._expressions.values import are_ordinary, as_numbers, classify
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
-from esl_linear._types import Missing
+from esl_linear._types import Array, Missing
 from esl_linear.errors import EslLinearError
+
+# Beyond this, the arithmetic outweighs the cost of reading the columns through a DataFrame.
+_MOST_PLAIN_CELLS = 50_000
 
 
 def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any = None) -> Sample:
@@ -26,6 +35,8 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any =
     check_choice("missing", missing, get_args(Missing))
     if isinstance(y, str):
         raise EslLinearError("OLS takes the arrays y and X. For a formula, use ols(formula, data).")
+    if weights is None and freq_weights is None and (block := _plain_block(y, x)) is not None:
+        return _plain_sample(block)
     refuse_dask(x, "X")
     given = Frame(_with_names(x))
     columns = {name: _numbers(given, name) for name in given.names}
@@ -43,6 +54,37 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any =
         sample.design, ones_column=sample.design.labels[ones[0]] if len(ones) else None
     )
     return replace(sample, design=design, from_arrays=True)
+
+
+def _plain_block(y: Any, x: Any) -> Array | None:
+    """A copy of [X, y]ᵀ, if they are small arrays of floats with nothing to drop or explain."""
+    if not all(type(given) is np.ndarray and given.dtype == float for given in (y, x)):
+        return None
+    if x.ndim != 2 or y.shape != x.shape[:1] or not 0 < x.size <= _MOST_PLAIN_CELLS:
+        return None
+    block = np.empty((x.shape[1] + 1, len(y)))
+    block[:-1], block[-1] = x.T, y
+    return block if are_ordinary(block).all() else None
+
+
+def _plain_sample(block: Array) -> Sample:
+    """The sample that reading these columns one by one would give, at a fraction of the cost."""
+    width, nrows = len(block) - 1, block.shape[1]
+    bare, design = _plain_designs(nrows, width, _first_ones(block[:-1].T))
+    values = dict(zip(["y", *design.names], [block[-1], *block[:-1]]))
+    source = InMemory(Table(Frame.of_numbers(values, design.names), values, None, None))
+    moments = reduced(bare, source, "Fitting")[1]
+    return Sample(design, moments, RowCounts(nrows, nrows), False, None, (), source, True)
+
+
+@lru_cache(maxsize=8)
+def _plain_designs(nrows: int, width: int, ones: int | None) -> tuple[Design, Design]:
+    """The design of unnamed columns, without and with its intercept marked. A loop reuses them."""
+    names = _default_names(width, ones)
+    variables = dict.fromkeys(["y", *names], PLAIN_NUMBERS)
+    statistics = FrameStatistics(RowCounts(nrows, nrows), variables=variables)
+    bare = make_design(Recipe(_formula("y", names), Scope()), statistics, nrows)[0]
+    return bare, replace(bare, ones_column=None if ones is None else names[ones])
 
 
 def _row_labels(
@@ -94,14 +136,20 @@ def _with_names(x: Any) -> Any:
     if _is_table(x) or (isinstance(x, pd.Series) and x.name is not None):
         return x.to_frame() if isinstance(x, pd.Series) else x
     matrix = np.array(as_matrix(x), order="F")
-    names = [f"x{j + 1}" for j in range(matrix.shape[1])]
-    candidates = np.flatnonzero(matrix[0] == 1) if len(matrix) else ()
-    ones = next((j for j in candidates if (matrix[:, j] == 1).all()), None)
-    if ones is not None:
-        names = [*names[:ones], "const", *names[ones:-1]]
+    names = _default_names(matrix.shape[1], _first_ones(matrix))
     return pd.DataFrame(
         matrix, getattr(x, "index", None) if isinstance(x, pd.Series) else None, names, copy=False
     )
+
+
+def _first_ones(matrix: Array) -> int | None:
+    candidates = np.flatnonzero(matrix[0] == 1).tolist() if len(matrix) else []
+    return next((j for j in candidates if (matrix[:, j] == 1).all()), None)
+
+
+def _default_names(width: int, ones: int | None) -> list[str]:
+    names = [f"x{j + 1}" for j in range(width)]
+    return names if ones is None else [*names[:ones], "const", *names[ones:-1]]
 
 
 def _numbers(frame: Frame, name: str) -> Any:

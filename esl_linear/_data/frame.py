@@ -4,6 +4,7 @@ import copy
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -68,6 +69,16 @@ class Frame:
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
+    @staticmethod
+    def of_numbers(columns: dict[str, Array], names: Sequence[str]) -> "Frame":
+        """Vectors of finite numbers that nobody else holds. Only those in ``names`` are listed."""
+        frame = copy.copy(_empty_frame())
+        frame._in_blocks, frame._labels = dict(columns), dict(zip(names, names))
+        frame._extra, frame.label_checksums = {}, {}
+        frame.nrows = len(columns[names[0]])
+        frame.index = pd.RangeIndex(frame.nrows)
+        return frame
+
     @property
     def names(self) -> Mapping[str, Any]:
         """The names of the columns, in order."""
@@ -96,14 +107,15 @@ class Frame:
             return self._extra[name]
         if self._taken is not None:
             return self._taken[0].column(name).iloc[self._taken[1]]
+        if name in self._in_blocks:
+            label = self._labels.get(name)
+            return pd.Series(self._in_blocks[name], self.index, name=label, copy=False)
         if name not in self._labels:
             return self._level(name)
         if name in self._repeated:
             raise EslLinearError(
                 f"The data have several columns named {name!r}. Rename or drop one."
             )
-        if name in self._in_blocks:
-            return pd.Series(self._in_blocks[name], self.index, name=self._labels[name], copy=False)
         column = self._data[self._labels[name]]
         if not isinstance(column, pd.Series):
             column = as_pandas(column)
@@ -217,6 +229,11 @@ class Frame:
         """A row, as a message should name it."""
         name = f"row {quoted(self.index[position])}"
         return name if self.chunk is None else f"{name} of chunk {self.chunk}"
+
+
+@cache
+def _empty_frame() -> Frame:
+    return Frame(pd.DataFrame())
 
 
 def _only_column(table: Frame, what: str) -> Any:

@@ -17,7 +17,7 @@ _CLEARLY_DOUBLE = 1e-13  # in proportion; more than printing a float32 with 15 d
 
 def precision_of(design: Design, table: Table) -> Array | None:
     """A ``Precision`` for each of the columns [1, X, y]; None if all are plain float64."""
-    few = table.at(np.arange(0, table.n_used, table.n_used // _SAMPLED_ROWS + 1))
+    few = table.at(slice(0, table.n_used, table.n_used // _SAMPLED_ROWS + 1))
     numbers = [n for n in design.formula.variables if design.encodings[n].kind == "number"]
     doubtful = _in_doubt(design, table, numbers)
     reading = design.formula.variables if doubtful else ()

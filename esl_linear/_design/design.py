@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from esl_linear._checks import listing
 from esl_linear._design.absorbed import AbsorbedFactor
@@ -107,6 +108,11 @@ class Design:
     def names(self) -> list[str]:
         """The names of the coefficients."""
         return self.labels[self.width - 1 - len(self.columns) :]
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The names as an index, which is slow to make. Users get copies of it."""
+        return pd.Index(self.names)
 
     @cached_property
     def terms(self) -> dict[Term, list[int]]:

@@ -20,6 +20,7 @@ from esl_linear.errors import EslLinearError
 
 Mask = Array | None  # None stands for "no row", which saves a pass over clean data
 
+_FLOAT = np.dtype(float)
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 SMALLEST, LARGEST = 1e-100, 1e100  # sizes whose weighted squares stay well inside float64
 _SAFE_SUMS = 1e-90, 1e90  # the largest lane sum in this range puts the largest value in that one
@@ -195,6 +196,8 @@ def _from_dates(column: pd.Series) -> pd.Series:
 
 def classify(value: Any) -> Numbers | Labels:
     """The numbers or labels that a column or an expression's result stands for."""
+    if isinstance(value, pd.Series) and value.dtype is _FLOAT:
+        return _numbers(np.asarray(value.values))
     if isinstance(value, Labelled):
         labels = _labels(as_series(value.data), "declared")
         labels.contrast, labels.levels = value.contrast, value.levels

@@ -6,6 +6,7 @@ import textwrap
 import tokenize
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 from patsy import PatsyError
@@ -125,7 +126,7 @@ def parse_tree(text: str, columns: Collection[str], end: int | None = None) -> A
     # and for an f-string, which it would take apart on Python 3.12 and later.
     masked = _STRING.sub(lambda m: m[0] if m[0][0] in "'\"" else f'"{"§" * (len(m[0]) - 2)}"', text)
     try:
-        return _with_names_restored(parse_formula(masked[:end]))
+        return _patsy_tree(masked[:end])
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
         message = _explain(text[: span[0]], text[slice(*span)])
@@ -134,6 +135,12 @@ def parse_tree(text: str, columns: Collection[str], end: int | None = None) -> A
     except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
         message = "This is not a valid formula. Write it like y ~ x + np.log(z)."
         raise formula_error(text, (0, len(text)), message) from None
+
+
+@lru_cache(maxsize=64)
+def _patsy_tree(text: str) -> Any:
+    """A tree is shared by every fit of the formula, and must not be changed."""
+    return _with_names_restored(parse_formula(text))
 
 
 def _with_names_restored(tree: Any) -> Any:

@@ -56,6 +56,8 @@ def with_covariance(
     groups = read_groups(options["groups"]) if "groups" in options else ()
     corrected = bool(options.get("use_correction", kind == "cluster"))
     fit = _estimated(fit, kind, groups, options.get("maxlags"), corrected)
+    if fit.covariance.reference.use_t == use_t:
+        return fit
     reference = replace(fit.covariance.reference, use_t=use_t)
     return replace(fit, covariance=replace(fit.covariance, reference=reference))
 

@@ -46,7 +46,7 @@ def least_squares(
     floor = rounding[-1] + np.abs(coef.high) @ rounding[kept]
     if moments.gram is not None and len(kept):
         used = np.append(kept, order[-1])
-        coef, root, effects, rss = _refine(moments.gram[np.ix_(used, used)], root, coef.high)
+        coef, root, effects, rss = _refine(moments.gram[used[:, None], used], root, coef.high)
     else:
         floor = max(floor, float(triangle.tolerance(-1, double_noise_of(moments)[order])))
     rank = len(kept) + moments.absorbed_df

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -68,27 +68,27 @@ class Moments:
         """The means less the origin, which keeps their low digits."""
         return self.r[0] / self.r[0, 0]
 
-    @property
+    @cached_property
     def spreads(self) -> Array:
         """The norms of the centred columns."""
         return column_norms(self.r[1:])
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         """The norms of the columns as they were given."""
         return np.hypot(self.total_spreads, self.r[0] + self.r[0, 0] * self.origin)
 
-    @property
+    @cached_property
     def total_spreads(self) -> Array:
         """The ``spreads`` before any factor was absorbed."""
         return np.hypot(self.spreads, self.between)
 
-    @property
+    @cached_property
     def lengths(self) -> Array:
         """The norms about the origin, before any factor was absorbed."""
         return np.hypot(column_norms(self.r), self.between)
 
-    @property
+    @cached_property
     def between(self) -> Array:
         """The norms of what absorbed factors took out of the columns."""
         return column_norms(self.absorbed.between) if self.absorbed else np.zeros(self.width)
@@ -106,12 +106,12 @@ class Moments:
         r = triangular(np.vstack([self.r, self.absorbed.between]))
         return Moments(r, self.origin, self.nobs, None, self.precision)
 
-    @property
+    @cached_property
     def precisions(self) -> Array:
         """The ``Precision`` of each column."""
         return np.zeros(self.width, int) if self.precision is None else self.precision
 
-    @property
+    @cached_property
     def rounded_sizes(self) -> Array:
         """The norms that rounding is in proportion to. An exact column's origin adds nothing."""
         return np.where(self.precisions == Precision.EXACT, self.lengths, self.sizes)
@@ -120,7 +120,7 @@ class Moments:
         """The length of the error that float32 may have made in columns at least this coarse."""
         return SINGLE_ROUNDING * self.sizes * (self.precisions >= least)
 
-    @property
+    @cached_property
     def rounding(self) -> Array:
         """The length of the error that storing each column as float64 may have made."""
         return 4 * EPS * self.rounded_sizes

@@ -323,7 +323,7 @@ class Results(ReadOnly, Effects):
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self._design.names)
+        return self._design.index.copy(deep=True)
 
     @cached_property
     def _fitted(self) -> Array:
@@ -338,7 +338,7 @@ class Results(ReadOnly, Effects):
 
     def _by_name(self, values: Array) -> pd.Series:
         """Values for the columns [1, X], as a Series over the coefficients."""
-        return pd.Series(values[self._design.columns], self._names.copy())
+        return pd.Series(values[self._design.columns], self._names.copy(), copy=False)
 
     def _by_row(self, values: Array, what: str) -> pd.Series:
         return pd.Series(values, self._table(what).index.copy(), copy=True)
