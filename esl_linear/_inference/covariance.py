@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -206,6 +207,10 @@ class Covariance:
 def graded_axes(middle: Array) -> Array | None:
     """The principal axes of a sandwich, if it must be summed along them to keep its digits."""
     if not middle.size or not np.isfinite(middle).all():
+        return None
+    # The 1-norm bounds the largest variance, so a Cholesky factor settles most cases cheaply.
+    with contextlib.suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(middle - _GRADED * np.linalg.norm(middle, 1) * np.eye(len(middle)))
         return None
     sizes = np.abs(np.linalg.eigvalsh(middle))
     return np.linalg.eigh(middle)[1] if sizes.min() < _GRADED * sizes.max() else None
