@@ -56,6 +56,37 @@ def speed(scale):
     yield compare(f"Forward, {len(frame):,} × 100", stepwise, frame, "forward", 4, repeats=3)
 
 
+def beside(job, twin, call, twin_call, target):
+    ours, theirs = best_times(call, twin_call, repeats=1)
+    return {
+        "Job": job,
+        "Time": duration(ours),
+        "Beside": twin,
+        "Ratio": f"{ours / theirs:.2f}",
+        "At most": target,
+    }
+
+
+def twins(scale):
+    frame = quadratic_diabetes(48)
+    yield beside(
+        "Best subset by BIC, 48 columns",
+        "its whole path",
+        lambda: best_subset("y ~ .", frame).fit(),
+        lambda: best_subset("y ~ .", frame).path(),
+        0.1,
+    )
+    columns = max(int(1000 * scale), 10)
+    wide = correlated(3 * columns, columns)
+    yield beside(
+        f"Backward stepwise, {columns:,} columns",
+        "forward",
+        lambda: stepwise("y ~ .", wide, direction="backward").fit(),
+        lambda: stepwise("y ~ .", wide).fit(),
+        5,
+    )
+
+
 def growth(count):
     frame = quadratic_diabetes(count)
 
@@ -73,4 +104,5 @@ if __name__ == "__main__":
     scale = scale_option(__doc__)
     print_environment()
     print_table("Formula to the whole path", speed(scale))
+    print_table("Time over that of a twin", twins(scale))
     print_table("All sizes on the quadratic diabetes design", map(growth, (30, 40, 50)))

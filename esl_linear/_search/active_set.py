@@ -12,6 +12,7 @@ import numpy as np
 
 from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.triangle import Triangle
+from esl_linear._search.downdating import DowndatedTriangle
 from esl_linear._types import Array
 
 TIE = 1 - 1e-11  # a subset must beat the best one known by more than rounding error
@@ -100,7 +101,7 @@ class ActiveSet:
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
         self.terms, self.chosen = terms, terms.keep
-        self.triangle = Triangle(matrix, noise)
+        self.triangle: Triangle = DowndatedTriangle(matrix, noise)
         self._enter(terms.model(sorted(terms.keep)))
 
     @property
@@ -196,14 +197,19 @@ class ActiveSet:
         """For each term, the RSS and the size after it leaves; inf if it may not."""
         terms, triangle, rss = self.terms, self.triangle, self.rss
         after, sizes = np.full(len(terms.columns), np.inf), np.zeros(len(terms.columns), int)
-        place = {column: j for j, column in enumerate(triangle.active)}
-        tangled = replaceable(triangle, terms.model(self.chosen)).tolist()
+        place = np.full(triangle.matrix.shape[1], -1)
+        place[triangle.active] = np.arange(triangle.rank)
+        tangled = replaceable(triangle, terms.model(self.chosen))
         # Row j of R⁻¹ points along what column j alone adds to the span.
         alone, effects = triangle.inverse, triangle.explained[:, -1]
         costs = (alone @ effects / column_norms(alone.T)) ** 2
-        for term in terms.removable(self.chosen):
-            rows = [place[column] for column in terms.columns[term] if column in place]
-            if any(tangled[j] for j in rows):
+        removable = np.array(terms.removable(self.chosen), int)
+        row = place[terms.first[removable]]
+        simple = terms.plain[removable] & np.isin(row, np.flatnonzero(~tangled))
+        after[removable[simple]], sizes[removable[simple]] = rss + costs[row[simple]], self.size - 1
+        for term in removable[~simple].tolist():
+            rows = [place[column] for column in terms.columns[term] if place[column] >= 0]
+            if tangled[rows].any():
                 trial = self.copy().drop(term)
                 after[term], sizes[term] = trial.rss, trial.size
             elif len(rows) == 1:

@@ -40,10 +40,13 @@ class BestSubsets:
 
     Each part of it is a generator that yields often, with a count of the subsets examined, so that
     ``run`` alone watches the clock. A branch leaves the stack only once it is dealt with.
+    With a ``price``, only the subset of least log RSS + price × size is sure to be found.
     """
 
-    def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
-        self.terms, self.records = terms, Records(matrix, noise, terms)
+    def __init__(
+        self, matrix: Array, noise: Array, terms: Terms, price: float | None = None
+    ) -> None:
+        self.terms, self.records = terms, Records(matrix, noise, terms, price)
         self.stack: list[_Branch] = []
         self.tree: DropTree | None = None  # while it works on the top of the stack
         self.swapped = False
@@ -197,7 +200,8 @@ class BestSubsets:
         start = whole.rank - sum(widths)
         r = whole.explained[start:, start:]
         root = whole.inverse[start:, start:] * column_norms(r[:, :-1])[:, None]
-        self.tree = DropTree(masks[0], masks[1], best, float(whole.tolerance(-1)) ** 2, found)
+        ceiling, floor = self.records.ceiling[: size + 1], float(whole.tolerance(-1)) ** 2
+        self.tree = DropTree(masks[0], masks[1], best, ceiling, floor, found)
         yield from self.tree.run(root @ root.T, root @ r[:, -1], rss, size)
         self.tree = None
 

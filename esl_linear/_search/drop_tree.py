@@ -83,6 +83,7 @@ class DropTree:
     For each column, ``own`` is the mask of its term, and ``needing`` that of its term and those
     that need it. ``best`` is the RSS to beat at each size, and differences below ``floor`` are
     rounding error. ``found`` gets the size, the RSS and the ``out`` mask of each better subset.
+    No RSS above ``ceiling`` is wanted, and ``found`` may lower that in place.
     """
 
     def __init__(
@@ -90,12 +91,13 @@ class DropTree:
         own: Array,
         needing: Array,
         best: Array,
+        ceiling: Array,
         floor: float,
         found: Callable[[int, float, int], None],
     ) -> None:
         self.own, self.needing = own, needing
         self.linked = bool((own != needing).any() or len(np.unique(own)) < len(own))
-        self.floor, self.found = floor, found
+        self.ceiling, self.floor, self.found = ceiling, floor, found
         self.targets = best * TIE - floor
         cells = _POOLED_CELLS // max(len(own), 32)
         self.pools = [_Pool(free, cells) for free in range(len(own) + 1)]
@@ -103,6 +105,8 @@ class DropTree:
 
     def _set_limits(self) -> None:
         """limits[s, t − 1]: what a model of size s must beat, if up to t columns may go."""
+        allowed = self.targets[: len(self.ceiling)]  # it has no sizes above max_size
+        np.minimum(allowed, self.ceiling + self.floor, out=allowed)
         sizes = np.arange(len(self.targets))[:, None] - np.arange(1, len(self.pools))
         limits = np.where(sizes < 0, -np.inf, np.minimum(self.targets[sizes], _NEVER / 2))
         self.limits = np.maximum.accumulate(limits, axis=1)

@@ -7,13 +7,24 @@ from esl_linear._linalg.triangle import Triangle
 from esl_linear._search.active_set import TIE, Subset, Terms, replaceable, residual_squares
 from esl_linear._types import Array
 
+# Rounding error must not rule out a subset that ties with the best, or that fits exactly.
+_NEAR_TIE = 1 + 1e-6
+_NEARLY_EXACT = 1e-12  # of y's squares
+
 
 class Records:
-    """The least RSS known at each size, for subsets of the columns [1, X, y]."""
+    """The least RSS known at each size, for subsets of the columns [1, X, y].
 
-    def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
+    With a ``price``, only the least log RSS + price × size is sought. ``ceiling`` is then the RSS
+    above which a subset of each size cannot have it, and records above that need not be the best.
+    """
+
+    def __init__(
+        self, matrix: Array, noise: Array, terms: Terms, price: float | None = None
+    ) -> None:
         self.matrix, self.noise, self.terms = matrix, noise, terms
         self.rss = np.full(min(terms.max_size, len(matrix) - terms.intercept) + 1, np.inf)
+        self.price, self.ceiling = price, np.full(len(self.rss), np.inf)
         self._holders: dict[int, Subset | frozenset[int]] = {}
 
     def beaten_by(self, size: int, rss: float) -> bool:
@@ -24,6 +35,13 @@ class Records:
         """Keep a subset if it beats the record. Bare terms are fitted at the end."""
         if self.beaten_by(size, rss):
             self.rss[size], self._holders[size] = rss, subset
+            self._lower_ceiling(size, rss)
+
+    def _lower_ceiling(self, size: int, rss: float) -> None:
+        if self.price is not None:
+            tied = rss * np.exp(self.price * (size - np.arange(len(self.rss))))
+            slack = _NEARLY_EXACT * self.matrix[:, -1] @ self.matrix[:, -1]
+            np.minimum(self.ceiling, tied * _NEAR_TIE + slack, out=self.ceiling)
 
     def attempt(self, chosen: frozenset[int]) -> Subset:
         """Fit a subset, and offer it."""
@@ -34,7 +52,9 @@ class Records:
     def open_to(self, bound: float, sizes: range, low: int, high: int) -> range:
         """Of the sizes from ``low`` to ``high``, the span whose records a bound leaves open."""
         sizes = range(max(sizes.start, low), min(sizes.stop, high + 1))
-        above = np.flatnonzero(bound < self.rss[sizes.start : sizes.stop] * TIE)
+        above = np.flatnonzero(
+            bound < np.minimum(self.rss * TIE, self.ceiling)[sizes.start : sizes.stop]
+        )
         return sizes[above[0] : above[-1] + 1] if len(above) else range(0)
 
     def solve(self, columns: list[int]) -> Triangle:

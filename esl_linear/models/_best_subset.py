@@ -13,6 +13,7 @@ from esl_linear._search.best_subset import BestSubsets
 from esl_linear._search.drop_tree import MAX_TERMS
 from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
+from esl_linear.models._options import Options
 from esl_linear.models._subset_family import SubsetFamily, SubsetProblem
 from esl_linear.models._subsets import SubsetModel
 from esl_linear.models._tuner import Tuner
@@ -20,10 +21,25 @@ from esl_linear.models._tuner import Tuner
 _GRACE = 0.5  # seconds that the greedy start may take, however short the time limit
 
 
-def _exact(problem: SubsetProblem, seconds: float, moments: Moments) -> SubsetFamily:
+class _Unlimited(SubsetModel):
+    """A search with no limit of size or time. AIC and BIC can choose without its whole path."""
+
+    def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
+        problem, nobs = self._problem, self._sample.moments.nobs
+        if options.select not in (None, "aic", "bic") or nobs <= len(self._sample.design.columns):
+            return None
+        if problem.aliased:  # subsets tie, and the choice among them must be the path's
+            return None
+        price = (2 if options.select == "aic" else math.log(nobs)) / nobs
+        return Tuner(self._sample, "best_subset", partial(_exact, problem, math.inf, price=price))
+
+
+def _exact(
+    problem: SubsetProblem, seconds: float, moments: Moments, price: float | None = None
+) -> SubsetFamily:
     held_out = 1 - moments.nobs / problem.sample.moments.nobs
     share = held_out or 1  # the folds share the time, as they do the rows
-    search = BestSubsets(*problem.matrix(moments), problem.terms)
+    search = BestSubsets(*problem.matrix(moments), problem.terms, price)
     with progress("Best subset", unit="subsets") as bar:
         subsets, unproved = search.run(seconds * share, _GRACE * share, bar.update)
     if unproved and not held_out:
@@ -80,4 +96,5 @@ def best_subset(
             "Give max_size or time_limit, or use stepwise or lasso."
         )
     train = partial(_exact, problem, seconds)
-    return SubsetModel(problem, Tuner(problem.sample, "best_subset", train))
+    model = _Unlimited if max_size is None and time_limit is None else SubsetModel
+    return model(problem, Tuner(problem.sample, "best_subset", train))

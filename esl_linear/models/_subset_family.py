@@ -11,7 +11,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._design.selection import find_terms, lower_order, own_columns
 from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.moments import Moments
-from esl_linear._linalg.triangle import noise_of
+from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._search.active_set import TIE, ActiveSet, Subset, Terms
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -50,6 +50,14 @@ class SubsetProblem:
     def start(self, moments: Moments) -> ActiveSet:
         """The model of the kept terms."""
         return ActiveSet(*self.matrix(moments), self.terms)
+
+    @property
+    def aliased(self) -> bool:
+        """Whether any column of the model of all the terms is a combination of others."""
+        columns = self.terms.model(range(len(self.names)))
+        matrix, noise = self.matrix(self.sample.moments)
+        order = [*columns, -1]
+        return Triangle.in_order(matrix[:, order], noise[order], len(columns)).rank < len(columns)
 
     @property
     def cut_short(self) -> bool:

@@ -1,6 +1,7 @@
 """What best-subset and stepwise selection share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from esl_linear._checks import check_count
@@ -56,7 +57,10 @@ class SubsetModel(TunedModel[SubsetFamily]):
             The rows for "validation".
         """
         options = Options(select, folds, seed, rule, validation, groups)
-        if size is None:
+        whole = None
+        if size is None and (shortcut := self._shortcut(options)):
+            tuning, whole = shortcut.selected(options), partial(self._tuner.selected, options)
+        elif size is None:
             tuning = self._selected(options)
             if self._cut_short(tuning):
                 warn_at_end(tuning, {len(tuning.coefs) - 1: "Raise max_size"})
@@ -64,7 +68,11 @@ class SubsetModel(TunedModel[SubsetFamily]):
             options.refuse_beside("size")
             tuning = self._sized(check_count("size", size))
         sample = self._chosen_sample(set(tuning.value("terms")))
-        return SubsetResults(ols_model(sample), announced(least_squares_fit(sample)), tuning)
+        return SubsetResults(ols_model(sample), announced(least_squares_fit(sample)), tuning, whole)
+
+    def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
+        """A quicker search that makes the same choice, though the rest of its path is not right."""
+        return None
 
     def _selected(self, options: Options) -> Tuning:
         return self._tuner.selected(options)
