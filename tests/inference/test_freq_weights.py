@@ -65,7 +65,7 @@ ATTRIBUTES = """
     params bse tvalues zscores pvalues nobs rss ssr ess rsquared rsquared_adj sigma2 scale
     mse_resid mse_model mse_total rank df_model df_resid fvalue f_pvalue llf aic aicc bic use_t
     HC0_se HC1_se HC2_se HC3_se k_constant centered_tss uncentered_tss normalized_cov_params
-    condition_number rsquared_within""".split()  # noqa: SIM905
+    condition_number rsquared_within loocv""".split()  # noqa: SIM905
 NEW = table(99).dropna().assign(x=lambda d: d.x / 9, firm=1)
 WHOLE = {
     **{name: lambda fit, _, name=name: getattr(fit, name, 0) for name in ATTRIBUTES},
