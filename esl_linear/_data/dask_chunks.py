@@ -33,7 +33,7 @@ class DaskChunks:
 
     def __getstate__(self) -> bytes:
         """The graph may hold lambdas. cloudpickle, which comes with Dask, can keep them."""
-        import cloudpickle  # type: ignore[import-untyped]
+        import cloudpickle
 
         return cloudpickle.dumps(self._frame)
 
