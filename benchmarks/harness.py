@@ -71,12 +71,13 @@ def peak_memory(call):
 _R_SCRIPT = """
 best_time <- function(call, repeats = 3) min(replicate(repeats, system.time(call())[["elapsed"]]))
 for (name in commandArgs(TRUE)) {
-  frame <- read.csv(paste0(name, ".csv"), na.strings = "", blank.lines.skip = FALSE)
+  others <- read.csv(paste0(name, ".csv"), na.strings = "", check.names = FALSE)
+  labels <- readLines(paste0(name, ".txt"))
   bytes <- file(paste0(name, ".bin"), "rb")
-  for (j in which(sapply(frame, function(column) all(is.na(column)))))
-    frame[[j]] <- readBin(bytes, "double", nrow(frame))
+  column <- function(label)
+    if (label %%in%% names(others)) others[[label]] else readBin(bytes, "double", nrow(others))
+  assign(name, list2DF(setNames(lapply(labels, column), make.names(labels, unique = TRUE))))
   close(bytes)
-  assign(name, frame)
 }
 jsonlite::write_json({%s}, "out.json", auto_unbox = TRUE, digits = I(17), na = "null")
 """
@@ -89,7 +90,8 @@ def run_r(code, **frames):
         for label, frame in frames.items():
             floats = frame.select_dtypes("float")
             floats.to_numpy(float).T.tofile(folder / f"{label}.bin")
-            frame.assign(**dict.fromkeys(floats, "")).to_csv(folder / f"{label}.csv", index=False)
+            frame.drop(columns=floats.columns).to_csv(folder / f"{label}.csv", index_label=".row")
+            (folder / f"{label}.txt").write_text("".join(f"{column}\n" for column in frame))
         (folder / "script.R").write_text(_R_SCRIPT % code)
         subprocess.run(
             [os.environ.get("RSCRIPT", "Rscript"), "script.R", *frames], cwd=folder, check=True
