@@ -5,13 +5,13 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quoted, warn
+from esl_linear._design.stacked import Stacked
 from esl_linear._expressions.checksums import SHORT
 from esl_linear._expressions.scope import unknown_column
 from esl_linear._expressions.values import Mask, are_ordinary, from_arrow, mask_of, native
@@ -64,6 +64,7 @@ class Frame:
             self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
         self._extra: dict[str, pd.Series] = {}
         self._in_blocks: dict[str, Array] = {}  # perhaps copies, which later readings must match
+        self.stacked: Stacked | None = None  # the most columns that were read as one block
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self._taken: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.nrows: int = len(data)
@@ -98,6 +99,7 @@ class Frame:
         """Some of the rows. A vector for them may also have a value for every row of the whole."""
         part = copy.copy(self)
         part._taken, part._extra, part.label_checksums = (self, positions), {}, {}
+        part.stacked = None
         part.nrows, part.index = len(positions), self.index[positions]
         return part
 
@@ -145,8 +147,11 @@ class Frame:
         for dtype in _BLOCK_TYPES.intersection(by_type):
             positions = by_type[dtype]
             block = self._data.iloc[:, np.array(positions)].to_numpy(copy=self._shared).T
-            columns = zip(map(labels.__getitem__, positions), block)
-            self._in_blocks.update(compress(columns, are_ordinary(block).tolist()))
+            ordinary = np.flatnonzero(are_ordinary(block)).tolist()
+            places = {labels[positions[j]]: j for j in ordinary}
+            columns = Stacked({name: block[j] for name, j in places.items()}, block, places)
+            self._in_blocks.update(columns)
+            self.stacked = max(self.stacked or columns, columns, key=len)
         return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
 
     def _level(self, name: str) -> pd.Series:

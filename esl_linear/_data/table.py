@@ -15,9 +15,10 @@ from esl_linear._design.absorbed_levels import LevelRule
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
+from esl_linear._design.stacked import apart
 from esl_linear._design.statistics import RowCounts
 from esl_linear._design.within import summed
-from esl_linear._expressions.checksums import checksum
+from esl_linear._expressions.checksums import checksum, exact_checksum
 from esl_linear._expressions.values import Numbers
 from esl_linear._types import Array
 
@@ -48,18 +49,24 @@ class Table:
         read = [computed.values for computed in model_frame.computed.values()]
         known = [(v.data, v.checksum) for v in read if isinstance(v, Numbers) and v.checksum]
         values = model_frame.encoded(design.encodings)
+        if frame.stacked:
+            values = frame.stacked.within(values)
         return cls(frame, values, weights, model_frame.rows, 0, tuple(known), model_frame.repeats)
 
     def checksums(self) -> list[int]:
         """Of the arrays that may share the user's memory: as first read, if that is ``known``."""
         known = {id(array): value for array, value in self.known}
-        arrays = [*self.values.values(), self.all_weights, self.all_repeats]
-        return [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
+        stacks, others = apart(self.values)
+        arrays = [*others, self.all_weights, self.all_repeats]
+        found = [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
+        # In a sum of floats, a column in large units would hide a change in another.
+        return found + [exact_checksum(stack.ravel("K")) for stack in stacks]
 
     def spots(self) -> list[bytes]:
         """A few rows from all over the table, which show if it has been put in another order."""
         step = self.frame.nrows // _SPOTS + 1
-        return [values[::step].tobytes() for values in self.values.values()]
+        stacks, others = apart(self.values)
+        return [v[::step].tobytes() for v in others] + [s[:, ::step].tobytes() for s in stacks]
 
     @property
     def n_used(self) -> int:

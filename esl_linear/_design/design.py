@@ -18,6 +18,7 @@ from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.absorbed_levels import level_warnings
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
+from esl_linear._design.stacked import gathered
 from esl_linear._design.statistics import FrameStatistics, VariableStatistics
 from esl_linear._design.within import Within
 from esl_linear._expressions.compute import Recipe
@@ -211,7 +212,7 @@ class Design:
                 np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
             else:
                 end = start + len(run)
-                _fill_numbers([values[n] for n in run], rows, origin[start:end], out[:, start:end])
+                _fill_numbers(values, run, rows, origin[start:end], out[:, start:end])
             start = end
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
@@ -239,12 +240,14 @@ class Design:
         return product.T
 
 
-def _fill_numbers(columns: list[Array], rows: slice | Array, origin: Array, out: Array) -> None:
+def _fill_numbers(
+    values: Mapping[str, Array], names: list[str], rows: slice | Array, origin: Array, out: Array
+) -> None:
     if len(out) <= _FEW_ROWS:
-        np.subtract(np.array([column[rows] for column in columns], float).T, origin, out=out)
+        np.subtract(gathered(values, names, rows).T, origin, out=out, dtype=float)
         return
-    for column, offset, target in zip(columns, origin, out.T):
-        np.subtract(column[rows], offset, out=target, dtype=float)
+    for name, offset, target in zip(names, origin, out.T):
+        np.subtract(values[name][rows], offset, out=target, dtype=float)
 
 
 def make_design(

@@ -1,5 +1,7 @@
 """Many short columns are read as a block, and behave as those read one at a time."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -52,8 +54,16 @@ def test_a_float32_copy_of_a_column_is_collinear():
     assert fit.df_model == 41
 
 
-def test_writing_to_the_array_changes_no_result():
-    array = np.random.default_rng(0).normal(size=(60, 41))
+def test_a_pickle_and_a_replaced_response_give_the_same_results():
+    block, single = (ols("y ~ .", make(columns())).fit() for make in (pd.DataFrame, one_at_a_time))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(block)).resid, single.resid)
+    assert_close(block.breusch_pagan().statistic, single.breusch_pagan().statistic)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_writing_to_the_array_changes_no_result(order):
+    array = np.array(np.random.default_rng(0).normal(size=(60, 41)), order=order)
+    array[:, 9] *= 1e-30  # beside the others, a sum would not show it
     frame = pd.DataFrame(array, columns=["y", *(f"x{j}" for j in range(40))], copy=False)
     model, expected = ols("y ~ .", frame), ols("y ~ .", frame.copy()).fit(cov_type="HC3").bse
     array[[1, 2], 9] = array[[2, 1], 9]
