@@ -1,8 +1,7 @@
 """Which columns each term gets. patsy decides which factors are coded in full."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import patsy
 from patsy.redundancy import pick_contrasts_for_term
@@ -15,8 +14,7 @@ from esl_linear.errors import EslLinearError
 MAX_CROSSED_FACTORS = 8
 
 
-@dataclass(frozen=True)
-class Subterm:
+class Subterm(NamedTuple):
     """Adjacent columns of one term: the products of its variables' columns."""
 
     term: Term

@@ -50,10 +50,10 @@ def own_columns(design: Design, parents: list[frozenset[int]]) -> tuple[list[lis
 
 def find_terms(design: Design, given: Any) -> set[int]:
     """The places of the terms that the user names, however they are spaced or ordered."""
-    variables, terms = design.formula.variables, list(design.terms)
     wanted = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if given is None or not wanted:
         return set()
+    variables, terms = design.formula.variables, list(design.terms)
     names = [":".join(term) for term in terms]
     written = [":".join(variables[name].source for name in term) for term in terms]
     place = {_key(text): j for texts in (written, names) for j, text in enumerate(texts)}

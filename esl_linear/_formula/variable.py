@@ -2,15 +2,14 @@
 
 import ast
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from esl_linear._checks import quietly
 from esl_linear._formula.syntax import Span, spelling
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """One expression of a formula. (patsy calls it a factor, categorical or not.)"""
 
     name: str

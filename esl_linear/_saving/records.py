@@ -70,7 +70,7 @@ def _design_document(design: Design) -> Document:
 
     def described(variable: Variable) -> Document:
         learned = recipe.states.get(variable.name, {})
-        return {**vars(variable), **vars(design.encodings[variable.name]), "learned": learned}
+        return {**variable._asdict(), **vars(design.encodings[variable.name]), "learned": learned}
 
     def coded(subterm: Subterm) -> Document:
         variables = [{"name": name, "full": full} for name, full in subterm.variables]
