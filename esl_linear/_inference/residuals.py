@@ -36,7 +36,7 @@ def orthonormal_blocks(
     design: Design, estimate: Estimate, table: Table
 ) -> Iterator[tuple[slice, Array, Array]]:
     """Blocks of Uᵀ, where U = √W Z T gives the hat matrix UUᵀ, with √w times the residuals."""
-    both = np.zeros((estimate.root.shape[1] + 1, design.width))
+    both = np.zeros((estimate.root.shape[1] + 1, design.width), order="F")
     both[:-1, :-1], both[-1] = estimate.root.T, estimate.residual_coef
     for span, block in blocks(design, table, estimate.origin, weighted=True):
         product = both @ block.T

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas
 
 from esl_linear._linalg.family import Candidates, Family, descending
 from esl_linear._linalg.moments import EPS, column_norms, triangular, triangular_inverse
@@ -211,7 +211,7 @@ def _least_squares(triangle: Triangle, noise: float) -> Array:
     if not len(active):
         return slopes
     r, effects = triangle.explained[:, active], triangle.explained[:, -1]
-    found = solve_triangular(r, effects, check_finite=False)
+    found = blas.dtrsv(r, effects)  # solve_triangular spends longer on its arguments
     needed = np.abs(found) > noise * column_norms(triangle.inverse.T)
     if not needed.all():
         fewer = triangular(np.column_stack([r[:, needed], effects]))

@@ -85,8 +85,7 @@ class RidgeFamily(Family):
     def estimate(self, lam: float) -> Estimate:
         """One fit, with the root V / √(d² + λ) of its hat matrix after the unpenalised part."""
         columns = self.columns
-        root = columns.working(columns.spectrum.v / np.sqrt(columns.spectrum.d**2 + lam))
-        root = np.hstack([columns.unpenalised_root, root])
+        root = columns.root(columns.spectrum.v, np.sqrt(columns.spectrum.d**2 + lam))
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:

@@ -122,12 +122,11 @@ class Standardized:
             triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
         return triangle
 
-    def working(self, slopes: Array, response: bool = False) -> Array:
-        """Columns of slopes on the penalised scale, with the best unpenalised coefficients.
+    def _working(self, slopes: Array, coefs: Array, response: bool = False) -> Array:
+        """Fill ``coefs`` from slopes on the penalised scale, with the best unpenalised ones.
 
         Those are for the ``response``, or else for a response of zero.
         """
-        coefs = np.empty((len(slopes) + 1, slopes.shape[1]))
         slopes = np.multiply(slopes, self.unscale[:, None], out=coefs[1:])
         if len(self.kept.columns):
             shares = self.kept.shares
@@ -138,17 +137,24 @@ class Standardized:
         coefs[0] = (mean - self.moments.offsets[1:-1] @ coefs[1:]) * self.intercept
         return coefs
 
-    @property
-    def unpenalised_root(self) -> Array:
-        """Working coefficients that make the intercept and the kept columns orthonormal."""
-        coefs = np.zeros((len(self.scale) + 1, len(self.kept.columns)))
-        coefs[self.kept.columns + 1] = self.kept.root
-        first = np.eye(len(coefs), int(self.intercept)) / np.sqrt(self.moments.weight)
-        return np.hstack([first, self._with_intercept(coefs, 0.0)])
+    def root(self, directions: Array, lengths: Array) -> Array:
+        """Working coefficients of the unpenalised columns made orthonormal, then of directions.
+
+        Each direction is divided by its length. Wide data have no memory for a spare copy.
+        """
+        root = np.zeros((len(directions) + 1, self.unpenalised + len(lengths)))
+        constant, kept, rest = np.hsplit(root, [int(self.intercept), self.unpenalised])
+        constant[0] = 1 / np.sqrt(self.moments.weight)
+        kept[self.kept.columns + 1] = self.kept.root
+        self._with_intercept(kept, 0.0)
+        self._working(directions, rest)
+        rest /= lengths
+        return root
 
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
         """The models with these columns of slopes, whose ``edf`` is without kept columns."""
-        coefs, edf = self.working(slopes, response=True), edf + len(self.kept.columns)
+        coefs = self._working(slopes, np.empty((len(slopes) + 1, len(rss))), response=True)
+        edf = edf + len(self.kept.columns)
         trace = edf + self.intercept
         df_resid = self.moments.df_resid(trace)
         return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid, described)

@@ -44,7 +44,7 @@ class Triangle:
     @classmethod
     def in_order(cls, matrix: Array, noise: Array, count: int) -> Triangle:
         """Enter the first ``count`` columns from left to right, skipping aliased ones."""
-        self = cls(triangular(matrix), noise)
+        self = cls(matrix if _is_triangular(matrix) else triangular(matrix), noise)
         # Columns up to the first aliased one are already in place, and can be tested together.
         clear = _leading(np.abs(np.diag(self.matrix)[:count]) > noise[: min(count, len(matrix))])
         with np.errstate(over="ignore", invalid="ignore"):
@@ -129,7 +129,14 @@ class Triangle:
             rotation, r = np.linalg.qr(rows[:, moved], mode="complete")
             rows[:] = rotation.T @ rows
             rows[:, moved] = r
-        self.inverse[:] = triangular_inverse(self.explained[:, self.active])
+        inverse, border = self.inverse, self.explained[:, moved]
+        inverse[first:, first:] = corner = triangular_inverse(border[first:])
+        inverse[:first, first:] = inverse[:first, :first] @ border[:first] @ -corner
+
+
+def _is_triangular(matrix: Array) -> bool:
+    rows, columns = matrix.shape
+    return rows <= columns and not np.tril(matrix[:, :rows], -1).any()
 
 
 def _leading(passed: Array) -> int:
