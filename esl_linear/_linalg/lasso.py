@@ -164,6 +164,8 @@ def _screened(matrix: Array, columns: Standardized, least: float) -> Iterator[_P
 def _resumed(matrix: Array, noise: Array, point: _Point) -> Triangle:
     """The triangle of the watched columns and the response, with the active ones entered."""
     kept, active = np.append(point.watched, -1), np.searchsorted(point.watched, point.active)
+    if not len(active):
+        return Triangle(matrix[:, kept], noise[kept])
     rotation, r = np.linalg.qr(matrix[:, point.active], mode="complete")
     triangle = Triangle(rotation.T @ matrix[:, kept], noise[kept])
     triangle.matrix[:, active], triangle.active = r, active.tolist()

@@ -57,16 +57,17 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         """
         one_of(lam=lam, fraction=fraction)
         options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
-        whole = None
+        model, whole = None, None
         if lam is not None and not np.ndim(lam):
             choice = "lam", check_number("lam", lam), options
-            tuning, whole = self._tuner.alone(*choice), partial(self._tuner.fixed, *choice)
+            tuning, model = self._tuner.alone(*choice)
+            whole = partial(self._tuner.fixed, *choice)
         elif fraction is None:
             tuning = self._tuned(lam, options)
         else:
             lam = family.penalty_for(check_number("fraction", fraction, 0, 1))
             tuning = self._tuner.fixed("fraction", lam, options)
-        return self._results(point_fit(self._sample, family, tuning), tuning, whole)
+        return self._results(point_fit(self._sample, family, tuning, model), tuning, whole)
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
         raise NotImplementedError

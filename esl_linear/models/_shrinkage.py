@@ -13,7 +13,7 @@ from esl_linear._design.selection import find_terms
 from esl_linear._inference.fit import PointFit, total_squares
 from esl_linear._inference.tuning import METHODS, Tuning
 from esl_linear._linalg.components import PrincipalFamily
-from esl_linear._linalg.family import descending
+from esl_linear._linalg.family import Candidates, descending
 from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
@@ -66,9 +66,14 @@ def keeping(sample: Sample, keep: Any) -> Sample:
     return replace(sample, unpenalised=tuple(columns))
 
 
-def point_fit(sample: Sample, family: LassoFamily | PrincipalFamily, tuning: Tuning) -> PointFit:
-    """The fit of the chosen model."""
-    model = family.at(np.array([tuning.value(METHODS[tuning.method].parameter)]))
+def point_fit(
+    sample: Sample,
+    family: LassoFamily | PrincipalFamily,
+    tuning: Tuning,
+    model: Candidates | None = None,
+) -> PointFit:
+    """The fit of the chosen model, which is found again unless it is given."""
+    model = model or family.at(np.array([tuning.value(METHODS[tuning.method].parameter)]))
     estimate, tss = family.columns.estimate(model), total_squares(sample)
     fit = PointFit(sample, estimate, tss, tss - estimate.rss)
     for warning in constant_response(fit):

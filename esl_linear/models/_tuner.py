@@ -68,11 +68,12 @@ class Tuner(Generic[F]):
         chosen = int(np.argmax(values == value))
         return replace(self._tabulated(values), chosen=chosen, selection=Selection(name))
 
-    def alone(self, name: str, value: float, options: Options) -> Tuning:
-        """The chosen row of ``fixed``, less the figures that need the rest of the path."""
+    def alone(self, name: str, value: float, options: Options) -> tuple[Tuning, Candidates]:
+        """The chosen row of ``fixed`` and its model, without the rest of the path."""
         options.refuse_beside(name)
-        tuning = self._tabulated(np.array([value]), placed=False)
-        return replace(tuning, chosen=0, selection=Selection(name))
+        model = self.family.at(values := np.array([value]))
+        tuning = self._tabulated(values, alone=model)
+        return replace(tuning, chosen=0, selection=Selection(name)), model
 
     def selected(self, options: Options, grid: Array | None = None) -> Tuning:
         """The path, with the model that a criterion chooses."""
@@ -135,10 +136,11 @@ class Tuner(Generic[F]):
         values: Array,
         options: Options | None = None,
         folds: Folds | None = None,
-        placed: bool = True,
+        alone: Candidates | None = None,
     ) -> Tuning:
-        places = self.family.placed(values) if placed else {}
-        design, moments, models = self.sample.design, self.sample.moments, self.family.at(values)
+        places = {} if alone else self.family.placed(values)
+        models = alone or self.family.at(values)
+        design, moments = self.sample.design, self.sample.moments
         table = {METHODS[self.method].parameter: values, **places, **models.described}
         table |= self._scores(models)
         if folds:
