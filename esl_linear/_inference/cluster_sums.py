@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,13 @@ from esl_linear._linalg.moments import column_norms
 from esl_linear._types import Array
 
 
+class Support(NamedTuple):
+    """What each coefficient rests on, with a column for each cluster of one way."""
+
+    leverages: Array  # its share of each coefficient's partial leverage, Σ (uᵢᵀlⱼ)² / |lⱼ|²
+    departures: Array  # whether each column has a value other than 0 there; then, other than 1
+
+
 @dataclass(frozen=True)
 class ClusterSums:
     """Sums for each *cell*: a cluster or, with two ways, a pair of clusters that share a row."""
@@ -25,9 +32,8 @@ class ClusterSums:
     labels: Sequence[pd.Index]  # the clusters of each way
     codes: Sequence[Array]  # for each way, the cluster of each cell
     scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
-    leverages: Array  # each cell's share of each coefficient's partial leverage, Σ (uᵢᵀlⱼ)² / |lⱼ|²
-    departures: Array  # whether each column has a value other than 0 there; then, other than 1
     checksums: Array  # the bits of y, added as integers, which gives one sum in any order
+    supports: Sequence[Support]  # by way, as cells can be almost as many as rows
     # By way and absorbed factor, if it is nested: the cluster of each level, or −1 for no row.
     homes: dict[tuple[int, int], Array] = field(default_factory=dict)
 
@@ -38,40 +44,42 @@ class ClusterSums:
         """The sums of one chunk, which may have no rows."""
         if not table.n_used:
             return None
-        codes, labels = zip(*(group_codes(table, way, "The cluster labels") for way in groups))
-        homes = _homes(design, table, codes)
-        cells, codes = _cells(codes, labels)
+        ways, labels = zip(*(group_codes(table, way, "The cluster labels") for way in groups))
+        cells, codes = _cells(ways, labels)
         scores = np.zeros((estimate.root.shape[1], len(codes[0])))
         directions = _unit_loadings(estimate)
-        leverages = np.zeros((len(directions), len(codes[0])))
+        leverages = [np.zeros((len(directions), len(found))) for found in labels]
         for span, basis, resid in orthonormal_blocks(design, estimate, table):
             pulls = directions @ basis
-            _add_by(cells[span], np.square(pulls, out=pulls), leverages)
+            np.square(pulls, out=pulls)
+            for clusters, totals in zip(ways, leverages):
+                _add_by(clusters[span], pulls, totals)
             basis *= resid
             _add_by(cells[span], basis, scores)
         y = table.used(table.values[design.formula.response.name]).astype(float, copy=False)
         checksums = _sums_by(cells, y.view(np.uint64)[None])[0]
-        departures = _departures(design, table, cells, codes)
-        return cls(labels, codes, scores, leverages, departures, checksums, homes)
+        departures = (_departures(design, table, clusters) for clusters in ways)
+        supports = list(map(Support, leverages, departures))
+        return cls(labels, codes, scores, checksums, supports, _homes(design, table, ways))
 
     @classmethod
     def merged(cls, chunks: Sequence[ClusterSums | None]) -> ClusterSums | None:
         """The sums of several chunks."""
         if not (parts := [part for part in chunks if part is not None]):
             return None
-        codes, labels = [], []
+        codes, labels, supports = [], [], []
         for way in range(len(parts[0].labels)):
-            first, *others = (part.labels[way][part.codes[way]] for part in parts)
-            own, found = first.append(others).factorize()
-            codes.append(own)
+            first, *others = own = [part.labels[way] for part in parts]
+            clusters, found = first.append(others).factorize()
+            places = np.split(clusters, np.cumsum([len(each) for each in own[:-1]], dtype=int))
+            codes.append(np.hstack([place[part.codes[way]] for place, part in zip(places, parts)]))
             labels.append(pd.Index(found, tupleize_cols=False))
-        sums = [np.hstack(same) for same in zip(*(part._sums for part in parts))]
-        pooled = _pooled(codes, labels, sums)
-        return replace(pooled, homes=_common_homes(parts, labels))
-
-    @property
-    def _sums(self) -> tuple[Array, ...]:
-        return self.scores, self.leverages, self.departures, self.checksums
+            sums = zip(*(part.supports[way] for part in parts))
+            supports.append(Support(*(_sums_by(clusters, np.hstack(same)) for same in sums)))
+        cells, codes = _cells(codes, labels)
+        scores = _sums_by(cells, np.hstack([part.scores for part in parts]))
+        checksums = _sums_by(cells, np.hstack([part.checksums for part in parts])[None])[0]
+        return cls(labels, codes, scores, checksums, supports, _common_homes(parts, labels))
 
     @property
     def nested(self) -> set[int]:
@@ -82,8 +90,13 @@ class ClusterSums:
         """The sums for each way of clustering alone."""
         if len(self.labels) == 1:
             return (self,)
-        ways = zip(self.codes, self.labels)
-        return tuple(_pooled([c], [found], self._sums) for c, found in ways)
+        return tuple(map(self._margin, range(len(self.labels))))
+
+    def _margin(self, way: int) -> ClusterSums:
+        clusters, labels = self.codes[way], self.labels[way]
+        scores, checksums = (_sums_by(clusters, s) for s in (self.scores, self.checksums[None]))
+        codes = np.arange(len(labels))
+        return ClusterSums([labels], [codes], scores, checksums[0], [self.supports[way]])
 
     @property
     def count(self) -> int:
@@ -103,23 +116,19 @@ def _unit_loadings(estimate: Estimate) -> Array:
     return loadings / np.where(lengths > 0, lengths, 1)[:, None]
 
 
-def _departures(design: Design, table: Table, cells: Array, ways: Sequence[Array]) -> Array:
+def _departures(design: Design, table: Table, clusters: Array) -> Array:
     """Only whether one cluster has them all matters, so a column is left once two have some."""
     width = design.width - 1
-    found = np.zeros((2 * width, len(ways[0])), bool)
+    found = np.zeros((2 * width, clusters.max() + 1), bool)
     undecided = [i for i in range(2 * width) if i % width]
     for span, block in blocks(design.pooled, table, np.zeros(design.width), weighted=False):
         for i in undecided:
             value, column = divmod(i, width)
-            found[i, cells[span][block[:, column] != value]] = True
-        undecided = [i for i in undecided if not all(_differ(way[found[i]]) for way in ways)]
+            found[i, clusters[span][block[:, column] != value]] = True
+        undecided = [i for i in undecided if np.count_nonzero(found[i]) < 2]
         if not undecided:
             break
     return found
-
-
-def _differ(clusters: Array) -> bool:
-    return bool((clusters != clusters[:1]).any())
 
 
 def _homes(design: Design, table: Table, ways: Sequence[Array]) -> dict[tuple[int, int], Array]:
@@ -151,14 +160,6 @@ def _cells(codes: Sequence[Array], labels: Sequence[pd.Index]) -> tuple[Array, A
         return codes[0], [np.arange(len(labels[0]))]
     cells, found = pd.factorize(codes[0] * len(labels[1]) + codes[1])
     return cells, np.divmod(found, len(labels[1]))
-
-
-def _pooled(
-    codes: Sequence[Array], labels: Sequence[pd.Index], sums: Sequence[Array]
-) -> ClusterSums:
-    cells, codes = _cells(codes, labels)
-    scores, leverages, departures, checksums = (_sums_by(cells, np.atleast_2d(s)) for s in sums)
-    return ClusterSums(labels, codes, scores, leverages, departures, checksums[0])
 
 
 def _sums_by(cells: Array, rows: Array) -> Array:

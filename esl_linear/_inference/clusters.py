@@ -66,7 +66,7 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
     if (axes := graded_axes(middle)) is not None:
         middle = _middle(fit, signed, df, axes)
     fingerprints = tuple(sorted(way.fingerprint for way in ways))
-    few = few_clusters(fit.sample.design, ways)
+    few = few_clusters(fit.sample.design, cells.supports)
     covariance = Covariance(
         "cluster",
         middle,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from esl_linear._design.design import Design
-from esl_linear._inference.cluster_sums import ClusterSums
+from esl_linear._inference.cluster_sums import Support
 from esl_linear._inference.covariance import FewClusters, quotient
 from esl_linear._types import Array
 
@@ -17,7 +17,7 @@ _FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10
 SINGLE = 0.7  # one cluster's share: beyond it, a 5% test rejects most true nulls
 
 
-def few_clusters(design: Design, ways: Sequence[ClusterSums]) -> tuple[FewClusters, ...] | None:
+def few_clusters(design: Design, ways: Sequence[Support]) -> tuple[FewClusters, ...] | None:
     """The coefficients that rest on few clusters, if any do."""
     squares = np.array([np.einsum("jg,jg->j", way.leverages, way.leverages) for way in ways])
     effective = quotient(1, squares.max(axis=0)).round(1)
@@ -31,7 +31,7 @@ def few_clusters(design: Design, ways: Sequence[ClusterSums]) -> tuple[FewCluste
     return found or None
 
 
-def _single(design: Design, way: ClusterSums) -> Array:
+def _single(design: Design, way: Support) -> Array:
     """Whether one cluster all but determines each coefficient.
 
     A lone treated cluster with many of the rows has a modest share, so its column must show it.
