@@ -71,8 +71,9 @@ class Tuner(Generic[F]):
     def alone(self, name: str, value: float, options: Options) -> tuple[Tuning, Candidates]:
         """The chosen row of ``fixed`` and its model, without the rest of the path."""
         options.refuse_beside(name)
-        model = self.family.at(values := np.array([value]))
-        tuning = self._tabulated(values, alone=model)
+        values = np.array([value])
+        model = self.family.at(values)
+        tuning = self._tuning(values, model, model.described | self._scores(model))
         return replace(tuning, chosen=0, selection=Selection(name)), model
 
     def selected(self, options: Options, grid: Array | None = None) -> Tuning:
@@ -132,26 +133,23 @@ class Tuner(Generic[F]):
         return folds
 
     def _tabulated(
-        self,
-        values: Array,
-        options: Options | None = None,
-        folds: Folds | None = None,
-        alone: Candidates | None = None,
+        self, values: Array, options: Options | None = None, folds: Folds | None = None
     ) -> Tuning:
-        places = {} if alone else self.family.placed(values)
-        models = alone or self.family.at(values)
-        design, moments = self.sample.design, self.sample.moments
-        table = {METHODS[self.method].parameter: values, **places, **models.described}
-        table |= self._scores(models)
+        places, models = self.family.placed(values), self.family.at(values)
+        table = places | models.described | self._scores(models)
         if folds:
             table["cv_mse"], table["cv_se"] = self._cross_validated(values, folds)
         if options and options.validation is not None:
             table["val_mse"] = validated(self.sample, options.validation, models)
-        if options and options.select in (
-            "loocv",
-            "aicc",
-        ):  # only the path of their choice has them
+        # Only the path of their choice has these criteria.
+        if options and options.select in ("loocv", "aicc"):
             table[options.select] = self._scores_at(options.select, values)
+        return self._tuning(values, models, table)
+
+    def _tuning(self, values: Array, models: Candidates, figures: dict[str, Array]) -> Tuning:
+        """The record of these models, with none chosen."""
+        design, moments = self.sample.design, self.sample.moments
+        table = {METHODS[self.method].parameter: values, **figures}
         coefs = models.params()[:, design.columns[0] :]  # a view, as wide paths are large
         spreads = moments.spreads[design.columns] / moments.weight**0.5
         formula = design.formula.text
