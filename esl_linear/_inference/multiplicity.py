@@ -129,17 +129,17 @@ class Adjustment:
         least, most = np.log(alpha / self._most_inflation), np.log(alpha)
         log_level = np.full(len(df), least)
         critical, last_miss, step = np.zeros((3, len(df)))
-        todo = np.arange(len(df))
+        left = np.arange(len(df))  # those not yet solved
         for _ in range(_MOST_STEPS):
-            critical[todo] = self._single_critical(np.exp(log_level[todo]), df[todo])
-            miss = most - log_level[todo] - np.log(self._inflation(critical[todo], df[todo]))
-            gain = last_miss[todo] - miss
-            stride = np.divide(step[todo], gain, out=np.ones(len(todo)), where=gain != 0)
-            moved = np.clip(log_level[todo] + miss * np.maximum(stride, 1), least, most)
-            step[todo] = moved - log_level[todo]
-            log_level[todo], last_miss[todo] = moved, miss
-            todo = todo[np.abs(miss) > _SOLVED]
-            if not todo.size:
+            critical[left] = self._single_critical(np.exp(log_level[left]), df[left])
+            miss = most - log_level[left] - np.log(self._inflation(critical[left], df[left]))
+            gain = last_miss[left] - miss
+            stride = np.divide(step[left], gain, out=np.ones(len(left)), where=gain != 0)
+            moved = np.clip(log_level[left] + miss * np.maximum(stride, 1), least, most)
+            step[left] = moved - log_level[left]
+            log_level[left], last_miss[left] = moved, miss
+            left = left[np.abs(miss) > _SOLVED]
+            if not left.size:
                 break
         return critical
 
