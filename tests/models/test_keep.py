@@ -1,6 +1,7 @@
-"""Terms that are not penalised, against the optimality conditions and the explicit formulas."""
+"""Terms that are not penalised, against optimality conditions, explicit formulas and glmnet."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import esl_linear as esl
 from esl_linear import EslLinearError
-from tests.support import assert_close
+from tests.support import assert_close, reference
 
 KEEP = ["g", "x0"]
 
@@ -57,6 +58,20 @@ def test_the_lasso_meets_its_optimality_conditions(shape, lam):
     assert np.abs(pull - lam * scale * np.sign(params))[params != 0].max() < 1e-8
     assert (np.abs(pull) <= lam * scale + 1e-8).all()
     assert fit.edf == np.count_nonzero(params) - 1
+
+
+@pytest.mark.parametrize("case", reference("keep")["cases"])
+def test_coefficients_are_glmnets_with_a_penalty_factor_of_zero(case):
+    data, keep = esl.datasets.load("diabetes"), reference("keep")["keep"]
+    w = data.age.to_numpy(float) if case["weighted"] else np.ones(len(data))
+    l1, l2 = case["alpha"], (1 - case["alpha"]) / np.sqrt(np.cov(data.target, aweights=w, ddof=0))
+    method = {0: esl.ridge, 1: esl.lasso}.get(l1, partial(esl.elastic_net, l1_ratio=l1 / (l1 + l2)))
+    model = method("target ~ .", data, standardize=case["standardize"], weights=w, keep=keep)
+    columns = data.shape[1] - 1
+    factor = columns / (columns - len(keep))  # glmnet scales the factors to a mean of 1
+    lams = w.sum() * (l1 + l2) * factor * np.array(reference("keep")["lambda"])
+    found = [model.fit(lam=lam).params for lam in lams]
+    assert_close(np.array(found), np.array(case["coefs"]), rtol=1e-7)
 
 
 @pytest.mark.parametrize("method", [esl.ridge, esl.lasso])
