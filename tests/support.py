@@ -24,6 +24,12 @@ def assert_close(actual, expected, rtol=1e-8, atol=0.0):
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)
 
 
+def from_glmnet(alpha, y, weights):
+    """Our l1_ratio, and our λ for each unit of glmnet's, which scales the response as it fits."""
+    l1, l2 = alpha, (1 - alpha) / np.sqrt(np.cov(y, aweights=weights, ddof=0))
+    return l1 / (l1 + l2), weights.sum() * (l1 + l2)
+
+
 def correlated(rows, predictors, seed=0):
     """Predictors x0, x1, ... with correlation 0.5 and non-zero means, and a noisy response y."""
     rng = np.random.default_rng(seed)

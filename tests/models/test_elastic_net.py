@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from esl_linear import EslLinearError, datasets, elastic_net, lasso, load, ridge
 from tests.models.awkward_designs import KINDS, Problem, problem
-from tests.support import assert_close, reference
+from tests.support import assert_close, from_glmnet, reference
 
 FORMULA = "target ~ ."
 DATA = datasets.load("diabetes")
@@ -52,12 +52,9 @@ def test_wide_data_can_have_more_active_columns_than_rows():
 @pytest.mark.parametrize("case", reference("elastic_net")["cases"])
 def test_coefficients_are_glmnets(case):
     w = DATA.age.to_numpy(float) if case["weighted"] else np.ones(len(DATA))
-    sd = np.sqrt(np.cov(DATA.target, aweights=w, ddof=0))
-    l1, l2 = case["alpha"], (1 - case["alpha"]) / sd
-    model = elastic_net(
-        FORMULA, DATA, l1_ratio=l1 / (l1 + l2), standardize=case["standardize"], weights=w
-    )
-    lam = w.sum() * (l1 + l2) * np.array(reference("elastic_net")["lambda"])
+    ratio, unit = from_glmnet(case["alpha"], DATA.target, w)
+    model = elastic_net(FORMULA, DATA, l1_ratio=ratio, standardize=case["standardize"], weights=w)
+    lam = unit * np.array(reference("elastic_net")["lambda"])
     assert_close(model.path(lam=lam).coefs.to_numpy(), np.array(case["coefs"]), rtol=1e-7)
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import esl_linear as esl
 from esl_linear import EslLinearError
-from tests.support import assert_close, reference
+from tests.support import assert_close, from_glmnet, reference
 
 KEEP = ["g", "x0"]
 
@@ -64,12 +64,12 @@ def test_the_lasso_meets_its_optimality_conditions(shape, lam):
 def test_coefficients_are_glmnets_with_a_penalty_factor_of_zero(case):
     data, keep = esl.datasets.load("diabetes"), reference("keep")["keep"]
     w = data.age.to_numpy(float) if case["weighted"] else np.ones(len(data))
-    l1, l2 = case["alpha"], (1 - case["alpha"]) / np.sqrt(np.cov(data.target, aweights=w, ddof=0))
-    method = {0: esl.ridge, 1: esl.lasso}.get(l1, partial(esl.elastic_net, l1_ratio=l1 / (l1 + l2)))
+    ratio, unit = from_glmnet(case["alpha"], data.target, w)
+    method = {0: esl.ridge, 1: esl.lasso}.get(ratio, partial(esl.elastic_net, l1_ratio=ratio))
     model = method("target ~ .", data, standardize=case["standardize"], weights=w, keep=keep)
     columns = data.shape[1] - 1
     factor = columns / (columns - len(keep))  # glmnet scales the factors to a mean of 1
-    lams = w.sum() * (l1 + l2) * factor * np.array(reference("keep")["lambda"])
+    lams = unit * factor * np.array(reference("keep")["lambda"])
     found = [model.fit(lam=lam).params for lam in lams]
     assert_close(np.array(found), np.array(case["coefs"]), rtol=1e-7)
 
