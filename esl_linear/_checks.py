@@ -119,4 +119,4 @@ def _is_number(value: Any) -> bool:
 
 
 def _span(low: float, high: float) -> str:
-    return f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    return f"of at least {low:g}" if high == math.inf else f"from {low:,.10g} to {high:,.10g}"

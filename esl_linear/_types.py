@@ -8,7 +8,9 @@ Array: TypeAlias = NDArray[Any]
 
 Missing: TypeAlias = Literal["drop", "raise", "none"]
 Singletons: TypeAlias = Literal["drop", "keep"]
-CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"]
+CovType: TypeAlias = Literal[
+    "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "fixed scale"
+]
 Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"
 ]

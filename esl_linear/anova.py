@@ -9,10 +9,10 @@ import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._inference import terms
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._inference.wald import Wald, f_pvalue
+from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._anova_table import AnovaTable, anova_table

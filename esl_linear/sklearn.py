@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self, get_args, get_type_hints
 
 import numpy as np
@@ -10,7 +12,11 @@ import pandas as pd
 import esl_linear
 from esl_linear._checks import check_choice, listing, quoted
 from esl_linear._data.frame import Frame, is_foreign_table
+from esl_linear._data.new_rows import per_new_row
+from esl_linear._formula.formula import parse
 from esl_linear._formula.syntax import outline, spelling
+from esl_linear._formula.variable import free_names
+from esl_linear._inference.prediction import predicted
 from esl_linear._types import Array, CovType, Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 
@@ -146,6 +152,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
             raise EslLinearError("Every sample_weight is zero, so no rows are left. Check them.")
         names, data = _read(X, min_rows=2)
         check_consistent_length(data, y := _named_vector(y))
+        self._flags = _bare_booleans(self.terms, data)
+        data = _as_numbers(data, self._flags)
         response = _free_name(y.name, data)
         data[response] = y.array
         options = {**self.get_params(deep=False), "groups": _by_position(groups)}
@@ -176,7 +184,11 @@ class LinearModel(RegressorMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Pass the columns given to fit."
                 )
             data.columns = pd.Index(self._columns)
-        return self.results_.predict(data).to_numpy(copy=True)
+        data, fit = _as_numbers(data, self._flags), self.results_._for_new_rows
+        if hasattr(self, "coef_"):  # an aliased column, such as a dummy that a fold lacks, has 0
+            fit = replace(fit, estimate=replace(fit.estimate, null=fit.estimate.null[:, :0]))
+        work = partial(predicted, fit.sample.design, fit.estimate)
+        return per_new_row(fit.sample, data, work).to_numpy(copy=True)
 
     @property
     def coef_(self) -> Array:
@@ -248,6 +260,22 @@ def _read(X: Any, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:
         data = pd.DataFrame(check_array(X, ensure_min_samples=min_rows, input_name="X"))
     data.columns = pd.Index([f"x{j}" for j in range(data.shape[1])])
     return None, data
+
+
+def _bare_booleans(terms: str, data: pd.DataFrame) -> list[str]:
+    """The columns of booleans, but for those that an expression such as ``I(a | b)`` reads."""
+    flags = [name for name, dtype in data.dtypes.items() if dtype.kind == "b"]
+    if not flags:
+        return []
+    formula = parse(f"{_free_name('y', data)} ~ {terms}", data.columns, ())[0]
+    expressions = (v.tree for v in formula.variables.values() if v.column is None)
+    read = {name for tree in expressions for name in free_names(tree)[0]}
+    return [str(name) for name in flags if name not in read]
+
+
+def _as_numbers(data: pd.DataFrame, flags: list[str]) -> pd.DataFrame:
+    present = data.columns.intersection(flags)
+    return data.astype(dict.fromkeys(present, float)) if len(present) else data
 
 
 def _named_vector(y: Any) -> pd.Series:

@@ -37,3 +37,8 @@ def correlated(rows, predictors, seed=0):
     x += rng.uniform(5, 50, predictors)
     frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(predictors)])
     return frame.assign(y=3 + x @ rng.uniform(0.5, 2, predictors) + rng.normal(size=rows))
+
+
+def save_whole(fit, path):
+    """Save a fit with all that predict needs."""
+    fit.save(path, fixed_effects=hasattr(fit, "rsquared_within"))

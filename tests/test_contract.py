@@ -13,7 +13,7 @@ import pytest
 
 import esl_linear as esl
 from esl_linear import EslLinearError
-from tests.support import assert_close
+from tests.support import assert_close, save_whole
 
 FORMULA = "y ~ x + z + g"
 TUNED = {
@@ -114,7 +114,7 @@ def test_the_summary_has_every_coefficient_in_every_format(fit):
 
 
 def test_copies_are_the_same_fit(fit, gappy, tmp_path):
-    fit.save(tmp_path / "fit")
+    save_whole(fit, tmp_path / "fit")
     for other in (copy.deepcopy(fit), pickle.loads(pickle.dumps(fit)), esl.load(tmp_path / "fit")):
         assert type(other) is type(fit)
         assert str(other.summary()) == str(fit.summary())

@@ -83,7 +83,7 @@ def _plain_designs(nrows: int, width: int, ones: int | None) -> tuple[Design, De
     names = _default_names(width, ones)
     variables = dict.fromkeys(["y", *names], PLAIN_NUMBERS)
     statistics = FrameStatistics(RowCounts(nrows, nrows), variables=variables)
-    bare = make_design(Recipe(_formula("y", names), Scope()), statistics, nrows)[0]
+    bare = make_design(Recipe(_formula("y", names), Scope()), statistics, nrows)
     return bare, replace(bare, ones_column=None if ones is None else names[ones])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
-from esl_linear._data.passes import PassResult, checksum_of, kinds_of, merge_results
+from esl_linear._data.passes import PassResult, checksum_of, merge_results
 from esl_linear._data.source import Merge, Source, T, Work
 from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
@@ -67,7 +67,7 @@ def _step(
         return PassResult(used=(0,))
     result, used = work(frame, start)
     checksum = checksum_of(frame, columns)
-    return PassResult((result,), frame.nrows, checksum, (used,), kinds_of(frame, more))
+    return PassResult((result,), frame.nrows, checksum, (used,))
 
 
 def _changed(before: int, now: int) -> EslLinearError:

@@ -47,11 +47,6 @@ class FunctionChunks:
         self._opened = itertools.chain([first], frames)
         return first
 
-    def examples(self, head: Frame) -> Iterator[Frame]:
-        """Chunks that show what the columns hold. Going past the first costs a new start."""
-        yield head
-        yield from self._frames()
-
     def _frames(self) -> Iterator[Frame]:
         opened, self._opened = self._opened, None
         if opened is not None:

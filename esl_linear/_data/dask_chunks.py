@@ -2,7 +2,7 @@
 
 import pickle
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -45,12 +45,6 @@ class DaskChunks:
         return Frame(
             pd.DataFrame(index=self._frame._meta.index, columns=self._frame.columns), chunk=0
         )
-
-    def examples(self, head: Frame) -> Iterator[Frame]:
-        """Frames that show what the columns hold: their declared types, then the partitions."""
-        yield Frame(self._frame._meta, chunk=0)
-        for number, partition in enumerate(self._frame.partitions):
-            yield Frame(partition.compute(), number)
 
     def _only(self, columns: Sequence[str]) -> Any:
         head = self.head()

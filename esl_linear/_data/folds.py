@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_count, counted, listing, quoted
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups, GroupSums, group_sizes
 from esl_linear._data.reduction import moments_of
 from esl_linear._data.sample import Sample
 from esl_linear._data.splitting import deal, splits
@@ -22,7 +22,7 @@ from esl_linear.errors import EslLinearError
 
 _ONE_FOLD = "occur in one fold only"
 
-_Assigned = tuple[Array, pd.Index]  # each row's code, and the folds' labels
+_Assigned = tuple[Array, Groups]  # each row's code, and the folds' labels
 _Assign = Callable[[Table], _Assigned]
 
 
@@ -30,6 +30,14 @@ _Assign = Callable[[Table], _Assigned]
 class _Fold:
     moments: Moments
     levels: dict[str, Array]  # for each factor, whether each level occurs
+
+    def __add__(self, other: "_Fold | int") -> "_Fold":
+        if not isinstance(other, _Fold):  # the 0 of a chunk with no rows in this fold
+            return self
+        levels = {name: seen | other.levels[name] for name, seen in self.levels.items()}
+        return _Fold(merge([self.moments, other.moments]), levels)
+
+    __radd__ = __add__
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
             )
         columns = sample.source.columns_for(folds, "folds")
         _refuse_predictor(sample.design, folds, "fold")
-        assign = partial(group_codes, given=folds, what="The fold labels")
+        assign = partial(_named, folds)
     else:
         folds = check_count("folds", folds, 2)
         seed = check_count("seed", 0 if seed is None else seed)
@@ -127,12 +135,15 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
             columns, assign = [], partial(_at_random, folds, seed)
         else:
             columns = sample.source.columns_for(groups, "groups")
-            sizes = sample.source.reduce("Counting groups", partial(_sizes, groups), _sum, columns)
-            _refuse_too_many(folds, len(sizes), "group")
-            dealt = dict(zip(sizes, deal(np.array(list(sizes.values())), [1] * folds, seed)))
-            assign = partial(_by_group, groups, dealt, folds)
+            sizes = group_sizes(sample.source, groups, "groups")
+            _refuse_too_many(folds, len(sizes.groups), "group")
+            dealt = deal(sizes.sums, [1] * folds, seed)
+            assign = partial(_by_group, groups, sizes.groups, dealt, folds)
     work = partial(_folds, sample.design, assign)
-    found = list(sample.source.reduce("Cross-validation", work, _merged, columns).values())
+    by_label = sample.source.reduce("Cross-validation", work, GroupSums.merged, columns)
+    assert by_label is not None
+    by_label.groups.checked()
+    found = [fold for fold in by_label.sums if fold]
     lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
     warning = _unseen_levels(sample.design, lone, _ONE_FOLD)
     return Folds([fold.moments for fold in found], warning)
@@ -169,31 +180,21 @@ def _refuse_predictor(design: Design, given: Any, role: str) -> None:
         )
 
 
-def _sizes(groups: Any, table: Table) -> dict[Any, float]:
-    if not table.n_used:
-        return {}
-    codes, labels = group_codes(table, groups, "The groups")
-    return dict(zip(labels, np.bincount(codes, table.repeats)))
+def _named(given: Any, table: Table) -> _Assigned:
+    groups, codes = Groups.of(table, given, "The fold labels")
+    return codes, groups
 
 
-def _sum(parts: Sequence[dict[Any, float]]) -> dict[Any, float]:
-    """The groups stay in order of first appearance, however the rows are chunked."""
-    sizes: dict[Any, float] = {}
-    for part in parts:
-        for label, size in part.items():
-            sizes[label] = sizes.get(label, 0) + size
-    return sizes
+def _by_group(given: Any, groups: Groups, dealt: Array, folds: int, table: Table) -> _Assigned:
+    return dealt[groups.codes(table, given, "The groups")], _numbered(folds)
 
 
-def _by_group(groups: Any, dealt: dict[Any, int], folds: int, table: Table) -> _Assigned:
-    codes, labels = group_codes(table, groups, "The groups")
-    if not all(label in dealt for label in labels):
-        raise EslLinearError("The groups changed between passes. Give the same chunks each time.")
-    return np.array([dealt[label] for label in labels])[codes], pd.RangeIndex(folds)
+def _numbered(folds: int) -> Groups:
+    return Groups("folds", pd.RangeIndex(folds), declared=True)
 
 
 def _at_random(folds: int, seed: int, table: Table) -> _Assigned:
-    return random_folds(table.start, table.n_used, folds, seed), pd.RangeIndex(folds)
+    return random_folds(table.start, table.n_used, folds, seed), _numbered(folds)
 
 
 def random_folds(start: int, count: int, folds: int, seed: int) -> Array:
@@ -214,14 +215,15 @@ def _mixed(z: Array) -> Array:
     return z
 
 
-def _folds(design: Design, assign: _Assign, table: Table) -> dict[Any, _Fold]:
+def _folds(design: Design, assign: _Assign, table: Table) -> GroupSums | None:
+    """Each label's ``_Fold``, or 0 if it has no rows here."""
     if not table.n_used:
-        return {}
+        return None
     codes, labels = assign(table)
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
-    ends = np.cumsum(np.bincount(codes))[:-1]
-    members = zip(labels, np.split(order, ends))
-    return {label: _fold(design, table.subset(rows)) for label, rows in members if len(rows)}
+    members = np.split(order, np.cumsum(np.bincount(codes, minlength=len(labels)))[:-1])
+    folds = [_fold(design, table.subset(rows)) if len(rows) else 0 for rows in members]
+    return GroupSums(labels, np.array(folds, object))
 
 
 def _fold(design: Design, table: Table) -> _Fold:
@@ -237,20 +239,6 @@ def _level_counts(design: Design, table: Table) -> dict[str, Array]:
         name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels))
         for name, encoding in design.encodings.items()
         if encoding.kind == "factor"
-    }
-
-
-def _merged(parts: Sequence[dict[Any, _Fold]]) -> dict[Any, _Fold]:
-    by_label: dict[Any, list[_Fold]] = {}
-    for part in parts:
-        for label, fold in part.items():
-            by_label.setdefault(label, []).append(fold)
-    return {
-        label: _Fold(
-            merge([fold.moments for fold in folds]),
-            {name: np.any([f.levels[name] for f in folds], axis=0) for name in folds[0].levels},
-        )
-        for label, folds in by_label.items()
     }
 
 

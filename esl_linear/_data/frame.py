@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import quoted, warn
+from esl_linear._checks import quoted
 from esl_linear._design.stacked import Stacked
 from esl_linear._expressions.checksums import SHORT
 from esl_linear._expressions.scope import unknown_column
@@ -20,6 +20,8 @@ from esl_linear.errors import EslLinearError
 
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
+
+_LONGEST_GAP = 10  # in mean steps: how far from 0 the row numbers that a filter leaves may start
 _BLOCK_TYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
 
 
@@ -66,7 +68,7 @@ class Frame:
         self._in_blocks: dict[str, Array] = {}  # perhaps copies, which later readings must match
         self.stacked: Stacked | None = None  # the most columns that were read as one block
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
-        self._taken: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
+        self.whole: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
@@ -92,13 +94,13 @@ class Frame:
         return [n for n in names if isinstance(n, str) and n not in self._labels]
 
     def has(self, name: Any) -> bool:
-        """Whether a name is that of a column or of a level of the index."""
-        return name in self._labels or name in self.levels
+        """Whether a name is that of a column, an added vector or a level of the index."""
+        return name in self._labels or name in self._extra or name in self.levels
 
     def take(self, positions: Array) -> "Frame":
         """Some of the rows. A vector for them may also have a value for every row of the whole."""
         part = copy.copy(self)
-        part._taken, part._extra, part.label_checksums = (self, positions), {}, {}
+        part.whole, part._extra, part.label_checksums = (self, positions), {}, {}
         part.stacked = None
         part.nrows, part.index = len(positions), self.index[positions]
         return part
@@ -107,8 +109,8 @@ class Frame:
         """One column, as a Series whose index means nothing."""
         if name in self._extra:
             return self._extra[name]
-        if self._taken is not None:
-            return self._taken[0].column(name).iloc[self._taken[1]]
+        if self.whole is not None:
+            return self.whole[0].column(name).iloc[self.whole[1]]
         if name in self._in_blocks:
             label = self._labels.get(name)
             return pd.Series(self._in_blocks[name], self.index, name=label, copy=False)
@@ -133,8 +135,8 @@ class Frame:
 
         Any others are left to ``column``, and to the checks that explain what is wrong with them.
         """
-        if self._taken is not None:
-            whole, rows = self._taken
+        if self.whole is not None:
+            whole, rows = self.whole
             return {name: data[rows] for name, data in whole.ordinary_numbers(names).items()}
         suited = len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT
         if not suited or self._repeated or not isinstance(self._data, pd.DataFrame):
@@ -163,10 +165,13 @@ class Frame:
 
     def add_vector(self, name: str, vector: Any) -> None:
         """Let one of the caller's vectors stand in for a column."""
+        if self.whole is not None and len(vector) == self.whole[0].nrows:
+            return self.whole[0].add_vector(name, vector)
         column, absent = self.per_row(vector, f"The variable {name}")
         if absent is not None:
             raise EslLinearError(f"{name} has another index than the data. Make it a column.")
         self._extra[name] = column
+        return None
 
     def per_row(self, given: Any, what: str) -> tuple[pd.Series, Mask]:
         """A column's name, a Series (by index) or an array (by position), as a value for each row.
@@ -176,9 +181,9 @@ class Frame:
         if isinstance(given, str):
             return self.column(given), None
         refuse_dask(given, what)
-        if self._taken is not None and np.shape(given)[:1] == (self._taken[0].nrows,):
-            column, absent = self._taken[0].per_row(given, what)
-            rows = self._taken[1]
+        if self.whole is not None and np.shape(given)[:1] == (self.whole[0].nrows,):
+            column, absent = self.whole[0].per_row(given, what)
+            rows = self.whole[1]
             return column.iloc[rows], None if absent is None else mask_of(absent[rows])
         if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
             given = given.iloc[:, 0]
@@ -215,20 +220,23 @@ class Frame:
     @property
     def lengths(self) -> set[int]:
         """The lengths that a vector with a value for each row may have."""
-        return {self.nrows} if self._taken is None else {self.nrows, self._taken[0].nrows}
+        return {self.nrows} if self.whole is None else {self.nrows, self.whole[0].nrows}
 
-    def warn_if_shifted(self) -> None:
-        """Warn of the traces that ``read_csv`` leaves when only the rows end with a separator."""
-        labelled = self.index.names == [None] and self.index.dtype.kind in "fO"
-        if not (labelled and self.nrows > 1 and len(self._labels) > 1):
-            return
+    def refuse_shifted(self) -> None:
+        """Refuse the frame that ``read_csv`` makes when only the rows end with a separator."""
+        if self.whole is not None:
+            return self.whole[0].refuse_shifted()
+        if self.nrows < 2 or len(self._labels) < 2 or not _was_a_column(self.index):
+            return None
         last = self._data.iloc[:, -1]
-        if last.dtype == float and np.isnan(last.iloc[0]) and last.isna().all():
-            warn(
+        empty = last.dtype == float and np.isnan(last.iloc[0]) and last.isna().all()
+        if empty and not str(last.name).startswith("Unnamed: "):  # or else the header has one too
+            raise EslLinearError(
                 f"The last column, {quoted(last.name)}, is empty and the index holds values such "
                 f"as {quoted(self.index[0])}, so each column may have its neighbour's name. If so, "
                 "read the file with index_col=False. If not, drop the empty column."
             )
+        return None
 
     def row_name(self, position: int) -> str:
         """A row, as a message should name it."""
@@ -239,6 +247,20 @@ class Frame:
 @cache
 def _empty_frame() -> Frame:
     return Frame(pd.DataFrame())
+
+
+def _was_a_column(index: pd.Index) -> bool:
+    """Whether an index without a name may hold data, and not row numbers, shuffled or filtered."""
+    if any(name is not None for name in index.names):
+        return False
+    if index.dtype.kind not in "iu":
+        return index.dtype.kind in "fOb"
+    if isinstance(index, pd.RangeIndex) and index.start == 0:
+        return False
+    labels = index.to_numpy()
+    step = (labels.max() - labels.min()) / (len(labels) - 1)
+    filtered = index.is_monotonic_increasing and step > 1 and labels[0] < _LONGEST_GAP * step
+    return not (labels.min() == 0 or (index.is_unique and filtered))
 
 
 def _only_column(table: Frame, what: str) -> Any:

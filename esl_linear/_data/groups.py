@@ -1,21 +1,33 @@
-"""A label for each row used: its cluster or its fold."""
+"""A label for each row used: its cluster, its fold, or the group that stays in one fold."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted
 from esl_linear._data.frame import Frame
-from esl_linear._data.source import ROWS_CHANGED
+from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._expressions.checksums import exact_checksum
-from esl_linear._expressions.values import plain
+from esl_linear._expressions.identifiers import (
+    Identifiers,
+    identifiers,
+    positions,
+    refuse_misread,
+    stacked,
+)
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
-def group_codes(table: Table, given: Any, what: str) -> tuple[Array, pd.Index]:
-    """Codes and their labels, from a column's name, a Series (by index) or an array."""
+def read_labels(table: Table, given: Any, what: str) -> Identifiers:
+    """The labels of the rows used, from a column's name, a Series (by index) or an array."""
     if isinstance(given, pd.MultiIndex):
         given = given.to_flat_index()
     by_position = hasattr(given, "__len__") and not isinstance(
@@ -27,18 +39,100 @@ def group_codes(table: Table, given: Any, what: str) -> tuple[Array, pd.Index]:
     else:
         column = table.frame.per_row(given, what)[0]
         column = column if table.rows is None else column.iloc[table.rows]
-    # Long identifiers, held as integers or as objects, would run together as floats.
-    exact = column.dtype.kind in "iu" or column.dtype == object or "decimal" in str(column.dtype)
-    codes, labels = pd.factorize(column if exact else plain(column))
-    if (unknown := codes < 0).any():
-        first = table.frame.row_name(table.position(int(unknown.argmax())))
+    found = identifiers(label_name(given), column)
+    if found.missing is not None:
+        first = table.frame.row_name(table.position(int(found.missing.argmax())))
         raise EslLinearError(
-            f"{what} are missing for {counted(int(unknown.sum()), 'row')} used, first for {first}. "
-            "Give each its true label, or drop those rows: one filler would make them one group. "
-            "A Series is matched to the data by its index."
+            f"{what} are missing for {counted(int(found.missing.sum()), 'row')} used, first for "
+            f"{first}. Give each its true label, or drop those rows: one filler would make them "
+            "one group. A Series is matched to the data by its index."
         )
     if isinstance(given, str) and table.frame.chunk is None:
-        now, rows = exact_checksum(codes), 0 if table.rows is None else exact_checksum(table.rows)
+        now = exact_checksum(found.codes)
+        rows = 0 if table.rows is None else exact_checksum(table.rows)
         if table.frame.label_checksums.setdefault((given, rows), now) != now:
             raise EslLinearError(f"Reading {given!r} {ROWS_CHANGED}")
-    return codes, pd.Index(labels.to_numpy(), tupleize_cols=False)
+    return found.occurring()
+
+
+def label_name(given: Any) -> str:
+    """What messages call some labels: by their column, if they have one."""
+    name = getattr(given, "name", given)
+    return name if isinstance(name, str) else "groups"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Distinct labels in order, so that nothing depends on the order of the rows."""
+
+    name: str
+    labels: pd.Index
+    declared: bool  # by a Categorical
+
+    @classmethod
+    def of(cls, table: Table, given: Any, what: str) -> tuple[Groups, Array]:
+        """The groups of the rows used, and each row's position among them."""
+        found = read_labels(table, given, what)
+        return cls(label_name(given), found.labels, found.declared), found.codes
+
+    @classmethod
+    def merged(cls, parts: Sequence[Groups]) -> tuple[Groups, list[Array]]:
+        """The groups of several chunks, and where each chunk's are among them."""
+        name = parts[0].name
+        whole = stacked(name, [part._identifiers for part in parts])
+        places = np.split(whole.codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+        return cls(name, whole.labels, whole.declared), places
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def codes(self, table: Table, given: Any, what: str) -> Array:
+        """The position among these groups of each row used in one chunk."""
+        found = read_labels(table, given, what)
+        places = positions(self.labels, found.labels)
+        if (places < 0).any():
+            raise EslLinearError(f"{what} changed between passes. Give the same chunks each time.")
+        return places[found.codes]
+
+    def checked(self) -> Groups:
+        """The groups of all the rows, unless some labels seem to be mistyped."""
+        refuse_misread(self.name, self._identifiers)
+        return self
+
+    @property
+    def _identifiers(self) -> Identifiers:
+        return Identifiers(np.arange(len(self), dtype=np.int32), self.labels, None, self.declared)
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """Sums over the rows of each group. Those of chunks merge by label."""
+
+    groups: Groups
+    sums: Array  # the last axis goes through the groups
+
+    @classmethod
+    def merged(cls, chunks: Sequence[GroupSums | None]) -> GroupSums | None:
+        """The sums of several chunks, of which some may have no rows."""
+        if not (parts := [part for part in chunks if part is not None]):
+            return None
+        groups, places = Groups.merged([part.groups for part in parts])
+        sums = np.zeros((*parts[0].sums.shape[:-1], len(groups)), parts[0].sums.dtype)
+        for part, own in zip(parts, places):
+            sums[..., own] += part.sums
+        return cls(groups, sums)
+
+
+def group_sizes(source: Source, given: Any, option: str) -> GroupSums:
+    """The groups that an option names, with the number of observations in each."""
+    work, columns = partial(_sizes, given, f"The {option}"), source.columns_for(given, option)
+    sizes = source.reduce("Counting groups", work, GroupSums.merged, columns)
+    assert sizes is not None
+    return replace(sizes, groups=sizes.groups.checked())
+
+
+def _sizes(given: Any, what: str, table: Table) -> GroupSums | None:
+    if not table.n_used:
+        return None
+    groups, codes = Groups.of(table, given, what)
+    return GroupSums(groups, np.bincount(codes, table.repeats))

@@ -164,7 +164,7 @@ def _read(
     if recipe.formula.absorbed:
         statistics = replace(statistics, absorbed=(), tally=reader.tally() if tally else Tally())
     elif statistics.rows.used and (variables := _settled(recipe, statistics, known)):
-        design = make_design(recipe, replace(statistics, variables=variables), 0)[0]
+        design = make_design(recipe, replace(statistics, variables=variables), 0)
         moments = moments_of(design, reader.source(design).held)
     return (statistics, moments), statistics.rows.used
 

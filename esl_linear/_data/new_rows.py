@@ -19,7 +19,7 @@ from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights
 from esl_linear._design.design import Design
-from esl_linear._expressions.compute import same_values
+from esl_linear._expressions.across_rows import same_values
 from esl_linear._expressions.scope import absent_column
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
@@ -63,6 +63,8 @@ def held_out_rows(sample: Sample, data: Any, weights: Any, freq_weights: Any = N
 
 def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     """The columns that new rows must have."""
+    if design.within:
+        design.within.require_effects("A prediction")
     columns = design.columns_read(response)
     for column in columns:
         if not frame.has(column):

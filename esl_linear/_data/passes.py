@@ -1,7 +1,7 @@
 """What a pass over chunks gathers besides its result: enough to tell if the rows have changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,8 @@ import pandas as pd
 from esl_linear._data.frame import Frame
 from esl_linear._data.source import Merge
 from esl_linear._expressions.checksums import BASE, MODULUS, exact_checksum
-from esl_linear._expressions.operations import kind_of
 from esl_linear._expressions.values import plain
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
 
 _MISSING = np.array(np.nan).view(np.uint64)
 
@@ -26,7 +24,6 @@ class PassResult:
     nrows: int = 0
     checksum: int = 0
     used: tuple[int, ...] = ()  # the rows used in each chunk
-    kinds: dict[str, str] = field(default_factory=dict)  # of the columns of cluster or fold labels
 
 
 Step = Callable[[Frame, int], PassResult]  # takes a chunk, and the number of rows used before it
@@ -41,7 +38,7 @@ def merge_results(merge: Merge[Any], parts: Sequence[PassResult]) -> PassResult:
         nrows += part.nrows
     merged = (merge(results),) if len(results) > 1 else tuple(results)
     used = sum((part.used for part in parts), ())
-    return PassResult(merged, nrows, checksum, used, _common_kinds(parts))
+    return PassResult(merged, nrows, checksum, used)
 
 
 def checksum_of(frame: Frame, columns: Sequence[str]) -> int:
@@ -58,21 +55,3 @@ def _bits(column: pd.Series) -> Array:
         return column.to_numpy(float).view(np.uint64)
     hashes = pd.util.hash_pandas_object(column, index=False).to_numpy()
     return np.where(column.isna(), _MISSING, hashes)
-
-
-def kinds_of(frame: Frame, names: Sequence[str]) -> dict[str, str]:
-    """What each column holds, unless it is blank."""
-    columns = {name: plain(frame.column(name)) for name in names}
-    return {name: kind_of(column) for name, column in columns.items() if column.count()}
-
-
-def _common_kinds(parts: Sequence[PassResult]) -> dict[str, str]:
-    """The label 7 in one chunk and "7" in the next would pass for two clusters."""
-    kinds: dict[str, str] = {}
-    for name, kind in (item for part in parts for item in part.kinds.items()):
-        if kinds.setdefault(name, kind) != kind:
-            raise EslLinearError(
-                f"{name!r} holds {kinds[name]} in some chunks and {kind} in others. "
-                "Give it one type when reading, for instance with dtype=."
-            )
-    return kinds

@@ -1,63 +1,62 @@
-"""The precision of each column of a design, judged from its variables' values and types."""
+"""The precision of each column of a design, judged from its variables' values."""
+
+from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
-import pandas as pd
 
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
-from esl_linear._linalg.precision import Precision, long_integers, rounded_to_single
+from esl_linear._design.stacked import gathered
+from esl_linear._linalg.precision import LONG_INTEGERS, Precision, long_integers, rounded_to_single
 from esl_linear._types import Array
 
-_SAMPLED_ROWS = 500
-_CLEARLY_DOUBLE = 1e-13  # in proportion; more than printing a float32 with 15 digits changes it
+_SAMPLED_ROWS = 200
 
 
 def precision_of(design: Design, table: Table) -> Array | None:
     """A ``Precision`` for each of the columns [1, X, y]; None if all are plain float64."""
     few = table.at(slice(0, table.n_used, table.n_used // _SAMPLED_ROWS + 1))
-    numbers = [n for n in design.formula.variables if design.encodings[n].kind == "number"]
-    doubtful = _in_doubt(design, table, numbers)
-    reading = design.formula.variables if doubtful else ()
-    readers = Counter(c for name in reading for c in _columns_read(design, name))
-    found = {name: _of_variable(design, table, name, few, readers) for name in doubtful}
+    found = dict.fromkeys(_single_variables(design, table, few), Precision.SINGLE)
+    found |= dict.fromkeys(_exact_variables(design, table), Precision.EXACT)
+    if not found:
+        return None
     precision = np.zeros(design.width, int)
-    for part, start in zip(design.parts, design.starts) if any(found.values()) else ():
+    for part, start in zip(design.parts, design.starts):
         own = [found.get(name, Precision.DOUBLE) for name, _ in part.variables]
         precision[start : start + part.width] = max(*own, Precision.DOUBLE) if own[1:] else own[0]
-    if _exact(table, table.values[design.formula.response.name], few):
-        precision[-1] = Precision.EXACT
-    return precision if precision.any() else None
+    precision[-1] = found.get(design.formula.response.name, Precision.DOUBLE)
+    return precision
 
 
-def _in_doubt(design: Design, table: Table, names: list[str]) -> list[str]:
-    """All but the bare columns whose first value is a fraction that float32 is far from holding."""
-    row, variables = table.position(0), design.formula.variables
-    first = np.array([table.values[n][row] if variables[n].column else 0 for n in names], float)
-    with np.errstate(over="ignore", invalid="ignore"):
-        fine = np.abs(first - first.astype(np.float32)) > _CLEARLY_DOUBLE * np.abs(first)
-    return list(compress(names, (~fine | (first == np.rint(first))).tolist()))
+def _vectors(design: Design, names: Iterable[str]) -> list[str]:
+    """Those of some variables that are one column of numbers."""
+    return [n for n in names if (e := design.encodings[n]).kind == "number" and e.width == 1]
 
 
-def _of_variable(
-    design: Design, table: Table, name: str, few: slice | Array, readers: Counter[str]
-) -> Precision:
-    values, column = table.values[name], design.formula.variables[name].column
+def _single_variables(design: Design, table: Table, few: slice | Array) -> list[str]:
+    """The predictors that were rounded to float32, or are computed from a column that was."""
+    variables = design.formula.variables
+    if not (names := _vectors(design, variables)):
+        return []
+    held = np.array([table.values[name].dtype == np.float32 for name in names])
+    single = set(compress(names, rounded_to_single(gathered(table.values, names, few), held)))
+    computed = [name for name in names if variables[name].column is None]
+    if not (single or computed):
+        return []
     # Powers of x are exact functions of x as it is stored, so its rounding does them no harm.
-    if rounded_to_single(values[few]) and not (column and readers[column] > 1):
-        single = _is_single(table.frame.column(column)) if column else values.dtype == np.float32
-        return Precision.SINGLE if single else Precision.ONCE_SINGLE
-    if _exact(table, values, few):
-        return Precision.EXACT
-    if column is None and design.encodings[name].width == 1:
-        # center(x) inherits the rounding of x.
+    readers = Counter(column for name in variables for column in _columns_read(design, name))
+    for name in computed:  # center(x) inherits the rounding of x
         sources = (table.frame.column(c) for c in _columns_read(design, name) if readers[c] == 1)
-        floats = (source.iloc[few] for source in sources if source.dtype.kind == "f")
-        if any(rounded_to_single(source.dropna().to_numpy(float)) for source in floats):
-            return Precision.ONCE_SINGLE
-    return Precision.DOUBLE
+        floats = (source.iloc[few].dropna() for source in sources if source.dtype.kind == "f")
+        if any(
+            rounded_to_single(s.to_numpy(float)[None], s.dtype == np.float32)[0] for s in floats
+        ):
+            single.add(name)
+    return [name for name in single if readers[variables[name].column or ""] < 2]
 
 
 def _columns_read(design: Design, name: str) -> list[str]:
@@ -65,9 +64,9 @@ def _columns_read(design: Design, name: str) -> list[str]:
     return [column] if column else list(design.encodings[name].reads)
 
 
-def _is_single(column: pd.Series) -> bool:
-    return getattr(column.dtype, "itemsize", None) == np.dtype(np.float32).itemsize
-
-
-def _exact(table: Table, values: Array, few: slice | Array) -> bool:
-    return long_integers(values[few].astype(float)) and long_integers(table.used(values))
+def _exact_variables(design: Design, table: Table) -> list[str]:
+    """The variables that are long integers, such as times in microseconds."""
+    names = [design.formula.response.name, *_vectors(design, design.formula.variables)]
+    ends = gathered(table.values, names, table.at(np.array([0, table.n_used - 1])))
+    long = compress(names, np.abs(ends).max(axis=1) >= LONG_INTEGERS[0])
+    return [name for name in long if long_integers(table.used(table.values[name]).astype(float))]

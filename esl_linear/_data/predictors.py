@@ -8,7 +8,7 @@ from esl_linear._design.encoding import Encoding
 from esl_linear._design.predictors import Predictor
 from esl_linear._expressions.compute import replayed
 from esl_linear._expressions.levels import level_key, sorted_labels
-from esl_linear._formula.variable import quoted_name
+from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._linalg.moments import Moments
 
 
@@ -18,15 +18,16 @@ def factor_of(design: Design, column: str) -> Encoding | None:
 
 
 def _factors(design: Design) -> dict[str, Encoding]:
-    found = {}
-    for name in reversed(design.factors):
-        variable = design.formula.variables[name]
-        if (column := variable.column) is None:
-            data = replayed(variable.tree)
-            column = design.recipe.scope.columns.get(quoted_name(data) or getattr(data, "id", ""))
-        if column is not None:
-            found[column] = design.encodings[name]
-    return found
+    variables = (design.formula.variables[name] for name in reversed(design.factors))
+    return {c: design.encodings[v.name] for v in variables if (c := plain_column(design, v))}
+
+
+def plain_column(design: Design, variable: Variable) -> str | None:
+    """The column in ``g`` or ``C(g, ...)``; None for any other expression."""
+    if variable.column is not None:
+        return variable.column
+    data = replayed(variable.tree)
+    return design.recipe.scope.columns.get(quoted_name(data) or getattr(data, "id", ""))
 
 
 def settled(design: Design, found: dict[str, Predictor]) -> dict[str, Predictor]:

@@ -4,16 +4,16 @@ import inspect
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 
 from esl_linear._checks import caller, check_choice, counted, warn
 from esl_linear._data.absorption import reduced
-from esl_linear._data.booleans import Examples, are_booleans
 from esl_linear._data.chunked_rows import column_name
 from esl_linear._data.chunks import as_chunks
+from esl_linear._data.explained import explained_columns
 from esl_linear._data.frame import Frame
 from esl_linear._data.learning import ChunkReader, FrameReader
 from esl_linear._data.margins import with_margins_absorbed
@@ -33,6 +33,8 @@ from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Missing, Singletons
 from esl_linear.errors import EslLinearError
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,18 @@ class Sample:
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
         """The data's own columns that the terms read."""
-        design = self.design
+        design, has_rows = self.design, type(self.source) is not Source
         if self.described is not None:
-            return {column: self.described[column] for column in design.recipe.columns(False)}
-        if type(self.source) is Source:
+            found = {column: self.described[column] for column in design.recipe.columns(False)}
+        elif has_rows:
+            table = self.source.table("Describing the predictors")
+            repeats = table.repeats if self.counts.copies else None
+            found = describe(design.recipe, table.frame, table.rows, design.factors, repeats)
+            found = settled(design, found)
+        else:
             return inferred(design, self.moments, self.weighted)
-        table = self.source.table("Describing the predictors")
-        repeats = table.repeats if self.counts.copies else None
-        found = describe(design.recipe, table.frame, table.rows, design.factors, repeats)
-        return settled(design, found)
+        explained = explained_columns(design, self.source) if design.absorbed and has_rows else ()
+        return found | {column: replace(found[column], explained=True) for column in explained}
 
     def refuse_repeats(self, what: str, remedy: str) -> None:
         """Raise if rows stand for several copies, for a job that must tell the copies apart."""
@@ -100,16 +105,14 @@ def read_sample(
     if (chunks := as_chunks(data)) is None:
         frame = subset_of(Frame(data), subset)
         columns = [weights_column(given, frame) for given in (weights, freq_weights)]
-        recipe = bind(formula, frame, names, [*columns, subset], lambda: [frame])
+        recipe = bind(formula, frame, names, [*columns, subset])
         rule = _level_rule(recipe.formula, singletons)
         return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
     column_name(freq_weights, "freq_weights")
     column_name(subset, "subset")
     head = chunks.head()
-    recipe = bind(
-        formula, head, names, [weights, freq_weights, subset], partial(chunks.examples, head)
-    )
+    recipe = bind(formula, head, names, [weights, freq_weights, subset])
     rule = _level_rule(recipe.formula, singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
@@ -133,13 +136,11 @@ def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
     return LevelRule(formula.absorbed, None, singletons == "drop")
 
 
-def bind(
-    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], examples: Examples
-) -> Recipe:
+def bind(text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any]) -> Recipe:
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
-    frame.warn_if_shifted()
+    frame.refuse_shifted()
     reserved = [name for name in options if isinstance(name, str)]
-    formula, removed = parse(text, frame.names, reserved, partial(are_booleans, examples, names))
+    formula, removed = parse(text, frame.names, reserved)
     _check_absorbed(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
@@ -182,7 +183,11 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
         recipe = statistics.added_to(recipe)
         if not statistics.learned:
             break
-    design, warnings = make_design(recipe, statistics, statistics.rows.used)
+    warnings = _lost_rows(statistics.rows)
+    try:
+        design = make_design(recipe, statistics, statistics.rows.used)
+    except EslLinearError as error:  # the few rows that are left may be its cause
+        raise EslLinearError(" In those that are left: ".join([*warnings, str(error)])) from None
     source = reader.source(design)
     if (moments := reader.moments) is None:
         design, moments = with_margins_absorbed(*reduced(design, source, "Fitting"))
@@ -197,6 +202,19 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     sample = Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
     sample, found = replace(sample, freq_column=reader.freq_column), statistics.predictors
     return replace(sample, described=settled(design, found)) if found else sample
+
+
+def _lost_rows(counts: RowCounts) -> list[str]:
+    """A warning if missing values cost over half the rows, with the columns that do the most."""
+    lost = counts.total - counts.used - counts.zero_weight - counts.singletons
+    if 2 * lost <= counts.total:
+        return []
+    worst = sorted(counts.missing.items(), key=lambda item: -item[1])[:_MOST_NAMED]
+    named = ", ".join(f"{name} ({count:,})" for name, count in worst if 10 * count >= worst[0][1])
+    return [
+        f"Missing values remove {lost:,} of the {counts.total:,} rows, most of them in {named}. "
+        "To keep more rows, leave those out of the formula or fill their gaps."
+    ]
 
 
 def _no_rows(counts: RowCounts) -> EslLinearError:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
 from esl_linear._types import Array
@@ -40,8 +40,8 @@ def splits(splitter: Any, design: Design, table: Table, groups: Any) -> Iterator
         raise EslLinearError(f"folds needs an instance, such as {splitter.__name__}(5).")
     codes, labels = np.arange(count), None
     if groups is not None:
-        codes, distinct = group_codes(table, groups, "The groups")
-        labels = distinct.to_numpy()[codes]
+        distinct, codes = Groups.of(table, groups, "The groups")
+        labels = distinct.checked().labels.to_numpy()[codes]
     y = combination(
         design, table, np.zeros(design.width), np.eye(1, design.width, design.width - 1)[0]
     )

@@ -25,7 +25,10 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
                 f"subset takes a mask, not an expression. Use data.eval({subset!r})."
             )
         return frame.take(_marked(frame, subset))
-    if not pd.api.types.is_list_like(subset) or isinstance(subset, set | pd.DataFrame):
+    if isinstance(subset, list) and subset and isinstance(subset[0], list | np.ndarray):
+        subset = np.array(subset, object)
+    flat = pd.api.types.is_list_like(subset) and getattr(subset, "ndim", 1) == 1
+    if not flat or isinstance(subset, set):
         raise EslLinearError("subset takes a mask such as data.x > 0, or a list of index labels.")
     values = plain(pd.Series(subset))
     if values.dtype.kind == "b":

@@ -51,6 +51,8 @@ def _repeats(given: Any, frame: Frame) -> Weights:
 
 
 def _read(given: Any, frame: Frame, option: str) -> Weights:
+    if isinstance(given, bool | np.bool_):
+        raise EslLinearError(f"{option}={given} names no weights. Give the name of their column.")
     if isinstance(given, int | float | np.number):
         given = np.full(frame.nrows, given)
     column, absent = frame.per_row(given, f"The {option}")

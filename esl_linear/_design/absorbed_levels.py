@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,15 @@ import pandas as pd
 from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.singletons import singletons
 from esl_linear._expressions.identifiers import (
-    KEEP_DIGITS,
     Identifiers,
     clash,
     combined,
-    has_lost_digits,
-    kind_of_labels,
     multi_index,
     positions,
     recoded,
+    refuse_misread,
     remedy_for,
 )
-from esl_linear._expressions.levels import MISSING_MARKS
 from esl_linear._expressions.values import Mask, either, mask_of
 from esl_linear._formula.bar import Combination
 from esl_linear._types import Array
@@ -71,6 +68,9 @@ class LevelRule:
         return RowLevels(self.known, codes, outside)
 
     def _learned(self, labels: Labels, dropped: Mask, repeats: Array | None) -> RowLevels:
+        for name, column in labels.items():  # before a mistyped label is dropped as a singleton
+            codes_used = column.codes if dropped is None else column.codes[~dropped]
+            refuse_misread(name, replace(column, codes=codes_used))
         found = [_joined([labels[name] for name in columns]) for columns in self.combinations]
         kept = [f.codes if dropped is None else f.codes[~dropped] for f in found]
         repeats = repeats if repeats is None or dropped is None else repeats[~dropped]
@@ -128,29 +128,3 @@ def _looked_up(factor: AbsorbedFactor, labels: Labels) -> Array:
         return parts[0].codes
     cells = combined(parts)
     return recoded(cells.codes, positions(factor.levels, cells.labels))
-
-
-def level_warnings(factors: Sequence[AbsorbedFactor]) -> list[str]:
-    """Reasons to think that the labels are not the levels that the user means."""
-    columns = dict(pair for factor in factors for pair in _by_column(factor))
-    return [warning for name in columns if (warning := _suspicion(name, columns[name]))]
-
-
-def _suspicion(name: str, labels: pd.Index) -> str | None:
-    if has_lost_digits(labels):
-        return (
-            f"{name!r} holds floats with over 15 digits, so different identifiers may have been "
-            f"rounded to one level. {KEEP_DIGITS}"
-        )
-    if kind_of_labels(labels) != "text":
-        return None
-    stripped = labels.str.strip()
-    if len(marks := labels[stripped.isin(["", *MISSING_MARKS])]) and "+" not in labels:
-        return f"{name!r} has the level {marks[0]!r}. If it means missing, replace it by NaN."
-    if not stripped.equals(labels) and stripped.has_duplicates:
-        twins = labels[stripped == stripped[stripped.duplicated()][0]]
-        return (
-            f"{name!r} has the separate levels {twins[0]!r} and {twins[1]!r}. If they are one, "
-            "clean the column with .str.strip()."
-        )
-    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,16 +9,10 @@ import pandas as pd
 
 from esl_linear._design.absorbed_levels import Labels
 from esl_linear._expressions.identifiers import (
-    Identifiers,
-    clash,
     combined,
-    has_long_integers,
-    in_order,
-    recoded,
-    remedy_for,
+    stacked,
 )
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
 
 
 @dataclass(frozen=True)
@@ -56,7 +49,7 @@ class Tally:
         if len(self.parts) == 1:
             return self.parts[0]
         names = self.parts[0].labels
-        labels = {name: _stacked(name, [p.labels[name] for p in self.parts]) for name in names}
+        labels = {name: stacked(name, [p.labels[name] for p in self.parts]) for name in names}
         return _distinct(labels, np.concatenate([part.repeats for part in self.parts]))
 
 
@@ -66,23 +59,3 @@ def _distinct(labels: Labels, repeats: Array | None) -> Cells:
     members = (np.asarray(codes, np.int32) for codes in cells.labels.codes)
     distinct = {name: replace(labels[name], codes=codes) for name, codes in zip(labels, members)}
     return Cells(distinct, np.bincount(cells.codes, repeats).astype(np.int64))
-
-
-def _stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
-    """One column of several chunks. Categoricals keep their order if they agree on it."""
-    first = parts[0].labels
-    strictest = max((part.labels for part in parts), key=has_long_integers)
-    for part in parts:
-        if kinds := clash(strictest, part.labels):
-            raise EslLinearError(
-                f"{name!r} holds {kinds[0]} in some chunks and {kinds[1]} in others. "
-                + remedy_for(kinds)
-            )
-    if all(part.declared and part.labels.equals(first) for part in parts):
-        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
-    others = [part.labels for part in parts[1:]]
-    if isinstance(first, pd.DatetimeIndex) and first.tz is not None:
-        others = [pd.DatetimeIndex(labels).tz_convert(first.tz) for labels in others]
-    places, labels = in_order(first.append(others))
-    own = np.split(places, np.cumsum([len(part.labels) for part in parts[:-1]]))
-    return Identifiers(np.concatenate([recoded(p.codes, at) for p, at in zip(parts, own)]), labels)

@@ -15,7 +15,6 @@ import pandas as pd
 
 from esl_linear._checks import listing
 from esl_linear._design.absorbed import AbsorbedFactor
-from esl_linear._design.absorbed_levels import level_warnings
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
 from esl_linear._design.stacked import gathered
@@ -162,6 +161,12 @@ class Design:
         recipe, parts = Recipe(formula, scope, states), plan(formula, encodings)
         return Design(recipe, encodings, parts, absorbed=self.absorbed)
 
+    def with_columns(self, names: Iterable[str]) -> Design:
+        """The design with further numeric columns, whose values a table holds under these names."""
+        added = dict.fromkeys(names, Encoding("number"))
+        parts = (Subterm((name,), ((name, True),), 1) for name in added)
+        return replace(self, encodings=self.encodings | added, parts=(*self.parts, *parts))
+
     def restricted(self, needed: Array) -> tuple[Design, Array]:
         """The terms that have a ``needed`` column, coded as here, and their places in [1, X, y]."""
         terms = {term: columns for term, columns in self.terms.items() if needed[columns].any()}
@@ -250,34 +255,32 @@ def _fill_numbers(
         np.subtract(values[name][rows], offset, out=target, dtype=float)
 
 
-def make_design(
-    recipe: Recipe, statistics: FrameStatistics, nrows: int
-) -> tuple[Design, list[str]]:
-    """The design for ``nrows`` rows with these statistics, and any warnings about its variables."""
-    formula, found, warnings = recipe.formula, statistics.variables, []
+def make_design(recipe: Recipe, statistics: FrameStatistics, nrows: int) -> Design:
+    """The design for ``nrows`` rows with these statistics."""
+    formula, found = recipe.formula, statistics.variables
+    for name in filter(_SAVED_INDEX.fullmatch, formula.dotted):
+        raise EslLinearError(
+            f"{name!r} entered through '.', and looks like row labels that were saved with the "
+            f"data. Read the file with index_col=0, or write . - `{name}`. If it is a predictor, "
+            "rename it."
+        )
     encodings = {formula.response.name: _response(recipe, found[formula.response.name])}
     widths = {name: least_width(found[name]) for name in formula.variables}
     check_least_size(formula, widths, nrows)
     for name, variable in formula.variables.items():
         try:
-            encodings[name], warning = encode(name, found[name])
+            encodings[name] = encode(name, found[name])
         except EslLinearError as error:
-            dotted = f" (To leave it out, write . - {variable.source})" * (name in formula.dotted)
-            raise recipe.error(variable, f"{error}{dotted}") from None
-        warnings += [warning] if warning else []
+            hint = f" (To leave it out, write . - {variable.source})"
+            message = f"{error}{hint}" if name in formula.dotted else str(error)
+            raise recipe.error(variable, message) from None
     design = Design(recipe, encodings, plan(formula, encodings), absorbed=statistics.absorbed)
     _check_size(nrows, design.width - 2)
     if twins := [name for name, count in Counter(design.names).items() if count > 1]:
         raise EslLinearError(
             f"Two coefficients would be named {listing(twins)}. Rename the column."
         )
-    warnings += [
-        f"{name!r} entered through '.', and looks like row labels that were saved with the data. "
-        f"To leave it out, write . - `{name}`"
-        for name in formula.dotted
-        if _SAVED_INDEX.fullmatch(name)
-    ]
-    return design, warnings + level_warnings(design.absorbed)
+    return design
 
 
 def check_least_size(formula: Formula, widths: Mapping[str, int], nrows: int) -> None:

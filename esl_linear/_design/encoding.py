@@ -16,8 +16,8 @@ from esl_linear._expressions.levels import (
     MAX_LEVELS,
     describe_labels,
     level_key,
+    misread_text,
     sorted_labels,
-    text_warning,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -72,12 +72,12 @@ class Encoding:
 _PLAIN = Encoding("number")
 
 
-def encode(name: str, found: VariableStatistics) -> tuple[Encoding, str | None]:
-    """The encoding of a variable, and a warning if it may not be the one that the user means."""
+def encode(name: str, found: VariableStatistics) -> Encoding:
+    """The encoding of a variable. Text that may have been misread is refused."""
     if found is PLAIN_NUMBERS:
-        return _PLAIN, None
+        return _PLAIN
     if found.counts is None:
-        return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable), None
+        return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable)
     levels = _levels(name, found, found.counts)
     try:
         reduced, full = (_coding(found.contrast, levels, full) for full in (False, True))
@@ -89,10 +89,7 @@ def encode(name: str, found: VariableStatistics) -> tuple[Encoding, str | None]:
             "Use Treatment(level), Sum, Helmert, Diff, Poly, or a matrix with a row for each level."
         ) from None
     keys = tuple(map(level_key, levels))
-    warning = text_warning(name, found.seen) if found.kind == "text" else None
-    if warning:
-        warning += " To keep these levels without a warning, wrap the name in C()."
-    return Encoding("factor", 1, keys, reduced, full, found.reads, found.portable), warning
+    return Encoding("factor", 1, keys, reduced, full, found.reads, found.portable)
 
 
 def least_width(found: VariableStatistics) -> int:
@@ -114,6 +111,8 @@ def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[
             f"identifier or a measurement. {describe_labels(name, found.seen)} "
             "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
         )
+    if found.kind == "text" and (problem := misread_text(name, found.seen)):
+        raise EslLinearError(f"{problem} If the levels are meant as they are, write C({name}).")
     if found.levels is not None:
         levels = _declared_levels(name, found.levels, counts)
     elif found.order is not None:

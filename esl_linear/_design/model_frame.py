@@ -18,13 +18,13 @@ from esl_linear._design.statistics import (
     RowCounts,
     VariableStatistics,
 )
-from esl_linear._expressions.compute import (
-    Columns,
-    Computed,
-    Recipe,
-    compute_all,
+from esl_linear._expressions.across_rows import (
+    Rows,
     looks_across_rows,
+    refuse_crossing_units,
+    seeing_all_rows,
 )
+from esl_linear._expressions.compute import Computed, Recipe, compute_all
 from esl_linear._expressions.evaluation import PendingTransform
 from esl_linear._expressions.identifiers import Identifiers, identifiers
 from esl_linear._expressions.levels import describe_labels, level_key
@@ -52,7 +52,7 @@ class ModelFrame:
     def __init__(
         self,
         recipe: Recipe,
-        frame: Columns,
+        frame: Rows,
         weights: Weights | None = None,
         *,
         response: bool = True,
@@ -68,6 +68,9 @@ class ModelFrame:
         before = {} if earlier is None else earlier.computed
         waiting = [v for v in wanted if v.name not in before or before[v.name].values is None]
         self.computed: dict[str, Computed] = before | compute_all(recipe, waiting, frame, fitted)
+        for variable in waiting if frame.whole else ():
+            found = self.computed[variable.name]
+            self.computed[variable.name] = seeing_all_rows(recipe, variable, frame, found)
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
         self.labels: dict[str, Identifiers] = {
             name: earlier.labels[name] if earlier else identifiers(name, frame.column(name))
@@ -152,6 +155,8 @@ class ModelFrame:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen:
                     raise self.recipe.error(variable, _needs_all_rows(name, whole))
+            if run is not None and (across or run.windowed or (run.opaque and run.pending)):
+                refuse_crossing_units(self.recipe, variable, self.frame, computed, [*self.labels])
             if repeats is not None and run is not None and (across or run.windowed or run.frozen):
                 raise self.recipe.error(variable, _ignores_repeats(name))
             if computed.values is not None:

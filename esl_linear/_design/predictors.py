@@ -15,7 +15,9 @@ from esl_linear._expressions.levels import MAX_LEVELS
 from esl_linear._expressions.values import Labelled, Labels, Numbers, classify, plain
 from esl_linear._types import Array
 
-_DAY = 86_400e9  # nanoseconds
+_MICROSECONDS = 86_400e6  # in a day
+_MOST_FEW = 10
+_NANOSECOND_DAYS = 100_000  # nanoseconds count a little further than this from 1970
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Predictor:
     low: float = math.nan
     high: float = math.nan
     binary: bool = False  # every value is 0 or 1
-    zone: str | None = None
+    zone: Any = None  # of dates: a tzinfo, or its name
+    few: tuple[float, ...] | None = None  # a number's distinct values, if there are only a few
+    explained: bool = False  # by the absorbed factors, though it has no term of its own
 
     def __add__(self, other: Predictor) -> Predictor:
         if not (self.count and other.count):  # a blank chunk does not show the column's type
@@ -46,6 +50,7 @@ class Predictor:
             low=min(self.low, other.low),
             high=max(self.high, other.high),
             binary=self.binary and other.binary,
+            few=self.few and other.few and _few(np.array(self.few + other.few)),
         )
 
     @property
@@ -56,15 +61,41 @@ class Predictor:
         )
 
     def series(self, values: Any) -> pd.Series:
-        """Levels, or numbers, as a column of the data's type."""
+        """Levels, times, or numbers that stand for times, as a column of the data's type."""
         if self.categories is not None:
             return pd.Series(pd.Categorical(list(values), list(self.categories), ordered=True))
-        if self.levels is not None or self.kind in ("number", "label"):
-            return pd.Series(values if isinstance(values, np.ndarray) else list(values), copy=False)
-        spans = pd.Series(pd.to_timedelta(np.round(np.asarray(values, float) * _DAY)))
-        if self.kind == "duration":
-            return spans
-        return (pd.Timestamp(0, tz="UTC") + spans).dt.tz_convert(self.zone)
+        column = pd.Series(values if isinstance(values, np.ndarray) else list(values), copy=False)
+        if self.kind in ("number", "label"):
+            return column
+        if column.dtype.kind in "iuf":
+            column = _from_days(column.to_numpy(float), self.kind)
+        if self.kind == "duration" or self.zone is None:
+            return column
+        return pd.to_datetime(column, utc=True).dt.tz_convert(self.zone)
+
+    def as_floats(self, values: Any) -> Array:
+        """Values of a numeric column as floats, with dates and durations in days."""
+        numbers = classify(self.series(values))
+        assert isinstance(numbers, Numbers)
+        return numbers.data.astype(float)
+
+
+def _from_days(days: Array, kind: str) -> pd.Series:
+    """Durations, or dates in UTC. A date in days is too coarse to hold its nanoseconds."""
+    fits = np.fmax.reduce(np.abs(days), initial=0) < _NANOSECOND_DAYS
+    if kind == "duration" and fits:
+        return pd.Series(np.round(days * _MICROSECONDS * 1000).astype("timedelta64[ns]"))
+    ticks = np.round(days * _MICROSECONDS).astype("timedelta64[us]")
+    column = pd.Series(ticks if kind == "duration" else np.datetime64(0, "us") + ticks)
+    return column.dt.as_unit("ns") if fits else column
+
+
+def _few(x: Array) -> tuple[float, ...] | None:
+    """The distinct values in order, or None if there are many."""
+    if len(np.unique(x[:1000])) > _MOST_FEW:  # most columns show it at once
+        return None
+    distinct = np.sort(pd.unique(x))
+    return tuple(distinct.tolist()) if len(distinct) <= _MOST_FEW else None
 
 
 def _union(a: tuple[Any, ...] | None, b: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
@@ -103,7 +134,7 @@ def _described(
         return Predictor("label", _levels(values), categories, count)
     levels = _levels(classify(Labelled(column))) if name in labelled else None
     zone = getattr(plain(column).dtype, "tz", None) if values.kind == "date" else None
-    return replace(_summarised(values, repeats), levels=levels, zone=zone and str(zone))
+    return replace(_summarised(values, repeats), levels=levels, zone=zone)
 
 
 def _levels(labels: Any) -> tuple[Any, ...] | None:
@@ -119,11 +150,12 @@ def _summarised(values: Numbers, repeats: Array | None) -> Predictor:
     if not len(x):
         return Predictor(values.kind)
     low, high = float(x.min()), float(x.max())
-    binary = values.kind == "number" and {low, high} <= {0, 1} and ((x == 0) | (x == 1)).all()
+    few = _few(x) if values.kind == "number" else None
+    binary = few is not None and {*few} <= {0, 1}
     with np.errstate(all="ignore"):
         if repeats is None:
             count, mean = len(x), float(x.mean(dtype=float))
         else:
             repeats = repeats if values.missing is None else repeats[~values.missing]
             count, mean = int(repeats.sum()), float(np.average(x, weights=repeats))
-    return Predictor(values.kind, None, None, count, mean, low, high, bool(binary))
+    return Predictor(values.kind, None, None, count, mean, low, high, binary, few=few)

@@ -30,7 +30,9 @@ def gathered(values: Mapping[str, Array], names: Sequence[str], rows: slice | Ar
     """Some rows of some variables, with a row for each variable."""
     if isinstance(values, Stacked) and all(map(values.places.__contains__, names)):
         places = np.array([values.places[name] for name in names])
-        return values.stack[places if isinstance(rows, slice) else places[:, None], rows]
+        return values.stack[places if isinstance(rows, slice) else places[:, None], rows].astype(
+            float, copy=False
+        )
     return np.array([values[name][rows] for name in names], float)
 
 

@@ -30,11 +30,12 @@ class Within:
     So the columns keep their means, and the model its constant, which is only not reported.
     """
 
-    effects: Sequence[Array]  # for each factor, columns by levels
+    effects: Sequence[Array]  # for each factor, columns by levels; none if a file left them out
     rank: int  # of the dummies, with the constant
     rank_is_exact: bool  # or else it is an upper bound
     projection: Projection | None = None  # a saved fit has its connections instead
     saved: Connections | None = None
+    saved_shares: Array | None = None  # see ``shares``
 
     def remove(self, codes: Sequence[Array], block: Array) -> None:
         """Subtract their effects from some rows of [1, X, y]."""
@@ -46,6 +47,20 @@ class Within:
     def of(self, coefs: Array) -> list[Array]:
         """Each factor's effects on a combination of the columns."""
         return [coefs @ effects for effects in self.effects]
+
+    def shares(self, null: Array) -> Array:
+        """For each factor, the sd of its effects on each combination of [1, X] that is zero."""
+        if self.saved_shares is not None:
+            return self.saved_shares
+        return np.array([(null.T @ effects[:-1]).std(axis=1) for effects in self.effects])
+
+    def require_effects(self, what: str) -> None:
+        """Raise if the fit is from a file that has no effects of the levels."""
+        if not self.effects:
+            raise EslLinearError(
+                f"{what} needs the effect of each absorbed level, and this fit was saved without "
+                "them, as they may identify people. Use save(path, fixed_effects=True)."
+            )
 
     @cached_property
     def connections(self) -> Connections:
@@ -78,26 +93,28 @@ class Within:
 
     def leverage(self, codes: Sequence[Array]) -> Array:
         """What the dummies add to the leverage of rows of weight 1, beyond the constant."""
-        projection = self._with_leverage()
+        projection = self.with_leverage()
         return projection.leverage(codes) - 1 / projection.crossings.totals[0].sum()
 
     def hat(self, codes: Sequence[Array]) -> Array:
         """What they add to the hat matrix."""
-        projection = self._with_leverage()
+        projection = self.with_leverage()
         return projection.hat(codes) - 1 / projection.crossings.totals[0].sum()
 
     def hat_column(self, codes: Sequence[Array]) -> list[Array]:
         """The effects whose sums are the column of ``hat`` for one row."""
-        projection = self._with_leverage()
+        projection = self.with_leverage()
         totals = projection.crossings.totals
         sums = [(np.arange(len(t)) == c) - t / t.sum() for t, c in zip(totals, codes)]
         return [own[0] for own in projection.solve([row[None] for row in sums], np.ones(1))]
 
-    def _with_leverage(self) -> Projection:
+    def with_leverage(self) -> Projection:
+        """The projection, unless its hat matrix is out of reach."""
         if self.projection is None:
             raise EslLinearError(
                 "Intervals for predictions need the variance of the absorbed effects, which a "
-                "saved fit does not hold. Use predict(data), or fit the model again."
+                "saved fit does not hold. Use predict(data), after saving with "
+                "fixed_effects=True, or fit the model again."
             )
         if not self.has_leverage:
             raise EslLinearError(

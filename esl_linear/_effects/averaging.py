@@ -7,7 +7,7 @@ are summed, once for all the settings that they cannot tell apart. So no grid is
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -86,11 +86,13 @@ class Averager:
     design: Design
     predictors: Mapping[str, Predictor]
     population: Callable[[Sequence[str]], Population]
+    made: Collection[str] = ()  # factors whose codes the population gives, as if they were columns
     _known: dict[Any, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         scope, variables = self.design.recipe.scope, self.design.formula.variables
         self._reads = {name: scope.columns_of([variable]) for name, variable in variables.items()}
+        self._reads |= {name: [name] for name in self.made}
 
     def rows(self, setting: Setting, through: Sequence[str] | None = None) -> Array:
         """A row over [1, X] for each group, with only the subterms that read ``through``."""
@@ -175,6 +177,8 @@ class Averager:
     def _values(
         self, name: str, setting: Setting, slope: tuple[str, str] | None, rows: Population
     ) -> Array:
+        if name in self.made:
+            return rows.column(name).to_numpy()
         reads, sloped = self._reads[name], slope is not None and slope[0] == name
         if rows.table is not None and not sloped and not any(c in setting for c in reads):
             return rows.table.used(rows.table.values[name])

@@ -11,8 +11,9 @@ _SMOOTH = 1e-6  # a cubic term this small beside the others leaves the slope abo
 _ROUNDING = 64 * EPS  # of the function's values
 _SHRINK = 16
 _TRIES = 12  # by then a step is below the spacing of float64
-_POINTS, _ZOOMS = 1025, 3  # a search for a step ends at a billionth of the range
-_KEPT = 1e-3  # of a rise; over that search a smooth function keeps a millionth
+_POINTS, _ZOOMS = 1025, 4  # a search for a step ends within a ten-billionth of the range
+_LEAST_JUMP = 1e-6  # of the function's total change; less may be rounding
+_SAME_JUMP = 0.1  # in proportion: the sizes of one jump at the last two zooms
 
 Function = Callable[[Array, Array | slice], Array]
 
@@ -44,16 +45,26 @@ def derivative(
 
 
 def has_step(function: Callable[[Array], Array], low: float, high: float) -> bool:
-    """Whether the steepest rise between the bounds is a jump from one flat stretch to another."""
-    rises = []
+    """Whether the function jumps between the bounds.
+
+    The search closes in on the change that is least like its neighbours. At a kink that change
+    shrinks, at a pole it grows, and at a jump it stays the same.
+    """
+    sizes, resolution = [], np.spacing(max(abs(low), abs(high))) / (high - low)
     for _ in range(_ZOOMS):
         x = np.linspace(low, high, _POINTS)
         with np.errstate(all="ignore"):
-            changes = np.abs(np.diff(function(x), axis=0)).max(axis=1)
-        steepest = np.where(np.isfinite(changes), changes, 0).argmax()
-        low, high = x[steepest : steepest + 2]
-        rises.append(changes[steepest])
-    return bool(np.count_nonzero(changes) == 1 and rises[-1] > _KEPT * rises[0])
+            changes = np.diff(function(x), axis=0)
+            changes[~np.isfinite(changes)] = 0
+        beside = np.pad(changes, ((1, 1), (0, 0)), "reflect")
+        oddest = np.abs(2 * changes - beside[:-2] - beside[2:]).max(axis=1).argmax()
+        # The first or last change may be odd only because its one neighbour is.
+        start = min(max(oddest - 1, 0), _POINTS - 4)
+        low, high = x[start], x[start + 3]
+        sizes.append(np.abs(changes[start : start + 3]).max())
+        if len(sizes) == 1:
+            least = np.abs(changes).sum(axis=0).max() * max(_LEAST_JUMP, 100 * resolution)
+    return bool(sizes[-1] > least and abs(sizes[-1] - sizes[-2]) < _SAME_JUMP * sizes[-1])
 
 
 def _from_cubic(

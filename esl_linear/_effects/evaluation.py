@@ -1,5 +1,7 @@
 """One variable of a fitted design, and its slope, at chosen values of the data's columns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +30,7 @@ class Points:
 
     columns: dict[str, pd.Series]
     chunk: int | None = None
+    whole: None = None
 
     def __post_init__(self) -> None:
         self.nrows = len(next(iter(self.columns.values())))
@@ -36,6 +39,14 @@ class Points:
     def column(self, name: str) -> pd.Series:
         """One column."""
         return self.columns[name]
+
+    def has(self, name: Any) -> bool:
+        """Whether there is such a column."""
+        return name in self.columns
+
+    def take(self, positions: Array) -> Points:
+        """Some of the points."""
+        return Points({name: column.iloc[positions] for name, column in self.columns.items()})
 
     def ordinary_numbers(self, names: object) -> dict[str, Array]:
         """None, as points are read one column at a time."""

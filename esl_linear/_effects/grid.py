@@ -12,13 +12,13 @@ from pandas.api.types import is_list_like
 from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._data.sample import Sample
 from esl_linear._design.predictors import Predictor
-from esl_linear._effects.tied import absorbed_columns, tied_error
+from esl_linear._effects.tied import tied_error
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
 from esl_linear.errors import EslLinearError
 
 MOST_CELLS = 5 * 10**7  # estimates × coefficients
-_MOST_ESTIMATES = 100_000
+MOST_ESTIMATES = 100_000
 
 Axes = dict[str, tuple[Any, ...]]
 
@@ -30,7 +30,7 @@ def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
     for name in names:
         if isinstance(name, str) and name in known:
             continue
-        if isinstance(name, str) and name in absorbed_columns(design):
+        if isinstance(name, str) and name in design.formula.absorbed_columns:
             raise tied_error(design, name)
         variable = design.formula.variables.get(name) if isinstance(name, str) else None
         reads = design.recipe.scope.columns_of([variable]) if variable else []
@@ -78,6 +78,7 @@ def _numbers(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
         if predictor.kind == "date" and values.dtype.kind not in "iuf":
             values = pd.to_datetime(values)
             values = values if values.dt.tz else values.dt.tz_localize(predictor.zone)
+            values = values.dt.tz_convert(predictor.zone) if values.dt.tz else values
         numbers = classify(values)
     except (ValueError, TypeError):
         numbers = None
@@ -89,7 +90,17 @@ def _numbers(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
         raise EslLinearError(
             f"at needs finite {predictor.kind}s for {column!r}, not {listing(given)}."
         )
-    return numbers.data.tolist()
+    return (numbers.data if predictor.kind == "number" else values).tolist()
+
+
+def groups_by(column: str, predictor: Predictor) -> tuple[Any, ...]:
+    """The values that a column named in ``by`` goes through, unless ``at`` gives them."""
+    if not (values := predictor.values or predictor.few):
+        raise EslLinearError(
+            f"{column!r} has no levels to go through, so by= needs its values: "
+            f"at={{{column!r}: [a, b]}}."
+        )
+    return values
 
 
 def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
@@ -106,7 +117,7 @@ def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
 def settings_of(axes: Axes, width: int) -> list[dict[str, Any]]:
     """Every combination of the values. The first column varies fastest."""
     count = math.prod(map(len, axes.values()))
-    if count > (most := min(_MOST_ESTIMATES, MOST_CELLS // width)):
+    if count > (most := min(MOST_ESTIMATES, MOST_CELLS // width)):
         raise EslLinearError(
             f"{listing(axes)} have {count:,} combinations; the limit for this model is {most:,}. "
             "Name fewer columns, or pick some values with at=."

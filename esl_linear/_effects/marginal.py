@@ -16,7 +16,7 @@ from esl_linear._design.design import Design
 from esl_linear._design.predictors import Predictor
 from esl_linear._effects import grid
 from esl_linear._effects.averaging import Averager, Population, Setting
-from esl_linear._effects.tied import refuse_tied, tied_columns
+from esl_linear._effects.tied import absorbed_main_effects, refuse_tied, tied_columns
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Labelled, classify
 from esl_linear._types import Array
@@ -32,6 +32,7 @@ class Marginal(NamedTuple):
     rows: Array
     by: list[str]
     others: grid.Axes  # the values at which other columns were held, or over which averaged
+    absorbed: Array  # each estimate's row over the main effects that absorbed factors hold
 
 
 def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Marginal:
@@ -50,29 +51,59 @@ def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Mar
             f"The absorbed effects are averaged over the fitted rows, so {listing(tied)} must be "
             "too. Use weights='observed'."
         )
-    focal = {
-        c: given.get(c) or known[c].values or grid.usual_values(c, known[c]) for c in named + by
-    }
+    focal = {c: given.get(c) or known[c].values or grid.usual_values(c, known[c]) for c in named}
+    focal |= {c: given.get(c) or grid.groups_by(c, known[c]) for c in by}
     others = {column: values for column, values in given.items() if column not in focal}
     settings = grid.settings_of(focal, sample.design.width)
     if weights == "equal":
+        made = _made_factors(sample, {*focal, *others})
+        rest = (v for name, v in sample.design.formula.variables.items() if name not in made)
         others = {
-            c: others.get(c) or grid.usual_values(c, known[c]) for c in known if c not in focal
-        }
-        rows = _equal_means(sample, settings, others)
+            c: others.get(c) or grid.usual_values(c, known[c])
+            for c in sample.design.recipe.scope.columns_of(rest)
+            if c not in focal
+        } | made
+        rows = _equal_means(sample, settings, others, made)
     else:
         rows = _observed_means(sample, focal, others)
-    return Marginal(grid.labels_of(sample, settings), rows, by, others)
+    averaged = [{c: (value,) for c, value in setting.items()} | others for setting in settings]
+    absorbed = absorbed_main_effects(known, averaged)
+    return Marginal(grid.labels_of(sample, settings), rows, by, others, absorbed)
 
 
-def _equal_means(sample: Sample, settings: Sequence[Setting], others: grid.Axes) -> Array:
+def _made_factors(sample: Sample, given: set[str]) -> grid.Axes:
+    """The factors such as ``C(x > 8)`` that are averaged over their own levels, with their codes.
+
+    One follows its columns instead if they have ``given`` values, or are factors themselves.
+    """
+    design, made = sample.design, {}
+    for name in design.factors:
+        variable = design.formula.variables[name]
+        reads = design.recipe.scope.columns_of([variable])
+        free = [c for c in reads if c not in given and not factor_of(design, c)]
+        if len(free) == len(reads):
+            made[name] = tuple(range(len(design.encodings[name].levels)))
+        elif numbers := [c for c in free if sample.predictors[c].levels is None]:
+            raise design.recipe.error(
+                variable,
+                f"{name} also depends on {listing(numbers)}, and at the mean of that it would "
+                "stay at one level. Give its values in at=, or use weights='observed'.",
+            )
+    return made
+
+
+def _equal_means(
+    sample: Sample, settings: Sequence[Setting], others: grid.Axes, made: grid.Axes
+) -> Array:
     held = {column: values[0] for column, values in others.items() if len(values) == 1}
+
+    predictors = sample.predictors | dict.fromkeys(made, Predictor("label"))
 
     @cache
     def crossed(*columns: str) -> Population:
-        return Population.of_grid({c: sample.predictors[c].series(others[c]) for c in columns})
+        return Population.of_grid({c: predictors[c].series(others[c]) for c in columns})
 
-    averager = Averager(sample.design, sample.predictors, lambda columns: crossed(*columns))
+    averager = Averager(sample.design, predictors, lambda columns: crossed(*columns), made)
     rows = np.vstack([averager.rows({**held, **setting}) for setting in settings])
     rows[:, 0] = 1
     return rows
@@ -125,7 +156,7 @@ def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
     if not named:
         raise EslLinearError("marginal_effects needs a column that the model's terms use.")
     by, given = grid.columns_named(sample, by, "by"), grid.values_given(sample, at)
-    groups = {column: _levels(column, known[column]) for column in by if column not in given}
+    groups = {c: grid.groups_by(c, known[c]) for c in by if c not in given}
     wanted = [effect for column in named for effect in _effects_of(sample, column)]
     cells = grid.settings_of(groups | given, design.width * len(wanted))
     work = partial(_effect_sums, design, known, wanted, groups, grid.settings_of(given, 1))
@@ -139,7 +170,18 @@ def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
     places = places.iloc[np.repeat(range(len(filled)), len(wanted))].reset_index(drop=True)
     places = places.rename(columns={name: f"{name}_" for name in labels.columns})
     labels = pd.concat([labels, places], axis=1)
-    return Marginal(labels, rows.reshape(len(labels), -1), list(places.columns), {})
+    absorbed = np.tile(_absorbed_changes(known, wanted), (len(filled), 1))
+    return Marginal(labels, rows.reshape(len(labels), -1), list(places.columns), {}, absorbed)
+
+
+def _absorbed_changes(predictors: Mapping[str, Predictor], wanted: Sequence[_Effect]) -> Array:
+    """What each effect does to the main effects that absorbed factors hold."""
+    ends = []
+    for column, change in wanted:
+        own = change or (predictors[column].low, predictors[column].high)
+        ends += [{column: (value,)} for value in own]
+    rows = absorbed_main_effects(predictors, ends)
+    return rows[1::2] - rows[::2]
 
 
 def _levels(column: str, predictor: Predictor) -> tuple[Any, ...]:

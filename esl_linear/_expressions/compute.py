@@ -1,5 +1,7 @@
 """The values of one variable on one frame, with every failure turned into our error."""
 
+from __future__ import annotations
+
 import ast
 import contextlib
 import traceback
@@ -23,8 +25,6 @@ from esl_linear._formula.syntax import formula_error, too_deep
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-_SAME_VALUE = 1e-11  # relative; a function may round differently on fewer rows
 
 
 class Columns(Protocol):
@@ -69,6 +69,7 @@ class Computed:
     missing: Mask
     run: Evaluation | None = None  # None for a bare column
     is_ordinary: bool = False  # known to be a bare column of finite numbers of a usual size
+    whole: Computed | None = None  # on all the rows, if these values are a subset of those
 
 
 def replayed(tree: ast.expr) -> ast.expr:
@@ -90,18 +91,18 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         return Computed(values, values.missing)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
     try:
-        return _run(recipe, variable, columns, frame.index, fitted)
+        return evaluate(recipe, variable, columns, frame.index, fitted)
     except RecursionError:
         raise too_deep(recipe.formula.text, variable.span) from None
     except Exception as error:  # the expression is the user's code, and may raise anything
         if not frame.index.is_unique:
             with contextlib.suppress(Exception):
-                return _run(recipe, variable, columns, numbered(frame.index), fitted)
+                return evaluate(recipe, variable, columns, numbered(frame.index), fitted)
         # A column without any value is read as numbers, though it may stand for text or dates.
         if any(column.isna().all() for column in columns.values()):
             for blank in ("object", "datetime64[ns]"):
                 with contextlib.suppress(Exception):
-                    return _run(recipe, variable, columns, frame.index, fitted, blank)
+                    return evaluate(recipe, variable, columns, frame.index, fitted, blank)
         raise _explained(recipe, variable, frame, error) from None
 
 
@@ -118,7 +119,7 @@ def compute_all(
     }
 
 
-def _run(
+def evaluate(
     recipe: Recipe,
     variable: Variable,
     columns: dict[str, pd.Series],
@@ -126,6 +127,7 @@ def _run(
     fitted: bool,
     blank: str | None = None,
 ) -> Computed:
+    """Compute an expression on these columns, and let its errors through."""
     run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
     run.blank = blank
     tree = replayed(variable.tree) if fitted else variable.tree
@@ -172,67 +174,3 @@ def _explained(
             " If it calls a function of single numbers, use NumPy's, such as np.log, or x.map(f)."
         )
     return recipe.error(variable, f"Cannot compute {variable.name}: {problem}.{hints}")
-
-
-def looks_across_rows(recipe: Recipe, variable: Variable, frame: Columns, whole: Computed) -> bool:
-    """Whether a row's value depends on which other rows are present, as a rank does.
-
-    An unknown function cannot be read, so it is tried on a few subsets of the rows, under
-    other labels.
-    """
-    run = whole.run
-    if run is None or whole.values is None or not run.opaque:
-        return False
-    states = {**recipe.states, variable.name: {**run.states, **run.frozen}}
-    settled = Recipe(recipe.formula, recipe.scope, states)
-    columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
-    expected = _comparable(whole.values)
-    for rows in _trial_rows(whole, frame.nrows, run.windowed):
-        some = {name: column.iloc[rows] for name, column in columns.items()}
-        try:
-            part = _run(settled, variable, some, pd.RangeIndex(len(rows)), fitted=False)
-        except Exception:
-            return True
-        if part.values is None:
-            return True
-        shown = np.ones(len(rows), bool)
-        if (skip := part.missing if run.windowed else None) is not None:
-            shown &= ~skip
-        if whole.missing is not None:
-            shown &= ~whole.missing[rows]
-        if not _agree(_comparable(part.values)[shown], expected[rows][shown]):
-            return True
-    return False
-
-
-def same_values(recipe: Recipe, variable: Variable, one: Columns, other: Columns) -> bool:
-    """Whether a variable is the same on two frames, row by row."""
-    a, b = (compute(recipe, variable, frame, fitted=True).values for frame in (one, other))
-    assert a is not None and b is not None
-    return pd.DataFrame(_comparable(a)).equals(pd.DataFrame(_comparable(b)))
-
-
-def _trial_rows(whole: Computed, nrows: int, windowed: bool) -> list[Array]:
-    if windowed:
-        return [np.arange(min(nrows // 2 + 1, 1000))]
-    rows = np.arange(nrows) if whole.missing is None else np.flatnonzero(~whole.missing)
-    if not len(rows):
-        return []
-    assert whole.values is not None
-    values = whole.values.data if isinstance(whole.values, Numbers) else whole.values.codes
-    key = values[rows].reshape(len(rows), -1)[:, 0]
-    ends = rows[[int(key.argmin()), int(key.argmax()), -1]]
-    return [rows[:: -max(2, len(rows) // 50)], ends[[0, 0, 0]], ends[[1, 1]], ends[[2]]]
-
-
-def _comparable(values: Numbers | Labels) -> Array:
-    if isinstance(values, Numbers):
-        return values.data
-    return np.array([*map(repr, values.labels), ""])[values.codes]
-
-
-def _agree(a: Array, b: Array) -> bool:
-    if a.shape != b.shape or (a.dtype.kind == "U") != (b.dtype.kind == "U"):
-        return False
-    same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=_SAME_VALUE, atol=0)
-    return bool(same.all())

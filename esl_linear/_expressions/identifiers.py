@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from esl_linear._expressions.levels import mistyped_labels
 from esl_linear._expressions.values import Mask, either, mask_of, plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -18,6 +19,9 @@ from esl_linear.errors import EslLinearError
 EXACT_INTEGERS = 2**53  # float64 tells whole numbers apart up to here
 ROUNDED = "floats that have lost digits"
 KEEP_DIGITS = "Read it as text, or with dtype='Int64'."
+
+_EXACT_SINGLES = 2**24  # and float32 up to here
+_IF_MEANT = "If the labels are meant as they are, make the column a Categorical."
 _SPARSEST = 2  # integers are their own codes if their range is at most this many times the rows
 _INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
 _LOOKUP = threading.Lock()  # an Index builds its hash table on first use, which is not thread-safe
@@ -39,7 +43,7 @@ class Identifiers:
     codes: Array  # int32, and -1 where the label is missing
     labels: pd.Index
     missing: Mask = None
-    declared: bool = False  # the order is a Categorical's own
+    declared: bool = False  # by a Categorical: the labels are meant as they are, and in its order
 
     def only(self, wanted: Array) -> Identifiers:
         """With the labels that a mask picks. Rows with any other get the code -1."""
@@ -62,6 +66,8 @@ def recoded(codes: Array, places: Array) -> Array:
 
 def identifiers(name: str, column: pd.Series) -> Identifiers:
     """The labels in a column. Whole numbers are integers, however they are stored."""
+    if str(column.dtype) in ("Float32", "float[pyarrow]"):
+        column = pd.Series(column.to_numpy(np.float32, na_value=np.nan))
     if not (column.dtype == object or "decimal" in str(column.dtype)):  # these may pass 64 bits
         column = plain(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -71,6 +77,8 @@ def identifiers(name: str, column: pd.Series) -> Identifiers:
         return _of_integers(column.to_numpy())
     try:
         codes, found = pd.factorize(column)
+        if column.dtype == np.float32 and _passes(found, _EXACT_SINGLES):
+            raise EslLinearError(f"{_merged_labels(name, 7)} {_IF_MEANT}")
         places, labels = in_order(_standard(name, found))
     except TypeError:
         raise EslLinearError(
@@ -118,7 +126,7 @@ def _from_objects(name: str, labels: pd.Index) -> pd.Index:
     held = types.infer_dtype(labels)
     if held == "string":
         return labels
-    if held.startswith("mixed") and any(isinstance(label, str) for label in labels):
+    if held.startswith("mixed") and labels.map(str).has_duplicates:
         raise EslLinearError(
             f"{name!r} mixes text with other labels, so 7 and '7' would be two levels. "
             "Convert it with .map(str, na_action='ignore'), which keeps missing values missing."
@@ -140,12 +148,30 @@ def kind_of_labels(labels: pd.Index) -> str:
     return _KINDS.get(labels.inferred_type, f"labels of the type {labels.inferred_type}")
 
 
-def has_lost_digits(labels: pd.Index) -> bool:
-    """Whether these are floats so large that different whole numbers may have become one."""
-    if labels.dtype.kind != "f":
-        return False
-    sizes = np.abs(labels.to_numpy())
-    return bool(((sizes >= EXACT_INTEGERS) & np.isfinite(sizes)).any())
+def refuse_misread(name: str, found: Identifiers) -> None:
+    """Raise if some labels in use seem to be mistyped, or to have been rounded into one."""
+    if found.declared:
+        return
+    labels, problem = found.labels, None
+    if labels.dtype.kind == "f" and _passes(labels, EXACT_INTEGERS):
+        problem = _merged_labels(name, 15)
+    elif labels.dtype.kind == "O":
+        texts = (label for label in found.occurring().labels.tolist() if isinstance(label, str))
+        problem = mistyped_labels(name, texts)
+    if problem:
+        raise EslLinearError(f"{problem} {_IF_MEANT}")
+
+
+def _passes(floats: pd.Index, limit: int) -> bool:
+    sizes = np.abs(floats.to_numpy())
+    return bool(((sizes >= limit) & np.isfinite(sizes)).any())
+
+
+def _merged_labels(name: str, digits: int) -> str:
+    return (
+        f"{name!r} holds floats with over {digits} digits, so different identifiers may have been "
+        f"rounded to one. {KEEP_DIGITS}"
+    )
 
 
 def has_long_integers(labels: pd.Index) -> bool:
@@ -197,3 +223,24 @@ def combined(parts: Sequence[Identifiers]) -> Identifiers:
         codes[rows] = complete
     labels = multi_index([part.labels for part in parts], members)
     return Identifiers(codes, labels, missing)
+
+
+def stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
+    """One column of several chunks. Categoricals keep their order if they agree on it."""
+    first = parts[0].labels
+    strictest = max((part.labels for part in parts), key=has_long_integers)
+    for part in parts:
+        if kinds := clash(strictest, part.labels):
+            raise EslLinearError(
+                f"{name!r} holds {kinds[0]} in some chunks and {kinds[1]} in others. "
+                + remedy_for(kinds)
+            )
+    if all(part.declared and part.labels.equals(first) for part in parts):
+        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
+    others = [part.labels for part in parts[1:]]
+    if isinstance(first, pd.DatetimeIndex) and first.tz is not None:
+        others = [pd.DatetimeIndex(labels).tz_convert(first.tz) for labels in others]
+    places, labels = in_order(first.append(others))
+    own = np.split(places, np.cumsum([len(part.labels) for part in parts[:-1]]))
+    codes = np.concatenate([recoded(part.codes, at) for part, at in zip(parts, own)])
+    return Identifiers(codes, labels, declared=all(part.declared for part in parts))

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -25,6 +24,8 @@ _RANGE = re.compile(r"\s*(\d[\d.]*\s*(\+|(-|–|to)\s*\d[\d.]*|(or|and) \w+)|[<>
 _MOST_SCALE_POINTS = 20  # more distinct numbers than this are measurements
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))  # a space of no width, and a byte-order mark
+
 
 def sorted_labels(labels: Iterable[Any]) -> list[Any]:
     """Labels in their natural order. Mixed types are grouped by type."""
@@ -37,8 +38,8 @@ def sorted_labels(labels: Iterable[Any]) -> list[Any]:
 
 def level_key(label: Any) -> str | int | float:
     """A label as plain data. Dates, intervals and the like are known by their ``repr``."""
-    if isinstance(label, pd.Timestamp) and label.tz and label.tz.utcoffset(None) == timedelta(0):
-        label = label.tz_convert("UTC")  # which has several names
+    if isinstance(label, pd.Timestamp) and label.tz:  # one instant is one level, in any zone
+        label = label.tz_convert("UTC")
     return label if isinstance(label, str | int | float) else repr(label)
 
 
@@ -48,7 +49,7 @@ def misread_numbers(name: str, counts: Counter[Any]) -> str | None:
     plain = {text for text in texts if _PLAIN_NUMBER.fullmatch(text)}
     ranges = [text for text in texts if _RANGE.fullmatch(text)]
     whole = all(text.strip().isdigit() for text in plain)
-    if ranges and whole and len(plain) + len(ranges) == len(texts) <= _MOST_SCALE_POINTS:
+    if ranges and whole and len(texts) <= _MOST_SCALE_POINTS and MISSING_MARKS.isdisjoint(texts):
         return None
     dressed = [t for t in texts if t not in plain and _DRESSED_NUMBER.fullmatch(t)]
     numeric = [*plain, *dressed]
@@ -114,25 +115,31 @@ def describe_labels(name: str, labels: Iterable[Any]) -> str:
     return describe_text(name, Counter(itertools.islice(labels, 2_000)))
 
 
-def text_warning(name: str, counts: Counter[Any]) -> str | None:
-    """A reason to think that these labels are not the levels that the user means."""
+def misread_text(name: str, counts: Counter[Any]) -> str | None:
+    """Why these labels may not be the levels of a factor, with the remedy; or None."""
     if not any(isinstance(label, str) for label in counts):
         return None
-    problem, counts = misread_numbers(name, counts), +counts  # only levels from here on
-    if len(counts) > 20 and all(_DATE.match(str(label)) for label in counts):
-        problem = describe_text(name, counts)
-    if problem:
-        return f"{problem} It was fitted as a factor with {len(counts):,} levels."
-    seen: dict[str, Any] = {}
-    for label in counts:
-        text = unicodedata.normalize("NFC", str(label).strip())
-        if not text or (text in MISSING_MARKS and "+" not in counts):
+    levels = list(map(str, +counts))  # without those of dropped rows
+    if len(levels) > _MOST_SCALE_POINTS and all(map(_DATE.match, levels)):
+        return describe_text(name, counts)
+    return misread_numbers(name, counts) or mistyped_labels(name, levels)
+
+
+def mistyped_labels(name: str, labels: Iterable[str]) -> str | None:
+    """Which of some distinct labels stands for a gap, or respells another; or None."""
+    labels = list(labels)
+    spellings: dict[str, str] = {}
+    marks = MISSING_MARKS - {"-", "--"} if "+" in labels else MISSING_MARKS
+    for label in labels:
+        text = " ".join(unicodedata.normalize("NFC", label).translate(_INVISIBLE).split())
+        if not text or text in marks:
             return f"{name!r} has the level {label!r}. If it means missing, replace it by NaN."
-        # Short codes such as Aa and aa are often distinct on purpose.
-        twin = seen.setdefault(text.casefold() if len(text) > 2 else text, label)
-        if twin is not label:
+        # The genotypes AA, Aa and aa differ on purpose.
+        is_genotype = len(text) == 2 and text[0].casefold() == text[1].casefold()
+        twin = spellings.setdefault(text if is_genotype else text.casefold(), label)
+        if twin != label:
             return (
-                f"{name!r} has the separate levels {twin!r} and {label!r}. If they are one, "
-                "clean the column with .str.strip() or .str.lower()."
+                f"{name!r} has the separate levels {twin!r} and {label!r}. If they are one, spell "
+                "them alike, for instance with .str.strip().str.lower()."
             )
     return None

@@ -136,9 +136,19 @@ def resolve(
         if not scope.columns_of([variable]):
             message = f"{variable.name} uses no column of the data."
             if named := [name for name in values if name not in ("np", "pd")]:
-                message = unknown_column(named[-1], columns)
+                message = _outside_the_data(variable, named[-1], columns)
             raise formula_error(formula, variable.span, message)
     return scope, vectors
+
+
+def _outside_the_data(variable: Variable, name: str, columns: Collection[str]) -> str:
+    """The message for a term that reads only the caller's own variables."""
+    if isinstance(variable.tree, ast.Name):
+        return unknown_column(name, columns)
+    return (
+        f"{variable.name} uses no column of the data, whose columns are {listing(columns, 12)}. "
+        f"To use its values, make it one: data.assign(new={variable.name})."
+    )
 
 
 def _bind_function(

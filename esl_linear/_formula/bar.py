@@ -3,39 +3,22 @@
 import ast
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
-from esl_linear._checks import warn
 from esl_linear._formula.syntax import Span, as_python, formula_error, outline
 from esl_linear._formula.variable import quoted_name, syntax_tree
 
 Combination = tuple[str, ...]  # the columns of one absorbed factor
 
-_OPERATORS = "~+-*/:|"  # where patsy ends a Python expression, and the bar itself
 _WRAPPED = re.compile(r"(?:C|factor) ?\((.*)\)")
 _COLUMNS_ONLY = "After | come columns, joined by + or combined as in firm:year."
 
 
-def find_bar(text: str, are_booleans: Callable[[str, str], bool]) -> int | None:
-    """The position of the bar. One between two booleans is their "or", and is passed over."""
+def find_bar(text: str) -> int | None:
+    """The position of the first bar after the ~, outside any brackets."""
     top = outline(text) if "|" in text else ""
-    if "~" not in top:
-        return None
-    for bar in (i for i in range(top.index("~"), len(top)) if top[i] == "|"):
-        start = max(top.rfind(operator, 0, bar) for operator in _OPERATORS) + 1
-        end = _pieces(top, (bar + 1, len(top)), _OPERATORS)[0][1]
-        left, right = text[start:bar].strip(), text[bar + 1 : end].strip()
-        if not (left and right) or _WRAPPED.fullmatch(right) or not are_booleans(left, right):
-            return bar
-        span = (text.index(left, start), end)
-        spellings = f'For "or", write I({left} | {right}).'
-        if _name(right) is not None:
-            spellings += f" To absorb {right}, write {left} | C({right})."
-        if left.startswith("("):  # patsy cannot read this as one variable
-            raise formula_error(text, span, f"This | stands between two booleans. {spellings}")
-        message = f'This | stands between two booleans, so it is read as their "or". {spellings}'
-        warn(str(formula_error(text, span, message)))
-    return None
+    bar = top.find("|", top.index("~")) if "~" in top else -1
+    return None if bar < 0 else bar
 
 
 def absorbed_factors(

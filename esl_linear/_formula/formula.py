@@ -9,7 +9,7 @@ from __future__ import annotations
 import keyword
 import math
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,14 +64,10 @@ def parse(
     text: Any,
     columns: Collection[str],
     reserved: Collection[str],
-    are_booleans: Callable[[str, str], bool] = lambda left, right: False,
 ) -> tuple[Formula, list[Variable]]:
-    """The expanded formula, and the variables that it mentions only to remove them.
-
-    ``are_booleans`` says whether the expressions on the two sides of a bar are.
-    """
+    """The expanded formula, and the variables that it mentions only to remove them."""
     text = syntax.tidy(text)
-    bar = find_bar(text, are_booleans)
+    bar = find_bar(text)
     try:
         tree = syntax.parse_tree(text, columns, bar)
         factors, spans = ((), {}) if bar is None else absorbed_factors(text, bar, columns)

@@ -64,6 +64,8 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
 
 
 def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
+    if not text.strip():
+        raise EslLinearError("The hypothesis is empty. Write one like 'x1 = 0'.")
     # patsy needs a name spaced exactly as it wrote it, so it gets simple stand-ins.
     find, squeezed = _finder(names), _squeezed(text)
     present = [n for n in names if _squeezed(n) in squeezed and not re.fullmatch(_NUMBER, n)]
@@ -72,6 +74,12 @@ def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
 
     def stand_in(match: re.Match[str]) -> str:
         name = match[1] or match[2] or match[3]
+        if match[3] and re.fullmatch(r"[^(\[]*[<>!≤≥≠].*", match[3]):
+            raise EslLinearError(
+                f"{text!r} is an inequality, and constraints are equations. For a one-sided test, "
+                "write = and use t_test(..., alternative='greater'). For a bound on a coefficient, "
+                "fit freely, and fix it at the bound only if the estimate lies beyond."
+            )
         return match[0] if name is None else f" b{find(name)}_ "
 
     simple = re.sub(pattern, stand_in, text).replace("==", "=")

@@ -35,6 +35,7 @@ _FROM_R = {
     r"\bifelse\(": "np.where(condition, a, b)",
     r"\boffset\(": "the offset into the response: I(y - x) ~ z",
     r"\bcbind\(": "one model for each response",
+    r"\bi\(": "C(year):x for i(year, x), and C(year, Treatment(2013)) for a reference level",
     r"\bc\(": "C(g) for a factor, or [1, 2] for a list",
     r"\b(TRUE|FALSE)\b": "True or False",
     "%in%": "g / x for nesting, or g.isin([...])",

@@ -1,7 +1,6 @@
 """Tests that run a second regression, on a fit's residuals or fitted values."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +10,6 @@ from scipy import special
 from esl_linear._data.absorption import reduced
 from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._design.design import Design
-from esl_linear._design.encoding import Encoding
-from esl_linear._design.planning import Subterm
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.residuals import residuals
 from esl_linear._inference.robust import with_covariance_of
@@ -50,13 +47,6 @@ def _with_squares(design: Design, estimate: Estimate, sigma2: float, table: Tabl
     return replace(table, values=values, all_weights=table.all_repeats)
 
 
-def with_columns(design: Design, names: Iterable[str]) -> Design:
-    """The design with further numeric columns, whose values a table holds under these names."""
-    added = dict.fromkeys(names, Encoding("number"))
-    parts = (Subterm((name,), ((name, True),), 1) for name in added)
-    return replace(design, encodings=design.encodings | added, parts=(*design.parts, *parts))
-
-
 def reset(fit: Fit) -> Wald:
     """The test of ŷ² and ŷ³ as further predictors."""
     sample, design = fit.sample, fit.sample.design
@@ -65,7 +55,7 @@ def reset(fit: Fit) -> Wald:
             "reset has nothing to test: the fitted values are constant, and so are their powers. "
             "To look for curvature, add a term such as I(x**2) and test that."
         )
-    wider = with_columns(design, _POWERS)
+    wider = design.with_columns(_POWERS)
     source = sample.source.mapped(partial(_with_powers, design, *_standard_fit(fit)))
     wider, moments = reduced(wider, source, "reset")
     larger = least_squares_fit(replace(sample, design=wider, moments=moments, source=source))

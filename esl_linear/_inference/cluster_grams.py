@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
@@ -35,7 +34,7 @@ class ClusterColumns:
     design: Design
     estimate: Estimate
     groups: Any
-    labels: pd.Index
+    labels: Groups
     inner: int | None = None
     effects: Sequence[Array] = ()  # for each absorbed factor, its levels' parts of the rows of D
     centre: Array | float = 0.0
@@ -87,9 +86,9 @@ class ClusterColumns:
     def _clusters(self, table: Table) -> Array:
         if not table.n_used:
             return np.empty(0, int)
-        codes, labels = group_codes(table, self.groups, "The cluster labels")
+        codes = self.labels.codes(table, self.groups, "The cluster labels")
         # NumPy sorts small integers in linear time.
-        return self.labels.get_indexer(labels).astype(np.min_scalar_type(len(self.labels)))[codes]
+        return codes.astype(np.min_scalar_type(len(self.labels)))
 
     def _extremes(self, table: Table) -> Array:
         extremes, clusters = np.full((2, len(self.labels)), np.inf), self._clusters(table)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._inference.residuals import orthonormal_blocks
@@ -29,7 +29,7 @@ class Support(NamedTuple):
 class ClusterSums:
     """Sums for each *cell*: a cluster or, with two ways, a pair of clusters that share a row."""
 
-    labels: Sequence[pd.Index]  # the clusters of each way
+    labels: Sequence[Groups]  # the clusters of each way
     codes: Sequence[Array]  # for each way, the cluster of each cell
     scores: Array  # Σ uᵢeᵢ in orthonormal coordinates, with a column for each cell
     checksums: Array  # the bits of y, added as integers, which gives one sum in any order
@@ -44,7 +44,7 @@ class ClusterSums:
         """The sums of one chunk, which may have no rows."""
         if not table.n_used:
             return None
-        ways, labels = zip(*(group_codes(table, way, "The cluster labels") for way in groups))
+        labels, ways = zip(*(Groups.of(table, way, "The cluster labels") for way in groups))
         cells, codes = _cells(ways, labels)
         scores = np.zeros((estimate.root.shape[1], len(codes[0])))
         directions = _unit_loadings(estimate)
@@ -69,11 +69,10 @@ class ClusterSums:
             return None
         codes, labels, supports = [], [], []
         for way in range(len(parts[0].labels)):
-            first, *others = own = [part.labels[way] for part in parts]
-            clusters, found = first.append(others).factorize()
-            places = np.split(clusters, np.cumsum([len(each) for each in own[:-1]], dtype=int))
+            found, places = Groups.merged([part.labels[way] for part in parts])
+            clusters = np.hstack(places)
             codes.append(np.hstack([place[part.codes[way]] for place, part in zip(places, parts)]))
-            labels.append(pd.Index(found, tupleize_cols=False))
+            labels.append(found)
             sums = zip(*(part.supports[way] for part in parts))
             supports.append(Support(*(_sums_by(clusters, np.hstack(same)) for same in sums)))
         cells, codes = _cells(codes, labels)
@@ -143,22 +142,24 @@ def _homes(design: Design, table: Table, ways: Sequence[Array]) -> dict[tuple[in
 
 
 def _common_homes(
-    parts: Sequence[ClusterSums], labels: Sequence[pd.Index]
+    parts: Sequence[ClusterSums], labels: Sequence[Groups]
 ) -> dict[tuple[int, int], Array]:
     homes = {}
     for way, f in set.intersection(*(set(part.homes) for part in parts)):
-        places = (np.append(labels[way].get_indexer(part.labels[way]), -1) for part in parts)
+        places = (
+            np.append(labels[way].labels.get_indexer(part.labels[way].labels), -1) for part in parts
+        )
         found = np.array([own[part.homes[way, f]] for own, part in zip(places, parts)])
         if ((found == (home := found.max(axis=0))) | (found < 0)).all():
             homes[way, f] = home
     return homes
 
 
-def _cells(codes: Sequence[Array], labels: Sequence[pd.Index]) -> tuple[Array, Any]:
+def _cells(codes: Sequence[Array], labels: Sequence[Groups]) -> tuple[Array, Any]:
     """The cell of each item; and for each way, the cluster of each cell."""
     if len(codes) == 1:
         return codes[0], [np.arange(len(labels[0]))]
-    cells, found = pd.factorize(codes[0] * len(labels[1]) + codes[1])
+    cells, found = pd.factorize(codes[0].astype(np.int64) * len(labels[1]) + codes[1])
     return cells, np.divmod(found, len(labels[1]))
 
 

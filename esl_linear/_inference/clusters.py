@@ -11,11 +11,11 @@ import pandas as pd
 from esl_linear._absorption import rank_of
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._inference.cluster_sums import ClusterSums
-from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes, quotient
+from esl_linear._inference.covariance import RESOLUTION, Clusters, Covariance, graded_axes
 from esl_linear._inference.few_clusters import few_clusters
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.reference import Reference
-from esl_linear._linalg.moments import EPS
+from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -53,7 +53,7 @@ def clustered(fit: Fit, groups: tuple[Any, ...], corrected: bool) -> Fit:
     cells = source.reduce("A clustered covariance", work, ClusterSums.merged, columns)
     assert cells is not None
     ways = cells.margins()
-    counts = tuple(way.count for way in ways)
+    counts = tuple(len(labels.checked()) for labels in cells.labels)
     if min(counts) < 2:
         raise EslLinearError(
             "All the rows used are in one cluster. Clustered errors need at least two, and are "

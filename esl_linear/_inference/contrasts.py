@@ -64,6 +64,7 @@ class Contrasts:
     fit: PointFit
     working: Array  # a row for each, in working coordinates
     given: Array | None = None  # their values, if known better than the rows would give them
+    absorbed: Array | None = None  # a row for each, over effects that have no coefficient
 
     @classmethod
     def of(cls, fit: PointFit, rows: Array) -> Contrasts:
@@ -73,7 +74,14 @@ class Contrasts:
     @cached_property
     def estimable(self) -> Array:
         """Whether the data determine each."""
-        return self.fit.estimate.estimable(self.working)
+        return self.fit.estimate.estimable(self.working) & ~self.needs_absorbed
+
+    @property
+    def needs_absorbed(self) -> Array:
+        """Whether each depends on a main effect that the absorbed factors hold."""
+        if self.absorbed is None:
+            return np.zeros(len(self.working), bool)
+        return np.abs(self.absorbed).max(axis=1, initial=0) > _TYPED
 
     @property
     def values(self) -> Array:
@@ -109,6 +117,13 @@ class Contrasts:
             return Reference(np.nan)
         return self.fit.covariance.reference_of(self.working @ self.fit.estimate.root)
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a table of their tests must say."""
+        if not isinstance(self.fit, Fit):
+            return []
+        return self.fit.covariance.cautions(self.working[self.estimable] @ self.fit.estimate.root)
+
     def cov(self) -> Array:
         """The covariance matrix, with NaN for those that have no standard error."""
         matrix = np.full((len(self.working),) * 2, np.nan)
@@ -119,13 +134,13 @@ class Contrasts:
         return matrix
 
     def __getitem__(self, rows: Array) -> Contrasts:
-        return Contrasts(
-            self.fit, self.working[rows], None if self.given is None else self.given[rows]
-        )
+        given, absorbed = (None if x is None else x[rows] for x in (self.given, self.absorbed))
+        return Contrasts(self.fit, self.working[rows], given, absorbed)
 
     def __sub__(self, other: Contrasts) -> Contrasts:
-        given = None if self.given is None or other.given is None else self.given - other.given
-        return Contrasts(self.fit, self.working - other.working, given)
+        pairs = (self.given, other.given), (self.absorbed, other.absorbed)
+        given, absorbed = (None if a is None or b is None else a - b for a, b in pairs)
+        return Contrasts(self.fit, self.working - other.working, given, absorbed)
 
 
 def contrasts(fit: Fit, matrix: Array) -> Contrasts:

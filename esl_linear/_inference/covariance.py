@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from esl_linear._checks import counted
 from esl_linear._inference.reference import Reference
-from esl_linear._inference.satterthwaite import Satterthwaite
+from esl_linear._inference.satterthwaite import DfBound, Satterthwaite
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.moments import column_norms
+from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
 
 _PROJECTION_ERROR = 1e-14  # what rounding leaves of a vector that is projected away
@@ -51,7 +51,6 @@ class FullLeverage(NamedTuple):
     """Rows that the fit passes through, and a list of the coefficients that depend on them."""
 
     rows: int
-    first_row: str
     coefficients: str
 
 
@@ -106,7 +105,7 @@ class Covariance:
     clusters: Clusters | None = None
     full_leverage: FullLeverage | None = None
     axes: Array | None = None
-    satterthwaite: Satterthwaite | None = None  # of CR2, whose reference has no one df
+    satterthwaite: Satterthwaite | DfBound | None = None  # of CR2, whose reference has no one df
 
     @property
     def description(self) -> str:
@@ -116,6 +115,8 @@ class Covariance:
             correction = "" if self.corrected else ", uncorrected"
             kind = " (CR2)" if self.satterthwaite else ""
             return f"cluster-robust{kind}, with {counts} clusters{correction}"
+        if self.kind == "fixed scale":
+            return "classical, with the variance of the errors taken as known"
         if self.lags is not None:
             lags = f"{counted(self.lags, 'lag')} in the order of the rows"
             return f"Newey-West (HAC), with {lags}" + ", corrected" * self.corrected
@@ -139,6 +140,15 @@ class Covariance:
         if self.satterthwaite is None:
             return self.reference
         return replace(self.reference, df=self.satterthwaite.df(loadings))
+
+    def cautions(self, loadings: Array) -> list[str]:
+        """What a table of these contrasts must say about their tests."""
+        if not isinstance(self.satterthwaite, DfBound) or self.satterthwaite.is_exact(loadings):
+            return []
+        return [
+            "A saved fit holds nothing about single clusters, so the degrees of freedom here are a "
+            "cautious lower bound. Fit the model again for the exact ones."
+        ]
 
     def between(self, loadings: Array) -> Array:
         """The covariance matrix of several contrasts."""
@@ -214,11 +224,6 @@ def graded_axes(middle: Array) -> Array | None:
         return None
     sizes = np.abs(np.linalg.eigvalsh(middle))
     return np.linalg.eigh(middle)[1] if sizes.min() < _GRADED * sizes.max() else None
-
-
-def quotient(top: Any, bottom: Any) -> Any:
-    """top / bottom, or NaN unless the bottom is positive."""
-    return (top / np.where(np.greater(bottom, 0), bottom, np.nan))[()]
 
 
 def classical(estimate: Estimate) -> Covariance:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from esl_linear._data.sample import Sample
-from esl_linear._inference.covariance import quotient
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import quotient
 
 Models = Estimate | Candidates
 

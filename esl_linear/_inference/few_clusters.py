@@ -10,7 +10,8 @@ import numpy as np
 
 from esl_linear._design.design import Design
 from esl_linear._inference.cluster_sums import Support
-from esl_linear._inference.covariance import FewClusters, quotient
+from esl_linear._inference.covariance import FewClusters
+from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 
 _FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10% of true nulls

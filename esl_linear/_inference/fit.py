@@ -10,9 +10,10 @@ from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.sample import Sample
 from esl_linear._inference.assumptions import ResidualShape, residual_shape
 from esl_linear._inference.cluster_sums import ClusterSums
-from esl_linear._inference.covariance import Covariance, classical, quotient
+from esl_linear._inference.covariance import Covariance, classical
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.moments import quotient
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._linalg.triangle import double_noise_of
 
@@ -61,6 +62,7 @@ class Fit(PointFit):
     constraints: tuple[str, ...] = ()
     groups: tuple[Any, ...] = ()  # the user's labels, for each way of clustering
     cluster_sums: tuple[ClusterSums, ...] = ()
+    saved_overall: tuple[Any, ...] | None = None  # the overall test, if it needed the rows
 
     @property
     def sigma2(self) -> float:

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import check_choice, check_count, check_flag, listing, suggestion
+from esl_linear._checks import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    listing,
+    suggestion,
+)
 from esl_linear._data.source import total
 from esl_linear._data.table import Dummies, Table
 from esl_linear._design.design import Design
@@ -19,7 +26,6 @@ from esl_linear._inference.covariance import (
     Covariance,
     FullLeverage,
     graded_axes,
-    quotient,
     usual_lags,
 )
 from esl_linear._inference.cr2 import bias_reduced
@@ -28,7 +34,7 @@ from esl_linear._inference.level_scores import level_blocks
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import FULL_LEVERAGE, block_leverages, orthonormal_blocks
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.moments import EPS, column_norms, triangular
+from esl_linear._linalg.moments import EPS, column_norms, quotient, triangular
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -37,6 +43,7 @@ _OPTIONS = {
     "cluster": ("groups", "use_correction"),
     "CR2": ("groups",),
     "HAC": ("maxlags", "use_correction"),
+    "fixed scale": ("scale",),
 }
 _KINDS = ("nonrobust", *_POWERS, *_OPTIONS)
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
@@ -55,6 +62,9 @@ def with_covariance(
     options, use_t = _checked(kind, options), use_t is None or check_flag("use_t", use_t)
     groups = read_groups(options["groups"]) if "groups" in options else ()
     corrected = bool(options.get("use_correction", kind == "cluster"))
+    if kind == "fixed scale":
+        middle = check_number("scale", options.get("scale", 1)) * np.eye(fit.estimate.root.shape[1])
+        fit = replace(fit, covariance=Covariance(kind, middle, Reference(fit.df_resid)))
     fit = _estimated(fit, kind, groups, options.get("maxlags"), corrected)
     if fit.covariance.reference.use_t == use_t:
         return fit
@@ -151,7 +161,6 @@ class _Meat:
 
     matrix: Array
     lone: Array
-    first: str = ""
 
     @property
     def directions(self) -> Array:
@@ -160,7 +169,7 @@ class _Meat:
 
     def __add__(self, other: _Meat) -> _Meat:
         lone = np.vstack([self.lone, other.lone])
-        return _Meat(self.matrix + other.matrix, lone, self.first or other.first)
+        return _Meat(self.matrix + other.matrix, lone)
 
 
 def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
@@ -174,7 +183,7 @@ def _heteroscedastic(fit: Fit, kind: str) -> Covariance:
     affected = marked.unknown(fit.estimate.in_data_units(fit.estimate.root))
     design = fit.sample.design
     names = listing(design.labels[j] for j in design.columns if affected[j])
-    rows = FullLeverage(len(meat.lone), meat.first, names)
+    rows = FullLeverage(len(meat.lone), names)
     return replace(marked if _POWERS[kind] else covariance, full_leverage=rows)
 
 
@@ -195,7 +204,7 @@ def _meat(design: Design, estimate: Estimate, power: int, table: Table) -> _Meat
         directions = basis[:, lone].T
         leverage[full] = resid[full] = 0
         basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
-        meat += _Meat(basis @ basis.T, directions, _first_row(table, span, lone))
+        meat += _Meat(basis @ basis.T, directions)
     return meat
 
 
@@ -207,11 +216,7 @@ def _meats_by_level(
         lone = np.flatnonzero(leverage > FULL_LEVERAGE)
         leverage[lone] = resid[lone] = 0
         factors = table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
-        yield _Meat(block.meat(factors), block.rows(lone), _first_row(table, span, lone))
-
-
-def _first_row(table: Table, span: slice, rows: Array) -> str:
-    return table.frame.row_name(table.position(span.start + rows[0])) if len(rows) else ""
+        yield _Meat(block.meat(factors), block.rows(lone))
 
 
 @dataclass(frozen=True)

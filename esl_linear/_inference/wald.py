@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from esl_linear._checks import counted, warn
-from esl_linear._inference.covariance import RESOLUTION, Covariance, quotient
+from esl_linear._inference.covariance import RESOLUTION, Covariance
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.moments import triangular, triangular_inverse
+from esl_linear._linalg.moments import quotient, triangular, triangular_inverse
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
 
@@ -23,7 +23,7 @@ class Wald(NamedTuple):
     pvalue: float
     df: int
     squares: float
-    problem: str | None = None  # why there is no F
+    problem: str | None = None  # why there is no F, or a caution about it
     df_denom: float = math.nan
     shrinkage: float = 1.0  # F over the Wald statistic per constraint; below 1 in the HTZ test
 
@@ -72,8 +72,14 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
         return Wald.missing(fit, df, squares, problem)
     whitener = triangular_inverse(triangular((axes @ np.linalg.cholesky(middle)).T))
     fvalue = float(np.square((whitened @ whitener)[given:]).mean())
-    df_denom, shrinkage = covariance.reference.df, 1.0
+    df_denom, shrinkage, caution = covariance.reference.df, 1.0, None
     if covariance.satterthwaite:  # the HTZ test: Hotelling's T², with estimated degrees of freedom
+        if covariance.satterthwaite.is_too_costly(df):
+            problem = (
+                f"There is no F-test: CR2's degrees of freedom for {df:,} constraints at once "
+                "would take too long to find. Test fewer, or absorb the factor after a bar."
+            )
+            return Wald.missing(fit, df, squares, problem)
         wishart = covariance.satterthwaite.joint_df((basis @ whitener).T[given:])
         if not (df_denom := wishart - df + 1) > 0:
             problem = (
@@ -81,10 +87,12 @@ def wald(fit: Fit, loadings: Array, effects: Array, given: int = 0) -> Wald:
                 f"{counted(df, 'constraint')}. Test fewer at once."
             )
             return Wald.missing(fit, df, squares, problem)
+        if cautions := covariance.cautions(basis.T):
+            caution = cautions[0]
         shrinkage = df_denom / wishart
     fvalue *= shrinkage
     return Wald(
-        fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom, shrinkage
+        fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, caution, df_denom, shrinkage
     )
 
 
@@ -112,6 +120,8 @@ def _untestable(covariance: Covariance, basis: Array, middle: Array, given: int)
 
 def overall_test(fit: Fit) -> Wald:
     """Test the model against a constant alone, or its absorbed factors; or else against zero."""
+    if fit.saved_overall is not None:
+        return Wald(*fit.saved_overall)
     df = int(fit.estimate.trace) - fit.sample.has_constant
     if not (fit.constraints or fit.covariance.robust or fit.sample.design.absorbed):
         return classical_test(fit, fit.ess, df)

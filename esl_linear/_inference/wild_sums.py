@@ -14,9 +14,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
@@ -47,26 +46,18 @@ def refits(fit: Fit, loadings: Array) -> tuple[Refit, Refit]:
     (sums,), design = fit.cluster_sums, fit.sample.design
     crossed = [f for f in range(len(design.absorbed)) if f not in sums.nested]
     _check_size(design, crossed, sums.count)
-    labels, source = sums.labels[0][sums.codes[0]], fit.sample.source
-    order, direction = _order_of(labels), loadings / np.linalg.norm(loadings)
+    labels, source = sums.labels[0], fit.sample.source
+    direction = loadings / np.linalg.norm(loadings)
     (groups,) = fit.groups
-    work = partial(_Sums.of, design, fit.estimate, direction, groups, labels[order], crossed)
+    work = partial(_Sums.of, design, fit.estimate, direction, groups, labels, crossed)
     found = source.reduce("wild_bootstrap", work, total, source.columns_for(groups, "groups"))
-    left, rights = found.columns.T, [sums.scores.T[order], found.columns.T]
+    left, rights = found.columns.T, [sums.scores.T, found.columns.T]
     owns = [right @ direction for right in rights]
     if crossed:
         more_left, more_rights = _absorbed_factors(design, crossed, found.levels)
         left = np.hstack([left, more_left])
         rights = [np.hstack(pair) for pair in zip(rights, more_rights)]
     return Refit(owns[0], left, rights[0]), Refit(owns[1], left, rights[1])
-
-
-def _order_of(labels: pd.Index) -> Array:
-    """An order that depends neither on that of the rows nor on how they are cut into chunks."""
-    try:
-        return labels.argsort()
-    except TypeError:  # such as numbers among text
-        return np.argsort([repr(label) for label in labels])
 
 
 def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
@@ -94,7 +85,7 @@ class _Sums:
         estimate: Estimate,
         direction: Array,
         groups: Any,
-        labels: pd.Index,
+        labels: Groups,
         crossed: Sequence[int],
         table: Table,
     ) -> _Sums:
@@ -102,10 +93,9 @@ class _Sums:
         sums = cls(np.zeros((len(direction), len(labels))), np.zeros((2, len(labels), starts[-1])))
         if not table.n_used:
             return sums
-        codes, found = group_codes(table, groups, "The cluster labels")
-        places = labels.get_indexer(found)
+        codes = labels.codes(table, groups, "The cluster labels")
         for span, basis, resid in orthonormal_blocks(design, estimate, table):
-            clusters, pull = places.take(codes[span]), direction @ basis
+            clusters, pull = codes[span], direction @ basis
             for totals, values in zip(sums.columns, basis):
                 np.add.at(totals, clusters, values * pull)
             for f, start in zip(crossed, starts):

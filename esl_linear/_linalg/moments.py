@@ -116,9 +116,9 @@ class Moments:
         """The norms that rounding is in proportion to. An exact column's origin adds nothing."""
         return np.where(self.precisions == Precision.EXACT, self.lengths, self.sizes)
 
-    def single_rounding(self, least: Precision = Precision.SINGLE) -> Array:
-        """The length of the error that float32 may have made in columns at least this coarse."""
-        return SINGLE_ROUNDING * self.sizes * (self.precisions >= least)
+    def single_rounding(self) -> Array:
+        """The length of the error that float32 may have made in each column."""
+        return SINGLE_ROUNDING * self.sizes * (self.precisions == Precision.SINGLE)
 
     @cached_property
     def rounding(self) -> Array:
@@ -269,3 +269,8 @@ def careful_moments(
                 shifted *= root_weights[:, None]
         r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
     return Moments(r, origin, nobs, gram)
+
+
+def quotient(top: Any, bottom: Any) -> Any:
+    """top / bottom, or NaN unless the bottom is positive."""
+    return (top / np.where(np.greater(bottom, 0), bottom, np.nan))[()]

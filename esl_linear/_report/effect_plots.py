@@ -16,7 +16,6 @@ _COLOURS = ("#1a9470", "#b87f00", "#9763c9", "#d1569c", "#2695ad", "#8a8078")
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":", "-.")
 MOST_GROUPS = (2 + len(_COLOURS)) * len(_DASHES)
-_CROWD = 1000  # with more points than this, each is drawn fainter
 _LETTERS_PER_INCH = 11
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so jitter needs no random numbers
 
@@ -127,7 +126,8 @@ def profiles(traces: Sequence[Trace], levels: Sequence[str], ax: Any) -> Any:
             ax.hlines(np.r_[lower, upper], *caps, color=style["color"], linewidth=1.5, zorder=3)
         if len(traces) == 1:  # lines are there to be compared
             style["linestyle"] = "none"
-        marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 5}
+        marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 7}
+        marks |= {"markeredgecolor": paper(ax), "markeredgewidth": 0.8}  # to stand off the points
         ax.plot(x, estimate, linewidth=1.3, zorder=4, **marks, **style)
     _name_places(ax, levels)
     return ax
@@ -160,17 +160,16 @@ def _style(ax: Any, k: int) -> dict[str, Any]:
 
 
 def _cloud(ax: Any, x: Array, y: Array, colour: str, traces: Sequence[Trace]) -> None:
-    """Points in a group's colour, faint enough that the means stand out."""
+    """Points in a group's colour: bold if they are few, and fainter the more there are."""
     from matplotlib.colors import LinearSegmentedColormap
 
     if not len(x):
         return
     scatter(ax, x, y)
-    cloud, crowded = ax.collections[-1], sum(len(trace.rows_x) for trace in traces) > _CROWD
+    count = np.log10(sum(len(trace.rows_x) for trace in traces))
+    alpha, size = (np.interp(count, [1, 2, 3.5], own) for own in ([0.7, 0.4, 0.1], [26, 14, 5]))
     shades = LinearSegmentedColormap.from_list("", [paper(ax), colour])  # for thinned points
-    cloud.set(facecolor=colour, cmap=shades, alpha=0.2 if crowded else 0.35, zorder=1)
-    if crowded:
-        cloud.set_sizes([7])
+    ax.collections[-1].set(facecolor=colour, cmap=shades, alpha=alpha, sizes=[size], zorder=1)
 
 
 def _name_places(ax: Any, names: Sequence[str]) -> None:

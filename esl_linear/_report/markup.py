@@ -14,6 +14,8 @@ from esl_linear._report.numbers import Figure
 _PAD = "\ue000"  # tabulate strips spaces from cells; text_of lets no such character through
 _FIGURE_SPACE = "\u2007"  # as wide as a digit
 
+_ADDRESS = re.compile(r"(https?://(?:[\w\-.~:/?#@!&+,;=%]|\([\w-]*\))*(?<![.,;:!?]))", re.ASCII)
+
 
 def _escaped(grid: Grid, escape: Callable[[Cell], str]) -> tuple[list[str], list[list[str]]]:
     return list(map(escape, grid.headers)), [list(map(escape, row)) for row in grid.rows]
@@ -42,8 +44,10 @@ def _markdown(cell: Cell) -> str:
 
 
 def _markdown_item(note: str) -> str:
-    """A note, which must not open a list or a block of code."""
-    return re.sub(r"^(?=[-+])|^\d+(?=[.)])", r"\g<0>\\", _markdown(note).lstrip())
+    """A note, which must not open a list or a block of code. Web addresses stay whole."""
+    pieces = _ADDRESS.split(text_of(note))
+    text = "".join(f"<{piece}>" if j % 2 else _markdown(piece) for j, piece in enumerate(pieces))
+    return re.sub(r"^(?=[-+])|^\d+(?=[.)])", r"\g<0>\\", text.lstrip())
 
 
 def as_html(document: Document) -> str:

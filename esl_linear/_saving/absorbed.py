@@ -1,5 +1,6 @@
 """Absorbed factors in a document: their levels, their effects, and how the levels connect."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,40 @@ import pandas as pd
 from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.design import Design
 from esl_linear._design.within import Connections, Within
+from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
 from esl_linear._saving.fields import require
-from esl_linear._saving.values import is_plain
+from esl_linear._saving.values import is_plain, zone_name
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
-def absorbed_document(design: Design) -> Document | None:
-    """What a file holds of them, which is enough to predict."""
+def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> Document | None:
+    """What a file holds of them: their sizes or, ``with_levels``, enough to predict."""
     if (within := design.within) is None:
         return None
-    null, parts = within.connections
-    factors = [
-        {"columns": _columns(factor), "effects": effects, "null": own, "parts": linked}
-        for factor, effects, own, linked in zip(
-            design.absorbed, within.effects, null, [None, *parts]
+    factors = [{"names": f.columns, "size": len(f.levels)} for f in design.absorbed]
+    if with_levels:
+        within.require_effects("fixed_effects=True")
+        null, parts = within.connections
+        levels = (
+            {"columns": _columns(factor), "effects": effects, "null": own, "parts": linked}
+            for factor, effects, own, linked in zip(
+                design.absorbed, _needed_effects(within, estimate), null, [None, *parts]
+            )
         )
-    ]
-    return {**vars(within), "factors": factors, "margins": design.margins}
+        factors = [factor | {"levels": own} for factor, own in zip(factors, levels)]
+    shares = within.shares(estimate.null)
+    return {**vars(within), "factors": factors, "margins": design.margins, "shares": shares}
+
+
+def _needed_effects(within: Within, estimate: Estimate) -> list[Array]:
+    """Effects that give the same predictions, and the same rows that have none, but no means."""
+    needed = [np.zeros_like(effects) for effects in within.effects]
+    relations = np.pad(estimate.null.T, ((0, 0), (0, 1)))
+    for own, net, tied in zip(needed, within.of(estimate.residual_coef), within.of(relations)):
+        own[-1], own[estimate.aliased] = net, tied
+    return needed
 
 
 def _columns(factor: AbsorbedFactor) -> list[Document]:
@@ -41,7 +58,7 @@ def _labels(name: str, labels: pd.Index) -> Document:
     if isinstance(labels, pd.PeriodIndex):
         return {"labels": labels.asi8, "period": labels.freqstr}
     if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
-        return {"labels": labels.tz_convert(None).to_numpy(), "zone": str(labels.tz)}
+        return {"labels": labels.tz_convert(None).to_numpy(), "zone": zone_name(labels.tz)}
     values = labels.to_numpy()
     if not is_plain(values):
         raise EslLinearError(
@@ -55,31 +72,39 @@ def absorbed_fields(saved: Document | None) -> dict[str, Any]:
     """The fields of a design that tell of absorbed factors."""
     if saved is None:
         return {}
-    factors = tuple(map(_factor, saved["factors"]))
-    effects, null, parts = ([f[k] for f in saved["factors"]] for k in ("effects", "null", "parts"))
-    sizes = [len(factor.levels) for factor in factors]
-    require(sizes == [e.shape[1] for e in effects] == [n.shape[1] for n in null], "the effects")
+    sizes = [factor["size"] for factor in saved["factors"]]
     require(sizes and max(sizes) <= saved["rank"] <= sum(sizes), "the absorbed rank")
+    within = Within((), saved["rank"], saved["rank_is_exact"], saved_shares=saved["shares"])
+    if any(levels := [factor["levels"] for factor in saved["factors"]]):
+        within = replace(within, **_effects(levels, sizes))
+    require(within.effects or saved["shares"] is not None, "the absorbed shares")
+    factors = tuple(map(_factor, saved["factors"]))
+    return {"absorbed": factors, "within": within, "margins": saved["margins"]}
+
+
+def _effects(levels: list[Document], sizes: list[int]) -> dict[str, Any]:
+    effects, null, parts = ([own[k] for own in levels] for k in ("effects", "null", "parts"))
+    require(sizes == [e.shape[1] for e in effects] == [n.shape[1] for n in null], "the effects")
     for size, linked in zip(sizes[1:], parts[1:]):
         require(linked and [len(own) for own in linked] == [sizes[0], size], "the connected parts")
         labels = np.arange(linked[1].max() + 1) if linked[1].max() < size else ()
         require(all(np.array_equal(np.unique(own), labels) for own in linked), "the parts' labels")
-    within = Within(
-        effects, saved["rank"], saved["rank_is_exact"], saved=Connections(null, parts[1:])
-    )
-    return {"absorbed": factors, "within": within, "margins": saved["margins"]}
+    return {"effects": effects, "saved": Connections(null, parts[1:])}
 
 
 def _factor(saved: Document) -> AbsorbedFactor:
-    columns = saved["columns"]
-    names = [column["name"] for column in columns]
+    require(names := saved["names"], "an absorbed factor's columns")
+    if saved["levels"] is None:
+        return AbsorbedFactor(names, pd.RangeIndex(saved["size"]))
+    columns = saved["levels"]["columns"]
+    require(names == tuple(column["name"] for column in columns), "an absorbed factor's columns")
     labels: list[Any] = [_index(column) for column in columns]
     levels = labels[0]
     if columns[1:]:
         require(all(np.min(column["codes"]) >= 0 for column in columns), "a level's labels")
         levels = pd.MultiIndex(labels, [column["codes"] for column in columns], names=names)
-    require(levels.is_unique, "a repeated level")
-    return AbsorbedFactor(tuple(names), levels)
+    require(levels.is_unique and len(levels) == saved["size"], "an absorbed factor's levels")
+    return AbsorbedFactor(names, levels)
 
 
 def _index(column: Document) -> pd.Index:

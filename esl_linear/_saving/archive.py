@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import math
 import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,11 +35,14 @@ def add(arrays: Arrays, array: Array) -> str:
     return name
 
 
-def write(path: Any, index: Any, arrays: Arrays) -> None:
-    """Write beside the target, then rename, so that a failure leaves any old file whole."""
+def write(path: Any, index: Any, arrays: Arrays, check: Callable[[Path], None]) -> None:
+    """Write beside the target, ``check``, then rename, so a failure leaves any old file whole."""
     target = _as_path(path).resolve()
     if target.exists() and not target.is_file():
         raise EslLinearError(f"{path} is a folder or a device. Give the path of a file.")
+    # A rename would replace a read-only file, and so would anything that an administrator does.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
     scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(scratch, "xb") as file:
@@ -47,6 +51,7 @@ def write(path: Any, index: Any, arrays: Arrays) -> None:
             _pack(file, json.dumps(index, allow_nan=False).encode(), arrays)
             file.flush()
             os.fsync(file.fileno())
+        check(scratch)
         os.replace(scratch, target)
     except OSError as error:  # name the user's path, not ours
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None

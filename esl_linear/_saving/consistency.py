@@ -146,8 +146,9 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "sandwich": kind not in _DIAGONAL,
         "lags": kind == "HAC",
         "clusters": kind in ("cluster", "CR2"),
-        "satterthwaite": kind == "CR2",
     }
+    degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
+    require(len(degrees) == (kind == "CR2"), "the covariance's degrees of freedom")
     for name, wanted in present.items():
         require((covariance[name] is not None) == wanted, f"the covariance's {name}")
     require(covariance["prior"] is None or kind == "posterior", "the covariance's prior")

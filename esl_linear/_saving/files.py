@@ -3,23 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from esl_linear._inference.fit import PointFit
 from esl_linear._inference.tuning import Tuning
-from esl_linear._saving import archive, consistency, records, version_1
+from esl_linear._saving import archive, consistency, records, version_1, version_2
 from esl_linear._saving.fields import Reading, require
 from esl_linear._saving.schema import FIT, FORMAT, VERSION
 from esl_linear.errors import EslLinearError
 
 
-def write(path: Any, fit: PointFit, tuning: Tuning | None) -> None:
-    """Save a fit without its rows."""
+def write(path: Any, fit: PointFit, tuning: Tuning | None, with_levels: bool) -> None:
+    """Save a fit without its rows, and ``with_levels`` of its absorbed factors or not."""
     arrays: archive.Arrays = {}
-    content = FIT.encode(records.document_of(fit, tuning), arrays)
-    archive.write(path, {"format": FORMAT, "version": VERSION, "content": content}, arrays)
+    content = FIT.encode(records.document_of(fit, tuning, with_levels), arrays)
+    scope = fit.sample.design.recipe.scope
+    namespace = {name: scope.value(name) for name in scope.values} | scope.functions
+    index = {"format": FORMAT, "version": VERSION, "content": content}
+    archive.write(path, index, arrays, partial(_refuse_unreadable, namespace))
+
+
+def _refuse_unreadable(namespace: Mapping[str, Any], path: Any) -> None:
+    try:
+        read(path, namespace)
+    except EslLinearError as error:
+        cause = error.__cause__ or error
+        raise EslLinearError(
+            f"This fit cannot be saved, as the file would not open again ({cause}). "
+            "Give its levels plain types, such as text, and fit again; or use pickle."
+        ) from error
 
 
 def read(path: Any, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
@@ -35,6 +50,8 @@ def read(path: Any, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | No
             )
         if version == 1:
             content = version_1.converted(content, source.scalar)
+        if version <= 2:
+            content = version_2.converted(content, lambda name: source.outline(name).shape)
         # The shapes come first, from the arrays' headers, so that a wrong one is never inflated.
         outline = Reading(source, headers_only=True)
         FIT.decode(content, outline)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from esl_linear._data.predictors import factor_of
+from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
 from esl_linear._design.encoding import Coding, Encoding
@@ -25,8 +25,9 @@ from esl_linear._inference.assumptions import ResidualShape
 from esl_linear._inference.covariance import Clusters, Covariance, FewClusters, FullLeverage, Prior
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.reference import Reference
-from esl_linear._inference.satterthwaite import Satterthwaite
+from esl_linear._inference.satterthwaite import DfBound, Satterthwaite
 from esl_linear._inference.tuning import Selection, Tuning
+from esl_linear._inference.wald import overall_test
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Absorbed, Moments
@@ -34,16 +35,19 @@ from esl_linear._saving.absorbed import absorbed_document, absorbed_fields
 from esl_linear._saving.consistency import Document, subterm_width
 from esl_linear._saving.expressions import Known, for_saving, restored
 from esl_linear._saving.fields import require
-from esl_linear._saving.values import is_plain
+from esl_linear._saving.values import is_plain, zone_name
 
-_MOST_RAW = 50  # values of a column that is not itself a factor, such as names
+# A column that is not itself a factor may hold names, unless its values are few and shared.
+_MOST_RAW, _LEAST_ROWS = 50, 5
 
 
-def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
-    """What a file holds of a fit."""
+def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Document:
+    """What a file holds of a fit, ``with_levels`` of its absorbed factors or not."""
+    design = fit.sample.design
+    absorbed = absorbed_document(design, fit.estimate, with_levels)
     return {
         **vars(fit),
-        "design": _design_document(fit.sample.design),
+        "design": {**_design_document(design), "absorbed": absorbed},
         "sample": {**vars(fit.sample), "rows": fit.sample.counts, "predictors": _predictors(fit)},
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
         "residuals": fit.shape,
@@ -52,16 +56,36 @@ def document_of(fit: PointFit, tuning: Tuning | None) -> Document:
 
 
 def _predictors(fit: PointFit) -> dict[str, Predictor]:
-    """Labels that no file can hold are known by their keys. Long lists of raw ones are left out."""
+    """The data's own columns, with only such labels as the model's coefficients are about."""
     design, saved = fit.sample.design, {}
+    clusters = fit.covariance.clusters if isinstance(fit, Fit) else None
+    identifiers = {*design.formula.absorbed_columns, *(clusters.columns if clusters else ())}
     for column, predictor in fit.sample.predictors.items():
-        labels = {"levels": predictor.levels, "categories": predictor.categories}
-        for name, found in labels.items():
-            hidden = found is None or (len(found) > _MOST_RAW and not factor_of(design, column))
-            keys = (label if is_plain(label) else level_key(label) for label in found or ())
-            labels[name] = None if hidden else tuple(keys)
-        saved[column] = replace(predictor, levels=labels["levels"], categories=labels["categories"])
+        levels, categories = predictor.levels, predictor.categories
+        if levels is not None and not factor_of(design, column):
+            shared = len(levels) <= min(_MOST_RAW, max(predictor.count // _LEAST_ROWS, 2))
+            levels = levels if shared and column not in identifiers else None
+        if categories is not None and (levels is None or not {*categories} <= {*levels}):
+            # Without its unused categories, g.cat.codes would mean something else.
+            levels = None if _reads_codes(design, column) else levels
+            categories = levels and tuple(label for label in categories if label in levels)
+        zone = predictor.zone and zone_name(predictor.zone)
+        saved[column] = replace(
+            predictor, levels=_storable(levels), categories=_storable(categories), zone=zone
+        )
     return saved
+
+
+def _reads_codes(design: Design, column: str) -> bool:
+    readers = (v for v in design.formula.variables.values() if not plain_column(design, v))
+    return any(
+        ".codes" in v.code and column in design.recipe.scope.columns_of([v]) for v in readers
+    )
+
+
+def _storable(labels: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """Labels that no file can hold are known by their keys."""
+    return labels and tuple(label if is_plain(label) else level_key(label) for label in labels)
 
 
 def _design_document(design: Design) -> Document:
@@ -84,7 +108,6 @@ def _design_document(design: Design) -> Document:
         "subterms": map(coded, design.parts),
         "ones_column": design.ones_column,
         "scope": _scope_document(recipe.scope),
-        "absorbed": absorbed_document(design),
     }
 
 
@@ -98,9 +121,13 @@ def _scope_document(scope: Scope) -> Document:
 
 
 def _inference_document(fit: Fit) -> Document:
-    middle = fit.covariance.middle
+    middle, overall = fit.covariance.middle, None
     covariance = {**vars(fit.covariance), "sandwich" if middle.ndim == 2 else "diagonal": middle}
-    return {"covariance": covariance, "constraints": fit.constraints}
+    if degrees := covariance.pop("satterthwaite"):  # its sums by cluster could give rows away
+        loadings = fit.estimate.in_data_units(fit.estimate.root)
+        covariance["df_bound"] = degrees.bound(loadings[loadings.any(axis=1)])
+        overall = overall_test(fit)
+    return {"covariance": covariance, "constraints": fit.constraints, "overall": overall}
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
@@ -113,7 +140,11 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     if (inference := document["inference"]) is None:
         return PointFit(*point, saved_shape=shape), tuning
     covariance = _covariance(**inference["covariance"])
-    return Fit(*point, covariance, constraints=inference["constraints"], saved_shape=shape), tuning
+    overall = inference["overall"] and tuple(inference["overall"].values())
+    fit = Fit(
+        *point, covariance, inference["constraints"], saved_overall=overall, saved_shape=shape
+    )
+    return fit, tuning
 
 
 def _optional(make: Callable[..., Any], fields: Document | None) -> Any:
@@ -169,8 +200,17 @@ def _sample(sample: Document, design: Design) -> Sample:
     moments = Moments(saved["r"], saved["origin"], nobs, gram, saved["precision"], absorbed)
     if (found := rest.pop("predictors")) is not None:
         require(list(found) == design.recipe.columns(response=False), "the predictors")
-        rest["described"] = {column: Predictor(**fields) for column, fields in found.items()}
+        rest["described"] = {column: _predictor(**fields) for column, fields in found.items()}
     return Sample(design, moments, counts, **rest)
+
+
+def _predictor(explained: bool | None, **fields: Any) -> Predictor:
+    """A file keeps a time's offset, and the predictor its zone."""
+    predictor = Predictor(**fields, explained=bool(explained))
+    if predictor.zone and predictor.levels:
+        levels = (level and level.tz_convert(predictor.zone) for level in predictor.levels)
+        return replace(predictor, levels=tuple(levels))
+    return predictor
 
 
 def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
@@ -180,8 +220,10 @@ def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
         "clusters": _clusters,
         "full_leverage": FullLeverage,
         "satterthwaite": Satterthwaite,
+        "df_bound": DfBound,
     }
     fields |= {name: _optional(record, fields[name]) for name, record in inner.items()}
+    fields["satterthwaite"] = fields.pop("df_bound") or fields["satterthwaite"]
     return Covariance(middle=sandwich if diagonal is None else diagonal, **fields)
 
 

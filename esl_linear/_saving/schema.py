@@ -1,4 +1,4 @@
-"""Format 2: every field of a saved fit, with its type and shape.
+"""Format 3: every field of a saved fit, with its type and shape.
 
 These names are the format, and stay when a class or an attribute is renamed. A new field must be
 a ``Maybe``; any other change needs a new version. The dimensions are:
@@ -14,7 +14,7 @@ import math
 
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
-FORMAT, VERSION = "esl_linear fit", 2
+FORMAT, VERSION = "esl_linear fit", 3
 
 TEXT = Scalar((str,))
 FLAG = Scalar((bool,))
@@ -57,17 +57,17 @@ ABSORBED_COLUMN = Record(
     period=Maybe(TEXT),  # the frequency, if the labels count periods
     zone=Maybe(TEXT),  # if they are times, in UTC
 )
+ABSORBED_LEVELS = Record(
+    columns=ListOf(ABSORBED_COLUMN),
+    effects=Numbers("width", None),
+    null=Numbers("draws", None),
+    parts=Maybe(ListOf(Numbers(None, kinds="i"))),  # of the first factor's levels and its own
+)
 ABSORBED = Record(
     factors=ListOf(
-        Record(
-            columns=ListOf(ABSORBED_COLUMN),
-            effects=Numbers("width", None),
-            null=Numbers("draws", None),
-            parts=Maybe(
-                ListOf(Numbers(None, kinds="i"))
-            ),  # of the first factor's levels and its own
-        )
+        Record(names=TEXTS, size=POSITIVE_COUNT, levels=Maybe(ABSORBED_LEVELS)), "factors"
     ),
+    shares=Maybe(Numbers("factors", "aliased")),
     rank=POSITIVE_COUNT,
     rank_is_exact=FLAG,
     margins=ListOf(TEXTS),
@@ -111,6 +111,7 @@ PREDICTOR = Record(
     high=NUMBER,
     binary=FLAG,
     zone=Maybe(TEXT),
+    explained=Maybe(FLAG),
 )
 SAMPLE = Record(
     rows=ROWS,
@@ -145,7 +146,17 @@ PRIOR = Record(
 )
 COVARIANCE = Record(
     kind=one_of(
-        "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "sampling", "posterior"
+        "nonrobust",
+        "HC0",
+        "HC1",
+        "HC2",
+        "HC3",
+        "cluster",
+        "CR2",
+        "HAC",
+        "fixed scale",
+        "sampling",
+        "posterior",
     ),
     diagonal=Maybe(Numbers("rank", finite=False)),
     sandwich=Maybe(Numbers("rank", "rank", finite=False)),
@@ -164,7 +175,16 @@ COVARIANCE = Record(
             few=Maybe(ListOf(Record(coefficient=TEXT, way=COUNT, effective=SIZE, single=FLAG))),
         )
     ),
-    full_leverage=Maybe(Record(rows=POSITIVE_COUNT, first_row=TEXT, coefficients=TEXT)),
+    full_leverage=Maybe(Record(rows=POSITIVE_COUNT, coefficients=TEXT)),
+    df_bound=Maybe(
+        Record(
+            expected=Numbers("rank", "rank"),
+            coefficients=Numbers("estimated", "rank"),
+            exact=Numbers("estimated", finite=False),
+            least=FINITE,
+        )
+    ),
+    # Only format 2 wrote this.
     satterthwaite=Maybe(
         Record(own=Numbers("clusters", "rank", "rank"), overlaps=Numbers("clusters", None, "rank"))
     ),
@@ -172,6 +192,17 @@ COVARIANCE = Record(
 INFERENCE = Record(
     covariance=COVARIANCE,
     constraints=TEXTS,
+    overall=Maybe(
+        Record(
+            fvalue=SIZE,
+            pvalue=SIZE,
+            df=COUNT,
+            squares=SIZE,
+            problem=Maybe(TEXT),
+            df_denom=SIZE,
+            shrinkage=SIZE,
+        )
+    ),
 )
 RESIDUALS = Record(
     skew=NUMBER,

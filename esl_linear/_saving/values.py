@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
+import re
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +31,28 @@ def _series(parts: Any) -> Any:
     return pd.Series(values, labels)
 
 
+def _objects(items: list[Any]) -> Array:
+    """A tuple is one item, where NumPy would take it for a row."""
+    if any(isinstance(item, tuple) for item in items):
+        return np.fromiter(items, object, len(items))
+    return np.array(items, object)
+
+
+def zone_name(zone: Any) -> str:
+    """A name by which pandas finds a time zone again."""
+    name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+    if name is None and (offset := zone.utcoffset(None)) is not None:
+        name = str(datetime.timezone(offset))
+    if name is None and (found := re.search(r"zoneinfo/(.+)'", repr(zone))):  # dateutil's
+        name = found[1]
+    if name is None:
+        raise EslLinearError(
+            f"The time zone {zone!r} has no name, so it cannot be saved. Convert the dates with "
+            ".dt.tz_convert('Europe/Paris') or the like, and fit again."
+        )
+    return name
+
+
 def _in_order(items: Any) -> list[Any]:
     """A set's own order changes from one process to the next."""
     return sorted(items, key=repr)
@@ -44,7 +67,7 @@ TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "set": (set, _in_order, set),
     "frozenset": (frozenset, _in_order, frozenset),
     "range": (range, lambda r: [r.start, r.stop, r.step], _range),
-    "objects": (np.ndarray, np.ndarray.tolist, lambda items: np.array(items, object)),
+    "objects": (np.ndarray, np.ndarray.tolist, _objects),
     "series": (pd.Series, lambda s: [s.to_numpy(), s.index.tolist()], _series),
     "timestamp": (datetime.datetime, lambda time: time.isoformat(), pd.Timestamp),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),

@@ -66,6 +66,39 @@ for _name in _LABELLED:
     setattr(ArrayResults, _name, _without_labels(_name))
 
 
+class ModelData:
+    """What statsmodels keeps in ``model.data``."""
+
+    def __init__(self, model: "OLS") -> None:
+        self._model = model
+        self.xnames, self.ynames = model.exog_names, model.endog_names
+
+    @property
+    def row_labels(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self._model._sample.source.table("model.data").index.copy()
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A copy of the table that the formula was read from."""
+        frame = self._model._sample.source.table("model.data").frame
+        return pd.DataFrame({name: frame.column(name).array for name in frame.names}, frame.index)
+
+    @property
+    def orig_exog(self) -> Any:
+        """The design on the rows used, with labels if the data had any."""
+        exog = self._model.exog
+        return pd.DataFrame(exog, self.row_labels, self.xnames) if self._model._labelled else exog
+
+    @property
+    def orig_endog(self) -> Any:
+        """The response on the rows used, with labels if the data had any."""
+        endog = self._model.endog
+        return (
+            pd.Series(endog, self.row_labels, name=self.ynames) if self._model._labelled else endog
+        )
+
+
 class OLS(_ols.OLS):
     """``esl_linear.OLS``, with statsmodels' arguments. A missing value is an error by default."""
 
@@ -89,6 +122,11 @@ class OLS(_ols.OLS):
         if isinstance(exog, pd.DataFrame) and any(map(pd.api.types.is_integer, exog.columns)):
             self._numbered = exog.columns
 
+    @property
+    def data(self) -> ModelData:
+        """The data, under statsmodels' names."""
+        return ModelData(self)
+
     def fit(
         self,
         method: Literal["pinv", "qr"] = "pinv",
@@ -99,7 +137,7 @@ class OLS(_ols.OLS):
     ) -> OLSResults:
         """As ``esl_linear.OLS.fit``. Both of statsmodels' methods give the one solution."""
         check_choice("method", method, ("pinv", "qr"))
-        use_t = True if use_t is None else use_t
+        use_t = cov_type != "fixed scale" if use_t is None else use_t
         fit = super().fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, **options)._fit
         return (LabelledResults if self._labelled else ArrayResults)(self, fit)
 

@@ -1,14 +1,16 @@
 """In place of ``statsmodels.api.stats``."""
 
-from typing import Any, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_number
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.wald import f_pvalue
+from esl_linear._linalg.moments import quotient
 from esl_linear.anova import anova
+from esl_linear.api._absent import absent
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results, check_results
 
@@ -82,3 +84,7 @@ def _rescaled(table: pd.DataFrame, fits: tuple[Any, ...], scale: float) -> pd.Da
     fvalues = quotient(quotient(table["ss_diff"].to_numpy(), df), scale)
     pvalues = f_pvalue(fvalues, df, table["df_resid"].iloc[-1])
     return table.assign(**{"F": fvalues, "Pr(>F)": pvalues})
+
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for valid
+    __getattr__ = partial(absent, __name__)

@@ -8,13 +8,13 @@ import numpy as np
 
 from esl_linear._checks import check_choice, check_number, warn
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._inference.covariance import Covariance, Prior, quotient
+from esl_linear._inference.covariance import Covariance, Prior
 from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
 from esl_linear._inference.reference import Reference
 from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._inference.validation import ridge_leave_one_out
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.moments import EPS
+from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
 from esl_linear._types import Array, Missing, Rule, Select
 from esl_linear.errors import EslLinearError

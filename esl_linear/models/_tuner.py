@@ -11,7 +11,6 @@ from esl_linear._checks import check_choice, counted, listing, warn
 from esl_linear._data.folds import Folds, fold_moments, is_count, is_splitter
 from esl_linear._data.sample import Sample
 from esl_linear._inference import criteria
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import least_squares_fit, total_squares
 from esl_linear._inference.tuning import (
     CRITERIA,
@@ -24,7 +23,7 @@ from esl_linear._inference.tuning import (
 )
 from esl_linear._inference.validation import cross_validated, ridge_leave_one_out, validated
 from esl_linear._linalg.family import Candidates, Family, descending
-from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.moments import Moments, quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._options import Options

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from esl_linear._checks import check_count, check_flag, check_number, listing, warn
 from esl_linear._data.folds import fold_moments, single_rows
 from esl_linear._data.frame import Frame, as_table, package_of
-from esl_linear._data.groups import group_codes
+from esl_linear._data.groups import Groups
 from esl_linear._data.splitting import deal
 from esl_linear._data.table import Table
 from esl_linear._expressions.values import is_view, native
@@ -141,8 +142,9 @@ def split(
         order = np.random.default_rng(seed).permutation(count) if shuffle else np.arange(count)
         parts = np.split(order, np.round(np.cumsum(shares)[:-1] * count).astype(int))
     else:
-        codes, labels = group_codes(Table(frame, {}, None, None), groups, "The groups")
-        count = len(labels)
+        found, codes = Groups.of(Table(frame, {}, None, None), groups, "The groups")
+        count = len(found.checked())
+        codes = codes if shuffle else pd.factorize(codes)[0]  # in order of their first rows
         parts = _whole_groups(codes, shares, seed if shuffle else None)
     if not all(map(len, parts)):
         raise EslLinearError(

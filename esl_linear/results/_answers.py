@@ -98,9 +98,9 @@ class TTest(ReadOnly, Displayed):
     effect: Array
     sd: Array
 
-    def __init__(self, tests: Tests, names: Sequence[str]) -> None:
+    def __init__(self, tests: Tests, names: Sequence[str], notes: Sequence[str]) -> None:
         super().__init__(effect=tests.values, sd=tests.sd)
-        self._tests, self._names = tests, names
+        self._tests, self._names, self._notes = tests, names, notes
 
     @property
     def tvalue(self) -> Array:
@@ -148,7 +148,7 @@ class TTest(ReadOnly, Displayed):
             ends = [f"[{alpha:.10g}", "1]"] if side == "greater" else ["[0", f"{1 - alpha:.10g}]"]
             grid = replace(grid, headers=[*grid.headers[:5], *ends, *grid.headers[7:]])
             notes.append(f"The tests are one-sided: the alternative is that it is {side}.")
-        notes += adjustment_note(self._tests)
+        notes += [*adjustment_note(self._tests), *self._notes]
         return Summary(Document("Tests of linear constraints", [grid], notes))
 
     def _display(self) -> Document:

@@ -15,11 +15,11 @@ from esl_linear import _saving
 from esl_linear._checks import check_alpha, check_flag, listing
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import PointFit
 from esl_linear._inference.prediction import held_out_error, predicted
 from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._inference.tuning import Tuning
+from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary, check_text
@@ -242,15 +242,20 @@ class Results(ReadOnly, Effects):
         """
         return _effect_plots.plot_effect(self, variable, by, at, alpha, ax)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], *, fixed_effects: bool = False) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
 
         Parameters
         ----------
         path : str or Path
-            The file. One that exists is replaced only once the new one is complete.
+            The file. One that exists is replaced only once the new one is known to open.
+        fixed_effects : bool
+            Keep each absorbed level's label and effect, which ``predict`` needs. They may
+            identify people.
         """
-        _saving.write(path, self._fit, self._saved_tuning)
+        if check_flag("fixed_effects", fixed_effects) and not self._design.absorbed:
+            raise EslLinearError("fixed_effects=True has no effect without a bar. Leave it out.")
+        _saving.write(path, self._fit, self._saved_tuning, fixed_effects)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"

@@ -17,6 +17,7 @@ from esl_linear._report.numbers import Figure
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
 
+_MOST_REPS = 2_000_000  # a p-value then has three good digits
 _WEIGHTS = {
     "webb": "{} of Webb's six weights (seed {})",
     "rademacher": "{} of Rademacher weights (seed {})",
@@ -47,8 +48,9 @@ class BootstrapTest(ReadOnly, Displayed):
 
     def __init__(self, fit: Fit, given: Any, reps: int, seed: int, alpha: float) -> None:
         self._alpha, self._seed = check_alpha(alpha), check_count("seed", seed)
+        reps = check_count("reps", reps, 1, _MOST_REPS)
         hypothesis = read_hypothesis(fit.sample.design, given)
-        self._draws = draws = bootstrap(fit, hypothesis, check_count("reps", reps, 1), self._seed)
+        self._draws = draws = bootstrap(fit, hypothesis, reps, self._seed)
         self._names, self._kind = describe(fit.sample.design, hypothesis), fit.covariance.kind
         null = float(hypothesis.values[0])
         super().__init__(

@@ -14,7 +14,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
 from esl_linear._design.planning import suffixes
 from esl_linear._design.predictors import Predictor
-from esl_linear._effects.grid import Axes, columns_named, values_given
+from esl_linear._effects.grid import columns_named, values_given
 from esl_linear._effects.tied import refuse_tied, tied_columns
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
@@ -24,6 +24,7 @@ from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, check_c
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._naming import Coefficient, Labels, chosen, coefficients_of
+from esl_linear.results._rank import true_reference
 
 if TYPE_CHECKING:
     from esl_linear.results._base import Results
@@ -60,7 +61,10 @@ def plot_coefficients(
     values = np.column_stack([results.params, results._limits(check_alpha(alpha))])[shown]
     label, turned = caption("Coefficient", values, alpha), check_flag("vertical", vertical)
     if turned and (place := _running_factor(drawn, naming)) is not None:
-        return _along_levels(design, drawn, place, naming, values, label, ax)
+        own = [j for j, c in zip(design.columns.tolist(), every) if c.term == drawn[0].term]
+        moved = true_reference(results._fit, own)
+        base = None if moved is None else every[moved - design.columns[0]].pieces[place].level
+        return _along_levels(design, drawn, place, naming, values, label, ax, base)
     names = list(map(naming.of, drawn))
     return effect_plots.intervals(names, values, label, ax, zero=True, vertical=turned)
 
@@ -86,12 +90,14 @@ def _along_levels(
     values: Array,
     label: str,
     ax: Any,
+    base: str | None,
 ) -> Any:
-    """Coefficients over their factor's levels, with the reference level in its place at 0."""
+    """Coefficients over their factor's levels. The reference, or else the ``base``, is at 0."""
     pieces = drawn[0].pieces
     factor, rest = pieces[place], pieces[:place] + pieces[place + 1 :]
     found = {c.pieces[place].level: row for c, row in zip(drawn, values)}
-    found[factor.reference] = np.zeros(3)
+    reference = str(base or factor.reference)
+    found |= {factor.reference: np.full(3, np.nan), reference: np.zeros(3)}
     every = [suffix[1:-1] for suffix in suffixes(design.encodings[factor.variable], True)]
     levels = [level for level in every if level in found]
     name = naming.get(*drawn[0].spellings[1:]) or naming.of(Coefficient(rest, rest))
@@ -102,7 +108,7 @@ def _along_levels(
         ax,
         zero=True,
         vertical=True,
-        reference=levels.index(str(factor.reference)),
+        reference=levels.index(reference),
     )
     ax.set_xlabel(literal(naming.get(factor.variable, factor.column) or factor.column))
     return ax
@@ -126,10 +132,11 @@ def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float,
     """Marginal means along one variable, for each group, over the rows' partial residuals."""
     sample = results._fit.sample
     by, given = columns_named(sample, by, "by"), values_given(sample, at)
-    predictor, at = _checked(sample, variable, by, given), dict(at or {})
+    predictor, at = _checked(sample, variable, by), dict(at or {})
     rows, resid = _held_rows(results, [variable, *by])
     if curved := predictor.values is None and predictor.kind != "label":
-        ends = _ends(variable, given.get(variable, (predictor.low, predictor.high)))
+        span = predictor.as_floats(given[variable]) if variable in given else None
+        ends = _ends(variable, (predictor.low, predictor.high) if span is None else span.tolist())
         at[variable] = predictor.series(_grid(ends, _numbers(rows[variable])))
     weights: Literal["equal", "observed"] = "observed" if tied_columns(sample.design) else "equal"
     estimates = results.marginal_means(variable, by=by, at=at, weights=weights)
@@ -160,18 +167,13 @@ def _response_label(design: Design) -> str:
     return response.column or f"{response.name} (transformed scale)"
 
 
-def _checked(sample: Sample, variable: Any, by: list[str], given: Axes) -> Predictor:
+def _checked(sample: Sample, variable: Any, by: list[str]) -> Predictor:
     """The variable's record, once the options are known to describe one picture."""
     if not isinstance(variable, str):
         raise EslLinearError(
             f"plot_effect takes one variable, not {quoted(variable)}. Put the others in by=."
         )
     refuse_tied(sample.design, columns_named(sample, [variable, *by], "plot_effect"))
-    for name in by:
-        if sample.predictors[name].values is None and name not in given:
-            raise EslLinearError(
-                f"{name!r} has no levels, so by= needs its values: at={{{name!r}: [...]}}."
-            )
     return sample.predictors[variable]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -132,7 +133,9 @@ class Effects:
         >>> fit.design_matrix({"bmi": [20]}).to_numpy().tolist()
         [[1.0, 400.0]]
         """
-        design, table = self._design, new_table(self._fit.sample, data)
+        design = self._design
+        plain = replace(design.pooled, absorbed=())
+        table = new_table(replace(self._fit.sample, design=plain), data)
         columns = np.full((table.frame.nrows, len(design.names)), np.nan)
         columns[table.at(slice(None))] = matrix(design.pooled, table, np.zeros(design.width))[
             :, design.columns
@@ -155,7 +158,8 @@ class Effects:
     def _estimates(
         self, kind: str, title: str, found: marginal.Marginal, notes: list[str]
     ) -> Estimates:
-        response, contrasts = self._design.formula.response, Contrasts.of(self._fit, found.rows)
+        response = self._design.formula.response
+        contrasts = replace(Contrasts.of(self._fit, found.rows), absorbed=found.absorbed)
         if response.column is None:
             notes.append(f"The figures are on the scale of {response.name}, as it was modelled.")
         notes += self._inference_notes(contrasts)

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, counted, listing, quoted, warn
-from esl_linear._effects.grid import MOST_CELLS
+from esl_linear._effects.grid import MOST_CELLS, MOST_ESTIMATES
 from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.hat import MAX_ROWS
 from esl_linear._inference.simultaneous import Members, Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
@@ -72,6 +73,11 @@ class Estimates(ReadOnly, Displayed):
 
     def cov(self) -> pd.DataFrame:
         """The covariance matrix of the estimates, in the order of their rows."""
+        if (count := len(self._labels)) > MAX_ROWS:
+            raise EslLinearError(
+                f"cov() would have {count:,} rows and columns; the limit is {MAX_ROWS:,}. Pick "
+                "fewer values with at=, or take the standard errors from summary_frame()."
+            )
         names = pd.Index(_joined(self._labels))
         return pd.DataFrame(self._contrasts.cov(), names, names.copy())
 
@@ -88,6 +94,8 @@ class Estimates(ReadOnly, Displayed):
             How p-values and intervals allow for the number of comparisons in a group: by default
             "tukey" for all pairs, and "dunnett" with a reference. Holm has Bonferroni's intervals.
         """
+        if isinstance(reference, np.ndarray | pd.Series | pd.Index):
+            reference = tuple(np.ravel(reference).tolist())
         adjust = ("tukey" if reference is None else "dunnett") if adjust is None else adjust
         check_choice("adjust", adjust, get_args(Adjust))
         if adjust == "tukey" and reference is not None:
@@ -95,8 +103,11 @@ class Estimates(ReadOnly, Displayed):
         by, compared = self._compared()
         groups = _groups(self._labels[by])
         count = sum(len(g) * (len(g) - 1) // 2 if reference is None else len(g) for g in groups)
-        if count * self._contrasts.working.shape[1] > MOST_CELLS:
-            raise EslLinearError(f"{count:,} comparisons are too many. Give a reference=.")
+        if count > (most := min(MOST_ESTIMATES, MOST_CELLS // self._contrasts.working.shape[1])):
+            raise EslLinearError(
+                f"{count:,} comparisons are too many; the limit is {most:,}. Give a reference=, "
+                "or fewer values in at=."
+            )
         pairs = [_pairs(rows, compared, reference) for rows in groups]
         ends = np.cumsum([len(own) for own in pairs])
         families = [Members(np.arange(end - len(own), end), own) for own, end in zip(pairs, ends)]
@@ -164,6 +175,15 @@ class Estimates(ReadOnly, Displayed):
     def _lost_note(self, lost: Array) -> str:
         aliased = self._contrasts.fit.aliased
         names = listing(np.array(_joined(self._labels))[lost])
+        if self._contrasts.needs_absorbed.any():
+            predictors = self._contrasts.fit.sample.predictors
+            explained = listing(column for column, own in predictors.items() if own.explained)
+            return (
+                f"The absorbed factors hold the main effect of {explained}, so the data do not "
+                f"determine these estimates, which are NaN: {names}. Differences that leave it "
+                "unchanged are determined, and so are means of other columns with "
+                "weights='observed'."
+            )
         if not aliased:
             return f"The function has no value or no slope at the estimates, for {names}."
         return (
@@ -186,7 +206,7 @@ class Estimates(ReadOnly, Displayed):
             columns.insert(2, numbers.column(self._df[:most]))
         names = [_texts(column)[:most] for _, column in self._labels.items()]
         grid = Grid([*map(str, self._labels.columns), *headers], list(zip(*names, *columns)))
-        notes = [*about.notes, *adjustment_note(self._tests)]
+        notes = [*about.notes, *adjustment_note(self._tests), *self._contrasts.cautions]
         if (lost := np.isnan(self._tests.values)).any():
             notes.append(self._lost_note(lost))
         return Document(about.title, [grid], notes)

@@ -8,14 +8,14 @@ import pandas as pd
 
 from esl_linear._data.table import Table, combination
 from esl_linear._design.within import summed
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.residuals import orthonormal_blocks
 from esl_linear._inference.wald import f_pvalue
-from esl_linear._linalg.moments import column_norms
+from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._report import numbers
 from esl_linear._report.display import Displayed
 from esl_linear._report.document import Document, Grid
+from esl_linear._report.summary import SummaryTable
 from esl_linear._types import Array, ReadOnly
 
 _CANCELLED = 1e-4  # an RSS below this share of the whole has lost four digits
@@ -101,6 +101,25 @@ class Influence(ReadOnly, Displayed):
         np.stack(list(measures.values()), out=out[len(names) :])
         columns = [*(f"dfb_{name}" for name in names), *measures]
         return pd.DataFrame(out.T, self._table.index, columns, copy=False)
+
+    def summary_table(self) -> SummaryTable:
+        """A printable table of each row's response, fit and measures, in statsmodels' order."""
+        design, internal = self._fit.sample.design, self.resid_studentized_internal
+        response = self._table.used(self._table.values[design.formula.response.name]).astype(float)
+        measures = {
+            "endog": response,
+            "fitted value": response - self._resid,
+            "Cook's d": self._cooks,
+            "student. residual": internal,
+            "hat diag": self._leverage,
+            "dffits internal": internal * self._reach,
+            "ext.stud. residual": self.resid_studentized_external,
+            "dffits": self.dffits[0],
+        }
+        columns = map(numbers.column, measures.values())
+        return SummaryTable(
+            Grid(["obs", *measures], list(zip(map(str, self._table.index), *columns)))
+        )
 
     def _fill_dfbetas(self, out: Array) -> Array:
         design, estimate = self._fit.sample.design, self._fit.estimate

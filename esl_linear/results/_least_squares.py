@@ -84,6 +84,7 @@ class OLSResults(StatsmodelsResults):
                 "The fit absorbs no factor. Name some after a bar, as in 'y ~ x | firm + year'; "
                 "the coefficients of dummies are in params."
             )
+        design.within.require_effects("fixed_effects()")
         effects = design.within.of(estimate.residual_coef)
         effects = design.within.normalised(effects, estimate.params[0])
         return {

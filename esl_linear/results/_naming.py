@@ -119,11 +119,10 @@ def names_in(option: str, given: Any) -> list[str]:
 
 def named_by(name: str, coefficients: Sequence[Coefficient]) -> list[Coefficient]:
     """The coefficients that the name of a term or of a coefficient stands for."""
-    if exact := [c for c in coefficients if c.name == name]:  # a number x is not the factor C(x)
-        keys = {c.key for c in exact}
-        return [c for c in coefficients if c.key in keys]
-    key = name_key(name)
-    return [c for c in coefficients if key in map(name_key, c.spellings)]
+    keys = {c.key for c in coefficients if c.name == name}  # "a b" and "ab" have one loose key
+    if keys:
+        return [c for c in coefficients if c.key in keys or name in c.spellings]
+    return [c for c in coefficients if name_key(name) in map(name_key, c.spellings)]
 
 
 def unknown(option: str, name: str, coefficients: Sequence[Coefficient]) -> str:

@@ -1,9 +1,15 @@
 """The sentences under a summary."""
 
+import ast
+from collections.abc import Collection
+
 import numpy as np
+import pandas as pd
 
 from esl_linear._checks import counted, listing
 from esl_linear._design.design import Design
+from esl_linear._expressions.evaluation import Evaluation
+from esl_linear._formula.variable import Variable
 from esl_linear._inference.covariance import usual_lags
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.tuning import Selection
@@ -41,7 +47,33 @@ def data_notes(fit: PointFit) -> list[str]:
             "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
             "compared with that of a model with one."
         )
+    notes += numbered_column_notes(sample.design, sample.design.formula.variables)
     return [*notes, *sample.warnings]
+
+
+def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
+    """Which degree or lag each column of a term is, as their names count from 0."""
+    notes = []
+    for name, variable in design.formula.variables.items():
+        width = design.encodings[name].width
+        if name in shown and width > 1 and (meanings := _meanings(design, variable, width)):
+            pairs = [f"[{j}] is {meaning}" for j, meaning in enumerate(meanings)]
+            listed = pairs if width <= _MOST_NAMED else [*pairs[:2], "...", pairs[-1]]
+            notes.append(f"In {name}, {', '.join(listed)}.")
+    return notes
+
+
+def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
+    match variable.tree:
+        case ast.Call(func=ast.Name(id="poly")):
+            return [f"degree {j + 1}" for j in range(width)]
+        case ast.Call(func=ast.Attribute(attr="shift"), args=args, keywords=keywords):
+            given = [*args, *(k.value for k in keywords if k.arg == "periods")]
+            run = Evaluation(design.recipe.scope, pd.DataFrame().__getitem__, pd.Index([]), {})
+            steps = np.ravel(run.value(given[0]).data).tolist() if given else []
+            named = [f"lag {k}" if k >= 0 else f"lead {-k}" for k in steps]
+            return named if len(named) == width else []
+    return []
 
 
 def _absorbed_notes(design: Design) -> list[str]:
@@ -117,7 +149,8 @@ def collinearity_notes(fit: Fit) -> list[str]:
     if not (high := np.flatnonzero(inflation > _NEARLY_COLLINEAR)).size:
         return []
     names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)
+    refused = fit.aliased or fit.constraints
     return [
         f"Nearly collinear columns: {names} (variance inflation up to {inflation.max():,.0f}). "
-        "Their separate coefficients are poorly determined; see vif()."
+        f"Their separate coefficients are poorly determined{'.' if refused else '; see vif().'}"
     ]

@@ -1,6 +1,7 @@
 """The warnings about rank: which columns depend on which, and what is safe to do about it."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from esl_linear._checks import listing
 from esl_linear._design.design import Design
 from esl_linear._design.planning import Subterm
 from esl_linear._inference.fit import PointFit
-from esl_linear._linalg.precision import Precision
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 
@@ -16,7 +16,6 @@ _MOST_NAMED = 5
 _CANCELLED = 1e-12  # what rounding leaves of the intercept's share when the origins cancel
 _NEARLY_ALIASED = 1e-3  # noise this large, beside what a column adds, puts it near the limit
 _COLLINEAR = 1e4  # a column that adds under this part of its length is so by collinearity
-_FEW_ROUNDINGS = 2  # a column that was computed in float32 may have been rounded more than once
 _INVOLVED = 1e-3  # of the largest share in a relation
 
 
@@ -36,32 +35,13 @@ def aliased_warnings(fit: PointFit) -> list[str]:
     reasons = [_reason(fit, j, relations[j]) for j in aliased[:_MOST_NAMED]]
     if len(aliased) > _MOST_NAMED:
         reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
-    remedies = [*_coding_remedies(design, relations), *_removal(design, set(relations))]
+    remedies = [*_moved_references(fit), *_coding_remedies(design, relations)]
+    remedies += _removal(design, set(relations))
     found = (
         f"Aliased: {'; '.join(reasons)}. An aliased coefficient cannot be estimated and is NaN, "
         "and the others are as if its column were removed."
     )
     return [" ".join([found, *remedies])]
-
-
-def single_precision_warnings(fit: PointFit) -> list[str]:
-    """Columns that only the rounding of float32 keeps from being aliased."""
-    moments, estimate = fit.sample.moments, fit.estimate
-    if moments.precision is None or estimate.shrunken:
-        return []
-    root = np.abs(estimate.root)
-    doubtful = _FEW_ROUNDINGS * moments.single_rounding(Precision.ONCE_SINGLE)[:-1] @ root >= 1
-    shares = moments.spreads[:-1, None] * root[:, doubtful]
-    involved = shares > _INVOLVED * shares.max(axis=0)
-    columns = np.flatnonzero(involved[:, involved.sum(axis=0) > 1].any(axis=1))
-    if not len(columns):
-        return []
-    return [
-        f"The columns {listing(fit.sample.design.labels[j] for j in columns)} are collinear but "
-        "for the rounding of float32, in which their values seem to have been stored. Their "
-        "coefficients and p-values then come from rounding error. If one is computed from the "
-        "others, leave it out, or compute it again in float64."
-    ]
 
 
 def _rounding_decides(fit: PointFit) -> bool:
@@ -99,8 +79,9 @@ def _explaining(fit: PointFit, column: int) -> str:
     design, estimate, moments = fit.sample.design, fit.estimate, fit.sample.moments
     if design.within is None:
         return ""
-    null = np.append(estimate.null[:, int(estimate.null[column].argmax())], 0)
-    shares = np.array([effects.std() for effects in design.within.of(null)])
+    relation = int(estimate.null[column].argmax())
+    null = np.append(estimate.null[:, relation], 0)
+    shares = design.within.shares(estimate.null)[:, relation]
     rounding = noise_of(moments) @ np.abs(null) / moments.weight**0.5 / _INVOLVED
     named = shares > max(_INVOLVED * shares.max(), rounding)
     return " and ".join(factor.name for factor, own in zip(design.absorbed, named) if own)
@@ -117,6 +98,37 @@ def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
             if own == part.width and not relations.keys() & range(start, end - 1):
                 remedies += _uncentred_spline(part)
     return list(dict.fromkeys(remedies))
+
+
+def true_reference(fit: PointFit, columns: Sequence[int]) -> int | None:
+    """Of one factor's columns, the aliased one that the others are differences from, if any.
+
+    It arises when they add up to something that the model has already, as when the level that was
+    meant as the reference has no rows.
+    """
+    aliased = np.intersect1d(columns, fit.estimate.aliased)
+    if len(estimated := np.setdiff1d(columns, aliased)):
+        for column in aliased[::-1].tolist():
+            if np.isin(estimated, _relation(fit, column)).all():
+                return column
+    return None
+
+
+def _moved_references(fit: PointFit) -> list[str]:
+    """For each interaction whose reference level has no rows, the level that took its place."""
+    design, notes = fit.sample.design, []
+    for part, start in zip(design.parts, design.starts):
+        coded = [design.encodings[name].coding(full) for name, full in part.variables]
+        wide = [c for c in coded if c is not None and len(c.suffixes) > 1]
+        if len(coded) == 1 or len(wide) != 1 or wide[0].reference is None:
+            continue
+        if (column := true_reference(fit, range(start, start + part.width))) is not None:
+            notes.append(
+                f"In {':'.join(part.term)}, the data say nothing of the reference level, so the "
+                f"true reference is {design.labels[column]!r}: the other coefficients are "
+                "differences from that one. Choose a reference level that has rows."
+            )
+    return notes
 
 
 def _lost_reference(design: Design, part: Subterm, related: int) -> list[str]:

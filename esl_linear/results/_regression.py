@@ -13,7 +13,6 @@ from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.new_rows import new_table, new_weights
 from esl_linear._inference import criteria
 from esl_linear._inference.contrasts import Contrasts, contrasts, describe, read_hypothesis
-from esl_linear._inference.covariance import quotient
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.hat import hat_block, residual_covariance
 from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
@@ -21,6 +20,7 @@ from esl_linear._inference.reference import Reference
 from esl_linear._inference.residuals import leverages
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._inference.wald import Wald, overall_test
+from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
@@ -195,16 +195,15 @@ class RegressionResults(Results):
         [7.13]
         """
         check_choice("alternative", alternative, get_args(Alternative))
-        if adjust == "tukey":
+        if isinstance(adjust, str) and adjust == "tukey":
             raise EslLinearError(
                 "Tukey's method is for pairs of means: marginal_means(g).compare()."
             )
         check_choice("adjust", adjust := "none" if adjust is None else adjust, get_args(Adjust)[1:])
         hypothesis = read_hypothesis(self._design, r_matrix)
-        tests = Tests.of(
-            contrasts(self._fit, hypothesis.matrix), hypothesis.values, alternative, adjust
-        )
-        return TTest(tests, describe(self._design, hypothesis))
+        found = contrasts(self._fit, hypothesis.matrix)
+        tests = Tests.of(found, hypothesis.values, alternative, adjust)
+        return TTest(tests, describe(self._design, hypothesis), found.cautions)
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
@@ -224,6 +223,8 @@ class RegressionResults(Results):
         [[15.0, 261.0]]
         """
         fit = self._fit
+        if self._design.within:
+            self._design.within.with_leverage()
         table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
         mean = predicted(self._design, fit.estimate, table)
         variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(mean_variances(fit, table)))

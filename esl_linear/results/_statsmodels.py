@@ -13,10 +13,11 @@ from scipy import special
 
 from esl_linear._checks import check_flag
 from esl_linear._inference.contrasts import joint_test, read_hypothesis
-from esl_linear._inference.covariance import classical, quotient
+from esl_linear._inference.covariance import classical
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.robust import with_covariance
+from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array, CovType
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
@@ -27,8 +28,8 @@ from esl_linear.results._warnings import announced
 
 _MODEL_INSTEAD = {
     "fit_regularized": "Use ridge(formula, data) or lasso(formula, data), which choose a penalty.",
-    "data": "Use model.exog, model.endog, model.exog_names and model.formula; "
-    "resid.index has the labels of the rows used.",
+    "data": "Use model.exog, model.endog, model.exog_names and model.formula, or make the model "
+    "with esl_linear.api.",
 }
 _RESULTS_INSTEAD = {
     "summary2": "Use summary(), or coef_table() for the coefficients as a DataFrame.",
@@ -164,7 +165,9 @@ class StatsmodelsResults(RegressionResults):
         'HAC'
         """
         fit = self._fit
-        plain = replace(fit, covariance=classical(fit.estimate), groups=(), cluster_sums=())
+        plain = replace(
+            fit, covariance=classical(fit.estimate), groups=(), cluster_sums=(), saved_overall=None
+        )
         use_t = self.use_t if use_t is None else use_t
         return self._holding(announced(with_covariance(plain, cov_type, cov_kwds, use_t)))
 

@@ -7,7 +7,7 @@ from esl_linear._expressions.compute import replayed
 from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._types import Array
-from esl_linear.results._rank import aliased_warnings, single_precision_warnings
+from esl_linear.results._rank import aliased_warnings
 
 
 def announced(fit: Fit) -> Fit:
@@ -22,7 +22,6 @@ def fit_warnings(fit: PointFit) -> list[str]:
     robust = isinstance(fit, Fit) and [*_full_leverage(fit), *_lost_variances(fit)]
     return [
         *aliased_warnings(fit),
-        *single_precision_warnings(fit),
         *_perfect(fit),
         *(robust or ()),
     ]
@@ -33,8 +32,8 @@ def _full_leverage(fit: Fit) -> list[str]:
     if (found := covariance.full_leverage) is None:
         return []
     return [
-        f"The fit passes through {counted(found.rows, 'row')} of leverage 1, first "
-        f"{found.first_row}, whose variance no residual shows. So the {covariance.kind} standard "
+        f"The fit passes through {counted(found.rows, 'row')} of leverage 1, "
+        f"whose variance no residual shows. So the {covariance.kind} standard "
         f"error of {found.coefficients} is {'too small' if covariance.undefined is None else 'NaN'}"
         ". Do not test what those rows determine; the other standard errors hold."
     ]

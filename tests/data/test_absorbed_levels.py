@@ -127,8 +127,8 @@ def test_chunks_may_hold_integers_then_floats_but_not_text():
     ("labels", "words"),
     [(["a", "?"], "means missing"), (["a", "a "], "str.strip"), ([1e17, 2e17], "rounded")],
 )
-def test_suspect_labels_get_a_warning(labels, words):
-    with pytest.warns(EslLinearWarning, match=words):
+def test_suspect_labels_are_refused(labels, words):
+    with pytest.raises(EslLinearError, match=words):
         ols("y ~ x | g", frame(g=labels * 3))
 
 

@@ -15,7 +15,6 @@ from tests.design.support import (
     fit,
     refused,
     slope,
-    warned,
     without,
 )
 from tests.support import assert_close
@@ -136,29 +135,28 @@ def test_the_hour_is_the_local_one(d, backend):
     ],
 )
 @each_backend
-def test_numbers_read_as_text_are_a_factor_with_a_warning(d, spoil, value, backend):
+def test_numbers_read_as_text_are_refused(d, spoil, value, backend):
     text = spoil(d.w.astype(str))
-    with warned("'w'", value, "factor"):
-        result = fit("y ~ w", backend(d.assign(w=text)))
-    assert result.rank == text.nunique()
-    assert value in str(result.summary())
+    with refused("'w'", value, "C(w)"):
+        fit("y ~ w", backend(d.assign(w=text)))
+    assert fit("y ~ C(w)", backend(d.assign(w=text))).rank == text.nunique()
 
 
 def test_the_value_that_made_a_column_text_is_named_though_its_row_is_dropped(d):
-    with warned("'w'", "'?'"):
+    with refused("'w'", "'?'"):
         fit("y ~ w", without(d, "y", 3).assign(w=d.w.astype(str).mask(d.index == 3, "?")))
 
 
 @pytest.mark.parametrize("label", ["a ", " ", "n.a.", "-", "nan"])
 def test_a_level_that_is_probably_an_accident(d, label):
     spoilt = d.assign(g=d.g.mask(d.index == 0, label))
-    with warned("'g'", repr(label)):
+    with refused("'g'", repr(label)):
         fit("y ~ g", spoilt)
     assert fit("y ~ C(g)", spoilt).rank == 4
 
 
-def test_many_dates_as_text_get_a_warning(d):
-    with warned("'day' holds dates as text", "pd.to_datetime"):
+def test_many_dates_as_text_are_refused(d):
+    with refused("'day' holds dates as text", "pd.to_datetime"):
         fit("y ~ day", pd.concat([d, d.assign(y=d.x)]).assign(day=[*days(d).astype(str)] * 2))
 
 

@@ -5,7 +5,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 
-from tests.design.support import as_printed, fit, refused, warned
+from tests.design.support import as_printed, fit, refused
 
 
 def read(text, **options):
@@ -62,13 +62,13 @@ def test_the_message_names_the_cause(d, write, cause):
 
 def test_columns_shifted_by_a_comma_at_the_end_of_each_row(d):
     text = csv(d).replace("\n", ",\n").replace(",\n", "\n", 1)
-    with warned("'cl', is empty", "index_col=False"):
+    with refused("'cl', is empty", "index_col=False"):
         fit("y ~ x", read(text))
     assert fit("y ~ x", read(text, index_col=False)).params["x"] == as_printed(1.29241)
 
 
 def test_a_saved_index_that_enters_through_the_dot(d):
     data = read(d[["y", "x"]].to_csv())
-    with warned("'Unnamed: 0' entered through '.'", ". - `Unnamed: 0`"):
+    with refused("'Unnamed: 0' entered through '.'", ". - `Unnamed: 0`"):
         fit("y ~ .", data)
     assert fit("y ~ . - `Unnamed: 0`", data).params["x"] == as_printed(1.29241)

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from esl_linear import OLS, EslLinearError, EslLinearWarning, add_constant, ols, split
+from esl_linear import OLS, EslLinearError, add_constant, ols, split
 from esl_linear._formula.hypotheses import parse_hypothesis
 from tests.support import ROOT, assert_close
 
@@ -120,5 +120,5 @@ def test_a_range_among_counts_is_a_level(d, last):
 
 
 def test_a_bound_among_measurements_is_not_called_missing(d):
-    with pytest.warns(EslLinearWarning, match="not missing"):
+    with pytest.raises(EslLinearError, match="not missing"):
         ols("y ~ n", d.assign(n=["0.7", "1.2", "2.5", "<0.5"] * 6))

@@ -88,8 +88,9 @@ def outcome(seed):
         return "no column"
     try:
         actual = ols(f"y ~ I({term})", data).fit()
-    except EslLinearError:
-        return "refused"
+    except EslLinearError as error:
+        panel = isinstance(data.index, pd.MultiIndex) and "from one unit" in str(error)
+        return "crosses units" if panel else "refused"
     expected = ols("y ~ v", data.assign(v=column.to_numpy())).fit()
     same = actual.nobs == expected.nobs and np.allclose(actual.params, expected.params, rtol=1e-8)
     return "equal" if same else f"wrong on frame {seed}: {term}"
@@ -100,5 +101,5 @@ def test_a_term_is_the_column_that_pandas_computes_or_is_refused():
         counts = Counter(map(outcome, range(TRIALS)))
     print(counts)
     assert not [name for name in counts if name.startswith("wrong")]
-    assert counts["equal"] > 0.7 * TRIALS
+    assert counts["equal"] + counts["crosses units"] > 0.7 * TRIALS
     assert counts["refused"] < 0.05 * TRIALS

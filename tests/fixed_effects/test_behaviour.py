@@ -56,13 +56,6 @@ def test_both_spellings_of_a_combination(frame):
         assert_equal(ols(f"y ~ x | {factor}", frame).fit().coef_table(), expected)
 
 
-def test_a_bar_between_booleans_is_still_their_or(frame):
-    frame = frame.assign(a=frame.x > 1, b=frame.z > 1)
-    with pytest.warns(EslLinearWarning, match=r"I\(a \| b\)"):
-        fit = ols("y ~ a | b", frame).fit()
-    assert_equal(fit.params, ols("y ~ I(a | b)", frame).fit().params)
-
-
 def test_the_fixed_effects_add_up_to_the_fit(frame):
     fit = ols("y ~ x | worker + firm + year", frame, weights="w").fit()
     effects = fit.fixed_effects()

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from esl_linear import EslLinearError, ols
+from esl_linear import EslLinearError, EslLinearWarning, ols
 from tests.support import assert_close
 
 EVENT = "y ~ C(year, Treatment(2)):treated + x | firm + year"
@@ -78,14 +78,13 @@ def test_an_absorbed_column_cannot_be_set_or_changed(data, terms):
 
 def test_a_column_of_an_absorbed_margin_has_no_effect(data):
     fit = ols(EVENT, data).fit()
-    for ask in (fit.marginal_effects, fit.marginal_means, fit.plot_effect):
-        with pytest.raises(EslLinearError, match="main effect of 'treated'"):
-            ask("treated")
+    with pytest.warns(EslLinearWarning, match="main effect of 'treated'"):
+        effects = fit.marginal_effects()
     with pytest.raises(EslLinearError, match="weights='observed'"):
         fit.marginal_means("x")
-    effects = fit.marginal_effects()
-    assert_close(figures(effects), [[fit.params["x"], fit.bse["x"]]], rtol=1e-9)
-    assert "Left out" in str(effects.summary())
+    frame = effects.summary_frame().set_index("term")
+    assert np.isnan(frame.loc["treated", "estimate"]) and "Left out" in str(effects.summary())
+    assert_close(frame.loc["x", ["estimate", "std err"]], [fit.params["x"], fit.bse["x"]], 1e-9)
     x, y = fit.plot_effect("x").lines[-1].get_data()
     assert_close(y, data.y.mean() + fit.params["x"] * (x - data.x.mean()), rtol=1e-9)
 

@@ -78,7 +78,7 @@ def test_predictions_for_chunks_and_dask(frame):
 @pytest.mark.parametrize("options", [OPTIONS[0], OPTIONS[4]])
 def test_a_saved_or_pickled_fit(frame, formula, options, tmp_path):
     fit = ols(formula, frame).fit(**options)
-    fit.save(tmp_path / "fit")
+    fit.save(tmp_path / "fit", fixed_effects=True)
     for restored in (load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit))):
         assert_same(restored, fit, frame.loc[fit.resid.index])
         assert str(restored.summary()) == str(fit.summary())

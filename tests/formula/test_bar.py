@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import esl_linear
-from esl_linear import EslLinearError, EslLinearWarning, ols
+from esl_linear import EslLinearError, ols
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(rng.normal(size=(60, 3)), columns=["y", "x", "z"]).assign(
@@ -78,7 +78,6 @@ def test_a_part_of_the_terms_keeps_the_bar():
         ("y ~ x | y", "y", "also absorbed"),
         ("y ~ x + | firm", "+", "missing"),
         ("y ~ x | firm +", "", "missing"),
-        ("y ~ (x > 0) | b", "(x > 0) | b", "(x > 0) | C(b)"),
     ],
 )
 def test_anything_else_gets_a_caret_and_a_remedy(formula, marked, remedy):
@@ -87,30 +86,6 @@ def test_anything_else_gets_a_caret_and_a_remedy(formula, marked, remedy):
     *_, shown, caret = str(error.value).split("\n")
     assert shown.strip() == formula
     assert shown[caret.index("^") : len(caret)] == marked
-
-
-def late_values():
-    return [DATA.iloc[:0].astype(object), DATA]
-
-
-def on_dask():
-    return pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
-
-
-@pytest.mark.parametrize("data", [lambda: DATA, lambda: late_values, on_dask])
-@pytest.mark.parametrize("either", ["a | b", "firm.isin([1]) | b", "a | (x > 1)"])
-def test_between_booleans_it_is_still_or(either, data):
-    with pytest.warns(EslLinearWarning, match=re.escape(f"I({either})")):
-        fit = ols(f"y ~ z + {either} + year", data()).fit()
-    assert f"{either}[T.True]" in fit.params
-    np.testing.assert_allclose(fit.params, ols(f"y ~ z + I({either}) + year", DATA).fit().params)
-
-
-def test_the_spelling_that_absorbs_a_boolean_works():
-    with pytest.warns(EslLinearWarning, match=re.escape("a | C(b)")):
-        assert design("y ~ a | b | firm").formula.absorbed == (("firm",),)
-    assert design("y ~ a | C(b)").formula.absorbed == (("b",),)
-    assert design("y ~ a | firm").formula.absorbed == (("firm",),)
 
 
 @pytest.mark.parametrize("method", ["ridge", "lasso", "pcr", "pls", "best_subset", "stepwise"])

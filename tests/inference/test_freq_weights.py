@@ -23,6 +23,7 @@ from esl_linear import (
     summary_col,
     wls,
 )
+from tests.support import save_whole
 
 
 def table(seed=0, size=48):
@@ -164,7 +165,7 @@ def test_every_result_equals_that_of_the_repeated_rows(where, tmp_path):
             def fitted(text):
                 fit = ols(text, held(rows, where), weights=weights, **options).fit(**covariance)
                 if where == "file":
-                    fit.save(tmp_path / "fit")
+                    save_whole(fit, tmp_path / "fit")
                 return load(tmp_path / "fit") if where == "file" else fit
 
             return fitted

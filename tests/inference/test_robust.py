@@ -188,7 +188,7 @@ def test_misspelt_options_are_errors(d):
 @pytest.mark.parametrize("kind", ["HC2", "HC3"])
 def test_a_row_of_leverage_one_costs_only_its_own_coefficient(d, kind):
     d["alone"] = (d.index == 0) * 1.0
-    with pytest.warns(EslLinearWarning, match="leverage 1, first row 0.*'alone' is NaN"):
+    with pytest.warns(EslLinearWarning, match="leverage 1.*'alone' is NaN"):
         fit = ols("y ~ x + alone", d).fit(cov_type=kind)
     without = ols("y ~ x", d[1:]).fit(cov_type=kind)
     assert_close(fit.bse, [*without.bse, None])

@@ -42,9 +42,9 @@ def test_shrinkage_does_not_fit_the_rounding_of_float32(single):
 
 @pytest.mark.parametrize("formula", ["y ~ x + z + s", "y ~ center(x) + center(z) + center(s)"])
 @pytest.mark.parametrize("digits", [15, 17])
-def test_float32_values_held_as_float64_are_named(single, formula, digits):
+def test_float32_values_held_as_float64_are_aliased(single, formula, digits):
     held = single[["y", "x", "z", "s"]].astype(float).map(lambda v: float(f"{v:.{digits}g}"))
-    with pytest.warns(EslLinearWarning, match="x.*z.*s.* are collinear but for .* float32"):
+    with pytest.warns(EslLinearWarning, match="Aliased: '[a-z(]*s.?' is a combination"):
         ols(formula, held).fit()
 
 

@@ -105,11 +105,12 @@ def test_a_factor_that_shows_a_level_has_no_row_of_its_own(fits):
     assert stubs(summary_col(fits[1], keep="g", drop="g[T.b]", stats=[])) == ["g[T.c]"]
 
 
-def test_a_number_is_not_the_factor_of_the_same_column(d):
-    fits = [ols("y ~ cl", d).fit(), ols("y ~ C(cl)", d).fit()]
-    summary = summary_col(fits, keep=["cl"], stats=[])
-    assert stubs(summary) == ["cl", "C(cl)"]
-    assert cells(summary)["C(cl)"] == ["no", "yes"]
+def test_a_column_names_both_its_trend_and_its_factor(d):
+    fits = [ols("y ~ x + cl", d).fit(), ols("y ~ x + C(cl)", d).fit()]
+    assert stubs(summary_col(fits, keep=["cl"], stats=[]))[:3] == ["cl", "C(cl)[T.1]", "C(cl)[T.2]"]
+    hidden = summary_col(fits, drop="cl", stats=[])
+    assert not [stub for stub in stubs(hidden) if "[T." in stub]
+    assert cells(hidden)["C(cl)"] == ["no", "yes"]
 
 
 def test_either_order_of_an_interaction_is_one_row(d):

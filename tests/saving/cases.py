@@ -87,7 +87,7 @@ def unusual_rows():
         firm=position % 7,
         year=position % 4,
         rare=np.where(position == 3, "one", np.where(position % 2, "odd", "even")),
-        spelt=np.array(["a", "A", "b"])[position % 3],
+        spelt=pd.Categorical(np.array(["a", "A", "b"])[position % 3]),
         gaps=data.s1.where(position % 9 > 0),
         w=np.where(position == 5, 0, data.w),
         u=position % 2,
@@ -165,8 +165,9 @@ def printed(fit):
     return [str(part.summary()) for part in (fit, getattr(fit, "path", None)) if part is not None]
 
 
-def figures(fit):
-    """Numbers that need no fitted rows, as lists."""
+def figures(fit, by_cluster=False):
+    """Numbers that need no fitted rows, as lists. Only format 2 kept CR2's sums by cluster."""
+    exact = by_cluster or getattr(fit, "cov_type", "") != "CR2"
     new = rows()[:4].assign(const=1.0)
     found = {"params": fit.params, "rsquared": fit.rsquared, "predict": fit.predict(new)}
     found["mse"] = fit.evaluate(new).mse
@@ -177,11 +178,21 @@ def figures(fit):
     if hasattr(fit, "rsquared_within"):
         found["within"] = fit.rsquared_within
         found["effects"] = np.concatenate(list(fit.fixed_effects().values()))
-    elif hasattr(fit, "bse"):
+    elif hasattr(fit, "bse") and exact:
         found["intervals"] = fit.get_prediction(new).summary_frame()
     if hasattr(fit, "bse") and not hasattr(fit, "lam"):
         last = np.eye(len(fit.params))[-1:]
         found["t"], found["f"] = fit.t_test(last).pvalue, fit.f_test(last).fvalue
-        if "constrained" not in str(fit.summary()):
+        if exact and "constrained" not in str(fit.summary()):
             found["anova"] = anova(fit, typ=2).F
     return {name: np.asarray(value, float).tolist() for name, value in found.items()}
+
+
+def changed_rows():
+    """The rows of version_2_more, which commit abf89ae wrote from CHANGED."""
+    data = rows()[:40]
+    when = pd.to_datetime(data.clinic % 3 * 100, unit="D").dt.tz_localize("America/New_York")
+    return data.assign(a=data.age > 50, b=data.sex == 1, when=when)
+
+
+CHANGED = {"either": "target ~ bp + a | b + np.log(bmi)", "zoned": "target ~ bmi + C(when)"}

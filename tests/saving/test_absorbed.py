@@ -40,7 +40,7 @@ def test_labels_come_back(kind, bar, tmp_path):
     data = pd.DataFrame({"a": pd.Series(LABELS[kind]).iloc[position % 4]}).reset_index(drop=True)
     data = data.assign(b=position % 3, x=rng.normal(size=48), y=rng.normal(position % 4))
     fit = ols(f"y ~ x | {bar}", data).fit()
-    fit.save(tmp_path / "fit")
+    fit.save(tmp_path / "fit", fixed_effects=True)
     loaded = load(tmp_path / "fit")
     np.testing.assert_allclose(loaded.predict(data), fit.fittedvalues, atol=1e-12)
     assert str(loaded.summary()) == str(fit.summary())

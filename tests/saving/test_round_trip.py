@@ -20,7 +20,7 @@ from scipy.special import expit
 import esl_linear
 from esl_linear import EslLinearError, EslLinearWarning, anova, load, ols
 from tests.saving.cases import figures, fits, rows
-from tests.support import ROOT, correlated
+from tests.support import ROOT, correlated, save_whole
 
 METHODS = ["ols", "ridge", "best_subset", "stepwise", "lasso", "pcr", "pls"]
 
@@ -41,7 +41,7 @@ def answers(fit):
 
 def test_a_new_process_gives_the_same_answers(every, tmp_path):
     for name, fit in every.items():
-        fit.save(tmp_path / name)
+        save_whole(fit, tmp_path / name)
     script = """if True:
         import json, sys
         from esl_linear import load
@@ -67,7 +67,7 @@ def test_a_loaded_fit_saves_to_the_same_bytes(every, path):
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_results_and_models_can_be_copied(every, path, d, clone):
     for name, fit in every.items():
-        fit.save(path)
+        save_whole(fit, path)
         assert answers(clone(fit)) == answers(clone(load(path))) == answers(fit)
         assert name == "chunked" or clone(fit).resid.equals(fit.resid)
     base = patsy.Treatment("b")  # noqa: F841

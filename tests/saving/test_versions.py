@@ -14,7 +14,7 @@ from esl_linear import load
 from esl_linear._saving import schema, values
 from tests.saving.cases import NAMESPACE, figures, fits, printed, unusual_fits
 from tests.saving.editing import unpack
-from tests.support import ROOT, assert_close
+from tests.support import ROOT, assert_close, save_whole
 
 HERE = Path(__file__).parent
 USUAL = sorted(HERE.glob("version_?/*.fit"))
@@ -53,7 +53,7 @@ def missing_figures(old, new):
 @pytest.mark.parametrize("file", USUAL, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_files_of_every_version_still_open(file, fresh):
     fit, expected = load(file), json.loads(file.with_name("figures.json").read_text())[file.stem]
-    found = figures(fit)
+    found = figures(fit, by_cluster=file.parent.name == "version_2")
     for name, value in expected.items():
         assert_close(found[name], value, rtol=1e-9)
     assert type(fit) is type(fresh[file.stem]) and words(fit) == words(fresh[file.stem])
@@ -83,6 +83,10 @@ def assert_same(loaded, original, where):
             "described",
             "projection",
             "saved",
+            "saved_shares",
+            "saved_overall",
+            "effects",
+            "satterthwaite",
         )
         for name in {field.name for field in dataclasses.fields(original)}.difference(skipped):
             assert_same(getattr(loaded, name), getattr(original, name), f"{where}.{name}")
@@ -101,7 +105,7 @@ def assert_same(loaded, original, where):
 
 def test_the_schema_leaves_out_no_field(fresh, tmp_path):
     for name, fit in fresh.items():
-        fit.save(tmp_path / name)
+        save_whole(fit, tmp_path / name)
         loaded = load(tmp_path / name, namespace=NAMESPACE)
         assert_same(loaded._fit, fit._fit, name)
         assert printed(loaded) == printed(fit)

@@ -9,13 +9,14 @@ import sys
 from pathlib import Path
 
 from tests.saving.cases import figures, fits, printed, unusual_fits
+from tests.support import save_whole
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
     expected = {}
     for name, fit in (unusual_fits() if "--unusual" in sys.argv else fits()).items():
-        fit.save(folder / f"{name}.fit")
+        save_whole(fit, folder / f"{name}.fit")
         expected[name] = printed(fit) if "--unusual" in sys.argv else figures(fit)
     listing = folder / ("summaries.json" if "--unusual" in sys.argv else "figures.json")
     listing.write_text(json.dumps(expected, indent=0) + "\n", encoding="utf-8")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from pandas.api.types import is_bool, is_list_like
 
 from esl_linear._checks import listing, suggestion
@@ -166,6 +167,8 @@ def _bad_info(label: Any, count: int) -> EslLinearError:
 
 
 def _cell(value: Any, style: Style) -> Cell:
+    if isinstance(value, np.ndarray) and value.size == 1:  # as a t_test's figures are
+        value = value.item()
     if is_bool(value):
         return _yes_or_no(bool(value))
     if isinstance(value, Integral):

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from esl_linear._checks import counted
 from esl_linear._data.joint import difference
-from esl_linear._effects.tied import absorbed_columns
 from esl_linear._inference.covariance import Covariance
 from esl_linear._inference.fit import Fit
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
 from esl_linear.results._few_clusters import few_cluster_notes
 from esl_linear.results._naming import Coefficient, Labels
-from esl_linear.results._notes import bounded_rank_notes
+from esl_linear.results._notes import bounded_rank_notes, numbered_column_notes
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._side_by_side.body import Column, Style
 from esl_linear.results._side_by_side.footer import statistic_label
@@ -33,12 +32,15 @@ def table_notes(
     labels: Labels,
     style: Style,
     attributes: Sequence[str],
+    tested: bool,
 ) -> list[str]:
     """The legend, remarks on each fit, and what cannot be compared."""
     visible = set(shown)
     # The label of a factor, such as "State effects", is no name for its clusters.
     factors = {p.column for column in columns for c in column.coefficients for p in c.term}
-    factors.update(name for column in columns for name in absorbed_columns(column.fit._design))
+    factors.update(
+        name for column in columns for name in column.fit._design.formula.absorbed_columns
+    )
     clusters = {
         name: name if name in factors else labels.get(name) or name
         for column in columns
@@ -57,7 +59,7 @@ def table_notes(
         *_legend(columns, style),
         *remarks,
         *_references(columns, visible, labels),
-        *_incomparable(columns, attributes, labels),
+        *_incomparable(columns, attributes, labels, tested),
         *_unlike_within(columns, attributes, labels),
     ]
 
@@ -108,6 +110,7 @@ def _remarks(
     if singletons := fit.sample.counts.singletons:
         remarks.append(f"Dropped {counted(singletons, 'row')} alone in an absorbed level.")
     remarks += bounded_rank_notes(fit.sample.design)
+    remarks += numbered_column_notes(fit.sample.design, {p.variable for c in shown for p in c.term})
     if fit.sample.counts.copies:
         remarks.append(f"N is the sum of the counts of {counted(fit.sample.counts.used, 'row')}.")
     if fit.sample.weighted:
@@ -164,10 +167,12 @@ def _unlike_within(
 
 
 def _incomparable(
-    columns: Sequence[Column], attributes: Sequence[str], labels: Labels
+    columns: Sequence[Column], attributes: Sequence[str], labels: Labels, tested: bool
 ) -> list[str]:
     """A note if the fits are not all of one response, on the same rows with the same weights."""
     measures = [statistic_label(name, labels) for name in attributes if name in _OF_FIT]
+    if tested and len({column.fit.model.endog_names for column in columns}) > 1:
+        measures.append("Test error")
     if not measures:
         return []
     samples, names = [c.fit._fit.sample for c in columns], [c.name for c in columns]

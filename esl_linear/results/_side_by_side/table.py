@@ -102,7 +102,8 @@ def summary_col(
     stubs += [str(row[0]) for row in below]
     grid = Grid(_headings(columns, responses), body + below, len(below) if body else 0, stubs)
     if notes is True:
-        notes = table_notes(columns, shown, names, style, attributes) + held_out_notes(errors)
+        notes = table_notes(columns, shown, names, style, attributes, bool(errors))
+        notes += held_out_notes(errors)
     return Summary(Document(_title(title, responses), [grid], _given_notes(notes)))
 
 
