@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, warn
+from esl_linear._covariance.base import Wald
+from esl_linear._estimation.fit import Fit
 from esl_linear._inference import terms
-from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare, fit_name
-from esl_linear._inference.wald import Wald, f_pvalue
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -82,12 +82,12 @@ def anova(
 
 
 def _between(fits: list[Fit]) -> AnovaTable:
-    tests = [compare(small, large).announced() for small, large in itertools.pairwise(fits)]
+    tests = [compare(small, large).warned() for small, large in itertools.pairwise(fits)]
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
     if not largest.covariance.robust:
-        fvalues = quotient(quotient(squares, df), largest.sigma2)
-        pvalues = f_pvalue(fvalues, df, largest.df_resid)
+        pooled = [largest.covariance.of_squares(test.squares, test.df)[:2] for test in tests]
+        fvalues[1:], pvalues[1:] = np.transpose(pooled)
     table = pd.DataFrame(
         {
             "df_resid": [float(fit.df_resid) for fit in fits],
@@ -156,5 +156,5 @@ def _kind(fit: Fit) -> str:
 
 
 def _wald_note(fit: Fit) -> str:
-    htz = " Each F is the HTZ test, with its own df_denom." if fit.covariance.satterthwaite else ""
+    htz = " Each F is the HTZ test, with its own df_denom." if fit.covariance.df_varies else ""
     return f"The covariance is {fit.covariance.description}.{htz}"

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, listing
-from esl_linear._data.absorption import reduced
 from esl_linear._data.frame import BY_POSITION, Frame, is_foreign_table, refuse_dask
 from esl_linear._data.learning import FrameReader
+from esl_linear._data.reduction import source_moments
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._data.source import InMemory
 from esl_linear._data.table import Table
@@ -73,7 +73,7 @@ def _plain_sample(block: Array) -> Sample:
     bare, design = _plain_designs(nrows, width, _first_ones(block[:-1].T))
     values = dict(zip(["y", *design.names], [block[-1], *block[:-1]]))
     source = InMemory(Table(Frame.of_numbers(values, design.names), values, None, None))
-    moments = reduced(bare, source, "Fitting")[1]
+    moments = source_moments(bare, source, "Fitting")
     return Sample(design, moments, RowCounts(nrows, nrows), False, None, (), source, True)
 
 
@@ -99,7 +99,9 @@ def _row_labels(
                 f"{name} must have one value for each of the {x.nrows:,} rows of X, but has the "
                 f"shape {shape}. The arguments are OLS(y, X, weights=w)."
             )
-    indexes = [x.index] * indexed + [given.index for given in vectors.values() if has_index(given)]
+    indexes = ([x.index] if indexed else []) + [
+        given.index for given in vectors.values() if has_index(given)
+    ]
     if has_index(y) and not (y.index.equals(indexes[0]) or indexes[0].isin(y.index).all()):
         raise EslLinearError(
             "y and X are matched by index, and y lacks some of X's labels, so their indexes "

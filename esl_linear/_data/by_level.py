@@ -19,10 +19,10 @@ _BLOCK_CELLS = 2**15  # the extended arithmetic makes many temporaries, which mu
 
 def fast_by_level(design: Design, table: Table, origin: Array, dummies: Dummies) -> Moments | None:
     """From plain sums, or None unless about ten digits survive. Rare levels cost none."""
-    size, levels = len(dummies.others), dummies.part.width + 1
+    size, levels = len(dummies.others), dummies.subterm.width + 1
     gram, sums = np.zeros((size, size)), np.zeros((size, levels))
     for span, block in blocks(
-        design, table, origin[dummies.others], weighted=True, skip=dummies.part
+        design, table, origin[dummies.others], weighted=True, skip=dummies.subterm
     ):
         gram += block.T @ block
         if (root_weights := table.root_weights(span)) is not None:
@@ -40,7 +40,7 @@ def careful_by_level(
     design: Design, table: Table, origin: Array, dummies: Dummies, refined: bool
 ) -> Moments:
     """From sums to 32 digits, and Householder QR within levels."""
-    refined, levels = refined and design.width <= MAX_REFINED_COLUMNS, dummies.part.width + 1
+    refined, levels = refined and design.width <= MAX_REFINED_COLUMNS, dummies.subterm.width + 1
     size, own = len(dummies.others), origin[dummies.others]
     gram, sums = Extended.of(np.zeros((size, size))), Extended.of(np.zeros((size, levels)))
     for block, codes, root in _rows(design, table, dummies):
@@ -63,7 +63,7 @@ def _rows(
     """Blocks of the other columns, with their rows' levels and a column of root weights."""
     width = len(dummies.others)
     size = max(_BLOCK_CELLS // width, 8 * width)
-    for span, block in blocks(design, table, np.zeros(width), skip=dummies.part, size=size):
+    for span, block in blocks(design, table, np.zeros(width), skip=dummies.subterm, size=size):
         root = table.root_weights(span)
         yield block, dummies.codes(table, span), None if root is None else root[:, None]
 

@@ -30,6 +30,16 @@ def package_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def is_dask(value: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return package_of(value) in ("dask", "dask_expr")
+
+
+def is_chunked(data: Any) -> bool:
+    """Whether the data come in chunks, and not as one table in memory."""
+    return is_dask(data) or (callable(data) and not hasattr(data, "columns"))
+
+
 def is_foreign_table(value: Any) -> bool:
     """Whether it is a polars or Arrow table."""
     return package_of(value) in ("polars", "pyarrow") and hasattr(type(value), "columns")
@@ -37,7 +47,7 @@ def is_foreign_table(value: Any) -> bool:
 
 def refuse_dask(value: Any, what: str) -> None:
     """Refuse a Dask collection where values in memory are needed."""
-    if package_of(value) in ("dask", "dask_expr"):
+    if is_dask(value):
         raise EslLinearError(
             f"{what} cannot be a Dask {type(value).__name__}. Pass the whole Dask DataFrame as the "
             "data of a formula, and name the column."

@@ -83,6 +83,29 @@ class Groups:
         places = np.split(whole.codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
         return cls(name, whole.labels, whole.declared), places
 
+    @classmethod
+    def crossed(cls, *ways: tuple[Groups, Array]) -> tuple[Groups, Array]:
+        """The pairs that occur in two labellings, each known by a hash, and each row's pair."""
+        (first, rows), (second, columns) = ways
+        codes, pairs = pd.factorize(rows.astype(np.int64) * len(second) + columns)
+        left, right = np.divmod(pairs, len(second))
+        hashes = pd.util.hash_array(first.hashes)[left] + second.hashes[right]
+        return cls("groups", pd.Index(hashes), declared=True), codes
+
+    @property
+    def hashes(self) -> Array:
+        """For each label, a number that is the same in every chunk."""
+        labels = self.labels
+        if isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
+            labels = pd.Index(labels.as_unit("us").asi8)
+        values = labels.to_numpy()
+        if values.dtype.kind == "f":  # another chunk may hold whole numbers as integers
+            whole = np.nan_to_num(values, posinf=0, neginf=0).clip(-(2**62), 2**62).astype(np.int64)
+            values = np.where(whole == values, whole, values.view(np.int64))
+        return pd.util.hash_array(
+            values.astype(str).astype(object) if values.dtype == object else values
+        )
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -112,15 +135,19 @@ class GroupSums:
     sums: Array  # the last axis goes through the groups
 
     @classmethod
-    def merged(cls, chunks: Sequence[GroupSums | None]) -> GroupSums | None:
-        """The sums of several chunks, of which some may have no rows."""
-        if not (parts := [part for part in chunks if part is not None]):
-            return None
+    def total(cls, parts: Sequence[GroupSums]) -> GroupSums:
+        """The sums of several chunks."""
         groups, places = Groups.merged([part.groups for part in parts])
         sums = np.zeros((*parts[0].sums.shape[:-1], len(groups)), parts[0].sums.dtype)
         for part, own in zip(parts, places):
             sums[..., own] += part.sums
         return cls(groups, sums)
+
+    @classmethod
+    def merged(cls, chunks: Sequence[GroupSums | None]) -> GroupSums | None:
+        """The same, where a chunk with no rows has None."""
+        parts = [part for part in chunks if part is not None]
+        return cls.total(parts) if parts else None
 
 
 def group_sizes(source: Source, given: Any, option: str) -> GroupSums:

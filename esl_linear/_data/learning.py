@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._absorption.cells import Tally
+from esl_linear._absorption.levels import LevelRule
 from esl_linear._checks import listing
-from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
-from esl_linear._data.chunks import Chunks
+from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunked.chunks import Chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights, weights_column
-from esl_linear._design.absorbed_levels import LevelRule
-from esl_linear._design.cells import Tally
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import FrameStatistics, Variables

@@ -11,9 +11,9 @@ import pandas as pd
 
 from esl_linear._checks import counted, warn
 from esl_linear._data.arrays import by_position
-from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
-from esl_linear._data.chunks import as_chunks
-from esl_linear._data.frame import Frame
+from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunked.chunks import as_chunks
+from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
@@ -28,7 +28,8 @@ from esl_linear.errors import EslLinearError
 
 def per_new_row(sample: Sample, data: Any, work: Callable[[Table], Array]) -> Any:
     """A value for each row of new data, under its index. For chunks, it is computed lazily."""
-    if (chunks := as_chunks(data)) is not None:
+    if is_chunked(data):
+        chunks = as_chunks(data)
         columns = _required(sample.design, chunks.head(), response=False)
         return chunks.map(partial(_on_new_rows, work, _detached(sample)), columns)
     return _on_new_rows(work, sample, data)
@@ -46,7 +47,7 @@ def _detached(sample: Sample) -> Sample:
 
 def held_out_rows(sample: Sample, data: Any, weights: Any, freq_weights: Any = None) -> Source:
     """New rows with their responses and weights."""
-    chunks = as_chunks(data)
+    chunks = as_chunks(data) if is_chunked(data) else None
     frame = _as_frame(sample, data) if chunks is None else chunks.head()
     given = {
         "weights": _given_weights(sample, frame, weights),
@@ -63,8 +64,7 @@ def held_out_rows(sample: Sample, data: Any, weights: Any, freq_weights: Any = N
 
 def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     """The columns that new rows must have."""
-    if design.within:
-        design.within.require_effects("A prediction")
+    design.within.require_effects("A prediction")
     columns = design.columns_read(response)
     for column in columns:
         if not frame.has(column):
@@ -105,7 +105,7 @@ def _given_repeats(sample: Sample, frame: Frame, given: Any) -> Any:
 
 
 def _as_frame(sample: Sample, data: Any) -> Frame:
-    if as_chunks(data) is not None:
+    if is_chunked(data):
         raise EslLinearError(
             "Prediction intervals need a table in memory. For chunked or Dask data use predict, or "
             "call get_prediction on each chunk, for instance through map_partitions."

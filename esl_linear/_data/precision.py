@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
@@ -11,10 +12,19 @@ import numpy as np
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._design.stacked import gathered
-from esl_linear._linalg.precision import LONG_INTEGERS, Precision, long_integers, rounded_to_single
+from esl_linear._linalg.moments import Precision
 from esl_linear._types import Array
 
 _SAMPLED_ROWS = 200
+_PRINTED = 1e-14  # what writing a value with 15 digits may change
+_LAST_BITS = 0b11  # values that never use these bits of float32, such as 2001.25, fitted in it
+
+_FIRST_LOOK = 2  # values that rule out most columns of float64
+
+_ENOUGH = 6  # distinct values
+_SINGLE_INTEGERS = 2**24  # float32 holds every integer up to here
+# Below this range float64's rounding is negligible beside 1. Above it, rounding makes integers.
+_LONG_INTEGERS = 2.0**40, 2.0**52
 
 
 def precision_of(design: Design, table: Table) -> Array | None:
@@ -25,9 +35,11 @@ def precision_of(design: Design, table: Table) -> Array | None:
     if not found:
         return None
     precision = np.zeros(design.width, int)
-    for part, start in zip(design.parts, design.starts):
-        own = [found.get(name, Precision.DOUBLE) for name, _ in part.variables]
-        precision[start : start + part.width] = max(*own, Precision.DOUBLE) if own[1:] else own[0]
+    for subterm, start in zip(design.subterms, design.starts):
+        own = [found.get(name, Precision.DOUBLE) for name, _ in subterm.variables]
+        precision[start : start + subterm.width] = (
+            max(*own, Precision.DOUBLE) if own[1:] else own[0]
+        )
     precision[-1] = found.get(design.formula.response.name, Precision.DOUBLE)
     return precision
 
@@ -68,5 +80,57 @@ def _exact_variables(design: Design, table: Table) -> list[str]:
     """The variables that are long integers, such as times in microseconds."""
     names = [design.formula.response.name, *_vectors(design, design.formula.variables)]
     ends = gathered(table.values, names, table.at(np.array([0, table.n_used - 1])))
-    long = compress(names, np.abs(ends).max(axis=1) >= LONG_INTEGERS[0])
+    long = compress(names, np.abs(ends).max(axis=1) >= _LONG_INTEGERS[0])
     return [name for name in long if long_integers(table.used(table.values[name]).astype(float))]
+
+
+def rounded_to_single(values: Array, held_as_single: Array | bool = False) -> Array:
+    """For each row, whether it holds float32 values that needed all its bits, unlike years.
+
+    They may be held as float32, in full, or as the eight or nine digits that it is written with.
+    """
+    with np.errstate(all="ignore"):
+        single = values.astype(np.float32)
+        error = np.abs(values - single)
+        found = np.asarray((error <= _PRINTED * np.abs(values)).all(axis=1))
+        if (unsure := ~found & _has_digits(values[:, :_FIRST_LOOK], 9).all(axis=1)).any():
+            found[unsure] = _written_from_single(values[unsure], error[unsure])
+    inexact = (single != np.rint(single)) | (np.abs(single) > _SINGLE_INTEGERS)
+    found &= (inexact & (single.view(np.uint32) & _LAST_BITS > 0)).any(axis=1)
+    for j in np.flatnonzero(found & ~np.asarray(held_as_single)):
+        found[j] = not _could_be_chance(np.unique(values[j]))
+    return found
+
+
+def _could_be_chance(distinct: Array) -> bool:
+    """Whether values fit float32 for being so few, or for being steps such as days in seconds."""
+    if len(distinct) < _ENOUGH:
+        return True
+    whole = (distinct == np.rint(distinct)).all()
+    return bool(whole and math.gcd(*map(int, np.diff(distinct))).bit_count() > 1)
+
+
+def _written_from_single(values: Array, error: Array) -> Array:
+    """Whether each row has some long fractions, and equals its float32 to the last digit."""
+    short, fractions = _has_digits(values, 7), values != np.rint(values)
+    if not (long := (~short & fractions).any(axis=1)).any():
+        return long
+    digits = np.where(_has_digits(values, 8), 8, 9)
+    same = short | (_has_digits(values, 9) & (error <= _last_digit(values, digits) / 2))
+    return long & same.all(axis=1)
+
+
+def _has_digits(values: Array, digits: int) -> Array:
+    """Whether each value has at most this many significant digits."""
+    steps = values / _last_digit(values, digits)
+    return np.abs(steps - np.rint(steps)) <= _PRINTED * np.abs(steps)
+
+
+def _last_digit(values: Array, digits: int | Array) -> Array:
+    return 10.0 ** (np.floor(np.log10(np.where(values == 0, 1, np.abs(values)))) + 1 - digits)
+
+
+def long_integers(values: Array) -> bool:
+    """Whether these are integers so long that only their being whole shows them to be exact."""
+    low, high = _LONG_INTEGERS
+    return bool(low <= np.abs(values).max() < high and (values == np.rint(values)).all())

@@ -55,7 +55,7 @@ def _in_order(
     order = factor.levels if factor else map(level_key, predictor.categories or ())
     position = {key: j for j, key in enumerate(order)}
     known.sort(key=lambda level: position.get(level_key(level), len(position)))
-    return (*known, *[None] * (None in levels))
+    return (*known, *([None] if None in levels else []))
 
 
 def inferred(design: Design, moments: Moments, weighted: bool) -> dict[str, Predictor]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from esl_linear._data.by_level import careful_by_level, fast_by_level
 from esl_linear._data.precision import precision_of
+from esl_linear._data.source import Source
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
 from esl_linear._linalg.moments import Moments, careful_moments, fast_moments, merge
@@ -37,7 +39,7 @@ def _reduced(design: Design, table: Table, refined: bool) -> Moments:
             return _checked(design, careful_by_level(design, table, origin, dummies, refined))
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
-        first = origin if design.within else np.zeros(width)
+        first = origin if design.level_effects else np.zeros(width)
         rows = blocks(design, table, first, size=size)
         weighted = ((block, table.root_weights(span)) for span, block in rows)
         moments = careful_moments(weighted, origin - first, nobs, refined)
@@ -47,6 +49,13 @@ def _reduced(design: Design, table: Table, refined: bool) -> Moments:
 def moments_if_any(design: Design, table: Table, refined: bool = True) -> Moments | None:
     """The moments of a chunk, which may have no rows."""
     return moments_of(design, table, refined) if table.n_used else None
+
+
+def source_moments(design: Design, source: Source, what: str) -> Moments:
+    """The moments of all the rows, from one pass."""
+    moments = source.reduce(what, partial(moments_if_any, design), merged)
+    assert moments is not None
+    return moments
 
 
 def merged(parts: Sequence[Moments | None]) -> Moments | None:
@@ -81,7 +90,7 @@ def _fast(design: Design, table: Table, origin: Array, dummies: Dummies | None) 
 
 
 def _checked(design: Design, moments: Moments) -> Moments:
-    if not design.within:  # its columns were checked whole, and nothing may be left of one
+    if not design.level_effects:  # its columns were checked whole, and nothing may be left of one
         checked_sizes(design, np.abs(moments.r).max(axis=0))
     return moments
 

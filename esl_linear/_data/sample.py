@@ -1,34 +1,38 @@
 """From a formula and data to a sample: a design, its rows, and their moments."""
 
+from __future__ import annotations
+
 import inspect
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 
+from esl_linear._absorption.levels import LevelRule
 from esl_linear._checks import caller, check_choice, counted, warn
-from esl_linear._data.absorption import reduced
-from esl_linear._data.chunked_rows import column_name
-from esl_linear._data.chunks import as_chunks
-from esl_linear._data.explained import explained_columns
-from esl_linear._data.frame import Frame
+from esl_linear._data.absorbing.explained import explained_columns
+from esl_linear._data.absorbing.margins import with_margins_absorbed
+from esl_linear._data.absorbing.moments import absorbed_moments
+from esl_linear._data.chunked.chunked_rows import column_name
+from esl_linear._data.chunked.chunks import as_chunks
+from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.learning import ChunkReader, FrameReader
-from esl_linear._data.margins import with_margins_absorbed
 from esl_linear._data.predictors import inferred, settled
+from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Source
 from esl_linear._data.subset import subset_of
 from esl_linear._data.weights import weights_column
-from esl_linear._design.absorbed_levels import LevelRule
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.compute import Recipe, compute
 from esl_linear._expressions.scope import resolve, unknown_column
-from esl_linear._formula.formula import Formula, parse
+from esl_linear._formula.formula import Formula, Term, parse
 from esl_linear._formula.syntax import formula_error, outline, spelling
+from esl_linear._formula.variable import Variable
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Missing, Singletons
@@ -74,6 +78,19 @@ class Sample:
         if self.counts.copies:
             raise EslLinearError(f"{what}, so it cannot be used with freq_weights. {remedy}")
 
+    def reread(self, design: Design, source: Source, what: str) -> Sample:
+        """The sample of the same rows with other columns, from another pass over them."""
+        if design.absorbed:
+            design, moments = absorbed_moments(design.pooled, source, what)
+        else:
+            moments = source_moments(design, source, what)
+        return replace(self, design=design, moments=moments, source=source)
+
+    def equation(self, terms: Iterable[Term], response: Variable | None = None) -> Sample:
+        """The sample [1, X, y] of one regression among these columns. No row is read again."""
+        design, columns = self.design.equation(terms, response)
+        return replace(self, design=design, moments=self.moments.select(columns))
+
     @cached_property
     def has_constant(self) -> bool:
         """Whether some combination of the model's columns is constant."""
@@ -102,8 +119,8 @@ def read_sample(
     if not isinstance(namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if namespace is None else namespace
-    if (chunks := as_chunks(data)) is None:
-        frame = subset_of(Frame(data), subset)
+    if not is_chunked(data):
+        frame = Frame(data) if subset is None else subset_of(Frame(data), subset)
         columns = [weights_column(given, frame) for given in (weights, freq_weights)]
         recipe = bind(formula, frame, names, [*columns, subset])
         rule = _level_rule(recipe.formula, singletons)
@@ -111,6 +128,7 @@ def read_sample(
     column_name(weights, "weights")  # refuse a vector before anything is read
     column_name(freq_weights, "freq_weights")
     column_name(subset, "subset")
+    chunks = as_chunks(data)
     head = chunks.head()
     recipe = bind(formula, head, names, [weights, freq_weights, subset])
     rule = _level_rule(recipe.formula, singletons)
@@ -189,8 +207,10 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     except EslLinearError as error:  # the few rows that are left may be its cause
         raise EslLinearError(" In those that are left: ".join([*warnings, str(error)])) from None
     source = reader.source(design)
-    if (moments := reader.moments) is None:
-        design, moments = with_margins_absorbed(*reduced(design, source, "Fitting"))
+    if design.absorbed:
+        design, moments = with_margins_absorbed(*absorbed_moments(design, source, "Fitting"))
+    else:
+        moments = reader.moments or source_moments(design, source, "Fitting")
     warnings += [
         f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
         "dropped: change the term if they should count."

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._absorption.levels import LevelRule
 from esl_linear._data.frame import Frame
 from esl_linear._data.weights import read_weights
-from esl_linear._design.absorbed_levels import LevelRule
 from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.planning import Subterm
 from esl_linear._design.stacked import apart
 from esl_linear._design.statistics import RowCounts
-from esl_linear._design.within import summed
 from esl_linear._expressions.checksums import checksum, exact_checksum
 from esl_linear._expressions.values import Numbers
 from esl_linear._types import Array
@@ -108,7 +107,7 @@ class Table:
         """Keep the rows used, out of a value for every row."""
         return values if self.rows is None else values[self.rows]
 
-    def at(self, span: slice | Array) -> slice | Array:
+    def at(self, span: slice | Array = slice(None)) -> slice | Array:
         """Positions in the frame, from positions among the rows used."""
         return span if self.rows is None else self.rows[span]
 
@@ -191,7 +190,7 @@ def blocks(
 class Dummies:
     """The widest set of plain dummies. It is worked with by level, and never filled in."""
 
-    part: Subterm
+    subterm: Subterm
     columns: Array
     others: Array
     levels: Array  # the level that each of the columns marks
@@ -200,24 +199,26 @@ class Dummies:
     def of(cls, design: Design) -> Dummies | None:
         """The design's dummies, if it has enough of them."""
         wide = [
-            (part, start, coding)
-            for part, start in zip(design.parts, design.starts)
-            if part.width >= _MANY_LEVELS and (coding := design.indicators(part))
+            (subterm, start, coding)
+            for subterm, start in zip(design.subterms, design.starts)
+            if subterm.width >= _MANY_LEVELS and (coding := design.indicators(subterm))
         ]
         if not wide or design.absorbed:
             return None
-        part, start, coding = max(wide, key=lambda item: item[0].width)
-        columns = np.arange(start, start + part.width)
-        return cls(part, columns, np.delete(np.arange(design.width), columns), coding.indicated())
+        subterm, start, coding = max(wide, key=lambda item: item[0].width)
+        columns = np.arange(start, start + subterm.width)
+        return cls(
+            subterm, columns, np.delete(np.arange(design.width), columns), coding.indicated()
+        )
 
     def codes(self, table: Table, span: slice) -> Array:
         """The level of each row in a block."""
-        return table.values[self.part.variables[0][0]][table.at(span)].astype(np.intp)
+        return table.values[self.subterm.variables[0][0]][table.at(span)].astype(np.intp)
 
     def by_level(self, origin: Array, coefs: Array) -> Array:
         """(dummies − origin) @ coefs for each level, given coefficients for every column."""
         own = coefs[self.columns]
-        values = np.full((self.part.width + 1, *own.shape[1:]), -origin[self.columns] @ own)
+        values = np.full((self.subterm.width + 1, *own.shape[1:]), -origin[self.columns] @ own)
         values[self.levels] += own
         return values
 
@@ -229,20 +230,16 @@ def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Ar
     if dummies is None:
         for span, block in blocks(design.pooled, table, origin):
             np.matmul(block, coefs, out=out[span])
-        if design.within:
-            out -= absorbed_part(design, table, coefs)
-        return out
+        return out - absorbed_part(design, table, coefs) if design.absorbed else out
     by_level = dummies.by_level(origin, coefs)
-    for span, block in blocks(design, table, origin[dummies.others], skip=dummies.part):
+    for span, block in blocks(design, table, origin[dummies.others], skip=dummies.subterm):
         out[span] = block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
     return out
 
 
-def absorbed_part(design: Design, table: Table, coefs: Array) -> Array:
+def absorbed_part(design: Design, table: Table, coefs: Array) -> Array | float:
     """What the absorbed factors explain of [1, X, y] @ coefs, about its mean, for each row used."""
-    if not (design.within and table.n_used):
-        return np.zeros(table.n_used)
-    return summed(design.within.of(coefs), design.codes(table.values, table.at(slice(None))))
+    return design.within.explained(table.values, table.at(), coefs) if table.n_used else 0.0
 
 
 def matrix(design: Design, table: Table, origin: Array) -> Array:

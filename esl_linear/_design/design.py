@@ -13,16 +13,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from esl_linear._absorption.within import NOTHING_ABSORBED, AbsorbedFactor, LevelEffects, Within
 from esl_linear._checks import listing
-from esl_linear._design.absorbed import AbsorbedFactor
 from esl_linear._design.encoding import Coding, Encoding, encode, least_width
 from esl_linear._design.planning import Subterm, plan, suffixes
 from esl_linear._design.stacked import gathered
 from esl_linear._design.statistics import FrameStatistics, VariableStatistics
-from esl_linear._design.within import Within
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import describe_labels
 from esl_linear._formula.formula import Formula, Term
+from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -39,10 +39,10 @@ class Design:
 
     recipe: Recipe
     encodings: dict[str, Encoding]
-    parts: tuple[Subterm, ...]
+    subterms: tuple[Subterm, ...]
     ones_column: str | None = None  # the intercept of a design given as arrays
     absorbed: tuple[AbsorbedFactor, ...] = ()
-    within: Within | None = None  # their effects, once found; ``fill`` then takes them out
+    within: Within = NOTHING_ABSORBED  # their effects, once found; ``fill`` takes them out
     margins: tuple[Term, ...] = ()  # of interactions: those that they explain
 
     @property
@@ -52,8 +52,8 @@ class Design:
 
     @cached_property
     def starts(self) -> list[int]:
-        """The first column of each part, then the response's column."""
-        return list(itertools.accumulate((part.width for part in self.parts), initial=1))
+        """The first column of each subterm, then the response's column."""
+        return list(itertools.accumulate((subterm.width for subterm in self.subterms), initial=1))
 
     @property
     def width(self) -> int:
@@ -73,7 +73,12 @@ class Design:
     @property
     def pooled(self) -> Design:
         """The design of the columns as they were given."""
-        return replace(self, within=None) if self.within else self
+        return replace(self, within=NOTHING_ABSORBED) if self.absorbed else self
+
+    @property
+    def level_effects(self) -> LevelEffects | None:
+        """``within``, for what exists only if factors are absorbed."""
+        return self.within if isinstance(self.within, LevelEffects) else None
 
     def codes(self, values: Mapping[str, Array], rows: slice | Array) -> list[Array]:
         """For each absorbed factor, the level of each of some rows."""
@@ -84,22 +89,22 @@ class Design:
         """The columns that are each one numeric variable, and its name."""
         return {
             start: name
-            for part, start in zip(self.parts, self.starts)
-            if len(part.variables) == part.width == 1
-            and self.encodings[name := part.variables[0][0]].kind != "factor"
+            for subterm, start in zip(self.subterms, self.starts)
+            if len(subterm.variables) == subterm.width == 1
+            and self.encodings[name := subterm.variables[0][0]].kind != "factor"
         }
 
     @cached_property
     def labels(self) -> list[str]:
         """patsy's names for the columns [1, X]. The left-most variable varies fastest."""
         labels = ["Intercept"]
-        for part, start in zip(self.parts, self.starts):
-            if part.width and start in self.lone_numbers:
+        for subterm, start in zip(self.subterms, self.starts):
+            if subterm.width and start in self.lone_numbers:
                 labels.append(self.lone_numbers[start])
                 continue
             choices = [
                 [name + suffix for suffix in suffixes(self.encodings[name], full)]
-                for name, full in reversed(part.variables)
+                for name, full in reversed(subterm.variables)
             ]
             labels += [":".join(reversed(names)) for names in itertools.product(*choices)]
         return labels
@@ -120,8 +125,8 @@ class Design:
         terms: dict[Term, list[int]] = {
             t: [] for t in self.formula.terms if t != (self.ones_column,)
         }
-        for part, start in zip(self.parts, self.starts):
-            terms.get(part.term, []).extend(range(start, start + part.width))
+        for subterm, start in zip(self.subterms, self.starts):
+            terms.get(subterm.term, []).extend(range(start, start + subterm.width))
         return terms
 
     @property
@@ -134,11 +139,11 @@ class Design:
         """Columns that add up to 1 by construction: the intercept, or the dummies of ``0 + g``."""
         if self.formula.intercept:
             return (0,)
-        for part, start in zip(self.parts, self.starts):
-            codings = [self.encodings[name].coding(full) for name, full in part.variables]
+        for subterm, start in zip(self.subterms, self.starts):
+            codings = [self.encodings[name].coding(full) for name, full in subterm.variables]
             cells = all(c is not None and c.matrix is None and c.reference is None for c in codings)
-            if cells or part.term == (self.ones_column,):
-                return tuple(range(start, start + part.width))
+            if cells or subterm.term == (self.ones_column,):
+                return tuple(range(start, start + subterm.width))
         return ()
 
     @property
@@ -151,46 +156,56 @@ class Design:
         absorbed = [column for factor in self.absorbed for column in factor.columns]
         return list(dict.fromkeys(self.recipe.columns(response) + absorbed))
 
-    def with_terms(self, terms: Iterable[Term]) -> Design:
-        """The design of some of the terms, coded afresh."""
-        formula = self.formula.with_terms(terms)
+    def with_terms(self, terms: Iterable[Term], response: Variable | None = None) -> Design:
+        """The design of some of the terms, coded afresh, and perhaps of another response."""
+        formula = replace(self.formula, response=response or self.formula.response).with_terms(
+            terms
+        )
         names = [formula.response.name, *formula.variables]
         states = {name: self.recipe.states[name] for name in names if name in self.recipe.states}
-        encodings = {name: self.encodings[name] for name in names}
+        encodings = {name: self.encodings.get(name, Encoding("number")) for name in names}
         scope = self.recipe.scope.only(formula.all_variables())
-        recipe, parts = Recipe(formula, scope, states), plan(formula, encodings)
-        return Design(recipe, encodings, parts, absorbed=self.absorbed)
+        recipe, subterms = Recipe(formula, scope, states), plan(formula, encodings)
+        return Design(recipe, encodings, subterms, absorbed=self.absorbed)
 
     def with_columns(self, names: Iterable[str]) -> Design:
         """The design with further numeric columns, whose values a table holds under these names."""
         added = dict.fromkeys(names, Encoding("number"))
-        parts = (Subterm((name,), ((name, True),), 1) for name in added)
-        return replace(self, encodings=self.encodings | added, parts=(*self.parts, *parts))
+        subterms = (Subterm((name,), ((name, True),), 1) for name in added)
+        return replace(self, encodings=self.encodings | added, subterms=(*self.subterms, *subterms))
 
-    def restricted(self, needed: Array) -> tuple[Design, Array]:
-        """The terms that have a ``needed`` column, coded as here, and their places in [1, X, y]."""
-        terms = {term: columns for term, columns in self.terms.items() if needed[columns].any()}
-        parts = tuple(part for part in self.parts if part.term in terms)
-        columns = sorted(itertools.chain([0, self.width - 1], *terms.values()))
-        return replace(self.with_terms(terms), parts=parts), np.array(columns)
+    def equation(
+        self, terms: Iterable[Term], response: Variable | None = None
+    ) -> tuple[Design, Array]:
+        """Some terms, coded as here, and any column as the response; with their places here."""
+        formula, wanted = self.formula, set(terms)
+        subterms = tuple(subterm for subterm in self.subterms if subterm.term in wanted)
+        places = [j for term in wanted for j in self.terms[term]]
+        last = self.width - 1 if response is None else self.labels.index(response.name)
+        columns = np.array([0, *sorted(places), last])
+        design = self.with_terms((t for t in formula.terms if t in wanted), response)
+        within = self.within
+        if isinstance(within, LevelEffects):
+            within = replace(within, effects=[own[columns] for own in within.effects])
+        return replace(design, subterms=subterms, within=within, margins=self.margins), columns
 
     def sum_coded(self) -> Design:
         """The same model with sum-to-zero contrasts."""
         encodings = {name: encoding.sum_coded() for name, encoding in self.encodings.items()}
-        return replace(self.pooled, encodings=encodings, parts=plan(self.formula, encodings))
+        return replace(self.pooled, encodings=encodings, subterms=plan(self.formula, encodings))
 
-    def indicators(self, part: Subterm) -> Coding | None:
-        """The coding of a part that is the plain dummies of one factor."""
-        coding = self.encodings[part.variables[0][0]].coding(part.variables[0][1])
-        return coding if len(part.variables) == 1 and coding and coding.matrix is None else None
+    def indicators(self, subterm: Subterm) -> Coding | None:
+        """The coding of a subterm that is the plain dummies of one factor."""
+        coding = self.encodings[subterm.variables[0][0]].coding(subterm.variables[0][1])
+        return coding if len(subterm.variables) == 1 and coding and coding.matrix is None else None
 
     @cached_property
     def _runs(self) -> list[Subterm | list[str]]:
-        """The parts, with the names of adjacent lone numbers in place of theirs."""
+        """The subterms, with the names of adjacent lone numbers in place of theirs."""
         runs: list[Subterm | list[str]] = []
-        for part, start in zip(self.parts, self.starts):
-            if not part.width or (name := self.lone_numbers.get(start)) is None:
-                runs.append(part)
+        for subterm, start in zip(self.subterms, self.starts):
+            if not subterm.width or (name := self.lone_numbers.get(start)) is None:
+                runs.append(subterm)
             elif runs and isinstance(runs[-1], list) and len(runs[-1]) < _RUN_COLUMNS:
                 runs[-1].append(name)
             else:
@@ -205,7 +220,7 @@ class Design:
         out: Array,
         skip: Subterm | None = None,
     ) -> None:
-        """Write these rows of [1, X, y] − origin into ``out``, leaving out the part ``skip``."""
+        """Write these rows of [1, X, y] − origin into ``out``, leaving out the subterm ``skip``."""
         out[:, 0] = 1
         start = 1
         for run in self._runs:
@@ -222,8 +237,8 @@ class Design:
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
         np.subtract(y, origin[-1], out=out[:, -1], dtype=float)
-        if self.within:
-            self.within.remove(self.codes(values, rows), out)
+        if self.within is not NOTHING_ABSORBED:
+            self.within.remove(values, rows, out)
 
     def product(
         self,

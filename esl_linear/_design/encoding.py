@@ -148,7 +148,7 @@ def _label(level: Any) -> str:
 
 
 def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
-    contrast = patsy.Treatment if contrast is None else rebuilt(contrast)
+    contrast = patsy.Treatment() if contrast is None else rebuilt(contrast)
     contrast = rebuilt(contrast()) if callable(contrast) else contrast
     if type(contrast) is patsy.Treatment:
         if full:

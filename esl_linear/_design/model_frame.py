@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from esl_linear._absorption.cells import Cells, Tally
+from esl_linear._absorption.levels import LevelRule, RowLevels
 from esl_linear._checks import counted, listing, quoted, suggestion
-from esl_linear._design.absorbed_levels import LevelRule, RowLevels
-from esl_linear._design.cells import Cells, Tally
 from esl_linear._design.design import check_least_size
 from esl_linear._design.encoding import Encoding, least_width
 from esl_linear._design.predictors import describe
@@ -150,7 +150,7 @@ class ModelFrame:
                 statistics.variables[name] = PLAIN_NUMBERS
                 continue
             variable, run = self.variables[name], computed.run
-            across = looks_across_rows(self.recipe, variable, self.frame, computed)
+            across = bool(run) and looks_across_rows(self.recipe, variable, self.frame, computed)
             if self.frame.chunk is not None and run is not None:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen:

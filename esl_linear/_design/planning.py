@@ -25,18 +25,18 @@ class Subterm(NamedTuple):
 def plan(
     formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()
 ) -> tuple[Subterm, ...]:
-    """The parts of the design in patsy's order, without the intercept or the ``given`` terms."""
+    """The subterms of the design in patsy's order, without the intercept or the ``given`` terms."""
     factors = {name for name in formula.variables if encodings[name].kind == "factor"}
     if not factors and not given:
-        return tuple(_numeric_part(term, encodings) for term in formula.terms)
+        return tuple(_numeric_subterm(term, encodings) for term in formula.terms)
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in (*formula.terms, *given):
         groups.setdefault(frozenset(term) - factors, []).append(term)
-    parts = []
+    subterms = []
     for numeric, terms in groups.items():
         if all(map(factors.isdisjoint, terms)):
-            parts += [_numeric_part(term, encodings) for term in terms]
+            subterms += [_numeric_subterm(term, encodings) for term in terms]
             continue
         spanned: set[Any] = set()  # by the group's earlier terms; patsy adds to it
         if formula.intercept and not numeric:
@@ -51,11 +51,11 @@ def plan(
                 in_full = dict.fromkeys(numeric, True) | chosen
                 variables = tuple((name, in_full[name]) for name in term if name in in_full)
                 width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
-                parts.append(Subterm(term, variables, width))
-    return tuple(part for part in parts if part.term not in given)
+                subterms.append(Subterm(term, variables, width))
+    return tuple(subterm for subterm in subterms if subterm.term not in given)
 
 
-def _numeric_part(term: Term, encodings: dict[str, Encoding]) -> Subterm:
+def _numeric_subterm(term: Term, encodings: dict[str, Encoding]) -> Subterm:
     if len(term) == 1:
         return Subterm(term, ((term[0], True),), encodings[term[0]].width)
     width = math.prod(encodings[name].width for name in term)

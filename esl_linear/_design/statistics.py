@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._design.absorbed import AbsorbedFactor
-from esl_linear._design.cells import Tally
+from esl_linear._absorption.cells import Tally
+from esl_linear._absorption.within import AbsorbedFactor
 from esl_linear._design.predictors import Predictor
 from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text

@@ -97,24 +97,24 @@ class Averager:
     def rows(self, setting: Setting, through: Sequence[str] | None = None) -> Array:
         """A row over [1, X] for each group, with only the subterms that read ``through``."""
         out = self._blank()
-        for part, own in self.parts(through):
-            out[:, own] = self._subterm(part, setting)
+        for subterm, own in self.subterms(through):
+            out[:, own] = self._subterm(subterm, setting)
         return out
 
     def slopes(self, setting: Setting, column: str) -> Array:
         """The derivative of ``rows`` with respect to a column, by the product rule."""
         out = self._blank()
-        for part, own in self.parts([column]):
-            for name in (name for name, _ in part.variables if column in self._reads[name]):
-                out[:, own] += self._subterm(part, setting, (name, column))
+        for subterm, own in self.subterms([column]):
+            for name in (name for name, _ in subterm.variables if column in self._reads[name]):
+                out[:, own] += self._subterm(subterm, setting, (name, column))
         return out
 
-    def parts(self, through: Sequence[str] | None) -> list[tuple[Subterm, slice]]:
+    def subterms(self, through: Sequence[str] | None) -> list[tuple[Subterm, slice]]:
         """The subterms that read any of some columns, or all; each with its place in a row."""
         return [
-            (part, slice(start, start + part.width))
-            for part, start in zip(self.design.parts, self.design.starts)
-            if through is None or not set(through).isdisjoint(self._columns(part.variables))
+            (subterm, slice(start, start + subterm.width))
+            for subterm, start in zip(self.design.subterms, self.design.starts)
+            if through is None or not set(through).isdisjoint(self._columns(subterm.variables))
         ]
 
     def _blank(self) -> Array:
@@ -124,10 +124,10 @@ class Averager:
         return list(dict.fromkeys(c for name, _ in variables for c in self._reads[name]))
 
     def _subterm(
-        self, part: Subterm, setting: Setting, slope: tuple[str, str] | None = None
+        self, subterm: Subterm, setting: Setting, slope: tuple[str, str] | None = None
     ) -> Array:
         """Its sums, with one variable replaced by its ``slope`` in one column if that is given."""
-        variables = part.variables
+        variables = subterm.variables
         if slope and self.design.formula.variables[slope[0]].column is not None:
             variables, slope = tuple(v for v in variables if v[0] != slope[0]), None  # dx/dx is 1
         fixed = [v for v in variables if all(c in setting for c in self._reads[v[0]])]

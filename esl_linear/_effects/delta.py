@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._effects.derivative import derivative
+from esl_linear._estimation.fit import PointFit
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.fit import PointFit
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError

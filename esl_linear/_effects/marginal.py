@@ -118,7 +118,7 @@ def _observed_means(sample: Sample, focal: grid.Axes, others: grid.Axes) -> Arra
     # The columns that no setting changes have the means that the fit found.
     rows = np.tile((moments.origin + moments.offsets)[:-1], (changed.shape[1], 1))
     averager = Averager(design, sample.predictors, lambda _: Population.of_grid({}))
-    for _, own in averager.parts([*focal, *others]):
+    for _, own in averager.subterms([*focal, *others]):
         rows[:, own] = changed[:, :, own].mean(axis=0) / changed[0, 0, 0]
     return rows
 

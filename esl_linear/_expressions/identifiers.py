@@ -55,6 +55,9 @@ class Identifiers:
     def occurring(self) -> Identifiers:
         """With the labels that some row has."""
         seen = np.zeros(len(self.labels) + 1, bool)
+        seen[self.codes[:: len(self.codes) // (20 * len(seen)) + 1]] = True
+        if seen[:-1].all():  # a sample of the rows often has them all
+            return self
         seen[self.codes] = True
         return self.only(seen[:-1])
 

@@ -14,13 +14,6 @@ _WRAPPED = re.compile(r"(?:C|factor) ?\((.*)\)")
 _COLUMNS_ONLY = "After | come columns, joined by + or combined as in firm:year."
 
 
-def find_bar(text: str) -> int | None:
-    """The position of the first bar after the ~, outside any brackets."""
-    top = outline(text) if "|" in text else ""
-    bar = top.find("|", top.index("~")) if "~" in top else -1
-    return None if bar < 0 else bar
-
-
 def absorbed_factors(
     text: str, bar: int, columns: Collection[str]
 ) -> tuple[tuple[Combination, ...], dict[str, Span]]:

@@ -15,8 +15,8 @@ from typing import Any
 
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
-from esl_linear._formula.bar import absorbed_factors, find_bar
-from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, formula_error
+from esl_linear._formula.bar import absorbed_factors
+from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, find_bar, formula_error
 from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
 
@@ -37,7 +37,7 @@ class Formula:
 
     def all_variables(self, response: bool = True) -> list[Variable]:
         """The response, if it is wanted, and then the variables of the terms."""
-        return [self.response] * response + list(self.variables.values())
+        return ([self.response] if response else []) + list(self.variables.values())
 
     @property
     def absorbed_columns(self) -> list[str]:

@@ -232,3 +232,10 @@ def too_deep(text: str, span: Span) -> EslLinearError:
     """The error for a formula past the limit on nesting."""
     message = f"The formula nests over {MAX_DEPTH} deep. Compute this part as a column first."
     return formula_error(text, span, message)
+
+
+def find_bar(text: str) -> int | None:
+    """The position of the first bar after the ~, outside any brackets."""
+    top = outline(text) if "|" in text else ""
+    bar = top.find("|", top.index("~")) if "~" in top else -1
+    return None if bar < 0 else bar

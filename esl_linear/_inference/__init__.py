@@ -1,1 +1,1 @@
-"""Covariances, tests and per-row statistics of a fit."""
+"""Tests and intervals: of contrasts, of terms, and between fits."""

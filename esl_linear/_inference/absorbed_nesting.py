@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from esl_linear._data.absorption import reduced
+from esl_linear._absorption.within import summed
 from esl_linear._data.joint import aligned, same_rows
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
-from esl_linear._design.within import summed
-from esl_linear._inference.fit import Fit
+from esl_linear._estimation.fit import Fit
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._types import Array
 
@@ -21,14 +20,16 @@ def contains(large: Fit, small: Fit) -> bool:
     """Whether the large model reproduces a random fit of the small one, and so every fit."""
     random, estimate = np.random.default_rng(0), small.estimate
     weight, design = small.sample.moments.weight, small.sample.design
-    coef = estimate.root @ random.normal(size=estimate.root.shape[1]) * weight**0.5
+    coef = estimate.bread @ random.normal(size=estimate.bread.shape[1]) * weight**0.5
     if small.constraints and small.tss:  # they may fix a coefficient away from zero
         coef += estimate.coef * (weight / small.tss) ** 0.5
     effects = [random.normal(size=len(factor.levels)) for factor in design.absorbed]
     rows, outer = aligned(small.sample, large.sample), large.sample.design
     work = partial(_as_response, outer, design, rows, estimate.origin, np.append(coef, 0), effects)
     source = large.sample.source.mapped(work, design.columns_read(response=True))
-    moments = reduced(outer, source, "anova of fits that absorb different factors")[1]
+    moments = large.sample.reread(
+        outer, source, "anova of fits that absorb different factors"
+    ).moments
     left = least_squares(moments, outer.columns, outer.constant).estimate.rss
     return bool(left**0.5 <= _INSIDE * moments.sizes[-1])
 
@@ -46,6 +47,6 @@ def _as_response(
         return table
     rows = rows or same_rows(small, table)
     fitted = combination(small, rows, origin, coef)
-    fitted += summed(effects, small.codes(rows.values, rows.at(slice(None))))
+    fitted += summed(effects, small.codes(rows.values, rows.at()))
     response = {large.formula.response.name: table.on_all_rows(fitted)}
     return replace(table, values={**table.values, **response})

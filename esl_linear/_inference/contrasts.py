@@ -4,57 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from esl_linear._checks import listing
-from esl_linear._design.design import Design
-from esl_linear._formula.hypotheses import Hypothesis, name_key, parse_hypothesis
-from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.reference import Reference
-from esl_linear._inference.wald import Wald, wald
-from esl_linear._linalg.moments import EPS, column_norms, triangular_inverse
+from esl_linear._covariance.base import Reference, Wald
+from esl_linear._design.hypotheses import DEPENDENT, independent
+from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._formula.hypotheses import Hypothesis
+from esl_linear._inference.wald import wald
+from esl_linear._linalg.moments import column_norms, triangular_inverse
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-DEPENDENT = 1e-12  # what rounding leaves of a constraint, of length 1, that others imply
-_TYPED = 1e-10  # values that agree to ten digits are meant to be equal
-
-
-def read_hypothesis(design: Design, given: Any) -> Hypothesis:
-    """A user's hypothesis, with a column of C for each of the columns [1, X]."""
-    named = parse_hypothesis(_spelt_out(design, given), design.names)
-    matrix = np.zeros((len(named.matrix), design.width - 1))
-    matrix[:, design.columns] = named.matrix
-    return Hypothesis(matrix, named.values)
-
-
-def _spelt_out(design: Design, given: Any) -> Any:
-    """A term's name, or a list of them, stands for all the term's coefficients."""
-    names = [given] if isinstance(given, str) else given
-    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
-        return given
-    if not names or any("=" in name and "(" not in name for name in names):
-        return given
-    terms = {name_key(":".join(term)): columns for term, columns in design.terms.items()}
-    if not all(name_key(name) in terms for name in names):
-        return given
-    columns = [column for name in names for column in terms[name_key(name)]]
-    return np.equal.outer(columns, design.columns).astype(float)
-
-
-def describe(design: Design, hypothesis: Hypothesis) -> list[str]:
-    """Each constraint as text, such as ``x1 - 2*x2 = 0``."""
-    lines = []
-    for row, value in zip(*hypothesis):
-        text = ""
-        for j in np.flatnonzero(row):
-            times = "" if abs(row[j]) == 1 else f"{abs(row[j]):.12g}*"
-            text += f" {'-' if row[j] < 0 else '+'} {times}{design.labels[j]}"
-        lines.append(f"{'-' * text.startswith(' -')}{text[3:]} = {value + 0:.12g}")
-    return lines
+_CANCELLED = 1e-10  # what rounding leaves of rows, of about length 1, that cancel
 
 
 @dataclass(frozen=True)
@@ -81,7 +45,7 @@ class Contrasts:
         """Whether each depends on a main effect that the absorbed factors hold."""
         if self.absorbed is None:
             return np.zeros(len(self.working), bool)
-        return np.abs(self.absorbed).max(axis=1, initial=0) > _TYPED
+        return np.abs(self.absorbed).max(axis=1, initial=0) > _CANCELLED
 
     @property
     def values(self) -> Array:
@@ -105,8 +69,8 @@ class Contrasts:
             return np.full(len(self.working), np.nan)
         variances = fit.covariance.of_rows(fit.estimate, self.working)
         if fit.constraints:  # a contrast that the constraints fix keeps only rounding error
-            sizes = np.abs(self.working) @ np.abs(fit.estimate.root)
-            fixed = column_norms((self.working @ fit.estimate.root).T)
+            sizes = np.abs(self.working) @ np.abs(fit.estimate.bread)
+            fixed = column_norms((self.working @ fit.estimate.bread).T)
             variances[fixed < DEPENDENT * column_norms(sizes.T)] = 0
         return variances
 
@@ -115,14 +79,14 @@ class Contrasts:
         """The distribution of their z-scores."""
         if not isinstance(self.fit, Fit):
             return Reference(np.nan)
-        return self.fit.covariance.reference_of(self.working @ self.fit.estimate.root)
+        return self.fit.covariance.reference_of(self.working @ self.fit.estimate.bread)
 
     @property
     def cautions(self) -> list[str]:
         """What a table of their tests must say."""
         if not isinstance(self.fit, Fit):
             return []
-        return self.fit.covariance.cautions(self.working[self.estimable] @ self.fit.estimate.root)
+        return self.fit.covariance.cautions(self.working[self.estimable] @ self.fit.estimate.bread)
 
     def cov(self) -> Array:
         """The covariance matrix, with NaN for those that have no standard error."""
@@ -157,37 +121,18 @@ def contrasts(fit: Fit, matrix: Array) -> Contrasts:
     return replace(found, given=given)
 
 
-def independent(hypothesis: Hypothesis) -> Hypothesis:
-    """The hypothesis without its redundant constraints. Contradictory ones are an error."""
-    matrix, values = hypothesis
-    scaled = matrix[:, matrix.any(axis=0)]
-    scaled = scaled / np.abs(scaled).max(axis=0)
-    lengths = column_norms(scaled.T)
-    r, order = linalg.qr(scaled.T / lengths, mode="r", pivoting=True)
-    rank = int((np.abs(np.diag(r)) > DEPENDENT).sum())
-    kept, others, targets = order[:rank], order[rank:], values / lengths
-    shares = np.linalg.solve(r[:rank, :rank], r[:rank, rank:])
-    slack = np.abs(targets[kept]) @ (_TYPED * np.abs(shares) + 5 * EPS)
-    if (np.abs(targets[kept] @ shares - targets[others]) > slack).any():
-        raise EslLinearError(
-            "The constraints contradict each other, so no coefficients meet them all. "
-            "Remove or correct one."
-        )
-    return Hypothesis(matrix[np.sort(kept)], values[np.sort(kept)])
-
-
 def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
     """The F-test of all the constraints at once."""
     matrix, values = independent(hypothesis)
     if fit.constraints:
         _refuse_imposed(fit, matrix)
     estimate, working = fit.estimate, contrasts(fit, matrix).working
-    sd = column_norms(estimate.root.T)
+    sd = column_norms(estimate.bread.T)
     free = sd > 0
     values = values - matrix @ estimate.constant * estimate.origin[-1]
     values -= working[:, ~free] @ estimate.coef[~free]
     rows, values = _eliminated(working[:, free], values, sd[free])
-    return wald(fit, rows @ estimate.root[free], rows @ estimate.coef[free] - values)
+    return wald(fit, rows @ estimate.bread[free], rows @ estimate.coef[free] - values)
 
 
 def _eliminated(matrix: Array, values: Array, sd: Array) -> tuple[Array, Array]:
@@ -201,7 +146,7 @@ def _eliminated(matrix: Array, values: Array, sd: Array) -> tuple[Array, Array]:
 
 
 def _refuse_imposed(fit: Fit, matrix: Array) -> None:
-    root, working = fit.estimate.root, fit.estimate.working(matrix)
+    root, working = fit.estimate.bread, fit.estimate.working(matrix)
     sizes = column_norms((np.abs(working) @ np.abs(root)).T)
     scaled = working @ root / np.where(sizes > 0, sizes, 1)[:, None]
     if not root.size or np.linalg.matrix_rank(scaled, tol=DEPENDENT) < len(matrix):

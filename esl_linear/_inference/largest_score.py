@@ -74,10 +74,10 @@ def correlated_inflation(correlation: Array, sides: int) -> LogInflation:
     """For scores with any correlation matrix: the multivariate normal, and so Dunnett's test."""
     bounds = _BOUNDS if sides == 2 else _SIGNED_BOUNDS
     correlation = _without_repeats(correlation, sides)
-    loadings = _loadings(correlation)
-    if loadings is None:
+    directions = _loadings(correlation)
+    if directions is None:
         return _interpolate(bounds, _sampled_tail(correlation, bounds, sides), sides)
-    return _interpolate(bounds, _one_factor_tail(loadings, bounds, sides), sides)
+    return _interpolate(bounds, _one_factor_tail(directions, bounds, sides), sides)
 
 
 def _interpolate(bounds: Array, tail: Array, sides: int) -> LogInflation:
@@ -108,20 +108,22 @@ def _loadings(correlation: Array) -> Array | None:
     k = np.argmax(np.abs(r[i] * r[j]))
     has_third = abs(r[i, k] * r[j, k]) > _ROUNDING**2
     anchor = np.sqrt(abs(r[i, j] * r[i, k] / r[j, k] if has_third else r[i, j]))
-    loadings = r[i] / anchor
-    loadings[i] = anchor
-    misfit = np.abs(np.triu(r - np.outer(loadings, loadings), 1)).max()
-    return loadings if misfit < _ROUNDING and np.abs(loadings).max() < _LARGEST_LOADING else None
+    directions = r[i] / anchor
+    directions[i] = anchor
+    misfit = np.abs(np.triu(r - np.outer(directions, directions), 1)).max()
+    return (
+        directions if misfit < _ROUNDING and np.abs(directions).max() < _LARGEST_LOADING else None
+    )
 
 
-def _one_factor_tail(loadings: Array, bounds: Array, sides: int) -> Array:
+def _one_factor_tail(directions: Array, bounds: Array, sides: int) -> Array:
     """Given their common factor the scores are independent, which leaves one integral."""
-    step = np.sqrt(1 - np.max(loadings**2)) / 4
+    step = np.sqrt(1 - np.max(directions**2)) / 4
     factor = np.arange(step / 2, _FARTHEST + _REACH, step)
     if sides == 1:  # with two sides the halves are equal
         factor = np.concatenate([-factor, factor])
     log_none_pass = np.zeros((len(bounds), len(factor)))
-    for loading, count in zip(*np.unique(loadings.round(13), return_counts=True), strict=True):
+    for loading, count in zip(*np.unique(directions.round(13), return_counts=True), strict=True):
         sd = np.sqrt(1 - loading**2)
         passes = special.ndtr((loading * factor - bounds[:, None]) / sd)
         if sides == 2:

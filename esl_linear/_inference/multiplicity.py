@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special
 
 from esl_linear._checks import check_alpha
+from esl_linear._covariance.base import Reference
 from esl_linear._inference.largest_score import (
     LogInflation,
     correlated_inflation,
     range_inflation,
     studentised_inflation,
 )
-from esl_linear._inference.reference import Reference
 from esl_linear._types import Adjust, Alternative, Array
 from esl_linear.errors import EslLinearError
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from esl_linear._covariance.base import Wald
 from esl_linear._data.joint import difference, joint_moments, positions_within
+from esl_linear._estimation.fit import Fit
 from esl_linear._inference.absorbed_nesting import contains
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.wald import Wald, classical_test, wald
+from esl_linear._inference.wald import wald
 from esl_linear._linalg.subspace import Subspace
 from esl_linear.errors import EslLinearError
 
@@ -46,7 +47,7 @@ def _across_factors(small: Fit, large: Fit, names: str) -> Wald:
         raise _not_nested(names, swapped=not small.constraints and contains(small, large))
     squares = max(small.estimate.rss - large.estimate.rss, 0.0)
     df = int(large.estimate.trace - small.estimate.trace)
-    return _no_test(small, large, names) or classical_test(large, squares, df)
+    return _no_test(small, large, names) or large.covariance.of_squares(squares, df)
 
 
 def _check_covariances(small: Fit, large: Fit, names: str) -> None:
@@ -71,9 +72,9 @@ def _not_nested(names: str, swapped: bool) -> EslLinearError:
 def _no_test(small: Fit, large: Fit, names: str) -> Wald | None:
     if small.estimate.trace == large.estimate.trace:
         problem = f"{names} are the same model in other words, so there is nothing to test."
-        return Wald.missing(large, 0, 0.0, problem)
+        return large.covariance.no_test(0, 0.0, problem)
     if small.estimate.perfect:
-        return Wald.missing(large, int(large.estimate.trace - small.estimate.trace), 0.0)
+        return large.covariance.no_test(int(large.estimate.trace - small.estimate.trace), 0.0)
     return None
 
 

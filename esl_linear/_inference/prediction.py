@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 
 from esl_linear._checks import counted, warn
+from esl_linear._covariance.base import Reference
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table, blocks
 from esl_linear._design.design import Design
+from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.residuals import predictions, residuals
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.reference import Reference
-from esl_linear._inference.residuals import predictions, residuals
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -24,10 +24,6 @@ from esl_linear.errors import EslLinearError
 _ALIASED = (
     "it depends on an aliased coefficient, as an empty cell does. The fitted rows say nothing "
     "about such a row, unless a model with fewer terms is right."
-)
-_UNCONNECTED = (
-    "its levels of the absorbed factors come from parts of the data that no fitted rows connect, "
-    "so the sum of their effects is unknown."
 )
 
 
@@ -46,7 +42,8 @@ def without_zero_terms(fit: PointFit) -> PointFit:
     It serves for prediction alone: its sample keeps the moments of all the columns.
     """
     whole = fit.estimate
-    design, columns = fit.sample.design.restricted(whole.coef != 0)
+    design = fit.sample.design
+    design, columns = design.equation(t for t, own in design.terms.items() if whole.coef[own].any())
     x = columns[:-1]
     estimate = replace(
         whole,
@@ -54,7 +51,7 @@ def without_zero_terms(fit: PointFit) -> PointFit:
         coef=whole.coef[x],
         params=whole.params[x],
         constant=whole.constant[x],
-        root=whole.root[x],
+        bread=whole.bread[x],
         null=whole.null[x],
     )
     return PointFit(replace(fit.sample, design=design), estimate, fit.tss, fit.ess)
@@ -63,23 +60,18 @@ def without_zero_terms(fit: PointFit) -> PointFit:
 def _not_estimable(design: Design, estimate: Estimate, table: Table) -> dict[str, Array]:
     """The rows that have no prediction, each under its first cause."""
     causes, known = {}, np.ones(table.n_used, bool)
-    for cause, passed in _checks(design, estimate, table) if table.n_used else ():
-        if len(lost := np.flatnonzero(known & ~passed)):
+    for cause, failed in _failures(design, estimate, table) if table.n_used else ():
+        if len(lost := np.flatnonzero(known & failed)):
             causes[cause] = lost
-        known &= passed
+        known &= ~failed
     return causes
 
 
-def _checks(design: Design, estimate: Estimate, table: Table) -> Iterator[tuple[str, Array]]:
-    if design.within:
-        codes = design.codes(table.values, table.at(slice(None)))
-        for factor, levels in zip(design.absorbed, codes):
-            cause = f"its level of {factor.name} is in no fitted row, so its effect is unknown."
-            yield cause, levels >= 0
-        yield _UNCONNECTED, design.within.estimable(codes)
+def _failures(design: Design, estimate: Estimate, table: Table) -> Iterator[tuple[str, Array]]:
+    yield from design.within.unknown(table.values, table.at())
     if estimate.null.size:
         rows = blocks(design, table, estimate.origin)
-        yield _ALIASED, np.hstack([estimate.estimable(b[:, :-1], data=True) for _, b in rows])
+        yield _ALIASED, ~np.hstack([estimate.estimable(b[:, :-1], data=True) for _, b in rows])
 
 
 def _lost_message(count: int, first: str, cause: str) -> str:
@@ -97,16 +89,14 @@ def mean_variances(fit: Fit, table: Table) -> Array:
         )
     for span, block in blocks(design, table, fit.estimate.origin):
         out[span] = Contrasts(fit, block[:, :-1]).variances
-        if design.within:
-            codes = [levels.clip(0) for levels in design.codes(table.values, table.at(span))]
-            out[span] += fit.sigma2 * design.within.leverage(codes)
+        out[span] += fit.sigma2 * design.within.leverage(table.values, table.at(span))
     return out
 
 
 def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
     """The distribution of the z-scores of ŷ, for these among all the table's rows."""
     reference = fit.covariance.reference
-    if fit.covariance.satterthwaite is None:
+    if not fit.covariance.df_varies:
         return reference
     df = np.empty(table.n_used)
     for span, block in blocks(fit.sample.design, table, fit.estimate.origin):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from esl_linear._checks import check_alpha
+from esl_linear._covariance.base import Reference
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.multiplicity import Adjustment
-from esl_linear._inference.reference import Reference
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Adjust, Alternative, Array
 

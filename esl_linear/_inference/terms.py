@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from esl_linear._checks import listing
+from esl_linear._covariance.base import Wald
 from esl_linear._design.design import Design
 from esl_linear._design.recoding import change_of_basis
+from esl_linear._estimation.fit import Fit
 from esl_linear._formula.formula import Term
 from esl_linear._inference.contrasts import contrasts
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.wald import Wald, classical_test, wald
+from esl_linear._inference.wald import wald
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
@@ -37,7 +38,7 @@ def sequential(fit: Fit) -> dict[str, Wald]:
     tests = {}
     for term, columns in terms.items():
         own = effects[np.isin(solution.kept, columns)]
-        tests[":".join(term)] = classical_test(fit, float(own @ own), len(own))
+        tests[":".join(term)] = fit.covariance.of_squares(float(own @ own), len(own))
     return tests
 
 
@@ -66,8 +67,8 @@ def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
     large = without(fit, higher) if higher else full
     given, given_effects = full.beyond(large)
     added, effects = large.beyond(small)
-    loadings = np.vstack([given, added @ large.basis.T @ full.basis])
-    return wald(fit, loadings, np.append(given_effects, effects), len(given))
+    directions = np.vstack([given, added @ large.basis.T @ full.basis])
+    return wald(fit, directions, np.append(given_effects, effects), len(given))
 
 
 def without(fit: Fit, columns: list[int]) -> Subspace:
@@ -109,7 +110,7 @@ def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:
 
 def _test(fit: Fit, rows: Array, given: int = 0) -> Wald:
     found = contrasts(fit, rows)
-    return wald(fit, found.working @ fit.estimate.root, found.values, given)
+    return wald(fit, found.working @ fit.estimate.bread, found.values, given)
 
 
 def _joined(groups: Iterable[list[int]]) -> list[int]:

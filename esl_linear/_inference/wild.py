@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
+from esl_linear._covariance.kinds import Request
+from esl_linear._estimation.fit import Fit
 from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import contrasts
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.robust import with_covariance
 from esl_linear._inference.wild_sums import Refit, refits
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -85,29 +85,31 @@ def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> Bootstr
             "That happens if the fit is perfect, if its constraints fix the contrast, or if the "
             "contrast compares whole clusters that each have a dummy. Test another."
         )
-    loadings = contrast.working[0] @ fit.estimate.root
-    resid, pull = refits(fit, loadings)
+    directions = contrast.working[0] @ fit.estimate.bread
+    resid, contrast_part = refits(fit.scores, fit.request.groups, directions)
     length, count = float(np.linalg.norm(resid.own)), len(resid.own)
     weights = weights_for(count, reps)
-    blocks = [_terms(resid, pull, length, block) for block in draws(count, reps, seed)]
-    unit = length * float(np.linalg.norm(loadings))
-    return Bootstrap(float(contrast.values[0]), sd, unit, np.hstack(blocks), weights, pull.own)
+    blocks = [_terms(resid, contrast_part, length, block) for block in draws(count, reps, seed)]
+    unit = length * float(np.linalg.norm(directions))
+    return Bootstrap(
+        float(contrast.values[0]), sd, unit, np.hstack(blocks), weights, contrast_part.own
+    )
 
 
 def _one_way(fit: Fit) -> Fit:
     """The fit with the usual covariance for its clusters."""
-    if (clusters := fit.covariance.clusters) is None:
+    if not fit.covariance.cluster_columns:
         raise EslLinearError("wild_bootstrap needs clusters. Use fit(cluster='firm').")
-    if len(clusters.counts) > 1:
+    if len(fit.covariance.cluster_columns) > 1:
         raise EslLinearError(
             "wild_bootstrap needs one-way clusters, and the fit has two ways. Fit again with "
             "one, usually that with fewer clusters."
         )
-    if not fit.groups:  # it was loaded
+    if not fit.request.groups:  # it was loaded
         raise EslLinearError(f"wild_bootstrap {fit.sample.source.why_no_table}")
     if fit.covariance.kind == "cluster":
         return fit
-    return with_covariance(fit, "cluster", {"groups": fit.groups[0]})
+    return fit.with_covariance(Request("cluster", {"groups": fit.request.groups}))
 
 
 def weights_for(clusters: int, reps: int) -> Weights:
@@ -130,11 +132,11 @@ def draws(clusters: int, reps: int, seed: int) -> Iterator[Array]:
             yield values[random.integers(len(values), size=(len(numbers), clusters))]
 
 
-def _terms(resid: Refit, pull: Refit, length: float, block: Array) -> Array:
-    fixed, moving = resid.scores(block) / length, pull.scores(block)
+def _terms(resid: Refit, contrast_part: Refit, length: float, block: Array) -> Array:
+    fixed, moving = resid.scores(block) / length, contrast_part.scores(block)
     # Equal weights give t* = ±t. Times a large t, rounding error here would break that tie.
     moving[_dots(moving, moving) < _TIED**2] = 0
-    tops = [block @ resid.own / length, block @ pull.own]
+    tops = [block @ resid.own / length, block @ contrast_part.own]
     return np.array([*tops, _dots(fixed, fixed), 2 * _dots(fixed, moving), _dots(moving, moving)])
 
 

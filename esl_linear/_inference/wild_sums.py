@@ -8,20 +8,18 @@ v_g aᵍᵀzᵍ − Σₕ aᵍᵀHzʰ vₕ, and the hat matrix H has low rank (R
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from esl_linear._data.groups import Groups
+from esl_linear._covariance.cluster_sums import Clustering, add_by, sum_by_cluster
+from esl_linear._covariance.scores import Scores
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.residuals import orthonormal_blocks
-from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -41,23 +39,42 @@ class Refit:
         return draws * self.own - draws @ self.right @ self.left.T
 
 
-def refits(fit: Fit, loadings: Array) -> tuple[Refit, Refit]:
+def refits(scores: Scores, groups: Sequence[Any], direction: Array) -> tuple[Refit, Refit]:
     """Those of e and of a, with the clusters in the order of their labels."""
-    (sums,), design = fit.cluster_sums, fit.sample.design
-    crossed = [f for f in range(len(design.absorbed)) if f not in sums.nested]
-    _check_size(design, crossed, sums.count)
-    labels, source = sums.labels[0], fit.sample.source
-    direction = loadings / np.linalg.norm(loadings)
-    (groups,) = fit.groups
-    work = partial(_Sums.of, design, fit.estimate, direction, groups, labels, crossed)
-    found = source.reduce("wild_bootstrap", work, total, source.columns_for(groups, "groups"))
-    left, rights = found.columns.T, [sums.scores.T, found.columns.T]
-    owns = [right @ direction for right in rights]
+    direction, design = direction / np.linalg.norm(direction), scores.design
+    (way,) = sum_by_cluster(scores, groups, partial(_products, direction))
+    crossed = [f for f in range(len(design.absorbed)) if f not in way.nested]
+    rights = np.hsplit(way.sums.T, 2)
+    left, owns = rights[1], [right @ direction for right in rights]
     if crossed:
-        more_left, more_rights = _absorbed_factors(design, crossed, found.levels)
+        _check_size(design, crossed, way.count)
+        work = partial(_level_sums, direction, way, crossed)
+        levels = scores.reduce("wild_bootstrap", work, total, groups)
+        more_left, more_rights = _absorbed_factors(design, crossed, levels)
         left = np.hstack([left, more_left])
         rights = [np.hstack(pair) for pair in zip(rights, more_rights)]
     return Refit(owns[0], left, rights[0]), Refit(owns[1], left, rights[1])
+
+
+def _products(direction: Array, scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+    """Each row's uᵢeᵢ over its uᵢaᵢ."""
+    for span, basis, resid in scores.blocks(table):
+        yield span, np.vstack([basis * resid, basis * (direction @ basis)])
+
+
+def _level_sums(
+    direction: Array, way: Clustering, crossed: Sequence[int], scores: Scores, table: Table
+) -> Array:
+    """Dᵀeᵍ and Dᵀaᵍ, each as clusters by levels, for the dummies D that cross the clusters."""
+    factors, clusters = [scores.design.absorbed[f] for f in crossed], way.codes(table)
+    starts = np.cumsum([0, *(len(factor.levels) for factor in factors)])
+    sums = np.zeros((2, way.count * starts[-1]))
+    for span, basis, resid in scores.blocks(table):
+        values, root_weights = np.array([resid, direction @ basis]), table.root_weights(span)
+        for factor, start in zip(factors, starts):
+            cells = clusters[span] * starts[-1] + start + factor.codes(table.values, table.at(span))
+            add_by(cells, values if root_weights is None else values * root_weights, sums)
+    return sums.reshape(2, way.count, -1)
 
 
 def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
@@ -71,44 +88,6 @@ def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """Sums by cluster, which add over chunks. D has the dummies that cross the clusters."""
-
-    columns: Array  # Uᵀaᵍ, with a column for each cluster
-    levels: Array  # Dᵀeᵍ and Dᵀaᵍ, each as clusters by levels
-
-    @classmethod
-    def of(
-        cls,
-        design: Design,
-        estimate: Estimate,
-        direction: Array,
-        groups: Any,
-        labels: Groups,
-        crossed: Sequence[int],
-        table: Table,
-    ) -> _Sums:
-        starts = np.cumsum([0, *(len(design.absorbed[f].levels) for f in crossed)])
-        sums = cls(np.zeros((len(direction), len(labels))), np.zeros((2, len(labels), starts[-1])))
-        if not table.n_used:
-            return sums
-        codes = labels.codes(table, groups, "The cluster labels")
-        for span, basis, resid in orthonormal_blocks(design, estimate, table):
-            clusters, pull = codes[span], direction @ basis
-            for totals, values in zip(sums.columns, basis):
-                np.add.at(totals, clusters, values * pull)
-            for f, start in zip(crossed, starts):
-                levels = design.absorbed[f].codes(table.values, table.at(span))
-                cells, root = clusters * starts[-1] + start + levels, table.root_weights(span)
-                for totals, values in zip(sums.levels, (resid, pull)):
-                    np.add.at(totals.ravel(), cells, values if root is None else values * root)
-        return sums
-
-    def __add__(self, other: _Sums) -> _Sums:
-        return _Sums(self.columns + other.columns, self.levels + other.levels)
-
-
 def _absorbed_factors(
     design: Design, crossed: Sequence[int], levels: Array
 ) -> tuple[Array, list[Array]]:
@@ -116,8 +95,9 @@ def _absorbed_factors(
 
     In a factor that is nested in the clusters, these sums are all zero.
     """
-    assert design.within and design.within.projection
-    projection = design.within.projection
+    within = design.level_effects
+    assert within and within.projection
+    projection = within.projection
     totals = projection.crossings.totals
     # So there is one system to solve for each cluster or each level, whichever are fewer.
     left, combined = np.linalg.qr(levels[1])

@@ -54,7 +54,7 @@ class ElasticNetFamily(Family):
         high = inner.max() / self.l1_ratio
         low = depth * min(high, shortest**2 / (1 - self.l1_ratio))
         count = max(_GRID - zero, math.ceil(math.log2(high) - math.log2(low)))
-        return np.append(np.geomspace(high, low, count), [0.0] * zero)
+        return np.append(np.geomspace(high, low, count), ([0.0] if zero else []))
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""

@@ -23,7 +23,7 @@ class Estimate:
     coef: Array
     params: Array  # in the data's own coordinates; NaN where aliased
     constant: Array  # the combination of columns that makes the constant, which absorbs the origin
-    root: Array  # T, with hat matrix (ZT)(ZT)ᵀW; it has no columns if ŷ is not linear in y
+    bread: Array  # T, in Var(coef) = T M Tᵀ; it has no columns if ŷ is not linear in y
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
     trace: float  # of the hat matrix: the degrees of freedom spent
@@ -40,7 +40,7 @@ class Estimate:
     @property
     def shrunken(self) -> bool:
         """Whether the fit is anything but a projection."""
-        return self.trace != self.root.shape[1] + self.absorbed
+        return self.trace != self.bread.shape[1] + self.absorbed
 
     @property
     def aliased(self) -> Array:
@@ -54,6 +54,11 @@ class Estimate:
     def in_data_units(self, working: Array) -> Array:
         """Columns of changes in the working coefficients, as changes in the parameters."""
         return working - np.outer(self.constant, self.origin[:-1] @ working)
+
+    @property
+    def directions(self) -> Array:
+        """For each parameter, the aᵀT of the contrast a that picks it out."""
+        return self.in_data_units(self.bread)
 
     def estimable(self, working: Array, data: bool = False) -> Array:
         """Whether each contrast, or each row of ``data``, lies in the fitted rows' span."""

@@ -61,7 +61,7 @@ def least_squares(
         coef=_spread(coef.high, kept, size),
         params=params,
         constant=_spread(np.ones(len(constant)), np.array(constant, int), size),
-        root=_spread(root, kept, size),
+        bread=_spread(root, kept, size),
         null=null,
         rss=0.0 if perfect else rss,
         trace=rank,

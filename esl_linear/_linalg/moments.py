@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -12,7 +13,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from esl_linear._linalg.extended import Extended, congruent, cross_product, exact_sum
-from esl_linear._linalg.precision import SINGLE_ROUNDING, Precision
 from esl_linear._types import Array
 
 EPS = float(np.finfo(float).eps)
@@ -24,6 +24,18 @@ _WIDE = 5  # columns for each row, from which forming Q costs less than it saves
 MAX_REFINED_COLUMNS = 502
 # At these sizes, waking SciPy's BLAS threads beside NumPy's costs more than SciPy's routines save.
 NUMPY_SIZES = range(32, 1000)
+
+
+# In proportion: two roundings to float32, as a computed column, or one written as text, has had.
+SINGLE_ROUNDING = 2.0**-23
+
+
+class Precision(IntEnum):
+    """From finest to coarsest, so that a mixture has the greatest. Saved fits hold the numbers."""
+
+    EXACT = -1  # long integers, such as times in microseconds
+    DOUBLE = 0
+    SINGLE = 2  # rounded to float32, whatever type holds it now
 
 
 class Absorbed(NamedTuple):

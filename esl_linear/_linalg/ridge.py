@@ -31,7 +31,7 @@ class RidgeFamily(Family):
         zero = self.spare > 0 and not self.deficient
         high, low = _MARGIN * (d @ d), 1 / _MARGIN * d[-1] ** 2
         count = max(_GRID - zero, math.ceil(math.log2(high) - math.log2(low)))
-        return np.append(np.geomspace(high, low, count), [0.0] * zero)
+        return np.append(np.geomspace(high, low, count), ([0.0] if zero else []))
 
     @property
     def spare(self) -> int:

@@ -31,9 +31,9 @@ class Subspace:
         origin[columns] = estimate.origin
         moments = moments.about(origin)
         r, noise = moments.r[:, columns], noise_of(moments)[columns]
-        basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.root)
+        basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.bread)
         coef = estimate.residual_coef
-        noise = np.append(noise[:-1] @ np.abs(estimate.root), noise @ np.abs(coef))
+        noise = np.append(noise[:-1] @ np.abs(estimate.bread), noise @ np.abs(coef))
         return cls(basis * np.sign(np.diag(triangle)), r @ coef, noise)
 
     @classmethod

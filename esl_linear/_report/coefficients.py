@@ -34,7 +34,7 @@ def coefficient_grid(
     limits = numbers.column(lower + upper, resolve * 2, noise=errors * 2)
     columns += [limits[: len(sd)], limits[len(sd) :]]
     ends = [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
-    headers = ["", "coef", "std err", *["z-score", "p-value"] * tested, *ends]
+    headers = ["", "coef", "std err", *(["z-score", "p-value"] if tested else []), *ends]
     if df is not None:
         headers.append("df")
         columns.append(numbers.column(df.tolist()))

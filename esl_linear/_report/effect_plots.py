@@ -90,7 +90,7 @@ def intervals(
     return ax
 
 
-def check_count(count: int, what: str, remedy: str, most: int = _MOST_ESTIMATES) -> None:
+def refuse_crowding(count: int, what: str, remedy: str, most: int = _MOST_ESTIMATES) -> None:
     """Refuse more estimates than can be read."""
     if count > most:
         raise EslLinearError(

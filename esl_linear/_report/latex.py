@@ -68,7 +68,7 @@ def _cell(cell: Cell, widest: str) -> str:
         return _text(cell)
     digits = cell.text.rstrip(")*")
     hanging = re.sub(r"\*+", r"^{\g<0>}", cell.text[len(digits) :])
-    text, shape = _math(digits) + rf"\rlap{{${hanging}$}}" * bool(hanging), _shape(cell)
+    text, shape = _math(digits) + (rf"\rlap{{${hanging}$}}" if hanging else ""), _shape(cell)
     if tail_of(cell) is None or not widest or shape == widest:
         return text
     if widest.startswith(shape) and "e" not in shape:

@@ -72,7 +72,9 @@ def _html_table(grid: Grid) -> str:
     def cell(tag: str, text: str, figures: bool, pad: int) -> str:
         style = f"text-align:{'right' if figures else 'left'};padding:2px 10px"
         if figures and tag == "td":  # where characters are equally wide, padding aligns the points
-            style += ";font-family:monospace" + f";padding-right:calc(10px + {pad}ch)" * bool(pad)
+            style += ";font-family:monospace" + (
+                f";padding-right:calc(10px + {pad}ch)" if pad else ""
+            )
         return f'<{tag} style="{style}">{text}</{tag}>'
 
     def line(tag: str, texts: list[str], pads: Sequence[int], style: str = "") -> str:
@@ -98,9 +100,9 @@ def as_csv(document: Document) -> str:
     lines: list[list[Cell]] = [[document.title]] if document.title else []
     for grid in document.grids:
         stubs: Sequence[Cell] = grid.stubs or [row[0] for row in grid.rows]
-        lines += [[]] * bool(lines) + [list(grid.headers)] * bool(grid.headers)
+        lines += ([[]] if lines else []) + ([list(grid.headers)] if grid.headers else [])
         lines += [[stub, *row[1:]] for stub, row in zip(stubs, grid.rows)]
-    lines += [[]] * bool(document.notes)
+    lines += [[]] if document.notes else []
     lines += [[note] for note in document.notes]
     width, out = max(map(len, lines)), io.StringIO()
     rows = ([*map(_csv, line), *[""] * (width - len(line))] for line in lines)

@@ -73,4 +73,4 @@ def _blocks(widths: list[int], limit: int, stub: bool) -> list[list[int]]:
 
 def _ruled(lines: list[str], footer: int) -> list[str]:
     rule, body = "-" * max(map(display_width, lines)), len(lines) - footer
-    return [lines[0], rule, *lines[1:body], *[rule] * bool(footer), *lines[body:]]
+    return [lines[0], rule, *lines[1:body], *([rule] if footer else []), *lines[body:]]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._design.absorbed import AbsorbedFactor
+from esl_linear._absorption.within import AbsorbedFactor, Connections, LevelEffects
 from esl_linear._design.design import Design
-from esl_linear._design.within import Connections, Within
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
 from esl_linear._saving.fields import require
@@ -19,7 +18,7 @@ from esl_linear.errors import EslLinearError
 
 def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> Document | None:
     """What a file holds of them: their sizes or, ``with_levels``, enough to predict."""
-    if (within := design.within) is None:
+    if (within := design.level_effects) is None:
         return None
     factors = [{"names": f.columns, "size": len(f.levels)} for f in design.absorbed]
     if with_levels:
@@ -36,7 +35,7 @@ def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> 
     return {**vars(within), "factors": factors, "margins": design.margins, "shares": shares}
 
 
-def _needed_effects(within: Within, estimate: Estimate) -> list[Array]:
+def _needed_effects(within: LevelEffects, estimate: Estimate) -> list[Array]:
     """Effects that give the same predictions, and the same rows that have none, but no means."""
     needed = [np.zeros_like(effects) for effects in within.effects]
     relations = np.pad(estimate.null.T, ((0, 0), (0, 1)))
@@ -74,11 +73,11 @@ def absorbed_fields(saved: Document | None) -> dict[str, Any]:
         return {}
     sizes = [factor["size"] for factor in saved["factors"]]
     require(sizes and max(sizes) <= saved["rank"] <= sum(sizes), "the absorbed rank")
-    within = Within((), saved["rank"], saved["rank_is_exact"], saved_shares=saved["shares"])
+    factors, ranks = tuple(map(_factor, saved["factors"])), (saved["rank"], saved["rank_is_exact"])
+    within = LevelEffects(factors, (), *ranks, saved_shares=saved["shares"])
     if any(levels := [factor["levels"] for factor in saved["factors"]]):
         within = replace(within, **_effects(levels, sizes))
     require(within.effects or saved["shares"] is not None, "the absorbed shares")
-    factors = tuple(map(_factor, saved["factors"]))
     return {"absorbed": factors, "within": within, "margins": saved["margins"]}
 
 

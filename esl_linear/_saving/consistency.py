@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import require
 
 Document = dict[str, Any]
@@ -27,7 +28,6 @@ _METHODS = {
 }
 _CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
 _WITHOUT_INFERENCE = ("lasso", "elastic_net", "pcr", "pls")
-_DIAGONAL = ("nonrobust", "sampling", "posterior")
 # Figures that were computed in two ways must agree this well. It is far above their rounding error.
 _AGREEMENT = 1e-6
 
@@ -142,8 +142,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     kind, clusters = covariance["kind"], covariance["clusters"]
     require((kind in ("sampling", "posterior")) == (method == "ridge"), "the method's covariance")
     present = {
-        "diagonal": kind in _DIAGONAL,
-        "sandwich": kind not in _DIAGONAL,
+        "diagonal": not ALL_KINDS[kind].robust,
+        "sandwich": ALL_KINDS[kind].robust,
         "lags": kind == "HAC",
         "clusters": kind in ("cluster", "CR2"),
     }

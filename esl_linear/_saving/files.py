@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._inference.fit import PointFit
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._saving import archive, consistency, records, version_1, version_2
 from esl_linear._saving.fields import Reading, require
 from esl_linear._saving.schema import FIT, FORMAT, VERSION

@@ -5,10 +5,19 @@ A record whose attributes have the schema's names passes as it is.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from esl_linear._covariance.base import Covariance, Reference, Wald, classical
+from esl_linear._covariance.clustered import Clustered, Clusters
+from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.few_clusters import FewClusters
+from esl_linear._covariance.heteroscedastic import FullLeverage
+from esl_linear._covariance.kinds import ALL_KINDS
+from esl_linear._covariance.ridge import Prior
+from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
@@ -16,17 +25,14 @@ from esl_linear._design.encoding import Coding, Encoding
 from esl_linear._design.planning import Subterm
 from esl_linear._design.predictors import Predictor
 from esl_linear._design.statistics import RowCounts
+from esl_linear._diagnostics.residual_shape import ResidualShape, residual_shape
+from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.tuning import Selection, Tuning
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
-from esl_linear._inference.assumptions import ResidualShape
-from esl_linear._inference.covariance import Clusters, Covariance, FewClusters, FullLeverage, Prior
-from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.reference import Reference
-from esl_linear._inference.satterthwaite import DfBound, Satterthwaite
-from esl_linear._inference.tuning import Selection, Tuning
 from esl_linear._inference.wald import overall_test
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
@@ -47,10 +53,11 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
     absorbed = absorbed_document(design, fit.estimate, with_levels)
     return {
         **vars(fit),
+        "estimate": {**vars(fit.estimate), "root": fit.estimate.bread},
         "design": {**_design_document(design), "absorbed": absorbed},
         "sample": {**vars(fit.sample), "rows": fit.sample.counts, "predictors": _predictors(fit)},
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
-        "residuals": fit.shape,
+        "residuals": residual_shape(fit),
         "tuning": tuning,
     }
 
@@ -58,8 +65,8 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
 def _predictors(fit: PointFit) -> dict[str, Predictor]:
     """The data's own columns, with only such labels as the model's coefficients are about."""
     design, saved = fit.sample.design, {}
-    clusters = fit.covariance.clusters if isinstance(fit, Fit) else None
-    identifiers = {*design.formula.absorbed_columns, *(clusters.columns if clusters else ())}
+    clusters = fit.covariance.cluster_columns if isinstance(fit, Fit) else ()
+    identifiers = {*design.formula.absorbed_columns, *clusters}
     for column, predictor in fit.sample.predictors.items():
         levels, categories = predictor.levels, predictor.categories
         if levels is not None and not factor_of(design, column):
@@ -105,7 +112,7 @@ def _design_document(design: Design) -> Document:
         "formula": formula.text,
         "response": described(formula.response),
         "variables": map(described, formula.variables.values()),
-        "subterms": map(coded, design.parts),
+        "subterms": map(coded, design.subterms),
         "ones_column": design.ones_column,
         "scope": _scope_document(recipe.scope),
     }
@@ -121,30 +128,36 @@ def _scope_document(scope: Scope) -> Document:
 
 
 def _inference_document(fit: Fit) -> Document:
-    middle, overall = fit.covariance.middle, None
-    covariance = {**vars(fit.covariance), "sandwich" if middle.ndim == 2 else "diagonal": middle}
-    if degrees := covariance.pop("satterthwaite"):  # its sums by cluster could give rows away
-        loadings = fit.estimate.in_data_units(fit.estimate.root)
-        covariance["df_bound"] = degrees.bound(loadings[loadings.any(axis=1)])
+    covariance, overall = fit.covariance, None
+    fields = {"floor": 0, "corrected": False, **vars(covariance)}
+    fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
+    if isinstance(covariance, Clustered):
+        fields["clusters"] = {**covariance.clusters._asdict(), "few": fit.few_clusters or None}
+    if isinstance(covariance, BiasReduced):  # its sums by cluster could give rows away
+        directions = fit.estimate.directions
+        fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
         overall = overall_test(fit)
-    return {"covariance": covariance, "constraints": fit.constraints, "overall": overall}
+    return {"covariance": fields, "constraints": fit.constraints, "overall": overall}
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
     """The fit and the tuning in a checked document."""
     sample = _sample(document["sample"], _design(document["design"], namespace))
-    estimate = Estimate(**document["estimate"], absorbed=sample.moments.absorbed_df)
+    fields = dict(document["estimate"])
+    estimate = Estimate(bread=fields.pop("root"), **fields, absorbed=sample.moments.absorbed_df)
     point = sample, estimate, document["tss"], document["ess"]
     tuning = _optional(_tuning, document["tuning"])
-    shape = ResidualShape(**document["residuals"])
+    known: dict[str, Any] = {"shape": ResidualShape(**document["residuals"])}
     if (inference := document["inference"]) is None:
-        return PointFit(*point, saved_shape=shape), tuning
-    covariance = _covariance(**inference["covariance"])
-    overall = inference["overall"] and tuple(inference["overall"].values())
-    fit = Fit(
-        *point, covariance, inference["constraints"], saved_overall=overall, saved_shape=shape
-    )
-    return fit, tuning
+        return PointFit(*point, known=known), tuning
+    if inference["overall"]:
+        known["overall"] = Wald(**inference["overall"])
+    if clusters := inference["covariance"]["clusters"]:
+        known["few"] = tuple(FewClusters(**found) for found in clusters.pop("few") or ())
+    covariance = _covariance(inference["covariance"])
+    if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
+        covariance = replace(classical(estimate), kind=covariance.kind)
+    return Fit(*point, covariance, inference["constraints"], known=known), tuning
 
 
 def _optional(make: Callable[..., Any], fields: Document | None) -> Any:
@@ -213,22 +226,21 @@ def _predictor(explained: bool | None, **fields: Any) -> Predictor:
     return predictor
 
 
-def _covariance(diagonal: Any, sandwich: Any, **fields: Any) -> Covariance:
+def _covariance(saved: Document) -> Covariance:
+    """Each kind takes the fields that it has."""
     inner: dict[str, Callable[..., Any]] = {
         "reference": Reference,
         "prior": Prior,
-        "clusters": _clusters,
+        "clusters": Clusters,
         "full_leverage": FullLeverage,
         "satterthwaite": Satterthwaite,
         "df_bound": DfBound,
     }
-    fields |= {name: _optional(record, fields[name]) for name, record in inner.items()}
-    fields["satterthwaite"] = fields.pop("df_bound") or fields["satterthwaite"]
-    return Covariance(middle=sandwich if diagonal is None else diagonal, **fields)
-
-
-def _clusters(few: Any, **fields: Any) -> Clusters:
-    return Clusters(**fields, few=tuple(FewClusters(**found) for found in few) if few else None)
+    saved = saved | {name: _optional(record, saved[name]) for name, record in inner.items()}
+    kind = ALL_KINDS[saved["kind"]]
+    saved["meat"] = saved["sandwich" if kind.robust else "diagonal"]
+    saved["degrees"] = saved["df_bound"] or saved["satterthwaite"]
+    return kind(**{field.name: saved[field.name] for field in dataclasses.fields(kind)})
 
 
 def _tuning(table: Document, names: Any, selection: Document, **fields: Any) -> Tuning:

@@ -12,6 +12,7 @@ a ``Maybe``; any other change needs a new version. The dimensions are:
 
 import math
 
+from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
 FORMAT, VERSION = "esl_linear fit", 3
@@ -145,19 +146,7 @@ PRIOR = Record(
     shares=Maybe(Numbers("kept", "columns")),
 )
 COVARIANCE = Record(
-    kind=one_of(
-        "nonrobust",
-        "HC0",
-        "HC1",
-        "HC2",
-        "HC3",
-        "cluster",
-        "CR2",
-        "HAC",
-        "fixed scale",
-        "sampling",
-        "posterior",
-    ),
+    kind=one_of(*ALL_KINDS),
     diagonal=Maybe(Numbers("rank", finite=False)),
     sandwich=Maybe(Numbers("rank", "rank", finite=False)),
     reference=Record(df=SIZE, use_t=FLAG),

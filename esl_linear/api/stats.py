@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_number
-from esl_linear._inference.wald import f_pvalue
+from esl_linear._covariance.base import f_pvalue
 from esl_linear._linalg.moments import quotient
 from esl_linear.anova import anova
 from esl_linear.api._absent import absent

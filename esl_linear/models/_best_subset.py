@@ -7,16 +7,16 @@ from typing import Any
 
 from esl_linear._checks import check_number, warn
 from esl_linear._data.sample import read_sample
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.subset_family import SubsetFamily, SubsetProblem
+from esl_linear._estimation.tuner import Tuner
 from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
 from esl_linear._search.best_subset import BestSubsets
 from esl_linear._search.drop_tree import MAX_TERMS
 from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
-from esl_linear.models._options import Options
-from esl_linear.models._subset_family import SubsetFamily, SubsetProblem
 from esl_linear.models._subsets import SubsetModel
-from esl_linear.models._tuner import Tuner
 
 _GRACE = 0.5  # seconds that the greedy start may take, however short the time limit
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from esl_linear._checks import check_count, warn
 from esl_linear._data.sample import Sample, read_sample
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.tuner import warn_at_end
 from esl_linear._linalg.components import PartialFamily, PrincipalFamily
 from esl_linear._types import Missing, Rule, Select
-from esl_linear.models._options import Options
 from esl_linear.models._shrinkage import point_fit, shrinkage_tuner
 from esl_linear.models._tuned import TunedModel
-from esl_linear.models._tuner import warn_at_end
 from esl_linear.results._shrunken import ComponentResults, tie_notes
 
 

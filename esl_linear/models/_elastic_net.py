@@ -7,8 +7,8 @@ from typing import Any
 
 from esl_linear._checks import check_number
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._inference.fit import PointFit
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.elastic_net import ElasticNetFamily
 from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.standardized import Standardized

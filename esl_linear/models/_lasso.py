@@ -8,12 +8,12 @@ import numpy as np
 
 from esl_linear._checks import check_number
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._inference.fit import PointFit
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.options import Options, one_of
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.lasso import LassoFamily
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
-from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear.results._shrunken import LassoResults
 from esl_linear.results._tuned import LaterPath

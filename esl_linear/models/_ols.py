@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
 from esl_linear._checks import check_choice, check_flag
+from esl_linear._covariance.kinds import Request
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._inference.constrained import constrained_fit
-from esl_linear._inference.fit import least_squares_fit
-from esl_linear._inference.robust import with_covariance
+from esl_linear._estimation.constrained import constrained_fit
+from esl_linear._estimation.fit import least_squares_fit
 from esl_linear._types import CovType, Missing, Singletons
+from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
 from esl_linear.results._statsmodels import StatsmodelsModel
-from esl_linear.results._warnings import announced
 
 
 class OLS(StatsmodelsModel):
@@ -93,8 +93,10 @@ class OLS(StatsmodelsModel):
         cluster : str, Series, array or a list of two, optional
             Short for ``cov_type="cluster"`` with these ``groups``; or the clusters of "CR2".
         """
-        fit = with_covariance(least_squares_fit(self._sample), cov_type, cov_kwds, use_t, cluster)
-        return OLSResults(self, announced(fit))
+        fit = least_squares_fit(self._sample).with_covariance(
+            Request.of(cov_type, cov_kwds, use_t, cluster)
+        )
+        return OLSResults(self, with_warnings(fit))
 
     def fit_constrained(
         self,
@@ -121,10 +123,9 @@ class OLS(StatsmodelsModel):
         >>> fit.df_resid
         440
         """
-        fit = with_covariance(
-            constrained_fit(self._sample, constraints), cov_type, cov_kwds, use_t, cluster
-        )
-        return OLSResults(self, announced(fit))
+        request = Request.of(cov_type, cov_kwds, use_t, cluster)
+        fit = constrained_fit(self._sample, constraints).with_covariance(request)
+        return OLSResults(self, with_warnings(fit))
 
 
 class WLS(OLS):

@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.tuning import Tuning
 from esl_linear.models._components import ComponentModel
 from esl_linear.models._elastic_net import ElasticNet
 from esl_linear.models._lasso import Lasso

@@ -7,21 +7,21 @@ from typing import Any, Literal
 import numpy as np
 
 from esl_linear._checks import check_choice, check_number, warn
+from esl_linear._covariance.base import Covariance, Reference
+from esl_linear._covariance.ridge import Posterior, Prior, Sampling
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._inference.covariance import Covariance, Prior
-from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
-from esl_linear._inference.reference import Reference
-from esl_linear._inference.tuning import Selection, Tuning
-from esl_linear._inference.validation import ridge_leave_one_out
+from esl_linear._estimation.fit import Fit, least_squares_fit, total_squares
+from esl_linear._estimation.held_out import ridge_leave_one_out
+from esl_linear._estimation.options import Options, one_of
+from esl_linear._estimation.tuning import Selection, Tuning
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
 from esl_linear._types import Array, Missing, Rule, Select
+from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
-from esl_linear.models._options import Options, one_of
 from esl_linear.models._shrinkage import PenalisedModel, keeping, shrinkage_tuner
 from esl_linear.results._ridge import RidgeResults
-from esl_linear.results._warnings import announced
 
 # GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
 _HIGH_LEVERAGE = 0.25
@@ -86,7 +86,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:
             tuning = self._tuner.fixed(name, self._penalty(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
-        return RidgeResults(self, announced(fit), tuning)
+        return RidgeResults(self, with_warnings(fit), tuning)
 
     def _selected(self, options: Options, grid: Array | None) -> Tuning:
         tuning = super()._selected(options, grid)
@@ -151,7 +151,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         columns, sigma2 = family.columns, quotient(estimate.rss, estimate.df_resid)
         shrinkage = np.append([1.0] * columns.unpenalised, family.shrinkage(lam))
         if kind == "sampling":
-            return Covariance(kind, sigma2 * shrinkage, reference)
+            return Sampling(kind=kind, meat=sigma2 * shrinkage, reference=reference)
         prior = None
         if family.deficient:
             # A constant column has no standardised coefficient to put a prior on.
@@ -163,7 +163,9 @@ class Ridge(PenalisedModel[RidgeFamily]):
             if len(columns.kept.columns):
                 shares = np.pad(columns.kept.shares[:, :-1], ((0, 0), (1, 0)))
                 prior = replace(prior, kept=columns.kept.columns + 1, shares=shares)
-        return Covariance(kind, np.full(len(shrinkage), sigma2), reference, prior=prior)
+        return Posterior(
+            kind=kind, meat=np.full(len(shrinkage), sigma2), reference=reference, prior=prior
+        )
 
 
 def ridge(

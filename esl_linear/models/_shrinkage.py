@@ -10,8 +10,10 @@ import numpy as np
 from esl_linear._checks import check_flag, check_number, listing, warn
 from esl_linear._data.sample import Sample
 from esl_linear._design.selection import find_terms
-from esl_linear._inference.fit import PointFit, total_squares
-from esl_linear._inference.tuning import METHODS, Tuning
+from esl_linear._estimation.fit import PointFit, total_squares
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.tuner import F, Tuner, warn_at_end
+from esl_linear._estimation.tuning import METHODS, Tuning
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.family import Candidates, descending
 from esl_linear._linalg.lasso import LassoFamily
@@ -19,12 +21,10 @@ from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
+from esl_linear._wording.warnings import constant_response
 from esl_linear.errors import EslLinearError
-from esl_linear.models._options import Options
 from esl_linear.models._tuned import TunedModel
-from esl_linear.models._tuner import F, Tuner, warn_at_end
 from esl_linear.results._path import Path
-from esl_linear.results._warnings import constant_response
 
 
 def shrinkage_tuner(

@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 from esl_linear._checks import check_choice
 from esl_linear._data.sample import read_sample
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.subset_family import StepFamily, SubsetFamily, SubsetProblem
+from esl_linear._estimation.tuner import Tuner
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
 from esl_linear._search.active_set import Subset
 from esl_linear._search.stepwise import backward, both_ways, forward
 from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
-from esl_linear.models._options import Options
-from esl_linear.models._subset_family import StepFamily, SubsetFamily, SubsetProblem
 from esl_linear.models._subsets import SubsetModel
-from esl_linear.models._tuner import Tuner
 
 
 class _TwoWay(SubsetModel):

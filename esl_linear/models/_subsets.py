@@ -7,17 +7,17 @@ from typing import Any
 from esl_linear._checks import check_count
 from esl_linear._data.sample import Sample
 from esl_linear._design.recoding import change_of_basis
-from esl_linear._inference.fit import least_squares_fit
-from esl_linear._inference.tuning import Selection, Tuning
+from esl_linear._estimation.fit import least_squares_fit
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.subset_family import SubsetFamily, SubsetProblem, best_within
+from esl_linear._estimation.tuner import Tuner, warn_at_end
+from esl_linear._estimation.tuning import Selection, Tuning
 from esl_linear._types import Rule, Select
+from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import ols_model
-from esl_linear.models._options import Options
-from esl_linear.models._subset_family import SubsetFamily, SubsetProblem, best_within
 from esl_linear.models._tuned import TunedModel
-from esl_linear.models._tuner import Tuner, warn_at_end
 from esl_linear.results._subset import SubsetResults
-from esl_linear.results._warnings import announced
 
 
 class SubsetModel(TunedModel[SubsetFamily]):
@@ -68,7 +68,9 @@ class SubsetModel(TunedModel[SubsetFamily]):
             options.refuse_beside("size")
             tuning = self._sized(check_count("size", size))
         sample = self._chosen_sample(set(tuning.value("terms")))
-        return SubsetResults(ols_model(sample), announced(least_squares_fit(sample)), tuning, whole)
+        return SubsetResults(
+            ols_model(sample), with_warnings(least_squares_fit(sample)), tuning, whole
+        )
 
     def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
         """A quicker search that makes the same choice, though the rest of its path is not right."""

@@ -2,8 +2,8 @@
 
 from typing import Any, Generic
 
-from esl_linear.models._options import Options
-from esl_linear.models._tuner import F, Tuner
+from esl_linear._estimation.options import Options
+from esl_linear._estimation.tuner import F, Tuner
 from esl_linear.results._model import Model
 from esl_linear.results._path import Path
 
@@ -33,3 +33,7 @@ class TunedModel(Model, Generic[F]):
             Add ``val_mse``, the error on these rows.
         """
         return Path(self._tuner.path(Options(None, folds, seed, None, validation, groups)))
+
+    @property
+    def _family(self) -> F:
+        return self._tuner.family

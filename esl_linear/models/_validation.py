@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_count, check_flag, check_number, listing, warn
+from esl_linear._covariance.scores import Scores
 from esl_linear._data.folds import fold_moments, single_rows
-from esl_linear._data.frame import Frame, as_table, package_of
+from esl_linear._data.frame import Frame, as_table, is_chunked, package_of
 from esl_linear._data.groups import Groups
 from esl_linear._data.splitting import deal
 from esl_linear._data.table import Table
+from esl_linear._estimation.held_out import cross_validated, row_by_row
 from esl_linear._expressions.values import is_view, native
-from esl_linear._inference.validation import cross_validated, row_by_row
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
@@ -73,7 +74,7 @@ def cross_validate(
         return Candidates(e.origin, e.coef[:, None], rss, trace, trace, df_resid)
 
     if (table := single_rows(sample, folds, seed, groups)) is not None:
-        mse, se, warning = row_by_row(design, whole.estimate, table, train)
+        mse, se, warning = row_by_row(Scores.of(sample, whole.estimate), table, train)
         nobs = table.nobs
     else:
         parts = fold_moments(sample, folds, seed, groups)
@@ -126,7 +127,7 @@ def split(
     >>> [len(part) for part in split(datasets.load("diabetes"))]
     [265, 89, 88]
     """
-    if package_of(data) == "dask" or callable(data):
+    if is_chunked(data):
         raise EslLinearError("split needs a table in memory. For Dask, use its random_split.")
     frame = Frame(data)
     shares = [check_number("Each fraction", f, 0, 1) for f in np.ravel(np.array(fractions, object))]

@@ -80,7 +80,7 @@ def adjustment_note(tests: Tests) -> list[str]:
     if not families or (method := families[0].method) == "none":
         return []
     sizes = " or ".join(map(str, sorted({family.size for family in families})))
-    scope = f"{sizes} tests" + " in each group" * (len(tests.adjustments or ()) > 1)
+    scope = f"{sizes} tests" + (" in each group" if len(tests.adjustments or ()) > 1 else "")
     if method == "holm":
         return [f"P-values are adjusted for {scope} by Holm's method, intervals by Bonferroni's."]
     return [f"P-values and intervals are adjusted for {scope} by {method.capitalize()}'s method."]

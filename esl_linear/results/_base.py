@@ -13,23 +13,25 @@ from pandas.api.types import is_list_like
 
 from esl_linear import _saving
 from esl_linear._checks import check_alpha, check_flag, listing
+from esl_linear._data.chunked.chunked_rows import ChunkedRows
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
-from esl_linear._inference.fit import PointFit
+from esl_linear._design.design import Design
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.residuals import predictions, residuals
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._inference.prediction import held_out_error, predicted
-from esl_linear._inference.residuals import predictions, residuals
-from esl_linear._inference.tuning import Tuning
 from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary, check_text
 from esl_linear._types import Array, ReadOnly
+from esl_linear._wording.notes import data_notes
 from esl_linear.errors import EslLinearError
 from esl_linear.results import _effect_plots
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._effects import Effects
 from esl_linear.results._model import Model
-from esl_linear.results._notes import data_notes
 
 if TYPE_CHECKING:
     from dask.dataframe import Series as DaskSeries
@@ -46,7 +48,7 @@ class _DaskFrame(Protocol):
 class Results(ReadOnly, Effects):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
 
-    model: Model
+    model: Any  # the Model that it was fitted from
 
     def __init__(self, model: Model, fit: PointFit) -> None:
         super().__init__(model=model)
@@ -259,6 +261,15 @@ class Results(ReadOnly, Effects):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._fit.sample.source, ChunkedRows):
+            self.summary()  # a function of chunks may not survive pickling, and its figures must
+        return vars(self)
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.sample.design
 
     @property
     def _method(self) -> str:

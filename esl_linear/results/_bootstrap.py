@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import check_alpha, check_count, counted, warn
-from esl_linear._inference.contrasts import describe, read_hypothesis
-from esl_linear._inference.few_clusters import SINGLE
-from esl_linear._inference.fit import Fit
+from esl_linear._covariance.few_clusters import SINGLE
+from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints
+from esl_linear._estimation.fit import Fit
 from esl_linear._inference.wild import bootstrap
 from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed
@@ -51,7 +51,10 @@ class BootstrapTest(ReadOnly, Displayed):
         reps = check_count("reps", reps, 1, _MOST_REPS)
         hypothesis = read_hypothesis(fit.sample.design, given)
         self._draws = draws = bootstrap(fit, hypothesis, reps, self._seed)
-        self._names, self._kind = describe(fit.sample.design, hypothesis), fit.covariance.kind
+        self._names, self._kind = (
+            spelt_constraints(fit.sample.design, hypothesis),
+            fit.covariance.kind,
+        )
         null = float(hypothesis.values[0])
         super().__init__(
             effect=draws.effect,

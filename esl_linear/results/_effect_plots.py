@@ -20,11 +20,11 @@ from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
 from esl_linear._report import effect_plots
 from esl_linear._report.canvas import literal
-from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, check_count
+from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, refuse_crowding
 from esl_linear._types import Array
+from esl_linear._wording.naming import Coefficient, DisplayNames, chosen, coefficients_of
+from esl_linear._wording.rank import true_reference
 from esl_linear.errors import EslLinearError
-from esl_linear.results._naming import Coefficient, Labels, chosen, coefficients_of
-from esl_linear.results._rank import true_reference
 
 if TYPE_CHECKING:
     from esl_linear.results._base import Results
@@ -49,14 +49,14 @@ def plot_coefficients(
     every = coefficients_of(design)
     if not every:
         raise EslLinearError("The model has no coefficient to draw. See fixed_effects().")
-    naming, wanted = Labels(labels, every), set(chosen(every, keep, drop))
+    naming, wanted = DisplayNames(labels, every), set(chosen(every, keep, drop))
     shown = np.array([coefficient in wanted for coefficient in every], bool)
     slopes = shown & ~np.isin(design.columns, design.intercept_columns)
     if keep is None and slopes.any():
         shown = slopes
     if not shown.any():
         raise EslLinearError("keep and drop leave no coefficient to draw.")
-    check_count(shown.sum(), "coefficients", "Choose some with keep= or drop=.")
+    refuse_crowding(shown.sum(), "coefficients", "Choose some with keep= or drop=.")
     drawn = [every[j] for j in np.flatnonzero(shown)]
     values = np.column_stack([results.params, results._limits(check_alpha(alpha))])[shown]
     label, turned = caption("Coefficient", values, alpha), check_flag("vertical", vertical)
@@ -69,7 +69,7 @@ def plot_coefficients(
     return effect_plots.intervals(names, values, label, ax, zero=True, vertical=turned)
 
 
-def _running_factor(drawn: Sequence[Coefficient], naming: Labels) -> int | None:
+def _running_factor(drawn: Sequence[Coefficient], naming: DisplayNames) -> int | None:
     """In an event study, which piece of the one interaction goes through a factor's levels."""
     if len({(c.term, len(c.pieces)) for c in drawn}) > 1 or len(drawn[0].pieces) < 2:
         return None
@@ -86,7 +86,7 @@ def _along_levels(
     design: Design,
     drawn: Sequence[Coefficient],
     place: int,
-    naming: Labels,
+    naming: DisplayNames,
     values: Array,
     label: str,
     ax: Any,
@@ -118,7 +118,7 @@ def plot_estimates(
     table: pd.DataFrame, design: Design, kind: str, adjust: str, alpha: float, ax: Any
 ) -> Any:
     """The rows of a summary frame, each named by its labels."""
-    check_count(len(table), "estimates", "Plot some rows of summary_frame().")
+    refuse_crowding(len(table), "estimates", "Plot some rows of summary_frame().")
     cells, values = _split(table)
     names = [", ".join(map(_named, cells.columns, row)) or "mean" for row in cells.to_numpy(object)]
     what = _QUANTITIES[kind].format(_response_label(design))
@@ -144,7 +144,7 @@ def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float,
     cells = cells.set_axis([variable, *by], axis=1)  # the frame renames a column such as "t"
     along = cells[variable].drop_duplicates()
     groups = cells[by].iloc[:: len(along)]
-    check_count(len(groups), "groups", "Choose some levels with at=.", MOST_GROUPS)
+    refuse_crowding(len(groups), "groups", "Choose some levels with at=.", MOST_GROUPS)
     member = _membership(groups, rows, sample.predictors)
     if curved:
         x = np.r_[ends[0], _numbers(along)[1:-1], ends[1]]  # a date's ends may have been rounded
@@ -152,11 +152,11 @@ def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float,
         traces = traces if variable in given else list(map(_trimmed, traces))
         ax = effect_plots.curves(traces, ax, along.dtype)
     else:
-        check_count(len(along), "levels", "Choose some with at=.")
+        refuse_crowding(len(along), "levels", "Choose some with at=.")
         x, rows_x = np.arange(len(along)), _matches(along, rows[variable])
         traces = _traces(x, means, groups, member, rows_x, resid)
         ax = effect_plots.profiles(traces, list(map(_text, along)), ax)
-    xlabel = variable + " (days)" * (curved and predictor.kind == "duration")
+    xlabel = variable + (" (days)" if curved and predictor.kind == "duration" else "")
     ylabel = caption(_response_label(results._design), means, alpha)
     return effect_plots.annotate(ax, traces, xlabel, ylabel, ", ".join(by))
 
@@ -181,7 +181,7 @@ def _held_rows(results: Results, names: Sequence[str]) -> tuple[pd.DataFrame, Ar
     """These columns and the residuals, for the rows used. No rows, if they are not in memory."""
     if (table := results._fit.sample.source.table_if_held()) is None:
         return pd.DataFrame(dict.fromkeys(names, np.empty(0))), np.empty(0)
-    used = table.at(slice(None))
+    used = table.at()
     columns = {name: table.frame.column(name).iloc[used].reset_index(drop=True) for name in names}
     return pd.DataFrame(columns), results._resid
 

@@ -17,8 +17,8 @@ from esl_linear._effects import marginal
 from esl_linear._effects.delta import linearised
 from esl_linear._effects.grid import Axes
 from esl_linear._effects.tied import tied_columns
+from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.fit import Fit, PointFit
 from esl_linear.results._estimates import About, Estimates
 
 Names = str | Iterable[str]
@@ -29,6 +29,9 @@ class Effects:
 
     if TYPE_CHECKING:
         _fit: PointFit
+
+        @property
+        def _design(self) -> Design: ...
 
     def marginal_means(
         self,
@@ -98,7 +101,9 @@ class Effects:
         """
         found = marginal.effects(self._fit.sample, variables, by, at)
         tied = listing(tied_columns(self._design)) if variables is None else ""
-        notes = [f"Left out, as the absorbed factors hold part of the effect: {tied}."] * bool(tied)
+        notes = (
+            [f"Left out, as the absorbed factors hold part of the effect: {tied}."] if tied else []
+        )
         return self._estimates("effects", "Average marginal effects on", found, notes)
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
@@ -137,14 +142,10 @@ class Effects:
         plain = replace(design.pooled, absorbed=())
         table = new_table(replace(self._fit.sample, design=plain), data)
         columns = np.full((table.frame.nrows, len(design.names)), np.nan)
-        columns[table.at(slice(None))] = matrix(design.pooled, table, np.zeros(design.width))[
+        columns[table.at()] = matrix(design.pooled, table, np.zeros(design.width))[
             :, design.columns
         ]
         return pd.DataFrame(columns, table.frame.index, design.names, copy=False)
-
-    @property
-    def _design(self) -> Design:
-        return self._fit.sample.design
 
     @property
     def _tested(self) -> bool:
@@ -171,7 +172,7 @@ class Effects:
         if not (names := listing(factor.name for factor in self._design.absorbed)):
             return []
         notes = [f"The absorbed effects of {names} are averaged over the fitted rows."]
-        if isinstance(self._fit, Fit) and self._fit.covariance.clusters:
+        if isinstance(self._fit, Fit) and self._fit.covariance.cluster_columns:
             notes.append(
                 "Clusters cannot show the variance of effects absorbed within them, so the "
                 "standard error of a mean may be far too small. Those of differences are sound."
@@ -183,7 +184,7 @@ class Effects:
         single = {c: v for c, v in others.items() if len(v) == 1 and c != ones}
         values = [(c, predictors[c].series(v).iloc[0]) for c, v in list(single.items())[:8]]
         held = [f"{c} = {v:.6g}" if isinstance(v, float) else f"{c} = {v}" for c, v in values]
-        held += [f"and {len(single) - len(held):,} more"] * (len(single) > len(held))
+        held += [f"and {len(single) - len(held):,} more"] if len(single) > len(held) else []
         averaged = listing(column for column, values in others.items() if len(values) > 1)
-        notes = [f"Averaged over {averaged}, with equal weights."] * bool(averaged)
-        return notes + [f"Held at {', '.join(held)}."] * bool(held)
+        notes = [f"Averaged over {averaged}, with equal weights."] if averaged else []
+        return notes + ([f"Held at {', '.join(held)}."] if held else [])

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, counted, listing, quoted, warn
+from esl_linear._diagnostics.hat import MAX_ROWS
 from esl_linear._effects.grid import MOST_CELLS, MOST_ESTIMATES
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.hat import MAX_ROWS
 from esl_linear._inference.simultaneous import Members, Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid

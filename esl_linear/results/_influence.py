@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from esl_linear._covariance.base import f_pvalue
 from esl_linear._data.table import Table, combination
-from esl_linear._design.within import summed
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.residuals import orthonormal_blocks
-from esl_linear._inference.wald import f_pvalue
+from esl_linear._estimation.fit import Fit
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._report import numbers
 from esl_linear._report.display import Displayed
@@ -123,13 +121,13 @@ class Influence(ReadOnly, Displayed):
 
     def _fill_dfbetas(self, out: Array) -> Array:
         design, estimate = self._fit.sample.design, self._fit.estimate
-        loadings = estimate.in_data_units(estimate.root)[design.columns]
-        loadings = quotient(loadings, column_norms(loadings.T)[:, None])
+        directions = estimate.directions[design.columns]
+        directions = quotient(directions, column_norms(directions.T)[:, None])
         steps = self.resid_studentized_external / np.sqrt(self._slack)
         steps = self._table.per_copy(steps, power=0.5)
         with np.errstate(invalid="ignore"):
-            for span, basis, _ in orthonormal_blocks(design, estimate, self._table):
-                np.multiply(loadings @ basis, steps[span], out=out[:, span])
+            for span, basis, _ in self._fit.scores.blocks(self._table):
+                np.multiply(directions @ basis, steps[span], out=out[:, span])
         return out
 
     @property
@@ -165,15 +163,13 @@ class Influence(ReadOnly, Displayed):
     def _rss_without(self, row: int) -> float:
         """The RSS of the other rows about their own fit; 0 if that is only rounding error."""
         design, estimate, table = self._fit.sample.design, self._fit.estimate, self._table
-        _, basis, resid = next(orthonormal_blocks(design, estimate, table.subset(np.array([row]))))
+        _, basis, resid = next(self._fit.scores.blocks(table.subset(np.array([row]))))
         copies = table.repeats[row]
-        pull = np.append(estimate.root @ basis @ resid / copies / self._slack[row], 0)
-        coef = estimate.residual_coef + pull
+        shift = np.append(estimate.bread @ basis @ resid / copies / self._slack[row], 0)
+        coef = estimate.residual_coef + shift
         others = combination(design, table, estimate.origin, coef)
-        if design.within:
-            codes = design.codes(table.values, table.at(slice(None)))
-            effects = design.within.hat_column([levels[row] for levels in codes])
-            others += summed(effects, codes) * (table.precisions * self._resid / self._slack)[row]
+        deleted = (table.precisions * self._resid / self._slack)[row]
+        others += design.within.hat_column(table.values, table.at(), row) * deleted
         others[row] *= math.sqrt(1 - 1 / copies)  # its other copies stay
         rss = float(table.weights @ others**2)
         rounding = self._fit.sample.moments.rounding @ np.abs(coef) / self._slack[row]

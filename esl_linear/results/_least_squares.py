@@ -9,13 +9,12 @@ import pandas as pd
 from scipy import special
 
 from esl_linear._checks import counted, listing, suggestion, warn
-from esl_linear._inference import auxiliary, serial
-from esl_linear._inference.collinearity import added_variable, inflation
-from esl_linear._inference.contrasts import joint_test, read_hypothesis
-from esl_linear._inference.fit import Fit
+from esl_linear._diagnostics import auxiliary, serial
+from esl_linear._diagnostics.collinearity import added_variable, inflation
+from esl_linear._estimation.fit import Fit
+from esl_linear._estimation.held_out import leave_one_out
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
-from esl_linear._inference.validation import leave_one_out
 from esl_linear._report import plots
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -23,19 +22,19 @@ from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
 from esl_linear.results._bootstrap import BootstrapTest
 from esl_linear.results._influence import Influence
-from esl_linear.results._statsmodels import StatsmodelsResults
+from esl_linear.results._regression import RegressionResults
+from esl_linear.results._statsmodels import StatsmodelsNames
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from esl_linear.models._ols import OLS
 
 _WITHOUT_ALIASED = "Write the same model without them; the note under summary() names the cause"
 _MOST_COPIES = 10_000_000  # to draw; their columns take a third of a gigabyte
 
 
-class OLSResults(StatsmodelsResults):
+class OLSResults(RegressionResults, StatsmodelsNames):
     """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
 
     Get one from ``ols(formula, data).fit()``.
@@ -47,8 +46,6 @@ class OLSResults(StatsmodelsResults):
     >>> fit.zscores.round(1).to_dict()
     {'Intercept': -9.2, 'bmi': 12.1, 'bp': 6.2}
     """
-
-    model: OLS
 
     @property
     def rsquared_within(self) -> float:
@@ -62,7 +59,7 @@ class OLSResults(StatsmodelsResults):
     @property
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1."""
-        return float(leave_one_out(self._fit.sample, self._fit.estimate))
+        return float(leave_one_out(self._fit.scores))
 
     def fixed_effects(self) -> dict[str, pd.Series]:
         """The effect of each level of each absorbed factor, so that ŷ = xᵀβ̂ + their sum.
@@ -79,37 +76,18 @@ class OLSResults(StatsmodelsResults):
         {'Adelie': -1007.0, 'Chinstrap': -994.0, 'Gentoo': 1231.0}
         """
         design, estimate = self._design, self._fit.estimate
-        if design.within is None:
+        if (within := design.level_effects) is None:
             raise EslLinearError(
                 "The fit absorbs no factor. Name some after a bar, as in 'y ~ x | firm + year'; "
                 "the coefficients of dummies are in params."
             )
-        design.within.require_effects("fixed_effects()")
-        effects = design.within.of(estimate.residual_coef)
-        effects = design.within.normalised(effects, estimate.params[0])
+        within.require_effects("fixed_effects()")
+        effects = within.of(estimate.residual_coef)
+        effects = within.normalised(effects, estimate.params[0])
         return {
             factor.name: pd.Series(own, factor.levels.copy(), name=factor.name)
             for factor, own in zip(design.absorbed, effects)
         }
-
-    def f_test(self, r_matrix: Any) -> FTest:
-        """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
-
-        Parameters
-        ----------
-        r_matrix : str, matrix or (matrix, values)
-            Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d); or the name of a
-            term, or a list of them, for all their coefficients.
-
-        Examples
-        --------
-        >>> from esl_linear import datasets, ols
-        >>> fit = ols("target ~ bmi + bp + age", datasets.load("diabetes")).fit()
-        >>> fit.f_test("bp = 0, age = 0").df_num
-        2
-        """
-        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
-        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
 
     def wild_bootstrap(
         self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
@@ -143,7 +121,7 @@ class OLSResults(StatsmodelsResults):
     def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
         """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
         smaller = least_squares_of(restricted, "compare_f_test")
-        test = compare(smaller, self._fit).announced()
+        test = compare(smaller, self._fit).warned()
         return test.fvalue, test.pvalue, test.df
 
     def get_influence(self) -> Influence:
@@ -231,7 +209,7 @@ class OLSResults(StatsmodelsResults):
         self._require_free("reset")
         self._require_residuals("reset")
         test = auxiliary.reset(self._fit)
-        return FTest(test.announced().fvalue, test.pvalue, test.df, test.df_denom)
+        return FTest(test.warned().fvalue, test.pvalue, test.df, test.df_denom)
 
     def plot_diagnostics(self) -> Figure:
         """Draw residuals against fit, normal Q–Q, scale–location, and leverage with Cook's D.

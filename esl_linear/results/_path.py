@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice
-from esl_linear._inference.tuning import METHODS, Tuning
+from esl_linear._estimation.tuning import METHODS, Tuning
 from esl_linear._report import numbers, path_plots
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
@@ -71,7 +71,9 @@ class Path(ReadOnly):
         if x is None and (count := self._opening()) < len(table):
             table, remark = table[:count], f"\n(the path goes on to {table[self._axis].max():.4g})"
         profiles = self.coefs.loc[table.index] * tuning.spreads
-        curves = list(dict.fromkeys(["rss"] * ("terms" in self._columns) + [tuning.criterion]))
+        curves = list(
+            dict.fromkeys((["rss"] if "terms" in self._columns else []) + [tuning.criterion])
+        )
         return path_plots.path(
             table, profiles, x or self._axis, curves, tuning.chosen, axes, remark
         )
@@ -130,7 +132,11 @@ class Path(ReadOnly):
         headers = [*shown, ""]
         for i, line in zip(rows, lines):
             unproved = "optimal" in self._columns and not self._columns["optimal"][i]
-            line.append(" ".join(["*"] * (i == self._tuning.chosen) + ["unproved"] * unproved))
+            line.append(
+                " ".join(
+                    (["*"] if i == self._tuning.chosen else []) + (["unproved"] if unproved else [])
+                )
+            )
         return Grid(headers, lines)
 
     def _column(self, name: str, rows: list[int]) -> list[numbers.Figure]:

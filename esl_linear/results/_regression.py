@@ -1,114 +1,25 @@
-"""The results of any linear smoother: estimates, their uncertainty, and the hat matrix."""
+"""The results of a linear smoother: its likelihood and its hat matrix."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag
-from esl_linear._data.new_rows import new_table, new_weights
-from esl_linear._inference import criteria
-from esl_linear._inference.contrasts import Contrasts, contrasts, describe, read_hypothesis
-from esl_linear._inference.fit import Fit
-from esl_linear._inference.hat import hat_block, residual_covariance
-from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
-from esl_linear._inference.reference import Reference
-from esl_linear._inference.residuals import leverages
-from esl_linear._inference.simultaneous import Tests
-from esl_linear._inference.wald import Wald, overall_test
-from esl_linear._linalg.moments import quotient
+from esl_linear._diagnostics.hat import hat_block, residual_covariance
+from esl_linear._estimation import criteria
 from esl_linear._report import numbers
-from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
-from esl_linear._report.document import Fact, Grid
-from esl_linear._types import Adjust, Alternative, Array
-from esl_linear.errors import EslLinearError
-from esl_linear.results._answers import Prediction, TTest
-from esl_linear.results._base import Results
-from esl_linear.results._few_clusters import few_cluster_notes
-from esl_linear.results._model import Model
-from esl_linear.results._notes import (
-    assumption_notes,
-    collinearity_notes,
-    reference_note,
-)
-from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
+from esl_linear._report.document import Fact
+from esl_linear._types import Array
+from esl_linear.results._inference import InferenceResults
 
 
-class RegressionResults(Results):
-    """A fit that is linear in the response, ŷ = Hy, and so has a covariance.
+class RegressionResults(InferenceResults):
+    """A fit that is linear in the response, ŷ = Hy.
 
     It is what ``OLSResults`` and ``RidgeResults`` share.
     """
-
-    def __init__(self, model: Model, fit: Fit) -> None:
-        super().__init__(model, fit)
-        self._fit: Fit = fit
-
-    @property
-    def sigma2(self) -> float:
-        """σ̂² = RSS / df_resid."""
-        return self._fit.sigma2
-
-    scale = mse_resid = sigma2
-
-    @property
-    def ess(self) -> float:
-        """The explained sum of squares, TSS − RSS."""
-        return float(self._fit.ess)
-
-    @property
-    def mse_model(self) -> float:
-        """ess / df_model."""
-        return float(quotient(self.ess, self.df_model))
-
-    @property
-    def rank(self) -> int:
-        """The number of independent coefficients, with any absorbed effects."""
-        return self._fit.estimate.root.shape[1] + self._fit.estimate.absorbed
-
-    @property
-    def df_model(self) -> float:
-        """The degrees of freedom spent, without the constant's."""
-        return max(self._fit.estimate.trace - self._fit.sample.has_constant, 0)
-
-    @property
-    def df_resid(self) -> float:
-        """N − tr H, which in least squares is N − rank."""
-        return self._fit.df_resid
-
-    @property
-    def aliased(self) -> list[str]:
-        """The columns that depend on earlier ones, and so have no coefficient."""
-        return self._fit.aliased
-
-    @property
-    def cov_type(self) -> str:
-        """The kind of covariance that every test and interval uses."""
-        return self._fit.covariance.kind
-
-    @property
-    def use_t(self) -> bool:
-        """Whether z-scores are referred to t, rather than to the normal distribution."""
-        return self._fit.covariance.reference.use_t
-
-    @property
-    def rsquared_adj(self) -> float:
-        """1 − σ̂² / (TSS / (N − 1)), with N for N − 1 if the design spans no constant."""
-        return float(criteria.rsquared_adj(self._fit.sample, self._fit.estimate, self._fit.tss))
-
-    @property
-    def fvalue(self) -> float:
-        """F for the hypothesis that the predictors explain nothing beyond absorbed factors."""
-        return self._overall.announced().fvalue
-
-    @property
-    def f_pvalue(self) -> float:
-        """The p-value of ``fvalue``."""
-        return self._overall.announced().pvalue
 
     @property
     def llf(self) -> float:
@@ -129,115 +40,6 @@ class RegressionResults(Results):
     def bic(self) -> float:
         """−2·llf + log N · tr H."""
         return float(criteria.bic(self._fit.sample, self._fit.estimate))
-
-    def cov_params(self) -> pd.DataFrame:
-        """Var(β̂): σ̂²(XᵀWX)⁻¹, or the covariance that ``cov_type`` names."""
-        own = np.ix_(self._design.columns, self._design.columns)
-        matrix = self._fit.covariance.matrix(self._fit.estimate)[own]
-        return pd.DataFrame(matrix, self._names.copy(), self._names.copy())
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors: the roots of the diagonal of Var(β̂)."""
-        return self._by_name(self._sd)
-
-    @property
-    def zscores(self) -> pd.Series:
-        """β̂ⱼ / bseⱼ."""
-        return self._by_name(self._scores)
-
-    tvalues = zscores
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """The two-sided p-value of each z-score."""
-        return self._by_name(self._pvalues)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """β̂ⱼ ± t*·bseⱼ with coverage 1 − alpha, in the columns 0 and 1."""
-        return pd.DataFrame(self._coefficients(alpha)[:, 4:], self._names.copy())
-
-    def coef_table(self, alpha: float = 0.05, *, standardized: bool = False) -> pd.DataFrame:
-        """The summary's table at full precision, with intervals of coverage 1 − alpha.
-
-        ``standardized`` adds ``beta`` = β̂ⱼ·sd(xⱼ) / sd(y), which is NaN for a constant column.
-        With CR2, a last column ``df`` has each coefficient's degrees of freedom.
-        """
-        columns = ["coef", "std err", "z-score", "p-value", "lower", "upper"]
-        table = pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
-        if check_flag("standardized", standardized):
-            spreads = self._fit.sample.moments.total_spreads
-            ratios = quotient(np.where(spreads[:-1] > 0, spreads[:-1], np.nan), spreads[-1])
-            table["beta"] = self._by_name(self._fit.estimate.params * ratios)
-        if (df := self._df) is not None:
-            table["df"] = df
-        return table
-
-    def t_test(
-        self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
-    ) -> TTest:
-        """Estimate each aᵀβ by aᵀβ̂, and test aᵀβ = d by (aᵀβ̂ − d) / √(aᵀVar(β̂)a).
-
-        Parameters
-        ----------
-        r_matrix : str, matrix or (matrix, values)
-            Constraints such as ``"x1 - x2 = 0"``, or a row a for each, or the name of a term.
-        adjust : {"holm", "bonferroni", "sidak", "dunnett", "none"}, optional
-            Make the p-values and intervals hold jointly. "dunnett" is the multivariate t.
-        alternative : {"two-sided", "greater", "less"}
-            "greater" tests against aᵀβ > d, and gives a lower limit alone.
-
-        Examples
-        --------
-        >>> from esl_linear import datasets, ols
-        >>> fit = ols("target ~ bmi + bp", datasets.load("diabetes")).fit()
-        >>> fit.t_test("bmi - bp = 0").effect.round(2).tolist()
-        [7.13]
-        """
-        check_choice("alternative", alternative, get_args(Alternative))
-        if isinstance(adjust, str) and adjust == "tukey":
-            raise EslLinearError(
-                "Tukey's method is for pairs of means: marginal_means(g).compare()."
-            )
-        check_choice("adjust", adjust := "none" if adjust is None else adjust, get_args(Adjust)[1:])
-        hypothesis = read_hypothesis(self._design, r_matrix)
-        found = contrasts(self._fit, hypothesis.matrix)
-        tests = Tests.of(found, hypothesis.values, alternative, adjust)
-        return TTest(tests, describe(self._design, hypothesis), found.cautions)
-
-    def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
-        """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
-
-        Parameters
-        ----------
-        exog : table, mapping or Series, optional
-            New rows. By default, the rows used in the fit.
-        weights : str, Series, array or float, optional
-            The rows' weights w. A weighted fit looks for its own weights column by default.
-
-        Examples
-        --------
-        >>> from esl_linear import datasets, ols
-        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
-        >>> fit.get_prediction({"bmi": 25}).conf_int(obs=True).round().tolist()
-        [[15.0, 261.0]]
-        """
-        fit = self._fit
-        if self._design.within:
-            self._design.within.with_leverage()
-        table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
-        mean = predicted(self._design, fit.estimate, table)
-        variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(mean_variances(fit, table)))
-        if exog is None and weights is None:
-            precision = table.on_all_rows(table.precisions)
-        else:
-            precision = new_weights(fit.sample, table.frame, weights)
-        sd, new_sd = np.sqrt([variance, variance + quotient(fit.sigma2, precision)])
-        rows = table.at(slice(None)) if exog is None else slice(None)
-        index = table.frame.index[rows]
-        return Prediction(
-            Tests(mean[rows], sd[rows], mean_reference(fit, table, rows)), new_sd[rows], index
-        )
 
     @property
     def leverage(self) -> pd.Series:
@@ -264,120 +66,10 @@ class RegressionResults(Results):
         """
         return residual_covariance(self._fit, rows)
 
-    def _limits(self, alpha: float) -> Array:
-        return self._coefficients(alpha)[:, 4:]
-
-    @property
-    def _biased(self) -> bool:
-        return False
-
-    @property
-    def _tested(self) -> bool:
-        """Whether a z-score has a known distribution."""
-        return not self._biased or self.cov_type == "posterior"
-
-    @property
-    def _covariance_description(self) -> str:
-        return self._fit.covariance.description
-
-    def _inference_notes(self, contrasts: Contrasts) -> list[str]:
-        note = reference_note(self._fit, self._covariance_description, self._tested)
-        return [note, *self._method_notes()[:1]]
-
-    @cached_property
-    def _sd(self) -> Array:
-        return np.sqrt(self._fit.covariance.of_params(self._fit.estimate))
-
-    @cached_property
-    def _reference(self) -> Reference:
-        estimate = self._fit.estimate
-        return self._fit.covariance.reference_of(estimate.in_data_units(estimate.root))
-
-    @property
-    def _df(self) -> Array | None:
-        """Each coefficient's degrees of freedom, if it has its own."""
-        df = self._reference.df
-        if not (np.ndim(df) and self.use_t):
-            return None
-        return np.where(np.isnan(self._sd), np.nan, df)[self._design.columns]
-
-    @property
-    def _scores(self) -> Array:
-        return quotient(self._fit.estimate.params, self._sd)
-
-    @property
-    def _pvalues(self) -> Array:
-        return self._reference.pvalues(self._scores) * (1 if self._tested else np.nan)
-
-    @cached_property
-    def _overall(self) -> Wald:
-        return Wald(np.nan, np.nan, 0, np.nan) if self._biased else overall_test(self._fit)
-
     @cached_property
     def _leverage(self) -> Array:
-        return leverages(self._design, self._fit.estimate, self._table("leverage"))
-
-    def _coefficients(self, alpha: float) -> Array:
-        params = self._fit.estimate.params
-        limits = self._reference.interval(params, self._sd, alpha)
-        table = np.column_stack([params, self._sd, self._scores, self._pvalues, limits])
-        return table[self._design.columns]
+        return self._fit.scores.leverages(self._table("leverage"))
 
     def _facts(self) -> list[list[Fact]]:
-        rows, fit = super()._facts()
-        rows.append(("Residual df", numbers.count(self.df_resid)))
-        rows.append(("Residual sd", numbers.number(self.sigma2**0.5)))
-        fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
-        if self._design.absorbed:
-            fit.append(("Within R-squared", numbers.share(self._fit.rsquared_within)))
-        if (test := self._overall).df:
-            htz = self._fit.covariance.satterthwaite
-            name = "HTZ F" if htz else "Wald F" if self._fit.covariance.robust else "F"
-            df = (
-                f"{test.df}, {numbers.count(test.df_denom).text if htz else f'{test.df_denom:.0f}'}"
-            )
-            fit.append(
-                (
-                    name if htz and np.isnan(test.df_denom) else f"{name}({df})",
-                    numbers.denoised(test.fvalue, NEGLIGIBLE**2),
-                )
-            )
-            fit.append(("p-value of F", numbers.probability(test.pvalue)))
         scores = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-        return [rows, fit, [(name, numbers.criterion(value)) for name, value in scores.items()]]
-
-    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
-        if not names:  # absorbed factors alone
-            return []
-        noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
-        return [
-            coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise, self._df)
-        ]
-
-    def _residual_grids(self) -> list[Grid]:
-        shape = self._fit.shape
-        columns = [
-            [
-                ("Residual skew", numbers.denoised(shape.skew, NEGLIGIBLE)),
-                ("Residual kurtosis", numbers.number(shape.kurtosis)),
-            ],
-            [
-                ("Jarque-Bera", numbers.denoised(shape.jarque_bera, NEGLIGIBLE)),
-                ("p-value of JB", numbers.probability(shape.normality_pvalue)),
-            ],
-        ]
-        if not self._fit.sample.counts.copies:  # which have no order
-            columns.append([("Durbin-Watson", numbers.number(shape.durbin_watson))])
-        return [Grid.of_facts(*columns)]
-
-    def _notes(self) -> list[str]:
-        fit, problem = self._fit, self._overall.problem
-        notes = [reference_note(fit, self._covariance_description, self._tested)]
-        notes += [*few_cluster_notes(fit), *clustered_dummy_notes(fit), *super()._notes()]
-        if fit.constraints:
-            notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
-        notes += [*fit_warnings(fit), *([problem] if problem else [])]
-        return notes if self._biased else notes + collinearity_notes(fit)
-
-    def _residual_notes(self) -> list[str]:
-        return assumption_notes(self._fit, self._biased)
+        return [*super()._facts(), [(n, numbers.criterion(value)) for n, value in scores.items()]]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._inference import criteria
-from esl_linear._inference.validation import ridge_leave_one_out
+from esl_linear._estimation import criteria
+from esl_linear._estimation.held_out import ridge_leave_one_out
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.document import Fact, Grid
@@ -23,13 +23,6 @@ from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._shrunken import Shrunken
 
-if TYPE_CHECKING:
-    from esl_linear.models._ridge import Ridge
-
-_COVARIANCES = {
-    "sampling": "that of the estimates in repeated samples",
-    "posterior": "the Bayesian posterior's",
-}
 # Ridge has these methods of least squares at λ = 0. At any other λ they are an error.
 _LEAST_SQUARES_ONLY = (
     *("f_test", "compare_f_test", "breusch_pagan", "reset", "outlier_test"),
@@ -51,8 +44,6 @@ class RidgeResults(Shrunken, RegressionResults):
     >>> round(fit.df_resid, 6)
     436.0
     """
-
-    model: Ridge
 
     @property
     def lam(self) -> float:
@@ -80,11 +71,11 @@ class RidgeResults(Shrunken, RegressionResults):
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error, with the scaling held fixed."""
         lam = np.array([self.lam])
-        return float(ridge_leave_one_out(self._fit.sample, self.model._tuner.family, lam)[0])
+        return float(ridge_leave_one_out(self._fit.sample, self._family, lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
         """Each principal direction's singular value d, share of Σd², and factor d² / (d² + λ)."""
-        family = self.model._tuner.family
+        family = self._family
         d = family.columns.spectrum.d
         columns = {"variance_share": d**2 / (d @ d), "factor": family.shrinkage(self.lam)[:, 0]}
         index = pd.RangeIndex(1, len(d) + 1, name="direction")
@@ -104,10 +95,6 @@ class RidgeResults(Shrunken, RegressionResults):
     @property
     def _biased(self) -> bool:
         return self.lam > 0
-
-    @property
-    def _covariance_description(self) -> str:
-        return _COVARIANCES[self.cov_type] if self._biased else "classical"
 
     def _least_squares(self, what: str) -> OLSResults:
         return super()._least_squares(what) if self._biased else OLSResults(self.model, self._fit)

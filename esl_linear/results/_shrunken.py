@@ -11,21 +11,17 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._inference.fit import PointFit
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.tuning import METHODS
 from esl_linear._inference.prediction import without_zero_terms
-from esl_linear._inference.tuning import METHODS
 from esl_linear._linalg.components import PrincipalFamily
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
+from esl_linear._wording.warnings import constant_response
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._tuned import TunedResults
-from esl_linear.results._warnings import constant_response
-
-if TYPE_CHECKING:
-    from esl_linear.models._components import ComponentModel
-    from esl_linear.models._lasso import SparseModel
 
 # A summary should fit on a screen or two.
 _MOST_ZEROS_PRINTED = 20
@@ -64,6 +60,11 @@ class Shrunken(TunedResults):
         return METHODS[self._tuning.method].name
 
     @property
+    def _family(self) -> Any:
+        """The method's models on the fitted rows."""
+        return self.model._family
+
+    @property
     def _columns(self) -> Standardized:
         options = self._design.formula.intercept, bool(self._tuning.standardize)
         return Standardized(self._fit.sample.moments, *options)
@@ -84,13 +85,13 @@ class Shrunken(TunedResults):
         where = ".coef_table()" if hasattr(self, "coef_table") else ".params"
         note = f"{len(hidden):,} coefficients are 0 and are not listed; {where} has all."
         if smaller := int(np.count_nonzero(hidden)):
-            zeros = f" and {len(hidden) - smaller:,} that are 0" * (len(hidden) > smaller)
+            zeros = f" and {len(hidden) - smaller:,} that are 0" if len(hidden) > smaller else ""
             slopes = "penalised slopes" if self._fit.sample.unpenalised else "slopes"
             note = (
                 f"The {_LARGEST_PRINTED} largest {slopes}, per standard deviation of their "
                 f"columns, are listed. {smaller:,} smaller ones{zeros} are not; {where} has all."
             )
-        return [note] * bool(len(hidden)) + super()._notes()
+        return ([note] if len(hidden) else []) + super()._notes()
 
     def _tuning_note(self, name: str) -> str:
         scale = "scaled to unit variance" if self._tuning.standardize else "in their own units"
@@ -98,7 +99,7 @@ class Shrunken(TunedResults):
             scale = "scaled to a mean square of 1"
         free = set(self._fit.sample.unpenalised or ())
         kept = listing(":".join(term) for term, own in self._design.terms.items() if free & {*own})
-        return f"Not penalised: {kept}. " * bool(kept) + (
+        return (f"Not penalised: {kept}. " if kept else "") + (
             f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
             "coefficients are in the data's units."
         )
@@ -143,7 +144,6 @@ class LassoResults(WithoutInference):
     ['Intercept', 'bmi', 'bp', 's5']
     """
 
-    model: SparseModel[Any]
     _penalty_name = "The lasso's lambda"
 
     @property
@@ -187,8 +187,6 @@ class ComponentResults(WithoutInference):
     0.5
     """
 
-    model: ComponentModel
-
     @property
     def n_components(self) -> int:
         """The number of directions used."""
@@ -197,13 +195,13 @@ class ComponentResults(WithoutInference):
     @property
     def loadings(self) -> pd.DataFrame:
         """Xᵀt / tᵀt for each component's score t, with X as the method saw it. For PCR, V."""
-        loadings = self.model._tuner.family.components(self.n_components)[0]
+        loadings = self._family.components(self.n_components)[0]
         return pd.DataFrame(loadings, self._design.labels[1:], self._component_numbers)
 
     @property
     def explained_variance(self) -> pd.Series:
         """Each component's share of the variance of X, as the method saw it."""
-        shares = self.model._tuner.family.components(self.n_components)[1]
+        shares = self._family.components(self.n_components)[1]
         return pd.Series(shares, self._component_numbers)
 
     @property
@@ -215,7 +213,7 @@ class ComponentResults(WithoutInference):
 
     def _method_notes(self) -> list[str]:
         notes = [_NO_INFERENCE, self._tuning_note("The number of components")]
-        return notes + tie_notes(self.model._tuner.family, self.n_components)
+        return notes + tie_notes(self._family, self.n_components)
 
 
 def tie_notes(family: PrincipalFamily, count: int) -> list[str]:

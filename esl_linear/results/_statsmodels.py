@@ -12,19 +12,20 @@ import pandas as pd
 from scipy import special
 
 from esl_linear._checks import check_flag
-from esl_linear._inference.contrasts import joint_test, read_hypothesis
-from esl_linear._inference.covariance import classical
-from esl_linear._inference.fit import Fit, least_squares_fit
+from esl_linear._covariance.base import classical
+from esl_linear._covariance.kinds import Request
+from esl_linear._design.hypotheses import read_hypothesis
+from esl_linear._estimation.fit import Fit, least_squares_fit
+from esl_linear._inference.contrasts import joint_test
 from esl_linear._inference.nesting import compare
-from esl_linear._inference.robust import with_covariance
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array, CovType
+from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
+from esl_linear.results._inference import InferenceResults
 from esl_linear.results._model import Model
-from esl_linear.results._regression import RegressionResults
-from esl_linear.results._warnings import announced
 
 _MODEL_INSTEAD = {
     "fit_regularized": "Use ridge(formula, data) or lasso(formula, data), which choose a penalty.",
@@ -75,13 +76,13 @@ class StatsmodelsModel(Model):
 
 
 def _robust_se(kind: CovType) -> property:
-    def errors(self: StatsmodelsResults) -> pd.Series:
+    def errors(self: StatsmodelsNames) -> pd.Series:
         return self._by_name(self.get_robustcov_results(kind)._sd)
 
     return property(errors, doc=f"The {kind} standard errors, whatever the fit's own covariance.")
 
 
-class StatsmodelsResults(RegressionResults):
+class StatsmodelsNames(InferenceResults):
     """What scripts written for statsmodels read from a least-squares fit."""
 
     HC0_se = _robust_se("HC0")
@@ -125,7 +126,7 @@ class StatsmodelsResults(RegressionResults):
     def normalized_cov_params(self) -> pd.DataFrame:
         """(XᵀWX)⁻¹, whatever the fit's own covariance."""
         estimate, own = self._fit.estimate, np.ix_(self._design.columns, self._design.columns)
-        matrix = replace(classical(estimate), middle=np.ones(estimate.root.shape[1])).matrix(
+        matrix = replace(classical(estimate), meat=np.ones(estimate.bread.shape[1])).matrix(
             estimate
         )
         return pd.DataFrame(matrix[own], self._names.copy(), self._names.copy())
@@ -164,12 +165,8 @@ class StatsmodelsResults(RegressionResults):
         >>> fit.get_robustcov_results("HAC", maxlags=2).cov_type
         'HAC'
         """
-        fit = self._fit
-        plain = replace(
-            fit, covariance=classical(fit.estimate), groups=(), cluster_sums=(), saved_overall=None
-        )
-        use_t = self.use_t if use_t is None else use_t
-        return self._holding(announced(with_covariance(plain, cov_type, cov_kwds, use_t)))
+        request = Request.of(cov_type, cov_kwds, self.use_t if use_t is None else use_t)
+        return self._holding(with_warnings(self._fit.with_covariance(request)))
 
     def wald_test(
         self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
@@ -194,7 +191,7 @@ class StatsmodelsResults(RegressionResults):
         """
         if not check_flag("scalar", scalar):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
-        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).announced()
+        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).warned()
         if check_flag("use_f", self.use_t if use_f is None else use_f):
             return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
         statistic = test.fvalue * test.df / test.shrinkage
@@ -208,7 +205,7 @@ class StatsmodelsResults(RegressionResults):
                 "The likelihood ratio test assumes independent errors of constant variance, so it "
                 "cannot use a robust covariance. Use compare_f_test, which does."
             )
-        test = compare(smaller._fit, self._fit).announced()
+        test = compare(smaller._fit, self._fit).warned()
         statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
         pvalue = float(special.chdtrc(test.df, statistic)) if test.df else np.nan
         return statistic, pvalue, test.df

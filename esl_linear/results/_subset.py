@@ -1,6 +1,6 @@
 """The results of a search among terms."""
 
-from esl_linear._inference.tuning import METHODS
+from esl_linear._estimation.tuning import METHODS
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._tuned import TunedResults
 

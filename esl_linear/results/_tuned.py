@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from esl_linear._inference.tuning import Tuning
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
+from esl_linear._wording.notes import fold_notes
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
-from esl_linear.results._notes import fold_notes
 from esl_linear.results._path import Path
 
 # For each way to choose by held-out error: its columns of the path, with their labels.

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esl_linear._absorption import Crossings, Projection, rank, rank_of
+from esl_linear._absorption.solving import Crossings, Projection, rank, rank_of
 from esl_linear.errors import EslLinearError
 
 SOLVERS = {
@@ -28,7 +28,7 @@ each_solver = pytest.mark.parametrize("solver", SOLVERS)
 def forced(solver):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in SOLVERS[solver].items():
-            patch.setattr(f"esl_linear._absorption.{name}", value)
+            patch.setattr(f"esl_linear._absorption.solving.{name}", value)
         yield
 
 

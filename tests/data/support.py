@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear import anova, best_subset, cross_validate, lasso, ols, pcr, pls, ridge, stepwise
+from esl_linear._diagnostics.residual_shape import residual_shape
 from tests.support import assert_close
 
 ROWS = 120
@@ -51,7 +52,7 @@ def as_dask(chunks):
 
 def _least_squares(data):
     fit = ols(FORMULA, data, weights="w").fit()
-    shape = fit._fit.shape
+    shape = residual_shape(fit._fit)
     facts = [fit.nobs, fit.n_dropped, fit.rsquared, fit.llf, fit.fvalue, *shape]
     return [fit.params, fit.bse, facts, str(fit.summary())]
 

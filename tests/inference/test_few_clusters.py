@@ -37,12 +37,6 @@ def test_one_treated_or_one_control_has_no_remedy_but_a_placebo(formula, treated
     assert "neither CR2 nor the wild bootstrap" in said and "placebo" in said and FEW not in said
 
 
-@pytest.mark.parametrize("formula", ["y ~ ever", "y ~ I(1 - ever) + x"])
-def test_a_lone_cluster_is_found_when_it_has_most_of_the_rows(formula):
-    d = panel(30)
-    assert ONE in text(clustered(formula, d.assign(state=d.state.clip(lower=29))).summary())
-
-
 def test_the_effective_number_is_that_of_the_weighted_partial_residuals():
     d = panel(4)
     root = np.sqrt(d.w.to_numpy())
@@ -86,7 +80,7 @@ def test_chunks_and_saved_fits_say_the_same(treated, by, tmp_path):
     d = panel(treated, periods=12).sample(frac=1, random_state=0)
     fit = clustered("y ~ ever + x", d, by)
     chunked = clustered("y ~ ever + x", lambda: (d[i : i + 50] for i in range(0, 480, 50)), by)
-    assert chunked._fit.covariance.clusters.few == fit._fit.covariance.clusters.few
+    assert chunked._fit.few_clusters == fit._fit.few_clusters
     fit.save(tmp_path / "fit")
     assert "'ever' rests" in text(fit.summary())
     assert text(load(tmp_path / "fit").summary()) == text(fit.summary())

@@ -23,6 +23,7 @@ from esl_linear import (
     summary_col,
     wls,
 )
+from esl_linear._diagnostics.residual_shape import residual_shape
 from tests.support import save_whole
 
 
@@ -92,7 +93,9 @@ WHOLE = {
     "compare_f_test": lambda fit, refit: fit.compare_f_test(smaller(fit, refit)),
     "compare_lr_test": lambda fit, refit: fit.compare_lr_test(smaller(fit, refit)),
     "anova": lambda fit, _: anova(fit, typ=2).select_dtypes("number"),
-    "summary": lambda fit, _: np.delete(fit._fit.shape, [3, 4]),  # all but serial correlation
+    "summary": lambda fit, _: np.delete(
+        residual_shape(fit._fit), [3, 4]
+    ),  # all but serial correlation
 }
 BY_ROW = {
     **{

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
+from esl_linear._covariance.base import Reference
 from esl_linear._inference.multiplicity import MOST_DUNNETT_TESTS, Adjustment
-from esl_linear._inference.reference import Reference
 from esl_linear.errors import EslLinearError
 from tests.support import reference
 

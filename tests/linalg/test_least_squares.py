@@ -27,7 +27,7 @@ def test_coefficients_rss_and_covariance(columns, constant, refined, rtol):
     ).estimate
     weighted = z * root_weights[:, None]
     coef, rss, inverse = exactly(weighted[:, columns], weighted[:, -1])
-    root = estimate.in_data_units(estimate.root)[columns]
+    root = estimate.in_data_units(estimate.bread)[columns]
     assert_close(estimate.params[columns], coef, rtol=rtol)
     assert not np.delete(estimate.params, columns).any()
     assert_close(estimate.rss, rss, rtol=rtol)

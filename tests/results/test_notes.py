@@ -6,7 +6,7 @@ import pytest
 from scipy import signal, stats
 
 from esl_linear import lasso, load, ols, ridge, stepwise
-from esl_linear._inference import assumptions
+from esl_linear._diagnostics import residual_shape as shapes
 from tests.support import assert_close
 
 CORRELATED, SKEWED, FOLDS = "residuals are correlated", "skewed or heavy", "folds are random"
@@ -42,11 +42,11 @@ def test_notes_are_rare_under_the_assumptions(name):
     e = errors - errors @ basis @ basis.T
     serial = np.square(np.diff(e)).sum(axis=1) / np.square(e).sum(axis=1)
     rows = zip(stats.skew(e, axis=1), stats.kurtosis(e, axis=1, fisher=False), serial, serial)
-    shapes = [assumptions.ResidualShape(*row) for row in rows]
-    exact = assumptions._Null.exact(basis.T)
+    shapes = [shapes.ResidualShape(*row) for row in rows]
+    exact = shapes._Null.exact(basis.T)
     assert_close(exact.serial_means[0], serial.mean(), rtol=0.02)
     assert_close(exact.serial_variance, serial.var(), rtol=0.1)
-    for null in (exact, assumptions._Null.bounded(len(x), exact.df)):
+    for null in (exact, shapes._Null.bounded(len(x), exact.df)):
         assert np.mean([null.correlated(s) or null.non_normal(s) for s in shapes]) <= 0.01
 
 

@@ -76,8 +76,9 @@ def assert_same(loaded, original, where):
         skipped = (
             "source",
             "groups",
-            "cluster_sums",
-            "saved_shape",
+            "known",
+            "request",
+            "degrees",
             "scope",
             "states",
             "described",

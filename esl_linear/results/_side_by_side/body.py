@@ -14,10 +14,10 @@ from esl_linear._checks import quoted
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell
 from esl_linear._report.numbers import Figure
+from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results
-from esl_linear.results._naming import Coefficient, Labels
-from esl_linear.results._regression import RegressionResults
+from esl_linear.results._inference import InferenceResults
 
 Statistic = Literal["se", "t", "p", "ci"]
 Row = list[Cell]
@@ -105,7 +105,7 @@ def _thresholds(stars: Any) -> tuple[float, ...]:
 
 
 def coefficient_rows(
-    columns: Sequence[Column], shown: Sequence[Coefficient], labels: Labels, style: Style
+    columns: Sequence[Column], shown: Sequence[Coefficient], labels: DisplayNames, style: Style
 ) -> tuple[list[Row], list[str]]:
     """The rows, and a name for each, since CSV cannot leave one blank."""
     distinct: dict[Key, Coefficient] = {}
@@ -128,7 +128,7 @@ def _cells(column: Column, shown: Container[Key], style: Style) -> dict[Key, tup
     """Each estimate, and what stands under it."""
     fit, used = column.fit, [c.key in shown for c in column.coefficients]
     keys = [c.key for c in column.coefficients if c.key in shown]
-    if not isinstance(fit, RegressionResults):
+    if not isinstance(fit, InferenceResults):
         (estimates,) = style.together((fit.params[used], np.full(len(keys), np.nan)))
         return {key: (estimate, "") for key, estimate in zip(keys, estimates)}
     estimates, under = _figures(table := fit.coef_table().loc[used], style)

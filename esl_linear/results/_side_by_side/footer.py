@@ -11,10 +11,10 @@ from esl_linear._checks import listing, suggestion
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell
 from esl_linear._report.numbers import Figure
+from esl_linear._wording.naming import Coefficient, DisplayNames, Piece, absorbed_terms, names_in
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
-from esl_linear.results._naming import Coefficient, Labels, Piece, absorbed_terms, names_in
 from esl_linear.results._side_by_side.body import Column, Row, Style
 
 _USUAL = ("nobs", "rsquared", "rsquared_adj", "rsquared_within", "aic", "bic")
@@ -40,7 +40,7 @@ _TermKey = frozenset[tuple[str, bool]]
 
 
 def factor_rows(
-    columns: Sequence[Column], shown: Sequence[Coefficient], labels: Labels
+    columns: Sequence[Column], shown: Sequence[Coefficient], labels: DisplayNames
 ) -> list[Row]:
     """Whether each fit has each term with a factor, of those absorbed or with no row shown."""
     absorbed = [_factor_terms(absorbed_terms(column.fit._design)) for column in columns]
@@ -93,13 +93,13 @@ def attributes(fits: Sequence[Results], stats: Any) -> list[str]:
     return names
 
 
-def statistic_label(name: str, labels: Labels) -> str:
+def statistic_label(name: str, labels: DisplayNames) -> str:
     """What to call an attribute."""
     return labels.get(name) or (_STATISTICS[name][0] if name in _STATISTICS else name)
 
 
 def statistic_rows(
-    fits: Sequence[Results], names: Sequence[str], labels: Labels, style: Style
+    fits: Sequence[Results], names: Sequence[str], labels: DisplayNames, style: Style
 ) -> list[Row]:
     """A row for each attribute, blank where a method has no such figure."""
     return [

@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from esl_linear._checks import counted
+from esl_linear._covariance.base import Covariance
+from esl_linear._covariance.clustered import Clustered
 from esl_linear._data.joint import difference
-from esl_linear._inference.covariance import Covariance
-from esl_linear._inference.fit import Fit
+from esl_linear._estimation.fit import Fit
+from esl_linear._wording.few_clusters import few_cluster_notes
+from esl_linear._wording.naming import Coefficient, DisplayNames
+from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes
+from esl_linear._wording.warnings import clustered_dummy_notes, fit_warnings
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
-from esl_linear.results._few_clusters import few_cluster_notes
-from esl_linear.results._naming import Coefficient, Labels
-from esl_linear.results._notes import bounded_rank_notes, numbered_column_notes
-from esl_linear.results._regression import RegressionResults
+from esl_linear.results._inference import InferenceResults
 from esl_linear.results._side_by_side.body import Column, Style
 from esl_linear.results._side_by_side.footer import statistic_label
-from esl_linear.results._warnings import clustered_dummy_notes, fit_warnings
 
 _LEGENDS = {
     "se": "Standard errors are in parentheses.",
@@ -29,7 +30,7 @@ _OF_FIT = ("rsquared", "rsquared_adj", "rsquared_within", "aic", "aicc", "bic", 
 def table_notes(
     columns: Sequence[Column],
     shown: Sequence[Coefficient],
-    labels: Labels,
+    labels: DisplayNames,
     style: Style,
     attributes: Sequence[str],
     tested: bool,
@@ -76,7 +77,7 @@ def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
 
 
 def _legend(columns: Sequence[Column], style: Style) -> list[str]:
-    if not any(isinstance(column.fit, RegressionResults) for column in columns):
+    if not any(isinstance(column.fit, InferenceResults) for column in columns):
         return []
     sentences = [_LEGENDS[style.statistic]] if style.statistic else []
     if levels := [f"{'*' * i} p < {level:g}" for i, level in enumerate(style.stars, 1)]:
@@ -87,8 +88,7 @@ def _legend(columns: Sequence[Column], style: Style) -> list[str]:
 def cluster_columns(results: Results) -> list[str]:
     """The names of the columns that a fit is clustered by."""
     fit = results._fit
-    clusters = fit.covariance.clusters if isinstance(fit, Fit) else None
-    return [name for name in clusters.columns if name] if clusters else []
+    return [name for name in fit.covariance.cluster_columns if name] if isinstance(fit, Fit) else []
 
 
 def _remarks(
@@ -121,22 +121,27 @@ def _remarks(
 
 
 def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
-    clusters = covariance.clusters
-    if not clusters or not all(clusters.columns):
+    if not isinstance(covariance, Clustered) or not all(covariance.cluster_columns):
         return f"The covariance is {covariance.description}."
     ways = " and ".join(
         f"{names[str(name)]} ({count:,} clusters)"
-        for name, count in zip(clusters.columns, clusters.counts)
+        for name, count in zip(covariance.clusters.columns, covariance.clusters.counts)
     )
-    if covariance.satterthwaite:
-        tests = ", and tests use Satterthwaite's degrees of freedom" * covariance.reference.use_t
+    if covariance.df_varies:
+        tests = (
+            ", and tests use Satterthwaite's degrees of freedom"
+            if covariance.reference.use_t
+            else ""
+        )
         return f"Standard errors are CR2, clustered by {ways}{tests}."
     return (
         f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
     )
 
 
-def _references(columns: Sequence[Column], shown: set[Coefficient], labels: Labels) -> list[str]:
+def _references(
+    columns: Sequence[Column], shown: set[Coefficient], labels: DisplayNames
+) -> list[str]:
     """A note for each factor with a row whose fits compare its level with different ones."""
     rows: dict[tuple[frozenset[str], str], set[str]] = {}
     factors: dict[str, dict[str, dict[str, None]]] = {}  # the columns that use each reference
@@ -156,7 +161,7 @@ def _references(columns: Sequence[Column], shown: set[Coefficient], labels: Labe
 
 
 def _unlike_within(
-    columns: Sequence[Column], attributes: Sequence[str], labels: Labels
+    columns: Sequence[Column], attributes: Sequence[str], labels: DisplayNames
 ) -> list[str]:
     """A note if the within R² are shares of what different factors leave."""
     absorbed = {frozenset(frozenset(f.columns) for f in c.fit._design.absorbed) for c in columns}
@@ -167,7 +172,7 @@ def _unlike_within(
 
 
 def _incomparable(
-    columns: Sequence[Column], attributes: Sequence[str], labels: Labels, tested: bool
+    columns: Sequence[Column], attributes: Sequence[str], labels: DisplayNames, tested: bool
 ) -> list[str]:
     """A note if the fits are not all of one response, on the same rows with the same weights."""
     measures = [statistic_label(name, labels) for name in attributes if name in _OF_FIT]

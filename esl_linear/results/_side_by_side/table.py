@@ -8,10 +8,10 @@ from pandas.api.types import is_list_like
 from esl_linear._checks import check_flag, quoted, warn
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Summary
+from esl_linear._wording import naming
+from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear.errors import EslLinearError
-from esl_linear.results import _naming
 from esl_linear.results._base import Results, check_results
-from esl_linear.results._naming import Coefficient, Labels
 from esl_linear.results._side_by_side import footer
 from esl_linear.results._side_by_side.body import Column, Statistic, Style, coefficient_rows
 from esl_linear.results._side_by_side.notes import cluster_columns, held_out_notes, table_notes
@@ -83,8 +83,8 @@ def summary_col(
     fits, style = [column.fit for column in columns], Style.of(stars, statistic, float_format)
     attributes = footer.attributes(fits, stats)
     every = list(dict.fromkeys(c for column in columns for c in column.coefficients))
-    names = Labels(labels, every, [*attributes, *_other_names(columns)])
-    shown = _ordered(_naming.chosen(every, keep, drop), every, regressor_order, drop_omitted)
+    names = DisplayNames(labels, every, [*attributes, *_other_names(columns)])
+    shown = _ordered(naming.chosen(every, keep, drop), every, regressor_order, drop_omitted)
     errors = [] if test is None else [fit.evaluate(test) for fit in fits]
 
     body, stubs = coefficient_rows(columns, shown, names, style)
@@ -98,7 +98,7 @@ def summary_col(
     ]
     if not body and not below:
         raise EslLinearError("The table would have no rows. Keep a coefficient, or give stats.")
-    responses = [names.of_term([_naming.response_of(fit._design)]) for fit in fits]
+    responses = [names.of_term([naming.response_of(fit._design)]) for fit in fits]
     stubs += [str(row[0]) for row in below]
     grid = Grid(_headings(columns, responses), body + below, len(below) if body else 0, stubs)
     if notes is True:
@@ -119,14 +119,14 @@ def _columns(results: Any, names: Any) -> list[Column]:
     names = list(map(str, names)) if is_list_like(names) else []
     if len(names) != len(fits):
         raise EslLinearError(f"model_names must be a list of {len(fits)} names, one for each fit.")
-    return [Column(n, fit, _naming.coefficients_of(fit._design)) for n, fit in zip(names, fits)]
+    return [Column(n, fit, naming.coefficients_of(fit._design)) for n, fit in zip(names, fits)]
 
 
 def _other_names(columns: list[Column]) -> list[str]:
     """The responses, the clusters and the absorbed factors, which may have labels too."""
     names = []
     for column in columns:
-        response = _naming.response_of(column.fit._design)
+        response = naming.response_of(column.fit._design)
         names += [response.variable, response.column, *response.reads, *cluster_columns(column.fit)]
         for factor in column.fit._design.absorbed:
             names += [factor.name, *factor.columns]
@@ -136,13 +136,13 @@ def _other_names(columns: list[Column]) -> list[str]:
 def _ordered(
     shown: list[Coefficient], every: list[Coefficient], order: Any, drop_omitted: Any
 ) -> list[Coefficient]:
-    names = _naming.names_in("regressor_order", () if order is None else order)
+    names = naming.names_in("regressor_order", () if order is None else order)
     if check_flag("drop_omitted", drop_omitted) and not names:
         raise EslLinearError("drop_omitted=True needs regressor_order, the names to show.")
     first = []
     for name in names:
-        if not (found := _naming.named_by(name, every)):  # no error, as statsmodels skips it
-            warn(_naming.unknown("regressor_order", name, every))
+        if not (found := naming.named_by(name, every)):  # no error, as statsmodels skips it
+            warn(naming.unknown("regressor_order", name, every))
         first += found
     allowed = set(shown)
     return [c for c in dict.fromkeys(first if drop_omitted else first + shown) if c in allowed]

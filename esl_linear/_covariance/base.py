@@ -1,0 +1,166 @@
+"""What every covariance gives: the variances of contrasts, their distribution, and F-tests."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from esl_linear._checks import check_alpha, warn
+from esl_linear._covariance.scores import Scores
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.moments import quotient
+from esl_linear._types import Array
+
+_CAPPED = 1e100  # SciPy's search for a quantile gives up here, as for a tiny fraction of a df
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Student's t, or the normal curve. ``df`` is one number, or one for each contrast."""
+
+    df: Any
+    use_t: bool = True
+
+    def pvalues(self, scores: Array) -> Array:
+        """Two-sided tail probabilities."""
+        tail = -np.abs(scores)
+        return 2 * (special.stdtr(self.df, tail) if self.use_t else special.ndtr(tail))
+
+    def critical(self, alpha: float) -> Any:
+        """The half-width of a 1 − α interval, in standard errors."""
+        return _t_critical(self.df, alpha) if self.use_t else -special.ndtri(alpha / 2)
+
+    def interval(self, centre: Array, sd: Array, alpha: float) -> Array:
+        """Columns of lower and upper limits."""
+        with np.errstate(all="ignore"):  # with almost no degrees of freedom, t* is infinite
+            half = self.critical(check_alpha(alpha)) * sd
+        return np.column_stack([centre - half, centre + half])
+
+
+def _t_critical(df: Any, alpha: float) -> Array:
+    df = np.where(np.greater(df, 0), df, np.nan)
+    t = -special.stdtrit(df, alpha / 2)
+    # Older SciPy stops at about 9 digits. One Newton step gives the rest.
+    log_density = -(df + 1) / 2 * np.log1p(t * t / df) - special.betaln(df / 2, 0.5)
+    density = np.exp(log_density) / np.sqrt(df)
+    step = np.where(density > 0, (special.stdtr(df, -t) - alpha / 2) / density, 0)
+    return np.where(t >= _CAPPED, np.inf, t + step)
+
+
+class Wald(NamedTuple):
+    """An F-test, and the sum of squares that the hypothesis costs."""
+
+    fvalue: float
+    pvalue: float
+    df: int
+    squares: float
+    problem: str | None = None  # why there is no F, or a caution about it
+    df_denom: float = math.nan
+    shrinkage: float = 1.0  # F over the Wald statistic per constraint; below 1 in the HTZ test
+
+    def warned(self) -> Wald:
+        """The test, after a warning of any problem."""
+        if self.problem:
+            warn(self.problem)
+        return self
+
+
+def f_pvalue(fvalue: Any, df_num: Any, df_denom: float) -> Any:
+    """The upper tail of F."""
+    return special.fdtrc(df_num, df_denom, fvalue)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariance:
+    """Var(coef) = T M Tᵀ, for the estimate's bread T and the meat M. By itself it is classical.
+
+    A contrast a has the *direction* aᵀT. In least squares the columns ZT are orthonormal, so M is
+    well scaled whatever the data.
+    """
+
+    kind: str
+    meat: Array  # here its diagonal
+    reference: Reference
+
+    options: ClassVar[tuple[str, ...]] = ()  # the names in cov_kwds
+    robust: ClassVar[bool] = False  # so its F-tests are not ratios of sums of squares
+    df_varies: ClassVar[bool] = False  # each contrast has its own degrees of freedom
+    f_name: ClassVar[str] = "F"
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
+        """The covariance of this kind, with the user's options."""
+        return classical(scores.estimate)
+
+    @property
+    def description(self) -> str:
+        """The covariance in words, to follow "The covariance is"."""
+        return "classical"
+
+    @property
+    def cluster_columns(self) -> tuple[str | None, ...]:
+        """For each way of clustering, its column if it has one."""
+        return ()
+
+    def same_kind(self, other: Covariance) -> bool:
+        """Whether two least-squares fits on the same rows estimate their covariances alike."""
+        return self.description == other.description
+
+    def reference_of(self, directions: Array) -> Reference:
+        """The distribution of these contrasts' z-scores."""
+        return self.reference
+
+    def cautions(self, directions: Array) -> list[str]:
+        """What a table of these contrasts must say about their tests."""
+        return []
+
+    def between(self, directions: Array) -> Array:
+        """The covariance matrix of several contrasts."""
+        return directions * self.meat @ directions.T
+
+    def variances(self, directions: Array) -> Array:
+        """The variance of each contrast, or NaN where it has no estimate."""
+        return np.einsum("ij,ij->i", directions * self.meat, directions)
+
+    def of_rows(self, estimate: Estimate, working: Array) -> Array:
+        """The variances of contrasts given in working coordinates."""
+        return self.variances(working @ estimate.bread)
+
+    def among(self, estimate: Estimate, working: Array) -> Array:
+        """The covariance matrix of contrasts given in working coordinates."""
+        return self.between(working @ estimate.bread)
+
+    def of_params(self, estimate: Estimate) -> Array:
+        """The variance of each coefficient."""
+        return np.where(np.isnan(estimate.params), np.nan, self.variances(estimate.directions))
+
+    def matrix(self, estimate: Estimate) -> Array:
+        """Var(β̂), with NaN in the rows and columns that have no variance."""
+        matrix = self.among(estimate, estimate.working(np.eye(len(estimate.coef))))
+        lost = np.isnan(self.of_params(estimate))
+        matrix[lost] = matrix[:, lost] = np.nan
+        return (matrix + matrix.T) / 2
+
+    def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
+        """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
+        return self.of_squares(float(np.square(effects[given:]).sum()), len(effects) - given)
+
+    def of_squares(self, squares: float, df: int) -> Wald:
+        """F = (squares / df) / σ̂²."""
+        fvalue = float(quotient(quotient(squares, df), self.meat.max(initial=0)))
+        df_denom = self.reference.df
+        return Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
+
+    def no_test(self, df: int, squares: float, problem: str | None = None) -> Wald:
+        """A test that has no figure."""
+        return Wald(math.nan, math.nan, df, squares, problem, self.reference.df)
+
+
+def classical(estimate: Estimate) -> Covariance:
+    """σ̂²(XᵀWX)⁻¹."""
+    meat = np.full(estimate.bread.shape[1], quotient(estimate.rss, estimate.df_resid))
+    return Covariance(kind="nonrobust", meat=meat, reference=Reference(estimate.df_resid))

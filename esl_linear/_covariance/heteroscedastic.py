@@ -1,0 +1,102 @@
+"""HC0 to HC3: the rows are independent, and their variances may differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from esl_linear._checks import listing
+from esl_linear._covariance.base import Covariance, Reference
+from esl_linear._covariance.level_scores import level_blocks
+from esl_linear._covariance.sandwich import Sandwich
+from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._data.source import total
+from esl_linear._data.table import Dummies, Table
+from esl_linear._linalg.moments import column_norms, quotient, triangular
+from esl_linear._types import Array
+
+_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
+_LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
+_NO_PART = 1e-8  # of a row in the slopes, in their standard errors: only rounding is less
+
+
+class FullLeverage(NamedTuple):
+    """Rows that the fit passes through, and a list of the coefficients that depend on them."""
+
+    rows: int
+    coefficients: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heteroscedastic(Sandwich):
+    """M = Σ uᵢuᵢᵀeᵢ² / (1 − hᵢ)ᵖ."""
+
+    full_leverage: FullLeverage | None = None
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
+        work = partial(_sums, _POWERS[kind])
+        factor = quotient(scores.nobs, scores.df_resid) if kind == "HC1" else 1
+        sums = scores.reduce(kind, work, total)
+        covariance = cls.of_meat(
+            scores,
+            sums.meat * factor,
+            lambda axes: scores.turned(axes).reduce(kind, work, total).meat * factor,
+            kind=kind,
+            reference=Reference(scores.df_resid),
+        )
+        if not len(sums.lone) or scores.estimate.perfect:
+            return covariance
+        marked = replace(covariance, undefined=triangular(sums.lone))
+        names = listing(compress(scores.design.names, marked.unknown(scores.coefficients)))
+        rows = FullLeverage(len(sums.lone), names)
+        return replace(marked if _POWERS[kind] else covariance, full_leverage=rows)
+
+    @property
+    def description(self) -> str:
+        return f"heteroscedasticity-robust ({self.kind})"
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The meat, and the rows of U that have leverage 1 and so no score."""
+
+    meat: Array
+    lone: Array
+
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(self.meat + other.meat, np.vstack([self.lone, other.lone]))
+
+
+def _sums(power: int, scores: Scores, table: Table) -> _Sums:
+    sums, design = _Sums(np.zeros((scores.width,) * 2), np.empty((0, scores.width))), scores.design
+    dummies = Dummies.of(design)
+    if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
+        return sum(_sums_by_level(power, scores, dummies, table), sums)
+    known = scores
+    if not (power or design.within.has_leverage):  # HC0 and HC1 can do without
+        known = replace(scores, sample=replace(scores.sample, design=design.pooled))
+    for span, basis, resid in scores.blocks(table):
+        leverage = known.leverage(table, span, basis)
+        full = leverage > FULL_LEVERAGE
+        lone = basis[:, full].T
+        if design.absorbed:  # most such rows determine an absorbed effect, and no coefficient
+            lone = lone[column_norms(lone.T[1:]) > _NO_PART]
+        leverage[full] = resid[full] = 0
+        basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
+        sums += _Sums(basis @ basis.T, lone)
+    return sums
+
+
+def _sums_by_level(power: int, scores: Scores, dummies: Dummies, table: Table) -> Iterator[_Sums]:
+    for span, block, resid in level_blocks(scores.design, dummies, scores.estimate, table):
+        leverage = table.per_copy(block.squared_lengths(), span)
+        lone = np.flatnonzero(leverage > FULL_LEVERAGE)
+        leverage[lone] = resid[lone] = 0
+        factors = table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
+        yield _Sums(block.meat(factors), block.rows(lone))

@@ -1,0 +1,118 @@
+"""Every kind of covariance, and the user's request for one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, check_flag, listing, suggestion
+from esl_linear._covariance.base import Covariance
+from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.fixed_scale import FixedScale
+from esl_linear._covariance.heteroscedastic import Heteroscedastic
+from esl_linear._covariance.newey_west import NeweyWest
+from esl_linear._covariance.ridge import Posterior, Sampling
+from esl_linear._covariance.scores import Scores
+from esl_linear._data.frame import as_pandas, package_of
+from esl_linear.errors import EslLinearError
+
+KINDS: dict[str, type[Covariance]] = {
+    "nonrobust": Covariance,
+    **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], Heteroscedastic),
+    "cluster": Clustered,
+    "CR2": BiasReduced,
+    "HAC": NeweyWest,
+    "fixed scale": FixedScale,
+}
+# Those that come with a method, and that a saved fit may therefore have too.
+ALL_KINDS: dict[str, type[Covariance]] = {**KINDS, "sampling": Sampling, "posterior": Posterior}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A kind of covariance with its options, for any fit on the same rows."""
+
+    kind: str = "nonrobust"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    use_t: bool = True
+
+    @classmethod
+    def of(cls, kind: Any, options: Any, use_t: Any = True, cluster: Any = None) -> Request:
+        """Check the arguments of ``fit``."""
+        if not isinstance(options, Mapping | None):
+            raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
+        kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
+        options = dict(options or {})
+        check_choice("cov_type", kind, tuple(KINDS))
+        if cluster is not None:
+            kind = "cluster" if kind == "nonrobust" else kind
+            _refuse_clash(kind, options)
+            options["groups"] = cluster
+        _check_options(kind, options)
+        if "groups" in options:
+            options["groups"] = _ways(options["groups"])
+        return cls(kind, options, use_t is None or check_flag("use_t", use_t))
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The labels of each way of clustering."""
+        return self.options.get("groups", ())
+
+    def estimate(self, scores: Scores) -> Covariance:
+        """The covariance of these scores."""
+        covariance = KINDS[self.kind].estimate(scores, self.kind, **self.options)
+        return replace(covariance, reference=replace(covariance.reference, use_t=self.use_t))
+
+
+def _refuse_clash(kind: str, options: dict[str, Any]) -> None:
+    if "groups" not in KINDS[kind].options:
+        raise EslLinearError(
+            f"cluster= does not go with cov_type={kind!r}. Leave out cov_type, or use 'CR2'."
+        )
+    if "groups" in options:
+        raise EslLinearError("cluster= and cov_kwds both give the groups. Leave out one.")
+
+
+def _check_options(kind: str, options: dict[str, Any]) -> None:
+    allowed = KINDS[kind].options
+    for name in options:
+        if name not in allowed:
+            owner = next((k for k, own in KINDS.items() if own.options[:1] == (name,)), None)
+            remedy = f" Use cov_type={owner!r}." if owner else suggestion(str(name), allowed)
+            raise EslLinearError(
+                f"cov_type={kind!r} has no option {name!r}.{remedy} "
+                f"Its cov_kwds are: {listing(allowed) or 'none'}."
+            )
+    if "groups" in allowed and options.get("groups") is None:
+        raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{'groups': ...}}, or cluster=.")
+    check_flag("use_correction", options.get("use_correction", True))
+
+
+def _ways(given: Any) -> tuple[Any, ...]:
+    """The labels of each way of clustering: names, or private copies of the user's vectors."""
+    ways: list[Any]
+    if isinstance(given, pd.DataFrame):
+        ways = [given.iloc[:, j] for j in range(given.shape[1])]
+    elif isinstance(given, np.ndarray) and given.ndim == 2:
+        ways = list(given.T)
+    elif isinstance(given, list | tuple) and _lists_ways(given):
+        ways = list(given)
+    else:
+        ways = [given]
+    if not 1 <= len(ways) <= 2:
+        raise EslLinearError(f"Clusters may be one-way or two-way, but groups has {len(ways)}.")
+    ways = [as_pandas(w).array if _is_foreign_vector(w) else w for w in ways]
+    return tuple(way.copy() if hasattr(way, "copy") else way for way in ways)
+
+
+def _is_foreign_vector(way: Any) -> bool:
+    return package_of(way) in ("polars", "pyarrow") and not hasattr(way, "columns")
+
+
+def _lists_ways(given: Sequence[Any]) -> bool:
+    return len(given) <= 3 and all(isinstance(g, str) or np.ndim(g) == 1 for g in given)

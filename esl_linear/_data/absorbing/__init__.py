@@ -1,0 +1,1 @@
+"""The passes over the rows that absorbed factors need."""

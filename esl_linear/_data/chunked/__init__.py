@@ -1,0 +1,1 @@
+"""Data too large for memory: a function of chunks, or a Dask frame."""

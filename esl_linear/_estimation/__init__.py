@@ -1,0 +1,1 @@
+"""From a sample to a fit: least squares, constraints, and the tuning of a family of models."""

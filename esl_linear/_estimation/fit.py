@@ -1,0 +1,113 @@
+"""A fit: a sample, an estimate from it, and the estimate's covariance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from esl_linear._covariance.base import Covariance, classical
+from esl_linear._covariance.few_clusters import FewClusters, few_clusters
+from esl_linear._covariance.kinds import Request
+from esl_linear._covariance.scores import Scores
+from esl_linear._data.sample import Sample
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.least_squares import least_squares
+from esl_linear._linalg.moments import quotient
+from esl_linear._linalg.subspace import Subspace
+from esl_linear._linalg.triangle import double_noise_of
+
+
+@dataclass(frozen=True)
+class PointFit:
+    """An estimate with no measure of its uncertainty, as the lasso gives."""
+
+    sample: Sample
+    estimate: Estimate
+    tss: float
+    ess: float
+    # Figures that take another pass over the rows, by name. A file brings them with it.
+    known: dict[str, Any] = field(default_factory=dict, kw_only=True, compare=False)
+
+    @property
+    def nobs(self) -> int:
+        """N."""
+        return self.sample.moments.nobs
+
+    @property
+    def df_resid(self) -> float:
+        """N − tr H."""
+        return self.estimate.df_resid
+
+    @property
+    def aliased(self) -> list[str]:
+        """The names of the columns that have no coefficient."""
+        return [self.sample.design.labels[j] for j in self.estimate.aliased]
+
+    def remembered(self, name: str, find: Callable[[], Any]) -> Any:
+        """One of the ``known`` figures, found now if it is not."""
+        if name not in self.known:
+            self.known[name] = find()
+        return self.known[name]
+
+
+@dataclass(frozen=True)
+class Fit(PointFit):
+    """An estimate that is linear in the response, and so has a covariance."""
+
+    covariance: Covariance
+    constraints: tuple[str, ...] = ()
+    request: Request = field(default_factory=Request)  # what made the covariance
+
+    @cached_property
+    def scores(self) -> Scores:
+        """What a robust covariance is estimated from."""
+        return Scores.of(self.sample, self.estimate)
+
+    def with_covariance(self, request: Request) -> Self:
+        """The same estimate with the covariance that is asked for."""
+        return replace(self, covariance=request.estimate(self.scores), request=request, known={})
+
+    @property
+    def few_clusters(self) -> tuple[FewClusters, ...]:
+        """The coefficients that rest on few clusters. It takes a pass, so it waits to be asked."""
+        groups = self.request.groups
+        return self.remembered("few", lambda: few_clusters(self.scores, groups) if groups else ())
+
+    @property
+    def sigma2(self) -> float:
+        """RSS / (N − tr H)."""
+        return float(quotient(self.estimate.rss, self.df_resid))
+
+    @property
+    def rsquared_within(self) -> float:
+        """The share that the columns explain of what the absorbed factors leave."""
+        moments = self.sample.moments
+        left = moments.spreads[-1] * (moments.spreads[-1] > double_noise_of(moments)[-1])
+        return float(1 - quotient(self.estimate.rss, left**2))
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        """What the model can fit."""
+        return Subspace.of(self.sample.moments, self.estimate)
+
+
+def least_squares_fit(sample: Sample) -> Fit:
+    """Least squares on all the sample's columns, with the classical covariance."""
+    design = sample.design
+    solution = least_squares(sample.moments, design.columns, design.constant)
+    estimate, tss = solution.estimate, total_squares(sample)
+    if not tss or (sample.has_constant and len(design.constant) != 1):
+        ess = max(tss - estimate.rss, 0.0)
+    else:  # the effects keep their digits even when they explain almost nothing
+        ess = float(np.square(solution.effects[int(sample.has_constant) :]).sum())
+    ess += float(sample.moments.between[-1] ** 2) * bool(tss)
+    return Fit(sample, estimate, ess + estimate.rss, ess, classical(estimate))
+
+
+def total_squares(sample: Sample) -> float:
+    """The response's sum of squares: about its mean if the design has a constant, else about 0."""
+    moments = sample.moments
+    length = (moments.total_spreads if sample.has_constant else moments.sizes)[-1]
+    return float(length**2) if length > moments.rounding[-1] else 0.0

@@ -1,0 +1,115 @@
+"""The error of a family of models on rows that it was not fitted on."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._data.folds import Folds, some_single_rows
+from esl_linear._data.new_rows import held_out_rows
+from esl_linear._data.reduction import merged, moments_if_any
+from esl_linear._data.sample import Sample
+from esl_linear._data.source import total
+from esl_linear._data.table import Table
+from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.ridge import RidgeFamily
+from esl_linear._progress import progress
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_LEAST_SLACK = 0.1  # dividing by a smaller 1 − h would cost more than a digit
+
+
+def cross_validated(folds: Folds, train: Callable[[Moments], Candidates]) -> tuple[Array, Array]:
+    """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
+    sizes = np.array([fold.weight for fold in folds.held_out])
+    return _mean_and_error(np.array(_held_out_squares(folds, train)), sizes)
+
+
+def row_by_row(
+    scores: Scores, table: Table, train: Callable[[Moments], Candidates]
+) -> tuple[Array, Array, str | None]:
+    """The same for least squares with a fold for each row, and any warning about the folds.
+
+    A row's error is ε̂ / (1 − h). Only rows whose leverage h is near 1 need a fit without them.
+    """
+    squares, refit = np.empty(table.n_used), np.empty(table.n_used, bool)
+    for span, basis, resid in scores.blocks(table):
+        slack = 1 - scores.leverage(table, span, basis)
+        refit[span] = slack < _LEAST_SLACK
+        squares[span] = np.square(resid / np.maximum(slack, _LEAST_SLACK))
+    folds = some_single_rows(scores.design, table, refit)
+    if len(folds):
+        squares[refit] = np.ravel(_held_out_squares(folds, train))
+    return *_mean_and_error(squares[:, None], table.weights), folds.warning
+
+
+def _held_out_squares(folds: Folds, train: Callable[[Moments], Candidates]) -> list[Array]:
+    squares = []
+    with progress("Cross-validation", len(folds), "folds") as bar:
+        for others, fold in folds:
+            squares.append(train(others).squared_errors(fold))
+            bar.update()
+    return squares
+
+
+def _mean_and_error(squares: Array, sizes: Array) -> tuple[Array, Array]:
+    mse = np.sum(squares, axis=0) / sizes.sum()
+    unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
+    spread = np.std(squares / sizes[:, None] / unit, axis=0, ddof=1) * unit
+    return mse, spread / math.sqrt(len(sizes))
+
+
+def validated(sample: Sample, data: Any, models: Candidates) -> Array:
+    """Each model's mean squared error on a validation set."""
+    work = partial(moments_if_any, sample.design, refined=False)
+    moments = held_out_rows(sample, data, None).reduce("Validation", work, merged)
+    if moments is None:
+        raise EslLinearError("The validation set has no complete row. Check for missing values.")
+    return models.squared_errors(moments) / moments.weight
+
+
+def leave_one_out(scores: Scores) -> float:
+    """The mean of (ε̂ / (1 − h))² for least squares, in one pass. NaN if some h is 1."""
+    return scores.reduce("Leave-one-out", _deleted_squares, total) / scores.sample.moments.weight
+
+
+def _deleted_squares(scores: Scores, table: Table) -> float:
+    squares = 0.0
+    for span, basis, resid in scores.blocks(table):
+        leverage = scores.leverage(table, span, basis)
+        errors = resid / np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
+        squares += float(errors @ errors)
+    return squares
+
+
+def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
+    """The mean of (ε̂ / (1 − h))² for each λ, in one pass. NaN where some h is 1."""
+    # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
+    first = (family.columns.unpenalised, 0)
+    losses = np.pad(family.losses(values).T, ((0, 0), first))
+    shifts = losses * np.pad(family.columns.spectrum.effects, first)
+    work = partial(_press, shifts, losses, not family.spare)
+    return (
+        Scores.of(sample, family.estimate(0.0)).reduce("Leave-one-out", work, total)
+        / sample.moments.weight
+    )
+
+
+def _press(shifts: Array, losses: Array, exact: bool, scores: Scores, table: Table) -> Array:
+    """If least squares is ``exact``, its residuals and 1 − h are 0, and only rounding is not."""
+    press = np.zeros(len(losses))
+    for _, basis, resid in scores.blocks(table):
+        errors = shifts @ basis
+        slack = losses @ np.square(basis, out=basis)
+        if not exact:
+            errors += resid
+            slack += 1 - basis.sum(axis=0)
+        slack[slack.min(axis=1) <= (0 if exact else 1 - FULL_LEVERAGE)] = np.nan
+        errors /= slack
+        press += np.einsum("ij,ij->i", errors, errors)
+    return press

@@ -1,0 +1,157 @@
+"""The sentences under a summary."""
+
+import ast
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import counted, listing
+from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.newey_west import NeweyWest, usual_lags
+from esl_linear._design.design import Design
+from esl_linear._diagnostics.residual_shape import residual_shape
+from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.tuning import Selection
+from esl_linear._expressions.evaluation import Evaluation
+from esl_linear._formula.variable import Variable
+from esl_linear._linalg.moments import column_norms
+from esl_linear._report import numbers
+
+_MOST_NAMED = 5
+_ROBUST = "use cov_type='HAC' or 'cluster'."
+_NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
+
+
+def data_notes(fit: PointFit) -> list[str]:
+    """Which rows were left out, and how columns were read."""
+    sample, notes = fit.sample, []
+    counts = sample.counts
+    notes += _absorbed_notes(sample.design)
+    if incomplete := counts.total - counts.used - counts.zero_weight - counts.singletons:
+        worst = sorted(counts.missing.items(), key=lambda item: -item[1])
+        where = ", ".join(f"{name}: {count:,}" for name, count in worst[:_MOST_NAMED])
+        where += ", ..." if len(worst) > _MOST_NAMED else ""
+        notes.append(f"Dropped {counted(incomplete, 'row')} with missing values ({where}).")
+    if counts.zero_weight:
+        what = "weight or count" if counts.copies else "weight"
+        notes.append(f"Dropped {counted(counts.zero_weight, 'row')} of {what} zero.")
+    if counts.singletons:
+        notes.append(
+            f"Dropped {counted(counts.singletons, 'singleton')}: a row alone in a level of an "
+            "absorbed factor says nothing about the coefficients."
+        )
+    for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
+        if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
+            notes.append(f"Measured in {unit}: {listing(names)}.")
+    if not sample.has_constant:
+        notes.append(
+            "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
+            "compared with that of a model with one."
+        )
+    notes += numbered_column_notes(sample.design, sample.design.formula.variables)
+    return [*notes, *sample.warnings]
+
+
+def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
+    """Which degree or lag each column of a term is, as their names count from 0."""
+    notes = []
+    for name, variable in design.formula.variables.items():
+        width = design.encodings[name].width
+        if name in shown and width > 1 and (meanings := _meanings(design, variable, width)):
+            pairs = [f"[{j}] is {meaning}" for j, meaning in enumerate(meanings)]
+            listed = pairs if width <= _MOST_NAMED else [*pairs[:2], "...", pairs[-1]]
+            notes.append(f"In {name}, {', '.join(listed)}.")
+    return notes
+
+
+def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
+    match variable.tree:
+        case ast.Call(func=ast.Name(id="poly")):
+            return [f"degree {j + 1}" for j in range(width)]
+        case ast.Call(func=ast.Attribute(attr="shift"), args=args, keywords=keywords):
+            given = [*args, *(k.value for k in keywords if k.arg == "periods")]
+            run = Evaluation(design.recipe.scope, pd.DataFrame().__getitem__, pd.Index([]), {})
+            steps = np.ravel(run.value(given[0]).data).tolist() if given else []
+            named = [f"lag {k}" if k >= 0 else f"lead {-k}" for k in steps]
+            return named if len(named) == width else []
+    return []
+
+
+def _absorbed_notes(design: Design) -> list[str]:
+    if not design.absorbed:
+        return []
+    factors = (f"{f.name} ({counted(len(f.levels), 'level')})" for f in design.absorbed)
+    rest = "F tests the coefficients shown." if design.names else "See fixed_effects()."
+    return [f"Absorbed fixed effects: {', '.join(factors)}. {rest}", *bounded_rank_notes(design)]
+
+
+def bounded_rank_notes(design: Design) -> list[str]:
+    """A note if the rank of the absorbed factors is only an upper bound."""
+    if (within := design.level_effects) is None or within.rank_is_exact:
+        return []
+    return [
+        f"The rank of the fixed effects is at most {within.rank:,}, which is what the "
+        "degrees of freedom count. If it is less, the standard errors are slightly too large."
+    ]
+
+
+def reference_note(fit: Fit, tested: bool) -> str:
+    """The reference distribution and the covariance."""
+    reference, covariance = fit.covariance.reference, fit.covariance.description
+    if fit.df_resid <= 0:
+        return "No degrees of freedom are left for estimating the variance."
+    df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
+    if fit.covariance.df_varies:
+        df = "Satterthwaite's degrees"
+    distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
+    subject = "P-values and intervals" if tested else "Intervals"
+    if (columns := fit.covariance.cluster_columns) and all(columns):
+        covariance += f" (by {' and '.join(map(str, columns))})"
+    if isinstance(fit.covariance, NeweyWest) and fit.covariance.lags == usual_lags(fit.nobs):
+        covariance += "; that is the default number, 4(N/100)^(2/9) rounded down"
+    return f"{subject} use {distribution}. The covariance is {covariance}."
+
+
+def assumption_notes(fit: Fit, biased: bool) -> list[str]:
+    """Strong signs that the model's assumptions fail. Mild ones would be noise."""
+    shape, notes = residual_shape(fit), []
+    if shape.non_normal:
+        notes.append(
+            "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
+            "p-values in a small sample. Look for outliers"
+            + (" in resid." if biased else " with plot_diagnostics().")
+        )
+    if shape.correlated and not isinstance(fit.covariance, Clustered | NeweyWest):
+        notes.append(
+            "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
+            "are sorted by a predictor, the model may lack a curve in it."
+            + ("" if biased else " If they are in order of time or group, " + _ROBUST)
+        )
+    return notes
+
+
+def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
+    """Random folds put a row's neighbours among the rows that predict it."""
+    note = (
+        "The folds are random, but neighbouring residuals are correlated. If the rows are in order "
+        "of time or group, the cross-validated error is too small and favours complex models: "
+        "give groups= a column that marks each period or group, or use folds=TimeSeriesSplit()."
+    )
+    return [note] if selection and selection.random and residual_shape(fit).correlated else []
+
+
+def collinearity_notes(fit: Fit) -> list[str]:
+    """Columns that the others nearly explain."""
+    if not fit.sample.design.constant:
+        return []
+    inflation = column_norms(fit.estimate.bread.T * fit.sample.moments.spreads[:-1]) ** 2
+    inflation[list(fit.sample.design.constant)] = 0
+    if not (high := np.flatnonzero(inflation > _NEARLY_COLLINEAR)).size:
+        return []
+    names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)
+    refused = fit.aliased or fit.constraints
+    return [
+        f"Nearly collinear columns: {names} (variance inflation up to {inflation.max():,.0f}). "
+        f"Their separate coefficients are poorly determined{'.' if refused else '; see vif().'}"
+    ]
