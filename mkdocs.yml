@@ -20,8 +20,9 @@ nav:
       - Fixed effects: fixed-effects.md
       - Large data: large-data.md
   - Test and interpret it:
+      - A 5% test rejects 5%: calibration.md
       - Inference: inference.md
-      - Few clusters: clusters.md
+      - Clusters: clusters.md
       - Effects: effects.md
       - Diagnostics: diagnostics.md
   - Select or shrink:

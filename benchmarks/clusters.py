@@ -1,9 +1,6 @@
-"""CR2 and the wild cluster bootstrap: their cost, and how often they reject a true null."""
-
-import warnings
+"""The cost of clustered errors, CR2 and the wild cluster bootstrap."""
 
 import numpy as np
-import pandas as pd
 import statsmodels.formula.api as smf
 from wildboottest.wildboottest import wildboottest
 
@@ -20,7 +17,6 @@ from harness import (
 )
 
 CLUSTERS = 50
-SIZES = [5, 8, 10, 15, 20, 25, 35, 50, 80, 150]  # of the simulation's clusters
 
 
 def our_calls(rows, weights=None):
@@ -29,8 +25,10 @@ def our_calls(rows, weights=None):
     formula = formula_of(frame)
     frame["firm"] = np.random.default_rng(1).integers(CLUSTERS, size=rows)
 
-    def fit(**options):
-        return esl_linear.ols(formula, frame, weights=weights).fit(cluster="firm", **options)
+    def fit(cov_type="cluster"):
+        return esl_linear.ols(formula, frame, weights=weights).fit(
+            cluster="firm", cov_type=cov_type
+        )
 
     return (
         frame,
@@ -86,32 +84,29 @@ def beside(name, rows, ours, theirs):
     }
 
 
-def null_pvalues(rng):
-    """One sample in which x has no effect. Half the variance of x and y is shared in a cluster."""
-    firm = np.repeat(np.arange(len(SIZES)), SIZES)
-    x, y = rng.normal(size=(2, len(firm))) + rng.normal(size=(2, len(SIZES)))[:, firm]
-    model = esl_linear.ols("y ~ x", pd.DataFrame({"x": x, "y": y, "firm": firm}))
-    fit = model.fit(cluster="firm")
-    return {
-        "Clustered t": fit.pvalues["x"],
-        "CR2": model.fit(cov_type="CR2", cluster="firm").pvalues["x"],
-        "Wild bootstrap": fit.wild_bootstrap("x", reps=999, seed=rng.integers(2**32)).pvalue,
-    }
+def default_clusters(rows):
+    frame, lines = correlated(rows, 5), []
+    formula = formula_of(frame)
+    for count in (10_000, 50):
+        frame["firm"] = np.random.default_rng(0).integers(count, size=rows)
 
+        def table(**options):
+            return esl_linear.ols(formula, frame).fit(cluster="firm", **options).coef_table()
 
-def rejections(samples):
-    rng = np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore", category=esl_linear.EslLinearWarning):
-        pvalues = pd.DataFrame([null_pvalues(rng) for _ in range(samples)])
-    for name, rate in (pvalues <= 0.05).mean().items():
-        error = np.sqrt(rate * (1 - rate) / samples)
-        yield {"Test": name, "Rejects at 5%": f"{rate:.1%}", "Standard error": f"{error:.1%}"}
+        default, usual = best_times(table, lambda: table(cov_type="cluster"))
+        call = f"fixest::coeftable(fixest::feols({formula}, d, cluster = ~firm, nthreads = 2))"
+        fixest = run_r(f"best_time(function() {call}, 7)", d=frame)
+        ratios = {
+            "Over usual": f"{default / usual:.2f}",
+            "fixest over it": f"{fixest / default:.2f}",
+        }
+        lines.append({"Clusters": f"{count:,}", "Default": duration(default), **ratios})
+    return lines
 
 
 if __name__ == "__main__":
-    scale = scale_option(__doc__)
-    rows, samples = int(1_000_000 * scale), int(2000 * scale)
+    rows = int(1_000_000 * scale_option(__doc__))
     print_environment("wildboottest")
     print_table(f"At {rows:,} × 10, with {CLUSTERS} clusters", costs(rows))
     print_table("Beside peers", [club_sandwich(10_000), wild_boot_test(rows // 10)])
-    print_table(f"A true null in {samples:,} samples of 10 unequal clusters", rejections(samples))
+    print_table(f"The default, at {rows:,} × 6", default_clusters(rows))

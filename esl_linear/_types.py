@@ -15,7 +15,7 @@ Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"
 ]
 Rule: TypeAlias = Literal["min", "1se"]
-Adjust: TypeAlias = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "none"]
+Adjust: TypeAlias = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
 

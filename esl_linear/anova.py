@@ -2,18 +2,20 @@
 
 import itertools
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._covariance.base import Wald
+from esl_linear._effects.typical import typical_values
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference import terms
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
+from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
 from esl_linear.results._anova_table import AnovaTable, anova_table
 from esl_linear.results._base import Results
@@ -21,13 +23,12 @@ from esl_linear.results._least_squares import least_squares_of
 
 __all__ = ["anova"]
 
-_TYPES = {1: terms.sequential, 2: terms.partial_tests, 3: terms.marginal}
 _NUMERALS: dict[int | str, int] = {"I": 1, "II": 2, "III": 3}
 _TITLES = {1: "Sequential (type 1)", 2: "Type 2", 3: "Type 3"}
 _TESTED_AFTER = {
     1: "those above it",
     2: "all those that do not contain it",
-    3: "all the others, with sum-to-zero contrasts",
+    3: "all the others, with factors and 0/1 columns averaged over, and numbers at their means",
 }
 
 
@@ -45,7 +46,8 @@ def anova(
         Least-squares fits of one response on the same rows, in any order.
     typ : {1, 2, 3}, optional
         For one fit: test each term after those before it (1, the default), after all that do
-        not contain it (2), or after all the others, with sum-to-zero contrasts (3).
+        not contain it (2), or after all the others (3), averaging over factors and 0/1
+        columns, with other numbers at their means.
     effect_size : bool
         For one fit with the classical covariance: add ``eta_sq_partial`` = SS / (SS + RSS) and
         ``omega_sq_partial`` = df·(F − 1) / (df·(F − 1) + N), which is negative if F < 1.
@@ -69,8 +71,7 @@ def anova(
     inner = [least_squares_of(results, "anova") for results in fits]
     effect_size = check_flag("effect_size", effect_size)
     if len(inner) == 1:
-        check_choice("typ", typ := 1 if typ is None else typ, (*_TYPES, *_NUMERALS))
-        return _by_term(inner[0], _NUMERALS.get(typ) or int(typ), effect_size)
+        return by_term(inner[0], typ, effect_size)
     if typ not in (None, 1, "I"):  # a comparison of fits is sequential
         raise EslLinearError("typ applies to the terms of one fit. Leave it out to compare fits.")
     if effect_size:
@@ -105,11 +106,15 @@ def _between(fits: list[Fit]) -> AnovaTable:
         notes.append(_wald_note(largest))
     elif len(fits) > 2:
         notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
+    notes += cautions_about(largest)
     notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
     return anova_table(table, f"{_kind(largest)} of each model against the one before", notes)
 
 
-def _by_term(fit: Fit, typ: int, effect_size: bool) -> AnovaTable:
+def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True) -> AnovaTable:
+    """The table of one fit. Unless it is ``centred``, type 3 holds numbers at 0."""
+    check_choice("typ", typ := 1 if typ is None else typ, (*_TITLES, *_NUMERALS))
+    typ = _NUMERALS.get(typ) or int(typ)
     if fit.constraints:
         raise EslLinearError(
             "The terms of a constrained fit cannot be dropped one by one. "
@@ -120,7 +125,10 @@ def _by_term(fit: Fit, typ: int, effect_size: bool) -> AnovaTable:
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
             "Take them from the same model fitted without cov_type."
         )
-    tests = _TYPES[typ](fit)
+    if typ == 3:
+        tests = terms.marginal(fit, typical_values(fit.sample) if centred else {})
+    else:
+        tests = terms.sequential(fit) if typ == 1 else terms.partial_tests(fit)
     problems = [f"{name}: {test.problem}" for name, test in tests.items() if test.problem]
     for problem in problems:
         warn(problem)
@@ -130,6 +138,7 @@ def _by_term(fit: Fit, typ: int, effect_size: bool) -> AnovaTable:
         table[["sum_sq", "mean_sq"]] = math.nan
         table["df_denom"] = [*(float(test.df_denom) for test in tests.values()), math.nan]
         notes.append(_wald_note(fit))
+    notes += cautions_about(fit)
     if effect_size:
         table = table.assign(**_effect_sizes(fit, table))
     return anova_table(table, f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}", notes + problems)
@@ -156,5 +165,9 @@ def _kind(fit: Fit) -> str:
 
 
 def _wald_note(fit: Fit) -> str:
-    htz = " Each F is the HTZ test, with its own df_denom." if fit.covariance.df_varies else ""
+    htz = (
+        " Each F is the HTZ test, with its own df_denom."
+        if fit.covariance.f_name == "HTZ F"
+        else ""
+    )
     return f"The covariance is {fit.covariance.description}.{htz}"

@@ -106,6 +106,21 @@ class Covariance:
         """For each way of clustering, its column if it has one."""
         return ()
 
+    @property
+    def cov_type(self) -> str:
+        """The name that users know it by."""
+        return self.kind
+
+    @property
+    def df_name(self) -> str:
+        """Whose degrees of freedom it has, if they vary."""
+        return "Satterthwaite's"
+
+    @property
+    def why_no_new_responses(self) -> str | None:
+        """Why σ̂² is not the variance of a new response, if the covariance says that it is not."""
+        return None
+
     def same_kind(self, other: Covariance) -> bool:
         """Whether two least-squares fits on the same rows estimate their covariances alike."""
         return self.description == other.description

@@ -37,6 +37,12 @@ class ClusterColumns:
     effects: Sequence[Array] = ()  # for each absorbed factor, its levels' parts of the rows of D
     centre: Array | float = 0.0
 
+    @classmethod
+    def of(cls, scores: Scores, way: Clustering) -> ClusterColumns:
+        """The columns with the largest nested factor left absorbed."""
+        inner = max(way.nested, key=lambda f: len(scores.design.absorbed[f].levels), default=None)
+        return cls(scores.detached, way, inner)
+
     def weight_ranges(self, source: Source) -> tuple[Array, Array]:
         """The least and the greatest weight in each cluster."""
         least, negated = self._reduce(source, self._extremes, partial(np.min, axis=0))
@@ -69,6 +75,10 @@ class ClusterColumns:
     def grams(self, source: Source, multipliers: Multipliers | None = None) -> Array:
         """Σ m·zzᵀ over the rows z of each cluster, by multiplier m and cluster."""
         return self._reduce(source, partial(self._grams, multipliers), total)
+
+    def marked_grams(self, source: Source, marks: Array) -> Array:
+        """Σ rᵖ·zzᵀ over all rows for p = 0, 1 and 2, where r is the mark of a row's cluster."""
+        return self._reduce(source, partial(self._marked_grams, marks), total)
 
     @property
     def _outer(self) -> list[int]:
@@ -127,6 +137,13 @@ class ClusterColumns:
                 for k, gram in enumerate(grams):
                     scaled = stack if factors is None else stack * factors[k, rows, None]
                     gram[found] += scaled.swapaxes(-1, -2) @ stack
+        return grams
+
+    def _marked_grams(self, marks: Array, table: Table) -> Array:
+        grams, own = np.zeros((3, self._width, self._width)), marks[self.way.codes(table)]
+        for span, block in self._blocks(table):
+            marked = block * own[span, None]
+            grams += [block.T @ block, block.T @ marked, marked.T @ marked]
         return grams
 
 

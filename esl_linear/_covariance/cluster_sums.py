@@ -32,6 +32,7 @@ class Clustering:
     sums: Array  # a column for each cluster
     fingerprint: str  # equal for two fits that cluster alike, whatever the labels are called
     nested: tuple[int, ...]  # the absorbed factors each of whose levels lies within one cluster
+    enclosed: float  # the most weight that a factor has in such levels, as a share
 
     @property
     def count(self) -> int:
@@ -49,10 +50,13 @@ class Clustering:
         return self.groups.codes(table, self.given, _WHAT) if table.n_used else np.empty(0, int)
 
 
-def score_products(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
-    """The scores uᵢeᵢ themselves, as ``Summands``."""
+def scores_and_leverage(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+    """The scores uᵢeᵢ, and under them ‖uᵢ‖², whose sum bounds a cluster's leverage."""
     for span, basis, resid in scores.blocks(table):
-        yield span, np.multiply(basis, resid, out=basis)
+        block = np.empty((len(basis) + 1, len(resid)))
+        np.multiply(basis, resid, out=block[:-1])
+        np.einsum("ij,ij->j", basis, basis, out=block[-1])
+        yield span, block
 
 
 def sum_by_cluster(
@@ -68,6 +72,7 @@ def sum_by_cluster(
             own.sums.sums,
             str(pd.util.hash_array(own.responses.sums).sum()),
             tuple(f for f, homes in enumerate(own.homes) if (homes[0] == homes[1]).all()),
+            _enclosed(scores.design, own.homes),
         )
         for given, own in zip([*ways, None], found)
     ]
@@ -121,6 +126,13 @@ def _homes(design: Design, table: Table, groups: Groups, codes: Array) -> list[A
         np.maximum.at(ends[1], levels, hashes)
         found.append(ends)
     return found
+
+
+def _enclosed(design: Design, homes: Sequence[Array]) -> float:
+    if (within := design.level_effects) is None or within.projection is None:
+        return 0.0
+    pairs = zip(within.projection.crossings.totals, homes)
+    return max((w[ends[0] == ends[1]].sum() / w.sum() for w, ends in pairs), default=0.0)
 
 
 def _merged(chunks: Sequence[list[_ChunkSums]]) -> list[_ChunkSums]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from esl_linear._absorption.solving.projection import rank_of
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.cluster_sums import Clustering, score_products, sum_by_cluster
+from esl_linear._covariance.cluster_sums import Clustering, scores_and_leverage, sum_by_cluster
 from esl_linear._covariance.sandwich import RESOLUTION, Sandwich
 from esl_linear._covariance.scores import Scores
+from esl_linear._covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._types import Array
 
@@ -48,7 +49,7 @@ class Clustered(Sandwich):
 
     clusters: Clusters
     corrected: bool = True
-
+    automatic: bool = False  # it is what ``cluster=`` chose for a fit of this size
     options: ClassVar[tuple[str, ...]] = ("groups", "use_correction")
 
     @classmethod
@@ -60,24 +61,13 @@ class Clustered(Sandwich):
         use_correction: bool = True,
         **options: Any,
     ) -> Covariance:
-        found = sum_by_cluster(scores, groups, score_products, crossed=len(groups) == 2)
-        ways = found[: len(groups)]
-        df = scores.nobs - _charged(scores, ways) if use_correction else None
-        return cls.of_meat(
-            scores,
-            _meat(scores, found, df),
-            partial(_meat, scores, found, df),
-            kind=kind,
-            reference=Reference(min(way.count for way in ways) - 1),
-            floor=residual_rounding(scores) ** 2,
-            corrected=bool(use_correction),
-            clusters=Clusters.of(ways),
-        )
+        found = sum_by_cluster(scores, groups, scores_and_leverage, crossed=len(groups) == 2)
+        return usual_clustered(scores, found, bool(use_correction))
 
     @property
     def description(self) -> str:
         counts = " and ".join(f"{count:,}" for count in self.clusters.counts)
-        name = "" if self.kind == "cluster" else f" ({self.kind})"
+        name = "" if self.cov_type == "cluster" else f" ({self.cov_type})"
         correction = "" if self.corrected else ", uncorrected"
         return f"cluster-robust{name}, with {counts} clusters{correction}"
 
@@ -85,11 +75,47 @@ class Clustered(Sandwich):
     def cluster_columns(self) -> tuple[str | None, ...]:
         return self.clusters.columns
 
+    @property
+    def why_unseen(self) -> str:
+        return (
+            "single clusters carry over a tenth of the variance, where no residual can show it. "
+            "That holds for one treated cluster, for the clusters' own dummies, and for means over "
+            "effects within the clusters. Test slopes or differences within clusters; for one "
+            "treated cluster, rank the estimate among placebo estimates in the others."
+        )
+
     def same_kind(self, other: Covariance) -> bool:
         if not isinstance(other, Clustered):
             return False
         alike = (self.kind, self.corrected) == (other.kind, other.corrected)
-        return alike and self.clusters.same_as(other.clusters)
+        return (alike or self.automatic or other.automatic) and self.clusters.same_as(
+            other.clusters
+        )
+
+
+def usual_clustered(
+    scores: Scores, found: Sequence[Clustering], corrected: bool = True, spare_dummies: bool = False
+) -> Clustered:
+    """The covariance from the sums of ``scores_and_leverage``: one way's, or two and their pairs'.
+
+    With ``spare_dummies``, k leaves out dummies within clusters, as it does if they are absorbed.
+    """
+    ways = found[:2]
+    unseen = compressed(unseen_by_cluster(scores, way, way.sums[-1].max()) for way in ways)
+    df = scores.nobs - _charged(scores, ways) if corrected else None
+    if df is not None and spare_dummies and unseen:
+        df += max(round(np.square(unseen[0]).sum()) - 1, 0)
+    return Clustered.of_meat(
+        scores,
+        _meat(scores, found, df),
+        partial(_meat, scores, found, df),
+        kind="cluster",
+        reference=Reference(min(way.count for way in ways) - 1),
+        floor=residual_rounding(scores) ** 2,
+        unseen=unseen,
+        corrected=corrected,
+        clusters=Clusters.of(ways),
+    )
 
 
 def _charged(scores: Scores, ways: Sequence[Clustering]) -> float:
@@ -110,7 +136,7 @@ def _meat(
     meats = []
     for sign, way in zip((1, 1, -1), found):
         factor = 1 if df is None else way.count / (way.count - 1) * quotient(scores.nobs - 1, df)
-        sums = way.sums if axes is None else axes.T @ way.sums
+        sums = way.sums[:-1] if axes is None else axes.T @ way.sums[:-1]
         meats.append(sign * factor * (sums @ sums.T))
     meat = np.sum(meats, axis=0)
     if axes is not None:  # along them, the diagonal is all there is

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from esl_linear._checks import counted
-from esl_linear._covariance.base import Covariance, Reference, Wald, f_pvalue
+from esl_linear._covariance.base import Covariance, Reference, Wald
 from esl_linear._covariance.cluster_grams import ClusterColumns
 from esl_linear._covariance.cluster_sums import Clustering, sum_by_cluster
 from esl_linear._covariance.clustered import Clustered, Clusters, residual_rounding
 from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._data.source import Source
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -27,6 +27,10 @@ from esl_linear.errors import EslLinearError
 MOST_CELLS = 30_000_000  # clusters × columns², of which a few arrays are held at once
 MOST_WEIGHTED_CELLS = 2_000_000  # the same if weights vary within clusters, which takes dozens
 _NODES_PER_LOG = 3.3  # the quadrature's error is about exp(−π² × this), or 1e-14
+
+
+class TooLargeError(EslLinearError):
+    """The fit is beyond CR2's limits."""
 
 
 class _Spectra(NamedTuple):
@@ -73,10 +77,14 @@ class BiasReduced(Clustered):
     def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
         if len(groups) != 1:
             raise EslLinearError(
-                "CR2 is defined for one way of clustering. Name one column, or use "
-                "cov_type='cluster' for two."
+                "CR2 is defined for one way of clustering. Name one column, or leave out cov_type."
             )
-        (way,), source = sum_by_cluster(scores, groups, None), scores.sample.source
+        return cls.of(scores, *sum_by_cluster(scores, groups, None))
+
+    @classmethod
+    def of(cls, scores: Scores, way: Clustering) -> BiasReduced:
+        """CR2 for some clusters, or a ``TooLargeError``."""
+        source = scores.sample.source
         columns, ranges = _columns(scores, way)
         spectra = _Spectra.of(columns.grams(source)[0])
         found = _plain(spectra) if ranges is None else _weighted(spectra, columns, source, *ranges)
@@ -84,11 +92,14 @@ class BiasReduced(Clustered):
         # No other cluster has a part along a direction that one determines alone.
         overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
         sums = (back @ found.scores)[..., 0]
+        # The leverage here includes that of any dummies, so nothing less than 1 hides variance.
+        leverage = float(not spectra.free.all())
         return cls.of_meat(
             scores,
             sums.T @ sums,
             lambda axes: (sums @ axes).T @ (sums @ axes),
-            kind=kind,
+            kind="CR2",
+            unseen=compressed([unseen_by_cluster(scores, way, leverage)]),
             reference=Reference(math.nan),
             floor=residual_rounding(scores) ** 2,
             clusters=Clusters.of([way]),
@@ -99,12 +110,7 @@ class BiasReduced(Clustered):
         return replace(self.reference, df=self.degrees.df(directions))
 
     def cautions(self, directions: Array) -> list[str]:
-        if not isinstance(self.degrees, DfBound) or self.degrees.is_exact(directions):
-            return []
-        return [
-            "A saved fit holds nothing about single clusters, so the degrees of freedom here are a "
-            "cautious lower bound. Fit the model again for the exact ones."
-        ]
+        return super().cautions(directions) + self.degrees.cautions(directions)
 
     def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
         """The HTZ test: Hotelling's T², with estimated degrees of freedom."""
@@ -114,43 +120,33 @@ class BiasReduced(Clustered):
                 "would take too long to find. Test fewer, or absorb the factor after a bar."
             )
             return self.no_test(df, squares, problem)
-        wishart = self.degrees.joint_df(directions)
-        if not (df_denom := wishart - df + 1) > 0:
-            problem = (
-                f"There is no F-test: the clusters leave CR2 no degrees of freedom for "
-                f"{counted(df, 'constraint')}. Test fewer at once."
-            )
-            return self.no_test(df, squares, problem)
-        shrinkage, caution = df_denom / wishart, next(iter(self.cautions(directions)), None)
-        pvalue = float(f_pvalue(fvalue * shrinkage, df, df_denom))
-        return Wald(fvalue * shrinkage, pvalue, df, squares, caution, df_denom, shrinkage)
+        test = self._hotelling(fvalue, df, self.degrees.joint_df(directions), squares)
+        problems = filter(None, [test.problem, *self.degrees.cautions(directions)])
+        return test._replace(problem=" ".join(problems) or None)
 
 
 def _columns(scores: Scores, way: Clustering) -> tuple[ClusterColumns, tuple[Array, Array] | None]:
     """The columns to sum; and if weights vary within clusters, their least and greatest."""
-    sample, columns = scores.sample, ClusterColumns(scores.detached, way)
+    sample, columns = scores.sample, ClusterColumns.of(scores, way)
+    _check_size(way.count, scores.width, columns.dummies, varying=False)
     ranges = columns.weight_ranges(sample.source) if sample.weighted else None
     if ranges is None or np.array_equal(*ranges):
-        inner = max(way.nested, key=lambda f: len(sample.design.absorbed[f].levels), default=None)
-        columns, ranges = replace(columns, inner=inner), None
-    _check_size(way.count, scores.width, columns.dummies, ranges is not None)
+        return columns.with_dummies(sample.source), None
+    columns = replace(columns, inner=None)
+    _check_size(way.count, scores.width, columns.dummies, varying=True)
     return columns.with_dummies(sample.source), ranges
 
 
 def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
     limit = MOST_WEIGHTED_CELLS if varying else MOST_CELLS
-    if clusters * (rank + dummies) ** 2 <= limit:
-        return
-    remedy = "Use cov_type='cluster', and wild_bootstrap if the clusters are few."
-    if not (varying or dummies):
-        remedy += " Or absorb a factor that is nested in the clusters, as in y ~ x | firm."
-    raise EslLinearError(
-        f"CR2 takes clusters × columns² up to {limit:,}"
-        + (" when weights vary within clusters" if varying else "")
-        + f", and this fit has {clusters:,} clusters and {rank + dummies:,} columns"
-        + (f", of which {dummies:,} are absorbed levels" if dummies else "")
-        + f". {remedy}"
-    )
+    if clusters * (rank + dummies) ** 2 > limit:
+        when = " when weights vary within clusters" if varying else ""
+        absorbed = f", of which {dummies:,} are absorbed levels" if dummies else ""
+        raise TooLargeError(
+            f"CR2 takes clusters × columns² up to {limit:,}{when}, and this fit has {clusters:,} "
+            f"clusters and {rank + dummies:,} columns{absorbed}. Leave out cov_type: cluster= "
+            "alone takes any size."
+        )
 
 
 def _plain(spectra: _Spectra) -> _Adjusted:

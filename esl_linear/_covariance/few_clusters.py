@@ -18,7 +18,6 @@ from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
 
 _FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10% of true nulls
-SINGLE = 0.7  # one cluster's share: beyond it, a 5% test rejects most true nulls
 
 
 class FewClusters(NamedTuple):
@@ -27,7 +26,6 @@ class FewClusters(NamedTuple):
     coefficient: str
     way: int
     effective: float  # the effective number of clusters
-    single: bool  # one cluster all but determines it
 
 
 def coefficient_shares(scores: Scores, groups: Sequence[Any]) -> list[Array]:
@@ -48,9 +46,8 @@ def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ..
     squares = np.array([np.einsum("jg,jg->j", way, way) for way in shares])
     effective = quotient(1, squares.max(axis=0)).round(1)
     fewest = squares.round(9).argmax(axis=0)  # rounding error must not break a tie
-    single = np.max([way.max(axis=1) for way in shares], axis=0).round(9) > SINGLE
     return tuple(
-        FewClusters(name, int(fewest[j]), float(effective[j]), bool(single[j]))
+        FewClusters(name, int(fewest[j]), float(effective[j]))
         for j, name in enumerate(scores.design.names)
         if effective[j] < _FEW
     )

@@ -3,63 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from esl_linear._checks import listing
 from esl_linear._covariance.base import Covariance, Reference
 from esl_linear._covariance.level_scores import level_blocks
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._covariance.unseen import compressed
 from esl_linear._data.source import total
 from esl_linear._data.table import Dummies, Table
-from esl_linear._linalg.moments import column_norms, quotient, triangular
+from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
 _LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
-_NO_PART = 1e-8  # of a row in the slopes, in their standard errors: only rounding is less
-
-
-class FullLeverage(NamedTuple):
-    """Rows that the fit passes through, and a list of the coefficients that depend on them."""
-
-    rows: int
-    coefficients: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Heteroscedastic(Sandwich):
     """M = Σ uᵢuᵢᵀeᵢ² / (1 − hᵢ)ᵖ."""
 
-    full_leverage: FullLeverage | None = None
-
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
         work = partial(_sums, _POWERS[kind])
         factor = quotient(scores.nobs, scores.df_resid) if kind == "HC1" else 1
         sums = scores.reduce(kind, work, total)
-        covariance = cls.of_meat(
+        return cls.of_meat(
             scores,
             sums.meat * factor,
             lambda axes: scores.turned(axes).reduce(kind, work, total).meat * factor,
             kind=kind,
             reference=Reference(scores.df_resid),
+            unseen=compressed([sums.lone]),
         )
-        if not len(sums.lone) or scores.estimate.perfect:
-            return covariance
-        marked = replace(covariance, undefined=triangular(sums.lone))
-        names = listing(compress(scores.design.names, marked.unknown(scores.coefficients)))
-        rows = FullLeverage(len(sums.lone), names)
-        return replace(marked if _POWERS[kind] else covariance, full_leverage=rows)
 
     @property
     def description(self) -> str:
         return f"heteroscedasticity-robust ({self.kind})"
+
+    @property
+    def why_no_new_responses(self) -> str:
+        return (
+            f"{self.kind} allows the variances to differ, so that of a new response is unknown. "
+            "Model it with weights."
+        )
 
 
 @dataclass(frozen=True)
@@ -78,15 +69,11 @@ def _sums(power: int, scores: Scores, table: Table) -> _Sums:
     dummies = Dummies.of(design)
     if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
         return sum(_sums_by_level(power, scores, dummies, table), sums)
-    known = scores
-    if not (power or design.within.has_leverage):  # HC0 and HC1 can do without
-        known = replace(scores, sample=replace(scores.sample, design=design.pooled))
+    leverage_of = scores.leverage if power else scores.known_leverage  # HC0 and HC1 can do without
     for span, basis, resid in scores.blocks(table):
-        leverage = known.leverage(table, span, basis)
+        leverage = leverage_of(table, span, basis)
         full = leverage > FULL_LEVERAGE
         lone = basis[:, full].T
-        if design.absorbed:  # most such rows determine an absorbed effect, and no coefficient
-            lone = lone[column_norms(lone.T[1:]) > _NO_PART]
         leverage[full] = resid[full] = 0
         basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
         sums += _Sums(basis @ basis.T, lone)

@@ -10,14 +10,19 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, listing, suggestion
+from esl_linear._covariance.automatic import AnyClusters
 from esl_linear._covariance.base import Covariance
 from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.cosine import Cosine
 from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.effective_clusters import EffectiveClusters
 from esl_linear._covariance.fixed_scale import FixedScale
 from esl_linear._covariance.heteroscedastic import Heteroscedastic
 from esl_linear._covariance.newey_west import NeweyWest
 from esl_linear._covariance.ridge import Posterior, Sampling
+from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
+from esl_linear._covariance.two_way import TwoWay
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear.errors import EslLinearError
 
@@ -29,8 +34,16 @@ KINDS: dict[str, type[Covariance]] = {
     "HAC": NeweyWest,
     "fixed scale": FixedScale,
 }
-# Those that come with a method, and that a saved fit may therefore have too.
-ALL_KINDS: dict[str, type[Covariance]] = {**KINDS, "sampling": Sampling, "posterior": Posterior}
+# With those that a default or a method chooses.
+ALL_KINDS: dict[str, type[Covariance]] = {
+    **KINDS,
+    "any clusters": AnyClusters,
+    "effective clusters": EffectiveClusters,
+    "two-way": TwoWay,
+    "cosine": Cosine,
+    "sampling": Sampling,
+    "posterior": Posterior,
+}
 
 
 @dataclass(frozen=True)
@@ -40,23 +53,33 @@ class Request:
     kind: str = "nonrobust"
     options: Mapping[str, Any] = field(default_factory=dict)
     use_t: bool = True
+    textbook: bool = False  # withhold nothing
 
     @classmethod
-    def of(cls, kind: Any, options: Any, use_t: Any = True, cluster: Any = None) -> Request:
-        """Check the arguments of ``fit``."""
+    def of(
+        cls, kind: Any, options: Any, use_t: Any = True, cluster: Any = None, inference: Any = None
+    ) -> Request:
+        """Check the arguments of ``fit``, and settle its defaults."""
         if not isinstance(options, Mapping | None):
             raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
+        if textbook := inference is not None:
+            check_choice("inference", inference, ("textbook",))
         kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
         options = dict(options or {})
         check_choice("cov_type", kind, tuple(KINDS))
+        automatic = cluster is not None and kind == "nonrobust"
         if cluster is not None:
-            kind = "cluster" if kind == "nonrobust" else kind
-            _refuse_clash(kind, options)
+            _refuse_clash(kind := "cluster" if automatic else kind, options)
             options["groups"] = cluster
         _check_options(kind, options)
         if "groups" in options:
             options["groups"] = _ways(options["groups"])
-        return cls(kind, options, use_t is None or check_flag("use_t", use_t))
+        if not textbook and "use_correction" not in options:  # which only the textbook's have
+            if automatic:
+                kind = "any clusters"
+            elif kind == "HAC" and options.get("maxlags") is None:
+                kind = "cosine"
+        return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook)
 
     @property
     def groups(self) -> tuple[Any, ...]:
@@ -65,7 +88,9 @@ class Request:
 
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""
-        covariance = KINDS[self.kind].estimate(scores, self.kind, **self.options)
+        covariance = ALL_KINDS[self.kind].estimate(scores, self.kind, **self.options)
+        if self.textbook and isinstance(covariance, Sandwich):
+            covariance = replace(covariance, unseen=())
         return replace(covariance, reference=replace(covariance.reference, use_t=self.use_t))
 
 

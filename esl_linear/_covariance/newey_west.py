@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,8 +14,7 @@ from esl_linear._covariance.base import Covariance, Reference
 from esl_linear._covariance.lag_window import LagWindow
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
-from esl_linear._data.source import total
-from esl_linear._data.table import Table
+from esl_linear._covariance.series import IN_ROW_ORDER, ScoreSeries
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 
@@ -25,7 +25,7 @@ class NeweyWest(Sandwich):
 
     lags: int
     corrected: bool
-
+    order: str = IN_ROW_ORDER
     options = ("maxlags", "use_correction")
 
     @classmethod
@@ -37,21 +37,19 @@ class NeweyWest(Sandwich):
         use_correction: bool = False,
         **options: Any,
     ) -> Covariance:
-        scores.sample.refuse_repeats(
-            "HAC needs each observation's place in time",
-            "Fit the single rows in their order, or cluster by period.",
-        )
-        lags = usual_lags(scores.nobs) if maxlags is None else maxlags
-        lags = check_count("maxlags", lags, 0, scores.nobs - 1)
+        series = ScoreSeries.of(scores)
+        lags = usual_lags(series.length) if maxlags is None else maxlags
+        lags = check_count("maxlags", lags, 0, series.length - 1)
         factor = quotient(scores.nobs, scores.df_resid) if use_correction else 1
 
-        def meat(scores: Scores) -> Array:
-            return scores.reduce(kind, partial(_window, lags), total).sums * factor
-
+        work = partial(_window, lags)
+        window, unseen = series.total(work)
         return cls.of_meat(
             scores,
-            meat(scores),
-            lambda axes: meat(scores.turned(axes)),
+            window.sums * factor,
+            lambda axes: series.turned(axes).total(work)[0].sums * factor,
+            unseen=unseen,
+            order=series.order,
             kind=kind,
             reference=Reference(scores.df_resid),
             lags=lags,
@@ -60,18 +58,20 @@ class NeweyWest(Sandwich):
 
     @property
     def description(self) -> str:
-        words = f"Newey-West (HAC), with {counted(self.lags, 'lag')} in the order of the rows"
+        words = f"Newey-West (HAC), with {counted(self.lags, 'lag')} {self.order}"
         return f"{words}, corrected" if self.corrected else words
 
 
-def _window(lags: int, scores: Scores, table: Table) -> LagWindow:
-    products = (basis * resid for _, basis, resid in scores.blocks(table))
-    return LagWindow.over(products, scores.width, partial(_bartlett, lags=lags), lags)
+def _window(lags: int, start: int, width: int, blocks: Iterable[Array]) -> LagWindow:
+    return LagWindow.over(blocks, width, partial(_bartlett, lags=lags), lags)
 
 
 def _bartlett(scores: Array, lags: int) -> Array:
     """Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ, as the mean square of moving sums of L + 1 scores."""
-    sums = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
+    sums = np.zeros((len(scores), scores.shape[1] + 2 * lags + 1))
+    end = lags + 1 + scores.shape[1]
+    np.cumsum(scores, axis=1, out=sums[:, lags + 1 : end])
+    sums[:, end:] = sums[:, end - 1 : end]
     moving = sums[:, lags + 1 :] - sums[:, : -lags - 1]
     return moving @ moving.T / (lags + 1)
 

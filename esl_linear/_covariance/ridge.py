@@ -14,6 +14,11 @@ from esl_linear._types import Array
 _PROJECTION_ERROR = 1e-14  # what rounding leaves of a vector that is projected away
 _CANCELLED = 1e-3  # a difference from 1 below this has lost three digits
 
+NO_INTERVALS = (
+    "There are no p-values or intervals, as they would ignore the bias. Use ols, or "
+    "cov_type='posterior' for credible intervals."
+)
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -53,6 +58,9 @@ class Sampling(Covariance):
     @property
     def description(self) -> str:
         return "that of the estimates in repeated samples"
+
+    def cautions(self, directions: Array) -> list[str]:
+        return [NO_INTERVALS] if np.isnan(self.reference.df) else []
 
 
 @dataclass(frozen=True, kw_only=True)

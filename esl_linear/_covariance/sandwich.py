@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,15 @@ import numpy as np
 from esl_linear._checks import counted
 from esl_linear._covariance.base import Covariance, Wald, f_pvalue
 from esl_linear._covariance.scores import Scores
+from esl_linear._covariance.unseen import MOST_UNSEEN
+from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, column_norms, quotient, triangular, triangular_inverse
 from esl_linear._types import Array
 
 RESOLUTION = 1e-13  # the least that a sum of squared scores resolves, beside its largest term
 _GRADED = 1e-5  # variances further apart than this leave the least under eleven digits
-_DEPENDS = 1e-7  # a smaller share of a contrast along a row of leverage 1 is rounding error
+
+_TIED = 1e-9  # so that rounding does not decide a share of exactly a tenth
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
 
 
@@ -31,8 +34,7 @@ class Sandwich(Covariance):
 
     axes: Array | None = None
     floor: float = 0.0  # a variance below this cannot be told from rounding error
-    undefined: Array | None = None  # rows: directions whose variance has no estimate
-
+    unseen: tuple[Array, ...] = ()  # for each way of clustering, the N of ``unseen.py``
     robust = True
     f_name = "Wald F"
 
@@ -44,7 +46,7 @@ class Sandwich(Covariance):
         estimate = scores.estimate
         sigma2 = float(quotient(estimate.rss, estimate.df_resid))
         if estimate.perfect:
-            return cls(meat=np.full_like(meat, sigma2), **fields)
+            return replace(cls(meat=np.full_like(meat, sigma2), **fields), unseen=())
         if (axes := _graded_axes(meat)) is not None:
             meat = along(axes)
         largest = np.abs(meat).max(initial=sigma2)
@@ -65,15 +67,39 @@ class Sandwich(Covariance):
         return variances
 
     def unknown(self, directions: Array) -> Array:
-        """Whether each contrast depends on a row of leverage 1."""
-        if self.undefined is None:
-            return np.zeros(len(directions), bool)
-        return column_norms(self.undefined @ directions.T) > _DEPENDS * column_norms(directions.T)
+        """Whether too much of each contrast's variance is unseen."""
+        shares = [column_norms(n @ directions.T) ** 2 for n in self.unseen]
+        most = np.max([np.zeros(len(directions)), *shares], axis=0)
+        return most > (MOST_UNSEEN + _TIED) * column_norms(directions.T) ** 2
+
+    def cautions(self, directions: Array) -> list[str]:
+        if not self.unknown(directions).any():
+            return []
+        return [f"Some standard errors are NaN: {self.why_unseen}"]
+
+    @property
+    def why_unseen(self) -> str:
+        """Why a figure is withheld, and what to do."""
+        return (
+            "rows of leverage 1 carry over a tenth of the variance, as the only row at a level "
+            "does, and no residual shows theirs. Merge rare levels, or use the classical "
+            "covariance."
+        )
+
+    def matrix(self, estimate: Estimate) -> Array:
+        """The formula's matrix, also for coefficients whose standard errors are withheld."""
+        return Covariance.matrix(replace(self, unseen=()), estimate)
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
         squares, df = float(np.square(effects[given:]).sum()), len(effects) - given
         if not (self.meat != 0).any() or np.isnan(self.meat).all():  # the fit is perfect
             return self.no_test(df, squares)
+        if any(
+            np.linalg.norm(n @ basis[:, given:], 2) ** 2 > MOST_UNSEEN + _TIED for n in self.unseen
+        ):
+            return self.no_test(
+                df, squares, f"There is no F-test, as in part of it {self.why_unseen}"
+            )
         # Along their own principal axes, contrasts of small variance keep their digits.
         axes = np.linalg.eigh(self.between(basis.T))[1]
         turned = (basis @ axes).T
@@ -89,12 +115,19 @@ class Sandwich(Covariance):
         df, df_denom = len(directions), self.reference.df
         return Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
 
-    def _untestable(self, basis: Array, matrix: Array, given: int) -> str | None:
-        if self.unknown(basis).any():
-            return (
-                f"There is no F-test: it involves a row of leverage 1, whose variance "
-                f"{self.kind} cannot estimate. Test the other coefficients."
+    def _hotelling(self, fvalue: float, df: int, wishart: float, squares: float) -> Wald:
+        """Hotelling's T², for a meat that varies as a Wishart matrix with so many df."""
+        if not (df_denom := wishart - df + 1) > 0:
+            problem = (
+                f"There is no F-test: the covariance has too few degrees of freedom for "
+                f"{counted(df, 'constraint')}. Test fewer at once."
             )
+            return self.no_test(df, squares, problem)
+        shrinkage = df_denom / wishart
+        pvalue = float(f_pvalue(fvalue * shrinkage, df, df_denom))
+        return Wald(fvalue * shrinkage, pvalue, df, squares, None, df_denom, shrinkage)
+
+    def _untestable(self, basis: Array, matrix: Array, given: int) -> str | None:
         variances, rounding = np.diag(matrix), self._rounding(basis)
         clear = np.flatnonzero(variances > rounding)
         sd = np.sqrt(variances[clear])

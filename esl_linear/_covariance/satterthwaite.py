@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +54,10 @@ class Satterthwaite:
         """Whether ``joint_df`` would take more than a second or so."""
         count, width, _ = self.overlaps.shape
         return constraints > 1 and count * (constraints * width) ** 2 > _MOST_WORK
+
+    def cautions(self, directions: Array) -> list[str]:
+        """Nothing, as these are exact."""
+        return []
 
     def bound(self, coefficients: Array) -> DfBound:
         """What a file may keep, given the directions of the independent coefficients."""
@@ -123,9 +128,14 @@ class DfBound:
         df[single] = self.exact[shares[single].argmax(axis=1)]
         return np.where(means > _NO_VARIANCE * column_norms(directions.T) ** 2, df, np.nan)
 
-    def is_exact(self, directions: Array) -> bool:
-        """Whether each of these contrasts is one coefficient."""
-        return bool((np.count_nonzero(self._shares(directions), axis=1) <= 1).all())
+    def cautions(self, directions: Array) -> list[str]:
+        """What a table must say, unless each of these contrasts is one coefficient."""
+        if (np.count_nonzero(self._shares(directions), axis=1) <= 1).all():
+            return []
+        return [
+            "A saved fit holds nothing about single clusters, so the degrees of freedom here are a "
+            "cautious lower bound. Fit the model again for the exact ones."
+        ]
 
     def joint_df(self, directions: Array) -> float:
         """At most the df of the joint test, by the Cauchy-Schwarz inequality."""
@@ -148,9 +158,13 @@ class DfBound:
     def _shares(self, directions: Array) -> Array:
         """Each contrast as a combination of the coefficients, without shares that are rounding."""
         lengths = column_norms(self.coefficients.T)
-        shares = directions @ np.linalg.pinv(self.coefficients / lengths[:, None])
+        shares = directions @ self._inverse
         shares[np.abs(shares) < _ROUNDING * column_norms(directions.T)[:, None]] = 0
         return shares / lengths
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.pinv(self.coefficients / column_norms(self.coefficients.T)[:, None])
 
 
 def _whitened(directions: Array, expected: Array) -> Array | None:

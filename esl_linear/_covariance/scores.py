@@ -73,7 +73,10 @@ class Scores:
         merge: Merge[T],
         labels: Sequence[Any] = (),
     ) -> T:
-        """Do ``work`` on each chunk, which may read these ``labels``, and merge the results."""
+        """Do ``work`` on each chunk, which may read these ``labels``, and merge the results.
+
+        ``what`` names the job in messages and progress bars.
+        """
         source = self.sample.source
         columns = [name for given in labels for name in source.columns_for(given, "groups")]
         return source.reduce(what, partial(work, self.detached), merge, columns)
@@ -93,8 +96,14 @@ class Scores:
             added = added * root_weights**2
         return table.per_copy(np.einsum("ij,ij->j", basis, basis) + added, span)
 
+    def known_leverage(self, table: Table, span: slice, basis: Array) -> Array:
+        """The same, without that of the absorbed factors if it is out of reach."""
+        if self.design.within.has_leverage:
+            return self.leverage(table, span, basis)
+        return table.per_copy(np.einsum("ij,ij->j", basis, basis), span)
+
     def leverages(self, table: Table) -> Array:
-        """The diagonal of the hat matrix."""
+        """The whole diagonal of the hat matrix, with values within rounding of 1 made 1."""
         out = np.empty(table.n_used)
         for span, basis, _ in self.blocks(table):
             out[span] = self.leverage(table, span, basis)

@@ -40,6 +40,11 @@ def is_chunked(data: Any) -> bool:
     return is_dask(data) or (callable(data) and not hasattr(data, "columns"))
 
 
+def columns_in(name: str, frame: "Frame") -> list[str]:
+    """The column of this name, or else those of a combination such as ``"state:year"``."""
+    return [name] if frame.has(name) else [part.strip() for part in name.split(":")]
+
+
 def is_foreign_table(value: Any) -> bool:
     """Whether it is a polars or Arrow table."""
     return package_of(value) in ("polars", "pyarrow") and hasattr(type(value), "columns")

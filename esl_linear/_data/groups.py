@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted
-from esl_linear._data.frame import Frame
+from esl_linear._data.frame import Frame, columns_in
 from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._expressions.checksums import exact_checksum
 from esl_linear._expressions.identifiers import (
     Identifiers,
     identifiers,
+    in_order,
     positions,
     refuse_misread,
     stacked,
@@ -72,6 +73,11 @@ class Groups:
     @classmethod
     def of(cls, table: Table, given: Any, what: str) -> tuple[Groups, Array]:
         """The groups of the rows used, and each row's position among them."""
+        if isinstance(given, str) and len(names := columns_in(given, table.frame)) > 1:
+            parts = [cls.of(table, name, what) for name in names]
+            pairs, codes = reduce(cls.crossed, [(own.checked(), at) for own, at in parts])
+            places, labels = in_order(pairs.labels)
+            return cls(given, labels, declared=True), places[codes]
         found = read_labels(table, given, what)
         return cls(label_name(given), found.labels, found.declared), found.codes
 
@@ -111,11 +117,11 @@ class Groups:
 
     def codes(self, table: Table, given: Any, what: str) -> Array:
         """The position among these groups of each row used in one chunk."""
-        found = read_labels(table, given, what)
+        found, codes = Groups.of(table, given, what)
         places = positions(self.labels, found.labels)
         if (places < 0).any():
             raise EslLinearError(f"{what} changed between passes. Give the same chunks each time.")
-        return places[found.codes]
+        return places[codes]
 
     def checked(self) -> Groups:
         """The groups of all the rows, unless some labels seem to be mistyped."""

@@ -74,8 +74,10 @@ def _required(design: Design, frame: Frame, response: bool) -> list[str]:
     return columns
 
 
-def new_weights(sample: Sample, frame: Frame, given: Any) -> Array:
-    """The weight of each new row."""
+def new_weights(sample: Sample, frame: Frame, given: Any) -> Array | None:
+    """The weight of each new row; None if the fit has weights and they have none."""
+    if given is None and sample.weighted and not frame.has(sample.weights_column):
+        return None
     weights = read_weights(_given_weights(sample, frame, given), frame)
     return np.ones(frame.nrows) if weights is None else weights.values
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._design.design import Design
+from esl_linear._formula.formula import Term
 from esl_linear._formula.hypotheses import Hypothesis, name_key, parse_hypothesis
 from esl_linear._linalg.moments import EPS, column_norms
 from esl_linear.errors import EslLinearError
@@ -24,18 +25,22 @@ def read_hypothesis(design: Design, given: Any) -> Hypothesis:
     return Hypothesis(matrix, named.values)
 
 
-def _spelt_out(design: Design, given: Any) -> Any:
-    """A term's name, or a list of them, stands for all the term's coefficients."""
+def terms_named(design: Design, given: Any) -> list[Term]:
+    """The terms, if a hypothesis is the name of one or a list of such names."""
     names = [given] if isinstance(given, str) else given
     if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
-        return given
-    if not names or any("=" in name and "(" not in name for name in names):
-        return given
-    terms = {name_key(":".join(term)): columns for term, columns in design.terms.items()}
-    if not all(name_key(name) in terms for name in names):
-        return given
-    columns = [column for name in names for column in terms[name_key(name)]]
-    return np.equal.outer(columns, design.columns).astype(float)
+        return []
+    if any("=" in name and "(" not in name for name in names):
+        return []
+    terms = {name_key(":".join(term)): term for term in design.terms}
+    known = all(name_key(name) in terms for name in names)
+    return [terms[name_key(name)] for name in names] if known else []
+
+
+def _spelt_out(design: Design, given: Any) -> Any:
+    """A term's name, or a list of them, stands for all the term's coefficients."""
+    columns = [column for term in terms_named(design, given) for column in design.terms[term]]
+    return np.equal.outer(columns, design.columns).astype(float) if columns else given
 
 
 def spelt_constraints(design: Design, hypothesis: Hypothesis) -> list[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,18 +14,24 @@ _MISFIT = 1e-8  # made-up values are near 1, so a larger residual is not roundin
 _NEARLY_WHOLE = 1e-11  # most shares are whole numbers, which lstsq misses by rounding
 
 
-def change_of_basis(design: Design, other: Design) -> Array:
-    """B such that the columns [1, X, y] of ``other`` are those of ``design`` times B."""
+def change_of_basis(
+    design: Design, other: Design, centres: Mapping[str, Array] | None = None
+) -> Array:
+    """B such that the columns [1, X, y] of ``other`` are those of ``design`` times B.
+
+    In ``other``, numeric variables are less any ``centres``.
+    """
     position = {label: j for j, label in enumerate(design.labels)}
     same = all(other.encodings[name] is design.encodings[name] for name in other.encodings)
     basis = np.zeros((design.width, other.width))
     basis[0, 0] = basis[-1, -1] = 1
-    if same and all(label in position for label in other.labels):
+    if same and not centres and all(label in position for label in other.labels):
         basis[[position[label] for label in other.labels], np.arange(other.width - 1)] = 1
         return basis
     # The relation holds for any data, so made-up rows that cover every cell reveal it.
     values, count = _made_up_rows(design)
-    have, want = (_matrix(d, values, count) for d in (design, other))
+    centred = values | {name: values[name] - centre for name, centre in (centres or {}).items()}
+    have, want = _matrix(design, values, count), _matrix(other, centred, count)
     have, want = have[:, design.regressors], want[:, 1:-1]
     shares = np.linalg.lstsq(have, want, rcond=None)[0]
     if not np.allclose(have @ shares, want, rtol=0, atol=_MISFIT):

@@ -29,10 +29,12 @@ _ALL_EQUAL = 1e-24  # a variance of scaled residuals below this is rounding erro
 _MOST_HELD = 250_000  # cells of the hat matrix's root. Larger designs are judged by bounds.
 _SAME_RSS = 1e-9  # the fast path's RSS has about ten digits
 _FEWEST_DF = 5  # with fewer, residuals show the design and not the errors
-# Tail areas under the assumptions. Together, they allow a false note in one data set of 200.
+# Tail areas under the assumptions. Together, they allow a false note in one data set of 150.
 _SERIAL_LEVEL, _SKEW_LEVEL, _KURTOSIS_LEVEL = 0.003, 0.001, 0.001
 # Smaller departures do no harm, however certain a large sample makes them.
 _SERIAL_SIZE, _SKEW_SIZE, _KURTOSIS_SIZE = 0.2, 0.3, 3.6
+
+_VARIANCE_LEVEL, _VARIANCE_SIZE = 0.002, 0.3  # the size is the change in σ² over one sd of the fit
 
 
 class ResidualShape(NamedTuple):
@@ -44,6 +46,7 @@ class ResidualShape(NamedTuple):
     durbin_watson: float = math.nan
     correlated: bool = False
     non_normal: bool = False
+    unequal: bool = False  # the variance changes with the fitted values
 
     @property
     def normality_pvalue(self) -> float:
@@ -74,9 +77,25 @@ def _measured(sample: Sample, estimate: Estimate) -> ResidualShape:
     if judged is None:
         return shapes[0]
     null = _Null.exact(sums.basis) if small else _Null.bounded(n, judged.df_resid)
+    # Sorting by the response alone brings Durbin–Watson down to about 2R².
+    explained = 1 - judged.rss / sample.moments.total_spreads[-1] ** 2
+    merely_sorted = 0 in sums.sums[-1, 8:] and shapes[-1].durbin_watson > explained
     return shapes[0]._replace(
-        correlated=null.correlated(shapes[-1]), non_normal=null.non_normal(shapes[-1])
+        correlated=null.correlated(shapes[-1]) and not merely_sorted,
+        non_normal=null.non_normal(shapes[-1]),
+        unequal=_variance_changes(sums.sums[-1] / n, n),
     )
+
+
+def _variance_changes(means: Array, n: int) -> bool:
+    """Koenker's test of the squared residuals on the fitted values, if their slope is steep too."""
+    _, square, _, fourth, _, fit, fit_squared, product = means[:8].tolist()
+    spread, variance = fit_squared - fit**2, fourth - square**2
+    if not (spread > _SAME_RSS * max(fit_squared, 1) and variance > _ALL_EQUAL):
+        return False
+    slope = (product - square * fit) / math.sqrt(spread)
+    pvalue = special.chdtrc(1, n * slope**2 / variance)
+    return bool(abs(slope) > _VARIANCE_SIZE * square and pvalue < _VARIANCE_LEVEL)
 
 
 def _unbiased(sample: Sample, estimate: Estimate) -> Estimate | None:
@@ -110,7 +129,9 @@ class _Scaled(NamedTuple):
 
 @dataclass(frozen=True)
 class _Sums:
-    """For each set of residuals, the sums of powers 1 to 4 and of squared steps."""
+    """For each set of residuals e, with fitted values f: the sums of e to e⁴, of squared steps,
+    of f, f² and e²f; and the numbers of rises and of falls in the response.
+    """
 
     sums: Array
     ends: tuple[Array, ...]  # the first and the last residuals, if there are any
@@ -129,32 +150,44 @@ def _power_sums(design: Design, scaled: list[_Scaled], held: Scores | None, tabl
     basis = np.hstack([none, *(u for _, u, _ in blocks)])
     if held is not None and table.all_repeats is not None:
         basis = np.repeat(table.per_copy(basis, power=0.5), table.repeats.astype(int), axis=1)
-    found = _Sums(np.zeros((len(scaled), 5)), (), basis)
+    found = _Sums(np.zeros((len(scaled), 10)), (), basis)
     residuals = [combination(design, table, each.origin, each.coef) for each in scaled]
+    response = table.values.get(design.formula.response.name, none)
     for start in range(0, table.n_used, _RUN):
         span = slice(start, start + _RUN)
         e = np.array([every[span] for every in residuals])
+        y = np.subtract(response[table.at(span)], scaled[-1].origin[-1], dtype=float)
+        fitted = y * scaled[-1].coef[-1] - e[-1]
         if (root_weights := table.root_weights(span)) is not None:
             e *= table.per_copy(root_weights, span, 0.5)
         e -= [[each.centre] for each in scaled]
         repeats = None if table.all_repeats is None else table.all_repeats[table.at(span)]
-        found += _Sums(_run_sums(e, repeats), (e[:, 0].copy(), e[:, -1].copy()), none)
+        found += _Sums(_run_sums(e, fitted, y, repeats), (e[:, 0].copy(), e[:, -1].copy()), none)
     return found
 
 
-def _run_sums(e: Array, repeats: Array | None) -> Array:
+def _run_sums(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Array:
     square = e * e
-    if repeats is not None:  # copies have no order, and so no steps
-        powers = np.array([e, square, square * e, square * square]) @ repeats
-        return np.column_stack([*powers, np.full(len(e), np.nan)])
-    steps = np.diff(e)
-    pairs = (square, e), (square, square), (steps, steps)
-    sums = [e.sum(axis=1), square.sum(axis=1), *(np.einsum("ij,ij->i", *p) for p in pairs)]
-    return np.column_stack(sums)
+    copies, f = (e, fitted) if repeats is None else (e * repeats, fitted * repeats)
+    squares = square if repeats is None else copies * e
+    steps = np.diff(e) if repeats is None else np.full_like(e, np.nan)  # copies have no order
+    products = (
+        np.einsum("ij,ij->i", *pair) for pair in ((squares, e), (squares, square), (steps, steps))
+    )
+    sums = [
+        copies.sum(axis=1),
+        squares.sum(axis=1),
+        *products,
+        f.sum(),
+        f @ fitted,
+        squares @ fitted,
+    ]
+    sums += [np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])]
+    return np.column_stack(np.broadcast_arrays(*sums))
 
 
 def _shape(means: Array, n: int) -> ResidualShape:
-    m1, m2, m3, m4, steps = means.tolist()
+    m1, m2, m3, m4, steps = means[:5].tolist()
     variance = m2 - m1**2
     if not variance > _ALL_EQUAL:
         return ResidualShape(durbin_watson=steps)

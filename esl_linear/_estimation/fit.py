@@ -17,6 +17,7 @@ from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import quotient
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._linalg.triangle import double_noise_of
+from esl_linear.errors import EslLinearError
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,17 @@ class Fit(PointFit):
 
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""
+        if request.textbook and request.kind in ("nonrobust", "fixed scale"):
+            raise EslLinearError(
+                "inference='textbook' has no effect, as these tests are the textbook's. Leave it "
+                "out."
+            )
         return replace(self, covariance=request.estimate(self.scores), request=request, known={})
 
     @property
     def few_clusters(self) -> tuple[FewClusters, ...]:
         """The coefficients that rest on few clusters. It takes a pass, so it waits to be asked."""
-        groups = self.request.groups
+        groups = self.request.groups if self.request.kind == "cluster" else ()
         return self.remembered("few", lambda: few_clusters(self.scores, groups) if groups else ())
 
     @property

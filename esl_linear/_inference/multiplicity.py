@@ -67,6 +67,8 @@ class Adjustment:
             return -np.expm1(special.xlog1py(self.size, -single))
         if self.method == "holm":
             return _holm(single, self.size)
+        if self.method == "fdr":
+            return _false_discovery(single, self.size)
         return np.minimum(single * self._inflation(evidence, df), 1)
 
     def critical(self, alpha: float) -> Array | float:
@@ -74,7 +76,7 @@ class Adjustment:
         alpha, df = check_alpha(alpha), self._df
         if self.method == "none" or self.size <= 1:
             critical = self._single_critical(alpha, df)
-        elif self.method in ("bonferroni", "holm"):
+        elif self.method in ("bonferroni", "holm", "fdr"):
             critical = self._single_critical(alpha / self.size, df)
         elif self.method == "sidak":
             critical = self._single_critical(-np.expm1(np.log1p(-alpha) / self.size), df)
@@ -148,4 +150,13 @@ def _holm(single: Array, size: int) -> Array:
     order = np.argsort(single)  # NaN sorts last, so it spoils no other
     adjusted = np.empty(len(single))
     adjusted[order] = np.maximum.accumulate((size - np.arange(len(single))) * single[order])
+    return np.minimum(adjusted, 1)
+
+
+def _false_discovery(single: Array, size: int) -> Array:
+    """Benjamini and Hochberg's steps."""
+    order = np.argsort(single)
+    adjusted = np.empty(len(single))
+    steps = size / np.arange(1, len(single) + 1) * single[order]
+    adjusted[order] = np.fmin.accumulate(steps[::-1])[::-1]
     return np.minimum(adjusted, 1)

@@ -79,18 +79,15 @@ def _lost_message(count: int, first: str, cause: str) -> str:
     return f"The prediction is not estimable for {rows}, first {first}, and is NaN: {cause}"
 
 
-def mean_variances(fit: Fit, table: Table) -> Array:
-    """Var(ŷ) for the rows used."""
-    design, out = fit.sample.design, np.empty(table.n_used)
-    if design.within and fit.covariance.robust:
-        raise EslLinearError(
-            "Intervals for predictions need the variance of the absorbed effects, which a robust "
-            "covariance does not estimate. Use predict, or fit without cov_type."
-        )
+def mean_variances(fit: Fit, table: Table) -> tuple[Array, list[str]]:
+    """Var(ŷ) for the rows used, and any cautions about their intervals."""
+    design, out, cautions = fit.sample.design, np.empty(table.n_used), []
     for span, block in blocks(design, table, fit.estimate.origin):
-        out[span] = Contrasts(fit, block[:, :-1]).variances
-        out[span] += fit.sigma2 * design.within.leverage(table.values, table.at(span))
-    return out
+        contrasts = Contrasts(fit, block[:, :-1])
+        absorbed = design.within.leverage(table.values, table.at(span))
+        out[span] = contrasts.variances + fit.sigma2 * absorbed
+        cautions += contrasts.cautions
+    return out, list(dict.fromkeys(cautions))
 
 
 def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:

@@ -1,6 +1,6 @@
 """A test for each term of one fit: sums of squares of types 1, 2 and 3."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -79,9 +79,14 @@ def without(fit: Fit, columns: list[int]) -> Subspace:
     return Subspace.of(moments, least_squares(moments, kept, constant).estimate)
 
 
-def marginal(fit: Fit) -> dict[str, Wald]:
-    """Type 3: each term after all the others, with sum-to-zero contrasts."""
-    refuse_aliased(fit, "Type 3 tests", "Use typ=2")
+def marginal(fit: Fit, centres: Mapping[str, Array]) -> dict[str, Wald]:
+    """Type 3: each term after all the others."""
+    return {name: _test(fit, rows) for name, rows in type_3_rows(fit, centres).items()}
+
+
+def type_3_rows(fit: Fit, centres: Mapping[str, Array]) -> dict[str, Array]:
+    """Each term's contrasts, with sum-to-zero coding and numeric variables at these values."""
+    refuse_aliased(fit, "Type 3 tests", "Use anova(fit, typ=2)")
     design = fit.sample.design
     coded, own = design.sum_coded(), design.regressors
     if design.margins:
@@ -93,10 +98,29 @@ def marginal(fit: Fit) -> dict[str, Wald]:
         raise EslLinearError("Type 3 tests need a full set of contrasts. Use typ=2.")
     rows = np.eye(design.width - 1)
     rows[np.ix_(own, own)] = np.linalg.inv(change_of_basis(design, coded)[np.ix_(own, own)])
+    interacting = {name for term in design.formula.terms if len(term) > 1 for name in term}
+    for name, centre in centres.items():
+        if name in interacting:
+            rows = _recentred(coded, rows, name, centre)
+        elif design.intercept_columns and (name,) in coded.terms:
+            rows[design.intercept_columns] += centre @ rows[coded.terms[name,]]
     groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
     if (constant := design.intercept_columns) and not design.absorbed:
         groups = {"Intercept": list(constant), **groups}
-    return {name: _test(fit, rows[columns]) for name, columns in groups.items()}
+    return {name: rows[columns] for name, columns in groups.items()}
+
+
+def _recentred(design: Design, rows: Array, name: str, centre: Array) -> Array:
+    """The coefficients once a variable is less its centre, if that leaves the model the same."""
+    terms = set(map(frozenset, [*design.formula.terms, *([()] if design.constant else [])]))
+    if not all(term - {name} in terms for term in terms):
+        return rows
+    own, change = design.regressors, np.zeros((len(rows),) * 2)
+    # Centring is linear in the centre, so steps of 1 give it exactly however large the centre is.
+    for step, size in zip(np.eye(len(centre)), centre):
+        moved = change_of_basis(design, design, {name: -np.squeeze(step)})[:-1, :-1]
+        change[np.ix_(own, own)] += size * (moved - np.eye(len(rows)))[np.ix_(own, own)]
+    return rows + change @ rows
 
 
 def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from esl_linear._covariance.kinds import Request
+from esl_linear._covariance.clustered import Clustered
 from esl_linear._estimation.fit import Fit
 from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import contrasts
@@ -40,11 +40,12 @@ class Bootstrap:
     unit: float  # the standard error with no correction
     terms: Array  # n₀, n₁, d₀, d₁ and d₂, with a column for each draw
     weights: Weights
-    shares: Array  # each cluster's part in the variance, were the errors independent
+    clusters: int
+    withheld: str | None = None  # why there is no test
 
     def pvalue(self, null: float) -> float:
         """The share of |t*| ≥ |t|."""
-        return self._share((self.effect - null) / self.unit)
+        return np.nan if self.withheld else self._share((self.effect - null) / self.unit)
 
     def interval(self, alpha: float) -> Array:
         """The least and the greatest null value whose p-value exceeds alpha."""
@@ -75,25 +76,27 @@ def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> Bootstr
     if len(hypothesis.matrix) != 1:
         raise EslLinearError(
             f"wild_bootstrap tests one constraint, and this has {len(hypothesis.matrix)}. Test "
-            "each in turn, or all at once with f_test on a fit with cov_type='CR2'."
+            "each in turn, or all at once with f_test on a fit with cluster=."
         )
     fit = _one_way(fit)
     contrast = contrasts(fit, hypothesis.matrix)
+    covariance, directions = fit.covariance, contrast.working[0] @ fit.estimate.bread
+    assert isinstance(covariance, Clustered)
+    effect, (count,) = float(contrast.values[0]), covariance.clusters.counts
+    if covariance.unknown(directions[None])[0]:
+        none, why = np.zeros((5, 1)), covariance.why_unseen
+        return Bootstrap(effect, np.nan, np.nan, none, weights_for(count, reps), count, why)
     if not (sd := float(contrast.sd[0])) > 0:
         raise EslLinearError(
             "This contrast has no clustered standard error, so there is no t to bootstrap. "
-            "That happens if the fit is perfect, if its constraints fix the contrast, or if the "
-            "contrast compares whole clusters that each have a dummy. Test another."
+            "That happens if the fit is perfect, or if its constraints fix the contrast. Test "
+            "another."
         )
-    directions = contrast.working[0] @ fit.estimate.bread
     resid, contrast_part = refits(fit.scores, fit.request.groups, directions)
-    length, count = float(np.linalg.norm(resid.own)), len(resid.own)
-    weights = weights_for(count, reps)
+    length = float(np.linalg.norm(resid.own))
     blocks = [_terms(resid, contrast_part, length, block) for block in draws(count, reps, seed)]
     unit = length * float(np.linalg.norm(directions))
-    return Bootstrap(
-        float(contrast.values[0]), sd, unit, np.hstack(blocks), weights, contrast_part.own
-    )
+    return Bootstrap(effect, sd, unit, np.hstack(blocks), weights_for(count, reps), count)
 
 
 def _one_way(fit: Fit) -> Fit:
@@ -109,7 +112,7 @@ def _one_way(fit: Fit) -> Fit:
         raise EslLinearError(f"wild_bootstrap {fit.sample.source.why_no_table}")
     if fit.covariance.kind == "cluster":
         return fit
-    return fit.with_covariance(Request("cluster", {"groups": fit.request.groups}))
+    return fit.with_covariance(replace(fit.request, kind="cluster"))
 
 
 def weights_for(clusters: int, reps: int) -> Weights:

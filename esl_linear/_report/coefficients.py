@@ -19,6 +19,7 @@ def coefficient_grid(
     tested: bool = True,
     noise: Array | float = 0,
     df: Array | None = None,
+    interval: str = "",
 ) -> Grid:
     """Print rows of coef, std err, z-score, p-value, lower and upper; then any ``df``.
 
@@ -33,8 +34,10 @@ def coefficient_grid(
         columns.append(list(map(numbers.probability, pvalues)))
     limits = numbers.column(lower + upper, resolve * 2, noise=errors * 2)
     columns += [limits[: len(sd)], limits[len(sd) :]]
-    ends = [f"[{alpha / 2:.10g}", f"{1 - alpha / 2:.10g}]"]
+    ends = [f"{interval} [{alpha / 2:.10g}".lstrip(), f"{1 - alpha / 2:.10g}]"]
     headers = ["", "coef", "std err", *(["z-score", "p-value"] if tested else []), *ends]
+    if not tested and np.isnan(table[:, 4:]).all():
+        headers, columns = headers[:-2], columns[:-2]
     if df is not None:
         headers.append("df")
         columns.append(numbers.column(df.tolist()))

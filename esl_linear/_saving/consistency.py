@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.cr2 import BiasReduced
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import require
 
@@ -145,22 +147,27 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "diagonal": not ALL_KINDS[kind].robust,
         "sandwich": ALL_KINDS[kind].robust,
         "lags": kind == "HAC",
-        "clusters": kind in ("cluster", "CR2"),
+        "clusters": issubclass(ALL_KINDS[kind], Clustered),
+        "ways": kind == "two-way",
     }
     degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
-    require(len(degrees) == (kind == "CR2"), "the covariance's degrees of freedom")
+    require(len(degrees) == issubclass(ALL_KINDS[kind], BiasReduced), "the degrees of freedom")
+    for way in covariance.get("ways") or ():
+        require(len(covariance["ways"]) == 2 and way["clusters"], "the ways of clustering")
+        _check_covariance(way, method, nobs)
     for name, wanted in present.items():
-        require((covariance[name] is not None) == wanted, f"the covariance's {name}")
+        require((covariance.get(name) is not None) == wanted, f"the covariance's {name}")
     require(covariance["prior"] is None or kind == "posterior", "the covariance's prior")
     if (prior := covariance["prior"]) and not (prior["kept"] is prior["shares"] is None):
         known = prior["shares"] is not None and np.isin(prior["kept"], range(len(prior["seen"])))
         require(np.all(known), "the prior's kept columns")
-    for name in ("undefined", "full_leverage"):
-        require(covariance[name] is None or kind.startswith("HC"), f"the covariance's {name}")
+    require(covariance["undefined"] is None or kind.startswith("HC"), "the undefined directions")
+    require(kind != "any clusters", "the kind of covariance")
     require(not covariance["reference"]["df"] > nobs, "the reference distribution")
     if clusters:
         counts = clusters["counts"]
         require(len(counts) in (1, 2) and 2 <= min(counts) <= max(counts) <= nobs, "the clusters")
+        require(len(clusters["columns"]) == len(counts), "the clusters")
         require(all(few["way"] < len(counts) for few in clusters["few"] or ()), "the clusters")
         if moments := covariance["satterthwaite"]:
             require(counts == (len(moments["own"]),), "the clusters of CR2")

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._estimation.tuning import Tuning
 from esl_linear._saving import archive, consistency, records, version_1, version_2
 from esl_linear._saving.fields import Reading, require
 from esl_linear._saving.schema import FIT, FORMAT, VERSION
+from esl_linear._saving.withheld import with_figures_withheld
 from esl_linear.errors import EslLinearError
 
 
@@ -59,4 +60,7 @@ def read(path: Any, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | No
         document = FIT.decode(content, Reading(source))
         with np.errstate(all="ignore"):  # damaged figures may overflow
             consistency.check(document)
-        return records.records_of(document, namespace)
+        fit, tuning = records.records_of(document, namespace)
+        if version <= 2 and isinstance(fit, Fit):
+            fit = with_figures_withheld(fit, document["inference"]["covariance"])
+        return fit, tuning

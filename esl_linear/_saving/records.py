@@ -5,19 +5,13 @@ A record whose attributes have the schema's names passes as it is.
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
-from esl_linear._covariance.base import Covariance, Reference, Wald, classical
-from esl_linear._covariance.clustered import Clustered, Clusters
-from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.base import Wald, classical
 from esl_linear._covariance.few_clusters import FewClusters
-from esl_linear._covariance.heteroscedastic import FullLeverage
-from esl_linear._covariance.kinds import ALL_KINDS
-from esl_linear._covariance.ridge import Prior
-from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
@@ -39,6 +33,7 @@ from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Absorbed, Moments
 from esl_linear._saving.absorbed import absorbed_document, absorbed_fields
 from esl_linear._saving.consistency import Document, subterm_width
+from esl_linear._saving.covariances import covariance_document, covariance_of
 from esl_linear._saving.expressions import Known, for_saving, restored
 from esl_linear._saving.fields import require
 from esl_linear._saving.values import is_plain, zone_name
@@ -128,16 +123,11 @@ def _scope_document(scope: Scope) -> Document:
 
 
 def _inference_document(fit: Fit) -> Document:
-    covariance, overall = fit.covariance, None
-    fields = {"floor": 0, "corrected": False, **vars(covariance)}
-    fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
-    if isinstance(covariance, Clustered):
-        fields["clusters"] = {**covariance.clusters._asdict(), "few": fit.few_clusters or None}
-    if isinstance(covariance, BiasReduced):  # its sums by cluster could give rows away
-        directions = fit.estimate.directions
-        fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
-        overall = overall_test(fit)
-    return {"covariance": fields, "constraints": fit.constraints, "overall": overall}
+    covariance = covariance_document(fit.covariance, fit.estimate)
+    if clusters := covariance.get("clusters"):
+        clusters["few"] = [few._asdict() for few in fit.few_clusters] or None
+    overall = overall_test(fit) if fit.covariance.df_varies else None  # it needs every cluster
+    return {"covariance": covariance, "constraints": fit.constraints, "overall": overall}
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
@@ -153,8 +143,10 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     if inference["overall"]:
         known["overall"] = Wald(**inference["overall"])
     if clusters := inference["covariance"]["clusters"]:
-        known["few"] = tuple(FewClusters(**found) for found in clusters.pop("few") or ())
-    covariance = _covariance(inference["covariance"])
+        known["few"] = tuple(
+            FewClusters(*itemgetter(*FewClusters._fields)(own)) for own in clusters["few"] or ()
+        )
+    covariance = covariance_of(inference["covariance"])
     if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
         covariance = replace(classical(estimate), kind=covariance.kind)
     return Fit(*point, covariance, inference["constraints"], known=known), tuning
@@ -224,23 +216,6 @@ def _predictor(explained: bool | None, **fields: Any) -> Predictor:
         levels = (level and level.tz_convert(predictor.zone) for level in predictor.levels)
         return replace(predictor, levels=tuple(levels))
     return predictor
-
-
-def _covariance(saved: Document) -> Covariance:
-    """Each kind takes the fields that it has."""
-    inner: dict[str, Callable[..., Any]] = {
-        "reference": Reference,
-        "prior": Prior,
-        "clusters": Clusters,
-        "full_leverage": FullLeverage,
-        "satterthwaite": Satterthwaite,
-        "df_bound": DfBound,
-    }
-    saved = saved | {name: _optional(record, saved[name]) for name, record in inner.items()}
-    kind = ALL_KINDS[saved["kind"]]
-    saved["meat"] = saved["sandwich" if kind.robust else "diagonal"]
-    saved["degrees"] = saved["df_bound"] or saved["satterthwaite"]
-    return kind(**{field.name: saved[field.name] for field in dataclasses.fields(kind)})
 
 
 def _tuning(table: Document, names: Any, selection: Document, **fields: Any) -> Tuning:

@@ -145,26 +145,30 @@ PRIOR = Record(
     kept=Maybe(Numbers("kept", kinds="i")),
     shares=Maybe(Numbers("kept", "columns")),
 )
-COVARIANCE = Record(
+ONE_WAY = Record(
     kind=one_of(*ALL_KINDS),
     diagonal=Maybe(Numbers("rank", finite=False)),
     sandwich=Maybe(Numbers("rank", "rank", finite=False)),
     reference=Record(df=SIZE, use_t=FLAG),
     floor=SIZE,
     axes=Maybe(Numbers("rank", "rank")),
-    undefined=Maybe(Numbers("undefined", "rank")),
+    unseen=Maybe(ListOf(Numbers(None, "rank"))),
+    undefined=Maybe(Numbers("undefined", "rank")),  # only formats 1 and 2 wrote this
+    automatic=Maybe(FLAG),
+    order=Maybe(TEXT),
     prior=Maybe(PRIOR),
     corrected=FLAG,
     lags=Maybe(COUNT),
     clusters=Maybe(
         Record(
-            columns=ListOf(Maybe(TEXT), "ways"),
-            counts=ListOf(COUNT, "ways"),
+            columns=ListOf(Maybe(TEXT)),
+            counts=ListOf(COUNT),
             fingerprints=TEXTS,
-            few=Maybe(ListOf(Record(coefficient=TEXT, way=COUNT, effective=SIZE, single=FLAG))),
+            few=Maybe(
+                ListOf(Record(coefficient=TEXT, way=COUNT, effective=SIZE, single=Maybe(FLAG)))
+            ),
         )
     ),
-    full_leverage=Maybe(Record(rows=POSITIVE_COUNT, coefficients=TEXT)),
     df_bound=Maybe(
         Record(
             expected=Numbers("rank", "rank"),
@@ -178,6 +182,8 @@ COVARIANCE = Record(
         Record(own=Numbers("clusters", "rank", "rank"), overlaps=Numbers("clusters", None, "rank"))
     ),
 )
+
+COVARIANCE = Record(**ONE_WAY.fields, ways=Maybe(ListOf(ONE_WAY)))
 INFERENCE = Record(
     covariance=COVARIANCE,
     constraints=TEXTS,
@@ -200,6 +206,7 @@ RESIDUALS = Record(
     durbin_watson=SIZE,
     correlated=FLAG,
     non_normal=FLAG,
+    unequal=FLAG,
 )
 
 _WHOLE = Maybe(Numbers("models", kinds="i"))

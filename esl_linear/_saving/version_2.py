@@ -31,8 +31,9 @@ def converted(content: Fields, shape: Callable[[str], tuple[int, ...]]) -> Field
         for variable in (v for v in design["variables"] if v["name"] in margins):
             for column in {variable.get("column"), *variable["reads"]} & predictors.keys():
                 predictors[column]["explained"] = True
-    if rows := ((content.get("inference") or {}).get("covariance") or {}).get("full_leverage"):
-        del rows["first_row"]
+    if inference := content.get("inference"):
+        inference["covariance"].pop("full_leverage", None)
+    content["residuals"]["unequal"] = False
     _wrap_bars(design, content.get("tuning"))
     return content
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted, listing
-from esl_linear._covariance.clustered import Clustered
-from esl_linear._covariance.newey_west import NeweyWest, usual_lags
+from esl_linear._covariance.ridge import Sampling
 from esl_linear._design.design import Design
 from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._estimation.fit import Fit, PointFit
@@ -19,7 +18,6 @@ from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
 
 _MOST_NAMED = 5
-_ROBUST = "use cov_type='HAC' or 'cluster'."
 _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
 
 
@@ -103,32 +101,15 @@ def reference_note(fit: Fit, tested: bool) -> str:
         return "No degrees of freedom are left for estimating the variance."
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
     if fit.covariance.df_varies:
-        df = "Satterthwaite's degrees"
+        df = f"{fit.covariance.df_name} degrees"
     distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
     if (columns := fit.covariance.cluster_columns) and all(columns):
-        covariance += f" (by {' and '.join(map(str, columns))})"
-    if isinstance(fit.covariance, NeweyWest) and fit.covariance.lags == usual_lags(fit.nobs):
-        covariance += "; that is the default number, 4(N/100)^(2/9) rounded down"
+        by = f"clusters (by {' and '.join(map(str, columns))})"
+        covariance = covariance.replace("clusters", by, 1)
+    if isinstance(fit.covariance, Sampling) and np.isnan(reference.df):
+        return f"The covariance is {covariance}."
     return f"{subject} use {distribution}. The covariance is {covariance}."
-
-
-def assumption_notes(fit: Fit, biased: bool) -> list[str]:
-    """Strong signs that the model's assumptions fail. Mild ones would be noise."""
-    shape, notes = residual_shape(fit), []
-    if shape.non_normal:
-        notes.append(
-            "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
-            "p-values in a small sample. Look for outliers"
-            + (" in resid." if biased else " with plot_diagnostics().")
-        )
-    if shape.correlated and not isinstance(fit.covariance, Clustered | NeweyWest):
-        notes.append(
-            "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
-            "are sorted by a predictor, the model may lack a curve in it."
-            + ("" if biased else " If they are in order of time or group, " + _ROBUST)
-        )
-    return notes
 
 
 def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:

@@ -1,114 +1,57 @@
 """Why some figures of a fit are NaN: said as a warning, and again under its summary."""
 
+from collections.abc import Collection
+from typing import TypeVar
+
 import numpy as np
 
-from esl_linear._checks import counted, listing, warn
-from esl_linear._covariance.clustered import Clustered
-from esl_linear._covariance.heteroscedastic import Heteroscedastic
+from esl_linear._checks import listing, warn
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._data.predictors import plain_column
 from esl_linear._estimation.fit import Fit, PointFit
-from esl_linear._types import Array
 from esl_linear._wording.rank import aliased_warnings
 
+F = TypeVar("F", bound=Fit)
 
-def with_warnings(fit: Fit) -> Fit:
-    """The fit, after one warning about anything that it could not estimate."""
-    if warnings := fit_warnings(fit):
+
+def with_warnings(fit: F) -> F:
+    """The fit, after one warning about anything that it could not estimate.
+
+    That the clusters' own dummies have no tests is no surprise, so only the summary says it.
+    """
+    design, surprising = fit.sample.design, None
+    if clusters := fit.covariance.cluster_columns:
+        own = {
+            n for n, v in design.formula.variables.items() if plain_column(design, v) in clusters
+        }
+        terms = (columns for term, columns in design.terms.items() if own.isdisjoint(term))
+        surprising = {design.labels[j] for columns in terms for j in columns} if own else None
+    if warnings := fit_warnings(fit, surprising):
         warn(" ".join(warnings))
     return fit
 
 
-def fit_warnings(fit: PointFit) -> list[str]:
-    """Why some figures are NaN."""
-    robust = isinstance(fit, Fit) and [*_full_leverage(fit), *_lost_variances(fit)]
-    return [
-        *(aliased_warnings(fit) if fit.estimate.null.size else ()),
-        *_perfect(fit),
-        *(robust or ()),
-    ]
+def fit_warnings(fit: PointFit, shown: Collection[str] | None = None) -> list[str]:
+    """Why some figures are NaN: of all the coefficients, or of those ``shown``."""
+    aliased = aliased_warnings(fit) if fit.estimate.null.size else []
+    return [*aliased, *_perfect(fit), *(_lost_errors(fit, shown) if isinstance(fit, Fit) else ())]
 
 
-def _full_leverage(fit: Fit) -> list[str]:
-    covariance = fit.covariance
-    if not isinstance(covariance, Heteroscedastic) or (found := covariance.full_leverage) is None:
+def _lost_errors(fit: Fit, shown: Collection[str] | None) -> list[str]:
+    covariance, estimate, design = fit.covariance, fit.estimate, fit.sample.design
+    if not isinstance(covariance, Sandwich) or estimate.perfect:
         return []
-    return [
-        f"The fit passes through {counted(found.rows, 'row')} of leverage 1, "
-        f"whose variance no residual shows. So the {covariance.kind} standard "
-        f"error of {found.coefficients} is {'too small' if covariance.undefined is None else 'NaN'}"
-        ". Do not test what those rows determine; the other standard errors hold."
-    ]
-
-
-def _lost(fit: Fit) -> Array:
-    """Whether each coefficient's robust variance is negative, or only rounding error."""
-    covariance, estimate = fit.covariance, fit.estimate
-    assert isinstance(covariance, Sandwich)
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
-    lost[0] &= 0 in fit.sample.design.columns
-    return lost & ~covariance.unknown(estimate.directions)
-
-
-def _lost_variances(fit: Fit) -> list[str]:
-    covariance, design = fit.covariance, fit.sample.design
-    if not covariance.robust or fit.estimate.perfect:
-        return []
-    lost = _lost(fit)
-    if not lost[design.columns].all():  # the clusters' own dummies have a note instead
-        for name in clustering_factors(fit):
-            lost[_dummies(fit, name)] = False
-    names = listing(design.labels[j] for j in np.flatnonzero(lost))
-    cause = "the rows that determine it have no residual"
-    if covariance.cluster_columns:
-        cause = "single clusters determine it, as they do their own dummies"
-        cause += ", or two-way clusters are few" if len(covariance.cluster_columns) == 2 else ""
-    return (
-        [
-            f"The robust variance of {names} is negative or zero, so its standard error is NaN. "
-            f"This happens when {cause}. These data cannot test such a coefficient with this covariance."
-        ]
-        if names
-        else []
-    )
-
-
-def clustered_dummy_notes(fit: Fit) -> list[str]:
-    """A cluster's own dummy leaves its residuals no sum, so they cannot show its variance."""
-    design = fit.sample.design
-    notes, variables = [], design.formula.variables
-    for name in clustering_factors(fit):
-        notes.append(
-            f"The levels of {name} are the clusters, so the standard errors of its coefficients "
-            "and of the intercept are far too small. Read only the other coefficients."
-        )
-        if type(fit.covariance) is Clustered and fit.covariance.corrected:
-            notes[-1] += (
-                " Their errors are somewhat too large, as the dummies count in N - k: to avoid "
-                "that, absorb the factor after a bar, as in "
-                f"y ~ x | {plain_column(design, variables[name])}."
-            )
-        lost = _lost(fit)
-        if names := listing(fit.sample.design.labels[j] for j in _dummies(fit, name) if lost[j]):
-            notes.append(f"The clusters leave no variance for {names}, so those are NaN.")
-    return notes
-
-
-def _dummies(fit: Fit, name: str) -> list[int]:
-    """The columns of a factor, with the intercept."""
-    design = fit.sample.design
-    return [*design.intercept_columns, *design.terms.get((name,), [])]
-
-
-def clustering_factors(fit: Fit) -> list[str]:
-    """The factors whose levels are the clusters."""
-    design, clusters = fit.sample.design, fit.covariance.cluster_columns
-    return [
-        name
-        for name, variable in design.formula.variables.items()
-        if clusters and design.encodings[name].kind == "factor"
-        if plain_column(design, variable) in clusters
-    ]
+    unseen = covariance.unknown(estimate.directions)
+    cause = "its robust variance is zero, as when the rows that determine it have no residual."
+    if len(covariance.cluster_columns) == 2:
+        cause = "its two-way variance is negative or zero. Leave out cov_type, and none is."
+    warnings = []
+    for own, why in ((unseen, covariance.why_unseen), (~unseen, cause)):
+        names = (design.labels[j] for j in design.columns if lost[j] and own[j])
+        if named := listing((name for name in names if shown is None or name in shown), 5):
+            warnings.append(f"The standard error of {named} is NaN: {why}")
+    return warnings
 
 
 def constant_response(fit: PointFit) -> list[str]:

@@ -1,6 +1,7 @@
 """Least squares with statsmodels' order of arguments and its types of result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,8 +9,13 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice
+from esl_linear._covariance.kinds import Request
 from esl_linear._data.arrays import has_index
+from esl_linear._design.hypotheses import read_hypothesis
+from esl_linear._estimation.fit import Fit
+from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._types import CovType, Missing
+from esl_linear._wording.warnings import with_warnings
 from esl_linear.models import _ols
 from esl_linear.results._least_squares import OLSResults
 
@@ -19,6 +25,12 @@ _LABELLED = (
     *("normalized_cov_params", "HC0_se", "HC1_se", "HC2_se", "HC3_se"),
     *("fittedvalues", "resid", "wresid", "leverage", "outlier_test"),
 )
+
+
+def _as_in_statsmodels(request: Request) -> Request:
+    """Clusters and HAC have statsmodels' formulas."""
+    kind = {"any clusters": "cluster", "cosine": "HAC"}.get(request.kind, request.kind)
+    return replace(request, kind=kind)
 
 
 class LabelledResults(OLSResults):
@@ -38,8 +50,12 @@ class LabelledResults(OLSResults):
         self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: Any
     ) -> Any:
         """The same fit with another covariance. As in statsmodels, its results are arrays."""
-        robust = super().get_robustcov_results(cov_type, use_t, **cov_kwds)
-        return ArrayResults(self.model, robust._fit)
+        request = Request.of(cov_type, cov_kwds, self.use_t if use_t is None else use_t)
+        fit = self._fit.with_covariance(_as_in_statsmodels(request))
+        return ArrayResults(self.model, with_warnings(fit))
+
+    def _hypothesis(self, given: Any) -> Hypothesis:
+        return read_hypothesis(self._design, given)  # so that "x" is x = 0, as in statsmodels
 
     @cached_property
     def _names(self) -> pd.Index:
@@ -138,7 +154,10 @@ class OLS(_ols.OLS):
         """As ``esl_linear.OLS.fit``. Both of statsmodels' methods give the one solution."""
         check_choice("method", method, ("pinv", "qr"))
         use_t = cov_type != "fixed scale" if use_t is None else use_t
-        fit = super().fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, **options)._fit
+        return super().fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, **options)
+
+    def _results(self, fit: Fit, request: Request) -> OLSResults:
+        fit = super()._results(fit, _as_in_statsmodels(request))._fit
         return (LabelledResults if self._labelled else ArrayResults)(self, fit)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from esl_linear._checks import check_choice, check_number
 from esl_linear._covariance.base import f_pvalue
 from esl_linear._linalg.moments import quotient
-from esl_linear.anova import anova
+from esl_linear.anova import anova, by_term
 from esl_linear.api._absent import absent
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results, check_results
@@ -31,7 +31,7 @@ def anova_lm(
     *fits : OLSResults
         One fit, or several that are nested.
     typ : {1, 2, 3}
-        As for ``anova``: type 1 takes terms as written, and type 3 uses sum-to-zero contrasts.
+        Type 1 takes terms as written. Type 3 uses sum-to-zero contrasts, with numbers at 0.
     test : "F"
         The only test.
     scale : float, optional
@@ -66,7 +66,7 @@ def _by_term(results: Results, typ: Any, robust: str | None) -> pd.DataFrame:
         kind: Any = str(robust).lower()
         check_choice("robust", kind, ("hc0", "hc1", "hc2", "hc3"))
         fit = fit.get_robustcov_results(kind)
-    table = pd.DataFrame(anova(fit, typ=typ))
+    table = pd.DataFrame(by_term(fit._fit, typ, centred=False))
     if typ in (1, "I"):
         return table
     if fit.cov_type != "nonrobust":

@@ -8,7 +8,7 @@ from esl_linear._covariance.kinds import Request
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.constrained import constrained_fit
-from esl_linear._estimation.fit import least_squares_fit
+from esl_linear._estimation.fit import Fit, least_squares_fit
 from esl_linear._types import CovType, Missing, Singletons
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
@@ -78,6 +78,7 @@ class OLS(StatsmodelsModel):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         cluster: Any = None,
+        inference: Literal["textbook"] | None = None,
     ) -> OLSResults:
         """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
 
@@ -87,16 +88,18 @@ class OLS(StatsmodelsModel):
             The covariance that every test and interval of the fit will use.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
-            For "HAC", ``maxlags``, by default ⌊4(N/100)^(2/9)⌋. Both take ``use_correction``.
+            For "HAC", ``maxlags`` gives Newey–West in place of the cosine estimator. Both take
+            ``use_correction``.
         use_t : bool
             Refer z-scores to t. If False, to the normal distribution.
         cluster : str, Series, array or a list of two, optional
-            Short for ``cov_type="cluster"`` with these ``groups``; or the clusters of "CR2".
+            The clusters, which may be a combination such as ``"state:year"``. Without ``cov_type``
+            the errors are CR2, or as good for very many clusters.
+        inference : "textbook", optional
+            The usual clustered or Newey–West errors, with none withheld. They may reject too often.
         """
-        fit = least_squares_fit(self._sample).with_covariance(
-            Request.of(cov_type, cov_kwds, use_t, cluster)
-        )
-        return OLSResults(self, with_warnings(fit))
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference)
+        return self._results(least_squares_fit(self._sample), request)
 
     def fit_constrained(
         self,
@@ -106,6 +109,7 @@ class OLS(StatsmodelsModel):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         cluster: Any = None,
+        inference: Literal["textbook"] | None = None,
     ) -> OLSResults:
         """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
 
@@ -113,7 +117,7 @@ class OLS(StatsmodelsModel):
         ----------
         constraints : str, matrix or (matrix, values)
             Such as ``"x1 = 0, x2 + x3 = 1"``.
-        cov_type, cov_kwds, use_t, cluster
+        cov_type, cov_kwds, use_t, cluster, inference
             As for ``fit``.
 
         Examples
@@ -123,9 +127,11 @@ class OLS(StatsmodelsModel):
         >>> fit.df_resid
         440
         """
-        request = Request.of(cov_type, cov_kwds, use_t, cluster)
-        fit = constrained_fit(self._sample, constraints).with_covariance(request)
-        return OLSResults(self, with_warnings(fit))
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference)
+        return self._results(constrained_fit(self._sample, constraints), request)
+
+    def _results(self, fit: Fit, request: Request) -> OLSResults:
+        return OLSResults(self, with_warnings(fit.with_covariance(request)))
 
 
 class WLS(OLS):

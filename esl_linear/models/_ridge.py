@@ -47,6 +47,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         rule: Rule | None = None,
         validation: Any = None,
         cov_type: Literal["sampling", "posterior"] = "sampling",
+        inference: Literal["textbook"] | None = None,
     ) -> RidgeResults:
         """Fit with one λ: the one given, or else the one that ``select`` chooses.
 
@@ -70,7 +71,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
             The rows for "validation".
         cov_type : {"sampling", "posterior"}
             σ̂² W XᵀX W, or σ̂² W, where W = (XᵀX + λI)⁻¹.
-
+        inference : "textbook", optional
+            Give the sampling covariance intervals, though they ignore the bias.
         Examples
         --------
         >>> from esl_linear import datasets, ridge
@@ -86,6 +88,13 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:
             tuning = self._tuner.fixed(name, self._penalty(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
+        if inference is not None:
+            check_choice("inference", inference, ("textbook",))
+            if cov_type == "posterior":
+                raise EslLinearError("inference has no effect on the posterior. Leave it out.")
+            fit = replace(
+                fit, covariance=replace(fit.covariance, reference=Reference(fit.df_resid))
+            )
         return RidgeResults(self, with_warnings(fit), tuning)
 
     def _selected(self, options: Options, grid: Array | None) -> Tuning:
@@ -151,7 +160,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         columns, sigma2 = family.columns, quotient(estimate.rss, estimate.df_resid)
         shrinkage = np.append([1.0] * columns.unpenalised, family.shrinkage(lam))
         if kind == "sampling":
-            return Sampling(kind=kind, meat=sigma2 * shrinkage, reference=reference)
+            return Sampling(kind=kind, meat=sigma2 * shrinkage, reference=Reference(np.nan))
         prior = None
         if family.deficient:
             # A constant column has no standardised coefficient to put a prior on.

@@ -74,15 +74,24 @@ class ChiSquareTest(Displayed):
         return iter((self.statistic, self.pvalue))
 
 
-def adjustment_note(tests: Tests) -> list[str]:
-    """How p-values and intervals allow for there being several, if they do."""
-    families = [family for _, family in tests.adjustments or () if family.size > 1]
+def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
+    """How p-values and intervals allow for there being several. ``groups`` names the families."""
+    families = [family for _, family in tests.adjustments or ()]
     if not families or (method := families[0].method) == "none":
         return []
-    sizes = " or ".join(map(str, sorted({family.size for family in families})))
-    scope = f"{sizes} tests" + (" in each group" if len(tests.adjustments or ()) > 1 else "")
-    if method == "holm":
-        return [f"P-values are adjusted for {scope} by Holm's method, intervals by Bonferroni's."]
+    sizes = sorted({family.size for family in families})
+    tested = " or ".join([*map(str, sizes[:-1]), counted(sizes[-1], "test")])
+    scope = f"the table's family of {tested}"
+    if len(families) > 1:
+        scope = f"a family of {tested} within each {groups}, and not across the {len(families)},"
+    if sizes == [1]:
+        across = f" To allow for all {len(families)}, use adjust='holm'." if families[1:] else ""
+        return [f"Nothing is adjusted, for {scope.split(', and')[0]}.{across}"]
+    if method in ("holm", "fdr"):
+        name = (
+            "Holm's method" if method == "holm" else "Benjamini and Hochberg's false discovery rate"
+        )
+        return [f"P-values are adjusted for {scope} by {name}, intervals by Bonferroni's method."]
     return [f"P-values and intervals are adjusted for {scope} by {method.capitalize()}'s method."]
 
 
@@ -173,14 +182,15 @@ class Prediction(ReadOnly, Displayed):
     se_mean: Array
     se_obs: Array
 
-    def __init__(self, means: Tests, se_obs: Array, index: pd.Index) -> None:
-        super().__init__(predicted_mean=means.values, se_mean=means.sd, se_obs=se_obs)
-        self._means, self._index = means, index
+    def __init__(
+        self, means: Tests, responses: Tests, index: pd.Index, notes: Sequence[str]
+    ) -> None:
+        super().__init__(predicted_mean=means.values, se_mean=means.sd, se_obs=responses.sd)
+        self._means, self._responses, self._index, self._notes = means, responses, index, notes
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for each mean, or with ``obs`` for each new response."""
-        sd = self.se_obs if check_flag("obs", obs) else self.se_mean
-        return replace(self._means, sd=sd).interval(alpha)
+        return (self._responses if check_flag("obs", obs) else self._means).interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, their standard errors, and both intervals with coverage 1 − alpha."""
@@ -191,7 +201,7 @@ class Prediction(ReadOnly, Displayed):
 
     def _display(self) -> Document:
         title = f"{counted(len(self._index), 'prediction')}, with 95% intervals"
-        return Document(title, [abridged(len(self._index), self._grid)], [])
+        return Document(title, [abridged(len(self._index), self._grid)], self._notes)
 
     def _grid(self, rows: list[int]) -> Grid:
         frame = self.summary_frame().iloc[rows]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from esl_linear._checks import check_alpha, check_count, counted, warn
-from esl_linear._covariance.few_clusters import SINGLE
 from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference.wild import bootstrap
@@ -53,7 +52,7 @@ class BootstrapTest(ReadOnly, Displayed):
         self._draws = draws = bootstrap(fit, hypothesis, reps, self._seed)
         self._names, self._kind = (
             spelt_constraints(fit.sample.design, hypothesis),
-            fit.covariance.kind,
+            fit.covariance.cov_type,
         )
         null = float(hypothesis.values[0])
         super().__init__(
@@ -90,7 +89,7 @@ class BootstrapTest(ReadOnly, Displayed):
     def _notes(self) -> list[str]:
         weights = _WEIGHTS[self._draws.weights].format(counted(self.reps, "draw"), self._seed)
         notes = [
-            f"The p-value is from {weights} on {len(self._draws.shares):,} clusters, with the "
+            f"The p-value is from {weights} on {self._draws.clusters:,} clusters, with the "
             "null imposed. The interval holds the values that this test does not reject."
         ]
         if self._kind != "cluster":
@@ -101,13 +100,7 @@ class BootstrapTest(ReadOnly, Displayed):
         return notes + self._cautions()
 
     def _cautions(self) -> list[str]:
-        if (share := self._draws.shares.max()) <= SINGLE:
-            return []
-        return [
-            f"One cluster carries {share:.0%} of this estimate's variance, as when only one is "
-            "treated. Then neither the bootstrap nor CR2 can be trusted. Compare the estimate "
-            "with placebo estimates in the other clusters."
-        ]
+        return [f"The figures are NaN: {self._draws.withheld}"] if self._draws.withheld else []
 
     def _display(self) -> Document:
         return self.summary()._document

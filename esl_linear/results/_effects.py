@@ -17,7 +17,7 @@ from esl_linear._effects import marginal
 from esl_linear._effects.delta import linearised
 from esl_linear._effects.grid import Axes
 from esl_linear._effects.tied import tied_columns
-from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.fit import PointFit
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear.results._estimates import About, Estimates
 
@@ -64,7 +64,8 @@ class Effects:
         [3859.0, 4489.0]
         """
         found = marginal.means(self._fit.sample, variables, by, at, weights)
-        notes = self._others_notes(found.others) + self._absorbed_notes()
+        notes = self._others_notes(found.others) + self._interaction_notes(found)
+        notes += self._absorbed_notes()
         if weights == "observed":
             notes.insert(
                 0, "Each is the mean prediction of the fitted rows, with these values set."
@@ -125,7 +126,14 @@ class Effects:
         params = pd.Series(self._fit.estimate.params[self._design.columns], self._design.names)
         names, contrasts = linearised(self._fit, params, function)
         notes = self._inference_notes(contrasts)
-        about = About("functions", "Functions of the coefficients", (), notes, self._tested)
+        about = About(
+            "functions",
+            "Functions of the coefficients",
+            (),
+            notes,
+            self._tested,
+            self._interval_name,
+        )
         return Estimates(pd.DataFrame({"term": names}), contrasts, about)
 
     def design_matrix(self, data: Any) -> pd.DataFrame:
@@ -152,6 +160,11 @@ class Effects:
         """Whether a z-score has a known distribution."""
         return False
 
+    @property
+    def _interval_name(self) -> str:
+        """What to call the intervals, unless they are confidence intervals."""
+        return ""
+
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
         """Where the standard errors come from, or why there are none."""
         return ["The estimates are biased, and have no valid standard errors or p-values."]
@@ -164,20 +177,31 @@ class Effects:
         if response.column is None:
             notes.append(f"The figures are on the scale of {response.name}, as it was modelled.")
         notes += self._inference_notes(contrasts)
-        about = About(kind, f"{title} {response.name}", found.by, notes, self._tested)
+        about = About(
+            kind, f"{title} {response.name}", found.by, notes, self._tested, self._interval_name
+        )
         return Estimates(found.labels, contrasts, about)
 
     def _absorbed_notes(self) -> list[str]:
         """What absorbed factors do to the level of a mean."""
-        if not (names := listing(factor.name for factor in self._design.absorbed)):
-            return []
-        notes = [f"The absorbed effects of {names} are averaged over the fitted rows."]
-        if isinstance(self._fit, Fit) and self._fit.covariance.cluster_columns:
-            notes.append(
-                "Clusters cannot show the variance of effects absorbed within them, so the "
-                "standard error of a mean may be far too small. Those of differences are sound."
-            )
-        return notes
+        names = listing(factor.name for factor in self._design.absorbed)
+        return (
+            [f"The absorbed effects of {names} are averaged over the fitted rows."] if names else []
+        )
+
+    def _interaction_notes(self, found: marginal.Marginal) -> list[str]:
+        """That the differences between the means depend on a column that is not shown."""
+        formula, scope = self._design.formula, self._design.recipe.scope
+        shown, others = set(found.labels.columns), []
+        for term in (term for term in formula.terms if len(term) > 1):
+            columns = scope.columns_of(formula.variables[name] for name in term)
+            if (shown - set(found.by)).intersection(columns):
+                others += [column for column in columns if column not in shown]
+        note = (
+            f"The differences between these means depend on {listing(dict.fromkeys(others))}, "
+            "through an interaction. To see how, add it to by=."
+        )
+        return [note] if others else []
 
     def _others_notes(self, others: Axes) -> list[str]:
         predictors, ones = self._fit.sample.predictors, self._design.ones_column

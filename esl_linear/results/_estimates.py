@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,7 @@ class About(NamedTuple):
     by: Sequence[str] = ()
     notes: Sequence[str] = ()
     tested: bool = True  # the fit's z-scores have a known distribution
+    interval: str = ""  # what to call the intervals, unless they are confidence intervals
     adjust: Adjust = "none"
     families: Sequence[Members] | None = None
 
@@ -81,7 +82,13 @@ class Estimates(ReadOnly, Displayed):
         names = pd.Index(_joined(self._labels))
         return pd.DataFrame(self._contrasts.cov(), names, names.copy())
 
-    def compare(self, *, reference: Any = None, adjust: Adjust | None = None) -> Estimates:
+    def compare(
+        self,
+        *,
+        reference: Any = None,
+        adjust: Adjust | None = None,
+        family: Literal["all", "by"] | None = None,
+    ) -> Estimates:
         """The differences within each ``by`` group: a later level less an earlier one.
 
         Effects with one row in each group are compared between the groups.
@@ -90,9 +97,12 @@ class Estimates(ReadOnly, Displayed):
         ----------
         reference : level or tuple of levels, optional
             Compare each of the others with this one, rather than all pairs.
-        adjust : {"tukey", "dunnett", "holm", "bonferroni", "sidak", "none"}, optional
-            How p-values and intervals allow for the number of comparisons in a group: by default
-            "tukey" for all pairs, and "dunnett" with a reference. Holm has Bonferroni's intervals.
+        adjust : {"tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"}, optional
+            How p-values and intervals allow for the number of comparisons: by default "tukey" for
+            all pairs, and "dunnett" with a reference. Holm and "fdr" have Bonferroni's intervals.
+        family : {"all", "by"}, optional
+            Adjust for the whole table, or within each group. By default Tukey's and Dunnett's
+            methods stay within groups, and the others cover the table.
         """
         if isinstance(reference, np.ndarray | pd.Series | pd.Index):
             reference = tuple(np.ravel(reference).tolist())
@@ -111,6 +121,7 @@ class Estimates(ReadOnly, Displayed):
         pairs = [_pairs(rows, compared, reference) for rows in groups]
         ends = np.cumsum([len(own) for own in pairs])
         families = [Members(np.arange(end - len(own), end), own) for own, end in zip(pairs, ends)]
+        families = _families(families, adjust, family)
         earlier, later = np.vstack(pairs).T
         names = [f"({name})" if " - " in name else name for name in _joined(compared)]
         labels = self._labels[by].take(earlier).reset_index(drop=True)
@@ -196,17 +207,20 @@ class Estimates(ReadOnly, Displayed):
         about, table = self._about, self._table(alpha)[:most]
         # That a mean is not zero is seldom in doubt.
         tested = about.tested and about.kind != "means"
-        figures = coefficient_grid([""] * len(table), table, alpha, tested)
+        figures = coefficient_grid([""] * len(table), table, alpha, tested, interval=about.interval)
         headers = ["estimate", *("t" if h == "z-score" else h for h in figures.headers[2:])]
         columns: list[Sequence[Cell]] = [*list(zip(*figures.rows))[1:]]
         if np.isnan(table[:, 1]).all():
             headers, columns = headers[:1], columns[:1]
-        elif np.ndim(self._tests.reference.df):
+        elif np.ndim(self._tests.reference.df) and self._tests.reference.use_t:
             headers.insert(2, "df")
             columns.insert(2, numbers.column(self._df[:most]))
         names = [_texts(column)[:most] for _, column in self._labels.items()]
         grid = Grid([*map(str, self._labels.columns), *headers], list(zip(*names, *columns)))
-        notes = [*about.notes, *adjustment_note(self._tests), *self._contrasts.cautions]
+        notes = [*about.notes, *adjustment_note(self._tests, ":".join(about.by))]
+        if about.kind == "comparisons" and about.adjust == "none":
+            notes.append(f"P-values are not adjusted for the {counted(len(self._labels), 'test')}.")
+        notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]
         if (lost := np.isnan(self._tests.values)).any():
             notes.append(self._lost_note(lost))
         return Document(about.title, [grid], notes)
@@ -253,3 +267,20 @@ def _pairs(rows: Array, labels: pd.DataFrame, reference: Any) -> Array:
         raise EslLinearError(f"reference={quoted(reference)} is not a level. Use {listing(names)}.")
     base = rows[found.index(True)]
     return np.column_stack([np.full(len(rows) - 1, base), rows[rows != base]])
+
+
+def _families(groups: list[Members], adjust: Adjust, family: Any) -> list[Members]:
+    """The groups' tests, or all of them as one family."""
+    if family is None:
+        family = "by" if adjust in ("tukey", "dunnett") else "all"
+    elif adjust == "none":
+        raise EslLinearError("family has no effect with adjust='none'. Leave it out.")
+    check_choice("family", family, ("all", "by"))
+    if family == "by" or len(groups) == 1:
+        return groups
+    if adjust == "tukey":
+        raise EslLinearError(
+            "Tukey's method is for the pairs within one group. With family='all', use "
+            "adjust='holm' or 'dunnett'."
+        )
+    return [Members(np.hstack([group.rows for group in groups]))]

@@ -9,29 +9,41 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag
+from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._covariance.base import Reference, Wald
 from esl_linear._data.new_rows import new_table, new_weights
-from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints
+from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints, terms_named
 from esl_linear._diagnostics.residual_shape import residual_shape
+from esl_linear._effects.typical import typical_values
 from esl_linear._estimation import criteria
 from esl_linear._estimation.fit import Fit
+from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import Contrasts, contrasts, joint_test
 from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
 from esl_linear._inference.simultaneous import Tests
+from esl_linear._inference.terms import type_3_rows
 from esl_linear._inference.wald import overall_test
 from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Adjust, Alternative, Array
-from esl_linear._wording.few_clusters import few_cluster_notes
-from esl_linear._wording.notes import assumption_notes, collinearity_notes, reference_note
-from esl_linear._wording.warnings import clustered_dummy_notes, fit_warnings
+from esl_linear._wording.cautions import cautions_about, few_cluster_notes, residual_cautions
+from esl_linear._wording.notes import collinearity_notes, reference_note
+from esl_linear._wording.warnings import fit_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import FTest, Prediction, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
+
+_NO_ABSORBED_VARIANCE = (
+    "The intervals are NaN: a robust covariance does not estimate the variance of absorbed "
+    "effects. Use the classical one, or test differences between predictions."
+)
+_NO_WEIGHTS = (
+    "Intervals for new responses are NaN: the fit is weighted, and the new rows have no weights. "
+    "Pass weights=, or fit with the name of a column that both tables have."
+)
 
 
 class InferenceResults(Results):
@@ -81,7 +93,7 @@ class InferenceResults(Results):
     @property
     def cov_type(self) -> str:
         """The kind of covariance that every test and interval uses."""
-        return self._fit.covariance.kind
+        return self._fit.covariance.cov_type
 
     @property
     def use_t(self) -> bool:
@@ -155,7 +167,7 @@ class InferenceResults(Results):
         ----------
         r_matrix : str, matrix or (matrix, values)
             Constraints such as ``"x1 - x2 = 0"``, or a row a for each, or the name of a term.
-        adjust : {"holm", "bonferroni", "sidak", "dunnett", "none"}, optional
+        adjust : {"holm", "bonferroni", "sidak", "fdr", "dunnett", "none"}, optional
             Make the p-values and intervals hold jointly. "dunnett" is the multivariate t.
         alternative : {"two-sided", "greater", "less"}
             "greater" tests against aᵀβ > d, and gives a lower limit alone.
@@ -176,7 +188,11 @@ class InferenceResults(Results):
         hypothesis = read_hypothesis(self._design, r_matrix)
         found = contrasts(self._fit, hypothesis.matrix)
         tests = Tests.of(found, hypothesis.values, alternative, adjust)
-        return TTest(tests, spelt_constraints(self._design, hypothesis), found.cautions)
+        return TTest(
+            tests,
+            spelt_constraints(self._design, hypothesis),
+            found.cautions + cautions_about(self._fit),
+        )
 
     def f_test(self, r_matrix: Any) -> FTest:
         """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
@@ -185,7 +201,7 @@ class InferenceResults(Results):
         ----------
         r_matrix : str, matrix or (matrix, values)
             Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d); or the name of a
-            term, or a list of them, for all their coefficients.
+            term, or a list of them. A term that an interaction contains gets its type 3 test.
 
         Examples
         --------
@@ -194,7 +210,7 @@ class InferenceResults(Results):
         >>> fit.f_test("bp = 0, age = 0").df_num
         2
         """
-        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).warned()
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
@@ -214,24 +230,46 @@ class InferenceResults(Results):
         >>> fit.get_prediction({"bmi": 25}).conf_int(obs=True).round().tolist()
         [[15.0, 261.0]]
         """
-        fit = self._fit
-        self._design.within.require_leverage()
+        fit, within = self._fit, self._design.within
+        if not (unknown := bool(within) and fit.covariance.robust):
+            within.require_leverage()
         table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
         mean = predicted(self._design, fit.estimate, table)
-        variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(mean_variances(fit, table)))
+        variance, notes = np.full(len(mean), np.nan), [_NO_ABSORBED_VARIANCE]
+        if not unknown:
+            variance, notes = mean_variances(fit, table)
+            variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(variance))
+        precision: Array | None
         if exog is None and weights is None:
             precision = table.on_all_rows(table.precisions)
         else:
             precision = new_weights(fit.sample, table.frame, weights)
-        sd, new_sd = np.sqrt([variance, variance + quotient(fit.sigma2, precision)])
+        if why := fit.covariance.why_no_new_responses:
+            notes.append(f"Intervals for new responses are NaN: {why}")
+        elif precision is None:
+            warn(_NO_WEIGHTS)
+            notes.append(_NO_WEIGHTS)
+        noise = np.nan if why or precision is None else quotient(fit.sigma2, precision)
         rows = table.at() if exog is None else slice(None)
-        index = table.frame.index[rows]
-        return Prediction(
-            Tests(mean[rows], sd[rows], mean_reference(fit, table, rows)), new_sd[rows], index
-        )
+        means = Tests(mean[rows], np.sqrt(variance)[rows], mean_reference(fit, table, rows))
+        reference = Reference(fit.df_resid) if self._biased else means.reference
+        responses = Tests(means.values, np.sqrt(variance + noise)[rows], reference)
+        return Prediction(means, responses, table.frame.index[rows], notes)
 
     def _limits(self, alpha: float) -> Array:
         return self._coefficients(alpha)[:, 4:]
+
+    def _hypothesis(self, given: Any) -> Hypothesis:
+        """What an F-test is asked about. No term's test depends on a reference level."""
+        terms, every = terms_named(self._design, given), self._design.terms
+        contained = (
+            set(term) < set(other) for term in terms for other in every if other not in terms
+        )
+        if not any(contained):
+            return read_hypothesis(self._design, given)
+        rows = type_3_rows(self._fit, typical_values(self._fit.sample))
+        matrix = np.vstack([rows[":".join(term)] for term in terms])
+        return Hypothesis(matrix, np.zeros(len(matrix)))
 
     @property
     def _biased(self) -> bool:
@@ -242,9 +280,13 @@ class InferenceResults(Results):
         """Whether a z-score has a known distribution."""
         return not self._biased or self.cov_type == "posterior"
 
+    @property
+    def _interval_name(self) -> str:
+        return "credible" if self._biased and self.cov_type == "posterior" else ""
+
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
         note = reference_note(self._fit, self._tested)
-        return [note, *self._method_notes()[:1]]
+        return [note, *self._method_notes()[:1], *cautions_about(self._fit)]
 
     @cached_property
     def _sd(self) -> Array:
@@ -300,7 +342,15 @@ class InferenceResults(Results):
             return []
         noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
         return [
-            coefficient_grid(names, self._coefficients(alpha), alpha, self._tested, noise, self._df)
+            coefficient_grid(
+                names,
+                self._coefficients(alpha),
+                alpha,
+                self._tested,
+                noise,
+                self._df,
+                self._interval_name,
+            )
         ]
 
     def _residual_grids(self) -> list[Grid]:
@@ -322,11 +372,14 @@ class InferenceResults(Results):
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
         notes = [reference_note(fit, self._tested)]
-        notes += [*few_cluster_notes(fit), *clustered_dummy_notes(fit), *super()._notes()]
+        notes += [*few_cluster_notes(fit), *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
-        notes += [*fit_warnings(fit), *([problem] if problem else [])]
+        notes += (warnings := fit_warnings(fit))
+        # The cause of a coefficient's NaN is also that of the overall test's.
+        if problem and not (warnings and "in part of it" in problem):
+            notes.append(problem)
         return notes if self._biased else notes + collinearity_notes(fit)
 
     def _residual_notes(self) -> list[str]:
-        return assumption_notes(self._fit, self._biased)
+        return residual_cautions(self._fit)

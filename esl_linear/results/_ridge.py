@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
+from esl_linear._covariance.ridge import NO_INTERVALS
 from esl_linear._estimation import criteria
 from esl_linear._estimation.held_out import ridge_leave_one_out
 from esl_linear._report import numbers
@@ -108,18 +109,25 @@ class RidgeResults(Shrunken, RegressionResults):
         if (printed := self._printed).all():
             return super()._grids(alpha, names)
         table = self._coefficients(alpha)[printed]
-        return [coefficient_grid(list(compress(names, printed)), table, alpha, self._tested)]
+        return [
+            coefficient_grid(
+                list(compress(names, printed)),
+                table,
+                alpha,
+                self._tested,
+                interval=self._interval_name,
+            )
+        ]
 
     def _method_notes(self) -> list[str]:
         tuning = self._tuning_note("Ridge's lambda")
         if not self._biased:
             return [tuning, "Lambda is 0, so this is least squares."]
-        caution = (
-            "Sampling intervals are centred on the shrunken value, so they may miss the true one, "
-            "and there are no p-values; cov_type='posterior' gives approximate ones."
-        )
+        caution = "The textbook's intervals ignore that, so they may miss the true values."
+        if np.isnan(self._fit.covariance.reference.df):
+            caution = NO_INTERVALS
         if self._tested:
-            caution = "Posterior p-values and intervals allow for that, and are approximate."
+            caution = "The intervals are credible ones, under the prior that the penalty implies."
         return [f"The estimates are biased towards zero. {caution}", tuning, *self._cautions()]
 
     def _cautions(self) -> list[str]:

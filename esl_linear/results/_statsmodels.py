@@ -14,7 +14,6 @@ from scipy import special
 from esl_linear._checks import check_flag
 from esl_linear._covariance.base import classical
 from esl_linear._covariance.kinds import Request
-from esl_linear._design.hypotheses import read_hypothesis
 from esl_linear._estimation.fit import Fit, least_squares_fit
 from esl_linear._inference.contrasts import joint_test
 from esl_linear._inference.nesting import compare
@@ -191,7 +190,7 @@ class StatsmodelsNames(InferenceResults):
         """
         if not check_flag("scalar", scalar):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
-        test = joint_test(self._fit, read_hypothesis(self._design, r_matrix)).warned()
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         if check_flag("use_f", self.use_t if use_f is None else use_f):
             return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
         statistic = test.fvalue * test.df / test.shrinkage

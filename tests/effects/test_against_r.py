@@ -38,7 +38,9 @@ def test_pairs_equal_emmeans(name):
     means = means_of(case)
     assert_figures(means.compare(adjust="none").summary_frame(), case["pairs"])
     for adjust, expected in case["adjusted"].items():
-        table = means.compare(adjust=None if adjust == "tukey" else adjust).summary_frame()
+        table = means.compare(
+            adjust=adjust, family=None if adjust == "none" else "by"
+        ).summary_frame()
         if adjust == "tukey":  # R's quantile has four decimals, and its tail is rough below ten df
             error = (table["lower"] - expected["lower"]) / table["std err"]
             assert error.abs().max() < 1e-4

@@ -114,8 +114,7 @@ def test_a_table_says_which_fit_absorbs_which_factor(frame):
 
 def test_what_needs_the_variance_of_the_fixed_effects_is_refused(frame, tmp_path):
     small, large = (ols(f"y ~ x | {bar}", frame) for bar in ("worker", "worker + year"))
-    with pytest.raises(EslLinearError, match="without cov_type"):
-        large.fit(cov_type="HC1").get_prediction(frame)
+    assert "does not estimate" in " ".join(str(large.fit(cov_type="HC1").get_prediction()).split())
     with pytest.raises(EslLinearError, match=r"C\(year\)"):
         anova(small.fit(cov_type="HC1"), large.fit(cov_type="HC1"))
     with pytest.raises(EslLinearError, match="evaluate"):
@@ -130,12 +129,6 @@ def test_a_level_that_the_fit_never_saw_has_no_prediction(frame):
     with pytest.warns(EslLinearWarning, match="level of worker"):
         found = fit.predict(frame[:2].assign(worker=["w00", "new"]))
     assert_equal(found, [fit.fittedvalues[0], np.nan])
-
-
-def test_dummies_nested_in_the_clusters_point_to_the_bar(frame):
-    with quietly():
-        fit = ols("y ~ x + worker", frame).fit(cov_type="cluster", cov_kwds={"groups": "worker"})
-    assert "| worker" in words(fit.summary())
 
 
 def test_too_many_levels_point_to_the_bar():

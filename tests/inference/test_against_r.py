@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from esl_linear import EslLinearWarning, anova, ols
+from esl_linear.anova import by_term
 from tests.inference.cases import OPTIONS, nested_penguins, positions
 from tests.support import assert_close, reference
 
@@ -47,7 +48,7 @@ def test_covariances_and_their_tests_equal_sandwichs(case):
 def test_term_tests_equal_cars(case, typ):
     for kind, expected in case.get(f"type{typ}", {}).items():
         fit = fitted(case, kind)
-        table = anova(fit, typ=typ)
+        table = by_term(fit._fit, typ, centred=False)  # as car has it, with numbers at 0
         assert len(table) == len(expected["terms"]) + 1
         table = table.iloc[positions(table.index, expected["terms"])]
         assert_close(table["df"], expected["df"])

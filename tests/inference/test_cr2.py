@@ -31,7 +31,7 @@ def birds():
 
 def cr2(formula, data, weights=None):
     model = ols(formula, data, weights=None if weights == "one" else weights)
-    return model.fit(cov_type="CR2", cluster="site")
+    return model.fit(cov_type="CR2", inference="textbook", cluster="site")
 
 
 def check(fit, case):
@@ -138,12 +138,12 @@ def test_tables_name_the_method(birds):
 def test_what_it_refuses(birds):
     model = ols("y ~ x", birds)
     with pytest.raises(EslLinearError, match="one way"):
-        model.fit(cov_type="CR2", cluster=["site", "sex"])
+        model.fit(cov_type="CR2", inference="textbook", cluster=["site", "sex"])
     with pytest.raises(EslLinearError, match="no option 'use_correction'"):
         model.fit(cov_type="CR2", cov_kwds={"groups": "site", "use_correction": False})
     i = np.arange(600)
     panel = pd.DataFrame({"y": np.sin(i), "x": np.cos(i), "site": i // 3, "w": 1 + i % 3})
-    with pytest.raises(EslLinearError, match="200 are absorbed levels. Use cov_type='cluster'"):
+    with pytest.raises(EslLinearError, match="200 are absorbed levels. Leave out cov_type"):
         cr2("y ~ x | site", panel, "w")
 
 

@@ -313,6 +313,9 @@ def test_few_clusters_are_judged_as_with_the_repeated_rows(d, formula, weights):
     fits = [model.fit(cov_type="CR2", cluster="cl") for model in (counted, repeated)]
     np.testing.assert_allclose(*(fit.coef_table() for fit in fits), rtol=1e-8)
     np.testing.assert_allclose(*(fit.f_pvalue for fit in fits), rtol=1e-8)
-    notes = [str(model.fit(cluster="cl").summary(slim=True)) for model in (counted, repeated)]
-    found = [re.findall(r"[^.]*rests? on[^.]*", " ".join(text.split())) for text in notes]
+    notes = [
+        str(model.fit(cov_type="cluster", cluster="cl").summary(slim=True))
+        for model in (counted, repeated)
+    ]
+    found = [re.findall(r"Few clusters inform.*narrow", " ".join(text.split())) for text in notes]
     assert found[0] == found[1] != []

@@ -188,7 +188,7 @@ def test_misspelt_options_are_errors(d):
 @pytest.mark.parametrize("kind", ["HC2", "HC3"])
 def test_a_row_of_leverage_one_costs_only_its_own_coefficient(d, kind):
     d["alone"] = (d.index == 0) * 1.0
-    with pytest.warns(EslLinearWarning, match="leverage 1.*'alone' is NaN"):
+    with pytest.warns(EslLinearWarning, match="'alone' is NaN.*leverage 1"):
         fit = ols("y ~ x + alone", d).fit(cov_type=kind)
     without = ols("y ~ x", d[1:]).fit(cov_type=kind)
     assert_close(fit.bse, [*without.bse, None])
@@ -198,14 +198,8 @@ def test_a_row_of_leverage_one_costs_only_its_own_coefficient(d, kind):
         assert np.isnan(fit.fvalue)
 
 
-def test_hc0_keeps_its_figure_for_such_a_row_but_warns(d):
-    with pytest.warns(EslLinearWarning, match="too small"):
-        fit = ols("y ~ x + I(k == 42)", d).fit(cov_type="HC0")
-    assert fit.bse.notna().all()
-
-
 def test_a_negative_two_way_variance_is_nan(d):
-    with pytest.warns(EslLinearWarning, match=r"'g\[T.b\]' is negative"):
+    with pytest.warns(EslLinearWarning, match=r"'g\[T.b\]' is NaN.*negative"):
         fit = ols("y ~ x + z + g", d).fit(**by_cluster(["cl", "h"]))
     assert fit.bse.isna().tolist() == [False, True, False, False, False]
 
@@ -213,8 +207,8 @@ def test_a_negative_two_way_variance_is_nan(d):
 @pytest.mark.parametrize("gap", [0, 1e9, 1e12])
 def test_rounding_error_does_not_pass_for_a_variance(d, gap):
     d["y"] += gap * d["cl"]
-    with pytest.warns(EslLinearWarning, match="negative or zero"):
-        fit = ols("y ~ C(cl)", d).fit(**by_cluster("cl"))
+    with pytest.warns(EslLinearWarning, match="variance is zero"):
+        fit = ols("y ~ C(g)", d.assign(g=d.cl)).fit(**by_cluster("cl"), inference="textbook")
     assert fit.pvalues.isna().all()
 
 
@@ -239,12 +233,6 @@ def test_renaming_the_clusters_does_not_stop_a_comparison(d):
     small = ols("y ~ x", d).fit(**by_cluster((9 - d["cl"]).astype(str)))
     large = ols("y ~ x + z", d).fit(**by_cluster("cl"))
     assert_close(anova(small, large).loc[1, "Pr(>F)"], large.pvalues["z"])
-
-
-@pytest.mark.parametrize(("term", "noted"), [("C(cl)", True), ("cl", False), ("g", False)])
-def test_the_summary_says_when_a_factor_is_the_clusters(d, term, noted):
-    fit = ols(f"y ~ x + {term}", d).fit(cov_type="cluster", cov_kwds={"groups": "cl"})
-    assert ("are the clusters" in str(fit.summary())) == noted
 
 
 @pytest.mark.parametrize("groups", ["cl", ["cl", "k"]])

@@ -40,21 +40,19 @@ def test_breusch_godfrey_refuses_what_it_cannot_test(d):
         esl.ols("y ~ x | cl", d).fit().breusch_godfrey()
 
 
-def test_hac_has_the_usual_lags_and_says_so(d):
+def test_textbook_hac_has_the_usual_lags_and_says_so(d):
     assert [usual_lags(n) for n in (1, 24, 99, 100, 51_199, 51_200)] == [0, 2, 3, 4, 15, 16]
     model = esl.ols("y ~ x", d)
-    fit = model.fit(cov_type="HAC")
+    fit = model.fit(cov_type="HAC", inference="textbook")
     assert_close(fit.bse, model.fit(cov_type="HAC", cov_kwds={"maxlags": 2}).bse)
-    assert "2 lags in the order of the rows; that is the default" in " ".join(
-        str(fit.summary()).split()
-    )
+    assert "2 lags in the order of the rows" in " ".join(str(fit.summary()).split())
 
 
 @pytest.mark.parametrize("groups", ["cl", ["cl", "k"]])
-def test_cluster_is_short_for_the_long_form(d, groups):
+def test_textbook_cluster_is_short_for_the_long_form(d, groups):
     model = esl.ols("y ~ z", d.assign(k=np.arange(24) % 12))
     long = model.fit(cov_type="cluster", cov_kwds={"groups": groups})
-    assert str(model.fit(cluster=groups).summary()) == str(long.summary())
+    assert str(model.fit(cluster=groups, inference="textbook").summary()) == str(long.summary())
     with pytest.raises(EslLinearError, match="does not go with"):
         model.fit(cluster=groups, cov_type="HC1")
     with pytest.raises(EslLinearError, match="both give"):

@@ -50,6 +50,6 @@ def test_against_exact_arithmetic(d, kind, scale, tmp_path):
 def test_a_group_with_no_residuals_has_no_variance(rows):
     group = np.arange(rows) % 3
     data = {"g": group, "y": 0.1 + group * np.random.default_rng(0).normal(size=rows)}
-    with pytest.warns(UserWarning, match="'Intercept' is negative or zero.*no residual"):
+    with pytest.warns(UserWarning, match="'Intercept' is NaN.*no residual"):
         fit = ols("y ~ C(g)", data).fit(cov_type="HC1")
     assert fit.bse.isna().tolist() == [True, False, False]

@@ -6,12 +6,12 @@ import pytest
 from scipy import linalg
 
 import esl_linear as esl
-from esl_linear import EslLinearError, EslLinearWarning
+from esl_linear import EslLinearError
 from esl_linear._inference import wild, wild_sums
 from tests.reference.wild import clustered_rows
 from tests.support import assert_close, reference
 
-BY_CL = {"cluster": "cl"}
+BY_CL = {"cov_type": "cluster", "cov_kwds": {"groups": "cl"}}
 
 
 def refitted(rows, columns, null, reps, weights=None):
@@ -112,12 +112,6 @@ def test_it_prints_what_it_did():
         assert part in text
 
 
-def test_one_treated_cluster_gets_a_warning():
-    rows = clustered_rows(20).assign(treated=lambda rows: 1.0 * (rows["cl"] == 3))
-    with pytest.warns(EslLinearWarning, match="neither the bootstrap nor CR2"):
-        esl.ols("y ~ treated", rows).fit(**BY_CL).wild_bootstrap("treated")
-
-
 def test_what_cannot_be_done_says_why(tmp_path, monkeypatch):
     rows = clustered_rows(12)
     model = esl.ols("y ~ x + z | a", rows)
@@ -142,6 +136,8 @@ def test_what_cannot_be_done_says_why(tmp_path, monkeypatch):
 
 def test_a_cr2_fit_gets_the_usual_statistic_and_says_so():
     model = esl.ols("y ~ x + z | a", clustered_rows(12), weights="w")
-    usual, test = (model.fit(cov_type=k, **BY_CL).wild_bootstrap("x") for k in ("cluster", "CR2"))
+    usual, test = (
+        model.fit(cov_type=k, cluster="cl").wild_bootstrap("x") for k in ("cluster", "CR2")
+    )
     assert (test.statistic, test.pvalue) == (usual.statistic, usual.pvalue)
     assert "CR1" in repr(test) and "CR1" not in repr(usual)

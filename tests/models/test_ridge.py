@@ -124,17 +124,17 @@ def test_only_the_posterior_gives_p_values(d):
     assert sampling.pvalues.isna().all()
     assert sampling.coef_table()["p-value"].isna().all()
     assert "p-value [" not in words(sampling.summary())
-    assert "centred on the shrunken value" in words(sampling.summary())
+    assert "would ignore the bias" in words(sampling.summary())
     z = posterior.params / posterior.bse
     assert_close(posterior.pvalues, 2 * stats.t.sf(abs(z), posterior.df_resid))
     assert_close(posterior.t_test("x = 0").pvalue.item(), posterior.pvalues["x"])
-    assert "p-value [" in words(posterior.summary())
-    assert "are approximate" in words(posterior.summary())
+    assert "p-value credible [" in words(posterior.summary())
+    assert "credible ones, under the prior" in words(posterior.summary())
 
 
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ 0 + g + x"])
 def test_the_other_members_follow_from_the_hat_matrix(d, formula):
-    fit = ridge(formula, d, weights="w").fit(lam=7)
+    fit = ridge(formula, d, weights="w").fit(lam=7, inference="textbook")
     x, y, w, n = fit.model.exog, d["y"].to_numpy(), d["w"].to_numpy(), len(d)
     mean = np.average(x, 0, w) * (formula == FORMULA)
     penalty = 7 * np.diag(np.average((x - mean) ** 2, 0, w))
@@ -324,7 +324,7 @@ def test_bad_models(d):
 def test_a_fit_that_almost_interpolates_says_so():
     fit = ridge("y ~ .", correlated(12, 30)).fit(lam=1e-4)
     assert "almost interpolates" in words(fit.summary())
-    assert np.isinf(fit.conf_int()).all(axis=None)  # t's quantile is past the range of float64
+    assert fit.conf_int().isna().all(axis=None)
 
 
 def test_wide_data_need_no_square_array():

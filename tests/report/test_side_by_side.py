@@ -233,7 +233,7 @@ def test_a_note_for_all_columns_appears_once_and_names_the_clusters(d):
     assert "by class (" in prose(summary_col(fits[0], labels={"cl": "class"}))
     assert f"2. Standard errors are clustered by cl ({d.cl.nunique()} clusters)." in text
     assert text.count("clustered by") == 1 and "are the clusters" not in text
-    assert "(2): The levels of C(cl) are the clusters" in prose(summary_col(fits))
+    assert "(2): The standard error of 'Intercept'" in prose(summary_col(fits))
 
 
 def test_a_row_with_different_reference_levels_is_noted(d):

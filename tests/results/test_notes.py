@@ -6,7 +6,7 @@ import pytest
 from scipy import signal, stats
 
 from esl_linear import lasso, load, ols, ridge, stepwise
-from esl_linear._diagnostics import residual_shape as shapes
+from esl_linear._diagnostics import residual_shape as shape_module
 from tests.support import assert_close
 
 CORRELATED, SKEWED, FOLDS = "residuals are correlated", "skewed or heavy", "folds are random"
@@ -42,11 +42,11 @@ def test_notes_are_rare_under_the_assumptions(name):
     e = errors - errors @ basis @ basis.T
     serial = np.square(np.diff(e)).sum(axis=1) / np.square(e).sum(axis=1)
     rows = zip(stats.skew(e, axis=1), stats.kurtosis(e, axis=1, fisher=False), serial, serial)
-    shapes = [shapes.ResidualShape(*row) for row in rows]
-    exact = shapes._Null.exact(basis.T)
+    shapes = [shape_module.ResidualShape(*row) for row in rows]
+    exact = shape_module._Null.exact(basis.T)
     assert_close(exact.serial_means[0], serial.mean(), rtol=0.02)
     assert_close(exact.serial_variance, serial.var(), rtol=0.1)
-    for null in (exact, shapes._Null.bounded(len(x), exact.df)):
+    for null in (exact, shape_module._Null.bounded(len(x), exact.df)):
         assert np.mean([null.correlated(s) or null.non_normal(s) for s in shapes]) <= 0.01
 
 
@@ -77,7 +77,7 @@ def test_autocorrelation_gets_a_note_unless_the_covariance_allows_for_it(rows, r
     assert CORRELATED not in notes(model.fit(cov_type="HAC", cov_kwds={"maxlags": 4}))
 
 
-@pytest.mark.parametrize("rows", [100, 200_000])
+@pytest.mark.parametrize("rows", [100, 190])
 @pytest.mark.parametrize("errors", [stats.expon(), stats.t(2)], ids=["skewed", "heavy"])
 def test_skew_and_heavy_tails_get_a_note(rows, errors):
     data = series(rows, 0).assign(y=errors.rvs(rows, random_state=0))

@@ -20,7 +20,9 @@ HERE = Path(__file__).parent
 USUAL = sorted(HERE.glob("version_?/*.fit"))
 UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
 FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
-FEW_CLUSTERS = re.compile(r"The\s+estimates?\s+of\s.*?(?:theirs|narrow\.\s+Use[^.]*)\.", re.S)
+NEEDS_ROWS = re.compile(
+    r"Few\s+clusters\s.*?cov_type\.|The\s+residuals'\s+variance\s.*?response\.", re.S
+)
 # Their summaries depend on the machine's rounding or speed.
 UNREPEATABLE = ("perfect", "saturated", "negative_variance", "pcr_tie", "time_limit")
 
@@ -31,9 +33,9 @@ def fresh():
 
 
 def words(fit):
-    """Format 1 seldom knows which column had the clusters, and never whether they were few."""
+    """Format 1 seldom knows which column had the clusters, and old formats lack two verdicts."""
     text = re.sub(r"\(by\s[^)]*\)", "", " ".join(printed(fit)))
-    text = FEW_CLUSTERS.sub("", text)
+    text = NEEDS_ROWS.sub("", text)
     return re.findall("[A-Za-z]+", FIGURE.sub("", text))
 
 
@@ -50,11 +52,27 @@ def missing_figures(old, new):
     return [figure for figure in before if not any(shown(figure, other) for other in after)]
 
 
+def without_withheld(text, fit):
+    """An old summary without its notes, and with no figures that the fit now withholds."""
+    if not hasattr(fit, "bse") or fit.conf_int().notna().all(axis=None):
+        return text
+    kept = []
+    for line in text.partition("\nNotes")[0].splitlines():
+        name = next((name for name in fit.params.index if line.startswith(f"{name} ")), None)
+        if name and np.isnan(fit.conf_int().loc[name, 0]):
+            line = " ".join(line.removeprefix(name).split()[: 1 + fit.bse.notna()[name]])
+        kept.append(re.split(r"Wald F|p-value of F|\[0\.025", line)[0])
+    return "\n".join(kept)
+
+
 @pytest.mark.parametrize("file", USUAL, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_files_of_every_version_still_open(file, fresh):
     fit, expected = load(file), json.loads(file.with_name("figures.json").read_text())[file.stem]
     found = figures(fit, by_cluster=file.parent.name == "version_2")
     for name, value in expected.items():
+        if file.parent.name != "version_3":  # what is withheld of a fresh fit is withheld here too
+            withheld = np.isnan(figures(fresh[file.stem], by_cluster=True)[name])
+            value = np.where(withheld, np.nan, value)
         assert_close(found[name], value, rtol=1e-9)
     assert type(fit) is type(fresh[file.stem]) and words(fit) == words(fresh[file.stem])
 
@@ -64,7 +82,7 @@ def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp
     fit = load(file, namespace=NAMESPACE)
     released = json.loads(file.with_name("summaries.json").read_text())[file.stem]
     for old, new in zip(released, printed(fit), strict=True):
-        assert not missing_figures(old, new)
+        assert not missing_figures(without_withheld(old, fit), new)
     assert file.stem in UNREPEATABLE or words(fit) == words(fresh[file.stem])
     fit.save(tmp_path / "fit")
     assert printed(load(tmp_path / "fit", namespace=NAMESPACE)) == printed(fit)

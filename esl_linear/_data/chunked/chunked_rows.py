@@ -9,7 +9,7 @@ from typing import Any
 
 from esl_linear._data.chunked.chunks import Chunks
 from esl_linear._data.chunked.passes import PassResult, checksum_of, merge_results
-from esl_linear._data.frame import Frame
+from esl_linear._data.frame import Frame, columns_in
 from esl_linear._data.source import Merge, Source, T, Work
 from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
@@ -103,7 +103,10 @@ class ChunkedRows(Source):
         return self.passes.run(what, partial(_on_table, self.encode, work), merge, columns)[0]
 
     def columns_for(self, given: Any, option: str) -> list[str]:
-        return column_name(given, option)
+        combined = isinstance(given, str) and ":" in given
+        return (
+            columns_in(given, self.passes.chunks.head()) if combined else column_name(given, option)
+        )
 
     def __deepcopy__(self, memo: Any) -> ChunkedRows:
         return self

@@ -7,10 +7,10 @@ from esl_linear._covariance.base import Covariance
 from esl_linear._covariance.clustered import Clustered
 from esl_linear._data.joint import difference
 from esl_linear._estimation.fit import Fit
-from esl_linear._wording.few_clusters import few_cluster_notes
+from esl_linear._wording.cautions import cautions_about
 from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes
-from esl_linear._wording.warnings import clustered_dummy_notes, fit_warnings
+from esl_linear._wording.warnings import fit_warnings
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
 from esl_linear.results._inference import InferenceResults
@@ -101,10 +101,8 @@ def _remarks(
     remarks = [*results._method_notes(), *fit.sample.warnings]
     if isinstance(fit, Fit) and fit.covariance.robust:
         remarks.append(_covariance(fit.covariance, clusters))
-        remarks += few_cluster_notes(fit, {c.name for c in shown})
-        levels = {"Intercept", *cluster_columns(results)}
-        if any(len(c.term) == 1 and c.term[0].column in levels for c in shown):
-            remarks += clustered_dummy_notes(fit)
+    if isinstance(fit, Fit):
+        remarks += cautions_about(fit, {c.name for c in shown})
     if isinstance(fit, Fit) and fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
     if singletons := fit.sample.counts.singletons:
@@ -117,7 +115,7 @@ def _remarks(
         remarks.append("The fit is weighted.")
     if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
         remarks.append("With no constant, R-squared is about zero, not the mean.")
-    return remarks + fit_warnings(fit)
+    return remarks + fit_warnings(fit, {c.name for c in shown})
 
 
 def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
@@ -127,16 +125,13 @@ def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
         f"{names[str(name)]} ({count:,} clusters)"
         for name, count in zip(covariance.clusters.columns, covariance.clusters.counts)
     )
-    if covariance.df_varies:
-        tests = (
-            ", and tests use Satterthwaite's degrees of freedom"
-            if covariance.reference.use_t
-            else ""
-        )
-        return f"Standard errors are CR2, clustered by {ways}{tests}."
-    return (
-        f"Standard errors are clustered by {ways}{'' if covariance.corrected else ', uncorrected'}."
-    )
+    if covariance.cov_type == "CR2":
+        ways = f"CR2, clustered by {ways}"
+    else:
+        ways = f"clustered by {ways}{'' if covariance.corrected else ', uncorrected'}"
+    if covariance.df_varies and covariance.reference.use_t:
+        ways += f", and tests use {covariance.df_name} degrees of freedom"
+    return f"Standard errors are {ways}."
 
 
 def _references(

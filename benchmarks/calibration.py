@@ -1,0 +1,243 @@
+"""How often each default test rejects a true null, and a false one.
+
+Each row draws seeded samples with no effect, for the size, and with one, for the power.
+statsmodels' test of the same samples stands beside ours where it has one. The exit status is 1 if a
+size is over 7.5%. Name rows by a word, as in ``calibration.py clusters``, to run only those.
+"""
+
+import argparse
+import sys
+import warnings
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula.api as smf
+from scipy import signal
+from tqdm import tqdm
+
+import esl_linear as esl
+from harness import print_environment, print_table
+
+LEVEL, MOST = 0.05, 0.075
+ROWS = {}
+
+
+class Row(NamedTuple):
+    """``draw(rng, effect)`` makes data. A test gives the p-values of that effect."""
+
+    draw: object
+    ours: object
+    theirs: object = None
+    effect: float = 0.5
+    withheld: bool = False  # no valid test exists, so every p-value must be NaN
+    limit: bool = False  # the best known method fails here, and the manual says so
+
+
+def rate(draw, test, effect, samples):
+    """The shares of the p-values that reject, among those printed, and that are NaN."""
+    with warnings.catch_warnings(action="ignore"):
+        found = [test(draw(np.random.default_rng([seed, 1]), effect)) for seed in range(samples)]
+    pvalues = np.hstack(found).astype(float)
+    printed = pvalues[~np.isnan(pvalues)]
+    return (np.mean(printed < LEVEL) if len(printed) else np.nan), np.mean(np.isnan(pvalues))
+
+
+def ours(formula="y ~ x", name="x", weights=None, **options):
+    return lambda data: esl.ols(formula, data, weights=weights).fit(**options).pvalues[name]
+
+
+def theirs(formula="y ~ x", name="x", by=None, weights=1.0, **options):
+    def test(data):
+        model = smf.wls(
+            formula, data, weights=data[weights] if isinstance(weights, str) else weights
+        )
+        clusters = (
+            {"cov_type": "cluster", "cov_kwds": {"groups": data[by].to_numpy()}} if by else {}
+        )
+        return model.fit(**clusters, **options).pvalues[name]
+
+    return test
+
+
+def autoregressive(rng, rho, *shape):
+    """Stationary series of variance 1, along the last axis."""
+    shocks = rng.normal(size=(*shape[:-1], shape[-1] + 100)) * np.sqrt(1 - rho**2)
+    return signal.lfilter([1], [1, -rho], shocks)[..., 100:]
+
+
+# Clusters
+
+
+def clustered(rng, effect, count, sizes=(20, 20), treated=0, weights=None):
+    """x and the error each have half their variance shared within a cluster."""
+    g = np.repeat(np.arange(count), np.exp(rng.uniform(*np.log(sizes), count)).round().astype(int))
+    x, error = ((rng.normal(size=count)[g] + rng.normal(size=len(g))) / 2**0.5 for _ in range(2))
+    x, w = (g < treated) * 1.0 if treated else x, rng.lognormal(size=len(g))
+    error = error / np.sqrt(w) if weights == "precisions" else error
+    return pd.DataFrame({"y": effect * x + error, "x": x, "g": g, "w": w})
+
+
+def two_way(rng, effect, count=10):
+    a, b = np.divmod(np.arange(count**2), count)
+    x, error = (
+        rng.normal(size=count)[a] + rng.normal(size=count)[b] + rng.normal(size=len(a))
+        for _ in range(2)
+    )
+    return pd.DataFrame({"y": effect * x + error, "x": x, "a": a, "b": b})
+
+
+def panel(rng, effect, units, periods, treated=0):
+    """Units with their own levels and AR(0.5) errors. The treated are so in the later half."""
+    g, t = np.divmod(np.arange(units * periods), periods)
+    x = ((g < treated) & (2 * t >= periods)) * 1.0 if treated else rng.normal(size=len(g))
+    error = rng.normal(size=units)[g] + autoregressive(rng, 0.5, units, periods).ravel()
+    return pd.DataFrame({"y": effect * x + error, "x": x, "g": g, "t": t})
+
+
+def by_time(rng, effect):
+    return panel(rng, 0, 12, 4).pipe(lambda data: data.assign(y=data.y + effect * data.t))
+
+
+def anova_of_time(data):
+    fit = esl.ols("y ~ C(t)", data).fit(cluster="g")
+    return esl.anova(fit, typ=2).loc["C(t)", "PR(>F)"]
+
+
+def mean_of_firms(data):
+    means = esl.ols("y ~ x | g", data).fit(cluster="g").marginal_means("x")
+    return means.summary_frame()["p-value"]
+
+
+BY_G = ours(cluster="g"), theirs(by="g")
+for count in (5, 10, 20, 50):
+    ROWS[f"{count} clusters of 20 rows"] = Row(partial(clustered, count=count), *BY_G)
+for count in (5, 10, 20, 50):
+    ROWS[f"{count} clusters of 5 to 150 rows"] = Row(
+        partial(clustered, count=count, sizes=(5, 150)), *BY_G
+    )
+for treated in (2, 3, 5, 8):
+    ROWS[f"{treated} treated clusters of 50"] = Row(
+        partial(clustered, count=50, treated=treated), *BY_G, 2
+    )
+ROWS["3 treated clusters of 2,000"] = Row(
+    partial(clustered, count=2000, sizes=(5, 5), treated=3), *BY_G, 2
+)
+ROWS["3 treated clusters of 600, beyond CR2's limits"] = Row(
+    lambda rng, effect: panel(rng, effect, 600, 4, 3).assign(f=rng.integers(250, size=2400)),
+    ours("y ~ x | g + t + f", cluster="g"),
+    effect=2,
+)
+for kind in ("precisions", "not precisions"):
+    ROWS[f"20 clusters, weights that are {kind}"] = Row(
+        partial(clustered, count=20, weights=kind),
+        ours(weights="w", cluster="g"),
+        theirs(by="g", weights="w"),
+    )
+ROWS["Two-way clusters, 10 × 10"] = Row(two_way, ours(cluster=["a", "b"]), theirs(by=["a", "b"]))
+ROWS["`anova` of 4 times, 12 subjects as clusters"] = Row(by_time, anova_of_time)
+ROWS["Two periods, 30 clusters as `C(g)`"] = Row(
+    partial(panel, units=30, periods=2),
+    ours("y ~ x + C(g)", cluster="g"),
+    theirs("y ~ x + C(g)", by="g"),
+)
+ROWS["One treated cluster of 50"] = Row(
+    partial(clustered, count=50, treated=1), *BY_G, withheld=True
+)
+ROWS["One treated cluster of 30, with a bar"] = Row(
+    partial(panel, units=30, periods=6, treated=1),
+    ours("y ~ x | g + t", cluster="g"),
+    theirs("y ~ x + C(g) + C(t)", by="g"),
+    withheld=True,
+)
+ROWS["The clusters' own dummies"] = Row(
+    lambda rng, effect: clustered(rng, 0, 10).assign(y=rng.normal(size=200)),
+    ours("y ~ x + C(g)", "C(g)[T.1]", cluster="g"),
+    theirs("y ~ x + C(g)", "C(g)[T.1]", by="g"),
+    withheld=True,
+)
+ROWS["A mean over effects within the clusters"] = Row(
+    partial(panel, units=20, periods=5), mean_of_firms, withheld=True
+)
+
+
+# Other covariances
+
+
+def independent(rng, effect, rows=100):
+    """The error's sd is in proportion to x. One row is alone at its level."""
+    x = rng.uniform(0.2, 3, rows)
+    return pd.DataFrame(
+        {"y": effect * x + x * rng.normal(size=rows), "x": x, "one": np.arange(rows) == 0}
+    )
+
+
+def series(rng, effect, rho, length):
+    x, error = autoregressive(rng, rho, 2, length)
+    return pd.DataFrame({"y": effect * x + error, "x": x, "t": np.arange(length)})
+
+
+def segments(rng, effect):
+    arm, segment = np.divmod(np.arange(400) % 20, 10)
+    return pd.DataFrame({"y": effect * arm + rng.normal(size=400), "arm": arm, "segment": segment})
+
+
+def least_adjusted(data):
+    means = esl.ols("y ~ C(arm) * C(segment)", data).fit().marginal_means("arm", by="segment")
+    return means.compare(adjust="holm").summary_frame()["p-value"].min()
+
+
+def new_response(data, weights=None, **options):
+    fit = esl.ols("y ~ x", data, weights=weights and data.x**-2).fit(**options)
+    return fit.get_prediction({"x": [3.0]}).se_obs
+
+
+ROWS["HC3, the error's sd in proportion to x"] = Row(
+    independent, ours(cov_type="HC3"), theirs(cov_type="HC3")
+)
+ROWS["HC1, a level with one row"] = Row(
+    independent,
+    *(test("y ~ x + one", "one[T.True]", cov_type="HC1") for test in (ours, theirs)),
+    withheld=True,
+)
+for rho, length in ((0.5, 100), (0.7, 200), (0.7, 500), (0.9, 50)):
+    lags = {"maxlags": int(4 * (length / 100) ** (2 / 9))}
+    ROWS[f"HAC, AR({rho}), {length} rows"] = Row(
+        partial(series, rho=rho, length=length),
+        ours(cov_type="HAC"),
+        theirs(cov_type="HAC", cov_kwds=lags),
+        0.3,
+        limit=length == 50,
+    )
+ROWS["`obs_ci` under HC3"] = Row(independent, partial(new_response, cov_type="HC3"), withheld=True)
+ROWS["`obs_ci` of a weighted fit, with no new weights"] = Row(
+    independent, partial(new_response, weights=True), withheld=True
+)
+ROWS["Ridge's intervals"] = Row(
+    independent, lambda data: esl.ridge("y ~ x", data).fit(lam=10).conf_int()[0], withheld=True
+)
+ROWS["Holm, two arms in ten segments: any finding"] = Row(segments, least_adjusted)
+
+
+def measured(name, samples):
+    """One line of the table, and whether it keeps the promise."""
+    row = ROWS[name]
+    size, withheld = rate(row.draw, row.ours, 0, samples)
+    line = {"Setting": name, "Size": "NaN" if withheld == 1 else f"{size:.1%}", "Power": ""}
+    if not row.withheld:
+        line["Power"] = f"{rate(row.draw, row.ours, row.effect, samples // 4)[0]:.0%}"
+    line["statsmodels"] = f"{rate(row.draw, row.theirs, 0, samples)[0]:.1%}" if row.theirs else ""
+    return line, withheld == 1 if row.withheld else row.limit or (size <= MOST and withheld < 0.01)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--samples", type=int, default=2000)
+    given = parser.parse_args()
+    names = [name for name in ROWS if any(word.lower() in name.lower() for word in given.words)]
+    print_environment("statsmodels")
+    lines, kept = zip(*(measured(name, given.samples) for name in tqdm(names, disable=None)))
+    print_table(f"Rejections at 5% in {given.samples:,} samples", lines)
+    sys.exit(", ".join(name for name, fine in zip(names, kept) if not fine) or 0)

@@ -1,0 +1,53 @@
+"""Covariances in a document. Each kind writes and reads the fields that it has."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from esl_linear._covariance.base import Covariance, Reference
+from esl_linear._covariance.clustered import Clustered, Clusters
+from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.effective_clusters import CoefficientDf, EffectiveClusters
+from esl_linear._covariance.kinds import ALL_KINDS
+from esl_linear._covariance.ridge import Prior
+from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.two_way import TwoWay
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._saving.consistency import Document
+
+_RECORDS: dict[str, Callable[..., Any]] = {
+    "reference": Reference,
+    "prior": Prior,
+    "clusters": Clusters,
+    "satterthwaite": Satterthwaite,
+}
+
+
+def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
+    """What a file holds of a covariance: nothing about one cluster."""
+    fields = {"floor": 0, "corrected": False, **vars(covariance)}
+    fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
+    if isinstance(covariance, Clustered):
+        fields["clusters"] = covariance.clusters._asdict()
+    if isinstance(covariance, BiasReduced):
+        directions = estimate.directions
+        fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
+    if isinstance(covariance, TwoWay):
+        fields["ways"] = [covariance_document(way, estimate) for way in covariance.ways]
+    return fields
+
+
+def covariance_of(saved: Document) -> Covariance:
+    """The covariance in a checked document."""
+    kind = ALL_KINDS[saved["kind"]]
+    if saved["clusters"]:
+        saved = saved | {"clusters": {name: saved["clusters"][name] for name in Clusters._fields}}
+    saved = saved | {name: make(**saved[name]) for name, make in _RECORDS.items() if saved[name]}
+    saved["meat"] = saved["sandwich" if kind.robust else "diagonal"]
+    bound = CoefficientDf if kind is EffectiveClusters else DfBound
+    saved["degrees"] = bound(**saved["df_bound"]) if saved["df_bound"] else saved["satterthwaite"]
+    saved["ways"] = saved.get("ways") and tuple(map(covariance_of, saved["ways"]))
+    names = (field.name for field in dataclasses.fields(kind))
+    return kind(**{name: saved[name] for name in names if saved.get(name) is not None})

@@ -1,0 +1,85 @@
+"""Reasons to distrust a fit's tests. They are printed wherever its tests are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from esl_linear._checks import listing
+from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.heteroscedastic import Heteroscedastic
+from esl_linear._diagnostics.residual_shape import residual_shape
+from esl_linear._estimation.fit import Fit
+
+_MOST_NAMED = 4
+_LARGE_SAMPLE = 200  # residual df, from which skew does the tests no harm
+_ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are most of the RSS
+
+
+def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """Those that cost no pass over chunks, about all the coefficients or those ``shown``."""
+    at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
+    biased = fit.estimate.shrunken
+    return few_cluster_notes(fit, shown) + (
+        residual_cautions(fit) if at_hand and not biased else []
+    )
+
+
+def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """A note if the usual clustered errors of some coefficients rest on few clusters."""
+    covariance, design = fit.covariance, fit.sample.design
+    if type(covariance) is not Clustered or fit.estimate.perfect:
+        return []
+    # The intercept counts only when it is alone, as it rests on whichever rows are the reference.
+    columns = [j for term in sorted(design.terms, key=len) for j in design.terms[term]]
+    variances = covariance.of_params(fit.estimate)
+    tested = [design.labels[j] for j in columns or design.columns if not np.isnan(variances[j])]
+    few = {own.coefficient: own for own in fit.few_clusters}
+    if not (found := [few[n] for n in tested if n in few and (shown is None or n in shown)]):
+        return []
+    fewest = min(found, key=lambda own: own.effective)
+    names = listing((own.coefficient for own in found), _MOST_NAMED)
+    return [
+        f"Few clusters inform {names}, in effect as few as {fewest.effective:g} of the "
+        f"{covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and intervals "
+        "too narrow. Use fit(cluster=...) without cov_type."
+    ]
+
+
+def residual_cautions(fit: Fit) -> list[str]:
+    """Strong signs that the errors are not as the covariance assumes. Mild ones would be noise."""
+    shape, covariance, biased, notes = (
+        residual_shape(fit),
+        fit.covariance,
+        fit.estimate.shrunken,
+        [],
+    )
+    if shape.unequal and not (covariance.robust or biased):
+        notes.append(
+            "The residuals' variance changes with the fitted values, so distrust the standard "
+            "errors. Use cov_type='HC3', or transform the response."
+        )
+    matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
+    if shape.non_normal and matters and not _is_binary(fit):
+        notes.append(
+            "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
+            "p-values in a small sample. Look for outliers"
+            + (" in resid." if biased else " with plot_diagnostics().")
+        )
+    if shape.correlated and (not covariance.robust or isinstance(covariance, Heteroscedastic)):
+        remedy = " If they are in order of time or group, use cov_type='HAC' or cluster=."
+        notes.append(
+            "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
+            "are sorted by a predictor, the model may lack a curve in it."
+            + ("" if biased else remedy)
+        )
+    return notes
+
+
+def _is_binary(fit: Fit) -> bool:
+    """Whether Σy² = Σy, as for a response of 0s and 1s."""
+    moments = fit.sample.moments
+    mean = moments.origin[-1] + moments.offsets[-1]
+    return math.isclose(moments.sizes[-1] ** 2 / moments.weight, mean, rel_tol=1e-9)
