@@ -28,6 +28,7 @@ nav:
   - Select or shrink:
       - Tuning: tuning.md
       - Subsets: subsets.md
+      - After choosing a model: after-selection.md
       - Ridge: ridge.md
       - Lasso, elastic net, PCR, PLS: lasso.md
   - Report and keep it:

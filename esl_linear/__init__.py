@@ -17,7 +17,7 @@ from esl_linear.persistence import load
 from esl_linear.results._anova_table import AnovaTable
 from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear.results._base import Results
-from esl_linear.results._bootstrap import BootstrapTest
+from esl_linear.results._bootstrap import Bootstrap
 from esl_linear.results._elastic_net import ElasticNetResults
 from esl_linear.results._estimates import Estimates
 from esl_linear.results._influence import Influence
@@ -29,6 +29,7 @@ from esl_linear.results._ridge import RidgeResults
 from esl_linear.results._shrunken import ComponentResults, LassoResults
 from esl_linear.results._side_by_side import summary_col
 from esl_linear.results._subset import SubsetResults
+from esl_linear.results._wild_bootstrap import BootstrapTest
 
 __version__ = "0.2.0"
 
@@ -36,6 +37,7 @@ __all__ = [
     "OLS",
     "WLS",
     "AnovaTable",
+    "Bootstrap",
     "BootstrapTest",
     "ChiSquareTest",
     "ComponentModel",

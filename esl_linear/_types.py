@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 Missing: TypeAlias = Literal["drop", "raise", "none"]
+Unseen: TypeAlias = Literal["raise", "nan", "average"]
 Singletons: TypeAlias = Literal["drop", "keep"]
 CovType: TypeAlias = Literal[
     "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "fixed scale"

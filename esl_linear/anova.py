@@ -87,7 +87,9 @@ def _between(fits: list[Fit]) -> AnovaTable:
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
     if not largest.covariance.robust:
-        pooled = [largest.covariance.of_squares(test.squares, test.df)[:2] for test in tests]
+        # A chosen model keeps its own test, which allows for the choice.
+        own = [fit if fit.covariance.reminder else largest for fit in fits[1:]]
+        pooled = [fit.covariance.of_squares(t.squares, t.df)[:2] for fit, t in zip(own, tests)]
         fvalues[1:], pvalues[1:] = np.transpose(pooled)
     table = pd.DataFrame(
         {
@@ -106,6 +108,11 @@ def _between(fits: list[Fit]) -> AnovaTable:
         notes.append(_wald_note(largest))
     elif len(fits) > 2:
         notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
+    notes += [
+        f"Model {i}: {note}"
+        for i, fit in enumerate(fits[1:-1], 1)
+        if (note := fit.covariance.reminder)
+    ]
     notes += cautions_about(largest)
     notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
     return anova_table(table, f"{_kind(largest)} of each model against the one before", notes)

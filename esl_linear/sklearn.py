@@ -3,21 +3,22 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Self, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 import esl_linear
-from esl_linear._checks import check_choice, listing, quoted
+from esl_linear._checks import check_choice, listing, quoted, warn
 from esl_linear._data.frame import Frame, is_foreign_table
-from esl_linear._data.new_rows import per_new_row
+from esl_linear._data.new_rows import new_table
+from esl_linear._data.unseen import unseen_rows
 from esl_linear._formula.formula import parse
 from esl_linear._formula.syntax import outline, spelling
 from esl_linear._formula.variable import free_names
 from esl_linear._inference.prediction import predicted
-from esl_linear._types import Array, CovType, Missing, Rule, Select
+from esl_linear._types import Array, CovType, Missing, Rule, Select, Unseen
+from esl_linear._wording.notes import unseen_note
 from esl_linear.errors import EslLinearError
 
 try:
@@ -58,6 +59,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
         As for the model's ``fit``.
     missing : {"raise", "drop"}
         What ``fit`` does with the incomplete rows of a table. An array must be complete.
+    unseen : {"average", "nan", "raise"}
+        What ``predict`` does with a level that ``fit`` has not seen. To average is a warning.
     namespace : dict, optional
         The names in ``terms`` that are neither columns nor built in.
 
@@ -105,6 +108,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: str | list[str] | None = None,
         missing: Missing = "raise",
+        unseen: Unseen = "average",
         namespace: Mapping[str, Any] | None = None,
     ) -> None:
         self.terms = terms
@@ -130,6 +134,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         self.cov_kwds = cov_kwds
         self.cluster = cluster
         self.missing = missing
+        self.unseen = unseen
         self.namespace = namespace
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -157,6 +162,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         response = _free_name(y.name, data)
         data[response] = y.array
         options = {**self.get_params(deep=False), "groups": _by_position(groups)}
+        del options["unseen"]
         options.update(weights=weights, namespace=self.namespace or {})
         self.results_ = _fitted(f"{spelling(response)} ~ {self.terms}", data, options)
         self._columns = list(data.columns[:-1])
@@ -184,11 +190,13 @@ class LinearModel(RegressorMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Pass the columns given to fit."
                 )
             data.columns = pd.Index(self._columns)
-        data, fit = _as_numbers(data, self._flags), self.results_._for_new_rows
+        data, fit = _as_numbers(data, self._flags), self.results_._for_new_rows(self.unseen)
         if hasattr(self, "coef_"):  # an aliased column, such as a dummy that a fold lacks, has 0
             fit = replace(fit, estimate=replace(fit.estimate, null=fit.estimate.null[:, :0]))
-        work = partial(predicted, fit.sample.design, fit.estimate)
-        return per_new_row(fit.sample, data, work).to_numpy(copy=True)
+        table = new_table(fit.sample, data)
+        if self.unseen == "average" and (count := int(unseen_rows(fit.sample.design, table).sum())):
+            warn(unseen_note(count))
+        return predicted(fit.sample.design, fit.estimate, table)
 
     @property
     def coef_(self) -> Array:
@@ -213,6 +221,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_choice("method", self.method, get_args(Method))
+        check_choice("unseen", self.unseen, get_args(Unseen))
         if not isinstance(self.terms, str) or "~" in outline(self.terms):
             raise EslLinearError(
                 f"terms must be the right side of a formula, such as 'x + z', not "
@@ -242,7 +251,7 @@ def _fitted(formula: str, data: pd.DataFrame, options: Mapping[str, Any]) -> Any
 
 
 def _keywords(function: Callable[..., Any]) -> list[str]:
-    return inspect.getfullargspec(function).kwonlyargs
+    return inspect.getfullargspec(inspect.unwrap(function)).kwonlyargs
 
 
 def _read(X: Any, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:

@@ -42,3 +42,8 @@ def correlated(rows, predictors, seed=0):
 def save_whole(fit, path):
     """Save a fit with all that predict needs."""
     fit.save(path, fixed_effects=hasattr(fit, "rsquared_within"))
+
+
+def words(printed):
+    """Printed text on one line, wherever it was wrapped."""
+    return " ".join(str(printed).split())

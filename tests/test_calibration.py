@@ -26,3 +26,9 @@ def test_a_true_null_is_seldom_rejected_and_a_false_one_often(name):
     else:
         assert size <= MOST and withheld < 0.02
         assert calibration.rate(row.draw, row.ours, row.effect, 20)[0] > MOST
+
+
+@pytest.mark.parametrize("name", ["Best subset, slopes none", "Forward by ten folds, slopes none"])
+def test_noise_seldom_gives_a_finding_after_selection(name):
+    line, _ = calibration.covered(name, 40)
+    assert float(line["A finding"][:-1]) <= 7.5 and float(line["Textbook"][:-1]) < 50

@@ -175,7 +175,8 @@ def public(thing):
 
 
 # These lists are a promise to users: a name may be added, but never removed or renamed.
-PACKAGE = names("""BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
+PACKAGE = names("""Bootstrap
+    BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls
     ElasticNet ElasticNetResults elastic_net
@@ -184,7 +185,7 @@ PACKAGE = names("""BootstrapTest OLS ComponentResults EslLinearError EslLinearWa
 MODEL = names("formula exog exog_names endog endog_names fit")
 RESULTS = names("""model params nobs n_dropped rss ssr rsquared fittedvalues resid predict evaluate
     summary save plot_coefficients plot_effect marginal_means marginal_effects delta_method
-    design_matrix""")
+    design_matrix bootstrap""")
 REGRESSION = RESULTS | names("""sigma2 scale mse_resid mse_model ess rank df_model df_resid aliased
     cov_type use_t rsquared_adj fvalue f_pvalue llf aic aicc
     bic cov_params bse zscores tvalues pvalues
@@ -202,8 +203,8 @@ SHRUNKEN = RESULTS | names("path cv_mse cv_se edf params_standardized")
 MEMBERS = {
     "OLSResults": LEAST_SQUARES,
     "RidgeResults": REGRESSION | SHRUNKEN | names("lam bound gcv loocv shrinkage"),
-    "SubsetResults": LEAST_SQUARES | names("path cv_mse cv_se terms size"),
-    "LassoResults": SHRUNKEN | names("lam fraction terms"),
+    "SubsetResults": LEAST_SQUARES | names("path cv_mse cv_se terms size refit"),
+    "LassoResults": SHRUNKEN | names("lam fraction terms refit"),
     "ComponentResults": SHRUNKEN | names("n_components loadings explained_variance"),
 }
 MEMBERS["ElasticNetResults"] = MEMBERS["LassoResults"] | {"l1_ratio"}
@@ -242,6 +243,7 @@ def test_a_bootstrap_has_just_the_promised_members(d):
 
 ANSWERS = {
     "bootstrap": lambda fit: fit.wild_bootstrap("x", reps=99),
+    "resampled": lambda fit: fit.bootstrap(20),
     "means": lambda fit: fit.marginal_means("g"),
     "comparisons": lambda fit: fit.marginal_means("g").compare(),
     "effects": lambda fit: fit.marginal_effects("x"),

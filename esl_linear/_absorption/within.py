@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,10 @@ from esl_linear.errors import EslLinearError
 
 _CONNECTED = 1e-7  # what the solver leaves of a null vector's sum, beside its terms of size 1
 
+_UNSEEN = (
+    "its level of {} is in no fitted row, so its effect is unknown. For the average effect, use "
+    "predict with unseen='average'."
+)
 _UNCONNECTED = (
     "its levels of the absorbed factors come from parts of the data that no fitted rows connect, "
     "so the sum of their effects is unknown."
@@ -87,6 +91,10 @@ class Within:
         """Each reason for which a row's effects may be unknown, and the rows that it holds for."""
         return iter(())
 
+    def with_average(self) -> Within:
+        """The same, where an unseen level has the mean of its factor's effects."""
+        return self
+
     @property
     def has_leverage(self) -> bool:
         """Whether the hat matrix of the dummies is within reach."""
@@ -113,6 +121,7 @@ class LevelEffects(Within):
     projection: Projection | None = None  # a saved fit has its connections instead
     saved: Connections | None = None
     saved_shares: Array | None = None  # see ``shares``
+    averaged: bool = False  # each factor has a last effect of 0, for the code −1
 
     def __bool__(self) -> bool:
         return True
@@ -142,11 +151,16 @@ class LevelEffects(Within):
 
     def unknown(self, values: Values, rows: Positions) -> Iterator[tuple[str, Array]]:
         codes = self._codes(values, rows)
-        for factor, levels in zip(self.factors, codes):
-            cause = f"its level of {factor.name} is in no fitted row, so its effect is unknown."
-            yield cause, levels < 0
+        for factor, levels in zip(self.factors, () if self.averaged else codes):
+            yield _UNSEEN.format(factor.name), levels < 0
         gaps = sum(null[:, levels] for null, levels in zip(self.connections.null, codes))
-        yield _UNCONNECTED, np.abs(gaps).max(axis=0) > _CONNECTED
+        yield _UNCONNECTED, (np.abs(gaps).max(axis=0) > _CONNECTED) & (np.min(codes, axis=0) >= 0)
+
+    def with_average(self) -> LevelEffects:
+        effects = [np.pad(own, ((0, 0), (0, 1))) for own in self.effects]
+        return replace(
+            self, effects=effects, averaged=True, saved=self.connections if effects else None
+        )
 
     @property
     def has_leverage(self) -> bool:

@@ -25,6 +25,15 @@ class Reference:
     df: Any
     use_t: bool = True
 
+    @property
+    def bound(self) -> Reference | None:
+        """One that holds for any family of tests without adjustment, if the fit calls for that."""
+        return None
+
+    def of_responses(self, share: Array) -> Reference:
+        """That of new responses, whose means have this ``share`` of their variances."""
+        return self
+
     def pvalues(self, scores: Array) -> Array:
         """Two-sided tail probabilities."""
         tail = -np.abs(scores)
@@ -120,6 +129,19 @@ class Covariance:
     def why_no_new_responses(self) -> str | None:
         """Why σ̂² is not the variance of a new response, if the covariance says that it is not."""
         return None
+
+    @property
+    def reminder(self) -> str | None:
+        """What every table of tests must say of how they were made."""
+        return None
+
+    def reference_note(self, directions: Array) -> str | None:
+        """How these contrasts are tested, unless it is by t or the normal curve."""
+        return None
+
+    def chi_square_pvalue(self, statistic: float, test: Wald) -> float:
+        """The p-value of a large-sample form of a ``test``."""
+        return float(special.chdtrc(test.df, statistic)) if test.df else math.nan
 
     def same_kind(self, other: Covariance) -> bool:
         """Whether two least-squares fits on the same rows estimate their covariances alike."""

@@ -66,7 +66,7 @@ class _Sums:
 
 def _sums(power: int, scores: Scores, table: Table) -> _Sums:
     sums, design = _Sums(np.zeros((scores.width,) * 2), np.empty((0, scores.width))), scores.design
-    dummies = Dummies.of(design)
+    dummies = Dummies.of(design, table)
     if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
         return sum(_sums_by_level(power, scores, dummies, table), sums)
     leverage_of = scores.leverage if power else scores.known_leverage  # HC0 and HC1 can do without

@@ -22,6 +22,7 @@ from esl_linear._covariance.newey_west import NeweyWest
 from esl_linear._covariance.ridge import Posterior, Sampling
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
+from esl_linear._covariance.selected import Selected
 from esl_linear._covariance.two_way import TwoWay
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear.errors import EslLinearError
@@ -43,6 +44,7 @@ ALL_KINDS: dict[str, type[Covariance]] = {
     "cosine": Cosine,
     "sampling": Sampling,
     "posterior": Posterior,
+    "selected": Selected,
 }
 
 

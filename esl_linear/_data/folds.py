@@ -12,9 +12,11 @@ from esl_linear._checks import check_count, counted, listing, quoted
 from esl_linear._data.groups import Groups, GroupSums, group_sizes
 from esl_linear._data.reduction import moments_of
 from esl_linear._data.sample import Sample
+from esl_linear._data.source import Source
 from esl_linear._data.splitting import deal, splits
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
+from esl_linear._expressions.identifiers import positions
 from esl_linear._formula.syntax import spelling
 from esl_linear._linalg.moments import Moments, merge
 from esl_linear._types import Array
@@ -24,6 +26,7 @@ _ONE_FOLD = "occur in one fold only"
 
 _Assigned = tuple[Array, Groups]  # each row's code, and the folds' labels
 _Assign = Callable[[Table], _Assigned]
+_Sides = Callable[[Table], tuple[Array, Array]]  # a chunk's training rows, and its held-out ones
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,10 @@ class Folds:
     held_out: list[Moments]
     warning: str | None
     # Makes each fold's training rows, where they need not be the other folds.
-    training: list[Callable[[], Moments]] | None = None
+    training: Sequence[Callable[[], Moments]] | None = None
     rest: Sequence[Moments] = ()  # rows that are never held out
+    sides: Sequence[_Sides] = ()  # for each fold
+    columns: Sequence[str] = ()  # that those read
 
     def __len__(self) -> int:
         return len(self.held_out)
@@ -58,6 +63,12 @@ class Folds:
         if self.training is None:
             return zip(training_moments(self.held_out, self.rest), self.held_out)
         return zip((make() for make in self.training), self.held_out)
+
+    def rows(self, sample: Sample) -> Iterator[tuple[Sample, Source]]:
+        """The sample of each fold's training rows, and its own rows."""
+        for sides in self.sides:
+            training, held_out = (partial(_side, sides, side) for side in (0, 1))
+            yield sample.part(training, self.columns), sample.source.mapped(held_out, self.columns)
 
 
 def is_splitter(folds: Any) -> bool:
@@ -146,22 +157,39 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
     found = [fold for fold in by_label.sums if fold]
     lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
     warning = _unseen_levels(sample.design, lone, _ONE_FOLD)
-    return Folds([fold.moments for fold in found], warning)
+    present = np.flatnonzero([bool(fold) for fold in by_label.sums])
+    sides = [partial(_by_label, assign, by_label.groups, fold) for fold in present.tolist()]
+    return Folds([fold.moments for fold in found], warning, sides=sides, columns=columns)
+
+
+def _by_label(assign: _Assign, labels: Groups, fold: int, table: Table) -> tuple[Array, Array]:
+    codes, own = assign(table)
+    held_out = positions(labels.labels, own.labels)[codes] == fold
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def _as_split(training: Array, held_out: Array, table: Table) -> tuple[Array, Array]:
+    return training, held_out
+
+
+def _side(sides: _Sides, side: int, table: Table) -> Table:
+    return table.subset(sides(table)[side]) if table.n_used else table
 
 
 def _split(sample: Sample, splitter: Any, groups: Any) -> Folds:
     """Folds whose training rows the splitter names too."""
     design, table = sample.design, sample.source.table("A splitter in folds=")
-    held_out, training = [], []
+    held_out, training, sides = [], [], []
     unseen: dict[str, Array] = {}
     for train, test in splits(splitter, design, table, groups):
         fold, rest = _fold(design, table.subset(test)), table.subset(train)
         held_out.append(fold.moments)
+        sides.append(partial(_as_split, train, test))
         training.append(partial(moments_of, design, rest, refined=False))
         for name, seen in _levels(design, rest).items():
             unseen[name] = unseen.get(name, False) | (fold.levels[name] & ~seen)
     warning = _unseen_levels(design, unseen, "are in a fold but not in its training rows")
-    return Folds(held_out, warning, list(training))
+    return Folds(held_out, warning, list(training), sides=sides)
 
 
 def _refuse_too_many(folds: int, count: int, unit: str) -> None:

@@ -30,7 +30,7 @@ def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
 def _reduced(design: Design, table: Table, refined: bool) -> Moments:
     nrows, nobs, width = table.n_used, table.nobs, design.width
     with np.errstate(over="ignore", invalid="ignore"):
-        origin, dummies = origin_of(design, table), Dummies.of(design)
+        origin, dummies = origin_of(design, table), Dummies.of(design, table)
         if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
             moments = _fast(design, table, origin, dummies)
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, get_args
 
 import numpy as np
@@ -15,15 +16,16 @@ from esl_linear._absorption.levels import LevelRule
 from esl_linear._checks import caller, check_choice, counted, warn
 from esl_linear._data.absorbing.explained import explained_columns
 from esl_linear._data.absorbing.margins import with_margins_absorbed
-from esl_linear._data.absorbing.moments import absorbed_moments
+from esl_linear._data.absorbing.moments import absorbed_moments, with_present_levels
 from esl_linear._data.chunked.chunked_rows import column_name
 from esl_linear._data.chunked.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.learning import ChunkReader, FrameReader
 from esl_linear._data.predictors import inferred, settled
 from esl_linear._data.reduction import source_moments
-from esl_linear._data.source import Source
+from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
+from esl_linear._data.table import Table
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
@@ -86,6 +88,20 @@ class Sample:
             moments = source_moments(design, source, what)
         return replace(self, design=design, moments=moments, source=source)
 
+    def part(self, choose: Callable[[Table], Table], columns: Sequence[str] = ()) -> Sample:
+        """The sample of the rows that ``choose`` keeps of each chunk. The design stays the same."""
+        design, source = self.design, self.source
+        if (table := source.table_if_held()) is not None:
+            design, table = with_present_levels(design, choose(table))
+            source, used = Held(table), table.n_used
+        else:  # random folds go by a row's place among those that are kept
+            sizes = self.source.reduce("Counting rows", partial(_kept, choose), total, columns)
+            *starts, used = accumulate((size for _, size in sizes), initial=0)
+            places = dict(zip((start for start, _ in sizes), starts))
+            source = self.source.mapped(partial(_renumbered, choose, places), columns)
+        sample = replace(self, counts=replace(self.counts, used=used))
+        return sample.reread(design, source, "Fitting")
+
     def equation(self, terms: Iterable[Term], response: Variable | None = None) -> Sample:
         """The sample [1, X, y] of one regression among these columns. No row is read again."""
         design, columns = self.design.equation(terms, response)
@@ -99,6 +115,14 @@ class Sample:
         moments = self.moments.about(np.zeros(self.moments.width))
         order, last = np.append(self.design.columns, 0), len(self.design.columns)
         return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], last).add(last)
+
+
+def _kept(choose: Callable[[Table], Table], table: Table) -> list[tuple[int, int]]:
+    return [(table.start, choose(table).n_used)]
+
+
+def _renumbered(choose: Callable[[Table], Table], places: dict[int, int], table: Table) -> Table:
+    return replace(choose(table), start=places[table.start])
 
 
 def read_sample(
@@ -233,7 +257,8 @@ def _lost_rows(counts: RowCounts) -> list[str]:
     named = ", ".join(f"{name} ({count:,})" for name, count in worst if 10 * count >= worst[0][1])
     return [
         f"Missing values remove {lost:,} of the {counts.total:,} rows, most of them in {named}. "
-        "To keep more rows, leave those out of the formula or fill their gaps."
+        "To keep more rows, leave those out of the formula or fill their gaps, as with "
+        "fillna('none') where a gap is a level."
     ]
 
 

@@ -83,7 +83,7 @@ class InMemory(Source):
         return self.held
 
     def spot_checked(self) -> Source:
-        return _Held(self.held) if self.held.spots() == self._spots else self
+        return Held(self.held) if self.held.spots() == self._spots else self
 
     def table_if_held(self) -> Table | None:
         return None if self._changed() else self.held
@@ -94,7 +94,9 @@ class InMemory(Source):
 
 
 @dataclass(frozen=True)
-class _Held(Source):
+class Held(Source):
+    """Rows in memory that are not checked for changes."""
+
     held: Table
 
     def table_if_held(self) -> Table:

@@ -196,8 +196,8 @@ class Dummies:
     levels: Array  # the level that each of the columns marks
 
     @classmethod
-    def of(cls, design: Design) -> Dummies | None:
-        """The design's dummies, if it has enough of them."""
+    def of(cls, design: Design, table: Table) -> Dummies | None:
+        """The design's dummies, if it has enough of them and every row has one of their levels."""
         wide = [
             (subterm, start, coding)
             for subterm, start in zip(design.subterms, design.starts)
@@ -206,6 +206,12 @@ class Dummies:
         if not wide or design.absorbed:
             return None
         subterm, start, coding = max(wide, key=lambda item: item[0].width)
+        if (
+            design.unseen != "raise"
+            and table.n_used
+            and table.values[subterm.variables[0][0]].min() < 0
+        ):
+            return None
         columns = np.arange(start, start + subterm.width)
         return cls(
             subterm, columns, np.delete(np.arange(design.width), columns), coding.indicated()
@@ -226,7 +232,7 @@ class Dummies:
 def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Array:
     """([1, X, y] − origin) @ coefs, for each row used."""
     out = np.empty(table.n_used)
-    dummies = Dummies.of(design)
+    dummies = Dummies.of(design, table)
     if dummies is None:
         for span, block in blocks(design.pooled, table, origin):
             np.matmul(block, coefs, out=out[span])

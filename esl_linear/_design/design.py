@@ -23,7 +23,7 @@ from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import describe_labels
 from esl_linear._formula.formula import Formula, Term
 from esl_linear._formula.variable import Variable
-from esl_linear._types import Array
+from esl_linear._types import Array, Unseen
 from esl_linear.errors import EslLinearError
 
 MAX_CELLS = 10**8
@@ -44,6 +44,7 @@ class Design:
     absorbed: tuple[AbsorbedFactor, ...] = ()
     within: Within = NOTHING_ABSORBED  # their effects, once found; ``fill`` takes them out
     margins: tuple[Term, ...] = ()  # of interactions: those that they explain
+    unseen: Unseen = "raise"  # what becomes of a new row with a level that no fitted row has
 
     @property
     def formula(self) -> Formula:
@@ -251,6 +252,8 @@ class Design:
         for name, full in variables:
             data, coding = values[name][rows], self.encodings[name].coding(full)
             columns = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
+            if coding and (shares := self.encodings[name].shares) is not None:
+                columns = np.where(data < 0, coding.average(shares)[:, None], columns)
             if product is not None:
                 with np.errstate(over="ignore", invalid="ignore"):
                     columns = np.multiply(columns[:, None], product, dtype=float)

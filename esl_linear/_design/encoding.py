@@ -39,6 +39,10 @@ class Coding:
         columns = np.arange(len(self.suffixes))
         return columns if self.reference is None else columns + (columns >= self.reference)
 
+    def average(self, shares: Array) -> Array:
+        """The mean of the coded columns, if the levels have these shares."""
+        return shares[self.indicated()] if self.matrix is None else shares @ self.matrix
+
     def columns(self, codes: Array) -> Array:
         """The coded columns for rows with these level codes."""
         if self.matrix is not None:
@@ -57,6 +61,7 @@ class Encoding:
     full: Coding | None = None
     reads: dict[str, str] = field(default_factory=dict)
     portable: bool = True
+    shares: Array | None = None  # of the levels, if an unseen one stands for their average
 
     def coding(self, full: bool) -> Coding | None:
         """The coding of a factor; None for numbers."""

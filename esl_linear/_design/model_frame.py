@@ -271,7 +271,8 @@ class ModelFrame:
         position = {level: i for i, level in enumerate(encoding.levels)}
         lookup = np.array([*(position.get(level_key(label), -1) for label in labels), 0], np.int16)
         recoded = lookup[codes]
-        if lookup.min() < 0 and (unseen := mask_of(self._kept(recoded) < 0)) is not None:
+        refused = lookup.min() < 0 and encoding.shares is None
+        if refused and (unseen := mask_of(self._kept(recoded) < 0)) is not None:
             first = int(unseen.argmax() if self.rows is None else self.rows[unseen.argmax()])
             label = labels[codes[first]]
             hint = suggestion(label, map(str, encoding.levels)) if isinstance(label, str) else ""
@@ -279,7 +280,8 @@ class ModelFrame:
                 variable,
                 f"{variable.name} is {quoted(label)} in {self.frame.row_name(first)}, a level that "
                 f"the fit has not seen.{hint} Its levels are {listing(encoding.levels)}. "
-                f"Recode or drop the {counted(int(unseen.sum()), 'row')} with new levels.",
+                f"Recode or drop the {counted(int(unseen.sum()), 'row')} with new levels, or "
+                "use predict with unseen='average' or unseen='nan'.",
             )
         return recoded
 

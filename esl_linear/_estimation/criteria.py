@@ -51,3 +51,8 @@ def rsquared_adj(sample: Sample, models: Models, tss: float) -> Any:
     """1 − σ̂² / (TSS / (N − 1)), with N for N − 1 if the design has no constant."""
     df_total = sample.moments.nobs - sample.has_constant
     return 1 - quotient(quotient(models.rss, models.df_resid) * df_total, tss)
+
+
+def price_of(select: str | None, nobs: int) -> float:
+    """What AIC, or else BIC, charges for a coefficient, in units of log RSS."""
+    return (2 if select == "aic" else math.log(nobs)) / nobs

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
+from esl_linear._data.unseen import with_unseen
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.ridge import RidgeFamily
@@ -27,7 +29,7 @@ _LEAST_SLACK = 0.1  # dividing by a smaller 1 − h would cost more than a digit
 def cross_validated(folds: Folds, train: Callable[[Moments], Candidates]) -> tuple[Array, Array]:
     """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
     sizes = np.array([fold.weight for fold in folds.held_out])
-    return _mean_and_error(np.array(_held_out_squares(folds, train)), sizes)
+    return mean_and_error(np.array(_held_out_squares(folds, train)), sizes)
 
 
 def row_by_row(
@@ -45,7 +47,7 @@ def row_by_row(
     folds = some_single_rows(scores.design, table, refit)
     if len(folds):
         squares[refit] = np.ravel(_held_out_squares(folds, train))
-    return *_mean_and_error(squares[:, None], table.weights), folds.warning
+    return *mean_and_error(squares[:, None], table.weights), folds.warning
 
 
 def _held_out_squares(folds: Folds, train: Callable[[Moments], Candidates]) -> list[Array]:
@@ -57,20 +59,22 @@ def _held_out_squares(folds: Folds, train: Callable[[Moments], Candidates]) -> l
     return squares
 
 
-def _mean_and_error(squares: Array, sizes: Array) -> tuple[Array, Array]:
+def mean_and_error(squares: Array, sizes: Array) -> tuple[Array, Array]:
+    """The same, from a row of sums of squares for each fold, and the folds' weights."""
     mse = np.sum(squares, axis=0) / sizes.sum()
     unit = np.where(mse > 0, mse, 1)  # fourth powers of the data could overflow
     spread = np.std(squares / sizes[:, None] / unit, axis=0, ddof=1) * unit
     return mse, spread / math.sqrt(len(sizes))
 
 
-def validated(sample: Sample, data: Any, models: Candidates) -> Array:
-    """Each model's mean squared error on a validation set."""
+def validation_moments(sample: Sample, data: Any) -> Moments:
+    """The moments of a validation set, whose unseen levels have the average effect."""
+    sample = replace(sample, design=with_unseen(sample, sample.design, "average"))
     work = partial(moments_if_any, sample.design, refined=False)
     moments = held_out_rows(sample, data, None).reduce("Validation", work, merged)
     if moments is None:
         raise EslLinearError("The validation set has no complete row. Check for missing values.")
-    return models.squared_errors(moments) / moments.weight
+    return moments
 
 
 def leave_one_out(scores: Scores) -> float:

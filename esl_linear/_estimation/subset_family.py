@@ -76,6 +76,7 @@ class SubsetFamily(Family):
     moments: Moments
     subsets: Sequence[Subset]
     unproved: set[int] | None = None  # the sizes that an exact search left open
+    steps: float = 0  # the search's work, in additions of a term, if it is not one for each subset
 
     @property
     def finished(self) -> bool:

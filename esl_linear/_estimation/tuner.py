@@ -12,7 +12,7 @@ from esl_linear._data.folds import Folds, fold_moments, is_count, is_splitter
 from esl_linear._data.sample import Sample
 from esl_linear._estimation import criteria
 from esl_linear._estimation.fit import least_squares_fit, total_squares
-from esl_linear._estimation.held_out import cross_validated, ridge_leave_one_out, validated
+from esl_linear._estimation.held_out import cross_validated, ridge_leave_one_out, validation_moments
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.tuning import (
     CRITERIA,
@@ -33,17 +33,17 @@ F = TypeVar("F", bound=Family)
 
 @dataclass
 class Tuner(Generic[F]):
-    """One method on one sample. ``train`` applies the method to the moments of any rows."""
+    """One method on one sample. ``train`` applies it to the moments of a share of the rows."""
 
     sample: Sample
     method: str
-    train: Callable[[Moments], F]
+    train: Callable[[Moments, float], F]
     standardize: bool | None = None
 
     @cached_property
     def family(self) -> F:
         """The method on all the rows."""
-        return self.train(self.sample.moments)
+        return self.train(self.sample.moments, 1.0)
 
     def path(self, options: Options, grid: Array | None = None) -> Tuning:
         """Every model, with none chosen."""
@@ -57,7 +57,7 @@ class Tuner(Generic[F]):
                 "validate. Use direction='forward' or 'backward', or best_subset."
             )
         values = self.family.grid(options.held_out) if grid is None else grid
-        return self._tabulated(values, options, self._folds(options))
+        return self._tabulated(values, self._reduced(options))
 
     def fixed(self, name: str, value: float, options: Options) -> Tuning:
         """The path through a model that the user chose, by the argument ``name``."""
@@ -79,19 +79,19 @@ class Tuner(Generic[F]):
         """The path, with the model that a criterion chooses."""
         select, options = self._settled(options)
         values = self.family.grid(options.held_out) if grid is None else grid
-        folds = self._folds(options)
-        tuning = self._tabulated(values, options, folds)
+        reduced = self._reduced(options)
+        tuning = self._tabulated(values, reduced)
         if np.isnan(tuning.table[CRITERIA[select].column]).all():
             raise _undefined(select, "every model fits exactly", HELD_OUT)
         if grid is None and select not in HELD_OUT:
             tuning = self._refined(tuning, values, select)
         selection = Selection(select)
-        if folds:
-            selection = _by_folds(options, len(folds))
+        if reduced.folds:
+            selection = _by_folds(options, len(reduced.folds))
         tuning = replace(tuning, chosen=choose(tuning.table, select, options.rule))
         if select in ("gcv", "aicc") and self.method != "ridge":
             self._check_spare_rows(select, tuning.value("edf"))
-        return replace(tuning, selection=selection)
+        return replace(tuning, selection=selection, options=reduced)
 
     def _settled(self, options: Options) -> tuple[str, Options]:
         """The criterion, and the options with their defaults, once they are known to work."""
@@ -115,31 +115,33 @@ class Tuner(Generic[F]):
         if nobs <= count:
             why = f"the full model has {counted(count, 'coefficient')} for {counted(nobs, 'row')}"
             return {name: why for name, known in CRITERIA.items() if known.needs_spare_rows}
-        if not self._full_variance > 0:
+        if not self.full_variance > 0:
             return {"cp": "the full model fits exactly, so it gives no estimate of the variance"}
         return {}
 
     @cached_property
-    def _full_variance(self) -> float:
+    def full_variance(self) -> float:
+        """σ̂² of the model of all the terms."""
         return least_squares_fit(self.sample).sigma2
 
-    def _folds(self, options: Options) -> Folds | None:
-        if options.folds is None:
-            return None
-        folds = fold_moments(self.sample, options.folds, options.seed, options.groups)
-        if folds.warning:
-            warn(folds.warning)
-        return folds
+    def _reduced(self, options: Options) -> Options:
+        """The options with the folds and the validation set as moments, unless they already are."""
+        folds, validation = options.folds, options.validation
+        if not isinstance(folds, Folds | None):
+            folds = fold_moments(self.sample, folds, options.seed, options.groups)
+            if folds.warning:
+                warn(folds.warning)
+        if not isinstance(validation, Moments | None):
+            validation = validation_moments(self.sample, validation)
+        return Options(options.select, folds, None, options.rule, validation)
 
-    def _tabulated(
-        self, values: Array, options: Options | None = None, folds: Folds | None = None
-    ) -> Tuning:
+    def _tabulated(self, values: Array, options: Options | None = None) -> Tuning:
         places, models = self.family.placed(values), self.family.at(values)
         table = places | models.described | self._scores(models)
-        if folds:
-            table["cv_mse"], table["cv_se"] = self._cross_validated(values, folds)
-        if options and options.validation is not None:
-            table["val_mse"] = validated(self.sample, options.validation, models)
+        if options and options.folds:
+            table["cv_mse"], table["cv_se"] = self._cross_validated(values, options.folds)
+        if options and (rows := options.validation):
+            table["val_mse"] = models.squared_errors(rows) / rows.weight
         # Only the path of their choice has these criteria.
         if options and options.select in ("loocv", "aicc"):
             table[options.select] = self._scores_at(options.select, values)
@@ -162,7 +164,7 @@ class Tuner(Generic[F]):
         scores = {"edf": models.edf, "rss": models.rss, "rsquared": 1 - quotient(models.rss, tss)}
         if "rsquared_adj" in METHODS[self.method].criteria:
             scores["rsquared_adj"] = criteria.rsquared_adj(sample, models, tss)
-        variance = np.nan if "cp" in self._problems else self._full_variance
+        variance = np.nan if "cp" in self._problems else self.full_variance
         scores["aic"], scores["bic"] = criteria.aic(sample, models), criteria.bic(sample, models)
         scores["cp"] = criteria.mallows_cp(sample, models, variance)
         scores["gcv"] = criteria.gcv(sample, models)
@@ -180,7 +182,7 @@ class Tuner(Generic[F]):
         finished = []
 
         def train(moments: Moments) -> Candidates:
-            family = self.train(moments)
+            family = self.train(moments, moments.nobs / self.sample.moments.nobs)
             finished.append(family.finished)
             return family.at(values)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from esl_linear._estimation.options import Options
 from esl_linear._types import Array
 
 SAME_SCORE = 1e-14  # scores or sums of squares this close, in proportion, differ only by rounding
@@ -46,7 +47,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "ridge": Method("Ridge", "lam", "edf", "gcv", (*_INFORMATION, "loocv", *HELD_OUT, "aicc")),
+    "ridge": Method("Ridge", "lam", "edf", "loocv", (*_INFORMATION, "loocv", *HELD_OUT, "aicc")),
     "lasso": Method("Lasso", "lam", "fraction", "cv"),
     "elastic_net": Method("Elastic net", "lam", "fraction", "cv"),
     "pcr": Method("Principal components regression", "n_components", "n_components", "cv"),
@@ -65,7 +66,7 @@ class Selection(NamedTuple):
     size: int | None = None
     rule: str | None = None
     folds: int | None = None
-    instead_of: str | None = None  # the default criterion, if it failed on these data
+    instead_of: str | None = None  # only in old files: the criterion that failed on these data
     random: bool | None = None  # whether the folds were drawn at random
     grouped: bool | None = None  # whether each group was kept in one fold
     splitter: str | None = None  # the class that made the folds
@@ -101,6 +102,7 @@ class Tuning:
     chosen: int | None = None
     selection: Selection | None = None
     l1_ratio: float | None = None  # of the elastic net
+    options: Options | None = None  # that chose, with their rows as moments; a file has none
 
     def value(self, column: str) -> Any:
         """One figure of the chosen model."""

@@ -70,6 +70,11 @@ class Scope:
         value = self.values[name] if name in self.values else BUILT_IN[name]
         return importlib.import_module(value.name) if isinstance(value, ModuleName) else value
 
+    @property
+    def names(self) -> dict[str, Any]:
+        """The ``namespace`` that would give these meanings again."""
+        return {name: self.value(name) for name in self.values} | self.functions
+
     def function(self, name: str) -> Any:
         """The function that a called name refers to."""
         return self.functions[name] if name in self.functions else BUILT_IN[name]

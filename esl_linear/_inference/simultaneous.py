@@ -48,6 +48,8 @@ class Tests:
         tests = cls(contrasts.values, contrasts.sd, contrasts.reference, null, alternative)
         if adjust == "none" and alternative == "two-sided":
             return tests
+        if bound := tests.reference.bound:
+            return replace(tests, reference=bound)
         adjustments = []
         for rows, pairs in families or [Members(np.arange(len(tests.values)))]:
             tested = tests.sd[rows] > 0
@@ -69,7 +71,8 @@ class Tests:
     def pvalues(self) -> Array:
         """The tail probabilities, adjusted."""
         if self.adjustments is None:
-            return self.reference.pvalues(self.scores)
+            side = {"two-sided": 0, "greater": 1, "less": -1}[self.alternative]
+            return np.where(side * self.scores < 0, 1, self.reference.pvalues(self.scores))
         pvalues, scores = np.full(len(self.values), np.nan), self.scores
         for rows, adjustment in self.adjustments:
             pvalues[rows] = adjustment.pvalues(scores[rows])
@@ -78,13 +81,17 @@ class Tests:
     def interval(self, alpha: float) -> Array:
         """Columns of lower and upper limits, which hold jointly within each family."""
         if self.adjustments is None:
-            return self.reference.interval(self.values, self.sd, alpha)
-        half, alpha = self.sd.copy(), check_alpha(alpha)
-        for rows, adjustment in self.adjustments:
-            half[rows] *= adjustment.critical(alpha)
-        lower = self.values - (np.inf if self.alternative == "less" else half)
-        upper = self.values + (np.inf if self.alternative == "greater" else half)
-        return np.column_stack([lower, upper])
+            limits = self.reference.interval(self.values, self.sd, alpha)
+        else:
+            half, alpha = self.sd.copy(), check_alpha(alpha)
+            for rows, adjustment in self.adjustments:
+                half[rows] *= adjustment.critical(alpha)
+            limits = np.column_stack([self.values - half, self.values + half])
+        if self.alternative == "less":
+            limits[:, 0] = self.values - np.inf
+        if self.alternative == "greater":
+            limits[:, 1] = self.values + np.inf
+        return limits
 
     def table(self, alpha: float) -> Array:
         """Columns of the estimate, sd, score, p-value and limits."""

@@ -29,7 +29,6 @@ _METHODS = {
     "both": ({"step", "size", "terms"}, {"size"}),
 }
 _CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
-_WITHOUT_INFERENCE = ("lasso", "elastic_net", "pcr", "pls")
 # Figures that were computed in two ways must agree this well. It is far above their rounding error.
 _AGREEMENT = 1e-6
 
@@ -38,7 +37,8 @@ def check_sizes(sizes: dict[str, int]) -> None:
     """The named dimensions, before any array is read."""
     require(sizes["width"] == sizes["columns"] + 1 > 1, "the number of columns")
     require(1 <= sizes["triangle"] <= sizes["width"], "the rows of the moments")
-    for name in ("rank", "aliased", "seen", "undefined"):
+    require(sizes.get("ends", 2) == 2, "the ends of an interval")
+    for name in ("rank", "aliased", "seen", "undefined", "tested"):
         require(sizes.get(name, 0) <= sizes["columns"], f"the size of {name!r}")
 
 
@@ -49,7 +49,8 @@ def check(document: Document) -> None:
     method = tuning and tuning["method"]
     _check_design(document["design"], len(estimate["coef"]))
     _check_sample(sample)
-    require((inference is None) == (method in _WITHOUT_INFERENCE), "the method's inference")
+    if method not in ("lasso", "elastic_net"):  # whose refits have it
+        require((inference is None) == (method in ("pcr", "pls")), "the method's inference")
     if tuning:
         _check_tuning(tuning)
     penalised = method == "ridge" and tuning["table"]["lam"][tuning["chosen"]] > 0
@@ -149,6 +150,7 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "lags": kind == "HAC",
         "clusters": issubclass(ALL_KINDS[kind], Clustered),
         "ways": kind == "two-way",
+        "selected": kind == "selected",
     }
     degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
     require(len(degrees) == issubclass(ALL_KINDS[kind], BiasReduced), "the degrees of freedom")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from esl_linear._covariance.base import Covariance, Reference
@@ -13,6 +14,7 @@ from esl_linear._covariance.effective_clusters import CoefficientDf, EffectiveCl
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._covariance.ridge import Prior
 from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.selected import Scheffe, Selected
 from esl_linear._covariance.two_way import TwoWay
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
@@ -36,6 +38,8 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
         fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
     if isinstance(covariance, TwoWay):
         fields["ways"] = [covariance_document(way, estimate) for way in covariance.ways]
+    if isinstance(covariance, Selected):
+        fields["selected"] = {**fields, **vars(covariance.reference), "sets": covariance.sets}
     return fields
 
 
@@ -49,5 +53,11 @@ def covariance_of(saved: Document) -> Covariance:
     bound = CoefficientDf if kind is EffectiveClusters else DfBound
     saved["degrees"] = bound(**saved["df_bound"]) if saved["df_bound"] else saved["satterthwaite"]
     saved["ways"] = saved.get("ways") and tuple(map(covariance_of, saved["ways"]))
+    if selected := saved.get("selected"):
+        reference = Scheffe(
+            saved["reference"].df, dimension=selected["dimension"], scale=selected["scale"]
+        )
+        saved |= selected | {"reference": reference}
+        saved["find_sets"] = selected["sets"] and partial(list, selected["sets"])
     names = (field.name for field in dataclasses.fields(kind))
     return kind(**{name: saved[name] for name in names if saved.get(name) is not None})

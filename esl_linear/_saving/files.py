@@ -21,8 +21,7 @@ def write(path: Any, fit: PointFit, tuning: Tuning | None, with_levels: bool) ->
     """Save a fit without its rows, and ``with_levels`` of its absorbed factors or not."""
     arrays: archive.Arrays = {}
     content = FIT.encode(records.document_of(fit, tuning, with_levels), arrays)
-    scope = fit.sample.design.recipe.scope
-    namespace = {name: scope.value(name) for name in scope.values} | scope.functions
+    namespace = fit.sample.design.recipe.scope.names
     index = {"format": FORMAT, "version": VERSION, "content": content}
     archive.write(path, index, arrays, partial(_refuse_unreadable, namespace))
 

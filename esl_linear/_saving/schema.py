@@ -183,7 +183,16 @@ ONE_WAY = Record(
     ),
 )
 
-COVARIANCE = Record(**ONE_WAY.fields, ways=Maybe(ListOf(ONE_WAY)))
+SELECTED = Record(
+    df_resid=COUNT,
+    dimension=COUNT,
+    scale=SIZE,
+    ones=Maybe(Numbers("rank")),
+    coefficients=Numbers("tested", "rank"),
+    scores=Numbers("tested", finite=False),
+    sets=Maybe(ListOf(Numbers(None, "ends", finite=False), "tested")),
+)
+COVARIANCE = Record(**ONE_WAY.fields, ways=Maybe(ListOf(ONE_WAY)), selected=Maybe(SELECTED))
 INFERENCE = Record(
     covariance=COVARIANCE,
     constraints=TEXTS,

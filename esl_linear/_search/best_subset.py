@@ -24,6 +24,7 @@ from esl_linear._types import Array
 
 # Updating (XᵀX)⁻¹ multiplies rounding error by the largest VIF. This one leaves RSS nine digits.
 _MAX_INFLATION = 1e7
+_CELLS_A_STEP = 1500  # subsets times terms
 
 
 class _Branch(NamedTuple):
@@ -40,16 +41,23 @@ class BestSubsets:
 
     Each part of it is a generator that yields often, with a count of the subsets examined, so that
     ``run`` alone watches the clock. A branch leaves the stack only once it is dealt with.
-    With a ``price``, only the subset of least log RSS + price × size is sure to be found.
+    With a ``price``, only the subset of least log RSS + price × size is sure to be found. A good
+    subset to ``start`` from then spares the greedy searches.
     """
 
     def __init__(
-        self, matrix: Array, noise: Array, terms: Terms, price: float | None = None
+        self,
+        matrix: Array,
+        noise: Array,
+        terms: Terms,
+        price: float | None = None,
+        start: frozenset[int] | None = None,
     ) -> None:
         self.terms, self.records = terms, Records(matrix, noise, terms, price)
         self.stack: list[_Branch] = []
         self.tree: DropTree | None = None  # while it works on the top of the stack
-        self.swapped = False
+        self.start, self.swapped = start, start is not None
+        self.steps = 0.0  # the search's work, as so many steps of a stepwise one
 
     def run(
         self, seconds: float, grace: float, report: Callable[[int], object]
@@ -63,6 +71,7 @@ class BestSubsets:
         for steps, allowed in phases:
             for count in steps:
                 report(count)
+                self.steps += 1 + count * len(self.terms.columns) / _CELLS_A_STEP
                 if time.monotonic() - start >= allowed:
                     break
         return self.records.subsets(), self._open_sizes()
@@ -81,6 +90,10 @@ class BestSubsets:
         # Against the clock, the smallest sizes go first: they are the quickest to prove.
         parts = [sizes[3:], sizes[2:3], sizes[:2]] if hurried else [sizes]
         self.stack = [_Branch(kept.chosen, free, part) for part in parts if part]
+        if self.start is not None:
+            self.records.offer(kept.size, kept.rss, kept.subset())
+            self.records.attempt(self.start)
+            return
         greedy = forward(kept, 0)
         if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
             greedy = itertools.chain(greedy, backward(kept.copy(), 0))

@@ -20,11 +20,10 @@ _ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are mo
 
 def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     """Those that cost no pass over chunks, about all the coefficients or those ``shown``."""
+    notes = [fit.covariance.reminder] if fit.covariance.reminder else []
+    notes += few_cluster_notes(fit, shown)
     at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
-    biased = fit.estimate.shrunken
-    return few_cluster_notes(fit, shown) + (
-        residual_cautions(fit) if at_hand and not biased else []
-    )
+    return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
 
 
 def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
@@ -50,16 +49,14 @@ def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[st
 
 def residual_cautions(fit: Fit) -> list[str]:
     """Strong signs that the errors are not as the covariance assumes. Mild ones would be noise."""
-    shape, covariance, biased, notes = (
-        residual_shape(fit),
-        fit.covariance,
-        fit.estimate.shrunken,
-        [],
-    )
+    shape, covariance, biased = residual_shape(fit), fit.covariance, fit.estimate.shrunken
+    notes, where = [], ""
+    if covariance.kind == "selected":  # whose fit has no such options
+        where = " in ols on other rows"
     if shape.unequal and not (covariance.robust or biased):
         notes.append(
             "The residuals' variance changes with the fitted values, so distrust the standard "
-            "errors. Use cov_type='HC3', or transform the response."
+            f"errors. Use cov_type='HC3'{where}, or transform the response."
         )
     matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
     if shape.non_normal and matters and not _is_binary(fit):
@@ -69,7 +66,7 @@ def residual_cautions(fit: Fit) -> list[str]:
             + (" in resid." if biased else " with plot_diagnostics().")
         )
     if shape.correlated and (not covariance.robust or isinstance(covariance, Heteroscedastic)):
-        remedy = " If they are in order of time or group, use cov_type='HAC' or cluster=."
+        remedy = f" If they are in order of time or group, use cov_type='HAC' or cluster={where}."
         notes.append(
             "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
             "are sorted by a predictor, the model may lack a curve in it."

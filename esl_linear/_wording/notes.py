@@ -16,6 +16,7 @@ from esl_linear._expressions.evaluation import Evaluation
 from esl_linear._formula.variable import Variable
 from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
+from esl_linear._types import Array
 
 _MOST_NAMED = 5
 _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
@@ -94,8 +95,10 @@ def bounded_rank_notes(design: Design) -> list[str]:
     ]
 
 
-def reference_note(fit: Fit, tested: bool) -> str:
-    """The reference distribution and the covariance."""
+def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
+    """The reference distribution of some contrasts, and the covariance."""
+    if note := fit.covariance.reference_note(directions):
+        return note
     reference, covariance = fit.covariance.reference, fit.covariance.description
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
@@ -136,3 +139,9 @@ def collinearity_notes(fit: Fit) -> list[str]:
         f"Nearly collinear columns: {names} (variance inflation up to {inflation.max():,.0f}). "
         f"Their separate coefficients are poorly determined{'.' if refused else '; see vif().'}"
     ]
+
+
+def unseen_note(count: int, unseen: str = "average") -> str:
+    """How many new rows have a level that the fit has not seen, and what became of them."""
+    fate = "are left out" if unseen == "nan" else "get the average effect of their factor"
+    return f"Levels that the fit has not seen, in {counted(count, 'row')}, {fate}."

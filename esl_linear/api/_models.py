@@ -38,9 +38,9 @@ class LabelledResults(OLSResults):
 
     model: "OLS"
 
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: Any = None, **options: Any) -> Any:
         """ŷ for new rows. It is an array for a matrix with no labels, and for the fitted rows."""
-        predicted = super().predict(exog)
+        predicted = super().predict(exog, **options)
         unlabelled = exog is None or (self._fit.sample.from_arrays and not has_index(exog))
         if unlabelled and isinstance(predicted, pd.Series):
             return predicted.to_numpy(copy=True)

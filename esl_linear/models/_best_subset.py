@@ -1,27 +1,51 @@
 """Exact best-subset selection."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from esl_linear._checks import check_number, warn
 from esl_linear._data.sample import read_sample
+from esl_linear._estimation.criteria import price_of
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.subset_family import SubsetFamily, SubsetProblem
 from esl_linear._estimation.tuner import Tuner
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
 from esl_linear._search.best_subset import BestSubsets
 from esl_linear._search.drop_tree import MAX_TERMS
 from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
-from esl_linear.models._subsets import SubsetModel
+from esl_linear.models._subsets import Search, SubsetModel
 
 _GRACE = 0.5  # seconds that the greedy start may take, however short the time limit
 
 
-class _Unlimited(SubsetModel):
+class _Exact(SubsetModel):
+    """A search of all subsets."""
+
+    def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
+        if size is not None:
+            problem = copy.copy(self._problem)
+            problem.terms = replace(problem.terms, max_size=min(size, problem.terms.max_size))
+            return partial(_exact, problem, math.inf, start=choice)
+        if options.select not in ("aic", "bic"):
+            return self._tuner.train
+        price = price_of(options.select, self._sample.moments.nobs)
+        return partial(_exact, self._problem, math.inf, price=price, start=choice)
+
+    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
+        if options.select is None:  # only sizes up to the one given are searched
+            size = int(tuning.value("size"))
+            return min(family.steps, 6 * size + math.comb(len(self._problem.names), size) / 100)
+        return family.steps * (0.7 if options.select in ("aic", "bic") else 1.5)
+
+
+class _Unlimited(_Exact):
     """A search with no limit of size or time. AIC and BIC can choose without its whole path."""
 
     def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
@@ -30,16 +54,21 @@ class _Unlimited(SubsetModel):
             return None
         if problem.aliased:  # subsets tie, and the choice among them must be the path's
             return None
-        price = (2 if options.select == "aic" else math.log(nobs)) / nobs
+        price = price_of(options.select, nobs)
         return Tuner(self._sample, "best_subset", partial(_exact, problem, math.inf, price=price))
 
 
 def _exact(
-    problem: SubsetProblem, seconds: float, moments: Moments, price: float | None = None
+    problem: SubsetProblem,
+    seconds: float,
+    moments: Moments,
+    share: float,
+    price: float | None = None,
+    start: frozenset[int] | None = None,
 ) -> SubsetFamily:
-    held_out = 1 - moments.nobs / problem.sample.moments.nobs
+    held_out = 1 - share
     share = held_out or 1  # the folds share the time, as they do the rows
-    search = BestSubsets(*problem.matrix(moments), problem.terms, price)
+    search = BestSubsets(*problem.matrix(moments), problem.terms, price, start)
     with progress("Best subset", unit="subsets") as bar:
         subsets, unproved = search.run(seconds * share, _GRACE * share, bar.update)
     if unproved and not held_out:
@@ -49,7 +78,7 @@ def _exact(
             f"{subsets[-1].size}, and its column 'optimal' marks those that are proved best. "
             "Raise time_limit, or set max_size."
         )
-    return SubsetFamily(problem, moments, subsets, unproved)
+    return SubsetFamily(problem, moments, subsets, unproved, search.steps)
 
 
 def best_subset(
@@ -96,5 +125,5 @@ def best_subset(
             "Give max_size or time_limit, or use stepwise or lasso."
         )
     train = partial(_exact, problem, seconds)
-    model = _Unlimited if max_size is None and time_limit is None else SubsetModel
+    model = _Unlimited if max_size is None and time_limit is None else _Exact
     return model(problem, Tuner(problem.sample, "best_subset", train))

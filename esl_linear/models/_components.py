@@ -9,9 +9,10 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.tuner import warn_at_end
 from esl_linear._linalg.components import PartialFamily, PrincipalFamily
+from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
 from esl_linear.models._shrinkage import point_fit, shrinkage_tuner
-from esl_linear.models._tuned import TunedModel
+from esl_linear.models._tuned import TunedModel, repeatable
 from esl_linear.results._shrunken import ComponentResults, tie_notes
 
 
@@ -22,9 +23,10 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         self, sample: Sample, method: str, standardize: bool, max_components: int | None = None
     ) -> None:
         most = None if max_components is None else check_count("max_components", max_components, 1)
-        family = partial(PrincipalFamily if method == "pcr" else PartialFamily, most=most)
+        family = partial(_family, PrincipalFamily if method == "pcr" else PartialFamily, most)
         super().__init__(shrinkage_tuner(sample, method, family, standardize))
 
+    @repeatable
     def fit(
         self,
         *,
@@ -64,6 +66,12 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         for note in tie_notes(family, int(tuning.value("n_components"))):
             warn(note)
         return ComponentResults(self, point_fit(self._sample, family, tuning), tuning)
+
+
+def _family(
+    kind: type[PrincipalFamily], most: int | None, columns: Standardized, share: float
+) -> PrincipalFamily:
+    return kind(columns, most)
 
 
 def pcr(

@@ -24,15 +24,17 @@ class ElasticNet(SparseModel[ElasticNetResults]):
 
     def __init__(self, sample: Sample, standardize: bool, l1_ratio: float) -> None:
         self._l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1)
-        family = partial(_family, sample.moments.nobs, self._l1_ratio)
+        family = partial(_family, self._l1_ratio)
         super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
+
+    def _steps(self, tuning: Tuning, size: int) -> float:
+        return 12 if len(tuning.coefs) == 1 else 3 * len(tuning.coefs)  # each λ is solved afresh
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> ElasticNetResults:
         return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio), whole)
 
 
-def _family(nobs: int, l1_ratio: float, columns: Standardized) -> LassoFamily | ElasticNetFamily:
-    share = columns.moments.nobs / nobs
+def _family(l1_ratio: float, columns: Standardized, share: float) -> LassoFamily | ElasticNetFamily:
     if l1_ratio == 1:
         return LassoFamily(columns, share)
     return ElasticNetFamily(columns, l1_ratio, share)

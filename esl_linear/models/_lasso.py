@@ -1,21 +1,30 @@
 """The lasso."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from esl_linear._checks import check_number
+from esl_linear._checks import check_number, counted
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.after_selection import Inference, Procedure, allowing_for_selection
+from esl_linear._estimation.constrained import constrained_fit
+from esl_linear._estimation.fit import PointFit, least_squares_fit
 from esl_linear._estimation.options import Options, one_of
 from esl_linear._estimation.tuning import Tuning
+from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.lasso import LassoFamily
-from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
+from esl_linear._wording.warnings import with_warnings
+from esl_linear.errors import EslLinearError
+from esl_linear.models._ols import ols_model
 from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
+from esl_linear.models._tuned import repeatable
+from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._shrunken import LassoResults
+from esl_linear.results._subset import SubsetResults
 from esl_linear.results._tuned import LaterPath
 
 R = TypeVar("R", bound=LassoResults)
@@ -24,6 +33,7 @@ R = TypeVar("R", bound=LassoResults)
 class SparseModel(PenalisedModel[Any], Generic[R]):
     """A method whose penalty sets slopes to 0: the lasso or the elastic net."""
 
+    @repeatable
     def fit(
         self,
         *,
@@ -56,18 +66,56 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
             The rows for "validation".
         """
         one_of(lam=lam, fraction=fraction)
-        options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
-        model, whole = None, None
+        options = Options(select, folds, seed, rule, validation, groups)
+        tuning, model = self._chosen(lam, fraction, options)
+        whole = partial(self._tuner.fixed, "lam", tuning.value("lam"), options) if model else None
+        return self._results(point_fit(self._sample, self._family, tuning, model), tuning, whole)
+
+    def _chosen(
+        self, lam: Any, fraction: Any, options: Options
+    ) -> tuple[Tuning, Candidates | None]:
+        """The path with its choice. For one λ, only that row, and its model."""
         if lam is not None and not np.ndim(lam):
-            choice = "lam", check_number("lam", lam), options
-            tuning, model = self._tuner.alone(*choice)
-            whole = partial(self._tuner.fixed, *choice)
-        elif fraction is None:
-            tuning = self._tuned(lam, options)
-        else:
-            lam = family.penalty_for(check_number("fraction", fraction, 0, 1))
-            tuning = self._tuner.fixed("fraction", lam, options)
-        return self._results(point_fit(self._sample, family, tuning, model), tuning, whole)
+            return self._tuner.alone("lam", check_number("lam", lam), options)
+        if fraction is None:
+            return self._tuned(lam, options), None
+        lam = self._family.penalty_for(check_number("fraction", fraction, 0, 1))
+        return self._tuner.fixed("fraction", lam, options), None
+
+    def _again(self, lam: Any, fraction: Any, sample: Sample, options: Options) -> Tuning:
+        return self._moved(sample)._chosen(lam, fraction, options)[0]
+
+    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
+        return ols_model(self._sample)._refit_on(terms, data, weights)
+
+    def _refit(self, results: LassoResults, inference: Inference | None) -> SubsetResults:
+        """Least squares on the columns that ``results`` chose."""
+        full, tuning, made = self._sample, results._tuning, results._made
+        chosen = results._fit.estimate.params != 0
+        terms = [term for term, own in full.design.terms.items() if chosen[own].any()]
+        if not terms and not full.design.formula.intercept:
+            raise EslLinearError("No column was chosen, so there is nothing to refit. Lower lam.")
+        sample = replace(full.equation(terms), unpenalised=None)
+        columns = full.design.equation(terms)[1][:-1]
+        left_out = np.eye(len(columns))[~chosen[columns] & (columns > 0)][:, sample.design.columns]
+        fit = least_squares_fit(sample)
+        if count := len(left_out):
+            constraint = f"the penalty left out {counted(count, 'column')} of these terms"
+            fit = replace(constrained_fit(sample, left_out), constraints=(constraint,))
+        procedure = None
+        if made:
+            again = partial(self._again, made.options.get("lam"), made.options.get("fraction"))
+            steps = self._steps(tuning, int(chosen.sum()))
+            procedure = Procedure(full, tuning.options or Options(), again, steps)
+        places = (np.arange(len(chosen))[:, None] == columns).astype(float)
+        fit = allowing_for_selection(with_warnings(fit), full, places, procedure, inference)
+        refitted = SubsetResults(ols_model(sample), fit, tuning, results._whole)
+        refitted._made = made and made._replace(refitted=True)
+        return refitted
+
+    def _steps(self, tuning: Tuning, size: int) -> float:
+        """The work of finding the path as far as the tuning needs it: a knot is two steps."""
+        return 2 * (size if len(tuning.coefs) == 1 else len(self._family.grid()))
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
         raise NotImplementedError
@@ -77,15 +125,10 @@ class Lasso(SparseModel[LassoResults]):
     """A lasso model. Get one from ``lasso(formula, data)``."""
 
     def __init__(self, sample: Sample, standardize: bool) -> None:
-        family = partial(_family, sample.moments.nobs)
-        super().__init__(shrinkage_tuner(sample, "lasso", family, standardize))
+        super().__init__(shrinkage_tuner(sample, "lasso", LassoFamily, standardize))
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> LassoResults:
         return LassoResults(self, fit, tuning, whole)
-
-
-def _family(nobs: int, columns: Standardized) -> LassoFamily:
-    return LassoFamily(columns, columns.moments.nobs / nobs)
 
 
 def lasso(

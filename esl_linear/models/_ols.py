@@ -1,6 +1,6 @@
 """Ordinary and weighted least squares."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self, get_args
 
 from esl_linear._checks import check_choice, check_flag
@@ -132,6 +132,14 @@ class OLS(StatsmodelsModel):
 
     def _results(self, fit: Fit, request: Request) -> OLSResults:
         return OLSResults(self, with_warnings(fit.with_covariance(request)))
+
+    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
+        """Least squares on some of the terms, in other rows."""
+        sample, design = self._sample, self._sample.design
+        if weights is None and sample.weighted and (weights := sample.weights_column) is None:
+            raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
+        recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
+        return ols(recipe.formula.text, data, weights=weights, namespace=recipe.scope.names).fit()
 
 
 class WLS(OLS):

@@ -25,6 +25,8 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
         assert isinstance(fit, Fit)
         return OLSResults(ols_model(sample), fit)
     standardize = bool(tuning.standardize)
+    if isinstance(fit, Fit) and tuning.method != "ridge":
+        return SubsetResults(ols_model(sample), fit, tuning)
     if tuning.method == "lasso":
         return LassoResults(Lasso(sample, standardize), fit, tuning)
     if tuning.l1_ratio is not None:
@@ -32,6 +34,4 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
     if tuning.method in ("pcr", "pls"):
         return ComponentResults(ComponentModel(sample, tuning.method, standardize), fit, tuning)
     assert isinstance(fit, Fit)
-    if tuning.method == "ridge":
-        return RidgeResults(Ridge(sample, standardize), fit, tuning)
-    return SubsetResults(ols_model(sample), fit, tuning)
+    return RidgeResults(Ridge(sample, standardize), fit, tuning)

@@ -13,14 +13,16 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.fit import Fit, least_squares_fit, total_squares
 from esl_linear._estimation.held_out import ridge_leave_one_out
 from esl_linear._estimation.options import Options, one_of
-from esl_linear._estimation.tuning import Selection, Tuning
+from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._linalg.ridge import RidgeFamily, penalty_for
-from esl_linear._types import Array, Missing, Rule, Select
+from esl_linear._linalg.standardized import Standardized
+from esl_linear._types import Missing, Rule, Select
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.models._shrinkage import PenalisedModel, keeping, shrinkage_tuner
+from esl_linear.models._tuned import repeatable
 from esl_linear.results._ridge import RidgeResults
 
 # GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
@@ -32,8 +34,9 @@ class Ridge(PenalisedModel[RidgeFamily]):
     """A ridge model. Get one from ``ridge(formula, data)``."""
 
     def __init__(self, sample: Sample, standardize: bool) -> None:
-        super().__init__(shrinkage_tuner(sample, "ridge", RidgeFamily, standardize))
+        super().__init__(shrinkage_tuner(sample, "ridge", _family, standardize))
 
+    @repeatable
     def fit(
         self,
         *,
@@ -59,8 +62,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
             Take the λ with Σ d² / (d² + λ) = edf.
         bound : float, optional
             Take the λ of the constraint Σ βⱼ² ≤ bound, on the penalised scale.
-        select : {"gcv", "aic", "aicc", "bic", "cp", "loocv", "cv", "validation"}, optional
-            The criterion; "gcv" by default, or "loocv" where high leverage misleads it.
+        select : {"loocv", "gcv", "aic", "aicc", "bic", "cp", "cv", "validation"}, optional
+            The criterion; by default "loocv", the exact leave-one-out error.
         folds, seed, rule : optional
             For "cv": a count (10), a column's name, a label for each row or a scikit-learn
             splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
@@ -73,6 +76,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
             σ̂² W XᵀX W, or σ̂² W, where W = (XᵀX + λI)⁻¹.
         inference : "textbook", optional
             Give the sampling covariance intervals, though they ignore the bias.
+
         Examples
         --------
         >>> from esl_linear import datasets, ridge
@@ -85,6 +89,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
         options = Options(select, folds, seed, rule, validation, groups)
         if name == "lam":
             tuning = self._tuned(lam, options)
+            if select == "gcv":
+                self._warn_if_misled(tuning)
         else:
             tuning = self._tuner.fixed(name, self._penalty(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
@@ -97,31 +103,20 @@ class Ridge(PenalisedModel[RidgeFamily]):
             )
         return RidgeResults(self, with_warnings(fit), tuning)
 
-    def _selected(self, options: Options, grid: Array | None) -> Tuning:
-        tuning = super()._selected(options, grid)
-        if options.select not in (None, "gcv") or not (errors := self._gcv_failure(tuning)):
-            return tuning
-        if options.select is None:
-            tuning = super()._selected(replace(options, select="loocv"), grid)
-            return replace(tuning, selection=Selection("loocv", instead_of="gcv"))
-        warn(
-            f"GCV chose lambda={tuning.value('lam'):.3g}, whose leave-one-out error is "
-            f"{errors[0]:.4g}, where another lambda has {errors[1]:.4g}. Rows of high leverage "
-            "mislead GCV. Use select='loocv'."
-        )
-        return tuning
-
-    def _gcv_failure(self, tuning: Tuning) -> tuple[float, float] | None:
-        """The leave-one-out error of GCV's choice and the least on the path, if far apart."""
+    def _warn_if_misled(self, tuning: Tuning) -> None:
+        """Warn if GCV's choice has far more leave-one-out error than another on the path."""
         if tuning.value("edf") < _HIGH_LEVERAGE * self._sample.moments.nobs:
-            return None
+            return
         assert tuning.chosen is not None
         errors = ridge_leave_one_out(self._sample, self._tuner.family, tuning.table["lam"])
         simpler = errors[: tuning.chosen + 1]
-        if not (known := simpler[~np.isnan(simpler)]).size:  # NaN where some leverage is 1
-            return None
-        chosen, least = float(known[-1]), float(np.nanmin(errors))
-        return (chosen, least) if chosen > _MISLED * max(least, tuning.value("gcv")) else None
+        known = simpler[~np.isnan(simpler)]  # NaN where some leverage is 1
+        if known.size and known[-1] > _MISLED * max(np.nanmin(errors), tuning.value("gcv")):
+            warn(
+                f"GCV chose lambda={tuning.value('lam'):.3g}, whose leave-one-out error is "
+                f"{known[-1]:.4g}, where another lambda has {np.nanmin(errors):.4g}. Rows of high "
+                "leverage mislead GCV. Use select='loocv'."
+            )
 
     def _penalty(self, name: str, value: Any) -> float:
         """The λ that ``edf`` or ``bound`` stands for."""
@@ -177,6 +172,10 @@ class Ridge(PenalisedModel[RidgeFamily]):
         )
 
 
+def _family(columns: Standardized, share: float) -> RidgeFamily:
+    return RidgeFamily(columns)
+
+
 def ridge(
     formula: str,
     data: Any,
@@ -204,7 +203,7 @@ def ridge(
     >>> from esl_linear import datasets, ridge
     >>> fit = ridge("target ~ .", datasets.load("diabetes")).fit()
     >>> round(fit.edf, 1)
-    9.4
+    9.6
     """
     sample = read_sample(formula, data, weights, missing, subset, namespace)
     return Ridge(keeping(sample, keep), standardize)

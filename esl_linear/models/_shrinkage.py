@@ -28,9 +28,9 @@ from esl_linear.results._path import Path
 
 
 def shrinkage_tuner(
-    sample: Sample, method: str, family: Callable[[Standardized], F], standardize: bool
+    sample: Sample, method: str, family: Callable[[Standardized, float], F], standardize: bool
 ) -> Tuner[F]:
-    """The tuner of a method that works on centred, and by default scaled, columns."""
+    """The tuner of a method that works on the centred, scaled columns of a share of the rows."""
     standardize = check_flag("standardize", standardize)
     if sample.design.width == 2:
         raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
@@ -41,11 +41,12 @@ def shrinkage_tuner(
 
 
 def _trained(
-    family: Callable[[Standardized], F],
+    family: Callable[[Standardized, float], F],
     columns: Callable[[Moments], Standardized],
     moments: Moments,
+    share: float,
 ) -> F:
-    return family(columns(moments))
+    return family(columns(moments), share)
 
 
 def keeping(sample: Sample, keep: Any) -> Sample:
@@ -116,7 +117,7 @@ class PenalisedModel(TunedModel[F]):
         """The path with its choice, for one λ, a grid of them, or none."""
         if lam is not None and not np.ndim(lam):
             return self._tuner.fixed("lam", check_number("lam", lam), options)
-        tuning = self._selected(options, grid := _penalties(lam))
+        tuning = self._tuner.selected(options, grid := _penalties(lam))
         if grid is not None:
             remedies = {}
             if grid[0] < self._tuner.family.grid()[0]:
@@ -125,9 +126,6 @@ class PenalisedModel(TunedModel[F]):
                 remedies[len(grid) - 1] = "Add smaller values to lam, or leave it out"
             warn_at_end(tuning, remedies)
         return tuning
-
-    def _selected(self, options: Options, grid: Array | None) -> Tuning:
-        return self._tuner.selected(options, grid)
 
 
 def _penalties(lam: Any) -> Array | None:

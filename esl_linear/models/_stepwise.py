@@ -1,13 +1,14 @@
 """Stepwise selection."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 from esl_linear._checks import check_choice
 from esl_linear._data.sample import read_sample
+from esl_linear._estimation.criteria import price_of
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.subset_family import StepFamily, SubsetFamily, SubsetProblem
 from esl_linear._estimation.tuner import Tuner
@@ -18,36 +19,48 @@ from esl_linear._search.active_set import Subset
 from esl_linear._search.stepwise import backward, both_ways, forward
 from esl_linear._types import Missing
 from esl_linear.errors import EslLinearError
-from esl_linear.models._subsets import SubsetModel
+from esl_linear.models._subsets import Search, SubsetModel
+
+
+class _Forward(SubsetModel):
+    """A search that only adds. Once the chosen terms are in, moving y in their span is unseen."""
+
+    def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
+        return partial(_one_way, self._problem, "forward", steps=len(choice) + 1)
+
+    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
+        return len(family.subsets if options.held_out else tuning.value("terms"))
 
 
 class _TwoWay(SubsetModel):
     """A search that adds and drops. Its path lists the steps, which depend on the criterion."""
 
-    def __init__(self, problem: SubsetProblem) -> None:
-        super().__init__(problem, _two_way_tuner(problem, math.log(problem.sample.moments.nobs)))
-
     def _selected(self, options: Options) -> Tuning:
-        tuner = _two_way_tuner(self._problem, 2) if options.select == "aic" else self._tuner
+        tuner = self._tuner
+        if options.select == "aic":
+            tuner = replace(tuner, train=partial(_two_way, self._problem, "aic"))
         tuning = tuner.selected(options)
         return replace(tuning, chosen=len(tuning.coefs) - 1)  # even if it drops an aliased term
 
-
-def _two_way_tuner(problem: SubsetProblem, penalty: float) -> Tuner[SubsetFamily]:
-    return Tuner(problem.sample, "both", partial(_two_way, problem, penalty))
-
-
-def _two_way(problem: SubsetProblem, penalty: float, moments: Moments) -> SubsetFamily:
-    steps = _watched(both_ways(problem.start(moments), penalty / moments.nobs))
-    return StepFamily(problem, moments, steps)
+    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
+        return 2 * len(tuning.coefs)  # each step weighs both ways
 
 
-def _one_way(problem: SubsetProblem, direction: str, moments: Moments) -> SubsetFamily:
+def _two_way(problem: SubsetProblem, select: str, moments: Moments, share: float) -> SubsetFamily:
+    steps = both_ways(problem.start(moments), price_of(select, moments.nobs))
+    return StepFamily(problem, moments, _watched(steps))
+
+
+def _one_way(
+    problem: SubsetProblem, direction: str, moments: Moments, share: float, steps: int | None = None
+) -> SubsetFamily:
     _require_rows(direction, moments, problem, "training folds")
     search = forward if direction == "forward" else backward
-    by_size = {s.size: s for s in _watched(search(problem.start(moments), 2 / moments.nobs))}
+    taken = islice(search(problem.start(moments), price_of("aic", moments.nobs)), steps)
+    by_size = {subset.size: subset for subset in _watched(taken)}
     sizes = sorted(size for size in by_size if size <= problem.terms.max_size)
-    return SubsetFamily(problem, moments, [by_size[size] for size in sizes])
+    work = 0 if direction == "forward" else 2 * len(by_size)  # a drop costs two additions
+    return SubsetFamily(problem, moments, [by_size[size] for size in sizes], steps=work)
 
 
 def _require_rows(direction: str, moments: Moments, problem: SubsetProblem, what: str) -> None:
@@ -100,5 +113,6 @@ def stepwise(
     problem = SubsetProblem(sample, keep, max_size)
     _require_rows(direction, sample.moments, problem, "data")
     if direction == "both":
-        return _TwoWay(problem)
-    return SubsetModel(problem, Tuner(sample, direction, partial(_one_way, problem, direction)))
+        return _TwoWay(problem, Tuner(sample, direction, partial(_two_way, problem, "bic")))
+    model = _Forward if direction == "forward" else SubsetModel
+    return model(problem, Tuner(sample, direction, partial(_one_way, problem, direction)))

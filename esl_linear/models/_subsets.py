@@ -1,23 +1,29 @@
 """What best-subset and stepwise selection share."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from esl_linear._checks import check_count
 from esl_linear._data.sample import Sample
 from esl_linear._design.recoding import change_of_basis
+from esl_linear._estimation.after_selection import Inference, Procedure, allowing_for_selection
 from esl_linear._estimation.fit import least_squares_fit
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.subset_family import SubsetFamily, SubsetProblem, best_within
 from esl_linear._estimation.tuner import Tuner, warn_at_end
 from esl_linear._estimation.tuning import Selection, Tuning
+from esl_linear._linalg.moments import Moments
 from esl_linear._types import Rule, Select
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import ols_model
-from esl_linear.models._tuned import TunedModel
+from esl_linear.models._tuned import TunedModel, repeatable
 from esl_linear.results._subset import SubsetResults
+
+Search = Callable[[Moments, float], SubsetFamily]
 
 
 class SubsetModel(TunedModel[SubsetFamily]):
@@ -27,6 +33,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         super().__init__(tuner)
         self._problem = problem
 
+    @repeatable
     def fit(
         self,
         *,
@@ -37,6 +44,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
+        inference: Inference | None = None,
     ) -> SubsetResults:
         """Fit the best subset of the size given, or else the one that ``select`` chooses.
 
@@ -55,10 +63,13 @@ class SubsetModel(TunedModel[SubsetFamily]):
             The search is repeated within each training fold.
         validation : table, optional
             The rows for "validation".
+        inference : {"conditional", "simultaneous", "textbook"}, optional
+            Tests that hold given that this model was chosen; that hold for every submodel at once;
+            or that ignore the choice. By default the first, unless it is too much work.
         """
         options = Options(select, folds, seed, rule, validation, groups)
-        whole = None
-        if size is None and (shortcut := self._shortcut(options)):
+        whole, shortcut = None, self._shortcut(options) if size is None else None
+        if shortcut:
             tuning, whole = shortcut.selected(options), partial(self._tuner.selected, options)
         elif size is None:
             tuning = self._selected(options)
@@ -67,10 +78,51 @@ class SubsetModel(TunedModel[SubsetFamily]):
         else:
             options.refuse_beside("size")
             tuning = self._sized(check_count("size", size))
-        sample = self._chosen_sample(set(tuning.value("terms")))
-        return SubsetResults(
-            ols_model(sample), with_warnings(least_squares_fit(sample)), tuning, whole
-        )
+        full, chosen = self._sample, set(tuning.value("terms"))
+        terms = [term for term in full.design.terms if ":".join(term) in chosen]
+        design = full.design.with_terms(terms)
+        basis = change_of_basis(full.design, design)
+        sample = replace(full, design=design, moments=full.moments.combine(basis))
+        procedure = self._procedure(tuning, size, (shortcut or self._tuner).family)
+        fit = with_warnings(least_squares_fit(sample))
+        fit = allowing_for_selection(fit, full, basis[:-1, :-1], procedure, inference)
+        return SubsetResults(ols_model(sample), fit, tuning, whole)
+
+    def _procedure(
+        self, tuning: Tuning, size: int | None, family: SubsetFamily
+    ) -> Procedure | None:
+        """What made this choice. None if the clock had a say in it."""
+        if "optimal" in tuning.table and not tuning.table["optimal"].all():
+            return None
+        options = tuning.options or Options()
+        names = tuning.value("terms")
+        choice = frozenset(map(self._problem.names.index, names))
+        again, steps = partial(self._again, choice, size), self._steps(family, tuning, options)
+        narrowing = 25 if options.held_out else 6  # a tie of two subsets has a closed form
+        return Procedure(self._sample, options, again, steps, narrowing)
+
+    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
+        """The steps that one search takes to tell whether it makes the same choice."""
+        return family.steps or len(family.subsets)
+
+    def _again(
+        self, choice: frozenset[int], size: int | None, sample: Sample, options: Options
+    ) -> Tuning:
+        """The choice on another response. It need only be right about being the same ``choice``."""
+        model = self._moved(sample)
+        if not options.held_out:
+            model._tuner.train = self._checking(choice, size, options)
+        return model._selected(options) if size is None else model._sized(size)
+
+    def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
+        """The quickest search that tells whether a criterion, or a size, makes this ``choice``."""
+        return self._tuner.train
+
+    def _on(self, sample: Sample) -> Self:
+        model = super()._on(sample)
+        model._problem = copy.copy(self._problem)
+        model._problem.sample = sample
+        return model
 
     def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
         """A quicker search that makes the same choice, though the rest of its path is not right."""
@@ -95,10 +147,3 @@ class SubsetModel(TunedModel[SubsetFamily]):
             raise EslLinearError(f"size={size} is above max_size={limit}. Raise that.")
         chosen = best_within(size, sizes, rss)
         return replace(tuning, chosen=chosen, selection=Selection("size", size))
-
-    def _chosen_sample(self, names: set[str]) -> Sample:
-        sample = self._sample
-        terms = zip(sample.design.terms, self._problem.names)
-        design = sample.design.with_terms(term for term, name in terms if name in names)
-        moments = sample.moments.combine(change_of_basis(sample.design, design))
-        return replace(sample, design=design, moments=moments)

@@ -1,11 +1,30 @@
 """A model that is chosen from a path."""
 
-from typing import Any, Generic
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Generic, Self, TypeVar, cast
 
+from esl_linear._data.sample import Sample
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.tuner import F, Tuner
-from esl_linear.results._model import Model
+from esl_linear.results._model import Made, Model
 from esl_linear.results._path import Path
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def repeatable(fit: Method) -> Method:
+    """Let the results of a model's ``fit`` repeat it, with the same options, on other rows."""
+
+    @wraps(fit)
+    def recorded(model: TunedModel[Any], **options: Any) -> Any:
+        results = fit(model, **options)
+        results._made = Made(model, options)
+        return results
+
+    return cast(Method, recorded)
 
 
 class TunedModel(Model, Generic[F]):
@@ -37,3 +56,15 @@ class TunedModel(Model, Generic[F]):
     @property
     def _family(self) -> F:
         return self._tuner.family
+
+    def _on(self, sample: Sample) -> Self:
+        """The same method on other rows, or another response."""
+        model = copy.copy(self)
+        model._sample, model._tuner = sample, replace(self._tuner, sample=sample)
+        return model
+
+    def _moved(self, sample: Sample) -> Self:
+        """The same, for a response that has moved within the span of X, which leaves σ̂ as it is."""
+        model = self._on(sample)
+        model._tuner.full_variance = self._tuner.full_variance
+        return model

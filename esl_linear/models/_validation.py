@@ -1,43 +1,56 @@
-"""Held-out error for a plain least-squares model, and splitting data to measure it."""
+"""Held-out error of a model, and splitting data to measure it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_count, check_flag, check_number, listing, warn
+from esl_linear._checks import check_count, check_flag, check_number, listing, quietly, warn
 from esl_linear._covariance.scores import Scores
-from esl_linear._data.folds import fold_moments, single_rows
+from esl_linear._data.folds import Folds, fold_moments, single_rows
 from esl_linear._data.frame import Frame, as_table, is_chunked, package_of
 from esl_linear._data.groups import Groups
+from esl_linear._data.source import total
 from esl_linear._data.splitting import deal
 from esl_linear._data.table import Table
-from esl_linear._estimation.held_out import cross_validated, row_by_row
+from esl_linear._design.design import Design
+from esl_linear._estimation.held_out import cross_validated, mean_and_error, row_by_row
+from esl_linear._estimation.residuals import residuals
 from esl_linear._expressions.values import is_view, native
+from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
+from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import OLS
+from esl_linear.models._tuned import TunedModel
 from esl_linear.results._answers import PredictionError
+from esl_linear.results._model import Made
 
 _TYPED = 1e-9  # fractions that add up to 1 within this are meant to
 
 
 def cross_validate(
-    model: OLS, *, folds: Any = 10, groups: Any = None, seed: int = 0
+    model: OLS | TunedModel[Any],
+    *,
+    folds: Any = 10,
+    groups: Any = None,
+    seed: int = 0,
+    fit: Mapping[str, Any] | None = None,
 ) -> PredictionError:
-    """The K-fold prediction error of a least-squares model.
+    """The K-fold prediction error of a model. A tuned one is tuned afresh in each fold.
 
     ``mse`` is the mean squared error over all held-out rows, and ``se`` is sd(folds' MSEs) / √K.
 
     Parameters
     ----------
-    model : OLS
-        From ``ols(formula, data)``, before ``fit``.
+    model : Model
+        From ``ols(formula, data)``, ``lasso(formula, data)`` or the like, before ``fit``.
     folds : int, str, vector or splitter
         A number of random folds, the name of a column of fold labels, a label for each row,
         or a scikit-learn splitter.
@@ -45,17 +58,24 @@ def cross_validate(
         A column's name or a label for each row. Each group stays in one fold.
     seed : int
         The seed of random folds.
-
+    fit : dict, optional
+        For a tuned model, the options of its ``fit``, such as ``{"select": "bic"}``.
     Examples
     --------
     >>> from esl_linear import cross_validate, datasets, ols
     >>> round(cross_validate(ols("target ~ bmi", datasets.load("diabetes")), folds=442).mse)
     3923
     """
+    if isinstance(model, TunedModel):
+        return _nested(model, fold_moments(model._sample, folds, seed, groups), fit)
     if not isinstance(model, OLS):
         raise EslLinearError(
-            f"cross_validate takes a model from ols(formula, data), not a {type(model).__name__}. "
-            "For a least-squares fit, pass fit.model; for a tuned model, use .path(folds=10)."
+            f"cross_validate takes a model, not a {type(model).__name__}. Pass it before .fit(), "
+            "as in cross_validate(ols(formula, data)) or cross_validate(lasso(formula, data))."
+        )
+    if fit is not None:
+        raise EslLinearError(
+            "fit= has no effect on least squares, which has no tuning. Leave it out."
         )
     sample, design = model._sample, model._sample.design
     if design.absorbed:
@@ -89,6 +109,29 @@ def cross_validate(
     if warning:
         warn(warning)
     return PredictionError(float(mse[0]), float(se[0]), nobs)
+
+
+def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionError:
+    """The error of a whole procedure."""
+    if not isinstance(options, Mapping | None):
+        raise EslLinearError(
+            "fit must be a dict of the options of fit(), such as {'select': 'bic'}."
+        )
+    made, squares = Made(model, dict(options or {})), []
+    if folds.warning:
+        warn(folds.warning)
+    with progress("Cross-validation", len(folds), "folds") as bar, quietly():
+        for training, held_out in folds.rows(model._sample):
+            own = made.again(training)._fit
+            work = partial(_squares, own.sample.design, own.estimate)
+            squares.append([held_out.reduce("Cross-validation", work, total)])
+            bar.update()
+    mse, se = mean_and_error(np.array(squares), np.array([fold.weight for fold in folds.held_out]))
+    return PredictionError(float(mse[0]), float(se[0]), sum(fold.nobs for fold in folds.held_out))
+
+
+def _squares(design: Design, estimate: Estimate, table: Table) -> float:
+    return float(table.weights @ residuals(design, estimate, table) ** 2) if table.n_used else 0.0
 
 
 def split(

@@ -1,5 +1,6 @@
 """The small results of a fit's methods: tests, intervals and errors."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,20 +16,48 @@ from esl_linear._report.display import Displayed, abridged
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
+from esl_linear._wording.notes import unseen_note
 
 
 @dataclass(frozen=True, repr=False)
 class PredictionError(Displayed):
-    """The mean squared error ``mse`` of ``nobs`` held-out rows, and its standard error ``se``."""
+    """The error of predictions on ``nobs`` held-out rows.
+
+    Attributes
+    ----------
+    mse, se : float
+        The mean squared error, and its standard error.
+    mae, rsquared : float
+        From ``evaluate``: the mean absolute error, and 1 − mse over the rows' own variance.
+    n_unseen : int
+        From ``evaluate``: the rows with a level that the fit has not seen.
+    unseen : str
+        What became of those rows.
+    """
 
     mse: float
     se: float
     nobs: int
+    mae: float = math.nan
+    rsquared: float = math.nan
+    n_unseen: int = 0
+    unseen: str = "average"
+
+    @property
+    def rmse(self) -> float:
+        """The root of ``mse``."""
+        return math.sqrt(self.mse)
 
     def _display(self) -> Document:
-        mse, se = numbers.number(self.mse).text, numbers.number(self.se).text
-        rows = counted(self.nobs, "row")
-        return Document(f"Mean squared error {mse} on {rows}, with standard error {se}", [], [])
+        mse, se, rmse, mae = (
+            numbers.number(x).text for x in (self.mse, self.se, self.rmse, self.mae)
+        )
+        text = f"Mean squared error {mse} on {counted(self.nobs, 'row')}, with standard error {se}"
+        if not math.isnan(self.mae):
+            text += f". RMSE {rmse}, MAE {mae}, R-squared {numbers.share(self.rsquared).text}"
+        return Document(
+            text, [], [unseen_note(self.n_unseen, self.unseen)] if self.n_unseen else []
+        )
 
 
 def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> Document:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, overload
@@ -12,26 +13,29 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from esl_linear import _saving
-from esl_linear._checks import check_alpha, check_flag, listing
+from esl_linear._checks import check_alpha, check_flag, listing, warn
 from esl_linear._data.chunked.chunked_rows import ChunkedRows
 from esl_linear._data.new_rows import held_out_rows, per_new_row
 from esl_linear._data.table import Table
+from esl_linear._data.unseen import with_unseen
 from esl_linear._design.design import Design
 from esl_linear._estimation.fit import PointFit
 from esl_linear._estimation.residuals import predictions, residuals
 from esl_linear._estimation.tuning import Tuning
-from esl_linear._inference.prediction import held_out_error, predicted
+from esl_linear._inference.held_out_error import held_out_error
+from esl_linear._inference.prediction import predicted
 from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.summary import Summary, check_text
-from esl_linear._types import Array, ReadOnly
-from esl_linear._wording.notes import data_notes
+from esl_linear._types import Array, ReadOnly, Unseen
+from esl_linear._wording.notes import data_notes, unseen_note
 from esl_linear.errors import EslLinearError
 from esl_linear.results import _effect_plots
 from esl_linear.results._answers import PredictionError
+from esl_linear.results._bootstrap import Bootstrap
 from esl_linear.results._effects import Effects
-from esl_linear.results._model import Model
+from esl_linear.results._model import Made, Model
 
 if TYPE_CHECKING:
     from dask.dataframe import Series as DaskSeries
@@ -49,6 +53,7 @@ class Results(ReadOnly, Effects):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
 
     model: Any  # the Model that it was fitted from
+    _made: Made | None = None  # how to repeat a tuned fit, unless it is from a file
 
     def __init__(self, model: Model, fit: PointFit) -> None:
         super().__init__(model=model)
@@ -92,21 +97,27 @@ class Results(ReadOnly, Effects):
         return self._by_row(self._resid, "resid")
 
     @overload
-    def predict(self, exog: pd.DataFrame | pd.Series | None = None) -> pd.Series: ...
+    def predict(
+        self, exog: pd.DataFrame | pd.Series | None = None, *, unseen: Unseen = ...
+    ) -> pd.Series: ...
     @overload
-    def predict(self, exog: _DaskFrame) -> DaskSeries: ...
+    def predict(self, exog: _DaskFrame, *, unseen: Unseen = ...) -> DaskSeries: ...
     @overload
-    def predict(self, exog: Callable[[], Iterable[Any]]) -> Iterator[pd.Series]: ...  # type: ignore[overload-overlap]
+    def predict(  # type: ignore[overload-overlap]
+        self, exog: Callable[[], Iterable[Any]], *, unseen: Unseen = ...
+    ) -> Iterator[pd.Series]: ...
     @overload
-    def predict(self, exog: object) -> pd.Series: ...
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: object, *, unseen: Unseen = ...) -> pd.Series: ...
+    def predict(self, exog: Any = None, *, unseen: Unseen = "raise") -> Any:
         """ŷ = xᵀβ̂ for each row of new data.
 
         Parameters
         ----------
         exog : table, mapping or Series, optional
             Rows with the columns that the formula reads. By default, the rows used in the fit.
-
+        unseen : {"raise", "nan", "average"}
+            For a level that the fit has not seen. "average" gives it the mean of the factor's
+            effects over the fitted rows.
         Returns
         -------
         Series
@@ -120,13 +131,18 @@ class Results(ReadOnly, Effects):
         >>> fit.predict({"bmi": [20, 30]}).round(1).tolist()
         [86.9, 189.2]
         """
+        fit = self._for_new_rows(unseen)
         if exog is None:
             return self.fittedvalues
-        fit = self._for_new_rows
         return per_new_row(fit.sample, exog, partial(predicted, fit.sample.design, fit.estimate))
 
     def evaluate(
-        self, test: Any, *, weights: Any = None, freq_weights: Any = None
+        self,
+        test: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        unseen: Unseen = "average",
     ) -> PredictionError:
         """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
 
@@ -138,7 +154,8 @@ class Results(ReadOnly, Effects):
             The rows' weights. A weighted fit looks for its own weights column by default.
         freq_weights : str, Series or array, optional
             The rows' counts. A fit that has some looks for its own column by default.
-
+        unseen : {"average", "nan", "raise"}
+            As in ``predict``. "nan" leaves such rows out.
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -146,9 +163,36 @@ class Results(ReadOnly, Effects):
         >>> round(ols("target ~ bmi", df[:300]).fit().evaluate(df[300:]).mse)
         3744
         """
-        rows = held_out_rows(self._for_new_rows.sample, test, weights, freq_weights)
-        errors = held_out_error(self._for_new_rows, rows)
-        return PredictionError(errors.mean, errors.se, errors.count)
+        fit = self._for_new_rows(unseen)
+        errors = held_out_error(fit, held_out_rows(fit.sample, test, weights, freq_weights))
+        if errors.unseen and unseen == "average":
+            warn(unseen_note(errors.unseen))
+        mse, mae = errors.squares.mean, errors.sizes.mean
+        return PredictionError(
+            mse, errors.se, errors.count, mae, errors.rsquared, errors.unseen, unseen
+        )
+
+    def bootstrap(self, reps: int = 1000, *, seed: int = 0, groups: Any = None) -> Bootstrap:
+        """Draw rows with replacement and repeat the whole fit, with any tuning, on each draw.
+
+        Parameters
+        ----------
+        reps : int
+            The number of draws.
+        seed : int
+            The same seed gives the same draws.
+        groups : str or vector, optional
+            Draw whole groups: a column's name or a label for each row. A clustered fit draws its
+            clusters by default.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> round(float(fit.bootstrap().bse["bmi"]), 1)
+        0.6
+        """
+        return Bootstrap(self, reps, seed, groups)
 
     def summary(
         self,
@@ -276,9 +320,14 @@ class Results(ReadOnly, Effects):
         return "Least squares"
 
     @property
-    def _for_new_rows(self) -> PointFit:
-        """The fit as ``predict`` and ``evaluate`` use it."""
+    def _predicting(self) -> PointFit:
+        """The fit with only the terms that a prediction reads."""
         return self._fit
+
+    def _for_new_rows(self, unseen: Unseen) -> PointFit:
+        fit = self._predicting
+        design = with_unseen(self._fit.sample, fit.sample.design, unseen)
+        return replace(fit, sample=replace(fit.sample, design=design))
 
     @property
     def _saved_tuning(self) -> Tuning | None:

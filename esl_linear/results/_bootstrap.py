@@ -1,106 +1,168 @@
-"""The result of a wild cluster bootstrap."""
+"""The result of resampling a fit's rows."""
 
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from esl_linear._checks import check_alpha, check_count, counted, warn
-from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints
+from esl_linear._checks import check_alpha, check_count, counted, listing, quietly
 from esl_linear._estimation.fit import Fit
-from esl_linear._inference.wild import bootstrap
-from esl_linear._report.coefficients import coefficient_grid
+from esl_linear._inference.resampling import Draws, least_squares_draws
+from esl_linear._report import effect_plots, numbers
 from esl_linear._report.display import Displayed
-from esl_linear._report.document import Document
-from esl_linear._report.numbers import Figure
+from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Summary
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import ReadOnly
+from esl_linear.errors import EslLinearError
 
-_MOST_REPS = 2_000_000  # a p-value then has three good digits
-_WEIGHTS = {
-    "webb": "{} of Webb's six weights (seed {})",
-    "rademacher": "{} of Rademacher weights (seed {})",
-    "enumerated": "all {} of Rademacher weights",
-}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from esl_linear.results._base import Results
+
+_MOST_CELLS = 10**8
+_MOST_SHOWN = 40
+_ENOUGH_UNITS = 50
+_BIASED = (
+    "A shrunken or selected fit has no bootstrap intervals, as they would not cover the true "
+    "coefficients. For tests use ols, or the refit() of a subset or a lasso."
+)
 
 
-class BootstrapTest(ReadOnly, Displayed):
-    """A restricted wild cluster bootstrap test of aᵀβ = d, from ``fit.wild_bootstrap``.
+class Bootstrap(ReadOnly, Displayed):
+    """A fit repeated on rows drawn with replacement, from ``fit.bootstrap()``."""
 
-    Attributes
-    ----------
-    effect, sd : float
-        aᵀβ̂ and its usual clustered (CR1) standard error.
-    statistic : float
-        t = (aᵀβ̂ − d) / sd.
-    pvalue : float
-        The share of draws with |t*| ≥ |t|.
-    reps : int
-        The number of draws, which is 2ᴳ if every pattern of signs was used.
-    """
+    def __init__(self, results: Results, reps: int, seed: int, groups: Any) -> None:
+        fit, made = results._fit, results._made
+        table = fit.sample.source.table("bootstrap")
+        sample = made.model._sample if made else fit.sample
+        names = sample.design.names
+        reps = check_count("reps", reps, 2, _MOST_CELLS // max(len(names), 1))
+        groups = _own_groups(results) if groups is None else groups
+        draws = Draws(table, groups, reps, check_count("seed", seed))
+        self._title = f"Bootstrap of {sample.design.formula.text}"
+        self._units = draws.units, "row" if groups is None else "group"
+        self._tuned, self._chosen = made is not None, None
+        if made is None:
+            assert isinstance(fit, Fit)
+            self._estimates = results.params
+            values = least_squares_draws(fit, draws)[:, sample.design.columns]
+        else:
+            self._estimates = pd.Series(_all_params(results), names)
+            values, chosen = np.empty((reps, len(names))), list[str]()
+            with quietly():
+                for row, drawn in zip(values, draws.samples(sample)):
+                    row[:] = _all_params(again := made.again(drawn))
+                    chosen += getattr(again, "terms", [])
+            if hasattr(results, "terms"):
+                terms = [":".join(term) for term in sample.design.terms]
+                counts = pd.Series(chosen, dtype=object).value_counts()
+                self._chosen = counts.reindex(terms, fill_value=0).rename("inclusion") / reps
+        self._params = pd.DataFrame(values, columns=names).rename_axis("draw")
 
-    effect: float
-    sd: float
-    statistic: float
-    pvalue: float
-    reps: int
+    @property
+    def params(self) -> pd.DataFrame:
+        """A row of coefficients for each draw: 0 if not chosen, and NaN if not determined."""
+        return self._params.copy()
 
-    def __init__(self, fit: Fit, given: Any, reps: int, seed: int, alpha: float) -> None:
-        self._alpha, self._seed = check_alpha(alpha), check_count("seed", seed)
-        reps = check_count("reps", reps, 1, _MOST_REPS)
-        hypothesis = read_hypothesis(fit.sample.design, given)
-        self._draws = draws = bootstrap(fit, hypothesis, reps, self._seed)
-        self._names, self._kind = (
-            spelt_constraints(fit.sample.design, hypothesis),
-            fit.covariance.cov_type,
-        )
-        null = float(hypothesis.values[0])
-        super().__init__(
-            effect=draws.effect,
-            sd=draws.sd,
-            statistic=(draws.effect - null) / draws.sd,
-            pvalue=draws.pvalue(null),
-            reps=draws.terms.shape[1],
-        )
-        for caution in self._cautions():
-            warn(caution)
+    @property
+    def bse(self) -> pd.Series:
+        """The standard deviation of each coefficient over the draws."""
+        return self._params.std()
 
-    def conf_int(self, alpha: float | None = None) -> Array:
-        """The least and greatest d whose p-value exceeds alpha, by default that of the call.
+    @property
+    def inclusion(self) -> pd.Series:
+        """The share of the draws that chose each term. It is not the chance of a true effect."""
+        if self._chosen is None:
+            raise AttributeError("inclusion is for subsets, the lasso and the elastic net.")
+        return self._chosen.copy()
 
-        An end is infinite if no value on that side is rejected.
-        """
-        return self._draws.interval(self._level(alpha))
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """For least squares, the α/2 and 1 − α/2 quantiles of the draws, in the columns 0 and 1."""
+        if self._tuned:
+            raise EslLinearError(_BIASED)
+        return self._quantiles(alpha)
 
-    def summary(self, alpha: float | None = None) -> Summary:
-        """A printable table of the test and its interval."""
-        alpha = self._level(alpha)
-        row = [self.effect, self.sd, self.statistic, self.pvalue, *self.conf_int(alpha)]
-        grid = coefficient_grid(self._names, np.array([row]), alpha)
-        if not self.pvalue:  # which shows only that p is below about 1 / reps
-            cells = list(grid.rows[0])
-            cells[grid.headers.index("p-value")] = Figure(f"<{1 / self.reps:.2g}", "0.0")
-            grid = replace(grid, rows=[cells])
-        return Summary(Document("Wild cluster bootstrap", [grid], self._notes()))
-
-    def _level(self, alpha: float | None) -> float:
-        return self._alpha if alpha is None else check_alpha(alpha)
-
-    def _notes(self) -> list[str]:
-        weights = _WEIGHTS[self._draws.weights].format(counted(self.reps, "draw"), self._seed)
-        notes = [
-            f"The p-value is from {weights} on {self._draws.clusters:,} clusters, with the "
-            "null imposed. The interval holds the values that this test does not reject."
-        ]
-        if self._kind != "cluster":
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """A printable table: the coefficients' spread, and how often each term was chosen."""
+        sd = self.bse
+        columns = {"coef": self._estimates, "std err": sd}
+        if not self._tuned:
+            lower, upper = self._quantiles(alpha).to_numpy().T
+            columns |= {f"[{alpha / 2:.10g}": lower, f"{1 - alpha / 2:.10g}]": upper}
+        table = pd.DataFrame(columns)
+        notes = [f"From {counted(len(self._params), 'draw')} of {counted(*self._units)}."]
+        if self._tuned:
+            notes[0] += f" Each repeats the tuning. {_BIASED}"
+            if len(table) > _MOST_SHOWN:
+                table = table[
+                    table.index.isin((table["coef"] / sd).abs().nlargest(_MOST_SHOWN).index)
+                ]
+                notes.append(f"The {_MOST_SHOWN} steadiest are listed; params and bse have all.")
+        elif self._units[0] < _ENOUGH_UNITS:
             notes.append(
-                f"The standard error and score are the usual clustered ones (CR1), not the fit's "
-                f"{self._kind}."
+                f"With so few {self._units[1]}s, percentile intervals are too short. Use those of "
+                "the fit's summary."
             )
-        return notes + self._cautions()
+        if (lost := self._params.isna().any() & self._estimates.notna()).any():
+            notes.append(
+                f"Some draws do not determine {listing(lost.index[lost])}, as when they lack a "
+                "level. Those figures are from the other draws."
+            )
+        figures = [numbers.column(table[name], 10 * table["std err"]) for name in table]
+        grids = [Grid(["", *table], list(zip(table.index, *figures)))]
+        if self._chosen is not None:
+            shares = self._most_chosen
+            grids.insert(
+                0, Grid(["term", "inclusion"], list(zip(shares.index, map(numbers.share, shares))))
+            )
+        return Summary(Document(self._title, grids, notes))
 
-    def _cautions(self) -> list[str]:
-        return [f"The figures are NaN: {self._draws.withheld}"] if self._draws.withheld else []
+    def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+        """Draw each term's ``inclusion``, or else the middle 1 − alpha of each slope's draws."""
+        if self._chosen is not None:
+            shares = self._most_chosen
+            values = np.column_stack([shares, np.zeros(len(shares)), shares])
+            label = "Share of draws that chose the term"
+            axes = effect_plots.intervals(list(shares.index), values, label, ax, zero=False)
+            axes.set_xlim(0, 1.03)
+            return axes
+        table = pd.concat([self._estimates, self._quantiles(alpha)], axis=1)
+        table = table.drop("Intercept", errors="ignore") if len(table) > 1 else table
+        effect_plots.refuse_crowding(len(table), "coefficients", "Plot some columns of params.")
+        label = f"Coefficient, with the middle {100 * (1 - alpha):g}% of its draws"
+        return effect_plots.intervals(list(table.index), table.to_numpy(), label, ax, zero=True)
+
+    @property
+    def _most_chosen(self) -> pd.Series:
+        return self.inclusion.sort_values(ascending=False, kind="stable")[:_MOST_SHOWN]
+
+    def _quantiles(self, alpha: float) -> pd.DataFrame:
+        tail = check_alpha(alpha) / 2
+        return self._params.quantile([tail, 1 - tail]).reset_index(drop=True).T
 
     def _display(self) -> Document:
         return self.summary()._document
+
+
+def _all_params(results: Any) -> Any:
+    """A tuned fit's coefficients, with 0 for those of the terms that it did not choose."""
+    tuning = results._tuning
+    if results._made and results._made.refitted:
+        return results.params.reindex(tuning.names, fill_value=0.0).to_numpy()
+    return tuning.coefs[tuning.chosen]
+
+
+def _own_groups(results: Results) -> Any:
+    """The clusters of a fit that has some. Single rows would understate the errors."""
+    fit = results._fit
+    if not isinstance(fit, Fit):
+        return None
+    if len(fit.request.groups) > 1 or fit.covariance.cov_type == "HAC":
+        raise EslLinearError(
+            "This fit's covariance says that its rows are not independent, so drawing single rows "
+            "would understate the errors. Give groups= labels of blocks that are independent."
+        )
+    return next(iter(fit.request.groups), None)

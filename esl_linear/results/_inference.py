@@ -253,6 +253,7 @@ class InferenceResults(Results):
         rows = table.at() if exog is None else slice(None)
         means = Tests(mean[rows], np.sqrt(variance)[rows], mean_reference(fit, table, rows))
         reference = Reference(fit.df_resid) if self._biased else means.reference
+        reference = reference.of_responses(quotient(variance, variance + noise)[rows])
         responses = Tests(means.values, np.sqrt(variance + noise)[rows], reference)
         return Prediction(means, responses, table.frame.index[rows], notes)
 
@@ -285,8 +286,10 @@ class InferenceResults(Results):
         return "credible" if self._biased and self.cov_type == "posterior" else ""
 
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
-        note = reference_note(self._fit, self._tested)
-        return [note, *self._method_notes()[:1], *cautions_about(self._fit)]
+        fit = self._fit
+        note = reference_note(fit, self._tested, contrasts.working @ fit.estimate.bread)
+        cautions = (own for own in cautions_about(fit) if own != fit.covariance.reminder)
+        return [note, *self._method_notes()[:1], *cautions]
 
     @cached_property
     def _sd(self) -> Array:
@@ -371,7 +374,7 @@ class InferenceResults(Results):
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
-        notes = [reference_note(fit, self._tested)]
+        notes = [reference_note(fit, self._tested, fit.estimate.directions)]
         notes += [*few_cluster_notes(fit), *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")

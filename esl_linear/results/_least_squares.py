@@ -20,10 +20,10 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
-from esl_linear.results._bootstrap import BootstrapTest
 from esl_linear.results._influence import Influence
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._statsmodels import StatsmodelsNames
+from esl_linear.results._wild_bootstrap import BootstrapTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

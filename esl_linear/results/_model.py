@@ -1,5 +1,7 @@
 """What every model has, whatever its method."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from esl_linear._data.sample import Sample
@@ -44,3 +46,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.formula!r}, {self._sample.moments.nobs:,} rows>"
+
+
+class Made(NamedTuple):
+    """The model that some results came from, and the options of its ``fit``."""
+
+    model: Any
+    options: dict[str, Any]
+    refitted: bool = False  # the results are least squares on what that fit chose
+
+    def again(self, sample: Sample) -> Any:
+        """The results of the same procedure on other rows."""
+        results = self.model._on(sample).fit(**self.options)
+        return results.refit(inference="textbook") if self.refitted else results

@@ -21,7 +21,7 @@ from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
 from esl_linear._wording.warnings import constant_response
 from esl_linear.results._least_squares import OLSResults
-from esl_linear.results._tuned import TunedResults
+from esl_linear.results._tuned import SparseResults, TunedResults
 
 # A summary should fit on a screen or two.
 _MOST_ZEROS_PRINTED = 20
@@ -39,7 +39,7 @@ class Shrunken(TunedResults):
             if not name.startswith("_") and hasattr(OLSResults, name):
                 reason = (
                     ": least-squares inference does not hold for this method. Judge it by "
-                    "evaluate(test) or path.table, or use ridge or ols"
+                    "evaluate(test) or path.table, or use ols, or the lasso's refit()"
                 )
             raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}.")
 
@@ -133,7 +133,7 @@ class WithoutInference(Shrunken):
 _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or p-values."
 
 
-class LassoResults(WithoutInference):
+class LassoResults(WithoutInference, SparseResults):
     """A lasso fit, which minimises ½·RSS + λ Σ |βⱼ|. ``edf`` counts the non-zero slopes.
 
     Examples
@@ -170,10 +170,11 @@ class LassoResults(WithoutInference):
         return [*tuning, ("Non-zero slopes", numbers.count(self.edf))]
 
     def _method_notes(self) -> list[str]:
-        return [_NO_INFERENCE, self._tuning_note(self._penalty_name)]
+        remedy = " For tests of the chosen columns, use refit()."
+        return [_NO_INFERENCE + remedy, self._tuning_note(self._penalty_name)]
 
     @cached_property
-    def _for_new_rows(self) -> PointFit:
+    def _predicting(self) -> PointFit:
         return without_zero_terms(self._fit)
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from esl_linear._checks import check_flag
 from esl_linear._covariance.base import classical
@@ -194,7 +193,8 @@ class StatsmodelsNames(InferenceResults):
         if check_flag("use_f", self.use_t if use_f is None else use_f):
             return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
         statistic = test.fvalue * test.df / test.shrinkage
-        return ChiSquareTest(statistic, float(special.chdtrc(test.df, statistic)), test.df)
+        pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
+        return ChiSquareTest(statistic, pvalue, test.df)
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""
@@ -206,8 +206,7 @@ class StatsmodelsNames(InferenceResults):
             )
         test = compare(smaller._fit, self._fit).warned()
         statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
-        pvalue = float(special.chdtrc(test.df, statistic)) if test.df else np.nan
-        return statistic, pvalue, test.df
+        return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
 
     def _holding(self, fit: Fit) -> Self:
         """These results around another fit, with nothing cached from this one."""

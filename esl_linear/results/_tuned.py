@@ -9,16 +9,22 @@ from esl_linear._estimation.tuning import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
 from esl_linear._wording.notes import fold_notes
+from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results
 from esl_linear.results._model import Model
 from esl_linear.results._path import Path
 
 # For each way to choose by held-out error: its columns of the path, with their labels.
 _HELD_OUT = {
-    "cv": {"cv_mse": "Cross-validated MSE", "cv_se": "Its standard error"},
-    "validation": {"val_mse": "Validation MSE"},
-    "loocv": {"loocv": "Leave-one-out MSE"},
+    "cv": {"cv_mse": "CV score of choice", "cv_se": "Its standard error"},
+    "validation": {"val_mse": "Validation score"},
+    "loocv": {"loocv": "Leave-one-out score"},
 }
+
+_FLATTERS = (
+    "The CV score is the mean squared error that chose the model, not a test error: it runs low. "
+    "For a test error use evaluate(test) or cross_validate(model)."
+)
 
 LaterPath = Callable[[], Tuning] | None
 
@@ -47,7 +53,7 @@ class TunedResults(Results):
 
     @property
     def cv_mse(self) -> float:
-        """This model's cross-validated mean squared error; NaN if it was not chosen by folds."""
+        """The cross-validated score that chose this model, or NaN. It flatters the test error."""
         return self._from_folds("cv_mse")
 
     @property
@@ -69,5 +75,50 @@ class TunedResults(Results):
         held_out = [(label, numbers.number(tuning.value(n))) for n, label in labels.items()]
         return [held_out + rows, *others]
 
+    def _notes(self) -> list[str]:
+        selection = self._tuning.selection
+        return super()._notes() + ([_FLATTERS] if selection and selection.by == "cv" else [])
+
     def _residual_notes(self) -> list[str]:
         return super()._residual_notes() + fold_notes(self._fit, self._tuning.selection)
+
+
+class SparseResults(TunedResults):
+    """A fit that chose some of the terms."""
+
+    @property
+    def terms(self) -> list[str]:
+        """The chosen terms, without the intercept."""
+        raise NotImplementedError
+
+    def refit(self, data: Any = None, *, weights: Any = None, inference: Any = None) -> Any:
+        """Least squares on the chosen terms.
+
+        Parameters
+        ----------
+        data : table, optional
+            Rows that had no part in the choice, which give a plain ``OLSResults``. Without them,
+            the tests allow for the choice, and a lasso's columns that are 0 stay 0.
+        weights : str, Series or array, optional
+            For ``data``. A weighted fit looks for its own weights column by default.
+        inference : {"conditional", "simultaneous", "textbook"}, optional
+            For the lasso and the elastic net without ``data``: as in ``best_subset``'s ``fit``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, lasso
+        >>> df = datasets.load("diabetes")
+        >>> lasso("target ~ .", df[:200]).fit(fraction=0.1).refit(df[200:]).model.formula
+        'target ~ bmi + s5'
+        """
+        if data is None and weights is None:
+            return self._refitted(inference)
+        if data is None or inference is not None:
+            raise EslLinearError(
+                "weights= is for other rows, and inference= for the fit's own. Give data with the "
+                "first, and no data with the second."
+            )
+        return self.model._refit_on(self.terms, data, weights)
+
+    def _refitted(self, inference: Any) -> Any:
+        return self.model._refit(self, inference)

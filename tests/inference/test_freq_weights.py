@@ -114,7 +114,15 @@ REFUSED = {
     "HAC": lambda fit: fit.get_robustcov_results("HAC", maxlags=1),
     "random folds": lambda fit: cross_validate(fit.model),
 }
-TESTED_BELOW = {"evaluate", "save", "wild_bootstrap", "n_dropped", "cov_type", "plot_diagnostics"}
+TESTED_BELOW = {
+    "bootstrap",
+    "evaluate",
+    "save",
+    "wild_bootstrap",
+    "n_dropped",
+    "cov_type",
+    "plot_diagnostics",
+}
 DRAWN_FROM_THE_ABOVE = {"plot_coefficients", "plot_effect", "plot_partial"}
 
 FORMULAS = [

@@ -18,7 +18,7 @@ from esl_linear import (
     ols,
     ridge,
 )
-from tests.support import assert_close, correlated
+from tests.support import assert_close, correlated, words
 
 FORMULA = "y ~ g + x + z"
 SEEDS, PENALTIES = st.integers(0, 10**6), st.floats(-3, 4).map(lambda power: 10**power)
@@ -65,10 +65,7 @@ REFUSED = {
     ),
 }
 OTHERS = "aliased cov_type compare_f_test get_prediction evaluate summary plot_coefficients save"
-
-
-def words(summary):
-    return " ".join(str(summary).split())
+OTHERS += " bootstrap"
 
 
 EFFECTS = "marginal_means marginal_effects delta_method design_matrix plot_effect"

@@ -15,7 +15,7 @@ from esl_linear import RegressionResults, _progress, anova, best_subset, ols, st
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._search import best_subset as search
 from esl_linear.errors import EslLinearError, EslLinearWarning
-from tests.support import assert_close, correlated
+from tests.support import assert_close, correlated, words
 
 FORMULA = "y ~ x * g + z + w + k + h"
 both_searches = pytest.mark.parametrize("method", [best_subset, stepwise])
@@ -26,13 +26,9 @@ def noise(rows, predictors, seed=0):
     return pd.DataFrame(values, columns=["y", *(f"x{j}" for j in range(predictors))])
 
 
-def words(summary):
-    return " ".join(str(summary).split())
-
-
 @both_searches
 def test_the_result_is_the_ordinary_fit_of_the_chosen_formula(method, d):
-    fit = method(FORMULA, d, weights="w").fit(size=3)
+    fit = method(FORMULA, d, weights="w").fit(size=3, inference="textbook")
     plain = ols("y ~ x + g", d, weights="w").fit()
     assert isinstance(fit, RegressionResults)
     assert (fit.terms, fit.size, fit.model.formula) == (["x", "g"], 3, "y ~ x + g")

@@ -175,7 +175,7 @@ def test_criteria_that_need_spare_rows(select):
     [
         ({"select": "CV"}, "not valid"),
         ({"select": "rsquared_adj"}, "not valid"),
-        ({"folds": 5}, "folds= has no effect with select='gcv'"),
+        ({"folds": 5}, "folds= has no effect with select='loocv'"),
         ({"select": "aic", "seed": 1}, "seed= has no effect"),
         ({"select": "loocv", "rule": "1se"}, "rule= has no effect"),
         ({"select": "cv", "validation": {}}, "validation= has no effect"),
@@ -206,10 +206,11 @@ def test_a_fold_column_cannot_enter_through_the_dot(d):
     assert "cv_mse" in ridge("y ~ . - cl", d).path(folds="cl").table
 
 
-def test_cross_validate_takes_only_a_least_squares_model(d):
-    for wrong in (ols("y ~ x", d).fit(), ridge("y ~ x", d)):
-        with pytest.raises(EslLinearError, match=r"fit\.model.*path\(folds=10\)"):
-            cross_validate(wrong)
+def test_cross_validate_takes_a_model(d):
+    with pytest.raises(EslLinearError, match=r"before \.fit\(\)"):
+        cross_validate(ols("y ~ x", d).fit())
+    with pytest.raises(EslLinearError, match="no tuning"):
+        cross_validate(ols("y ~ x", d), fit={"select": "bic"})
 
 
 def test_split_deals_each_row_once(diabetes):

@@ -61,11 +61,11 @@ def test_a_summary_leads_with_the_held_out_error(narrow, method):
     fit = model.fit(select="cv")
     row = fit.path.table.loc[fit.path.table["cv_mse"].idxmin()]
     first, second = fit.summary().tables[0].data[:2]
-    assert first[0] == "Cross-validated MSE"
+    assert first[0] == "CV score of choice"
     printed = [float(first[1]), float(second[1])]
     assert printed == pytest.approx([row["cv_mse"], row["cv_se"]], rel=1e-3)
     first = model.fit(select="validation", validation=narrow).summary().tables[0].data[0]
-    assert first[0] == "Validation MSE"
+    assert first[0] == "Validation score"
 
 
 @pytest.mark.parametrize(

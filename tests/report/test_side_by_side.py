@@ -48,7 +48,7 @@ def test_shrunken_and_selected_fits_show_only_what_is_true_of_them(d):
     assert table["x"] == [slopes[0], slopes[1] + "***", slopes[2]]
     assert table["std err of z"] == [str(fits["ridge"].bse["z"]), "", ""]
     assert "ridge: The estimates are biased" in prose(summary)
-    assert "do not account for the selection" in prose(summary)
+    assert "allow for the choice of terms" in prose(summary)
     assert "different" not in prose(summary)
 
 

@@ -22,6 +22,7 @@ from esl_linear import (
 )
 
 PLAIN = "target ~ bmi + bp + s5 + band"
+TEXTBOOK = {"inference": "textbook"}  # as the subsets of formats 1 and 2 are
 
 
 def rows():
@@ -58,8 +59,10 @@ def fits():
         "counted": ols(PLAIN, data, weights="w", freq_weights="clinic").fit(cov_type="HC2"),
         "ridge": ridge(PLAIN, data).fit(select="cv"),
         "posterior": ridge(PLAIN, data[:4], standardize=False).fit(lam=2, cov_type="posterior"),
-        "best_subset": best_subset(PLAIN + " + age", data).fit(),
-        "stepwise": stepwise(PLAIN + " + age", data, direction="both").fit(),
+        "best_subset": best_subset(PLAIN + " + age", data).fit(**TEXTBOOK),
+        "stepwise": stepwise(PLAIN + " + age", data, direction="both").fit(**TEXTBOOK),
+        "selected": best_subset(PLAIN + " + age", data).fit(),
+        "refit": lasso(PLAIN, data).fit(fraction=0.6).refit(inference="simultaneous"),
         "lasso": lasso(PLAIN, data).fit(),
         "elastic_net": elastic_net(PLAIN, data, l1_ratio=0.8).fit(),
         "kept": lasso(PLAIN, data, keep="band").fit(select="cv", folds=4, groups="clinic"),
@@ -143,20 +146,20 @@ def _unusual_tuning(data):
         "ridge_zero": penalised.fit(lam=0),
         "ridge_edf": penalised.fit(edf=2),
         "ridge_bound": penalised.fit(bound=100, cov_type="posterior"),
-        "ridge_gcv": penalised.fit(lam=[0, 1, 10, 100]),
+        "ridge_gcv": penalised.fit(lam=[0, 1, 10, 100], select="gcv"),
         "ridge_loocv": penalised.fit(lam=[0, 1, 10, 100], select="loocv"),
         "ridge_1se": penalised.fit(lam=[0, 1, 10, 100], select="cv", folds=5, rule="1se"),
         "lasso_fraction": lasso(PLAIN, data, standardize=False).fit(fraction=0.5),
         "lasso_cp": lasso("target ~ 0 + bmi + bp", data).fit(select="cp"),
         "pcr_tie": pcr("target ~ u + v", data).fit(n_components=1),
         "pls_validation": pls(PLAIN, data).fit(select="validation", validation=rows()[60:90]),
-        "size": subsets.fit(size=2),
-        "size_zero": subsets.fit(size=0),
-        "adjusted": subsets.fit(select="rsquared_adj"),
+        "size": subsets.fit(size=2, **TEXTBOOK),
+        "size_zero": subsets.fit(size=0, **TEXTBOOK),
+        "adjusted": subsets.fit(select="rsquared_adj", **TEXTBOOK),
         "time_limit": best_subset(many, data, time_limit=0, max_size=12).fit(),
-        "forward": stepwise(PLAIN, data).fit(select="cv", folds=3),
-        "backward": stepwise(PLAIN, data, direction="backward").fit(select="aic"),
-        "both_size": stepwise(PLAIN, data, direction="both").fit(size=1),
+        "forward": stepwise(PLAIN, data).fit(select="cv", folds=3, **TEXTBOOK),
+        "backward": stepwise(PLAIN, data, direction="backward").fit(select="aic", **TEXTBOOK),
+        "both_size": stepwise(PLAIN, data, direction="both").fit(size=1, **TEXTBOOK),
     }
 
 

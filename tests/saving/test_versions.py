@@ -93,6 +93,7 @@ def assert_same(loaded, original, where):
         # Rows are not saved, and a recipe is cut down to what new rows need.
         skipped = (
             "source",
+            "find_sets",
             "groups",
             "known",
             "request",

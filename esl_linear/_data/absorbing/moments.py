@@ -44,6 +44,18 @@ def absorbed_moments(pooled: Design, source: Source, what: str) -> tuple[Design,
     return design, replace(moments, absorbed=Absorbed(projection.rank - 1, between))
 
 
+def with_present_levels(design: Design, table: Table) -> tuple[Design, Table]:
+    """The design and the table without the absorbed levels that none of its rows has."""
+    factors, values = [], dict(table.values)
+    for factor in design.absorbed:
+        present = np.bincount(table.used(values[factor.key]), minlength=len(factor.levels)) > 0
+        factors.append(replace(factor, levels=factor.levels[present]))
+        values[factor.key] = (np.cumsum(present) - 1)[values[factor.key]]
+    if not factors:
+        return design, table
+    return replace(design.pooled, absorbed=tuple(factors)), replace(table, values=values)
+
+
 def _root(products: Array, spreads: Array) -> Array:
     """Rows whose cross-products are these, to the rounding of columns of such spreads."""
     units = np.where(spreads > 0, spreads, 1)

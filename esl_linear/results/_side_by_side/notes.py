@@ -9,7 +9,7 @@ from esl_linear._data.joint import difference
 from esl_linear._estimation.fit import Fit
 from esl_linear._wording.cautions import cautions_about
 from esl_linear._wording.naming import Coefficient, DisplayNames
-from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes
+from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes, unseen_note
 from esl_linear._wording.warnings import fit_warnings
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
@@ -68,12 +68,16 @@ def table_notes(
 def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
     """What the test error is, and whether every fit could use the same rows."""
     counts = [f"{error.nobs:,}" for error in errors]
+    unseen = [unseen_note(most)] if (most := max([0, *(e.n_unseen for e in errors)])) else []
     if len(set(counts)) > 1:
         return [
+            *unseen,
             f"The test errors are on different held-out rows ({', '.join(counts)} of them), so "
-            "they cannot be compared. Drop the incomplete rows first."
+            "they cannot be compared. Drop the incomplete rows first.",
         ]
-    return [f"Test error is the mean squared error on {n} held-out rows." for n in counts[:1]]
+    return [
+        f"Test error is the mean squared error on {n} held-out rows." for n in counts[:1]
+    ] + unseen
 
 
 def _legend(columns: Sequence[Column], style: Style) -> list[str]:

@@ -1,0 +1,131 @@
+"""Tests and intervals of a model whose terms were chosen by looking at the response."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from esl_linear._covariance.base import Covariance, Reference, Wald, f_pvalue
+from esl_linear._covariance.own_laws import WithLaws, matching
+from esl_linear._covariance.truncated import Truncated, scheffe_constant
+from esl_linear._types import Array
+
+_NO_CONSTANT = 1e-9  # of a direction's length: what rounding leaves of the constant in a slope
+_NO_VARIANCE = (
+    "P-values and intervals are NaN: to allow for the choice of terms they need the variance of "
+    "the model with every term, and that model fits exactly. Choose on some rows, and test on "
+    "others with refit(other_rows)."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheffe(Reference):
+    """A bound on the z-scores of all contrasts in a space of this ``dimension`` at once."""
+
+    dimension: Any
+    scale: Any  # the full model's σ̂ over the one in the standard errors
+
+    @property
+    def bound(self) -> Scheffe:
+        return self
+
+    def pvalues(self, scores: Array) -> Array:
+        return f_pvalue((scores / self.scale) ** 2 / self.dimension, self.dimension, self.df)
+
+    def critical(self, alpha: float) -> Any:
+        return self.scale * scheffe_constant(alpha, self.dimension, self.df)
+
+    def of_responses(self, share: Array) -> Reference:
+        """Only the mean's ``share`` of the variance was open to the search."""
+        widening = (self.critical(0.05) / Reference(self.df).critical(0.05)) ** 2
+        scale = np.sqrt(share * widening + (1 - share) * np.maximum(self.scale, 1) ** 2)
+        return Scheffe(self.df, dimension=1, scale=scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selected(Covariance):
+    """The classical covariance, with tests that hold whatever terms were chosen.
+
+    Every contrast of every submodel lies in the span of the full model, so Scheffé's bound over
+    that span covers it. A coefficient has a sharper test if ``find_sets`` gives the z-scores at
+    which the same terms would have been chosen.
+    """
+
+    reference: Scheffe
+    df_resid: int  # of the chosen model
+    ones: Array | None = None  # the direction of Σy, if the full model has a constant
+    coefficients: Array  # their directions
+    scores: Array  # their z-scores, by the full model's σ̂
+    find_sets: Callable[[], list[Array] | None] | None = field(default=None, compare=False)
+
+    @property
+    def cov_type(self) -> str:
+        return "nonrobust"
+
+    @cached_property
+    def sets(self) -> list[Array] | None:
+        """For each coefficient, rows of lower and upper ends. They wait to be asked for."""
+        return self.find_sets() if self.find_sets else None
+
+    @property
+    def reminder(self) -> str:
+        return "The tests allow for the choice of terms." if self._known else _NO_VARIANCE
+
+    @property
+    def _known(self) -> bool:
+        return bool(self.reference.scale > 0)
+
+    def reference_of(self, directions: Array) -> Reference:
+        bound = replace(self.reference, dimension=self._dimensions(directions))
+        found = matching(directions, self.coefficients)
+        if not found or self.sets is None:
+            return bound
+        df, dimensions, laws = bound.df, self._dimensions(self.coefficients), {}
+        for row, (j, sign) in found.items():
+            ends = sign * self.sets[j][:, ::sign]
+            laws[row] = Truncated(sign * self.scores[j], ends, dimensions[j], df, bound.scale)
+        return WithLaws(df, others=bound, laws=laws)
+
+    def reference_note(self, directions: Array) -> str:
+        if not self._known:
+            return _NO_VARIANCE
+        if isinstance(reference := self.reference_of(directions), WithLaws):
+            return (
+                "P-values and intervals allow for the choice of terms: among samples that choose "
+                "these terms, a 5% test of a coefficient errs 5% of the time. Other tests use "
+                "Scheffé's bound."
+            )
+        return (
+            "P-values and intervals allow for the choice of terms: by Scheffé's bound over all "
+            f"{self.reference.dimension:,} candidate coefficients, with {reference.df:,} degrees "
+            "of freedom, they hold for any model that could have been chosen. For sharper ones, "
+            "use inference='conditional', which may be slow, or refit(other_rows)."
+        )
+
+    def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
+        test = super().f_test(basis, effects, given)
+        return self._bounded(test, self._dimensions(basis.T[given:]).max())
+
+    def of_squares(self, squares: float, df: int) -> Wald:
+        dimension = self.reference.dimension - (self.ones is not None)
+        return self._bounded(super().of_squares(squares, df), dimension)
+
+    def chi_square_pvalue(self, statistic: float, test: Wald) -> float:
+        return test.pvalue
+
+    def _bounded(self, test: Wald, dimension: int) -> Wald:
+        bound = replace(self.reference, dimension=max(dimension, 1))
+        pvalue = float(bound.pvalues(np.sqrt(test.fvalue * test.df)))
+        return test._replace(pvalue=pvalue, df_denom=self.df_resid)
+
+    def _dimensions(self, directions: Array) -> Array:
+        """A contrast whose weights on y add up to 0 lies in a space of one dimension less."""
+        if self.ones is None:
+            return np.full(len(directions), self.reference.dimension)
+        lengths = np.linalg.norm(directions, axis=1)
+        centred = np.abs(directions @ self.ones) <= _NO_CONSTANT * lengths
+        return np.maximum(self.reference.dimension - centred, 1)

@@ -1,0 +1,112 @@
+"""The error of predictions on rows that have a response."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from esl_linear._checks import warn
+from esl_linear._data.source import Source, total
+from esl_linear._data.table import Table
+from esl_linear._data.unseen import unseen_rows
+from esl_linear._design.design import Design
+from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.residuals import residuals
+from esl_linear._inference.prediction import lost_message, not_estimable
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The weighted mean of some values, and their length about it. Those of chunks add up."""
+
+    weight: float = 0.0
+    mean: float = 0.0
+    length: float = 0.0  # √Σw(x − mean)²
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> Spread:
+        """That of one chunk."""
+        weight = float(weights.sum())
+        if not weight:
+            return cls()
+        mean = float(weights / weight @ values)
+        gaps = np.sqrt(weights) * (values - mean)
+        largest = float(np.abs(gaps).max()) or 1.0  # fourth powers of the data could overflow
+        return cls(weight, mean, largest * float(np.linalg.norm(gaps / largest)))
+
+    def __add__(self, other: Spread) -> Spread:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
+        length = math.hypot(self.length, other.length, gap * math.sqrt(self.weight * share))
+        return Spread(weight, self.mean + gap * share, length)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What ``evaluate`` needs to know of some rows. Those of chunks add up."""
+
+    count: int = 0
+    unseen: int = 0  # rows with a level that the fit has not seen
+    lost: int = 0  # rows whose prediction is not estimable
+    squares: Spread = field(default_factory=Spread)
+    sizes: Spread = field(default_factory=Spread)  # of the absolute errors
+    responses: Spread = field(default_factory=Spread)
+    scatter: Spread = field(default_factory=Spread)  # of the squares, under squared weights
+    first_lost: tuple[tuple[str, str], ...] = ()  # for each chunk, a row's name and the cause
+
+    def __add__(self, other: Errors) -> Errors:
+        return Errors(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values()))
+        )
+
+    @property
+    def se(self) -> float:
+        """The standard error of the mean square, which with equal weights is sd(errors²) / √n."""
+        if self.count < 2:
+            return math.nan
+        gap = (self.scatter.mean - self.squares.mean) * math.sqrt(self.scatter.weight)
+        length = math.hypot(self.scatter.length, gap)
+        return length / self.squares.weight * math.sqrt(self.count / (self.count - 1))
+
+    @property
+    def rsquared(self) -> float:
+        """1 − Σw(y − ŷ)² / Σw(y − ȳ)², with these rows' own mean."""
+        variance = self.responses.length**2 / self.responses.weight
+        return 1 - self.squares.mean / variance if variance else math.nan
+
+
+def held_out_error(fit: PointFit, rows: Source) -> Errors:
+    """The errors on the rows that have a prediction."""
+    errors = rows.reduce("evaluate", partial(_errors, fit.sample.design, fit.estimate), total)
+    if errors.lost:
+        warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
+    if not errors.count:
+        raise EslLinearError(
+            "No held-out row has a response and a prediction. Check for missing values."
+        )
+    return errors
+
+
+def _errors(design: Design, estimate: Estimate, table: Table) -> Errors:
+    if not table.n_used:
+        return Errors()
+    causes, unseen = not_estimable(design, estimate, table), unseen_rows(design, table)
+    lost = np.hstack([np.empty(0, int), *causes.values()])
+    first = [(table.frame.row_name(table.position(rows[0])), why) for why, rows in causes.items()]
+    unseen[lost] = False
+    kept = ~unseen if design.unseen == "nan" else np.ones(table.n_used, bool)
+    kept[lost] = False
+    errors, weights, repeats = (
+        x[kept] for x in (residuals(design, estimate, table), table.weights, table.repeats)
+    )
+    responses = table.used(table.values[design.formula.response.name])[kept] - estimate.origin[-1]
+    squares, sizes, spread = (Spread.of(x, weights) for x in (errors**2, np.abs(errors), responses))
+    scatter = Spread.of(errors**2, weights**2 / repeats)
+    counts = int(repeats.sum()), int(unseen.sum()), len(lost)
+    return Errors(*counts, squares, sizes, spread, scatter, tuple(first))
