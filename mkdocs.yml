@@ -18,6 +18,7 @@ nav:
       - Guide: guide.md
       - Formulas and data: formulas.md
       - Fixed effects: fixed-effects.md
+      - Instrumental variables: instruments.md
       - Large data: large-data.md
   - Test and interpret it:
       - A 5% test rejects 5%: calibration.md

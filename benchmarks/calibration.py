@@ -6,6 +6,7 @@ size is over 7.5%. Name rows by a word, as in ``calibration.py clusters``, to ru
 """
 
 import argparse
+import itertools
 import sys
 import warnings
 from functools import partial
@@ -218,6 +219,32 @@ ROWS["Ridge's intervals"] = Row(
     independent, lambda data: esl.ridge("y ~ x", data).fit(lam=10).conf_int()[0], withheld=True
 )
 ROWS["Holm, two arms in ten segments: any finding"] = Row(segments, least_adjusted)
+
+
+# Instruments
+
+
+def instrumented(rng, effect, strength, count, shared):
+    """The first-stage F is near ``strength``, and the two errors have correlation 0.9."""
+    g = np.arange(400) // 10
+    *z, u, v = rng.normal(size=(count + 2, 400)) + shared * rng.normal(size=(count + 2, 40))[:, g]
+    inflation = 1 + 2.25 * shared  # of a clustered variance
+    x = np.sum(z, axis=0) * ((strength - 1) * inflation / 400) ** 0.5 + 0.9 * u + 0.19**0.5 * v
+    return pd.DataFrame(np.transpose(z)).add_prefix("z").assign(y=effect * x + u, x=x, g=g)
+
+
+def two_stages(formula, data, **options):
+    return esl.iv(formula, data).fit(**options).pvalues["x"]
+
+
+for strength, count, shared in itertools.product((2, 10, 200), (1, 3), (0, 1)):
+    formula = "y ~ 1 | x ~ " + " + ".join(f"z{j}" for j in range(count))
+    name = f"Instruments: {count}, with F near {strength}" + (", 40 clusters" if shared else "")
+    ROWS[name] = Row(
+        partial(instrumented, strength=strength, count=count, shared=shared),
+        partial(two_stages, formula, **({"cluster": "g"} if shared else {})),
+        effect=-1,
+    )
 
 
 # After selection: N = 100, and ten columns with correlation 0.5

@@ -7,6 +7,7 @@ from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
 from esl_linear.models._components import ComponentModel, pcr, pls
 from esl_linear.models._elastic_net import ElasticNet, elastic_net
+from esl_linear.models._iv import IV, iv
 from esl_linear.models._lasso import Lasso, lasso
 from esl_linear.models._ols import OLS, WLS, add_constant, ols, wls
 from esl_linear.models._ridge import Ridge, ridge
@@ -21,6 +22,7 @@ from esl_linear.results._bootstrap import Bootstrap
 from esl_linear.results._elastic_net import ElasticNetResults
 from esl_linear.results._estimates import Estimates
 from esl_linear.results._influence import Influence
+from esl_linear.results._iv import AndersonRubinTest, IVResults
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
 from esl_linear.results._path import Path
@@ -34,8 +36,10 @@ from esl_linear.results._wild_bootstrap import BootstrapTest
 __version__ = "0.2.0"
 
 __all__ = [
+    "IV",
     "OLS",
     "WLS",
+    "AndersonRubinTest",
     "AnovaTable",
     "Bootstrap",
     "BootstrapTest",
@@ -48,6 +52,7 @@ __all__ = [
     "EslLinearWarning",
     "Estimates",
     "FTest",
+    "IVResults",
     "Influence",
     "Lasso",
     "LassoResults",
@@ -71,6 +76,7 @@ __all__ = [
     "cross_validate",
     "datasets",
     "elastic_net",
+    "iv",
     "lasso",
     "load",
     "ols",

@@ -19,6 +19,7 @@ from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
 from esl_linear.results._anova_table import AnovaTable, anova_table
 from esl_linear.results._base import Results
+from esl_linear.results._iv import IVResults
 from esl_linear.results._least_squares import least_squares_of
 
 __all__ = ["anova"]
@@ -68,6 +69,10 @@ def anova(
     """
     if not fits:
         raise EslLinearError("anova needs at least one fit: anova(m) or anova(m0, m1).")
+    if isinstance(fits[0], IVResults) and len(fits) == 1:
+        return by_term(
+            fits[0]._fit, 2 if typ is None else typ, check_flag("effect_size", effect_size)
+        )
     inner = [least_squares_of(results, "anova") for results in fits]
     effect_size = check_flag("effect_size", effect_size)
     if len(inner) == 1:
@@ -127,7 +132,7 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
-    if effect_size and fit.covariance.robust:
+    if effect_size and not fit.by_squares:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
             "Take them from the same model fitted without cov_type."
@@ -141,7 +146,7 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
         warn(problem)
     table = _term_frame(fit, tests)
     notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
-    if fit.covariance.robust:
+    if not fit.by_squares:
         table[["sum_sq", "mean_sq"]] = math.nan
         table["df_denom"] = [*(float(test.df_denom) for test in tests.values()), math.nan]
         notes.append(_wald_note(fit))
@@ -168,7 +173,7 @@ def _effect_sizes(fit: Fit, table: pd.DataFrame) -> dict[str, Array]:
 
 
 def _kind(fit: Fit) -> str:
-    return "Wald F-tests" if fit.covariance.robust else "F-tests"
+    return "F-tests" if fit.by_squares else "Wald F-tests"
 
 
 def _wald_note(fit: Fit) -> str:

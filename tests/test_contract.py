@@ -175,7 +175,7 @@ def public(thing):
 
 
 # These lists are a promise to users: a name may be added, but never removed or renamed.
-PACKAGE = names("""Bootstrap
+PACKAGE = names("""Bootstrap IV IVResults AndersonRubinTest iv
     BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls

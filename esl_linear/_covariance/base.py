@@ -25,9 +25,8 @@ class Reference:
     df: Any
     use_t: bool = True
 
-    @property
-    def bound(self) -> Reference | None:
-        """One that holds for any family of tests without adjustment, if the fit calls for that."""
+    def bound(self, size: int) -> Reference | None:
+        """One that holds for a family of so many tests, if the usual adjustments do not."""
         return None
 
     def of_responses(self, share: Array) -> Reference:
@@ -158,6 +157,10 @@ class Covariance:
     def between(self, directions: Array) -> Array:
         """The covariance matrix of several contrasts."""
         return directions * self.meat @ directions.T
+
+    def candidates(self, directions: Array) -> list[Array]:
+        """The matrices among which an F-test of these contrasts takes the most cautious."""
+        return [self.between(directions)]
 
     def variances(self, directions: Array) -> Array:
         """The variance of each contrast, or NaN where it has no estimate."""

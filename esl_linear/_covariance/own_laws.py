@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
+from esl_linear._checks import check_alpha
 from esl_linear._covariance.base import Reference
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
@@ -31,19 +32,19 @@ class WithLaws(Reference):
 
     others: Reference
     laws: Mapping[int, Law]
+    size: int = 1  # of the family, for Bonferroni's adjustment
 
-    @property
-    def bound(self) -> Reference | None:
-        return self.others.bound
+    def bound(self, size: int) -> Reference:
+        return self.others.bound(size) or replace(self, size=size)
 
     def pvalues(self, scores: Array) -> Array:
         pvalues = np.array(self.others.pvalues(scores))
         for row, law in self.laws.items():
             pvalues[row] = np.nan if np.isnan(scores[row]) else law.pvalue(scores[row])
-        return pvalues
+        return np.minimum(pvalues * self.size, 1)
 
     def interval(self, centre: Array, sd: Array, alpha: float) -> Array:
-        limits = self.others.interval(centre, sd, alpha)
+        limits = self.others.interval(centre, sd, alpha := check_alpha(alpha) / self.size)
         for row, law in self.laws.items():
             limits[row] = centre[row] + sd[row] * np.array(law.limits(alpha))
         return limits

@@ -29,8 +29,7 @@ class Scheffe(Reference):
     dimension: Any
     scale: Any  # the full model's σ̂ over the one in the standard errors
 
-    @property
-    def bound(self) -> Scheffe:
+    def bound(self, size: int) -> Scheffe:
         return self
 
     def pvalues(self, scores: Array) -> Array:

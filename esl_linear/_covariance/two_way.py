@@ -69,6 +69,9 @@ class TwoWay(Clustered):
         largest = np.fmax.reduce([super().variances(directions), *each])
         return np.where(self.unknown(directions), np.nan, largest)
 
+    def candidates(self, directions: Array) -> list[Array]:
+        return [each.between(directions) for each in (*self.ways, self)]
+
     def among(self, estimate: Estimate, working: Array) -> Array:
         """The two ways' summed covariance, scaled to have these variances."""
         summed = sum(way.among(estimate, working) for way in self.ways)

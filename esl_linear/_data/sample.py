@@ -134,6 +134,7 @@ def read_sample(
     namespace: Any = None,
     singletons: Singletons | None = None,
     freq_weights: Any = None,
+    instrumented: bool = False,
 ) -> Sample:
     """Read the data through the formula, and warn of anything suspect.
 
@@ -147,7 +148,7 @@ def read_sample(
         frame = Frame(data) if subset is None else subset_of(Frame(data), subset)
         columns = [weights_column(given, frame) for given in (weights, freq_weights)]
         recipe = bind(formula, frame, names, [*columns, subset])
-        rule = _level_rule(recipe.formula, singletons)
+        rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
         return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
     column_name(freq_weights, "freq_weights")
@@ -155,9 +156,21 @@ def read_sample(
     chunks = as_chunks(data)
     head = chunks.head()
     recipe = bind(formula, head, names, [weights, freq_weights, subset])
-    rule = _level_rule(recipe.formula, singletons)
+    rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
+
+
+def _checked_roles(formula: Formula, instrumented: bool) -> Formula:
+    """The formula, if it has instruments just when the method takes them."""
+    if formula.instruments and not instrumented:
+        raise EslLinearError(f"This formula has instruments. Use iv({formula.text!r}, data).")
+    if instrumented and not formula.instruments:
+        raise EslLinearError(
+            "iv needs an endogenous term and its instrument after a bar, as in "
+            "iv('y ~ controls | x ~ z', data), or 'y ~ 1 | x ~ z' with no controls."
+        )
+    return formula
 
 
 def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:

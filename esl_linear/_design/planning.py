@@ -1,6 +1,7 @@
 """Which columns each term gets. patsy decides which factors are coded in full."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import patsy
@@ -26,12 +27,17 @@ def plan(
     formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()
 ) -> tuple[Subterm, ...]:
     """The subterms of the design in patsy's order, without the intercept or the ``given`` terms."""
+    if instruments := formula.instruments:  # they stand in for the endogenous terms
+        own = replace(formula, terms=formula.terms[: -len(instruments)], instruments=())
+        controls = tuple(term for term in own.terms if term not in formula.endogenous)
+        excluded = plan(replace(own, terms=instruments), encodings, (*controls, *given))
+        return plan(own, encodings, given) + excluded
     factors = {name for name in formula.variables if encodings[name].kind == "factor"}
     if not factors and not given:
         return tuple(_numeric_subterm(term, encodings) for term in formula.terms)
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
-    for term in (*formula.terms, *given):
+    for term in (*given, *formula.terms):
         groups.setdefault(frozenset(term) - factors, []).append(term)
     subterms = []
     for numeric, terms in groups.items():

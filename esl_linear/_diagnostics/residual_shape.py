@@ -19,7 +19,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
-from esl_linear._estimation.fit import PointFit
+from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._types import Array
@@ -56,6 +56,8 @@ class ResidualShape(NamedTuple):
 
 def residual_shape(fit: PointFit) -> ResidualShape:
     """Skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, in one pass."""
+    if isinstance(fit, Fit) and not fit.projection:  # they are judged as those of least squares
+        return ResidualShape()
     return fit.remembered("shape", partial(_measured, fit.sample, fit.estimate))
 
 

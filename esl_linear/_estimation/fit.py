@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from esl_linear._covariance.base import Covariance, classical
+from esl_linear._covariance.base import Covariance, Reference, Wald, classical
 from esl_linear._covariance.few_clusters import FewClusters, few_clusters
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.scores import Scores
@@ -17,6 +17,7 @@ from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import quotient
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._linalg.triangle import double_noise_of
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
@@ -60,15 +61,33 @@ class Fit(PointFit):
     covariance: Covariance
     constraints: tuple[str, ...] = ()
     request: Request = field(default_factory=Request)  # what made the covariance
+    projection: ClassVar[bool] = True  # ŷ is the projection of y, unless it is shrunken
 
     @cached_property
     def scores(self) -> Scores:
         """What a robust covariance is estimated from."""
         return Scores.of(self.sample, self.estimate)
 
+    @property
+    def by_squares(self) -> bool:
+        """Whether its F-tests are ratios of sums of squares."""
+        return self.projection and not self.covariance.robust
+
+    def reference_of(self, directions: Array) -> Reference:
+        """The distribution of some contrasts' z-scores."""
+        return self.covariance.reference_of(directions)
+
+    def cautions(self, directions: Array) -> list[str]:
+        """What a table of their tests must say."""
+        return self.covariance.cautions(directions)
+
+    def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
+        """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
+        return self.covariance.f_test(basis, effects, given)
+
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""
-        if request.textbook and request.kind in ("nonrobust", "fixed scale"):
+        if request.textbook and request.kind in ("nonrobust", "fixed scale") and self.projection:
             raise EslLinearError(
                 "inference='textbook' has no effect, as these tests are the textbook's. Leave it "
                 "out."

@@ -1,4 +1,4 @@
-"""The bar of ``y ~ x | firm + year``, and the factors to absorb that follow it."""
+"""What follows a bar: factors to absorb, as in ``| firm + year``, and ``| x ~ instrument``."""
 
 import ast
 import re
@@ -11,18 +11,31 @@ from esl_linear._formula.variable import quoted_name, syntax_tree
 Combination = tuple[str, ...]  # the columns of one absorbed factor
 
 _WRAPPED = re.compile(r"(?:C|factor) ?\((.*)\)")
+_BRACKETED = re.compile(r"(?: ?\+|(?<=~)) ?\[([^\[\]~]+~[^\[\]~]+)\]")  # linearmodels' [x ~ z]
 _COLUMNS_ONLY = "After | come columns, joined by + or combined as in firm:year."
 
 
+def instrumented_part(text: str) -> tuple[int, int] | None:
+    """Where the last bar and the ~ after it stand, if the formula ends in ``| x ~ z``."""
+    if text.count("~") < 2:
+        return None
+    if bracket := _BRACKETED.search(text):
+        rest = (text[: bracket.start()] + text[bracket.end() :]).strip(" +")
+        rest = re.sub(r"~ ?\+", "~", f"{rest} 1" if rest.endswith("~") else rest)
+        call = f"iv({f'{rest} | {bracket[1].strip()}'!r}, data)"
+        raise formula_error(text, bracket.span(), f"Instruments go after a bar. Write {call}.")
+    top = outline(text)
+    bar, tilde = top.rfind("|"), top.rfind("~")
+    return (bar, tilde) if top.find("~") < bar < tilde else None
+
+
 def absorbed_factors(
-    text: str, bar: int, columns: Collection[str]
+    text: str, bar: int, end: int, columns: Collection[str]
 ) -> tuple[tuple[Combination, ...], dict[str, Span]]:
     """The factors after the bar, and where each of their columns stands."""
-    top = outline(text)
+    top = outline(text)[:end]
     if second := re.compile(r"[|~]").search(top, bar + 1):
         message = "A formula has one ~ and one |. Join the factors to absorb with +."
-        if "~" in top[bar:]:
-            message += " Instrumental variables are not supported."
         raise formula_error(text, second.span(), message)
     factors: dict[frozenset[str], Combination] = {}
     spans: dict[str, Span] = {}
@@ -38,7 +51,7 @@ def absorbed_factors(
         spans = named | spans
     if not factors:
         message = "No column follows the |. Name one to absorb, or remove the bar."
-        raise formula_error(text, (bar, len(text)), message)
+        raise formula_error(text, (bar, end), message)
     return tuple(factors.values()), spans
 
 

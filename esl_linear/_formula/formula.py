@@ -15,7 +15,7 @@ from typing import Any
 
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
-from esl_linear._formula.bar import absorbed_factors
+from esl_linear._formula.bar import absorbed_factors, instrumented_part
 from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, find_bar, formula_error
 from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
@@ -34,6 +34,8 @@ class Formula:
     intercept: bool
     dotted: tuple[str, ...] = ()  # the columns that entered through "."
     absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after the bar
+    endogenous: tuple[Term, ...] = ()  # among the terms
+    instruments: tuple[Term, ...] = ()  # the last of the terms, which have no coefficients
 
     def all_variables(self, response: bool = True) -> list[Variable]:
         """The response, if it is wanted, and then the variables of the terms."""
@@ -67,12 +69,14 @@ def parse(
 ) -> tuple[Formula, list[Variable]]:
     """The expanded formula, and the variables that it mentions only to remove them."""
     text = syntax.tidy(text)
-    bar = find_bar(text)
+    bar, part = find_bar(text), instrumented_part(text)
+    end = part[0] if part else len(text)
     try:
         tree = syntax.parse_tree(text, columns, bar)
-        factors, spans = ((), {}) if bar is None else absorbed_factors(text, bar, columns)
+        absorbs = bar is not None and bar < end
+        factors, spans = absorbed_factors(text, bar or 0, end, columns) if absorbs else ((), {})
         expander = _Expander(text, columns, [*reserved, *spans])
-        formula, removed = expander.formula(tree, bool(factors))
+        formula, removed = expander.formula(tree, absorbs, part)
     except EslLinearError:
         syntax.refuse_unquoted(text, filter(keyword.iskeyword, columns))
         raise
@@ -103,12 +107,16 @@ class _Expander:
         self.dotted: list[str] = []
         self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
 
-    def formula(self, tree: Any, absorbs: bool) -> tuple[Formula, list[Variable]]:
+    def formula(
+        self, tree: Any, absorbs: bool, part: tuple[int, int] | None
+    ) -> tuple[Formula, list[Variable]]:
         response = self._response(tree.args[0])
+        sides = [self._side(*span) for span in (part, (part[1], len(self.text)))] if part else []
         right = self._expand(tree.args[1], 0)
+        endogenous, instruments = self._instrumented(right, *sides) if sides else ((), ())
         if absorbs:  # the absorbed factors span the constant
             right.intercept = True
-        terms = tuple(right.terms.values())
+        terms = (*right.terms.values(), *endogenous, *instruments)
         by_name = {variable.name: variable for variable in self.known.values()}
         if len(by_name) < len(self.known):
             raise self._error(tree, "A column has the same name as a term. Rename the column.")
@@ -126,7 +134,32 @@ class _Expander:
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
         self._warn_of_idle_subtractions(by_name)
         intercept = right.intercept is not False
-        return Formula(self.text, response, used, terms, intercept, dotted), removed
+        roles = {"endogenous": endogenous, "instruments": instruments}
+        return Formula(self.text, response, used, terms, intercept, dotted, (), **roles), removed
+
+    def _side(self, before: int, end: int) -> tuple[Any, _Sum]:
+        """One side of ``x ~ z``, whose columns a later "." leaves out."""
+        node = syntax.parse_tree(self.text, self.columns, end, before + 1).args[1]
+        side = self._expand(node, 0)
+        if not side.terms or self.dotted:
+            raise self._error(node, "Name each endogenous term and instrument, as in x ~ z1 + z2.")
+        self.reserved.update(variable.column or "" for variable in self.known.values())
+        return node, side
+
+    def _instrumented(
+        self, controls: _Sum, left: tuple[Any, _Sum], right: tuple[Any, _Sum]
+    ) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
+        """The endogenous terms, and the instruments that are not controls."""
+        for key, term in left[1].terms.items():
+            if key in controls.terms or key in right[1].terms:
+                role = "a control before the |" if key in controls.terms else "its own instrument"
+                message = f"{':'.join(term)} is endogenous, and also {role}. Keep one of the two."
+                raise self._error(left[0], message)
+        excluded = tuple(term for key, term in right[1].terms.items() if key not in controls.terms)
+        if not excluded:
+            message = "An instrument must be left out of the controls. Remove it before the |."
+            raise self._error(right[0], message)
+        return tuple(left[1].terms.values()), excluded
 
     def _warn_of_idle_subtractions(self, variables: dict[str, Variable]) -> None:
         for node, subtracted in self.idle:

@@ -116,8 +116,11 @@ def outline(text: str) -> str:
     return "".join(letters)
 
 
-def parse_tree(text: str, columns: Collection[str], end: int | None = None) -> Any:
-    """patsy's parse tree of the formula up to ``end``. Its positions are those in ``text``."""
+def parse_tree(text: str, columns: Collection[str], end: int | None = None, start: int = 0) -> Any:
+    """patsy's parse tree of the formula up to ``end``. Its positions are those in ``text``.
+
+    With a ``start``, only that part is parsed, as the right side of a formula.
+    """
     bare = _QUOTED.sub(lambda match: "\0" * len(match[0]), text)
     refuse_unquoted(text, (name for name in columns if not name.isidentifier()))
     _check_characters(text, bare)
@@ -127,7 +130,7 @@ def parse_tree(text: str, columns: Collection[str], end: int | None = None) -> A
     # and for an f-string, which it would take apart on Python 3.12 and later.
     masked = _STRING.sub(lambda m: m[0] if m[0][0] in "'\"" else f'"{"§" * (len(m[0]) - 2)}"', text)
     try:
-        return _patsy_tree(masked[:end])
+        return _patsy_tree("y~".ljust(start)[:start] + masked[start:end])
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
         message = _explain(text[: span[0]], text[slice(*span)])

@@ -79,14 +79,14 @@ class Contrasts:
         """The distribution of their z-scores."""
         if not isinstance(self.fit, Fit):
             return Reference(np.nan)
-        return self.fit.covariance.reference_of(self.working @ self.fit.estimate.bread)
+        return self.fit.reference_of(self.working @ self.fit.estimate.bread)
 
     @property
     def cautions(self) -> list[str]:
         """What a table of their tests must say."""
         if not isinstance(self.fit, Fit):
             return []
-        return self.fit.covariance.cautions(self.working[self.estimable] @ self.fit.estimate.bread)
+        return self.fit.cautions(self.working[self.estimable] @ self.fit.estimate.bread)
 
     def cov(self) -> Array:
         """The covariance matrix, with NaN for those that have no standard error."""

@@ -48,7 +48,7 @@ class Tests:
         tests = cls(contrasts.values, contrasts.sd, contrasts.reference, null, alternative)
         if adjust == "none" and alternative == "two-sided":
             return tests
-        if bound := tests.reference.bound:
+        if bound := tests.reference.bound(1 if adjust == "none" else len(tests.values)):
             return replace(tests, reference=bound)
         adjustments = []
         for rows, pairs in families or [Members(np.arange(len(tests.values)))]:

@@ -25,9 +25,9 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
 
 def sequential(fit: Fit) -> dict[str, Wald]:
     """Type 1: each term after those before it."""
-    if fit.covariance.robust:
+    if not fit.by_squares:
         raise EslLinearError(
-            "Sequential (type 1) tests need the classical covariance. With a robust one use typ=2."
+            "Sequential (type 1) tests need least squares with the classical covariance. Use typ=2."
         )
     design = fit.sample.design
     terms = term_columns(design)
@@ -63,6 +63,8 @@ def _touches_aliasing(fit: Fit, columns: list[int]) -> bool:
 
 def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
     """With aliased columns a term's coefficients are not estimable, but its subspace is."""
+    if not fit.projection:
+        refuse_aliased(fit, "Tests of terms", "Remove them, or use f_test")
     full, small = fit.subspace, without(fit, higher + columns)
     large = without(fit, higher) if higher else full
     given, given_effects = full.beyond(large)

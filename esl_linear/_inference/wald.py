@@ -9,7 +9,7 @@ import numpy as np
 
 from esl_linear._covariance.base import Wald
 from esl_linear._estimation.fit import Fit
-from esl_linear._linalg.moments import triangular_inverse
+from esl_linear._linalg.moments import column_norms, triangular_inverse
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
 
@@ -22,7 +22,7 @@ def wald(fit: Fit, directions: Array, effects: Array, given: int = 0) -> Wald:
     if len(effects) == given:
         return fit.covariance.no_test(0, 0.0)
     basis, triangle = np.linalg.qr(directions.T)
-    return fit.covariance.f_test(basis, effects @ triangular_inverse(triangle), given)
+    return fit.f_test(basis, effects @ triangular_inverse(triangle), given)
 
 
 def overall_test(fit: Fit) -> Wald:
@@ -31,11 +31,23 @@ def overall_test(fit: Fit) -> Wald:
 
 
 def _overall_test(fit: Fit) -> Wald:
-    df = int(fit.estimate.trace) - fit.sample.has_constant
-    if not (fit.constraints or fit.covariance.robust or fit.sample.design.absorbed):
-        return fit.covariance.of_squares(fit.ess, df)
-    null = Subspace.null_model(fit.sample.moments, fit.sample.has_constant)
+    sample, estimate = fit.sample, fit.estimate
+    if not fit.projection:
+        return wald(fit, *_slopes(fit))
+    if fit.by_squares and not (fit.constraints or sample.design.absorbed):
+        return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
+    null = Subspace.null_model(sample.moments, sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):
         problem = "There is no overall F-test: the constraints rule out a model with no effects."
         return fit.covariance.no_test(0, math.nan, problem)
     return wald(fit, *fit.subspace.beyond(null))
+
+
+def _slopes(fit: Fit) -> tuple[Array, Array]:
+    """The directions and values of contrasts that are all 0 just when ŷ is constant."""
+    estimate, kept = fit.estimate, fit.estimate.bread.any(axis=1)
+    centred = fit.sample.moments.about(estimate.origin).r[int(fit.sample.has_constant) :, :-1]
+    scale = column_norms(centred).clip(np.finfo(float).tiny)
+    count = int(kept.sum()) - fit.sample.has_constant
+    rows = np.linalg.svd(centred * kept / scale)[2][:count] * scale
+    return rows @ estimate.bread, rows @ estimate.coef

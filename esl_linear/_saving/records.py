@@ -36,6 +36,7 @@ from esl_linear._saving.consistency import Document, subterm_width
 from esl_linear._saving.covariances import covariance_document, covariance_of
 from esl_linear._saving.expressions import Known, for_saving, restored
 from esl_linear._saving.fields import require
+from esl_linear._saving.instrumented import instrumented_document, with_instruments
 from esl_linear._saving.values import is_plain, zone_name
 
 # A column that is not itself a factor may hold names, unless its values are few and shared.
@@ -127,7 +128,8 @@ def _inference_document(fit: Fit) -> Document:
     if clusters := covariance.get("clusters"):
         clusters["few"] = [few._asdict() for few in fit.few_clusters] or None
     overall = overall_test(fit) if fit.covariance.df_varies else None  # it needs every cluster
-    return {"covariance": covariance, "constraints": fit.constraints, "overall": overall}
+    tests = {"overall": overall, "instrumented": instrumented_document(fit)}
+    return {"covariance": covariance, "constraints": fit.constraints, **tests}
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
@@ -149,7 +151,8 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     covariance = covariance_of(inference["covariance"])
     if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
         covariance = replace(classical(estimate), kind=covariance.kind)
-    return Fit(*point, covariance, inference["constraints"], known=known), tuning
+    fit = Fit(*point, covariance, inference["constraints"], known=known)
+    return with_instruments(fit, inference["instrumented"]), tuning
 
 
 def _optional(make: Callable[..., Any], fields: Document | None) -> Any:

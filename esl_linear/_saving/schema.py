@@ -193,20 +193,33 @@ SELECTED = Record(
     sets=Maybe(ListOf(Numbers(None, "ends", finite=False), "tested")),
 )
 COVARIANCE = Record(**ONE_WAY.fields, ways=Maybe(ListOf(ONE_WAY)), selected=Maybe(SELECTED))
-INFERENCE = Record(
-    covariance=COVARIANCE,
-    constraints=TEXTS,
-    overall=Maybe(
+TEST = Record(
+    fvalue=SIZE,
+    pvalue=SIZE,
+    df=COUNT,
+    squares=SIZE,
+    problem=Maybe(TEXT),
+    df_denom=SIZE,
+    shrinkage=SIZE,
+)
+INSTRUMENTED = Record(
+    endogenous=ListOf(POSITIVE_COUNT, "endogenous"),
+    instruments=ListOf(TEXT, "instruments"),
+    textbook=FLAG,
+    strengths=Numbers("endogenous", finite=False),
+    endogeneity=TEST,
+    overidentification=Maybe(TEST),
+    anderson_rubin=Maybe(
         Record(
-            fvalue=SIZE,
-            pvalue=SIZE,
-            df=COUNT,
-            squares=SIZE,
-            problem=Maybe(TEXT),
-            df_denom=SIZE,
+            effects=Numbers("linear", "instruments", finite=False),
+            variances=Numbers(None, "quadratic", "instruments", "instruments", finite=False),
             shrinkage=SIZE,
+            df_denom=SIZE,
         )
     ),
+)
+INFERENCE = Record(
+    covariance=COVARIANCE, constraints=TEXTS, overall=Maybe(TEST), instrumented=Maybe(INSTRUMENTED)
 )
 RESIDUALS = Record(
     skew=NUMBER,

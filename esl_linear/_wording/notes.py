@@ -127,7 +127,7 @@ def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
 
 def collinearity_notes(fit: Fit) -> list[str]:
     """Columns that the others nearly explain."""
-    if not fit.sample.design.constant:
+    if not (fit.sample.design.constant and fit.projection):
         return []
     inflation = column_norms(fit.estimate.bread.T * fit.sample.moments.spreads[:-1]) ** 2
     inflation[list(fit.sample.design.constant)] = 0

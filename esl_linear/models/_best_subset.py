@@ -42,7 +42,7 @@ class _Exact(SubsetModel):
         if options.select is None:  # only sizes up to the one given are searched
             size = int(tuning.value("size"))
             return min(family.steps, 6 * size + math.comb(len(self._problem.names), size) / 100)
-        return family.steps * (0.7 if options.select in ("aic", "bic") else 1.5)
+        return family.steps * (0.6 if options.select in ("aic", "bic") else 1.5)
 
 
 class _Unlimited(_Exact):

@@ -320,6 +320,11 @@ class Results(ReadOnly, Effects):
         return "Least squares"
 
     @property
+    def _why_no_percentiles(self) -> str | None:
+        """Why bootstrap intervals would not be valid, if they would not."""
+        return None
+
+    @property
     def _predicting(self) -> PointFit:
         """The fit with only the terms that a prediction reads."""
         return self._fit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,10 +26,6 @@ if TYPE_CHECKING:
 _MOST_CELLS = 10**8
 _MOST_SHOWN = 40
 _ENOUGH_UNITS = 50
-_BIASED = (
-    "A shrunken or selected fit has no bootstrap intervals, as they would not cover the true "
-    "coefficients. For tests use ols, or the refit() of a subset or a lasso."
-)
 
 
 class Bootstrap(ReadOnly, Displayed):
@@ -37,25 +34,26 @@ class Bootstrap(ReadOnly, Displayed):
     def __init__(self, results: Results, reps: int, seed: int, groups: Any) -> None:
         fit, made = results._fit, results._made
         table = fit.sample.source.table("bootstrap")
-        sample = made.model._sample if made else fit.sample
-        names = sample.design.names
+        sample = made.model._whole if made else fit.sample
+        names = (made.model._sample if made else sample).design.names
         reps = check_count("reps", reps, 2, _MOST_CELLS // max(len(names), 1))
         groups = _own_groups(results) if groups is None else groups
         draws = Draws(table, groups, reps, check_count("seed", seed))
         self._title = f"Bootstrap of {sample.design.formula.text}"
         self._units = draws.units, "row" if groups is None else "group"
-        self._tuned, self._chosen = made is not None, None
+        self._no_intervals, self._chosen = results._why_no_percentiles, None
         if made is None:
             assert isinstance(fit, Fit)
             self._estimates = results.params
             values = least_squares_draws(fit, draws)[:, sample.design.columns]
         else:
             self._estimates = pd.Series(_all_params(results), names)
-            values, chosen = np.empty((reps, len(names))), list[str]()
+            values, chosen = np.full((reps, len(names)), np.nan), list[str]()
             with quietly():
                 for row, drawn in zip(values, draws.samples(sample)):
-                    row[:] = _all_params(again := made.again(drawn))
-                    chosen += getattr(again, "terms", [])
+                    with suppress(EslLinearError):  # as when a draw has no instrument left
+                        row[:] = _all_params(again := made.again(drawn))
+                        chosen += getattr(again, "terms", [])
             if hasattr(results, "terms"):
                 terms = [":".join(term) for term in sample.design.terms]
                 counts = pd.Series(chosen, dtype=object).value_counts()
@@ -81,21 +79,21 @@ class Bootstrap(ReadOnly, Displayed):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """For least squares, the α/2 and 1 − α/2 quantiles of the draws, in the columns 0 and 1."""
-        if self._tuned:
-            raise EslLinearError(_BIASED)
+        if self._no_intervals:
+            raise EslLinearError(self._no_intervals)
         return self._quantiles(alpha)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table: the coefficients' spread, and how often each term was chosen."""
         sd = self.bse
         columns = {"coef": self._estimates, "std err": sd}
-        if not self._tuned:
+        if not self._no_intervals:
             lower, upper = self._quantiles(alpha).to_numpy().T
             columns |= {f"[{alpha / 2:.10g}": lower, f"{1 - alpha / 2:.10g}]": upper}
         table = pd.DataFrame(columns)
         notes = [f"From {counted(len(self._params), 'draw')} of {counted(*self._units)}."]
-        if self._tuned:
-            notes[0] += f" Each repeats the tuning. {_BIASED}"
+        if self._no_intervals:
+            notes[0] += f" Each repeats the whole fit. {self._no_intervals}"
             if len(table) > _MOST_SHOWN:
                 table = table[
                     table.index.isin((table["coef"] / sd).abs().nlargest(_MOST_SHOWN).index)
@@ -148,8 +146,9 @@ class Bootstrap(ReadOnly, Displayed):
 
 
 def _all_params(results: Any) -> Any:
-    """A tuned fit's coefficients, with 0 for those of the terms that it did not choose."""
-    tuning = results._tuning
+    """A fit's coefficients, with 0 for those of any terms that it did not choose."""
+    if (tuning := getattr(results, "_tuning", None)) is None:
+        return results.params.to_numpy()
     if results._made and results._made.refitted:
         return results.params.reindex(tuning.names, fill_value=0.0).to_numpy()
     return tuning.coefs[tuning.chosen]

@@ -297,7 +297,7 @@ class InferenceResults(Results):
 
     @cached_property
     def _reference(self) -> Reference:
-        return self._fit.covariance.reference_of(self._fit.estimate.directions)
+        return self._fit.reference_of(self._fit.estimate.directions)
 
     @property
     def _df(self) -> Array | None:

@@ -18,6 +18,7 @@ from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+from esl_linear.results._absorbing import AbsorbingResults
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
 from esl_linear.results._influence import Influence
@@ -34,7 +35,7 @@ _WITHOUT_ALIASED = "Write the same model without them; the note under summary() 
 _MOST_COPIES = 10_000_000  # to draw; their columns take a third of a gigabyte
 
 
-class OLSResults(RegressionResults, StatsmodelsNames):
+class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
     """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
 
     Get one from ``ols(formula, data).fit()``.
@@ -48,46 +49,9 @@ class OLSResults(RegressionResults, StatsmodelsNames):
     """
 
     @property
-    def rsquared_within(self) -> float:
-        """1 − RSS / RSS₀, with RSS₀ from the absorbed factors alone; only if there are some."""
-        if not self._design.absorbed:
-            raise AttributeError(
-                "rsquared_within needs absorbed factors, as in 'y ~ x | firm'. Use rsquared."
-            )
-        return self._fit.rsquared_within
-
-    @property
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1."""
         return float(leave_one_out(self._fit.scores))
-
-    def fixed_effects(self) -> dict[str, pd.Series]:
-        """The effect of each level of each absorbed factor, so that ŷ = xᵀβ̂ + their sum.
-
-        Only sums and some differences are determined. So the first factor has the intercept, and
-        each later one is 0 at its first level in each part of the data that it and the first
-        factor connect. Compare levels only within one part.
-
-        Examples
-        --------
-        >>> from esl_linear import datasets, ols
-        >>> fit = ols("body_mass_g ~ bill_depth_mm | species", datasets.load("penguins")).fit()
-        >>> fit.fixed_effects()["species"].round().to_dict()
-        {'Adelie': -1007.0, 'Chinstrap': -994.0, 'Gentoo': 1231.0}
-        """
-        design, estimate = self._design, self._fit.estimate
-        if (within := design.level_effects) is None:
-            raise EslLinearError(
-                "The fit absorbs no factor. Name some after a bar, as in 'y ~ x | firm + year'; "
-                "the coefficients of dummies are in params."
-            )
-        within.require_effects("fixed_effects()")
-        effects = within.of(estimate.residual_coef)
-        effects = within.normalised(effects, estimate.params[0])
-        return {
-            factor.name: pd.Series(own, factor.levels.copy(), name=factor.name)
-            for factor, own in zip(design.absorbed, effects)
-        }
 
     def wild_bootstrap(
         self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05

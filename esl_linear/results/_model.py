@@ -44,6 +44,11 @@ class Model:
         table = self._sample.source.table("endog")
         return table.used(table.values[self.endog_names]).astype(float)
 
+    @property
+    def _whole(self) -> Sample:
+        """The sample with every column that a fit reads."""
+        return self._sample
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.formula!r}, {self._sample.moments.nobs:,} rows>"
 

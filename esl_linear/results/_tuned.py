@@ -69,6 +69,13 @@ class TunedResults(Results):
     def _saved_tuning(self) -> Tuning:
         return self._whole_tuning
 
+    @property
+    def _why_no_percentiles(self) -> str:
+        return (
+            "A shrunken or selected fit has no bootstrap intervals, as they would not cover the "
+            "true coefficients. For tests use ols, or the refit() of a subset or a lasso."
+        )
+
     def _facts(self) -> list[list[Fact]]:
         tuning, (rows, *others) = self._tuning, super()._facts()
         labels = _HELD_OUT.get(tuning.selection.by, {}) if tuning.selection else {}

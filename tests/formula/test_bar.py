@@ -65,7 +65,6 @@ def test_a_part_of_the_terms_keeps_the_bar():
     [
         ("y ~ x | firm[z]", "firm[z]", "z:C(firm)"),
         ("y ~ x | firm | year", "|", "with +"),
-        ("y ~ x | firm | z ~ a", "|", "Instrumental"),
         ("y ~ x + (1 | firm)", "(1 | firm)", "y ~ x | group"),
         ("y ~ x | firm * year", "firm * year", "firm:year"),
         ("y ~ x | np.round(z)", "np.round(z)", "column of the data"),

@@ -84,7 +84,8 @@ def use(fit, new, path):
     if hasattr(fit, "bse"):
         last = np.eye(len(fit.params))[-1:]
         calls += [lambda: fit.t_test(last), lambda: fit.f_test(last), lambda: anova(fit, typ=2)]
-        calls += [lambda: fit.get_prediction(new).summary_frame(), fit.cov_params, fit.vif]
+        calls += [lambda: fit.get_prediction(new).summary_frame(), fit.cov_params]
+        calls.append(getattr(fit, "vif", None) or fit.anderson_rubin)
     for call in calls:
         with contextlib.suppress(EslLinearError):
             call()

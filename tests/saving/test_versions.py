@@ -94,6 +94,7 @@ def assert_same(loaded, original, where):
         skipped = (
             "source",
             "find_sets",
+            "stages",
             "groups",
             "known",
             "request",

@@ -8,6 +8,8 @@ import numpy as np
 from pandas.api.types import is_bool, is_list_like
 
 from esl_linear._checks import listing, suggestion
+from esl_linear._covariance.clustered import Clustered
+from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell
 from esl_linear._report.numbers import Figure
@@ -17,7 +19,7 @@ from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
 from esl_linear.results._side_by_side.body import Column, Row, Style
 
-_USUAL = ("nobs", "rsquared", "rsquared_adj", "rsquared_within", "aic", "bic")
+_USUAL = ("nobs", "rsquared", "rsquared_adj", "rsquared_within", "aic", "bic", "first_stage_f")
 # Any other attribute that is a number goes under its own name.
 _STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
     "nobs": ("N", numbers.count),
@@ -33,6 +35,9 @@ _STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
     "f_pvalue": ("p-value of F", numbers.probability),
     "df_model": ("Model df", numbers.count),
     "df_resid": ("Residual df", numbers.count),
+    "first_stage_f": ("First-stage F", numbers.number),
+    "n_clusters": ("Clusters", numbers.count),
+    "mean_response": ("Mean of response", numbers.number),
     "n_dropped": ("Rows dropped", numbers.count),
 }
 
@@ -81,7 +86,7 @@ def attributes(fits: Sequence[Results], stats: Any) -> list[str]:
         return [name for name in _USUAL if any(hasattr(fit, name) for fit in fits)]
     names = names_in("stats", stats)
     for name in names:
-        if not any(isinstance(getattr(fit, name, None), Real) for fit in fits):
+        if not any(isinstance(_value(fit, name), Real) for fit in fits):
             usual = [
                 key for key in _STATISTICS if key != name and any(key in dir(fit) for fit in fits)
             ]
@@ -91,6 +96,16 @@ def attributes(fits: Sequence[Results], stats: Any) -> list[str]:
                 f"{suggestion(name, sorted(public))} The usual ones are {listing(usual, 20)}."
             )
     return names
+
+
+def _value(fit: Results, name: str) -> Any:
+    """A fit's figure, or None. Of several ways of clustering or first stages, the least."""
+    inner, value = fit._fit, getattr(fit, name, None)
+    if name == "mean_response":
+        return float((inner.sample.moments.origin + inner.sample.moments.offsets)[-1])
+    if name == "n_clusters" and isinstance(inner, Fit) and isinstance(inner.covariance, Clustered):
+        return min(inner.covariance.clusters.counts)
+    return value.min(skipna=False) if name == "first_stage_f" and value is not None else value
 
 
 def statistic_label(name: str, labels: DisplayNames) -> str:
@@ -109,7 +124,7 @@ def statistic_rows(
 
 
 def _statistic(fit: Results, name: str, style: Style) -> Cell:
-    value = getattr(fit, name, None)
+    value = _value(fit, name)
     if value is None or name not in _STATISTICS:
         return _cell(value, style)
     write = _STATISTICS[name][1]

@@ -1,0 +1,210 @@
+"""Two-stage least squares, and the regressions that test it.
+
+All of them regress one combination of the columns [1, controls, endogenous, instruments, y] on
+others. So each takes its coefficients from the moments, and its covariance from the usual scores.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from esl_linear._checks import counted, listing
+from esl_linear._covariance.anderson_rubin import AndersonRubin
+from esl_linear._covariance.base import Covariance, Wald
+from esl_linear._covariance.kinds import Request
+from esl_linear._covariance.scores import Scores
+from esl_linear._data.sample import Sample
+from esl_linear._formula.formula import Term
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.extended import congruent
+from esl_linear._linalg.least_squares import least_squares, working_origin
+from esl_linear._linalg.moments import Moments
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_MANY_CONTROLS = 0.1  # of N
+
+
+@dataclass(frozen=True)
+class _Residuals(Estimate):
+    """An estimate whose residuals are any combination of the columns."""
+
+    combination: Array = field(kw_only=True)
+
+    @property
+    def residual_coef(self) -> Array:
+        return self.combination
+
+
+class TwoStages:
+    """The regressions among the columns of a sample that has instruments."""
+
+    def __init__(self, joint: Sample) -> None:
+        design, formula = joint.design, joint.design.formula
+        self.joint, self.unit = joint, np.eye(design.width)
+        self.moments = joint.moments.about(working_origin(joint.moments, design.constant))
+        self.excluded = self._columns(formula.instruments)
+        self.endogenous = self._columns(formula.endogenous)
+        self.controls = [j for j in design.regressors if j not in self.excluded + self.endogenous]
+        self.exogenous = [*self.controls, *self.excluded]
+        self.first = [self._first_stage(j) for j in self.endogenous]
+        self._refuse_idle_instruments()
+
+    def _columns(self, terms: tuple[Term, ...]) -> list[int]:
+        return sorted(j for term in terms for j in self.joint.design.terms[term])
+
+    def _first_stage(self, response: int) -> Estimate:
+        """Its coefficients are for all the columns, with 0 for the endogenous ones."""
+        moments = self.moments.select([*range(len(self.unit) - 1), response])
+        return least_squares(moments, self.exogenous, self.joint.design.constant).estimate
+
+    def names(self, columns: list[int]) -> list[str]:
+        """The names of some columns."""
+        return [self.joint.design.labels[j] for j in columns]
+
+    def _refuse_idle_instruments(self) -> None:
+        if idle := [j for j in self.first[0].aliased if j in self.excluded]:
+            others = "absorbed factors, controls" if self.joint.design.absorbed else "controls"
+            raise EslLinearError(
+                f"The {others} and earlier instruments explain {listing(self.names(idle))}, which "
+                "so adds nothing as an instrument. Remove it, or the control that repeats it."
+            )
+        if len(self.excluded) < len(self.endogenous):
+            raise EslLinearError(
+                f"There are too few instruments: {listing(self.names(self.excluded))}, for "
+                f"{counted(len(self.endogenous), 'endogenous column')}, "
+                f"{listing(self.names(self.endogenous))}. Each needs one; for x:w, add z:w."
+            )
+
+    @cached_property
+    def projected(self) -> Array:
+        """The columns before the instruments, with the endogenous ones as the first stage fits
+        them.
+        """
+        columns = self.unit[:, : self.excluded[0]].copy()
+        for j, stage in zip(self.endogenous, self.first):
+            columns[:-1, j] = stage.coef
+        return columns
+
+    def second(self, response: int = -1) -> Estimate:
+        """The second stage, with the model's own residuals. An endogenous response is left out."""
+        regressors = [j for j in (*self.controls, *self.endogenous) if j != response]
+        places = [*range(self.excluded[0]), response]
+        moments = self._combined(np.column_stack([self.projected, self.unit[response]]), places)
+        estimate = least_squares(moments, regressors, self.joint.design.constant).estimate
+        return replace(estimate, rss=self._squares(self.unit[:, places] @ estimate.residual_coef))
+
+    def _combined(self, columns: Array, places: list[int]) -> Moments:
+        """The moments of combined working columns, which stand for those at ``places``."""
+        return replace(self.moments.combine(columns), origin=self.moments.origin[places])
+
+    def _squares(self, combination: Array) -> float:
+        if self.moments.gram is None:
+            return float(np.square(self.moments.r @ combination).sum())
+        return max(float(congruent(self.moments.gram, combination[:, None]).high[0, 0]), 0.0)
+
+    def residuals(self, estimate: Estimate, response: int = -1) -> Array:
+        """The combination of all the columns that is a second stage's residual."""
+        return self.unit[:, [*range(self.excluded[0]), response]] @ estimate.residual_coef
+
+    def scores(self, reported: Estimate, columns: Array, residuals: Array) -> Scores:
+        """Those of an estimate whose regressors are these combinations of the ``columns``."""
+        fields: dict[str, Any] = {
+            "origin": self.moments.origin,
+            "bread": columns[:-1] @ reported.bread,
+        }
+        fields |= {"coef": -residuals[:-1], "rss": self._squares(residuals)}
+        estimate = _Residuals(**(vars(reported) | fields), combination=residuals)
+        return Scores(self.joint, estimate, reported)
+
+    def on_instruments(
+        self, response: Array, request: Request, partialled: bool = True
+    ) -> tuple[Covariance, Array]:
+        """The covariance in the regression of a combination on controls and instruments.
+
+        With it come the effects, of which the instruments' are the last.
+        """
+        stage, r = replace(self.first[0], perfect=False), self.moments.r
+        effects = (r[:, :-1] @ stage.bread).T @ (r @ response)
+        residuals = response - np.append(stage.bread @ effects, 0) * partialled
+        return request.estimate(self.scores(stage, self.unit[:, :-1], residuals)), effects
+
+    def instrument_test(self, response: Array, request: Request) -> Wald:
+        """The F-test that the instruments explain nothing of a combination of the columns."""
+        covariance, effects = self.on_instruments(response, request)
+        return _last(covariance, effects, len(self.excluded))
+
+    def strengths(self, request: Request) -> Array:
+        """Each endogenous column's F, given the others (Sanderson and Windmeijer 2016)."""
+        count, found = len(self.excluded), []
+        for j, stage in zip(self.endogenous, self.first):
+            residuals = self.residuals(self.second(j), j)
+            found.append(
+                math.inf if stage.perfect else self.instrument_test(residuals, request).fvalue
+            )
+        return np.array(found) * count / (count - len(self.endogenous) + 1)
+
+    def anderson_rubin(self, estimate: Estimate, sd: float, request: Request) -> AndersonRubin:
+        """The test of the one endogenous coefficient, whose standard error is ``sd``."""
+        residuals, count = self.residuals(estimate), len(self.excluded)
+        # A step in β that moves the residuals by their own size costs the differences no digits.
+        step = math.sqrt(estimate.rss / (self.first[0].rss or estimate.rss))
+        move = -step * self.unit[self.endogenous[0]]
+        fits = [self.on_instruments(own, request) for own in (residuals, residuals + move, move)]
+        axes = np.eye(len(fits[0][1]))[-count:]
+        at_estimate, moved, square = (np.array(own.candidates(axes)) for own, _ in fits)
+        unit, test = sd / step, _last(*fits[0], count)
+        terms = [at_estimate, (moved - at_estimate - square) * unit, square * unit**2]
+        effects = np.array([axes @ fits[0][1], axes @ fits[2][1] * unit])
+        shrinkage = math.nan if np.isnan(test.fvalue) else test.shrinkage
+        return AndersonRubin(effects, np.stack(terms, axis=1), shrinkage, float(test.df_denom))
+
+    def overidentification(self, estimate: Estimate, request: Request) -> Wald:
+        """Sargan's χ², or Hansen's, as ``fvalue``: what the spare instruments explain of e."""
+        nobs, controls = self.moments.nobs, estimate.trace - len(self.endogenous)
+        # N·R² rejects too often if the controls use up many rows, as a short panel's effects do.
+        many = controls > _MANY_CONTROLS * nobs and not (request.textbook or request.groups)
+        if request.groups:
+            request = Request("cluster", {"groups": request.groups, "use_correction": False})
+        elif request.kind in ("HC1", "HC2", "HC3"):
+            request = Request("HC0")
+        covariance, effects = self.on_instruments(self.residuals(estimate), request, False)
+        r, df = self.moments.r, len(self.excluded) - len(self.endogenous)
+        used = (r[:, :-1] @ self.first[0].bread).T @ (r @ self.projected @ estimate.bread)
+        spare = np.linalg.qr(used, mode="complete")[0][:, -df:]
+        test = covariance.f_test(spare, effects @ spare, 0)
+        statistic = test.fvalue * df / test.shrinkage
+        if request.kind == "nonrobust":
+            statistic = nobs * test.squares / estimate.rss
+        statistic *= 1 - controls / nobs if many else 1
+        return test._replace(fvalue=statistic, pvalue=float(special.chdtrc(df, statistic)))
+
+    def endogeneity(self, request: Request) -> Wald:
+        """Wu and Hausman's F, of the first stage's residuals as further regressors."""
+        size, left = (
+            self.excluded[0],
+            self.unit[:, self.endogenous] - self.projected[:, self.endogenous],
+        )
+        columns = np.column_stack([self.unit[:, :size], left])
+        places = [*range(size), *[0] * len(self.endogenous), -1]
+        moments = self._combined(np.column_stack([columns, self.unit[-1]]), places)
+        added = range(size, columns.shape[1])
+        solution = least_squares(
+            moments, [*self.controls, *self.endogenous, *added], self.joint.design.constant
+        )
+        residuals = self.unit[-1] - columns @ solution.estimate.coef
+        covariance = request.estimate(self.scores(solution.estimate, columns, residuals))
+        return _last(covariance, solution.effects, int(np.isin(solution.kept, added).sum()))
+
+
+def _last(covariance: Covariance, effects: Array, count: int) -> Wald:
+    """The test of the regressors that entered last."""
+    if not count:
+        return covariance.no_test(0, 0.0, "The instruments fit the endogenous columns exactly.")
+    return covariance.f_test(np.eye(len(effects))[:, -count:], effects[-count:], 0)

@@ -1,0 +1,162 @@
+"""The results of two-stage least squares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_alpha, counted, listing
+from esl_linear._estimation.instrumented import InstrumentedFit
+from esl_linear._report import numbers
+from esl_linear._report.document import Fact, Grid
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+from esl_linear.results._absorbing import AbsorbingResults
+from esl_linear.results._answers import ChiSquareTest, FTest
+from esl_linear.results._least_squares import OLSResults
+
+
+@dataclass(frozen=True, repr=False)
+class AndersonRubinTest(FTest):
+    """The F-test of the instruments in the regression of y − X·value, and the values it accepts."""
+
+    fit: InstrumentedFit = field(compare=False)
+
+    def accepted(self, alpha: float = 0.05) -> Array:
+        """A row of ends for each stretch of accepted values: none, one, or two rays."""
+        if (fit := self.fit).endogenous[1:]:
+            raise EslLinearError(
+                "With several endogenous columns the accepted set has no ends. Test single values."
+            )
+        ends = fit.anderson_rubin.accepted(check_alpha(alpha))
+        return fit.estimate.params[fit.endogenous[0]] + fit.sd * ends
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The least and the greatest accepted value: infinite if unbounded, and NaN if none is."""
+        ends = self.accepted(alpha)
+        return ends[[0, -1], [0, 1]] if len(ends) else np.full(2, np.nan)
+
+
+class IVResults(AbsorbingResults):
+    """A fit by two-stage least squares. It has no likelihood, and no hat matrix.
+
+    ``bse`` is always the usual one. With weak instruments, the p-value and the interval of an
+    endogenous coefficient are Anderson and Rubin's, or NaN if there are several.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, iv
+    >>> fit = iv("target ~ age | s2 ~ s1", datasets.load("diabetes")).fit()
+    >>> fit.first_stage_f.round().to_dict()
+    {'s2': 1695.0}
+    """
+
+    _fit: InstrumentedFit
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            reason = ""
+            if not name.startswith("_") and hasattr(OLSResults, name):
+                reason = ": it holds for least squares only. Give other covariances to fit()"
+            raise AttributeError(f"IVResults has no {name!r}{reason}.")
+
+    @property
+    def first_stage(self) -> dict[str, OLSResults]:
+        """Each endogenous column's regression on controls and instruments, with this covariance."""
+        return dict(self._first_stages)
+
+    @property
+    def first_stage_f(self) -> pd.Series:
+        """The instruments' F for each endogenous column; Sanderson and Windmeijer's for several."""
+        return pd.Series(self._fit.strengths, self._endogenous, copy=True)
+
+    def anderson_rubin(self, value: Any = 0) -> AndersonRubinTest:
+        """Test the endogenous coefficients, validly however weak the instruments are.
+
+        Parameters
+        ----------
+        value : float, list or dict
+            Their values under the hypothesis, by position or by name.
+        """
+        fit, columns = self._fit, list(self._fit.endogenous)
+        shifts = self._values(value) - fit.estimate.params[columns]
+        if len(columns) == 1:
+            law, shift = fit.anderson_rubin, shifts[0] / fit.sd
+            return AndersonRubinTest(
+                law.fvalue(shift), law.pvalue(-shift), law.df, law.df_denom, fit
+            )
+        response = fit.held.residuals(fit.estimate)
+        response[columns] -= shifts
+        test = fit.held.instrument_test(response, fit.request).warned()
+        return AndersonRubinTest(test.fvalue, test.pvalue, test.df, test.df_denom, fit)
+
+    def overidentification(self) -> ChiSquareTest:
+        """Test that the instruments agree: Sargan's N·R², or Hansen's J if the fit is robust."""
+        if len(self._fit.instruments) == len(self._endogenous):
+            raise EslLinearError(
+                "overidentification needs more instruments than endogenous columns, and the model "
+                f"has {len(self._endogenous)} of each. Add an instrument."
+            )
+        test = self._fit.overidentification.warned()
+        return ChiSquareTest(test.fvalue, test.pvalue, test.df)
+
+    def endogeneity(self) -> FTest:
+        """Wu and Hausman's test that least squares would do, by adding first-stage residuals."""
+        test = self._fit.endogeneity.warned()
+        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
+
+    def _values(self, given: Any) -> Array:
+        try:
+            named = isinstance(given, dict | pd.Series)
+            values = [given[name] for name in self._endogenous] if named else given
+            return np.broadcast_to(np.asarray(values, float), len(self._endogenous))
+        except (KeyError, TypeError, ValueError):
+            raise EslLinearError(
+                f"value must be a number, or one for each of {listing(self._endogenous)}."
+            ) from None
+
+    @cached_property
+    def _first_stages(self) -> dict[str, OLSResults]:
+        stages = (self.model._first_stage(self._fit, j) for j in self._fit.endogenous)
+        return dict(zip(self._endogenous, stages))
+
+    @property
+    def _endogenous(self) -> list[str]:
+        return [self._design.labels[j] for j in self._fit.endogenous]
+
+    @property
+    def _method(self) -> str:
+        return "Two-stage least squares"
+
+    @property
+    def _why_no_percentiles(self) -> str | None:
+        if not self._fit.weak:
+            return None
+        return "With weak instruments, bootstrap intervals do not hold. Use anderson_rubin()."
+
+    def _least_squares(self, what: str) -> OLSResults:
+        raise EslLinearError(
+            f"{what} compares sums of squares, which two-stage least squares does not minimise. "
+            "Test terms of the larger fit with f_test, or anova(fit)."
+        )
+
+    def _facts(self) -> list[list[Fact]]:
+        strengths = self.first_stage_f
+        label = "First-stage F" if len(strengths) == 1 else "Least first-stage F"
+        return [*super()._facts(), [(label, numbers.number(strengths.min(skipna=False)))]]
+
+    def _method_notes(self) -> list[str]:
+        fit = self._fit
+        instruments = f"{counted(len(fit.instruments), 'instrument')}: {listing(fit.instruments)}"
+        return [
+            f"Endogenous: {listing(self._endogenous)}, with {instruments}.",
+            *fit.weakness_notes(),
+        ]
+
+    def _residual_grids(self) -> list[Grid]:
+        return []

@@ -1,0 +1,217 @@
+"""Two-stage least squares, against fixest, ivreg, clubSandwich and regressions by hand."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import esl_linear as esl
+from esl_linear import EslLinearError, EslLinearWarning, iv, ols
+from tests.support import assert_close, real, reference, save_whole, words
+
+TWO = "y ~ c | x ~ z1 + z2"
+COVARIANCES = {
+    "classical": {},
+    "HC3": {"cov_type": "HC3"},
+    "CR2": {"cluster": "g"},
+    "two-way": {"cluster": ["g", "h"]},
+    "HAC": {"cov_type": "HAC"},
+}
+each_covariance = pytest.mark.parametrize("options", COVARIANCES.values(), ids=COVARIANCES)
+
+
+def rows(strength=0.3, seed=0, invalid=0.0, count=240):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(count, 6)), columns=["c", "z1", "z2", "z3", "u", "v"])
+    data = data.assign(
+        g=np.arange(count) // 12, h=np.arange(count) % 11, w=rng.uniform(1, 2, count)
+    )
+    data["x"] = strength * (data.z1 + data.z2) + data.c + data.u + data.v / 2
+    return data.assign(
+        y=data.x + data.c + data.u + invalid * data.z1, x2=data.z3 + data.z1 + data.v
+    )
+
+
+def survey(name):
+    data = real(name)
+    if "card" in name:
+        return data.assign(region=data.filter(like="reg66") @ np.arange(1, 10), g=data["id"] % 40)
+    return (
+        data.query("inlf == 1").eval("g = age") if "mroz" in name else data.assign(g=data["state"])
+    )
+
+
+@pytest.mark.parametrize("case", reference("iv"), ids=lambda case: case["formula"])
+def test_against_r(case):
+    model = iv(case["formula"], survey(case["data"]), weights=case["weights"])
+    fit, names = model.fit(), [name.replace("(Intercept)", "Intercept") for name in case["names"]]
+    clustered = model.fit(cov_type="cluster", cluster="g")
+    assert_close(fit.params[names], case["coef"])
+    assert_close(fit.bse[names], case["classical"])
+    if "rsquared" in case:
+        assert_close(fit.rsquared, case["rsquared"])
+    assert_close(clustered.bse[names], case["cluster"], 1e-7)
+    for kind in {"HC1", "HC3"} & {*case}:
+        assert_close(model.fit(cov_type=kind).bse[names], case[kind], 1e-7)
+    if "CR2" in case:
+        table = model.fit(cluster="g").coef_table().loc[names]
+        assert_close(table[["std err", "df"]].T, [case["CR2"], case["df"]], 1e-6)
+    if sargan := case.get("sargan") or (not case["weights"] and case["fixest_sargan"]):
+        assert_close(model.fit(inference="textbook").overidentification().statistic, sargan)
+    assert_close(fit.endogeneity().fvalue, case["hausman"], 1e-7)
+    if len(fit.first_stage) == 1:
+        assert_close(clustered.first_stage_f.item(), case["first_f_clustered"], 1e-7)
+        assert_close(fit.first_stage_f.item(), case["first_f"])
+
+
+@each_covariance
+def test_the_diagnostics_are_their_regressions(options):
+    data = rows()
+    fit = iv(TWO, data, weights="w").fit(**options)
+
+    def test(formula, hypothesis, **columns):
+        return ols(formula, data.assign(**columns), weights="w").fit(**options).f_test(hypothesis)
+
+    first = ols("x ~ c + z1 + z2", data, weights="w").fit(**options)
+    assert_close(fit.first_stage["x"].coef_table(), first.coef_table())
+    assert_close(fit.first_stage_f["x"], first.f_test("z1 = 0, z2 = 0").fvalue)
+    assert_close([*fit.endogeneity()], [*test("y ~ c + x + r", "r", r=first.resid)])
+    for value in (0, 0.9, -40):
+        expected = test("e ~ c + z1 + z2", "z1 = 0, z2 = 0", e=data.y - value * data.x)
+        assert_close([*fit.anderson_rubin(value)], [*expected], 1e-7)
+        assert_close(fit.t_test(f"-2 * x = {-2 * value}").pvalue, expected.pvalue, 1e-7)
+        assert_close(fit.f_test(f"x = {value}").pvalue, expected.pvalue, 1e-7)
+    assert_close(fit.pvalues["x"], fit.anderson_rubin().pvalue)
+    assert_close(fit.conf_int().loc["x"], fit.anderson_rubin().conf_int())
+
+
+SHAPES = {
+    "interval": (rows(), "x' are Anderson", [[False, False]]),
+    "two rays": (rows(0.03, 6), "every value but", [[True, False], [False, True]]),
+    "whole line": (rows(0, 1), "has every value.", [[True, True]]),
+    "empty": (rows(0.4, 0, invalid=1), "is empty", []),
+}
+
+
+@pytest.mark.parametrize(("data", "said", "infinite"), SHAPES.values(), ids=SHAPES)
+def test_the_accepted_set_is_that_of_brute_force(data, said, infinite):
+    fit, values = iv(TWO, data).fit(cov_type="HC1"), np.tan(np.linspace(-1.56, 1.56, 61))
+    ends = fit.anderson_rubin().accepted()
+    assert np.isinf(ends).tolist() == infinite and said in words(fit.summary())
+    for value in [*values, *(ends[np.isfinite(ends)] + [[-1e-6], [1e-6]]).ravel()]:
+        moved = ols("e ~ c + z1 + z2", data.assign(e=data.y - value * data.x)).fit(cov_type="HC1")
+        inside = ((ends[:, 0] < value) & (value < ends[:, 1])).any()
+        assert inside == (moved.f_test("z1 = 0, z2 = 0").pvalue > 0.05)
+
+
+def test_strong_instruments_and_the_textbook_get_the_usual_test():
+    for fit in (iv(TWO, rows(2)).fit(), iv(TWO, rows()).fit(inference="textbook")):
+        assert_close(fit.conf_int().mean(axis=1), fit.params)
+        assert "Anderson" not in words(fit.summary())
+        assert_close(fit.fvalue, fit.f_test("c = 0, x = 0").fvalue)
+
+
+def test_several_columns_have_conditional_strengths():
+    data = rows(0.05)
+    fit = iv("y ~ c | x + x2 ~ z1 + z2 + z3", data).fit()
+    left = iv("x ~ c | x2 ~ z1 + z2 + z3", data).fit().resid
+    usual = ols("e ~ c + z1 + z2 + z3", data.assign(e=left)).fit().f_test(["z1", "z2", "z3"])
+    assert_close(fit.first_stage_f["x"], usual.fvalue * 3 / 2)
+    assert fit.pvalues.isna().tolist() == [False, False, *(fit.first_stage_f < 10)]
+    assert fit.first_stage_f["x"] < 10 and fit.bse.notna().all()
+    expected = ols("I(y - x - 2 * x2) ~ c + z1 + z2 + z3", data).fit().f_test(["z1", "z2", "z3"])
+    assert_close([*fit.anderson_rubin({"x2": 2, "x": 1})], [*expected])
+
+
+def test_the_robust_test_of_overidentification_is_hansens():
+    data = rows()
+    fit, z = iv(TWO, data).fit(cov_type="HC1"), np.c_[np.ones(240), data[["c", "z1", "z2"]]]
+    scores = z * fit.resid.to_numpy()[:, None]
+    root = np.linalg.inv(np.linalg.cholesky(scores.T @ scores))
+    least = np.linalg.lstsq(root @ z.T @ fit.model.exog, root @ z.T @ data.y, None)[1]
+    assert_close(fit.overidentification().statistic, least[0])
+
+
+@given(st.sampled_from(["y", "c", "x", "z1"]), st.integers(0, 20))
+def test_an_offset_costs_no_digits(column, seed):
+    data = (rows(seed=seed) * 64).round()  # so that adding the offset is exact
+    plain, moved = (iv(TWO, d).fit() for d in (data, data.assign(**{column: data[column] + 1e9})))
+    assert_close(moved.coef_table()[1:], plain.coef_table()[1:], 1e-10)
+    assert_close(moved.overidentification().statistic, plain.overidentification().statistic, 1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "g"}])
+def test_a_bar_counts_chunks_and_files_change_nothing(options, tmp_path):
+    data = rows().assign(n=np.arange(240) % 2 + 1)
+    repeated, barred = data.loc[data.index.repeat(data.n)], "y ~ c | h | x ~ z1 + z2"
+    expected = iv("y ~ c + C(h) | x ~ z1 + z2", repeated).fit(**options)
+    fits = [
+        iv(barred, source, freq_weights="n").fit(**options)
+        for source in (data, lambda: [data[:100], data[100:]], dd.from_pandas(data, npartitions=2))
+    ]
+    save_whole(fits[0], tmp_path / "fit")
+    for fit in (*fits, esl.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fits[0]))):
+        assert_close(fit.coef_table(), expected.coef_table().loc[["c", "x"]], 1e-7)
+        assert_close(fit.first_stage_f, expected.first_stage_f)
+        assert_close([*fit.endogeneity()], [*expected.endogeneity()])
+        assert_close(fit.predict(data[["c", "x", "h"]]), expected.predict(data))
+        assert words(fit.summary()) == words(fits[0].summary())
+
+
+def test_an_endogenous_factor_has_a_first_stage_for_each_dummy():
+    data = rows(1).assign(t=lambda d: d.x > 0)
+    fit = iv("y ~ c | t + t:c ~ z1 + z1:c", data).fit(cov_type="HC1")
+    expected = ols("I(t * c) ~ c + z1 + z1:c", data).fit(cov_type="HC1")
+    assert_close(fit.first_stage["t[T.True]:c"].coef_table(), expected.coef_table())
+    effect = fit.marginal_effects("t").summary_frame()["estimate"].item()
+    assert_close(effect, fit.params["t[T.True]"] + fit.params["t[T.True]:c"] * data.c.mean())
+
+
+def test_what_holds_only_for_least_squares_is_absent():
+    fit = iv(TWO, rows(2)).fit()
+    for name in ("llf", "aic", "leverage", "get_influence", "vif", "wild_bootstrap", "HC3_se"):
+        with pytest.raises(AttributeError, match="least squares only"):
+            getattr(fit, name)
+    with pytest.raises(EslLinearError, match="f_test"):
+        esl.anova(iv("y ~ 1 | x ~ z1", rows(2)).fit(), fit)
+    assert_close(esl.anova(fit)["F"][:2], fit.tvalues[1:] ** 2)
+    assert_close(fit.bootstrap(300).bse, fit.bse, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("method", "formula", "message"),
+    [
+        (ols, TWO, r"Use iv\('y ~ c \| x ~ z1 \+ z2', data\)"),
+        (ols, "y ~ 1 + c + [x ~ z1]", r"Write iv\('y ~ 1 \+ c \| x ~ z1', data\)"),
+        (iv, "y ~ [x ~ z1]", r"Write iv\('y ~ 1 \| x ~ z1', data\)"),
+        (iv, "y ~ c + x | c + z1", "needs an endogenous term"),
+        (iv, "y ~ c | x + x2 ~ z1", "too few instruments: 'z1'"),
+        (iv, "y ~ c | x ~ z1 + I(2 * c)", r"explain 'I\(2 \* c\)'"),
+        (iv, "y ~ c | g | x ~ z1 + g", "explain 'g'"),
+        (iv, "y ~ c | x ~ c", "left out of the controls"),
+        (iv, "y ~ x | x ~ z1", "also a control"),
+        (iv, "y ~ c | I(2 * c) ~ z1", "explained by the other columns"),
+    ],
+)
+def test_a_model_that_cannot_be_fitted_says_why(method, formula, message):
+    with pytest.raises(EslLinearError, match=message):
+        method(formula, rows()).fit()
+
+
+def test_an_aliased_control_and_a_dot_are_as_in_least_squares():
+    data = rows()[["y", "c", "x", "z1", "z2"]]
+    expected = iv(TWO, data).fit()
+    with pytest.warns(EslLinearWarning, match="Aliased"):
+        fit = iv("y ~ . + I(2 * c) | x ~ z1 + z2", data).fit()
+    assert_close(fit.coef_table().dropna(), expected.coef_table())
+    assert_close(fit.fvalue, expected.fvalue)
+
+
+def test_sargans_statistic_counts_only_the_rows_that_a_short_panel_leaves():
+    model = iv("y ~ 1 | pair | x ~ z1 + z2", rows().assign(pair=np.arange(240) // 2))
+    usual = model.fit(inference="textbook").overidentification().statistic
+    assert_close(model.fit().overidentification().statistic, usual / 2)
