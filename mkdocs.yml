@@ -18,6 +18,7 @@ nav:
       - Guide: guide.md
       - Formulas and data: formulas.md
       - Fixed effects: fixed-effects.md
+      - Time and panels: panels.md
       - Instrumental variables: instruments.md
       - Large data: large-data.md
   - Test and interpret it:

@@ -247,6 +247,45 @@ for strength, count, shared in itertools.product((2, 10, 200), (1, 3), (0, 1)):
     )
 
 
+# Panels
+
+
+def staggered(rng, effect, sizes=(1, 13, 4, 2, 1), trend=0.0):
+    """Fifty units. Those in cohorts adopt a year apart, and their effects grow with time."""
+    data = panel(rng, 0, 50, 11)
+    first = np.append(np.repeat(6 + np.arange(len(sizes)), sizes), [99] * (50 - sum(sizes)))[data.g]
+    growth = (data.t - first + 1).clip(0) * 0.1
+    data["on"] = (data.t >= first) * 1
+    data["y"] += data.on * (growth - growth[data.on == 1].mean() + effect * (not trend))
+    return data.assign(y=data.y + effect * trend * data.t * (first < 99))
+
+
+def studied(data):
+    return esl.event_study("y ~ 1", data, unit="g", time="t", treated="on").fit()
+
+
+def common_shocks(rng, effect):
+    g, t = np.divmod(np.arange(3000), 100)
+    x, error = autoregressive(rng, 0.5, 2, 100)[:, t] + rng.normal(size=(2, 3000))
+    return pd.DataFrame({"y": effect * x + error, "x": x, "g": g, "t": t})
+
+
+for label, sizes in {"1 to 13": (1, 13, 4, 2, 1), "1 or 2": (2, 1, 2, 1, 1)}.items():
+    draw, name = partial(staggered, sizes=sizes), f"Staggered adoption, cohorts of {label}"
+    ROWS[f"{name}: mean effect"] = Row(
+        draw, lambda data: studied(data).att.summary_frame()["p-value"], effect=1
+    )
+    ROWS[f"{name}: pre-trends"] = Row(
+        partial(draw, trend=0.3), lambda data: studied(data).pretrend_test().pvalue, effect=3
+    )
+ROWS["Panel HAC: 30 units, 100 periods, common AR(0.5) shocks"] = Row(
+    common_shocks,
+    lambda data: esl.ols("y ~ x | g", data, time="t", unit="g").fit(cov_type="HAC").pvalues["x"],
+    theirs(by="g"),
+    0.2,
+)
+
+
 # After selection: N = 100, and ten columns with correlation 0.5
 
 SLOPES = {
@@ -296,6 +335,8 @@ for label, method in {
 def covered(name, samples):
     """One line of the table of slopes after selection, and whether it keeps the promise."""
     fitted, size, slopes = SELECTIONS[name]
+    if slopes != "none" and not name.startswith("Best subset"):
+        samples //= 4  # each has several intervals, and takes up to a second
     found, findings = [np.empty((0, 3))], 0
     for seed in range(samples):
         data = candidates(np.random.default_rng([seed, 2]), SLOPES[slopes], **size)

@@ -1,12 +1,14 @@
 """Accurate, fast statistical inference with linear models."""
 
 from esl_linear import datasets
+from esl_linear._report.document import Raw
 from esl_linear._report.summary import Summary, SummaryTable
 from esl_linear.anova import anova
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from esl_linear.models._best_subset import best_subset
 from esl_linear.models._components import ComponentModel, pcr, pls
 from esl_linear.models._elastic_net import ElasticNet, elastic_net
+from esl_linear.models._event_study import EventStudy, event_study
 from esl_linear.models._iv import IV, iv
 from esl_linear.models._lasso import Lasso, lasso
 from esl_linear.models._ols import OLS, WLS, add_constant, ols, wls
@@ -21,6 +23,7 @@ from esl_linear.results._base import Results
 from esl_linear.results._bootstrap import Bootstrap
 from esl_linear.results._elastic_net import ElasticNetResults
 from esl_linear.results._estimates import Estimates
+from esl_linear.results._event_study import EventStudyResults
 from esl_linear.results._influence import Influence
 from esl_linear.results._iv import AndersonRubinTest, IVResults
 from esl_linear.results._least_squares import OLSResults
@@ -51,6 +54,8 @@ __all__ = [
     "EslLinearError",
     "EslLinearWarning",
     "Estimates",
+    "EventStudy",
+    "EventStudyResults",
     "FTest",
     "IVResults",
     "Influence",
@@ -61,6 +66,7 @@ __all__ = [
     "Path",
     "Prediction",
     "PredictionError",
+    "Raw",
     "RegressionResults",
     "Results",
     "Ridge",
@@ -76,6 +82,7 @@ __all__ = [
     "cross_validate",
     "datasets",
     "elastic_net",
+    "event_study",
     "iv",
     "lasso",
     "load",

@@ -1,60 +1,54 @@
-"""A difference-in-differences on generated data, with its event study and its table.
+"""A policy that states adopt in different years, from generated data to a table and a figure.
 
-Twenty of 50 states adopt a policy in 2016. Its true effect starts at 1 and grows by 0.5 a year.
-Writes event_study.png to the current folder. The plot needs matplotlib.
+Its true effect starts at 1 and grows each year, fastest in the states that adopt early.
+Writes event_study.tex and event_study.png to the current folder. The plot needs matplotlib.
 """
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from esl_linear import ols, summary_col
+from esl_linear import Raw, event_study, ols, summary_col
 
 rng = np.random.default_rng(0)
-states, years, start = 50, range(2011, 2021), 2016
-panel = pd.MultiIndex.from_product([range(states), years], names=["state", "year"]).to_frame(False)
-panel["treated"] = (panel.state < 20).astype(int)
-panel["policy"] = panel.treated * (panel.year >= start)
+panel = pd.MultiIndex.from_product([range(50), range(2008, 2020)], names=["state", "year"])
+panel = panel.to_frame(index=False)
+start = np.repeat([2012, 2015, 2017, 9999], [18, 14, 12, 6])[panel.state]
+panel["policy"] = (panel.year >= start).astype(int)
+panel["since"] = np.where(start < 9999, panel.year - start, -1)
 panel["income"] = rng.normal(size=len(panel))
-panel["employment"] = (
-    rng.normal(60, 3, states)[panel.state]
-    - 4 * panel.treated  # the states that adopt it were worse off all along
-    + 0.4 * (panel.year - start)
-    + 0.8 * panel.income
-    + panel.policy * (1 + 0.5 * (panel.year - start))
-    + rng.normal(0, 0.5, (states, len(years))).cumsum(axis=1).ravel()  # shocks last
-)
+effect = panel.policy * (1 + panel.since * np.where(start == 2012, 1.5, 0.5))
+shocks = rng.normal(0, 0.5, (50, 12)).cumsum(axis=1).ravel()  # they last
+panel["jobs"] = rng.normal(60, 3, 50)[panel.state] + 0.8 * panel.income + effect + shocks
 
 
-def fit(terms):
-    model = ols(f"employment ~ {terms}", panel)
-    return model.fit(cov_type="cluster", cov_kwds={"groups": "state"})
+def study(formula):
+    return event_study(formula, panel, unit="state", time="year", treated="policy").fit()
 
+
+def two_way(terms):
+    return ols(f"jobs ~ {terms} + income | state + year", panel).fit(cluster="state")
+
+
+fit = study("jobs ~ income")
+print(fit.summary(), f"\nThe true mean effect is {effect[panel.policy == 1].mean():.2f}.\n")
 
 table = summary_col(
-    {
-        "Pooled": fit("policy + income"),
-        "States": fit("policy + income | state"),
-        "States and years": fit("policy + income | state + year"),
-    },
-    drop="Intercept",
-    labels={"state": "State effects", "year": "Year effects"},
-    stats=["nobs", "rsquared", "rsquared_within"],
+    {"Two-way effects": two_way("policy"), "Event study": study("jobs ~ 1"), "With controls": fit},
+    labels={"policy": "Policy", "nobs": Raw("$N$"), "n_clusters": "States"},
+    indicate={"Income": ["income"], "State and year effects": ["state", "year"]},
+    stats=["nobs", "n_clusters", "mean_response"],
     float_format="%.2f",
-    title="Effect of the policy on employment. The true average is 2",
+    stars=True,
+    notes="Standard errors, clustered by state, are in parentheses. * p < 0.1, ** p < 0.05, "
+    "*** p < 0.01. The event studies use Sun and Abraham's estimator.",
 )
 print(table)
+Path("event_study.tex").write_text(table.as_latex(caption="The effect of the policy on jobs"))
 
-# One effect for each year, measured from the last year before the policy.
-term = f"C(year, Treatment({start - 1})):treated"
-study = fit(f"{term} + income | state + year")
-leads = study.params.drop("income").index[: years.index(start - 1)]
-before = study.f_test(", ".join(leads))
-print(
-    f"\nWere the trends parallel before {start}? F = {before.fvalue:.2f}, p = {before.pvalue:.2f}"
-)
-
-ax = study.plot_coefficients(keep=term, vertical=True)
-ax.axvline(years.index(start) - 0.5, color="grey", linestyle=":")
-ax.set_title("Effect on employment", loc="left")
-ax.figure.savefig("event_study.png")
-print("Wrote event_study.png.")
+ax = fit.plot(label="Sun and Abraham")
+term = "C(since, Treatment(-1))"
+two_way(term).plot_coefficients(keep=term, vertical=True, label="Two-way effects", ax=ax)
+ax.set_xlabel("Years since adoption")
+ax.figure.savefig("event_study.png", dpi=150)

@@ -48,6 +48,6 @@ def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ..
     fewest = squares.round(9).argmax(axis=0)  # rounding error must not break a tie
     return tuple(
         FewClusters(name, int(fewest[j]), float(effective[j]))
-        for j, name in enumerate(scores.design.names)
+        for j, name in enumerate(scores.design.names[: len(effective)])  # instruments come last
         if effective[j] < _FEW
     )

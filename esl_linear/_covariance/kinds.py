@@ -23,6 +23,7 @@ from esl_linear._covariance.ridge import Posterior, Sampling
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
 from esl_linear._covariance.selected import Selected
+from esl_linear._covariance.series import refuse_disorder
 from esl_linear._covariance.two_way import TwoWay
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear.errors import EslLinearError
@@ -90,6 +91,8 @@ class Request:
 
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""
+        if self.kind in ("HAC", "cosine") and not self.textbook:
+            refuse_disorder(scores.sample)
         covariance = ALL_KINDS[self.kind].estimate(scores, self.kind, **self.options)
         if self.textbook and isinstance(covariance, Sandwich):
             covariance = replace(covariance, unseen=())

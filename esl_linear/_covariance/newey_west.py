@@ -51,7 +51,7 @@ class NeweyWest(Sandwich):
             unseen=unseen,
             order=series.order,
             kind=kind,
-            reference=Reference(scores.df_resid),
+            reference=Reference(series.df),
             lags=lags,
             corrected=bool(use_correction),
         )

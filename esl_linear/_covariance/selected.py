@@ -102,7 +102,7 @@ class Selected(Covariance):
             "P-values and intervals allow for the choice of terms: by Scheffé's bound over all "
             f"{self.reference.dimension:,} candidate coefficients, with {reference.df:,} degrees "
             "of freedom, they hold for any model that could have been chosen. For sharper ones, "
-            "use inference='conditional', which may be slow, or refit(other_rows)."
+            "use refit(other_rows), or for coefficients the slower inference='conditional'."
         )
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:

@@ -64,7 +64,7 @@ class Truncated:
     def _levels(self, alpha: float) -> tuple[float, float]:
         """Scheffé's constant, and the level that is left for the conditional test."""
         spent = _ON_BOUND * alpha
-        reach = min(float(scheffe_constant(spent, self.dimension, self.df)), 1e150)
+        reach = float(np.fmin(scheffe_constant(spent, self.dimension, self.df), 1e150))
         return reach, (alpha - spent) / (1 - spent)
 
     def _log_tails(self, centre: float, reach: float) -> tuple[float, float]:

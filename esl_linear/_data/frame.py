@@ -1,6 +1,7 @@
 """Any in-memory table, seen as named columns that are converted only when used."""
 
 import copy
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +14,14 @@ import pandas as pd
 from esl_linear._checks import quoted
 from esl_linear._design.stacked import Stacked
 from esl_linear._expressions.checksums import SHORT
+from esl_linear._expressions.clock import Timeline
 from esl_linear._expressions.scope import unknown_column
 from esl_linear._expressions.values import Mask, are_ordinary, from_arrow, mask_of, native
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
+_DATED = re.compile("date|period|timestamp", re.I)  # how the names of such types start
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
 
 _LONGEST_GAP = 10  # in mean steps: how far from 0 the row numbers that a filter leaves may start
@@ -84,6 +87,7 @@ class Frame:
         self.stacked: Stacked | None = None  # the most columns that were read as one block
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self.whole: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
+        self.timeline: Timeline | None = None  # once it is read
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
@@ -112,11 +116,20 @@ class Frame:
         """Whether a name is that of a column, an added vector or a level of the index."""
         return name in self._labels or name in self._extra or name in self.levels
 
+    def dates(self) -> dict[str, pd.Series]:
+        """The columns and the levels of the index that hold dates or periods."""
+        found = {}
+        for level, name in enumerate(self.index.names):
+            found[name or "the index"] = pd.Series(self.index.get_level_values(level))
+        for name, dtype in zip(self._labels, getattr(self._data, "dtypes", ())):
+            found |= {name: self.column(name)} if _DATED.match(str(dtype)) else {}
+        return {str(name): own for name, own in found.items() if _DATED.match(str(own.dtype))}
+
     def take(self, positions: Array) -> "Frame":
         """Some of the rows. A vector for them may also have a value for every row of the whole."""
         part = copy.copy(self)
         part.whole, part._extra, part.label_checksums = (self, positions), {}, {}
-        part.stacked = None
+        part.stacked = part.timeline = None
         part.nrows, part.index = len(positions), self.index[positions]
         return part
 

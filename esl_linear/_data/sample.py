@@ -26,10 +26,12 @@ from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
+from esl_linear._data.timing import each_lag, read_clock
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
+from esl_linear._expressions.clock import Clock, Timeline
 from esl_linear._expressions.compute import Recipe, compute
 from esl_linear._expressions.scope import resolve, unknown_column
 from esl_linear._formula.formula import Formula, Term, parse
@@ -102,6 +104,19 @@ class Sample:
         sample = replace(self, counts=replace(self.counts, used=used))
         return sample.reread(design, source, "Fitting")
 
+    @property
+    def clock(self) -> Clock | None:
+        """The columns of time and of the units, if they were named."""
+        return self.design.recipe.scope.clock
+
+    def in_time_order(self, what: str) -> Sample:
+        """The sample with its rows by unit and time, if it has a clock."""
+        if self.clock is None:
+            return self
+        table = self.source.table(what)
+        order = Timeline.of(self.clock, table.frame).order(table.at())
+        return replace(self, source=Held(table.subset(order)))
+
     def equation(self, terms: Iterable[Term], response: Variable | None = None) -> Sample:
         """The sample [1, X, y] of one regression among these columns. No row is read again."""
         design, columns = self.design.equation(terms, response)
@@ -134,6 +149,9 @@ def read_sample(
     namespace: Any = None,
     singletons: Singletons | None = None,
     freq_weights: Any = None,
+    *,
+    time: Any = None,
+    unit: Any = None,
     instrumented: bool = False,
 ) -> Sample:
     """Read the data through the formula, and warn of anything suspect.
@@ -145,9 +163,9 @@ def read_sample(
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if namespace is None else namespace
     if not is_chunked(data):
-        frame = Frame(data) if subset is None else subset_of(Frame(data), subset)
+        frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
         columns = [weights_column(given, frame) for given in (weights, freq_weights)]
-        recipe = bind(formula, frame, names, [*columns, subset])
+        recipe = bind(formula, frame, names, [*columns, subset], read_clock(frame, time, unit))
         rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
         return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
@@ -155,7 +173,9 @@ def read_sample(
     column_name(subset, "subset")
     chunks = as_chunks(data)
     head = chunks.head()
-    recipe = bind(formula, head, names, [weights, freq_weights, subset])
+    recipe = bind(
+        formula, head, names, [weights, freq_weights, subset], read_clock(head, time, unit)
+    )
     rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
@@ -191,17 +211,20 @@ def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
     return LevelRule(formula.absorbed, None, singletons == "drop")
 
 
-def bind(text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any]) -> Recipe:
+def bind(
+    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], clock: Clock | None
+) -> Recipe:
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
     frame.refuse_shifted()
-    reserved = [name for name in options if isinstance(name, str)]
-    formula, removed = parse(text, frame.names, reserved)
+    reserved = [name for name in (*options, *(clock or ())) if isinstance(name, str)]
+    formula, removed = parse(text, frame.names, reserved, partial(each_lag, names))
     _check_absorbed(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
     scope, vectors = resolve(
         formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )
+    scope = replace(scope, clock=clock)
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
     for variable in removed:  # a mistake there would otherwise remove nothing, silently

@@ -154,7 +154,11 @@ def encoded(
     )
     for name, computed in model_frame.computed.items():
         # A fit made in memory may have a lag, which would start afresh in each chunk.
-        if frame.chunk is not None and computed.run and computed.run.windowed:
+        if (
+            frame.chunk is not None
+            and computed.run
+            and (computed.run.windowed or computed.run.timed)
+        ):
             raise design.recipe.error(
                 model_frame.variables[name],
                 f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "

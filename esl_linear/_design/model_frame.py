@@ -153,10 +153,10 @@ class ModelFrame:
             across = bool(run) and looks_across_rows(self.recipe, variable, self.frame, computed)
             if self.frame.chunk is not None and run is not None:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
-                if across or whole or run.windowed or run.frozen:
+                if across or whole or run.windowed or run.frozen or run.timed:
                     raise self.recipe.error(variable, _needs_all_rows(name, whole))
             if run is not None and (across or run.windowed or (run.opaque and run.pending)):
-                refuse_crossing_units(self.recipe, variable, self.frame, computed, [*self.labels])
+                refuse_crossing_units(self.recipe, variable, self.frame, computed, self._units)
             if repeats is not None and run is not None and (across or run.windowed or run.frozen):
                 raise self.recipe.error(variable, _ignores_repeats(name))
             if computed.values is not None:
@@ -181,6 +181,12 @@ class ModelFrame:
             described = describe(self.recipe, self.frame, self.rows, factors, repeats)
             statistics.predictors.update(described)
         return statistics
+
+    @property
+    def _units(self) -> list[str]:
+        """The columns that may mark a panel's units."""
+        clock = self.recipe.scope.clock
+        return [clock.unit] if clock and clock.unit else [*self.labels]
 
     def _check_size(
         self, found: FrameStatistics, waiting: dict[str, list[PendingTransform]]

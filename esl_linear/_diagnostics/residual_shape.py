@@ -58,7 +58,14 @@ def residual_shape(fit: PointFit) -> ResidualShape:
     """Skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, in one pass."""
     if isinstance(fit, Fit) and not fit.projection:  # they are judged as those of least squares
         return ResidualShape()
-    return fit.remembered("shape", partial(_measured, fit.sample, fit.estimate))
+    return fit.remembered("shape", partial(_in_order, fit.sample, fit.estimate))
+
+
+def _in_order(sample: Sample, estimate: Estimate) -> ResidualShape:
+    """Chunks cannot be put in order of time, so with a clock they have no Durbin–Watson."""
+    if sample.clock and sample.source.table_if_held() is None:
+        return _measured(sample, estimate)._replace(durbin_watson=math.nan, correlated=False)
+    return _measured(sample.in_time_order("The summary"), estimate)
 
 
 def _measured(sample: Sample, estimate: Estimate) -> ResidualShape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,13 +23,14 @@ _NO_ROOM = 1e-10  # the share of a lagged residual's squares, outside the design
 
 def breusch_godfrey(fit: Fit, lags: int) -> tuple[float, float, int]:
     """N·R² from regressing the residuals on the design and their own lags; its p-value and df."""
-    if fit.sample.design.absorbed:
+    if fit.sample.design.absorbed or (fit.sample.clock and fit.sample.clock.unit):
         raise EslLinearError(
-            "breusch_godfrey is for one time series, and absorbed factors make a panel, whose "
+            "breusch_godfrey is for one time series, and unit= or a bar makes a panel, whose "
             "residuals are correlated by construction. Cluster by the unit instead."
         )
     lags = check_count("lags", lags, 1, min(max(int(fit.df_resid) - 1, 1), _MOST_LAGS))
-    window = fit.scores.reduce("breusch_godfrey", partial(_window, lags, fit.sigma2**0.5), total)
+    scores = replace(fit.scores, sample=fit.sample.in_time_order("With time=, breusch_godfrey"))
+    window = scores.reduce("breusch_godfrey", partial(_window, lags, fit.sigma2**0.5), total)
     # Lags start from zeros, and each lacks the products that would lie past the last row.
     past = linalg.toeplitz(np.zeros(lags), np.append(0, window.tail[-1, ::-1]))
     own = linalg.toeplitz(window.sums[-1]) - past.T @ past

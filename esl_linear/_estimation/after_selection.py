@@ -37,7 +37,6 @@ Inference = Literal["conditional", "simultaneous", "textbook"]
 _NEAR, _FAR = 2, 12  # standard errors from 0 or the estimate: where points thin out, and end
 _SHARP = 1e-3  # of a standard error: how closely halving finds a change of model, when it is near
 _TIED = 1e-7  # on either side of a tie, the choice is checked this far away
-_FEWEST_DF = 20  # with fewer, the choice has biased the full model's σ̂ too
 # Work is counted in steps of a small search, of which a second holds about 5,000.
 _AMPLE = 1500  # within this, the points are twice as close
 _MOST, _MOST_A_COLUMN = 10_500, 400  # by default
@@ -81,11 +80,7 @@ def allowing_for_selection(
     lengths = column_norms(directions.T)
     scores = estimate.params[free] / lengths / math.sqrt(variance)
     find = None
-    if (
-        procedure
-        and scale > 0
-        and (inference == "conditional" or (not inference and df >= _FEWEST_DF))
-    ):
+    if procedure and scale > 0 and inference != "simultaneous":
         # Each column moves y, about the estimate's origin, by one standard error of a coefficient.
         own = estimate.bread @ (directions.T / lengths) * math.sqrt(variance)
         moves = columns @ own

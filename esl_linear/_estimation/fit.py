@@ -11,6 +11,7 @@ from esl_linear._covariance.base import Covariance, Reference, Wald, classical
 from esl_linear._covariance.few_clusters import FewClusters, few_clusters
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.scores import Scores
+from esl_linear._data.adoption import staggered_column
 from esl_linear._data.sample import Sample
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
@@ -85,6 +86,10 @@ class Fit(PointFit):
         """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
         return self.covariance.f_test(basis, effects, given)
 
+    def overall(self, usual: Wald) -> Wald:
+        """The test that no slope matters, given the usual one."""
+        return usual
+
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""
         if request.textbook and request.kind in ("nonrobust", "fixed scale") and self.projection:
@@ -99,6 +104,11 @@ class Fit(PointFit):
         """The coefficients that rest on few clusters. It takes a pass, so it waits to be asked."""
         groups = self.request.groups if self.request.kind == "cluster" else ()
         return self.remembered("few", lambda: few_clusters(self.scores, groups) if groups else ())
+
+    @property
+    def staggered(self) -> str | None:
+        """The coefficient of a treatment with several dates of adoption, if there is one."""
+        return self.remembered("staggered", lambda: staggered_column(self.sample))
 
     @property
     def sigma2(self) -> float:

@@ -133,13 +133,23 @@ class InstrumentedFit(Fit):
             return self.covariance.no_test(test.df, test.squares, problem)
         return test
 
+    def overall(self, usual: Wald) -> Wald:
+        """If no slope matters, no control or instrument explains y, however weak they are."""
+        if not self.weaker_than(STRONG):
+            return usual
+        controls = int(self.estimate.trace - self.estimate.absorbed) - len(self.endogenous)
+        controls = max(controls - self.sample.has_constant, 0)
+        valid = self.held.instrument_test(self.held.unit[-1], self.request, controls)
+        return valid if np.isnan(usual.fvalue) else usual._replace(pvalue=valid.pvalue)
+
     def cautions(self, directions: Array) -> list[str]:
         return super().cautions(directions) + self.weakness_notes()
 
     def weakness_notes(self) -> list[str]:
         """How the tests allow for weak instruments."""
         if not self.weak:
-            return []
+            note = f"With a first-stage F under {STRONG}, these tests may reject too often. "
+            return [f"{note}anderson_rubin(values) does not."] if self.weaker_than(STRONG) else []
         names = listing(self.sample.design.labels[j] for j in self.weak)
         if self.endogenous[1:]:
             return [
@@ -160,8 +170,8 @@ class InstrumentedFit(Fit):
         elif np.isinf(ends).any():
             gap = f"every value but those from {ends[0, 1]:.4g} to {ends[-1, 0]:.4g}"
             note += f" The 95% set is unbounded: it has {gap if len(ends) > 1 else 'every value'}."
-        if self.weaker_than(WEAK):
-            note += f" Under {WEAK}, the other coefficients' tests may err too."
+        if self.weaker_than(WEAK) or self.instruments[1:]:
+            note += " The controls have the usual tests, which may err."
         return [note]
 
 

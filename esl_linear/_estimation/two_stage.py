@@ -48,11 +48,13 @@ class TwoStages:
     def __init__(self, joint: Sample) -> None:
         design, formula = joint.design, joint.design.formula
         self.joint, self.unit = joint, np.eye(design.width)
-        self.moments = joint.moments.about(working_origin(joint.moments, design.constant))
         self.excluded = self._columns(formula.instruments)
         self.endogenous = self._columns(formula.endogenous)
         self.controls = [j for j in design.regressors if j not in self.excluded + self.endogenous]
         self.exogenous = [*self.controls, *self.excluded]
+        # Dummies that add up to 1 can take the columns' offsets only if both stages have them.
+        self.constant = design.constant if set(design.constant) <= set(self.controls) else ()
+        self.moments = joint.moments.about(working_origin(joint.moments, self.constant))
         self.first = [self._first_stage(j) for j in self.endogenous]
         self._refuse_idle_instruments()
 
@@ -62,7 +64,7 @@ class TwoStages:
     def _first_stage(self, response: int) -> Estimate:
         """Its coefficients are for all the columns, with 0 for the endogenous ones."""
         moments = self.moments.select([*range(len(self.unit) - 1), response])
-        return least_squares(moments, self.exogenous, self.joint.design.constant).estimate
+        return least_squares(moments, self.exogenous, self.constant).estimate
 
     def names(self, columns: list[int]) -> list[str]:
         """The names of some columns."""
@@ -97,7 +99,7 @@ class TwoStages:
         regressors = [j for j in (*self.controls, *self.endogenous) if j != response]
         places = [*range(self.excluded[0]), response]
         moments = self._combined(np.column_stack([self.projected, self.unit[response]]), places)
-        estimate = least_squares(moments, regressors, self.joint.design.constant).estimate
+        estimate = least_squares(moments, regressors, self.constant).estimate
         return replace(estimate, rss=self._squares(self.unit[:, places] @ estimate.residual_coef))
 
     def _combined(self, columns: Array, places: list[int]) -> Moments:
@@ -135,10 +137,10 @@ class TwoStages:
         residuals = response - np.append(stage.bread @ effects, 0) * partialled
         return request.estimate(self.scores(stage, self.unit[:, :-1], residuals)), effects
 
-    def instrument_test(self, response: Array, request: Request) -> Wald:
-        """The F-test that the instruments explain nothing of a combination of the columns."""
+    def instrument_test(self, response: Array, request: Request, controls: int = 0) -> Wald:
+        """The F-test that the instruments, and the last ``controls``, explain nothing of it."""
         covariance, effects = self.on_instruments(response, request)
-        return _last(covariance, effects, len(self.excluded))
+        return _last(covariance, effects, len(self.excluded) + controls)
 
     def strengths(self, request: Request) -> Array:
         """Each endogenous column's F, given the others (Sanderson and Windmeijer 2016)."""
@@ -170,7 +172,7 @@ class TwoStages:
         nobs, controls = self.moments.nobs, estimate.trace - len(self.endogenous)
         # N·R² rejects too often if the controls use up many rows, as a short panel's effects do.
         many = controls > _MANY_CONTROLS * nobs and not (request.textbook or request.groups)
-        if request.groups:
+        if len(request.groups) == 1:
             request = Request("cluster", {"groups": request.groups, "use_correction": False})
         elif request.kind in ("HC1", "HC2", "HC3"):
             request = Request("HC0")
@@ -195,9 +197,7 @@ class TwoStages:
         places = [*range(size), *[0] * len(self.endogenous), -1]
         moments = self._combined(np.column_stack([columns, self.unit[-1]]), places)
         added = range(size, columns.shape[1])
-        solution = least_squares(
-            moments, [*self.controls, *self.endogenous, *added], self.joint.design.constant
-        )
+        solution = least_squares(moments, [*self.controls, *self.endogenous, *added], self.constant)
         residuals = self.unit[-1] - columns @ solution.estimate.coef
         covariance = request.estimate(self.scores(solution.estimate, columns, residuals))
         return _last(covariance, solution.effects, int(np.isin(solution.kept, added).sum()))

@@ -48,7 +48,7 @@ def seeing_all_rows(
 ) -> Computed:
     """A variable on a subset. If it goes by position, it is computed before the rows are picked."""
     run = computed.run
-    if run is None or frame.whole is None or not (run.opaque or run.windowed):
+    if run is None or frame.whole is None or not (run.opaque or run.windowed or run.timed):
         return computed
     whole, rows = frame.whole
     if not all(map(whole.has, recipe.scope.columns_of([variable]))):
@@ -56,10 +56,10 @@ def seeing_all_rows(
     try:
         everywhere = compute(recipe, variable, whole)
     except EslLinearError:
-        if run.windowed:
+        if run.windowed or run.timed:
             raise
         return computed  # the subset leaves out rows that the term cannot take
-    if run.windowed or not _ignores_order(recipe, variable, whole, everywhere):
+    if run.windowed or run.timed or not _ignores_order(recipe, variable, whole, everywhere):
         return _taken(everywhere, rows)
     return computed
 
@@ -112,8 +112,8 @@ def refuse_crossing_units(
     raise recipe.error(
         variable,
         f"{variable.name} goes by the position of the rows, so in this panel it runs from one unit "
-        f"into the next. Group it by what marks the units: {_grouped(variable, unit)}. If the rows "
-        "are one series, compute it as a column first.",
+        f"into the next. Use lag(x) with time= and unit=, or {_grouped(variable, unit)}. If the "
+        "rows are one series, compute it as a column first.",
     )
 
 
@@ -172,7 +172,7 @@ def looks_across_rows(recipe: Recipe, variable: Variable, frame: Rows, computed:
     if computed.whole is not None and frame.whole is not None:
         return looks_across_rows(recipe, variable, frame.whole[0], computed.whole)
     run = computed.run
-    if run is None or computed.values is None or not run.opaque:
+    if run is None or computed.values is None or not run.opaque or run.timed:
         return False
     settled = _settled(recipe, variable, run)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 
 from esl_linear._checks import quietly
 from esl_linear._expressions.alignment import UnmatchedError, has_rows, in_row_order, numbered
+from esl_linear._expressions.clock import Timeline
 from esl_linear._expressions.evaluation import PENDING, Evaluation
 from esl_linear._expressions.levels import text_hint
 from esl_linear._expressions.operations import CaretError, is_library_function
@@ -90,19 +92,23 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
             raise _explained(recipe, variable, frame, error) from None
         return Computed(values, values.missing)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
+    clock = recipe.scope.clock if hasattr(frame, "timeline") else None
+    timeline = clock and partial(Timeline.of, clock, frame)
     try:
-        return evaluate(recipe, variable, columns, frame.index, fitted)
+        return evaluate(recipe, variable, columns, frame.index, fitted, timeline=timeline)
     except RecursionError:
         raise too_deep(recipe.formula.text, variable.span) from None
     except Exception as error:  # the expression is the user's code, and may raise anything
         if not frame.index.is_unique:
             with contextlib.suppress(Exception):
-                return evaluate(recipe, variable, columns, numbered(frame.index), fitted)
+                return evaluate(
+                    recipe, variable, columns, numbered(frame.index), fitted, None, timeline
+                )
         # A column without any value is read as numbers, though it may stand for text or dates.
         if any(column.isna().all() for column in columns.values()):
             for blank in ("object", "datetime64[ns]"):
                 with contextlib.suppress(Exception):
-                    return evaluate(recipe, variable, columns, frame.index, fitted, blank)
+                    return evaluate(recipe, variable, columns, frame.index, fitted, blank, timeline)
         raise _explained(recipe, variable, frame, error) from None
 
 
@@ -126,10 +132,11 @@ def evaluate(
     index: pd.Index,
     fitted: bool,
     blank: str | None = None,
+    timeline: Callable[[], Timeline] | None = None,
 ) -> Computed:
     """Compute an expression on these columns, and let its errors through."""
     run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
-    run.blank = blank
+    run.blank, run.timeline = blank, timeline
     tree = replayed(variable.tree) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
         data, missing, *_ = run.value(tree)

@@ -15,6 +15,7 @@ import pandas as pd
 from pandas.api.typing import Expanding, ExponentialMovingWindow, Rolling, SeriesGroupBy, Window
 
 from esl_linear._expressions import alignment, operations
+from esl_linear._expressions.clock import MOVES, Timeline, diff
 from esl_linear._expressions.overflow import without_overflow
 from esl_linear._expressions.scope import Scope, identity, own_version
 from esl_linear._expressions.transforms import State, Transform
@@ -72,6 +73,8 @@ class Evaluation:
         self.domain = (-np.inf, np.inf)
         self.opaque = False  # calls something that may look across rows
         self.windowed = False  # looks at neighbouring rows
+        self.timed = False  # looks at other periods, by the clock
+        self.timeline: Callable[[], Timeline] | None = None
         self.integral = True  # plain pandas would have kept integers
 
     def value(self, node: ast.expr) -> Value:
@@ -198,6 +201,8 @@ class Evaluation:
 
         if owner.from_rows:
             return self._call(node, name, call, [owner, *operands], known=True)
+        if function in MOVES.values():
+            return self._moved(function is diff, call, operands)
         if function in (Labelled, identity):
             return self._compute(call, operands)
         if isinstance(function, type) and issubclass(function, Transform):
@@ -239,6 +244,27 @@ class Evaluation:
             for column in self.reads.keys() & map(self.scope.columns.get, free_names(node)[0]):
                 self.reads[column] += unit
         return result
+
+    def _moved(self, change: bool, count: Callable[..., int], operands: list[Value]) -> Value:
+        """``lag``, ``lead`` or ``diff``. It is missing where there is no such row."""
+        if self.timeline is None:
+            raise EslLinearError(
+                "it goes by time, so it needs the whole table, and the model needs time='year' or "
+                "the like, with unit= in a panel"
+            )
+        self.timed, x = True, operands[0]
+        if x.data is PENDING:
+            return x
+        data = alignment.in_row_order(alignment.with_gaps(x.data, x.hidden, self.index), self.index)
+        rows, now = (
+            self.timeline().rows_before(count(*(v.data for v in operands))),
+            pd.Series(data, self.index),
+        )
+        now = now.astype(float if change else "boolean") if now.dtype.kind == "b" else now
+        then = pd.Series(now.array.take(rows, allow_fill=True), self.index, copy=False)
+        return self._compute(
+            identity, [Value(now - then if change else then, None, True)], expected=True
+        )
 
     def _choose(self, name: str, call: Callable[..., Any], operands: list[Value]) -> Value:
         """``where`` and ``mask``: missing with the condition, or with the branch that is taken."""

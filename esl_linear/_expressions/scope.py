@@ -18,6 +18,7 @@ import pandas as pd
 import patsy
 
 from esl_linear._checks import listing, suggestion
+from esl_linear._expressions.clock import MOVES, Clock
 from esl_linear._expressions.contrasts import with_plain_contrasts
 from esl_linear._expressions.transforms import TRANSFORMS
 from esl_linear._expressions.values import Labelled
@@ -34,8 +35,6 @@ def identity(value: Any) -> Any:
 _MATHS = ["abs", "cos", "exp", "expm1", "log", "log10", "log1p", "log2", "sin", "sqrt", "tan"]
 _CONTRASTS = ["ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"]
 _NOT_HERE = {
-    "lag": "Sort by time, and write x.shift(1), or x.groupby(unit).shift(1) in a panel.",
-    "lead": "Sort by time, and write x.shift(-1), or x.groupby(unit).shift(-1) in a panel.",
     "Error": "R's error strata have no spelling here, and leaving them out gives wrong tests. "
     "Use a mixed model, or fit the means of the units that received each treatment.",
 }
@@ -45,6 +44,7 @@ BUILT_IN: dict[str, Any] = {
     "C": Labelled,
     "factor": Labelled,
     **TRANSFORMS,
+    **MOVES,
     **{name: getattr(np, name) for name in _MATHS},
     **{name: getattr(patsy, name) for name in _CONTRASTS},
 }
@@ -64,6 +64,7 @@ class Scope:
     columns: dict[str, str] = field(default_factory=dict)  # name in the formula -> column
     values: dict[str, Any] = field(default_factory=dict)  # copies of the caller's values
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's functions
+    clock: Clock | None = None
 
     def value(self, name: str) -> Any:
         """The value of a name that is not a column."""
@@ -95,7 +96,8 @@ class Scope:
         expressions = [free_names(v.tree) for v in variables if v.column is None]
         used = {name for values, functions in expressions for name in values + functions}
         parts = (self.columns, self.values, self.functions)
-        return Scope(*({n: part[n] for n in part if n in used} for part in parts))
+        columns, values, functions = ({n: part[n] for n in part if n in used} for part in parts)
+        return Scope(columns, values, functions, self.clock)
 
 
 def own_version(function: Any) -> Any:

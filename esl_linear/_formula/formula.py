@@ -9,7 +9,7 @@ from __future__ import annotations
 import keyword
 import math
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -66,8 +66,12 @@ def parse(
     text: Any,
     columns: Collection[str],
     reserved: Collection[str],
+    several: Callable[[Variable], list[Variable]] | None = None,
 ) -> tuple[Formula, list[Variable]]:
-    """The expanded formula, and the variables that it mentions only to remove them."""
+    """The expanded formula, and the variables that it mentions only to remove them.
+
+    ``several`` gives the variables that one stands for, as a range of lags does.
+    """
     text = syntax.tidy(text)
     bar, part = find_bar(text), instrumented_part(text)
     end = part[0] if part else len(text)
@@ -76,6 +80,7 @@ def parse(
         absorbs = bar is not None and bar < end
         factors, spans = absorbed_factors(text, bar or 0, end, columns) if absorbs else ((), {})
         expander = _Expander(text, columns, [*reserved, *spans])
+        expander.several = several or expander.several
         formula, removed = expander.formula(tree, absorbs, part)
     except EslLinearError:
         syntax.refuse_unquoted(text, filter(keyword.iskeyword, columns))
@@ -106,6 +111,7 @@ class _Expander:
         self.known: dict[str, Variable] = {}  # by column or code, so that x is Q("x")
         self.dotted: list[str] = []
         self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
+        self.several: Callable[[Variable], list[Variable]] = lambda variable: [variable]
 
     def formula(
         self, tree: Any, absorbs: bool, part: tuple[int, int] | None
@@ -185,7 +191,7 @@ class _Expander:
                 node,
                 f"The response must be one variable. For arithmetic write I({self._source(node)}).",
             )
-        response = self._variable(node)
+        response = self._register(self._variable(node))
         names = [response.column] if response.column else free_names(response.tree)[0]
         self.reserved.update(column_named(name, self.columns) or name for name in names)
         return response
@@ -207,7 +213,7 @@ class _Expander:
         if kind in ("ZERO", "ONE"):
             return _Sum(intercept=kind == "ONE")
         if kind == "PYTHON_EXPR":
-            names = self._dot(node) if node.token.extra == "." else [self._variable(node).name]
+            names = self._dot(node) if node.token.extra == "." else self._names(node)
             return self._collect(node, _Sum(), ((name,) for name in names))
         if kind == "+":
             return self._expand(node.args[0], depth + 1)
@@ -303,12 +309,17 @@ class _Expander:
         ]
         return self.dotted
 
+    def _names(self, node: Any) -> list[str]:
+        variable = self._variable(node)
+        found = [variable] if variable.column is not None else self.several(variable)
+        return [self._register(own).name for own in found]
+
     def _variable(self, node: Any) -> Variable:
         name, source = syntax.display_name(self.text, node), self._source(node)
         if syntax.is_plain_name(name):
             column = column_named(unicodedata.normalize("NFKC", name), self.columns)
             column = name if name in self.columns else column
-            return self._register(Variable(name, name, self._span(node), column))
+            return Variable(name, name, self._span(node), column)
         code = f"Q({name!r})" if name in self.columns and keyword.iskeyword(name) else None
         code = code or syntax.as_python(source, self.columns)
         try:
@@ -323,7 +334,7 @@ class _Expander:
         if column is not None and source.startswith("`"):
             name = column
         column = column if column in self.columns else None
-        return self._register(Variable(name, code, self._span(node), column))
+        return Variable(name, code, self._span(node), column)
 
     def _register(self, variable: Variable) -> Variable:
         key = (

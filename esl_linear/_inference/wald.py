@@ -33,7 +33,7 @@ def overall_test(fit: Fit) -> Wald:
 def _overall_test(fit: Fit) -> Wald:
     sample, estimate = fit.sample, fit.estimate
     if not fit.projection:
-        return wald(fit, *_slopes(fit))
+        return fit.overall(wald(fit, *_slopes(fit)))
     if fit.by_squares and not (fit.constraints or sample.design.absorbed):
         return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
     null = Subspace.null_model(sample.moments, sample.has_constant)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._report.document import text_of
+from esl_linear._report.document import escaping, label_text
 from esl_linear._types import Array
 
 _LUMA = (0.299, 0.587, 0.114)  # how bright red, green and blue look
@@ -71,7 +71,7 @@ def _is_dark(colour: Any) -> bool:
 
 def literal(text: Any) -> str:
     """A user's text, which matplotlib must not read as mathematics."""
-    return text_of(str(text)).replace("$", r"\$")
+    return escaping(lambda part: part.replace("$", r"\$"), label_text(text))
 
 
 def scatter(ax: Any, x: Array, y: Array) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from esl_linear._report.numbers import Figure
@@ -13,6 +13,44 @@ Cell = str | Figure  # a str may be the user's own text, and is escaped
 Fact = tuple[str, Figure]
 
 _WHOLE_PART = re.compile(r"[(\[<]?[-+]?\d+(?:,\d{3})*")
+
+
+class Raw(str):
+    """A label, title or note that goes into LaTeX, HTML or Markdown as it is, unescaped.
+
+    Examples
+    --------
+    >>> from esl_linear import Raw, datasets, ols, summary_col
+    >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+    >>> "$m/h^2$" in summary_col([fit], labels={"bmi": Raw("$m/h^2$")}).as_latex()
+    True
+    """
+
+
+class _Joined(str):
+    parts: Sequence[str]
+
+
+def joined(*parts: str, between: str = "") -> str:
+    """Text made of parts, of which those that are ``Raw`` stay so."""
+    parts = tuple(piece for part in parts for piece in (between, part))[1:]
+    if not any(isinstance(part, Raw | _Joined) for part in parts):
+        return "".join(parts)
+    text = _Joined("".join(parts))
+    text.parts = parts
+    return text
+
+
+def label_text(value: object) -> str:
+    """``str(value)``, which for ``Raw`` text stays raw."""
+    return value if isinstance(value, Raw | _Joined) else str(value)
+
+
+def escaping(escape: Callable[[str], str], cell: Cell) -> str:
+    """A cell's text with all that is not ``Raw`` escaped."""
+    if isinstance(cell, _Joined):
+        return "".join(escaping(escape, part) for part in cell.parts)
+    return str(cell) if isinstance(cell, Raw) else escape(text_of(cell))
 
 
 @dataclass(frozen=True)

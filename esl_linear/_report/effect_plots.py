@@ -1,8 +1,9 @@
 """Plots of estimates with their intervals: one beside another, or along a variable."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,9 @@ _COLOURS = ("#1a9470", "#b87f00", "#9763c9", "#d1569c", "#2695ad", "#8a8078")
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":", "-.")
 MOST_GROUPS = (2 + len(_COLOURS)) * len(_DASHES)
-_LETTERS_PER_INCH = 11
+_LETTERS_PER_INCH, _MOST_TICKS = 11, 22
+_BESIDE = 0.2  # of the step between places
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so jitter needs no random numbers
 
 
@@ -40,6 +43,23 @@ def _bounded(means: Array) -> Array:
     return means[:, 2] > means[:, 1]
 
 
+class Look(NamedTuple):
+    """The user's options for a plot of intervals."""
+
+    vertical: bool = False
+    label: str | None = None
+    color: Any = None
+
+
+@dataclass
+class _Drawn:
+    """What some Axes show already, so that further estimates can stand beside it."""
+
+    names: list[str] = field(default_factory=list)
+    series: int = 0
+    keys: dict[str, Any] = field(default_factory=dict)  # of the legend
+
+
 def intervals(
     names: Sequence[str],
     means: Array,
@@ -47,32 +67,45 @@ def intervals(
     ax: Any,
     *,
     zero: bool,
-    vertical: bool = False,
+    look: Look | None = None,
     reference: int | None = None,
 ) -> Any:
     """A point and an interval for each name, from the columns estimate, lower and upper.
 
     ``reference`` is the place of a level that is 0 by definition.
     """
+    vertical, series, colour = look or Look()
     ax = axes(ax) if vertical else axes(ax, height=1.2 + 0.3 * len(names))
-    places, (estimate, lower, upper) = np.arange(len(names)), means.T
+    drawn = vars(ax).get("_esl_drawn") if ax.has_data() else None
+    ax._esl_drawn = drawn = drawn or _Drawn()
+    colour = _style(ax, drawn.series)["color"] if colour is None else colour
+    places, (estimate, lower, upper) = _placed(ax, drawn, names, vertical), means.T
     order = slice(None, None, -1 if vertical else 1)  # of (value, place), to give (x, y)
-    if zero:
+    if zero and not drawn.series:
         (ax.axhline if vertical else ax.axvline)(0, color=guide(ax), linewidth=0.8)
-    (ax.vlines if vertical else ax.hlines)(places, lower, upper, color=ink(ax))
-    bare = ~_bounded(means) & np.isfinite(estimate) & _bounded(means).any()
-    base = places == reference
-    solid = ~bare & ~base
-    ax.plot(*(estimate[solid], places[solid])[order], "o", color=ink(ax))
-    for own, marker, name in ((bare & ~base, "o", "no interval"), (base, "s", "reference")):
+    closed = np.isfinite(lower) & np.isfinite(upper)
+    (ax.vlines if vertical else ax.hlines)(
+        places, *np.where(closed, [lower, upper], np.nan), color=colour
+    )
+    bare = ~(_bounded(means) & closed) & np.isfinite(estimate) & _bounded(means).any()
+    base = np.arange(len(names)) == reference
+    solid, marker = ~bare & ~base, "oD^vPX"[drawn.series % 6]
+    (points,) = ax.plot(*(estimate[solid], places[solid])[order], marker, color=colour)
+    if series is not None:
+        points.set_label(literal(series))
+        drawn.keys[literal(series)] = points
+    for own, shape, name in ((bare & ~base, marker, "no interval"), (base, "s", "reference")):
         if own.any():
-            hollow = {"color": ink(ax), "markerfacecolor": paper(ax), "label": name}
-            ax.plot(*(estimate[own], places[own])[order], marker, **hollow)
-    if not solid.all():
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
-    for place in places[np.isnan(estimate)]:
+            hollow = {"color": colour, "markerfacecolor": paper(ax), "label": name}
+            drawn.keys.setdefault(
+                name, *ax.plot(*(estimate[own], places[own])[order], shape, **hollow)
+            )
+    if keys := sorted(drawn.keys, key=("no interval", "reference").__contains__):
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+        ax.legend([drawn.keys[key] for key in keys], keys, frameon=False, **place)
+    for spot in places[np.isnan(estimate)]:
         ax.text(
-            *[0.02, place][order],
+            *[0.02, spot][order],
             "not estimable",
             transform=ax.get_xaxis_transform() if vertical else ax.get_yaxis_transform(),
             rotation=90 * vertical,
@@ -81,13 +114,30 @@ def intervals(
             color=guide(ax),
             style="italic",
         )
-    if vertical:
-        _name_places(ax, names)
-        ax.set_ylabel(literal(label))
-    else:
-        ax.set_yticks(places, list(map(literal, names)))
-        ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=literal(label))
+    if not drawn.series:
+        (ax.set_ylabel if vertical else ax.set_xlabel)(literal(label))
+    drawn.series += 1
     return ax
+
+
+def _placed(ax: Any, drawn: _Drawn, names: Sequence[str], vertical: bool) -> Array:
+    """Label the axis, and give each name's place on it. Numbers stand at their values."""
+    repeated = len(set(names)) < len(names)
+    drawn.names += [name for name in names if repeated or name not in drawn.names]
+    beside = _BESIDE * ((drawn.series + 1) // 2) * (1 if drawn.series % 2 else -1)
+    if vertical and all(map(_NUMBER.fullmatch, drawn.names)):
+        ticks = np.unique(np.array(drawn.names, float))
+        step, shown = min(np.diff(ticks), default=1), ticks[:: len(ticks) // _MOST_TICKS + 1]
+        ax.set_xticks(shown, [f"{tick:.10g}" for tick in shown])
+        ax.set_xlim(ticks[0] - 0.6 * step, ticks[-1] + 0.6 * step)
+        return np.array(names, float) + beside * step
+    if vertical:
+        _name_places(ax, drawn.names)
+    else:
+        ax.set_yticks(range(len(drawn.names)), list(map(literal, drawn.names)))
+        ax.set_ylim(len(drawn.names) - 0.5, -0.5)
+    places = range(len(drawn.names))[-len(names) :] if repeated else map(drawn.names.index, names)
+    return np.array(list(places)) + beside
 
 
 def refuse_crowding(count: int, what: str, remedy: str, most: int = _MOST_ESTIMATES) -> None:

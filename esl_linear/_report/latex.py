@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from esl_linear._checks import quoted
-from esl_linear._report.document import Cell, Document, Grid, tail_of, text_of
+from esl_linear._report.document import Cell, Document, Grid, escaping, tail_of, text_of
 from esl_linear._report.latex_text import escaped
 from esl_linear._report.numbers import Figure
 from esl_linear.errors import EslLinearError
@@ -47,7 +47,7 @@ def _label(label: str | None) -> str:
 
 
 def _text(cell: Cell) -> str:
-    return escaped(text_of(cell))
+    return escaping(escaped, cell)
 
 
 def _math(figure: str) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 
 from tabulate import tabulate
 
-from esl_linear._report.document import Cell, Document, Grid, text_of
+from esl_linear._report.document import Cell, Document, Grid, Raw, escaping, text_of
 from esl_linear._report.numbers import Figure
 
 _PAD = "\ue000"  # tabulate strips spaces from cells; text_of lets no such character through
 _FIGURE_SPACE = "\u2007"  # as wide as a digit
 
+_MARKS = r"[\\`*_\[\]|~$#@]"
 _ADDRESS = re.compile(r"(https?://(?:[\w\-.~:/?#@!&+,;=%]|\([\w-]*\))*(?<![.,;:!?]))", re.ASCII)
 
 
@@ -39,12 +40,13 @@ def as_markdown(document: Document) -> str:
 
 
 def _markdown(cell: Cell) -> str:
-    text = re.sub(r"[\\`*_\[\]|~$#@]", r"\\\g<0>", text_of(cell))
-    return html.escape(text, quote=False)
+    return escaping(lambda text: html.escape(re.sub(_MARKS, r"\\\g<0>", text), quote=False), cell)
 
 
 def _markdown_item(note: str) -> str:
     """A note, which must not open a list or a block of code. Web addresses stay whole."""
+    if isinstance(note, Raw):
+        return note
     pieces = _ADDRESS.split(text_of(note))
     text = "".join(f"<{piece}>" if j % 2 else _markdown(piece) for j, piece in enumerate(pieces))
     return re.sub(r"^(?=[-+])|^\d+(?=[.)])", r"\g<0>\\", text.lstrip())
@@ -62,7 +64,7 @@ def as_html(document: Document) -> str:
 
 
 def _html(cell: Cell) -> str:
-    return html.escape(text_of(cell))
+    return escaping(html.escape, cell)
 
 
 def _html_table(grid: Grid) -> str:

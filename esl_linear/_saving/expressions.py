@@ -85,7 +85,7 @@ def for_saving(recipe: Recipe) -> Recipe:
     parts = (scope.values, scope.functions)
     values, functions = ({n: _stored(v) for n, v in p.items() if n in needed} for p in parts)
     states = {v.name: _states_used(recipe, v) for v in _expressions(recipe)}
-    return Recipe(recipe.formula, Scope(scope.columns, values, functions), states)
+    return Recipe(recipe.formula, Scope(scope.columns, values, functions, scope.clock), states)
 
 
 def _reduced(recipe: Recipe, variable: Variable) -> dict[str, State]:
@@ -179,8 +179,10 @@ def restored(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
         given = namespace[name]
         return ModuleName(given.__name__) if isinstance(given, type(np)) else given
 
-    parts = ({n: bound(n, v) for n, v in part.items()} for part in (scope.values, scope.functions))
-    recipe = replace(recipe, scope=Scope(scope.columns, *parts))
+    values, functions = (
+        {n: bound(n, v) for n, v in part.items()} for part in (scope.values, scope.functions)
+    )
+    recipe = replace(recipe, scope=replace(scope, values=values, functions=functions))
     for variable in _expressions(recipe):
         _require_learned(recipe, variable)
     return recipe

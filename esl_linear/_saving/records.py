@@ -22,6 +22,7 @@ from esl_linear._design.statistics import RowCounts
 from esl_linear._diagnostics.residual_shape import ResidualShape, residual_shape
 from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._estimation.tuning import Selection, Tuning
+from esl_linear._expressions.clock import Clock
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.scope import Scope
@@ -117,6 +118,7 @@ def _design_document(design: Design) -> Document:
 def _scope_document(scope: Scope) -> Document:
     return {
         "columns": scope.columns,
+        "clock": scope.clock,
         "constants": {n: v for n, v in scope.values.items() if not isinstance(v, Known)},
         "objects": {n: v.name for n, v in scope.values.items() if isinstance(v, Known)},
         "functions": {n: v.name for n, v in scope.functions.items()},
@@ -127,8 +129,9 @@ def _inference_document(fit: Fit) -> Document:
     covariance = covariance_document(fit.covariance, fit.estimate)
     if clusters := covariance.get("clusters"):
         clusters["few"] = [few._asdict() for few in fit.few_clusters] or None
-    overall = overall_test(fit) if fit.covariance.df_varies else None  # it needs every cluster
-    tests = {"overall": overall, "instrumented": instrumented_document(fit)}
+    overall = overall_test(fit) if fit.covariance.df_varies or not fit.projection else None
+    tests: Document = {"overall": overall, "instrumented": instrumented_document(fit)}
+    tests["staggered"] = fit.staggered
     return {"covariance": covariance, "constraints": fit.constraints, **tests}
 
 
@@ -142,6 +145,7 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     known: dict[str, Any] = {"shape": ResidualShape(**document["residuals"])}
     if (inference := document["inference"]) is None:
         return PointFit(*point, known=known), tuning
+    known["staggered"] = inference["staggered"]
     if inference["overall"]:
         known["overall"] = Wald(**inference["overall"])
     if clusters := inference["covariance"]["clusters"]:
@@ -188,9 +192,12 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
     return Design(recipe, encodings, subterms, design["ones_column"], **absorbed)
 
 
-def _scope(columns: Document, constants: Document, objects: Document, functions: Document) -> Scope:
+def _scope(
+    columns: Document, constants: Document, objects: Document, functions: Document, clock: Any
+) -> Scope:
     values = constants | {name: Known(known) for name, known in objects.items()}
-    return Scope(columns, values, {name: Known(known) for name, known in functions.items()})
+    functions = {name: Known(known) for name, known in functions.items()}
+    return Scope(columns, values, functions, _optional(Clock, clock))
 
 
 def _encoding(variable: Document) -> Encoding:

@@ -50,6 +50,7 @@ SCOPE = Record(
     constants=ByName(Value()),
     objects=ByName(Maybe(TEXT)),  # a built-in's name, or null for one that ``load`` must be given
     functions=ByName(Maybe(TEXT)),  # likewise
+    clock=Maybe(Record(time=TEXT, unit=Maybe(TEXT), step=COUNT)),
 )
 ABSORBED_COLUMN = Record(
     name=TEXT,
@@ -219,7 +220,11 @@ INSTRUMENTED = Record(
     ),
 )
 INFERENCE = Record(
-    covariance=COVARIANCE, constraints=TEXTS, overall=Maybe(TEST), instrumented=Maybe(INSTRUMENTED)
+    covariance=COVARIANCE,
+    constraints=TEXTS,
+    overall=Maybe(TEST),
+    staggered=Maybe(TEXT),
+    instrumented=Maybe(INSTRUMENTED),
 )
 RESIDUALS = Record(
     skew=NUMBER,

@@ -21,7 +21,7 @@ _ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are mo
 def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     """Those that cost no pass over chunks, about all the coefficients or those ``shown``."""
     notes = [fit.covariance.reminder] if fit.covariance.reminder else []
-    notes += few_cluster_notes(fit, shown)
+    notes += few_cluster_notes(fit, shown) + staggered_notes(fit, shown)
     at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
     return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
 
@@ -80,3 +80,15 @@ def _is_binary(fit: Fit) -> bool:
     moments = fit.sample.moments
     mean = moments.origin[-1] + moments.offsets[-1]
     return math.isclose(moments.sizes[-1] ** 2 / moments.weight, mean, rel_tol=1e-9)
+
+
+def staggered_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """A note if one coefficient stands for a treatment that units adopt at different times."""
+    name = fit.staggered
+    if name is None or (shown is not None and name not in shown):
+        return []
+    return [
+        f"Units adopt {name} at different times, so its coefficient uses early adopters as "
+        "controls for late ones. If the effect changes with time it is biased, even in sign. Use "
+        "event_study."
+    ]

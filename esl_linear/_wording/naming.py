@@ -16,6 +16,7 @@ from esl_linear._design.planning import suffixes
 from esl_linear._expressions.compute import replayed
 from esl_linear._formula.hypotheses import name_key
 from esl_linear._formula.variable import free_names, quoted_name
+from esl_linear._report.document import joined, label_text
 from esl_linear.errors import EslLinearError
 
 _BOOLEAN = ("True", "False")  # a level and its reference
@@ -135,9 +136,11 @@ def unknown(option: str, name: str, coefficients: Sequence[Coefficient]) -> str:
     )
 
 
-def chosen(coefficients: Sequence[Coefficient], keep: Any, drop: Any) -> list[Coefficient]:
+def chosen(
+    coefficients: Sequence[Coefficient], keep: Any, drop: Any, option: str = "keep"
+) -> list[Coefficient]:
     """Those that ``keep`` names, or else all, less those that ``drop`` names."""
-    kept = set(coefficients) if keep is None else _named("keep", keep, coefficients)
+    kept = set(coefficients) if keep is None else _named(option, keep, coefficients)
     dropped = set() if drop is None else _named("drop", drop, coefficients)
     return [c for c in coefficients if c in kept and c not in dropped]
 
@@ -160,7 +163,7 @@ class DisplayNames:
         """``others`` are the names that may be labelled besides those of the coefficients."""
         if not isinstance(given, Mapping | None):
             raise EslLinearError("labels must be a dict, such as {'educ': 'Education'}.")
-        self._exact = {str(name): str(label) for name, label in (given or {}).items()}
+        self._exact = {str(name): label_text(label) for name, label in (given or {}).items()}
         known = set(others)
         for coefficient in coefficients:
             known.update(coefficient.spellings)
@@ -216,11 +219,11 @@ class DisplayNames:
 
 
 def _product(labels: list[str], names: list[str]) -> str:
-    return ":".join(names) if labels == names else " × ".join(labels)
+    return ":".join(names) if labels == names else joined(*labels, between=" × ")
 
 
 def _with_levels(label: str, pieces: Sequence[Piece]) -> str:
     """'Species: Gentoo'. A boolean needs no level, and other contrasts keep their suffixes."""
     levels = [p.level for p in pieces if p.level is not None and (p.level, p.reference) != _BOOLEAN]
-    label += "".join(p.suffix for p in pieces if p.level is None)
-    return f"{label}: {', '.join(levels)}" if levels else label
+    label = joined(label, *(p.suffix for p in pieces if p.level is None))
+    return joined(label, ": ", ", ".join(levels)) if levels else label

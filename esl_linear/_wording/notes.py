@@ -22,11 +22,11 @@ _MOST_NAMED = 5
 _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
 
 
-def data_notes(fit: PointFit) -> list[str]:
+def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
     """Which rows were left out, and how columns were read."""
     sample, notes = fit.sample, []
     counts = sample.counts
-    notes += _absorbed_notes(sample.design)
+    notes += _absorbed_notes(sample.design) if absorbed else []
     if incomplete := counts.total - counts.used - counts.zero_weight - counts.singletons:
         worst = sorted(counts.missing.items(), key=lambda item: -item[1])
         where = ", ".join(f"{name}: {count:,}" for name, count in worst[:_MOST_NAMED])

@@ -26,14 +26,17 @@ def with_warnings(fit: F) -> F:
         }
         terms = (columns for term, columns in design.terms.items() if own.isdisjoint(term))
         surprising = {design.labels[j] for columns in terms for j in columns} if own else None
-    if warnings := fit_warnings(fit, surprising):
+    if warnings := fit_warnings(fit, None if fit.estimate.null.size else surprising):
         warn(" ".join(warnings))
     return fit
 
 
 def fit_warnings(fit: PointFit, shown: Collection[str] | None = None) -> list[str]:
     """Why some figures are NaN: of all the coefficients, or of those ``shown``."""
-    aliased = aliased_warnings(fit) if fit.estimate.null.size else []
+    involved = (fit.sample.design.labels[j] for j in np.flatnonzero(fit.estimate.null.any(axis=1)))
+    aliased = (
+        aliased_warnings(fit) if any(shown is None or name in shown for name in involved) else []
+    )
     return [*aliased, *_perfect(fit), *(_lost_errors(fit, shown) if isinstance(fit, Fit) else ())]
 
 

@@ -92,6 +92,8 @@ def best_subset(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> SubsetModel:
     """A search for the subset of terms with the least RSS at each size.
 
@@ -99,7 +101,7 @@ def best_subset(
 
     Parameters
     ----------
-    formula, data, weights, missing, subset, namespace
+    formula, data, weights, missing, subset, namespace, time, unit
         As for ``ols``. Every subset is fitted on the rows that are complete in all the terms.
     keep : str or list of str
         Terms that always stay.
@@ -116,7 +118,9 @@ def best_subset(
     """
     seconds = math.inf if time_limit is None else check_number("time_limit", time_limit)
     problem = SubsetProblem(
-        read_sample(formula, data, weights, missing, subset, namespace), keep, max_size
+        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
+        keep,
+        max_size,
     )
     count = len(problem.names) - len(problem.terms.keep)
     if count > MAX_TERMS and max_size is None and time_limit is None:

@@ -84,12 +84,14 @@ def pcr(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> ComponentModel:
     """Principal components regression: least squares on Xv₁, …, Xvₘ, where X = UDVᵀ.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing, subset, namespace
+    formula, data, standardize, weights, missing, subset, namespace, time, unit
         As for ``ridge``.
     max_components : int, optional
         End the path at this number of components. By default it ends at the rank.
@@ -101,7 +103,7 @@ def pcr(
     4
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace),
+        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
         "pcr",
         standardize,
         max_components,
@@ -118,12 +120,14 @@ def pls(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> ComponentModel:
     """Partial least squares: least squares with β in the span of Xᵀy, …, (XᵀX)ᵐ⁻¹Xᵀy.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing, subset, namespace
+    formula, data, standardize, weights, missing, subset, namespace, time, unit
         As for ``ridge``.
     max_components : int, optional
         End the path at this number of components. By default it ends at the rank.
@@ -135,7 +139,7 @@ def pls(
     0.51
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace),
+        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
         "pls",
         standardize,
         max_components,

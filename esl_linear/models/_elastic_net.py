@@ -51,6 +51,8 @@ def elastic_net(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> ElasticNet:
     """An elastic net model, which minimises ½·RSS + λ(α Σ |βⱼ| + ½(1 − α) Σ βⱼ²).
 
@@ -60,7 +62,7 @@ def elastic_net(
     ----------
     l1_ratio : float
         α, from 0 (ridge's coefficients) to 1 (the lasso).
-    formula, data, standardize, keep, weights, missing, subset, namespace
+    formula, data, standardize, keep, weights, missing, subset, namespace, time, unit
         As for ``lasso``.
 
     Examples
@@ -70,5 +72,5 @@ def elastic_net(
     >>> fit.params.index[fit.params == 0].tolist()
     ['age', 'sex', 's1', 's2']
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
     return ElasticNet(keeping(sample, keep), standardize, l1_ratio)

@@ -100,6 +100,8 @@ def iv(
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
     singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
 ) -> IV:
     """A linear model some of whose terms are endogenous, with instruments for them.
 
@@ -108,7 +110,7 @@ def iv(
     formula : str
         ``"y ~ controls | endogenous ~ instruments"``, or with absorbed factors
         ``"y ~ controls | firm + year | endogenous ~ instruments"``. Write 1 for no controls.
-    data, weights, freq_weights, missing, subset, namespace, singletons
+    data, weights, freq_weights, missing, subset, namespace, singletons, time, unit
         As for ``ols``.
 
     Examples
@@ -120,4 +122,4 @@ def iv(
     """
     check_choice("singletons", singletons, get_args(Singletons))
     options = weights, missing, subset, namespace, singletons, freq_weights
-    return IV(read_sample(formula, data, *options, instrumented=True))
+    return IV(read_sample(formula, data, *options, instrumented=True, time=time, unit=unit))

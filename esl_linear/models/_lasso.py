@@ -141,12 +141,14 @@ def lasso(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> Lasso:
     """A lasso model, which minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised.
 
     Parameters
     ----------
-    formula, data, standardize, keep, weights, missing, subset, namespace
+    formula, data, standardize, keep, weights, missing, subset, namespace, time, unit
         As for ``ridge``. Each column is penalised on its own, also the dummies of a factor.
 
     Examples
@@ -155,5 +157,5 @@ def lasso(
     >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
     7.0
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
     return Lasso(keeping(sample, keep), standardize)

@@ -1,9 +1,10 @@
 """Ordinary and weighted least squares."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self, get_args
 
-from esl_linear._checks import check_choice, check_flag
+from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._covariance.kinds import Request
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
@@ -139,7 +140,18 @@ class OLS(StatsmodelsModel):
         if weights is None and sample.weighted and (weights := sample.weights_column) is None:
             raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
         recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
-        return ols(recipe.formula.text, data, weights=weights, namespace=recipe.scope.names).fit()
+        time, unit, _ = sample.clock or (None, None, None)
+        options: dict[str, Any] = {"namespace": recipe.scope.names, "time": time, "unit": unit}
+        model = ols(recipe.formula.text, data, weights=weights, **options)
+        ours, theirs = sample.moments, model._sample.moments
+        if ours.nobs == theirs.nobs and math.isclose(
+            ours.sizes[-1], theirs.sizes[-1], rel_tol=1e-12
+        ):
+            warn(
+                "These seem to be the rows that chose the terms, so the p-values overstate the "
+                "evidence. Call refit() without data, or give it other rows."
+            )
+        return model.fit()
 
 
 class WLS(OLS):
@@ -204,6 +216,8 @@ def ols(
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
     singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
 ) -> OLS:
     """A least-squares model, which minimises Σ w (y − Xβ)².
 
@@ -227,6 +241,9 @@ def ols(
         The formula's names that are not columns. By default, the calling code's variables.
     singletons : {"drop", "keep"}
         What to do with rows that are alone in a level of an absorbed factor.
+    time, unit : str, optional
+        The columns or index levels that ``lag``, ``lead``, ``diff``, HAC and the tests of serial
+        correlation go by.
 
     Examples
     --------
@@ -237,7 +254,18 @@ def ols(
     """
     check_choice("singletons", singletons, get_args(Singletons))
     return ols_model(
-        read_sample(formula, data, weights, missing, subset, namespace, singletons, freq_weights)
+        read_sample(
+            formula,
+            data,
+            weights,
+            missing,
+            subset,
+            namespace,
+            singletons,
+            freq_weights,
+            time=time,
+            unit=unit,
+        )
     )
 
 
@@ -251,6 +279,8 @@ def wls(
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
     singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
 ) -> OLS:
     """Weighted least squares: ``ols(formula, data, weights=weights)``.
 
@@ -270,6 +300,8 @@ def wls(
         subset=subset,
         namespace=namespace,
         singletons=singletons,
+        time=time,
+        unit=unit,
     )
 
 

@@ -186,12 +186,14 @@ def ridge(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> Ridge:
     """A ridge model, which minimises RSS + λ Σ βⱼ². The intercept is not penalised.
 
     Parameters
     ----------
-    formula, data, weights, missing, subset, namespace
+    formula, data, weights, missing, subset, namespace, time, unit
         As for ``ols``. Weights are not rescaled.
     standardize : bool
         Penalise the coefficients of the columns scaled to unit variance (divisor N).
@@ -205,5 +207,5 @@ def ridge(
     >>> round(fit.edf, 1)
     9.6
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
     return Ridge(keeping(sample, keep), standardize)

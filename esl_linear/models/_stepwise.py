@@ -91,12 +91,14 @@ def stepwise(
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
 ) -> SubsetModel:
     """A greedy search that adds or drops, at each step, the term that gives the lowest AIC.
 
     Parameters
     ----------
-    formula, data, keep, max_size, weights, missing, subset, namespace
+    formula, data, keep, max_size, weights, missing, subset, namespace, time, unit
         As for ``best_subset``.
     direction : {"forward", "backward", "both"}
         "forward" also works with more columns than rows. "both" starts from ``keep`` and stops
@@ -109,7 +111,7 @@ def stepwise(
     ['bmi', 'bp', 's5']
     """
     check_choice("direction", direction, ("forward", "backward", "both"))
-    sample = read_sample(formula, data, weights, missing, subset, namespace)
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
     problem = SubsetProblem(sample, keep, max_size)
     _require_rows(direction, sample.moments, problem, "data")
     if direction == "both":

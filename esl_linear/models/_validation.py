@@ -1,5 +1,6 @@
 """Held-out error of a model, and splitting data to measure it."""
 
+import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -70,7 +71,8 @@ def cross_validate(
         return _nested(model, fold_moments(model._sample, folds, seed, groups), fit)
     if not isinstance(model, OLS):
         raise EslLinearError(
-            f"cross_validate takes a model, not a {type(model).__name__}. Pass it before .fit(), "
+            "cross_validate takes a model of ols or of a tuned method, not "
+            f"{type(model).__name__}. Pass it before .fit(), "
             "as in cross_validate(ols(formula, data)) or cross_validate(lasso(formula, data))."
         )
     if fit is not None:
@@ -113,10 +115,9 @@ def cross_validate(
 
 def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionError:
     """The error of a whole procedure."""
-    if not isinstance(options, Mapping | None):
-        raise EslLinearError(
-            "fit must be a dict of the options of fit(), such as {'select': 'bic'}."
-        )
+    known = inspect.signature(model.fit).parameters  # type: ignore[attr-defined]
+    if not isinstance(options, Mapping | None) or not set(options or ()) <= set(known):
+        raise EslLinearError(f"fit must be a dict of the options of fit(): {listing(known, 12)}.")
     made, squares = Made(model, dict(options or {})), []
     if folds.warning:
         warn(folds.warning)

@@ -27,6 +27,7 @@ from esl_linear._inference.prediction import predicted
 from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
+from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary, check_text
 from esl_linear._types import Array, ReadOnly, Unseen
 from esl_linear._wording.notes import data_notes, unseen_note
@@ -234,6 +235,8 @@ class Results(ReadOnly, Effects):
         drop: str | Iterable[str] | None = None,
         labels: Mapping[str, str] | None = None,
         vertical: bool = False,
+        label: str | None = None,
+        color: Any = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw each coefficient with its 1 − alpha interval, if it has one. Returns the Axes.
@@ -245,12 +248,15 @@ class Results(ReadOnly, Effects):
         labels : dict, optional
             Names for display, by column, term or coefficient.
         vertical : bool
-            Put the coefficients along the x axis, as in an event study. Those of one
-            interaction with a factor stand over its levels, with the reference level at 0.
+            Put the coefficients along the x axis, as in an event study. Those of one factor, or
+            of its interaction, stand over its levels, with the reference level at 0.
+        label, color : optional
+            The fit's name in the legend, and its colour.
         ax : Axes, optional
-            Where to draw.
+            Where to draw. A fit stands beside those that are there already.
         """
-        return _effect_plots.plot_coefficients(self, alpha, keep, drop, labels, vertical, ax)
+        look = Look(vertical, label, color)
+        return _effect_plots.plot_coefficients(self, alpha, keep, drop, labels, look, ax)
 
     def plot_effect(
         self,

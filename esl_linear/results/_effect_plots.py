@@ -20,7 +20,7 @@ from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
 from esl_linear._report import effect_plots
 from esl_linear._report.canvas import literal
-from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, refuse_crowding
+from esl_linear._report.effect_plots import MOST_GROUPS, Look, Trace, caption, refuse_crowding
 from esl_linear._types import Array
 from esl_linear._wording.naming import Coefficient, DisplayNames, chosen, coefficients_of
 from esl_linear._wording.rank import true_reference
@@ -35,6 +35,7 @@ _QUANTITIES = {
     "effects": "Effect on {}",
     "comparisons": "Difference in {}",
     "functions": "Estimate",
+    "events": "Effect on {}",
 }
 _CURVE_POINTS = 201
 # A curve passes through this many of the data's own values. Between them it is interpolated.
@@ -42,7 +43,7 @@ _DATA_POINTS = 500
 
 
 def plot_coefficients(
-    results: Results, alpha: float, keep: Any, drop: Any, labels: Any, vertical: bool, ax: Any
+    results: Results, alpha: float, keep: Any, drop: Any, labels: Any, look: Look, ax: Any
 ) -> Any:
     """The chosen coefficients. The intercept shows only if it is kept by name, or is alone."""
     design = results._design
@@ -59,19 +60,19 @@ def plot_coefficients(
     refuse_crowding(shown.sum(), "coefficients", "Choose some with keep= or drop=.")
     drawn = [every[j] for j in np.flatnonzero(shown)]
     values = np.column_stack([results.params, results._limits(check_alpha(alpha))])[shown]
-    label, turned = caption("Coefficient", values, alpha), check_flag("vertical", vertical)
+    label, turned = caption("Coefficient", values, alpha), check_flag("vertical", look.vertical)
     if turned and (place := _running_factor(drawn, naming)) is not None:
         own = [j for j, c in zip(design.columns.tolist(), every) if c.term == drawn[0].term]
         moved = true_reference(results._fit, own)
         base = None if moved is None else every[moved - design.columns[0]].pieces[place].level
-        return _along_levels(design, drawn, place, naming, values, label, ax, base)
+        return _along_levels(design, drawn, place, naming, values, label, look, ax, base)
     names = list(map(naming.of, drawn))
-    return effect_plots.intervals(names, values, label, ax, zero=True, vertical=turned)
+    return effect_plots.intervals(names, values, label, ax, zero=True, look=look)
 
 
 def _running_factor(drawn: Sequence[Coefficient], naming: DisplayNames) -> int | None:
-    """In an event study, which piece of the one interaction goes through a factor's levels."""
-    if len({(c.term, len(c.pieces)) for c in drawn}) > 1 or len(drawn[0].pieces) < 2:
+    """In an event study, which piece of the one term goes through a factor's levels."""
+    if len({(c.term, len(c.pieces)) for c in drawn}) > 1:
         return None
     if any(naming.get(c.name, *(p.name for p in c.pieces if p.level)) for c in drawn):
         return None  # the user has named the levels
@@ -89,6 +90,7 @@ def _along_levels(
     naming: DisplayNames,
     values: Array,
     label: str,
+    look: Look,
     ax: Any,
     base: str | None,
 ) -> Any:
@@ -104,10 +106,10 @@ def _along_levels(
     ax = effect_plots.intervals(
         levels,
         np.array([found[level] for level in levels]),
-        label.replace("Coefficient", f"Coefficient of {name}", 1),
+        label.replace("Coefficient", f"Coefficient of {name}", 1) if rest else label,
         ax,
         zero=True,
-        vertical=True,
+        look=look,
         reference=levels.index(reference),
     )
     ax.set_xlabel(literal(naming.get(factor.variable, factor.column) or factor.column))
@@ -115,17 +117,28 @@ def _along_levels(
 
 
 def plot_estimates(
-    table: pd.DataFrame, design: Design, kind: str, adjust: str, alpha: float, ax: Any
+    table: pd.DataFrame, design: Design, about: Any, alpha: float, look: Look, ax: Any
 ) -> Any:
-    """The rows of a summary frame, each named by its labels."""
+    """The rows of a summary frame, each named by its labels; or, if vertical, by its one label."""
     refuse_crowding(len(table), "estimates", "Plot some rows of summary_frame().")
     cells, values = _split(table)
+    varying = cells.loc[:, cells.nunique() > 1] if len(cells) > 1 else cells
+    along = check_flag("vertical", look.vertical) and varying.shape[1] == 1
     names = [", ".join(map(_named, cells.columns, row)) or "mean" for row in cells.to_numpy(object)]
-    what = _QUANTITIES[kind].format(_response_label(design))
+    names, place = list(map(_text, varying.iloc[:, 0])) if along else names, None
+    what = _QUANTITIES[about.kind].format(_response_label(design))
     label = caption(
-        what, values, alpha, "interval" if adjust == "none" else "simultaneous interval"
+        what, values, alpha, "interval" if about.adjust == "none" else "simultaneous interval"
     )
-    return effect_plots.intervals(names, values, label, ax, zero=kind in ("effects", "comparisons"))
+    if about.reference is not None:
+        place = int(np.searchsorted(cells["period"], about.reference))
+        names.insert(place, _text(about.reference) if along else _named("period", about.reference))
+        values = np.insert(values, place, 0, axis=0)
+    zero = about.kind in ("effects", "comparisons", "events")
+    ax = effect_plots.intervals(names, values, label, ax, zero=zero, look=look, reference=place)
+    if along:
+        ax.set_xlabel(literal(varying.columns[0]) if place is None else "Periods since adoption")
+    return ax
 
 
 def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float, ax: Any) -> Any:

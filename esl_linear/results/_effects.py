@@ -133,6 +133,7 @@ class Effects:
             notes,
             self._tested,
             self._interval_name,
+            source=self,
         )
         return Estimates(pd.DataFrame({"term": names}), contrasts, about)
 
@@ -178,7 +179,13 @@ class Effects:
             notes.append(f"The figures are on the scale of {response.name}, as it was modelled.")
         notes += self._inference_notes(contrasts)
         about = About(
-            kind, f"{title} {response.name}", found.by, notes, self._tested, self._interval_name
+            kind,
+            f"{title} {response.name}",
+            found.by,
+            notes,
+            self._tested,
+            self._interval_name,
+            source=self,
         )
         return Estimates(found.labels, contrasts, about)
 

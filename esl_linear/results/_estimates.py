@@ -13,12 +13,14 @@ import pandas as pd
 from esl_linear._checks import check_choice, counted, listing, quoted, warn
 from esl_linear._diagnostics.hat import MAX_ROWS
 from esl_linear._effects.grid import MOST_CELLS, MOST_ESTIMATES
+from esl_linear._effects.marginal import SLOPE
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.simultaneous import Members, Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed
 from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary
 from esl_linear._types import Adjust, Array, ReadOnly
 from esl_linear.errors import EslLinearError
@@ -35,7 +37,7 @@ _MOST_PRINTED = 100
 class About(NamedTuple):
     """What some estimates are, for their title and notes."""
 
-    kind: str  # "means", "effects", "comparisons" or "functions"
+    kind: str  # "means", "effects", "comparisons", "functions" or "events"
     title: str
     by: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -43,6 +45,8 @@ class About(NamedTuple):
     interval: str = ""  # what to call the intervals, unless they are confidence intervals
     adjust: Adjust = "none"
     families: Sequence[Members] | None = None
+    source: Any = None  # the results that they are from
+    reference: int | None = None  # a period whose estimate is 0 by definition
 
 
 class Estimates(ReadOnly, Displayed):
@@ -134,6 +138,7 @@ class Estimates(ReadOnly, Displayed):
             by=list(labels.columns[1:]),
             adjust=adjust,
             families=families,
+            reference=None,
         )
         return Estimates(labels, self._contrasts[later] - self._contrasts[earlier], about)
 
@@ -141,12 +146,21 @@ class Estimates(ReadOnly, Displayed):
         """A printable table, with notes on what was averaged and adjusted."""
         return Summary(self._document(alpha))
 
-    def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
-        """Draw each estimate with its 1 − alpha interval, if it has one. Returns the Axes."""
-        about, design = self._about, self._contrasts.fit.sample.design
-        return plot_estimates(
-            self.summary_frame(alpha), design, about.kind, about.adjust, alpha, ax
-        )
+    def plot(
+        self,
+        alpha: float = 0.05,
+        *,
+        vertical: bool = False,
+        label: str | None = None,
+        color: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw each estimate with its 1 − alpha interval, if it has one. Returns the Axes.
+
+        The options are those of ``plot_coefficients``.
+        """
+        design, look = self._contrasts.fit.sample.design, Look(vertical, label, color)
+        return plot_estimates(self.summary_frame(alpha), design, self._about, alpha, look, ax)
 
     def _compared(self) -> tuple[list[str], pd.DataFrame]:
         """The columns that set the groups apart, and the labels of the rows within them."""
@@ -165,6 +179,26 @@ class Estimates(ReadOnly, Displayed):
                 "factor, or give a number several values with at=."
             )
         return by, self._labels[own]
+
+    @property
+    def _row_names(self) -> list[str]:
+        """A name for each estimate in a table of fits. A slope has its column's alone."""
+        columns = [
+            _texts(own) if own.dtype.kind in "OTb" else [f"{name} = {text}" for text in _texts(own)]
+            for name, own in self._labels.items()
+        ]
+        return [", ".join(text for text in row if text != SLOPE) for row in zip(*columns)] or [
+            "mean"
+        ]
+
+    def _remarks(self, shown: Array) -> list[str]:
+        """What a table of fits must say of the rows that it shows."""
+        notes = [] if self._about.kind == "events" else [f"{self._about.title}."]
+        return (
+            notes
+            + adjustment_note(self._tests, ":".join(self._about.by))
+            + self._contrasts[shown].cautions
+        )
 
     @cached_property
     def _tests(self) -> Tests:

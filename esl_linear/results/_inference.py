@@ -28,7 +28,12 @@ from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Adjust, Alternative, Array
-from esl_linear._wording.cautions import cautions_about, few_cluster_notes, residual_cautions
+from esl_linear._wording.cautions import (
+    cautions_about,
+    few_cluster_notes,
+    residual_cautions,
+    staggered_notes,
+)
 from esl_linear._wording.notes import collinearity_notes, reference_note
 from esl_linear._wording.warnings import fit_warnings
 from esl_linear.errors import EslLinearError
@@ -368,14 +373,17 @@ class InferenceResults(Results):
                 ("p-value of JB", numbers.probability(shape.normality_pvalue)),
             ],
         ]
-        if not self._fit.sample.counts.copies:  # which have no order
+        sample = self._fit.sample
+        if not (
+            sample.counts.copies or (sample.clock and np.isnan(shape.durbin_watson))
+        ):  # no order
             columns.append([("Durbin-Watson", numbers.number(shape.durbin_watson))])
         return [Grid.of_facts(*columns)]
 
     def _notes(self) -> list[str]:
         fit, problem = self._fit, self._overall.problem
         notes = [reference_note(fit, self._tested, fit.estimate.directions)]
-        notes += [*few_cluster_notes(fit), *super()._notes()]
+        notes += [*few_cluster_notes(fit), *staggered_notes(fit), *super()._notes()]
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
         notes += (warnings := fit_warnings(fit))

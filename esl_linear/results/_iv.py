@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_alpha, counted, listing
-from esl_linear._estimation.instrumented import InstrumentedFit
+from esl_linear._checks import check_alpha, counted, listing, warn
+from esl_linear._estimation.instrumented import WEAK, InstrumentedFit
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
@@ -62,7 +62,7 @@ class IVResults(AbsorbingResults):
         def __getattr__(self, name: str) -> Any:
             reason = ""
             if not name.startswith("_") and hasattr(OLSResults, name):
-                reason = ": it holds for least squares only. Give other covariances to fit()"
+                reason = ": it is for least squares only. See f_test, and the covariances of fit()"
             raise AttributeError(f"IVResults has no {name!r}{reason}.")
 
     @property
@@ -102,6 +102,11 @@ class IVResults(AbsorbingResults):
                 "overidentification needs more instruments than endogenous columns, and the model "
                 f"has {len(self._endogenous)} of each. Add an instrument."
             )
+        if self._fit.weaker_than(WEAK):
+            warn(
+                f"With a first-stage F under {WEAK}, this test rejects too often. An empty set of "
+                "anderson_rubin() is a valid sign that the instruments disagree."
+            )
         test = self._fit.overidentification.warned()
         return ChiSquareTest(test.fvalue, test.pvalue, test.df)
 
@@ -114,6 +119,7 @@ class IVResults(AbsorbingResults):
         try:
             named = isinstance(given, dict | pd.Series)
             values = [given[name] for name in self._endogenous] if named else given
+            values = np.reshape(values, len(given)) if named else values  # no name is spare
             return np.broadcast_to(np.asarray(values, float), len(self._endogenous))
         except (KeyError, TypeError, ValueError):
             raise EslLinearError(

@@ -147,7 +147,8 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
     def breusch_godfrey(self, lags: int = 1) -> ChiSquareTest:
         """Test for serial correlation: N·R² from regressing ε̂ on the predictors and its own lags.
 
-        The rows are taken in the order given, and residuals before the first are 0.
+        The rows are taken in order of ``time=``, or else as given, and residuals before the first
+        are 0.
 
         Parameters
         ----------

@@ -33,7 +33,6 @@ WHOLE = [
 BY_ROW = ["resid", "fittedvalues", "wresid", "resid_pearson", "leverage"]
 COVARIANCES = {
     **{kind: {"cov_type": kind} for kind in ("nonrobust", "HC0", "HC1", "HC2", "HC3")},
-    "HAC": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2, "use_correction": True}},
     "cluster": {"cov_type": "cluster", "cov_kwds": {"groups": "shift"}},
 }
 TERMS = "g + x + z + x:z"

@@ -14,7 +14,6 @@ OPTIONS = [
     {},
     {"cov_type": "HC1"},
     {"cov_type": "HC3"},
-    {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}},
     {"cov_type": "cluster", "cov_kwds": {"groups": "worker"}},
     {"cov_type": "cluster", "cov_kwds": {"groups": ["worker", "shift"]}},
 ]

@@ -87,10 +87,11 @@ def unseen_shares(data, formula, groups, names):
 def test_what_is_withheld_follows_the_definition(terms, bar, groups, options, tmp_path):
     data = panel().sample(55, random_state=0)
     formula = f"y ~ {terms} | {bar}" if bar else f"y ~ {terms}"
-    fit = ols(formula, data, weights="w").fit(**options)
+    clock = {"time": "row"} if bar and options.get("cov_type") == "HAC" else {}
+    fit = ols(formula, data, weights="w", **clock).fit(**options)
     dummies = "".join(f" + C({name})" for name in bar.split(" + ") if name)
     expected = unseen_shares(data, f"y ~ {terms}{dummies}", groups, fit.params.index) > 0.1
-    chunked = ols(formula, lambda: [data[:20], data[20:]], weights="w").fit(**options)
+    chunked = ols(formula, lambda: [data[:20], data[20:]], weights="w", **clock).fit(**options)
     fit.save(tmp_path / "fit")
     for each in (fit, chunked, load(tmp_path / "fit")):
         assert each.pvalues.isna().tolist() == expected.tolist()

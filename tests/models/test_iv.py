@@ -46,6 +46,7 @@ def survey(name):
 
 
 @pytest.mark.parametrize("case", reference("iv"), ids=lambda case: case["formula"])
+@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_against_r(case):
     model = iv(case["formula"], survey(case["data"]), weights=case["weights"])
     fit, names = model.fit(), [name.replace("(Intercept)", "Intercept") for name in case["names"]]
@@ -137,6 +138,7 @@ def test_the_robust_test_of_overidentification_is_hansens():
 
 
 @given(st.sampled_from(["y", "c", "x", "z1"]), st.integers(0, 20))
+@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_an_offset_costs_no_digits(column, seed):
     data = (rows(seed=seed) * 64).round()  # so that adding the offset is exact
     plain, moved = (iv(TWO, d).fit() for d in (data, data.assign(**{column: data[column] + 1e9})))
@@ -208,10 +210,27 @@ def test_an_aliased_control_and_a_dot_are_as_in_least_squares():
     with pytest.warns(EslLinearWarning, match="Aliased"):
         fit = iv("y ~ . + I(2 * c) | x ~ z1 + z2", data).fit()
     assert_close(fit.coef_table().dropna(), expected.coef_table())
-    assert_close(fit.fvalue, expected.fvalue)
+    assert_close(fit.f_pvalue, expected.f_pvalue)
 
 
 def test_sargans_statistic_counts_only_the_rows_that_a_short_panel_leaves():
-    model = iv("y ~ 1 | pair | x ~ z1 + z2", rows().assign(pair=np.arange(240) // 2))
+    model = iv("y ~ 1 | pair | x ~ z1 + z2", rows(1).assign(pair=np.arange(240) // 2))
     usual = model.fit(inference="textbook").overidentification().statistic
     assert_close(model.fit().overidentification().statistic, usual / 2)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + c | t ~ z1 + z2", "y ~ 0 + c | x ~ C(h)"])
+def test_with_no_intercept_each_stage_has_only_its_own_constant(formula):
+    data = rows().assign(t=lambda d: d.x > 0)
+    fit = iv(formula, data).fit()
+    z, x = ols("y ~ 0 + c + " + formula.rpartition("~")[2], data).exog, fit.model.exog
+    assert_close(fit.params, np.linalg.lstsq(z @ np.linalg.lstsq(z, x, None)[0], data.y, None)[0])
+
+
+@each_covariance
+@pytest.mark.filterwarnings("ignore:With a first-stage")
+def test_with_weak_instruments_the_overall_test_is_the_reduced_forms(options):
+    fit = iv(TWO, rows()).fit(**options)
+    assert_close(fit.f_pvalue, ols("y ~ c + z1 + z2", rows()).fit(**options).f_pvalue, 1e-6)
+    assert 0 < fit.overidentification().pvalue < 1
+    assert "Anderson" in words(iv(TWO, rows()).fit(cov_type="cluster", cluster="g").summary())

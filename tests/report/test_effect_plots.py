@@ -187,8 +187,8 @@ def test_estimates_are_drawn_with_their_own_intervals(d):
 def test_coefficients_can_be_chosen_labelled_and_turned(d):
     fit = ols("y ~ x + z + C(g)", d).fit()
     ax = fit.plot_coefficients(keep="g", labels={"g": "Group"}, vertical=True)
-    assert texts(ax.get_xticklabels()) == ["Group: b", "Group: c"]
-    assert_close(bars(ax)[:, :, 1], fit.conf_int().filter(like="C(g)", axis=0))
+    assert texts(ax.get_xticklabels()) == ["a", "b", "c"] and ax.get_xlabel() == "Group"
+    assert_close(bars(ax)[1:, :, 1], fit.conf_int().filter(like="C(g)", axis=0))
     assert texts(fit.plot_coefficients(drop="g").get_yticklabels()) == ["x", "z"]
     kept = fit.plot_coefficients(keep=["Intercept", "x"])
     assert texts(kept.get_yticklabels()) == ["Intercept", "x"]

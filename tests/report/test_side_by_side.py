@@ -102,7 +102,10 @@ def test_a_hidden_factor_gets_one_row_however_it_is_spelt(fits):
 
 
 def test_a_factor_that_shows_a_level_has_no_row_of_its_own(fits):
-    assert stubs(summary_col(fits[1], keep="g", drop="g[T.b]", stats=[])) == ["g[T.c]"]
+    assert stubs(summary_col(fits[1], keep="g", drop="g[T.b]", stats=[])) == [
+        "g[T.c]",
+        "x and 2 more",
+    ]
 
 
 def test_a_column_names_both_its_trend_and_its_factor(d):
@@ -135,7 +138,7 @@ def test_regressor_order(fits):
     order = {"regressor_order": ["z", "g[T.c]"], "stats": []}
     rest = ["Intercept", "g[T.b]", "x", "x:z"]
     assert stubs(summary_col(fits[1], **order)) == ["z", "g[T.c]", *rest]
-    assert stubs(summary_col(fits[1], **order, drop_omitted=True)) == ["z", "g[T.c]"]
+    assert stubs(summary_col(fits[1], **order, drop_omitted=True)) == ["z", "g[T.c]", "x, x:z"]
     with pytest.warns(EslLinearWarning, match="'zz', which is no term"):
         assert stubs(summary_col(fits[0], regressor_order=["zz", "x"]))[0] == "x"
 

@@ -11,12 +11,21 @@ import pandas as pd
 from pandas.api.types import is_bool, is_list_like
 
 from esl_linear._checks import quoted
+from esl_linear._design.design import Design
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell
 from esl_linear._report.numbers import Figure
-from esl_linear._wording.naming import Coefficient, DisplayNames
+from esl_linear._wording.naming import (
+    Coefficient,
+    DisplayNames,
+    Piece,
+    absorbed_terms,
+    coefficients_of,
+)
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results
+from esl_linear.results._base import check_results
+from esl_linear.results._estimates import Estimates
+from esl_linear.results._event_study import EventStudyResults
 from esl_linear.results._inference import InferenceResults
 
 Statistic = Literal["se", "t", "p", "ci"]
@@ -29,11 +38,54 @@ _STUBS = {"se": "std err", "t": "t", "p": "p-value", "ci": "95% interval"}
 
 
 class Column(NamedTuple):
-    """One fit of the table."""
+    """One fit of the table, or some estimates from one."""
 
     name: str
-    fit: Results
+    fit: Any  # its results
     coefficients: list[Coefficient]
+    estimates: Estimates | None = None
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> Column:
+        """The column of a fit, of ``Estimates``, or of an event study's mean effect."""
+        given = given.att if isinstance(given, EventStudyResults) else given
+        if not isinstance(given, Estimates):
+            return cls(name, check_results(given, "summary_col"), coefficients_of(given._design))
+        pieces = [(Piece(row, row),) for row in given._row_names]
+        return cls(name, given._about.source, [Coefficient(own, own) for own in pieces], given)
+
+    @property
+    def design(self) -> Design:
+        """The fit's design."""
+        return self.fit._fit.sample.design
+
+    @property
+    def is_event_study(self) -> bool:
+        """Whether the estimates are from one."""
+        return isinstance(self.fit, EventStudyResults)
+
+    @property
+    def terms(self) -> list[Coefficient]:
+        """The coefficients that a row of yes and no may stand for. Effects use all of theirs."""
+        return coefficients_of(self.design) if self.is_event_study else self.coefficients
+
+    @property
+    def absorbed(self) -> list[tuple[Piece, ...]]:
+        """The absorbed factors, as terms."""
+        if self.is_event_study:
+            return [
+                (Piece(name, name, factor=True),) for name in self.fit._fit.sample.clock.columns
+            ]
+        return absorbed_terms(self.design)
+
+    @property
+    def table(self) -> pd.DataFrame | None:
+        """The figures, as ``coef_table`` names them; None for a method that has no tests."""
+        if self.estimates is not None:
+            return self.estimates.summary_frame().rename(
+                columns={"estimate": "coef", "t": "z-score"}
+            )
+        return self.fit.coef_table() if isinstance(self.fit, InferenceResults) else None
 
 
 class Style(NamedTuple):
@@ -128,13 +180,14 @@ def _cells(column: Column, shown: Container[Key], style: Style) -> dict[Key, tup
     """Each estimate, and what stands under it."""
     fit, used = column.fit, [c.key in shown for c in column.coefficients]
     keys = [c.key for c in column.coefficients if c.key in shown]
-    if not isinstance(fit, InferenceResults):
+    if (table := column.table) is None:
         (estimates,) = style.together((fit.params[used], np.full(len(keys), np.nan)))
         return {key: (estimate, "") for key, estimate in zip(keys, estimates)}
-    estimates, under = _figures(table := fit.coef_table().loc[used], style)
+    estimates, under = _figures(table := table.loc[used], style)
     marks = ["*" * sum(bool(p < level) for level in style.stars) for p in table["p-value"]]
     marked = [Figure(e.text + mark, e.exact + mark) for e, mark in zip(estimates, marks)]
-    return dict(zip(keys, zip(marked, under)))
+    cells = zip(keys, marked, under, table["coef"].notna())
+    return {key: (estimate, below) for key, estimate, below, known in cells if known}  # not aliased
 
 
 def _figures(table: pd.DataFrame, style: Style) -> tuple[list[Figure], Sequence[Cell]]:

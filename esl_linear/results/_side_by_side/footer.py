@@ -1,6 +1,6 @@
-"""The rows under the coefficients: hidden factors, statistics, test error, and the user's own."""
+"""The rows under the coefficients: hidden terms, statistics, test error, and the user's own."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,9 +11,9 @@ from esl_linear._checks import listing, suggestion
 from esl_linear._covariance.clustered import Clustered
 from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
-from esl_linear._report.document import Cell
+from esl_linear._report.document import Cell, joined, label_text
 from esl_linear._report.numbers import Figure
-from esl_linear._wording.naming import Coefficient, DisplayNames, Piece, absorbed_terms, names_in
+from esl_linear._wording.naming import Coefficient, DisplayNames, Piece, chosen, names_in
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import PredictionError
 from esl_linear.results._base import Results
@@ -44,36 +44,74 @@ _STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
 _TermKey = frozenset[tuple[str, bool]]
 
 
-def factor_rows(
-    columns: Sequence[Column], shown: Sequence[Coefficient], labels: DisplayNames
-) -> list[Row]:
-    """Whether each fit has each term with a factor, of those absorbed or with no row shown."""
-    absorbed = [_factor_terms(absorbed_terms(column.fit._design)) for column in columns]
-    coded = [_factor_terms(c.term for c in column.coefficients) for column in columns]
-    visible = _factor_terms(c.term for c in shown)
-    hidden: dict[_TermKey, Sequence[Piece]] = {}
-    for terms in coded:
-        for key, term in terms.items():
-            if key not in visible:
-                hidden.setdefault(key, term)
-    for terms in absorbed:
-        for key, term in terms.items():
-            # g reads better than C(g), unless that has a label.
-            if key not in hidden or not labels.get(*(piece.variable for piece in hidden[key])):
-                hidden[key] = term
-    return [
-        [labels.of_term(term), *(_yes_or_no(key in a or key in c) for a, c in zip(absorbed, coded))]
-        for key, term in hidden.items()
-    ]
-
-
-def _factor_terms(terms: Iterable[Sequence[Piece]]) -> dict[_TermKey, Sequence[Piece]]:
-    """The terms with a factor, keyed by their columns, so that g and C(g) are one."""
-    return {
-        frozenset((piece.column, piece.factor) for piece in term): term
-        for term in terms
-        if any(piece.factor for piece in term)
+def indicated(columns: Sequence[Column], indicate: Any) -> dict[str, set[_TermKey]]:
+    """For each label of ``indicate``, the terms behind it."""
+    if not isinstance(indicate, Mapping | None):
+        raise EslLinearError("indicate must be a dict, such as {'Controls': ['age', 'sex']}.")
+    pieces = (term for column in columns for term in column.absorbed)
+    every = [*(c for column in columns for c in column.terms), *(Coefficient(t, t) for t in pieces)]
+    groups = {
+        label_text(label): chosen(every, names, None, "indicate")
+        for label, names in (indicate or {}).items()
     }
+    return {label: {term_key(c.term) for c in found} for label, found in groups.items()}
+
+
+def term_rows(
+    columns: Sequence[Column],
+    shown: Sequence[Coefficient],
+    labels: DisplayNames,
+    groups: Mapping[str, set[_TermKey]],
+) -> list[Row]:
+    """Whether each fit has each of the ``groups``, and each other term that has no row shown."""
+    absorbed = [{term_key(term): term for term in column.absorbed} for column in columns]
+    coded = [
+        {term_key(c.term): c.term for c in column.terms if c.name != "Intercept"}
+        for column in columns
+    ]
+    coded = [
+        own if c.estimates is None or c.is_event_study else {} for c, own in zip(columns, coded)
+    ]
+    taken = set().union(*groups.values())
+    visible = {term_key(c.term) for c in shown} | taken
+    hidden: dict[_TermKey, Sequence[Piece]] = {}
+    for key, term in (item for terms in coded for item in terms.items() if item[0] not in visible):
+        hidden.setdefault(key, term)
+    for key, own in (item for terms in absorbed for item in terms.items() if item[0] not in taken):
+        # g reads better than C(g), unless that has a label.
+        if key not in hidden or not labels.get(*(piece.variable for piece in hidden[key])):
+            hidden[key] = own
+
+    def answers(keys: set[_TermKey]) -> tuple[str, ...]:
+        counts = (len(keys & {*own, *others}) for own, others in zip(absorbed, coded))
+        return tuple("yes" if count == len(keys) else "some" if count else "no" for count in counts)
+
+    numbers: dict[tuple[str, ...], list[str]] = {}  # those that come and go together share a row
+    factors: list[Row] = []
+    for key, term in hidden.items():
+        if any(piece.factor for piece in term):
+            factors.append([labels.of_term(term), *answers({key})])
+        else:
+            numbers.setdefault(answers({key}), []).append(labels.of_term(term))
+    named = [
+        *((label, answers(keys)) for label, keys in groups.items()),
+        *((_few(own), said) for said, own in numbers.items()),
+    ]
+    rows: list[Row] = [[label, *said] for label, said in named]
+    return rows + factors
+
+
+def _few(names: list[str]) -> str:
+    return (
+        joined(*names, between=", ")
+        if len(names) < 3
+        else joined(names[0], f" and {len(names) - 1} more")
+    )
+
+
+def term_key(term: Sequence[Piece]) -> _TermKey:
+    """A term by its columns, so that g and C(g) are one."""
+    return frozenset((piece.column, piece.factor) for piece in term)
 
 
 def _yes_or_no(answer: bool) -> str:
@@ -155,7 +193,7 @@ def info_rows(fits: Sequence[Results], info: Any, style: Style) -> list[Row]:
         own = info[kind] if isinstance(info.get(kind), Mapping) else info
         for label, source in own.items():
             if not isinstance(source, Mapping):
-                row = rows.setdefault(str(label), [str(label), *[""] * len(fits)])
+                row = rows.setdefault(str(label), [label_text(label), *[""] * len(fits)])
                 row[i + 1] = _cell(_info(label, source, fit, i, len(fits)), style)
     for label, source in info.items():
         if isinstance(source, Mapping) and not all(map(callable, source.values())):
@@ -190,4 +228,4 @@ def _cell(value: Any, style: Style) -> Cell:
         return Figure(str(value), str(value))  # no commas, as it may be a year
     if isinstance(value, Real):
         return style.written(numbers.number(float(value)))
-    return "" if value is None else str(value)
+    return "" if value is None else label_text(value)

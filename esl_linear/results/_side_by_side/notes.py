@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from esl_linear._checks import counted
 from esl_linear._covariance.base import Covariance
 from esl_linear._covariance.clustered import Clustered
 from esl_linear._data.joint import difference
 from esl_linear._estimation.fit import Fit
+from esl_linear._estimation.instrumented import InstrumentedFit
 from esl_linear._wording.cautions import cautions_about
 from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes, unseen_note
@@ -39,9 +42,7 @@ def table_notes(
     visible = set(shown)
     # The label of a factor, such as "State effects", is no name for its clusters.
     factors = {p.column for column in columns for c in column.coefficients for p in c.term}
-    factors.update(
-        name for column in columns for name in column.fit._design.formula.absorbed_columns
-    )
+    factors.update(name for column in columns for name in column.design.formula.absorbed_columns)
     clusters = {
         name: name if name in factors else labels.get(name) or name
         for column in columns
@@ -50,7 +51,7 @@ def table_notes(
     about: dict[str, list[str]] = {}  # columns that share a remark share its note
     for column in columns:
         own = [c for c in column.coefficients if c in visible]
-        for remark in dict.fromkeys(_remarks(column.fit, own, clusters, attributes)):
+        for remark in dict.fromkeys(_remarks(column, own, clusters, attributes)):
             about.setdefault(remark, []).append(column.name)
     remarks = [
         remark if len(which) == len(columns) else f"{', '.join(which)}: {remark}"
@@ -81,7 +82,7 @@ def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
 
 
 def _legend(columns: Sequence[Column], style: Style) -> list[str]:
-    if not any(isinstance(column.fit, InferenceResults) for column in columns):
+    if not any(column.estimates or isinstance(column.fit, InferenceResults) for column in columns):
         return []
     sentences = [_LEGENDS[style.statistic]] if style.statistic else []
     if levels := [f"{'*' * i} p < {level:g}" for i, level in enumerate(style.stars, 1)]:
@@ -96,17 +97,22 @@ def cluster_columns(results: Results) -> list[str]:
 
 
 def _remarks(
-    results: Results,
+    column: Column,
     shown: Sequence[Coefficient],
     clusters: Mapping[str, str],
     attributes: Sequence[str],
 ) -> list[str]:
-    fit = results._fit
-    remarks = [*results._method_notes(), *fit.sample.warnings]
+    fit, names = column.fit._fit, {c.name for c in shown}
+    remarks = [*column.fit._method_notes(), *fit.sample.warnings]
+    if isinstance(fit, InstrumentedFit) and names.isdisjoint(column.fit._endogenous):
+        remarks = [remark for remark in remarks if remark not in fit.weakness_notes()]
     if isinstance(fit, Fit) and fit.covariance.robust:
         remarks.append(_covariance(fit.covariance, clusters))
-    if isinstance(fit, Fit):
-        remarks += cautions_about(fit, {c.name for c in shown})
+    if column.estimates is not None:
+        used = np.array([c in shown for c in column.coefficients])
+        remarks += column.estimates._remarks(used)
+    if isinstance(fit, Fit) and not column.is_event_study:
+        remarks += cautions_about(fit, names)
     if isinstance(fit, Fit) and fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
     if singletons := fit.sample.counts.singletons:
@@ -119,7 +125,7 @@ def _remarks(
         remarks.append("The fit is weighted.")
     if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
         remarks.append("With no constant, R-squared is about zero, not the mean.")
-    return remarks + fit_warnings(fit, {c.name for c in shown})
+    return remarks if column.estimates else remarks + fit_warnings(fit, names)
 
 
 def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
@@ -163,7 +169,7 @@ def _unlike_within(
     columns: Sequence[Column], attributes: Sequence[str], labels: DisplayNames
 ) -> list[str]:
     """A note if the within R² are shares of what different factors leave."""
-    absorbed = {frozenset(frozenset(f.columns) for f in c.fit._design.absorbed) for c in columns}
+    absorbed = {frozenset(frozenset(f.columns) for f in c.design.absorbed) for c in columns}
     if "rsquared_within" not in attributes or len(absorbed - {frozenset()}) < 2:
         return []
     name = statistic_label("rsquared_within", labels)

@@ -6,24 +6,25 @@ from typing import Any
 from pandas.api.types import is_list_like
 
 from esl_linear._checks import check_flag, quoted, warn
-from esl_linear._report.document import Document, Grid
+from esl_linear._report.document import Document, Grid, joined, label_text
 from esl_linear._report.summary import Summary
 from esl_linear._wording import naming
 from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results, check_results
+from esl_linear.results._base import check_results
 from esl_linear.results._side_by_side import footer
 from esl_linear.results._side_by_side.body import Column, Statistic, Style, coefficient_rows
 from esl_linear.results._side_by_side.notes import cluster_columns, held_out_notes, table_notes
 
 
 def summary_col(
-    results: Iterable[Results] | Mapping[str, Results],
+    results: Iterable[Any] | Mapping[str, Any],
     *,
     model_names: Sequence[str] | None = None,
     stars: bool | Sequence[float] = False,
     keep: Sequence[str] | None = None,
     drop: Sequence[str] | None = None,
+    indicate: Mapping[str, Sequence[str]] | None = None,
     regressor_order: Sequence[str] = (),
     drop_omitted: bool = False,
     labels: Mapping[str, str] | None = None,
@@ -40,14 +41,16 @@ def summary_col(
     Parameters
     ----------
     results : list or dict of fits
-        Fits by any method. A dict's keys name the columns.
+        Fits by any method, ``Estimates``, or event studies. A dict's keys name the columns.
     model_names : list of str, optional
         The columns' headings. By default (1), (2), ...
     stars : bool or list of float
         A star for each threshold that a p-value is below. True means 0.1, 0.05 and 0.01.
     keep, drop : list of str, optional
-        Terms or coefficients to show, or to hide. A hidden factor gets a row of yes and no,
-        as an absorbed one does.
+        Terms or coefficients to show, or to hide. Hidden terms get a row of yes and no,
+        as absorbed factors do.
+    indicate : dict, optional
+        Terms to hide behind one such row, by its label: ``{"Controls": ["age", "sex"]}``.
     regressor_order : list of str
         Terms or coefficients to put first, in this order.
     drop_omitted : bool
@@ -83,22 +86,25 @@ def summary_col(
     fits, style = [column.fit for column in columns], Style.of(stars, statistic, float_format)
     attributes = footer.attributes(fits, stats)
     every = list(dict.fromkeys(c for column in columns for c in column.coefficients))
-    names = DisplayNames(labels, every, [*attributes, *_other_names(columns)])
+    groups = footer.indicated(columns, indicate)
+    terms = [c for column in columns for c in column.terms]
+    names = DisplayNames(labels, every + terms, [*attributes, *_other_names(columns)])
     shown = _ordered(naming.chosen(every, keep, drop), every, regressor_order, drop_omitted)
-    errors = [] if test is None else [fit.evaluate(test) for fit in fits]
+    shown = [c for c in shown if not any(footer.term_key(c.term) in own for own in groups.values())]
+    errors = [] if test is None else [check_results(fit, "test=").evaluate(test) for fit in fits]
 
     body, stubs = coefficient_rows(columns, shown, names, style)
     extra = footer.info_rows(fits, info_dict, style)
     standard = footer.statistic_rows(fits, attributes, names, style)
     below = [
-        *footer.factor_rows(columns, shown, names),
+        *footer.term_rows(columns, shown, names, groups),
         *(row for row in standard if row[0] not in (info_dict or ())),
         *footer.held_out_rows(errors, style),
         *extra,
     ]
     if not body and not below:
         raise EslLinearError("The table would have no rows. Keep a coefficient, or give stats.")
-    responses = [names.of_term([naming.response_of(fit._design)]) for fit in fits]
+    responses = [names.of_term([naming.response_of(column.design)]) for column in columns]
     stubs += [str(row[0]) for row in below]
     grid = Grid(_headings(columns, responses), body + below, len(below) if body else 0, stubs)
     if notes is True:
@@ -111,25 +117,24 @@ def _columns(results: Any, names: Any) -> list[Column]:
     if isinstance(results, Mapping):
         results, names = results.values(), list(results) if names is None else names
     fits = list(results) if is_list_like(results) else [results]
-    for fit in fits:
-        check_results(fit, "summary_col")
     if not fits:
         raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
     names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
-    names = list(map(str, names)) if is_list_like(names) else []
+    names = list(map(label_text, names)) if is_list_like(names) else []
     if len(names) != len(fits):
         raise EslLinearError(f"model_names must be a list of {len(fits)} names, one for each fit.")
-    return [Column(n, fit, naming.coefficients_of(fit._design)) for n, fit in zip(names, fits)]
+    return list(map(Column.of, names, fits))
 
 
 def _other_names(columns: list[Column]) -> list[str]:
     """The responses, the clusters and the absorbed factors, which may have labels too."""
     names = []
     for column in columns:
-        response = naming.response_of(column.fit._design)
+        response = naming.response_of(column.design)
         names += [response.variable, response.column, *response.reads, *cluster_columns(column.fit)]
-        for factor in column.fit._design.absorbed:
-            names += [factor.name, *factor.columns]
+        for term in column.absorbed:
+            own = [piece.column for piece in term]
+            names += [":".join(own), *own]
     return names
 
 
@@ -158,12 +163,14 @@ def _headings(columns: list[Column], responses: list[str]) -> list[str]:
 def _with_response(name: str, response: str) -> str:
     if name == response:
         return name
-    return f"{name} {response}" if name.endswith(")") else f"{name}: {response}"
+    return joined(name, " " if name.endswith(")") else ": ", response)
 
 
 def _title(title: Any, responses: list[str]) -> str:
     if isinstance(title, bool):
-        return f"Models of {', '.join(dict.fromkeys(responses))}" if title else ""
+        return (
+            joined("Models of ", joined(*dict.fromkeys(responses), between=", ")) if title else ""
+        )
     if not isinstance(title, str):
         raise EslLinearError(f"title must be text, or False for none, not {quoted(title)}.")
     return title
