@@ -21,19 +21,19 @@ from esl_linear.results._anova_table import AnovaTable
 from esl_linear.results._answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear.results._base import Results
 from esl_linear.results._bootstrap import Bootstrap
-from esl_linear.results._elastic_net import ElasticNetResults
+from esl_linear.results._chosen.elastic_net import ElasticNetResults
+from esl_linear.results._chosen.path import Path
+from esl_linear.results._chosen.ridge import RidgeResults
+from esl_linear.results._chosen.shrunken import ComponentResults, LassoResults
+from esl_linear.results._chosen.subset import SubsetResults
 from esl_linear.results._estimates import Estimates
 from esl_linear.results._event_study import EventStudyResults
 from esl_linear.results._influence import Influence
 from esl_linear.results._iv import AndersonRubinTest, IVResults
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._model import Model
-from esl_linear.results._path import Path
 from esl_linear.results._regression import RegressionResults
-from esl_linear.results._ridge import RidgeResults
-from esl_linear.results._shrunken import ComponentResults, LassoResults
 from esl_linear.results._side_by_side import summary_col
-from esl_linear.results._subset import SubsetResults
 from esl_linear.results._wild_bootstrap import BootstrapTest
 
 __version__ = "0.2.0"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.level_scores import level_blocks
+from esl_linear._covariance.clusters.level_scores import level_blocks
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._covariance.unseen import compressed

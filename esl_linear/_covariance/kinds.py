@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, listing, suggestion
-from esl_linear._covariance.automatic import AnyClusters
 from esl_linear._covariance.base import Covariance
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.automatic import AnyClusters
+from esl_linear._covariance.clusters.clustered import Clustered
+from esl_linear._covariance.clusters.cr2 import BiasReduced
+from esl_linear._covariance.clusters.effective_clusters import EffectiveClusters
+from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.cosine import Cosine
-from esl_linear._covariance.cr2 import BiasReduced
-from esl_linear._covariance.effective_clusters import EffectiveClusters
 from esl_linear._covariance.fixed_scale import FixedScale
 from esl_linear._covariance.heteroscedastic import Heteroscedastic
 from esl_linear._covariance.newey_west import NeweyWest
@@ -24,7 +25,6 @@ from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
 from esl_linear._covariance.selected import Selected
 from esl_linear._covariance.series import refuse_disorder
-from esl_linear._covariance.two_way import TwoWay
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear.errors import EslLinearError
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._covariance.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._covariance.clusters.cluster_sums import scores_and_leverage, sum_by_cluster
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._data.sample import Sample

@@ -13,9 +13,9 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import linalg
 
-from esl_linear._covariance.cluster_grams import ClusterColumns
-from esl_linear._covariance.cluster_sums import Clustering
-from esl_linear._covariance.few_clusters import coefficient_shares
+from esl_linear._covariance.clusters.cluster_grams import ClusterColumns
+from esl_linear._covariance.clusters.cluster_sums import Clustering
+from esl_linear._covariance.clusters.few_clusters import coefficient_shares
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._linalg.moments import triangular
 from esl_linear._types import Array

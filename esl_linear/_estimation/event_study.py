@@ -18,10 +18,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from esl_linear._covariance.averages import MOST_OF_IT, OfAverages
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.cluster_sums import Clustering, sum_by_cluster
-from esl_linear._covariance.clustered import Clustered, Clusters
+from esl_linear._covariance.clusters.averages import MOST_OF_IT, OfAverages
+from esl_linear._covariance.clusters.cluster_sums import Clustering, sum_by_cluster
+from esl_linear._covariance.clusters.clustered import Clustered, Clusters
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.adoption import Adoption

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from esl_linear._covariance.base import Covariance, Reference, Wald, classical
-from esl_linear._covariance.few_clusters import FewClusters, few_clusters
+from esl_linear._covariance.clusters.few_clusters import FewClusters, few_clusters
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.adoption import staggered_column

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._estimation.fit import Fit
 from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import contrasts

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._covariance.cluster_sums import Clustering, add_by, sum_by_cluster
+from esl_linear._covariance.clusters.cluster_sums import Clustering, add_by, sum_by_cluster
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.source import total
 from esl_linear._data.table import Table

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._covariance.clustered import Clustered
-from esl_linear._covariance.cr2 import BiasReduced
+from esl_linear._covariance.clusters.clustered import Clustered
+from esl_linear._covariance.clusters.cr2 import BiasReduced
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import require
 

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.clustered import Clustered, Clusters
-from esl_linear._covariance.cr2 import BiasReduced
-from esl_linear._covariance.effective_clusters import CoefficientDf, EffectiveClusters
+from esl_linear._covariance.clusters.clustered import Clustered, Clusters
+from esl_linear._covariance.clusters.cr2 import BiasReduced
+from esl_linear._covariance.clusters.effective_clusters import CoefficientDf, EffectiveClusters
+from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._covariance.ridge import Prior
-from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
 from esl_linear._covariance.selected import Scheffe, Selected
-from esl_linear._covariance.two_way import TwoWay
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
 

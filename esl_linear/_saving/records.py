@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 from esl_linear._covariance.base import Wald, classical
-from esl_linear._covariance.few_clusters import FewClusters
+from esl_linear._covariance.clusters.few_clusters import FewClusters
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design

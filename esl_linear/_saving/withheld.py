@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._covariance.base import Reference
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._covariance.ridge import Sampling
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.unseen import compressed

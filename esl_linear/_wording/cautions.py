@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from esl_linear._checks import listing
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._covariance.heteroscedastic import Heteroscedastic
 from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._estimation.fit import Fit

@@ -13,7 +13,7 @@ from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing, Rule, Select
 from esl_linear.models._shrinkage import point_fit, shrinkage_tuner
 from esl_linear.models._tuned import TunedModel, repeatable
-from esl_linear.results._shrunken import ComponentResults, tie_notes
+from esl_linear.results._chosen.shrunken import ComponentResults, tie_notes
 
 
 class ComponentModel(TunedModel[PrincipalFamily]):

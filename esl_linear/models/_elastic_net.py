@@ -15,8 +15,8 @@ from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Missing
 from esl_linear.models._lasso import SparseModel
 from esl_linear.models._shrinkage import keeping, shrinkage_tuner
-from esl_linear.results._elastic_net import ElasticNetResults
-from esl_linear.results._tuned import LaterPath
+from esl_linear.results._chosen.elastic_net import ElasticNetResults
+from esl_linear.results._chosen.tuned import LaterPath
 
 
 class ElasticNet(SparseModel[ElasticNetResults]):

@@ -22,10 +22,10 @@ from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import ols_model
 from esl_linear.models._shrinkage import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear.models._tuned import repeatable
+from esl_linear.results._chosen.shrunken import LassoResults
+from esl_linear.results._chosen.subset import SubsetResults
+from esl_linear.results._chosen.tuned import LaterPath
 from esl_linear.results._least_squares import OLSResults
-from esl_linear.results._shrunken import LassoResults
-from esl_linear.results._subset import SubsetResults
-from esl_linear.results._tuned import LaterPath
 
 R = TypeVar("R", bound=LassoResults)
 

@@ -11,12 +11,12 @@ from esl_linear.models._iv import IV
 from esl_linear.models._lasso import Lasso
 from esl_linear.models._ols import ols_model
 from esl_linear.models._ridge import Ridge
-from esl_linear.results._elastic_net import ElasticNetResults
+from esl_linear.results._chosen.elastic_net import ElasticNetResults
+from esl_linear.results._chosen.ridge import RidgeResults
+from esl_linear.results._chosen.shrunken import ComponentResults, LassoResults
+from esl_linear.results._chosen.subset import SubsetResults
 from esl_linear.results._iv import IVResults
 from esl_linear.results._least_squares import OLSResults
-from esl_linear.results._ridge import RidgeResults
-from esl_linear.results._shrunken import ComponentResults, LassoResults
-from esl_linear.results._subset import SubsetResults
 
 AnyResults: TypeAlias = (
     OLSResults | IVResults | RidgeResults | SubsetResults | LassoResults | ComponentResults

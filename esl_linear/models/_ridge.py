@@ -23,7 +23,7 @@ from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.models._shrinkage import PenalisedModel, keeping, shrinkage_tuner
 from esl_linear.models._tuned import repeatable
-from esl_linear.results._ridge import RidgeResults
+from esl_linear.results._chosen.ridge import RidgeResults
 
 # GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
 _HIGH_LEVERAGE = 0.25

@@ -24,7 +24,7 @@ from esl_linear._types import Array
 from esl_linear._wording.warnings import constant_response
 from esl_linear.errors import EslLinearError
 from esl_linear.models._tuned import TunedModel
-from esl_linear.results._path import Path
+from esl_linear.results._chosen.path import Path
 
 
 def shrinkage_tuner(

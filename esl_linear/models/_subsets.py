@@ -21,7 +21,7 @@ from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import ols_model
 from esl_linear.models._tuned import TunedModel, repeatable
-from esl_linear.results._subset import SubsetResults
+from esl_linear.results._chosen.subset import SubsetResults
 
 Search = Callable[[Moments, float], SubsetFamily]
 

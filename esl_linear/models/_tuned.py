@@ -9,8 +9,8 @@ from typing import Any, Generic, Self, TypeVar, cast
 from esl_linear._data.sample import Sample
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.tuner import F, Tuner
+from esl_linear.results._chosen.path import Path
 from esl_linear.results._model import Made, Model
-from esl_linear.results._path import Path
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

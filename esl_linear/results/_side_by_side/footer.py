@@ -8,7 +8,7 @@ import numpy as np
 from pandas.api.types import is_bool, is_list_like
 
 from esl_linear._checks import listing, suggestion
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, joined, label_text

@@ -6,7 +6,7 @@ import numpy as np
 
 from esl_linear._checks import counted
 from esl_linear._covariance.base import Covariance
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._data.joint import difference
 from esl_linear._estimation.fit import Fit
 from esl_linear._estimation.instrumented import InstrumentedFit

@@ -20,9 +20,9 @@ from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Adjust, Alternative
 from esl_linear.errors import EslLinearError
 from esl_linear.results._answers import TTest
+from esl_linear.results._chosen.shrunken import Shrunken
 from esl_linear.results._least_squares import OLSResults
 from esl_linear.results._regression import RegressionResults
-from esl_linear.results._shrunken import Shrunken
 
 # Ridge has these methods of least squares at λ = 0. At any other λ they are an error.
 _LEAST_SQUARES_ONLY = (

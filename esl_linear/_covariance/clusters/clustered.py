@@ -11,7 +11,11 @@ import numpy as np
 
 from esl_linear._absorption.solving.projection import rank_of
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.cluster_sums import Clustering, scores_and_leverage, sum_by_cluster
+from esl_linear._covariance.clusters.cluster_sums import (
+    Clustering,
+    scores_and_leverage,
+    sum_by_cluster,
+)
 from esl_linear._covariance.sandwich import RESOLUTION, Sandwich
 from esl_linear._covariance.scores import Scores
 from esl_linear._covariance.unseen import compressed, unseen_by_cluster

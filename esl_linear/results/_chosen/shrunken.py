@@ -20,8 +20,8 @@ from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
 from esl_linear._wording.warnings import constant_response
+from esl_linear.results._chosen.tuned import SparseResults, TunedResults
 from esl_linear.results._least_squares import OLSResults
-from esl_linear.results._tuned import SparseResults, TunedResults
 
 # A summary should fit on a screen or two.
 _MOST_ZEROS_PRINTED = 20

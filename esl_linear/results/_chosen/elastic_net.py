@@ -4,7 +4,7 @@ import numpy as np
 
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
-from esl_linear.results._shrunken import LassoResults
+from esl_linear.results._chosen.shrunken import LassoResults
 
 
 class ElasticNetResults(LassoResults):

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from esl_linear._covariance.base import Reference
-from esl_linear._covariance.cluster_sums import Clustering
-from esl_linear._covariance.clustered import Clustered
-from esl_linear._covariance.cr2 import BiasReduced
-from esl_linear._covariance.few_clusters import coefficient_shares
-from esl_linear._covariance.satterthwaite import DfBound
+from esl_linear._covariance.clusters.cluster_sums import Clustering
+from esl_linear._covariance.clusters.clustered import Clustered
+from esl_linear._covariance.clusters.cr2 import BiasReduced
+from esl_linear._covariance.clusters.few_clusters import coefficient_shares
+from esl_linear._covariance.clusters.satterthwaite import DfBound
 from esl_linear._covariance.scores import Scores
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array

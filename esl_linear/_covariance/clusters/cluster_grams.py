@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from esl_linear._covariance.cluster_sums import Clustering
+from esl_linear._covariance.clusters.cluster_sums import Clustering
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table

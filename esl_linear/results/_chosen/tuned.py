@@ -11,8 +11,8 @@ from esl_linear._report.document import Fact
 from esl_linear._wording.notes import fold_notes
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import Results
+from esl_linear.results._chosen.path import Path
 from esl_linear.results._model import Model
-from esl_linear.results._path import Path
 
 # For each way to choose by held-out error: its columns of the path, with their labels.
 _HELD_OUT = {

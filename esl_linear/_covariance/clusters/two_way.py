@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from esl_linear._covariance.base import Reference, Wald, f_pvalue
-from esl_linear._covariance.cluster_sums import scores_and_leverage, sum_by_cluster
-from esl_linear._covariance.clustered import Clustered, Clusters
+from esl_linear._covariance.clusters.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._covariance.clusters.clustered import Clustered, Clusters
 from esl_linear._covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import quotient

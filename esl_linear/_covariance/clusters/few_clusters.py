@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from esl_linear._covariance.cluster_sums import sum_by_cluster
+from esl_linear._covariance.clusters.cluster_sums import sum_by_cluster
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.table import Table
 from esl_linear._linalg.moments import column_norms, quotient

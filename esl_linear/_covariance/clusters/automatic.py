@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from esl_linear._covariance.base import Covariance
-from esl_linear._covariance.cluster_sums import scores_and_leverage, sum_by_cluster
-from esl_linear._covariance.clustered import Clustered, usual_clustered
-from esl_linear._covariance.cr2 import BiasReduced, TooLargeError
-from esl_linear._covariance.effective_clusters import EffectiveClusters
+from esl_linear._covariance.clusters.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._covariance.clusters.clustered import Clustered, usual_clustered
+from esl_linear._covariance.clusters.cr2 import BiasReduced, TooLargeError
+from esl_linear._covariance.clusters.effective_clusters import EffectiveClusters
+from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.scores import Scores
-from esl_linear._covariance.two_way import TwoWay
 
 _ALWAYS_CR2 = 500  # clusters
 _EVEN = 0.02  # if no cluster has more leverage, every contrast rests on 50 or more

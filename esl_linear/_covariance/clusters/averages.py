@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from esl_linear._covariance.base import Reference, Wald
-from esl_linear._covariance.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 

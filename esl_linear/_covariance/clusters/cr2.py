@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esl_linear._covariance.base import Covariance, Reference, Wald
-from esl_linear._covariance.cluster_grams import ClusterColumns
-from esl_linear._covariance.cluster_sums import Clustering, sum_by_cluster
-from esl_linear._covariance.clustered import Clustered, Clusters, residual_rounding
-from esl_linear._covariance.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.clusters.cluster_grams import ClusterColumns
+from esl_linear._covariance.clusters.cluster_sums import Clustering, sum_by_cluster
+from esl_linear._covariance.clusters.clustered import Clustered, Clusters, residual_rounding
+from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._data.source import Source

@@ -12,8 +12,8 @@ import numpy as np
 from esl_linear._estimation.tuning import METHODS
 from esl_linear._report.document import Grid
 from esl_linear.errors import EslLinearError
+from esl_linear.results._chosen.tuned import SparseResults
 from esl_linear.results._least_squares import OLSResults
-from esl_linear.results._tuned import SparseResults
 
 
 class SubsetResults(SparseResults, OLSResults):

@@ -1,0 +1,1 @@
+"""Covariances that sum the scores within clusters."""

@@ -1,0 +1,1 @@
+"""The results of methods that choose a model from a path."""
