@@ -17,6 +17,7 @@ nav:
   - Fit a model:
       - Guide: guide.md
       - Formulas and data: formulas.md
+      - Experiments: experiments.md
       - Fixed effects: fixed-effects.md
       - Time and panels: panels.md
       - Instrumental variables: instruments.md

@@ -16,7 +16,10 @@ Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"
 ]
 Rule: TypeAlias = Literal["min", "1se"]
-Adjust: TypeAlias = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"]
+Adjust: TypeAlias = Literal[
+    "tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "scheffe", "none"
+]
+Scale: TypeAlias = Literal["link", "response"]
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
 

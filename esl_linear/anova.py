@@ -9,15 +9,16 @@ import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._covariance.base import Wald
+from esl_linear._covariance.repeated import RepeatedMeasures
+from esl_linear._covariance.strata import Strata
 from esl_linear._effects.typical import typical_values
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference import terms
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._linalg.moments import quotient
-from esl_linear._types import Array
 from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
-from esl_linear.results._anova_table import AnovaTable, anova_table
+from esl_linear.results._anova_table import AnovaTable, anova_table, f_test_note, own_errors
 from esl_linear.results._base import Results
 from esl_linear.results._iv import IVResults
 from esl_linear.results._least_squares import least_squares_of
@@ -50,14 +51,16 @@ def anova(
         not contain it (2), or after all the others (3), averaging over factors and 0/1
         columns, with other numbers at their means.
     effect_size : bool
-        For one fit with the classical covariance: add ``eta_sq_partial`` = SS / (SS + RSS) and
-        ``omega_sq_partial`` = df·(F − 1) / (df·(F − 1) + N), which is negative if F < 1.
+        For one fit, unless it is robust: add ``eta_sq_partial`` = SS / (SS + RSS) and
+        ``omega_sq_partial`` = df·(F − 1) / (df·(F − 1) + N), which is negative if F < 1. With error
+        strata, RSS is the term's own error, and N is df + df_denom + 1.
 
     Returns
     -------
     AnovaTable
         A DataFrame. For several fits, a row for each, smallest first. For one, a row for each
-        term. With a robust covariance, the last column is F's ``df_denom``.
+        term. With a robust covariance or error strata it has F's ``df_denom``, and with repeated
+        measures Greenhouse and Geisser's ``epsilon``.
 
     Examples
     --------
@@ -109,8 +112,8 @@ def _between(fits: list[Fit]) -> AnovaTable:
     )
     notes = []
     if largest.covariance.robust:
-        table["df_denom"] = [math.nan, *(float(test.df_denom) for test in tests)]
-        notes.append(_wald_note(largest))
+        table = table.join(pd.DataFrame(own_errors(largest, tests), table.index[1:]))
+        notes.append(f_test_note(largest))
     elif len(fits) > 2:
         notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
     notes += [
@@ -132,7 +135,7 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
-    if effect_size and not fit.by_squares:
+    if effect_size and not _has_squares(fit):
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
             "Take them from the same model fitted without cov_type."
@@ -146,40 +149,47 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
         warn(problem)
     table = _term_frame(fit, tests)
     notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
-    if not fit.by_squares:
+    if not _has_squares(fit):
         table[["sum_sq", "mean_sq"]] = math.nan
-        table["df_denom"] = [*(float(test.df_denom) for test in tests.values()), math.nan]
-        notes.append(_wald_note(fit))
-    notes += cautions_about(fit)
+    if not fit.by_squares:
+        table = table.join(pd.DataFrame(own_errors(fit, tests.values()), list(tests)))
+        notes.append(f_test_note(fit))
+    notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
     if effect_size:
-        table = table.assign(**_effect_sizes(fit, table))
+        table = table.join(_effect_sizes(fit, table[: len(tests)]))
     return anova_table(table, f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}", notes + problems)
 
 
 def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
-    residual = Wald(math.nan, math.nan, int(fit.df_resid), fit.estimate.rss)
-    fvalues, pvalues, df, squares = np.array([row[:4] for row in (*tests.values(), residual)]).T
+    errors = {"Residual": (fit.df_resid, fit.estimate.rss)}
+    if isinstance(fit.covariance, Strata):
+        errors = fit.covariance.errors
+    rows = [*(test[:4] for test in tests.values()), *((math.nan,) * 2 + e for e in errors.values())]
+    fvalues, pvalues, df, squares = np.array(rows).T
     columns = {"df": df, "sum_sq": squares, "mean_sq": quotient(squares, df)}
-    return pd.DataFrame({**columns, "F": fvalues, "PR(>F)": pvalues}, index=[*tests, "Residual"])
+    if isinstance(fit.covariance, RepeatedMeasures):
+        columns["mean_sq"][-1] = math.nan  # each term has its own
+    return pd.DataFrame({**columns, "F": fvalues, "PR(>F)": pvalues}, index=[*tests, *errors])
 
 
-def _effect_sizes(fit: Fit, table: pd.DataFrame) -> dict[str, Array]:
-    df, squares, fvalues = table[["df", "sum_sq", "F"]].to_numpy()[:-1].T
-    excess = df * (fvalues - 1)
-    return {
-        "eta_sq_partial": np.append(quotient(squares, squares + fit.estimate.rss), math.nan),
-        "omega_sq_partial": np.append(excess / (excess + fit.nobs), math.nan),
-    }
+def _effect_sizes(fit: Fit, terms: pd.DataFrame) -> pd.DataFrame:
+    df, squares, excess = terms["df"], terms["sum_sq"], terms["df"] * (terms["F"] - 1)
+    error: Any = fit.estimate.rss
+    count: Any = fit.nobs
+    if not fit.by_squares:  # the term's stratum
+        error = terms["mean_sq"] / terms["F"] * terms["df_denom"]
+        count = df + terms["df_denom"] + 1
+    return pd.DataFrame(
+        {
+            "eta_sq_partial": squares / (squares + error),
+            "omega_sq_partial": excess / (excess + count),
+        }
+    )
+
+
+def _has_squares(fit: Fit) -> bool:
+    return fit.projection and fit.covariance.has_squares
 
 
 def _kind(fit: Fit) -> str:
-    return "F-tests" if fit.by_squares else "Wald F-tests"
-
-
-def _wald_note(fit: Fit) -> str:
-    htz = (
-        " Each F is the HTZ test, with its own df_denom."
-        if fit.covariance.f_name == "HTZ F"
-        else ""
-    )
-    return f"The covariance is {fit.covariance.description}.{htz}"
+    return "F-tests" if _has_squares(fit) else "Wald F-tests"

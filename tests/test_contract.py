@@ -198,7 +198,9 @@ STATSMODELS = names("""get_robustcov_results HC0_se HC1_se HC2_se HC3_se wald_te
     normalized_cov_params""")
 OLS_MODEL = names("fit_constrained from_formula weights df_model df_resid k_constant")
 LEAST_SQUARES = (
-    REGRESSION | STATSMODELS | names("rsquared_within fixed_effects breusch_godfrey loocv")
+    REGRESSION
+    | STATSMODELS
+    | names("rsquared_within fixed_effects breusch_godfrey loocv inverse_predict")
 )
 SHRUNKEN = RESULTS | names("path cv_mse cv_se edf params_standardized")
 MEMBERS = {
@@ -233,7 +235,9 @@ def test_an_anova_table_adds_one_member_to_a_data_frame(d):
 
 
 def test_estimates_have_just_the_promised_members():
-    assert public(esl.Estimates) == names("summary_frame summary cov compare plot")
+    assert public(esl.Estimates) == names(
+        "summary_frame summary cov compare plot contrast letters f_test"
+    )
 
 
 def test_a_bootstrap_has_just_the_promised_members(d):

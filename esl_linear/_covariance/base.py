@@ -69,6 +69,14 @@ class Wald(NamedTuple):
     problem: str | None = None  # why there is no F, or a caution about it
     df_denom: float = math.nan
     shrinkage: float = 1.0  # F over the Wald statistic per constraint; below 1 in the HTZ test
+    epsilon: float = 1.0  # Greenhouse and Geisser's factor on both df
+
+    @property
+    def degrees(self) -> tuple[Any, float]:
+        """The two degrees of freedom that the p-value is from."""
+        if not self.epsilon < 1:
+            return self.df, self.df_denom
+        return self.df * self.epsilon, self.df_denom * self.epsilon
 
     def warned(self) -> Wald:
         """The test, after a warning of any problem."""
@@ -95,7 +103,8 @@ class Covariance:
     reference: Reference
 
     options: ClassVar[tuple[str, ...]] = ()  # the names in cov_kwds
-    robust: ClassVar[bool] = False  # so its F-tests are not ratios of sums of squares
+    robust: ClassVar[bool] = False  # so σ̂² is not the denominator of its F-tests
+    has_squares: ClassVar[bool] = True  # each F is a mean square over that of some error
     df_varies: ClassVar[bool] = False  # each contrast has its own degrees of freedom
     f_name: ClassVar[str] = "F"
 

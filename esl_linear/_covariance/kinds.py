@@ -20,11 +20,13 @@ from esl_linear._covariance.cosine import Cosine
 from esl_linear._covariance.fixed_scale import FixedScale
 from esl_linear._covariance.heteroscedastic import Heteroscedastic
 from esl_linear._covariance.newey_west import NeweyWest
+from esl_linear._covariance.repeated import RepeatedMeasures
 from esl_linear._covariance.ridge import Posterior, Sampling
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import Scores
 from esl_linear._covariance.selected import Selected
 from esl_linear._covariance.series import refuse_disorder
+from esl_linear._covariance.strata import Strata
 from esl_linear._data.frame import as_pandas, package_of
 from esl_linear.errors import EslLinearError
 
@@ -46,6 +48,8 @@ ALL_KINDS: dict[str, type[Covariance]] = {
     "sampling": Sampling,
     "posterior": Posterior,
     "selected": Selected,
+    "strata": Strata,
+    "repeated": RepeatedMeasures,
 }
 
 
@@ -88,6 +92,16 @@ class Request:
     def groups(self) -> tuple[Any, ...]:
         """The labels of each way of clustering."""
         return self.options.get("groups", ())
+
+    def under(self, strata: Sequence[tuple[str, ...]]) -> Request:
+        """The request under these terms of ``Error``. A resample draws the coarsest."""
+        if self.kind not in ("nonrobust", "strata", "repeated"):
+            raise EslLinearError(
+                "The Error term sets the covariance. Leave it out, or else cov_type and cluster."
+            )
+        coarsest = (term for term in strata if not any(set(other) < set(term) for other in strata))
+        options = {"groups": tuple(map(":".join, coarsest))}
+        return replace(self, kind="strata" if self.textbook else "repeated", options=options)
 
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""

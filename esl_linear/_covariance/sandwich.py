@@ -35,7 +35,7 @@ class Sandwich(Covariance):
     axes: Array | None = None
     floor: float = 0.0  # a variance below this cannot be told from rounding error
     unseen: tuple[Array, ...] = ()  # for each way of clustering, the N of ``unseen.py``
-    robust = True
+    robust, has_squares = True, False
     f_name = "Wald F"
 
     @classmethod
@@ -92,7 +92,7 @@ class Sandwich(Covariance):
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
         squares, df = float(np.square(effects[given:]).sum()), len(effects) - given
-        if not (self.meat != 0).any() or np.isnan(self.meat).all():  # the fit is perfect
+        if self._is_empty:
             return self.no_test(df, squares)
         if any(
             np.linalg.norm(n @ basis[:, given:], 2) ** 2 > MOST_UNSEEN + _TIED for n in self.unseen
@@ -109,6 +109,11 @@ class Sandwich(Covariance):
         whitener = triangular_inverse(triangular((axes @ np.linalg.cholesky(matrix)).T))
         fvalue = float(np.square((effects @ whitener)[given:]).mean())
         return self._referred(fvalue, (basis @ whitener).T[given:], squares)
+
+    @property
+    def _is_empty(self) -> bool:
+        """Whether there is no variance, as in a perfect fit."""
+        return not (self.meat != 0).any() or bool(np.isnan(self.meat).all())
 
     def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
         """The test of these contrasts, given their Wald statistic per constraint."""

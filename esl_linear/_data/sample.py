@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, get_args
 
 import numpy as np
@@ -195,6 +195,11 @@ def _checked_roles(formula: Formula, instrumented: bool) -> Formula:
 
 def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
     """How to learn the levels after the bar, if the method and its options go with one."""
+    if formula.strata and (singletons is None or formula.absorbed or formula.instruments):
+        raise EslLinearError(
+            "Error strata are for ols, with no bar. Leave out the Error term, and name the groups "
+            "in fit(cluster=...), or for a tuned method in fit(groups=...)."
+        )
     if formula.absorbed and singletons is None:
         terms = [":".join(f"C({spelling(c)})" for c in factor) for factor in formula.absorbed]
         raise formula_error(
@@ -218,7 +223,7 @@ def bind(
     frame.refuse_shifted()
     reserved = [name for name in (*options, *(clock or ())) if isinstance(name, str)]
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names))
-    _check_absorbed(formula, frame)
+    _check_groups(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables()
     scope, vectors = resolve(
@@ -233,8 +238,8 @@ def bind(
     return Recipe(formula, scope.only(variables) if removed else scope)
 
 
-def _check_absorbed(formula: Formula, frame: Frame) -> None:
-    for name in formula.absorbed_columns:
+def _check_groups(formula: Formula, frame: Frame) -> None:
+    for name in (*formula.absorbed_columns, *chain.from_iterable(formula.strata)):
         if not frame.has(name):
             start = formula.text.rfind(name)
             message = unknown_column(name, [*frame.names, *frame.levels])

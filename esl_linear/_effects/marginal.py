@@ -1,5 +1,6 @@
 """Adjusted means and average marginal effects, each as labelled rows of contrasts."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from esl_linear._design.design import Design
 from esl_linear._design.predictors import Predictor
 from esl_linear._effects import grid
 from esl_linear._effects.averaging import Averager, Population, Setting
+from esl_linear._effects.nested import Nesting
 from esl_linear._effects.tied import absorbed_main_effects, refuse_tied, tied_columns
+from esl_linear._estimation.fit import PointFit
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Labelled, classify
 from esl_linear._types import Array
@@ -35,15 +38,17 @@ class Marginal(NamedTuple):
     absorbed: Array  # each estimate's row over the main effects that absorbed factors hold
 
 
-def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Marginal:
+def means(fit: PointFit, variables: Any, by: Any, at: Any, weights: Any) -> Marginal:
     """The prediction at each combination of some columns' values."""
     check_choice("weights", weights, ("equal", "observed"))
+    sample, nesting = fit.sample, Nesting.of(fit.sample, fit.nests)
     named, by = (
         grid.columns_named(sample, variables, "variables"),
         grid.columns_named(sample, by, "by"),
     )
     if both := [column for column in named if column in by]:
         raise EslLinearError(f"{listing(both)} is in both variables and by. Name it in one.")
+    named += nesting.outers([*named, *by])
     given, known = grid.values_given(sample, at), sample.predictors
     refuse_tied(sample.design, [*named, *by, *given])
     if weights == "equal" and (tied := tied_columns(sample.design)):
@@ -55,6 +60,9 @@ def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Mar
     focal |= {c: given.get(c) or grid.groups_by(c, known[c]) for c in by}
     others = {column: values for column, values in given.items() if column not in focal}
     settings = grid.settings_of(focal, sample.design.width)
+    exists = np.array([bool(nesting.allows(s) and nesting.spread(s, others)) for s in settings])
+    if not (settings := list(itertools.compress(settings, exists))):
+        raise EslLinearError("The factors are nested, and no row has the levels in at together.")
     if weights == "equal":
         made = _made_factors(sample, {*focal, *others})
         rest = (v for name, v in sample.design.formula.variables.items() if name not in made)
@@ -63,9 +71,9 @@ def means(sample: Sample, variables: Any, by: Any, at: Any, weights: Any) -> Mar
             for c in sample.design.recipe.scope.columns_of(rest)
             if c not in focal
         } | made
-        rows = _equal_means(sample, settings, others, made)
+        rows = _equal_means(sample, settings, others, made, nesting)
     else:
-        rows = _observed_means(sample, focal, others)
+        rows = _observed_means(sample, focal, others)[exists]
     averaged = [{c: (value,) for c, value in setting.items()} | others for setting in settings]
     absorbed = absorbed_main_effects(known, averaged)
     return Marginal(grid.labels_of(sample, settings), rows, by, others, absorbed)
@@ -93,7 +101,11 @@ def _made_factors(sample: Sample, given: set[str]) -> grid.Axes:
 
 
 def _equal_means(
-    sample: Sample, settings: Sequence[Setting], others: grid.Axes, made: grid.Axes
+    sample: Sample,
+    settings: Sequence[Setting],
+    others: grid.Axes,
+    made: grid.Axes,
+    nesting: Nesting,
 ) -> Array:
     held = {column: values[0] for column, values in others.items() if len(values) == 1}
 
@@ -104,7 +116,8 @@ def _equal_means(
         return Population.of_grid({c: predictors[c].series(others[c]) for c in columns})
 
     averager = Averager(sample.design, predictors, lambda columns: crossed(*columns), made)
-    rows = np.vstack([averager.rows({**held, **setting}) for setting in settings])
+    branches = (nesting.spread({**held, **setting}, others) for setting in settings)
+    rows = np.vstack([sum(weight * averager.rows(s) for s, weight in own) for own in branches])
     rows[:, 0] = 1
     return rows
 

@@ -15,7 +15,7 @@ Models = Estimate | Candidates
 
 def log_likelihood(sample: Sample, models: Models) -> Any:
     """−(N/2)(log(2π RSS / N) + 1) + ½ Σ log w."""
-    n = sample.moments.nobs
+    n = math.nan if sample.design.formula.strata else sample.moments.nobs  # it has one variance
     with np.errstate(divide="ignore"):
         return (sample.counts.log_weights - n * (np.log(2 * math.pi * models.rss / n) + 1)) / 2
 

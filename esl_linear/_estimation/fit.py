@@ -12,6 +12,7 @@ from esl_linear._covariance.clusters.few_clusters import FewClusters, few_cluste
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.scores import Scores
 from esl_linear._data.adoption import staggered_column
+from esl_linear._data.nests import Nest, find_nests
 from esl_linear._data.sample import Sample
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
@@ -47,6 +48,11 @@ class PointFit:
     def aliased(self) -> list[str]:
         """The names of the columns that have no coefficient."""
         return [self.sample.design.labels[j] for j in self.estimate.aliased]
+
+    @property
+    def nests(self) -> tuple[Nest, ...]:
+        """The nested factors. They alias some columns, so other fits are spared the pass."""
+        return self.remembered("nests", lambda: find_nests(self.sample, self.estimate.null))
 
     def remembered(self, name: str, find: Callable[[], Any]) -> Any:
         """One of the ``known`` figures, found now if it is not."""
@@ -92,6 +98,8 @@ class Fit(PointFit):
 
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""
+        if strata := self.sample.design.formula.strata:
+            request = request.under(strata)
         if request.textbook and request.kind in ("nonrobust", "fixed scale") and self.projection:
             raise EslLinearError(
                 "inference='textbook' has no effect, as these tests are the textbook's. Leave it "

@@ -34,10 +34,7 @@ def identity(value: Any) -> Any:
 
 _MATHS = ["abs", "cos", "exp", "expm1", "log", "log10", "log1p", "log2", "sin", "sqrt", "tan"]
 _CONTRASTS = ["ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"]
-_NOT_HERE = {
-    "Error": "R's error strata have no spelling here, and leaving them out gives wrong tests. "
-    "Use a mixed model, or fit the means of the units that received each treatment.",
-}
+_NOT_HERE = {"Error": "A formula may add one Error term, by itself: y ~ a * b + Error(block/a)."}
 BUILT_IN: dict[str, Any] = {
     "np": np,
     "I": identity,

@@ -16,6 +16,7 @@ from typing import Any
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
 from esl_linear._formula.bar import absorbed_factors, instrumented_part
+from esl_linear._formula.strata import error_term, grouping_name
 from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, find_bar, formula_error
 from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
 from esl_linear.errors import EslLinearError
@@ -36,6 +37,7 @@ class Formula:
     absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after the bar
     endogenous: tuple[Term, ...] = ()  # among the terms
     instruments: tuple[Term, ...] = ()  # the last of the terms, which have no coefficients
+    strata: tuple[tuple[str, ...], ...] = ()  # the columns of each term in Error(), coarsest first
 
     def all_variables(self, response: bool = True) -> list[Variable]:
         """The response, if it is wanted, and then the variables of the terms."""
@@ -112,12 +114,15 @@ class _Expander:
         self.dotted: list[str] = []
         self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
         self.several: Callable[[Variable], list[Variable]] = lambda variable: [variable]
+        self.error_term: Any = None
 
     def formula(
         self, tree: Any, absorbs: bool, part: tuple[int, int] | None
     ) -> tuple[Formula, list[Variable]]:
         response = self._response(tree.args[0])
         sides = [self._side(*span) for span in (part, (part[1], len(self.text)))] if part else []
+        self.error_term = error_term(self.text, tree.args[1])
+        strata = self._strata(self.error_term) if self.error_term else ()
         right = self._expand(tree.args[1], 0)
         endogenous, instruments = self._instrumented(right, *sides) if sides else ((), ())
         if absorbs:  # the absorbed factors span the constant
@@ -140,8 +145,25 @@ class _Expander:
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
         self._warn_of_idle_subtractions(by_name)
         intercept = right.intercept is not False
-        roles = {"endogenous": endogenous, "instruments": instruments}
+        roles = {"endogenous": endogenous, "instruments": instruments, "strata": strata}
         return Formula(self.text, response, used, terms, intercept, dotted, (), **roles), removed
+
+    def _strata(self, node: Any) -> tuple[tuple[str, ...], ...]:
+        """The columns of each term in ``Error(...)``. A "." leaves out those of the first."""
+        start, end = self.text.index("(", node.origin.start) + 1, node.origin.end - 1
+        inner = _Expander(self.text, self.columns, ())
+        terms = []
+        if self.text[start:end].strip():
+            tree = syntax.parse_tree(self.text, self.columns, end, start)
+            terms = sorted(inner._expand(tree.args[1], 0).terms.values(), key=len)
+        names = {variable.name: grouping_name(variable) for variable in inner.known.values()}
+        if not terms or inner.dotted or None in names.values():
+            raise self._error(
+                node, "Error takes columns, as in Error(block/plot) or Error(subject)."
+            )
+        strata = tuple(tuple(str(names[name]) for name in term) for term in terms)
+        self.reserved.add(strata[0][-1])
+        return strata
 
     def _side(self, before: int, end: int) -> tuple[Any, _Sum]:
         """One side of ``x ~ z``, whose columns a later "." leaves out."""
@@ -210,6 +232,8 @@ class _Expander:
 
     def _operand(self, node: Any, depth: int) -> _Sum:
         kind = node.type
+        if node is self.error_term:
+            return _Sum()
         if kind in ("ZERO", "ONE"):
             return _Sum(intercept=kind == "ONE")
         if kind == "PYTHON_EXPR":

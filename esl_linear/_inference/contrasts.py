@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,6 +30,7 @@ class Contrasts:
     working: Array  # a row for each, in working coordinates
     given: Array | None = None  # their values, if known better than the rows would give them
     absorbed: Array | None = None  # a row for each, over effects that have no coefficient
+    noise: Array | None = None  # the variance that a new reading adds to each
 
     @classmethod
     def of(cls, fit: PointFit, rows: Array) -> Contrasts:
@@ -72,7 +74,7 @@ class Contrasts:
             sizes = np.abs(self.working) @ np.abs(fit.estimate.bread)
             fixed = column_norms((self.working @ fit.estimate.bread).T)
             variances[fixed < DEPENDENT * column_norms(sizes.T)] = 0
-        return variances
+        return variances if self.noise is None else variances + self.noise
 
     @property
     def reference(self) -> Reference:
@@ -93,13 +95,47 @@ class Contrasts:
         matrix = np.full((len(self.working),) * 2, np.nan)
         if isinstance(self.fit, Fit):
             matrix = self.fit.covariance.among(self.fit.estimate, self.working)
+        matrix += 0 if self.noise is None else np.diag(self.noise)
         lost = np.isnan(self.sd)
         matrix[lost] = matrix[:, lost] = np.nan
         return matrix
 
+    def scaled(self, factors: Array, values: Array | None = None) -> Contrasts:
+        """Each times its factor; or with ``values``, the functions that have these slopes."""
+        rows = factors[:, None]
+        absorbed = None if self.absorbed is None else rows * self.absorbed
+        noise = None if self.noise is None else factors**2 * self.noise
+        values = factors * self.values if values is None else values
+        return Contrasts(self.fit, rows * self.working, values, absorbed, noise)
+
+    def combined(self, weights: Array) -> Contrasts:
+        """A weighted sum of them for each row of weights."""
+        given, absorbed = (None if x is None else weights @ x for x in (self.given, self.absorbed))
+        return Contrasts(self.fit, weights @ self.working, given, absorbed)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Contrasts]) -> Contrasts:
+        """Several sets of the same kind, one after another."""
+        arrays = zip(*((part.working, part.given, part.absorbed) for part in parts))
+        working, given, absorbed = (
+            None if own[0] is None else np.concatenate(own) for own in arrays
+        )
+        assert working is not None
+        return cls(parts[0].fit, working, given, absorbed)
+
+    @property
+    def independent(self) -> Contrasts:
+        """As many of them as are linearly independent."""
+        directions = self.working @ self.fit.estimate.bread
+        triangle, order = linalg.qr(directions.T, mode="r", pivoting=True)
+        sizes = np.abs(np.diag(triangle))
+        return self[np.sort(order[: np.count_nonzero(sizes > _CANCELLED * sizes.max(initial=0))])]
+
     def __getitem__(self, rows: Array) -> Contrasts:
-        given, absorbed = (None if x is None else x[rows] for x in (self.given, self.absorbed))
-        return Contrasts(self.fit, self.working[rows], given, absorbed)
+        given, absorbed, noise = (
+            None if x is None else x[rows] for x in (self.given, self.absorbed, self.noise)
+        )
+        return Contrasts(self.fit, self.working[rows], given, absorbed, noise)
 
     def __sub__(self, other: Contrasts) -> Contrasts:
         pairs = (self.given, other.given), (self.absorbed, other.absorbed)

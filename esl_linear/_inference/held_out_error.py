@@ -15,6 +15,7 @@ from esl_linear._data.unseen import unseen_rows
 from esl_linear._design.design import Design
 from esl_linear._estimation.fit import PointFit
 from esl_linear._estimation.residuals import residuals
+from esl_linear._estimation.smearing import Undone
 from esl_linear._inference.prediction import lost_message, not_estimable
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
@@ -81,9 +82,10 @@ class Errors:
         return 1 - self.squares.mean / variance if variance else math.nan
 
 
-def held_out_error(fit: PointFit, rows: Source) -> Errors:
-    """The errors on the rows that have a prediction."""
-    errors = rows.reduce("evaluate", partial(_errors, fit.sample.design, fit.estimate), total)
+def held_out_error(fit: PointFit, rows: Source, undone: Undone | None = None) -> Errors:
+    """The errors on the rows that have a prediction, with any transform ``undone``."""
+    work = partial(_errors, fit.sample.design, fit.estimate, undone)
+    errors = rows.reduce("evaluate", work, total)
     if errors.lost:
         warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
     if not errors.count:
@@ -93,7 +95,7 @@ def held_out_error(fit: PointFit, rows: Source) -> Errors:
     return errors
 
 
-def _errors(design: Design, estimate: Estimate, table: Table) -> Errors:
+def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Table) -> Errors:
     if not table.n_used:
         return Errors()
     causes, unseen = not_estimable(design, estimate, table), unseen_rows(design, table)
@@ -105,7 +107,11 @@ def _errors(design: Design, estimate: Estimate, table: Table) -> Errors:
     errors, weights, repeats = (
         x[kept] for x in (residuals(design, estimate, table), table.weights, table.repeats)
     )
-    responses = table.used(table.values[design.formula.response.name])[kept] - estimate.origin[-1]
+    responses = table.used(table.values[design.formula.response.name])[kept]
+    if undone:
+        predicted, responses = undone.mean(responses - errors), undone.transform.undo(responses)
+        errors = responses - predicted
+    responses = responses - (0 if undone else estimate.origin[-1])
     squares, sizes, spread = (Spread.of(x, weights) for x in (errors**2, np.abs(errors), responses))
     scatter = Spread.of(errors**2, weights**2 / repeats)
     counts = int(repeats.sum()), int(unseen.sum()), len(lost)

@@ -20,6 +20,7 @@ from esl_linear.errors import EslLinearError
 
 MOST_DUNNETT_TESTS = 200  # the work grows as the fourth power, and is some seconds here
 _SOLVED = 1e-11  # relative error in the level of a critical value; below that of the integrals
+_NORMAL = 1e9  # df at which F is χ², to eight digits
 _MOST_STEPS = 50  # the secant method takes about six
 
 
@@ -29,6 +30,7 @@ class Adjustment:
 
     Tukey's method needs the number of ``means`` that are compared, and uses each test's own
     degrees of freedom. Dunnett's needs the tests' ``correlation``, and uses the least of them.
+    Scheffé's holds for every contrast in a space of some ``dimension``.
     """
 
     method: Adjust
@@ -37,11 +39,13 @@ class Adjustment:
     alternative: Alternative = "two-sided"
     means: int = 0
     correlation: Array | None = None
+    dimension: int = 1
 
     def __post_init__(self) -> None:
-        if self.method == "tukey" and self.alternative != "two-sided":
+        if self.method in ("tukey", "scheffe") and self.alternative != "two-sided":
             raise EslLinearError(
-                "Tukey's adjustment is two-sided. For one side, use adjust='dunnett' or 'holm'."
+                f"{self.method.capitalize()}'s adjustment is two-sided. For one side, use "
+                "adjust='dunnett' or 'holm'."
             )
         if self.method == "dunnett" and self.size > MOST_DUNNETT_TESTS:
             raise EslLinearError(
@@ -59,6 +63,10 @@ class Adjustment:
         signed = {"two-sided": np.abs(scores), "greater": scores, "less": -scores}
         evidence, df = np.broadcast_arrays(signed[self.alternative], self._df)
         single = self._single_pvalues(evidence, df)
+        if self.method == "scheffe":
+            return special.fdtrc(
+                self.dimension, np.minimum(df, _NORMAL), scores**2 / self.dimension
+            )
         if self.method == "none" or self.size <= 1:
             return single
         if self.method == "bonferroni":
@@ -74,7 +82,10 @@ class Adjustment:
     def critical(self, alpha: float) -> Array | float:
         """How far joint 1 − α limits lie from the estimates, in standard errors."""
         alpha, df = check_alpha(alpha), self._df
-        if self.method == "none" or self.size <= 1:
+        if self.method == "scheffe":
+            fvalue = special.fdtri(self.dimension, np.minimum(df, _NORMAL), 1 - alpha)
+            critical = np.sqrt(self.dimension * fvalue)
+        elif self.method == "none" or self.size <= 1:
             critical = self._single_critical(alpha, df)
         elif self.method in ("bonferroni", "holm", "fdr"):
             critical = self._single_critical(alpha / self.size, df)

@@ -14,9 +14,11 @@ from esl_linear._data.unseen import unseen_rows
 from esl_linear._design.design import Design
 from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._estimation.residuals import predictions
+from esl_linear._estimation.smearing import Undone
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
 
 _NO_SHARES = (
     "its level of {} is in no fitted row, and the average effect of a factor that is only in "
@@ -28,7 +30,9 @@ _ALIASED = (
 )
 
 
-def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
+def predicted(
+    design: Design, estimate: Estimate, table: Table, undone: Undone | None = None
+) -> Array:
     """ŷ for every row of new data: NaN where a value is missing or ŷ is not estimable."""
     values = predictions(design, estimate, table)
     for cause, lost in not_estimable(design, estimate, table).items():
@@ -36,7 +40,7 @@ def predicted(design: Design, estimate: Estimate, table: Table) -> Array:
         warn(lost_message(len(lost), table.frame.row_name(table.position(lost[0])), cause))
     if design.unseen == "nan":
         values[unseen_rows(design, table)] = np.nan
-    return table.on_all_rows(values)
+    return table.on_all_rows(undone.mean(values) if undone else values)
 
 
 def without_zero_terms(fit: PointFit) -> PointFit:
@@ -107,3 +111,15 @@ def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
     for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
         df[span] = Contrasts(fit, block[:, :-1]).reference.df
     return replace(reference, df=table.on_all_rows(df)[rows])
+
+
+def reading_variance(fit: PointFit, what: str) -> float:
+    """The variance of a new response about its mean, for something that cannot do without it."""
+    why = "they need a fit with standard errors. Use ols."
+    if isinstance(fit, Fit) and not fit.estimate.shrunken:
+        why = fit.covariance.why_no_new_responses or ""
+        if fit.sample.weighted or fit.sample.design.absorbed:
+            why = "they depend on a row's weight or absorbed levels. Use get_prediction."
+        if not why:
+            return fit.sigma2
+    raise EslLinearError(f"{what} rests on intervals for new responses, but {why}")

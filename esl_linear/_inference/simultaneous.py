@@ -22,6 +22,7 @@ class Members(NamedTuple):
 
     rows: Array
     pairs: Array | None = None
+    dimension: int = 0  # of all the contrasts that they might have been chosen from
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,18 @@ class Tests:
         if bound := tests.reference.bound(1 if adjust == "none" else len(tests.values)):
             return replace(tests, reference=bound)
         adjustments = []
-        for rows, pairs in families or [Members(np.arange(len(tests.values)))]:
+        for rows, pairs, dimension in families or [Members(np.arange(len(tests.values)))]:
             tested = tests.sd[rows] > 0
             if not tested.any():
                 continue
             rows, own = rows[tested], contrasts[rows[tested]]
             means = 0 if pairs is None else len(np.unique(pairs[tested]))
             correlation = own.cov() / own.sd / own.sd[:, None] if adjust == "dunnett" else None
-            found = Adjustment(adjust, own.reference, len(rows), alternative, means, correlation)
+            if adjust == "scheffe":
+                dimension = max(dimension, len(own.independent.working))
+            found = Adjustment(
+                adjust, own.reference, len(rows), alternative, means, correlation, dimension
+            )
             adjustments.append((rows, found))
         return replace(tests, adjustments=tuple(adjustments))
 

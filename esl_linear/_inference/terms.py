@@ -25,19 +25,25 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
 
 def sequential(fit: Fit) -> dict[str, Wald]:
     """Type 1: each term after those before it."""
-    if not fit.by_squares:
+    if not (fit.projection and fit.covariance.has_squares):
         raise EslLinearError(
             "Sequential (type 1) tests need least squares with the classical covariance. Use typ=2."
         )
     design = fit.sample.design
     terms = term_columns(design)
+    if not fit.by_squares:  # the denominator depends on the term's direction
+        columns = list(terms.values())
+        return {
+            ":".join(term): _by_submodels(fit, _joined(columns[j + 1 :]), columns[j])
+            for j, term in enumerate(terms)
+        }
     order = [*design.intercept_columns, *_joined(terms.values())]
     constant = design.constant if tuple(order[: len(design.constant)]) == design.constant else ()
     solution = least_squares(fit.sample.moments, order, constant)
     effects = solution.effects * ((fit.tss > 0) | np.isin(solution.kept, constant))  # else rounding
     tests = {}
-    for term, columns in terms.items():
-        own = effects[np.isin(solution.kept, columns)]
+    for term, places in terms.items():
+        own = effects[np.isin(solution.kept, places)]
         tests[":".join(term)] = fit.covariance.of_squares(float(own @ own), len(own))
     return tests
 
@@ -88,7 +94,8 @@ def marginal(fit: Fit, centres: Mapping[str, Array]) -> dict[str, Wald]:
 
 def type_3_rows(fit: Fit, centres: Mapping[str, Array]) -> dict[str, Array]:
     """Each term's contrasts, with sum-to-zero coding and numeric variables at these values."""
-    refuse_aliased(fit, "Type 3 tests", "Use anova(fit, typ=2)")
+    remedy = " ".join([*(nest.advice for nest in fit.nests[:1]), "Use anova(fit, typ=2)"])
+    refuse_aliased(fit, "Type 3 tests", remedy)
     design = fit.sample.design
     coded, own = design.sum_coded(), design.regressors
     if design.margins:

@@ -162,8 +162,8 @@ def curves(traces: Sequence[Trace], ax: Any, dtype: Any) -> Any:
     return ax
 
 
-def profiles(traces: Sequence[Trace], levels: Sequence[str], ax: Any) -> Any:
-    """An interaction plot: each group's means and bars, side by side at each level."""
+def profiles(traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax: Any) -> Any:
+    """An interaction plot: each group's means, bars and any letters, side by side at each level."""
     ax, step = _axes_for(traces, ax), min(0.18, 0.7 / len(traces))
     for k, trace in enumerate(traces):
         style, shift = _style(ax, k), step * (k - (len(traces) - 1) / 2)
@@ -174,6 +174,11 @@ def profiles(traces: Sequence[Trace], levels: Sequence[str], ax: Any) -> Any:
             ax.vlines(x, lower, upper, color=style["color"], linewidth=1.5, zorder=3)
             caps = np.tile(x - step / 4, 2), np.tile(x + step / 4, 2)
             ax.hlines(np.r_[lower, upper], *caps, color=style["color"], linewidth=1.5, zorder=3)
+        for j in np.flatnonzero(letters[k] != ""):
+            top = np.nanmax([upper[j], estimate[j], *trace.rows_y[trace.rows_x == j]])
+            place = {"textcoords": "offset points", "ha": "center", "color": style["color"]}
+            ax.annotate(letters[k, j], (x[j], top), (0, 5), weight="bold", **place)
+            ax.set_ymargin(0.1)
         if len(traces) == 1:  # lines are there to be compared
             style["linestyle"] = "none"
         marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 7}

@@ -151,7 +151,7 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "lags": kind == "HAC",
         "clusters": issubclass(ALL_KINDS[kind], Clustered),
         "ways": kind == "two-way",
-        "selected": kind == "selected",
+        **{name: kind == name for name in ("selected", "strata", "repeated")},
     }
     degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
     require(len(degrees) == issubclass(ALL_KINDS[kind], BiasReduced), "the degrees of freedom")
@@ -165,6 +165,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         known = prior["shares"] is not None and np.isin(prior["kept"], range(len(prior["seen"])))
         require(np.all(known), "the prior's kept columns")
     require(covariance["undefined"] is None or kind.startswith("HC"), "the undefined directions")
+    if designed := covariance.get("strata") or covariance.get("repeated"):
+        require(designed["names"], "the error strata")
     require(kind != "any clusters", "the kind of covariance")
     require(not covariance["reference"]["df"] > nobs, "the reference distribution")
     if clusters:

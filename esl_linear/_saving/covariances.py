@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from esl_linear._covariance.base import Covariance, Reference
+from esl_linear._covariance.base import Covariance, Reference, Wald
 from esl_linear._covariance.clusters.clustered import Clustered, Clusters
 from esl_linear._covariance.clusters.cr2 import BiasReduced
 from esl_linear._covariance.clusters.effective_clusters import CoefficientDf, EffectiveClusters
@@ -16,6 +16,7 @@ from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._covariance.ridge import Prior
 from esl_linear._covariance.selected import Scheffe, Selected
+from esl_linear._covariance.strata import Designed
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
 
@@ -40,6 +41,8 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
         fields["ways"] = [covariance_document(way, estimate) for way in covariance.ways]
     if isinstance(covariance, Selected):
         fields["selected"] = {**fields, **vars(covariance.reference), "sets": covariance.sets}
+    if isinstance(covariance, Designed):
+        fields[covariance.kind] = vars(covariance)
     return fields
 
 
@@ -59,5 +62,11 @@ def covariance_of(saved: Document) -> Covariance:
         )
         saved |= selected | {"reference": reference}
         saved["find_sets"] = selected["sets"] and partial(list, selected["sets"])
+    saved |= saved.get("strata") or saved.get("repeated") or {}
     names = (field.name for field in dataclasses.fields(kind))
     return kind(**{name: saved[name] for name in names if saved.get(name) is not None})
+
+
+def saved_test(epsilon: float | None, **fields: Any) -> Wald:
+    """The F-test in a checked document."""
+    return Wald(**fields, epsilon=epsilon or 1.0)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from esl_linear._covariance.anderson_rubin import AndersonRubin
-from esl_linear._covariance.base import Wald
 from esl_linear._covariance.kinds import Request
 from esl_linear._estimation.fit import Fit
 from esl_linear._estimation.instrumented import InstrumentedFit
 from esl_linear._saving.consistency import Document
+from esl_linear._saving.covariances import saved_test
 from esl_linear._saving.fields import require
 
-_TESTS = {"endogeneity": Wald, "overidentification": Wald, "anderson_rubin": AndersonRubin}
+_TESTS: dict[str, Callable[..., Any]] = {
+    "endogeneity": saved_test,
+    "overidentification": saved_test,
+    "anderson_rubin": AndersonRubin,
+}
 
 
 def instrumented_document(fit: Fit) -> Document | None:

@@ -10,8 +10,9 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from esl_linear._covariance.base import Wald, classical
+from esl_linear._covariance.base import classical
 from esl_linear._covariance.clusters.few_clusters import FewClusters
+from esl_linear._data.nests import Nest
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
@@ -21,6 +22,7 @@ from esl_linear._design.predictors import Predictor
 from esl_linear._design.statistics import RowCounts
 from esl_linear._diagnostics.residual_shape import ResidualShape, residual_shape
 from esl_linear._estimation.fit import Fit, PointFit
+from esl_linear._estimation.smearing import saved_smearing
 from esl_linear._estimation.tuning import Selection, Tuning
 from esl_linear._expressions.clock import Clock
 from esl_linear._expressions.compute import Recipe
@@ -34,11 +36,12 @@ from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Absorbed, Moments
 from esl_linear._saving.absorbed import absorbed_document, absorbed_fields
 from esl_linear._saving.consistency import Document, subterm_width
-from esl_linear._saving.covariances import covariance_document, covariance_of
+from esl_linear._saving.covariances import covariance_document, covariance_of, saved_test
 from esl_linear._saving.expressions import Known, for_saving, restored
 from esl_linear._saving.fields import require
 from esl_linear._saving.instrumented import instrumented_document, with_instruments
 from esl_linear._saving.values import is_plain, zone_name
+from esl_linear._types import Array
 
 # A column that is not itself a factor may hold names, unless its values are few and shared.
 _MOST_RAW, _LEAST_ROWS = 50, 5
@@ -55,6 +58,8 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
         "sample": {**vars(fit.sample), "rows": fit.sample.counts, "predictors": _predictors(fit)},
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
         "residuals": residual_shape(fit),
+        "nests": fit.nests,
+        "smearing": saved_smearing(fit),
         "tuning": tuning,
     }
 
@@ -143,11 +148,15 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     point = sample, estimate, document["tss"], document["ess"]
     tuning = _optional(_tuning, document["tuning"])
     known: dict[str, Any] = {"shape": ResidualShape(**document["residuals"])}
+    known["nests"] = tuple(_nest(sample.design, **own) for own in document["nests"] or ())
+    if document["smearing"] is not None:
+        require(len(document["smearing"]) == 2, "the smearing")
+        known["smearing"] = document["smearing"]
     if (inference := document["inference"]) is None:
         return PointFit(*point, known=known), tuning
     known["staggered"] = inference["staggered"]
     if inference["overall"]:
-        known["overall"] = Wald(**inference["overall"])
+        known["overall"] = saved_test(**inference["overall"])
     if clusters := inference["covariance"]["clusters"]:
         known["few"] = tuple(
             FewClusters(*itemgetter(*FewClusters._fields)(own)) for own in clusters["few"] or ()
@@ -161,6 +170,14 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
 
 def _optional(make: Callable[..., Any], fields: Document | None) -> Any:
     return None if fields is None else make(**fields)
+
+
+def _nest(design: Design, outer: str, inner: str, occurs: Array) -> Nest:
+    sizes = [
+        len(design.encodings[name].levels) for name in (outer, inner) if name in design.factors
+    ]
+    require(tuple(sizes) == occurs.shape, "the nested factors")
+    return Nest(outer, inner, occurs)
 
 
 def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
@@ -177,6 +194,7 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
         design["intercept"],
         design["dotted"],
         factors,
+        strata=design["strata"] or (),
     )
     states = {name: variable["learned"] for name, variable in saved.items()}
     recipe = restored(Recipe(formula, _scope(**design["scope"]), states), namespace)

@@ -85,6 +85,7 @@ DESIGN = Record(
     ones_column=Maybe(TEXT),
     scope=SCOPE,
     absorbed=Maybe(ABSORBED),
+    strata=Maybe(ListOf(TEXTS)),
 )
 ROWS = Record(
     total=POSITIVE_COUNT,
@@ -193,7 +194,28 @@ SELECTED = Record(
     scores=Numbers("tested", finite=False),
     sets=Maybe(ListOf(Numbers(None, "ends", finite=False), "tested")),
 )
-COVARIANCE = Record(**ONE_WAY.fields, ways=Maybe(ListOf(ONE_WAY)), selected=Maybe(SELECTED))
+STRATA = Record(
+    names=TEXTS,
+    caution=Maybe(TEXT),
+    parts=Numbers("parts", "rank", "rank"),
+    expected=Numbers("parts", "strata"),
+    squares=Numbers("strata"),
+    freedom=Numbers("strata"),
+)
+REPEATED = Record(
+    names=TEXTS,
+    within=TEXTS,
+    profiles=Numbers(None, "conditions", "rank"),
+    among_conditions=Numbers("conditions", "conditions"),
+    freedom=Numbers("conditions", "conditions"),
+)
+COVARIANCE = Record(
+    **ONE_WAY.fields,
+    ways=Maybe(ListOf(ONE_WAY)),
+    selected=Maybe(SELECTED),
+    strata=Maybe(STRATA),
+    repeated=Maybe(REPEATED),
+)
 TEST = Record(
     fvalue=SIZE,
     pvalue=SIZE,
@@ -202,6 +224,7 @@ TEST = Record(
     problem=Maybe(TEXT),
     df_denom=SIZE,
     shrinkage=SIZE,
+    epsilon=Maybe(SIZE),
 )
 INSTRUMENTED = Record(
     endogenous=ListOf(POSITIVE_COUNT, "endogenous"),
@@ -284,6 +307,8 @@ FIT = Record(
     tss=SIZE,
     ess=NUMBER,
     residuals=RESIDUALS,
+    nests=Maybe(ListOf(Record(outer=TEXT, inner=TEXT, occurs=Numbers(None, None, kinds="b")))),
+    smearing=Maybe(ListOf(NUMBER)),
     inference=Maybe(INFERENCE),  # absent for the lasso, the elastic net, PCR and PLS
     tuning=Maybe(TUNING),  # absent for plain least squares
 )

@@ -34,7 +34,7 @@ def aliased_warnings(fit: PointFit) -> list[str]:
     if len(aliased) > _MOST_NAMED:
         reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
     remedies = [*_moved_references(fit), *_coding_remedies(design, relations)]
-    remedies += _removal(design, set(relations))
+    remedies += [nest.advice for nest in fit.nests[:1]] or _removal(design, set(relations))
     found = (
         f"Aliased: {'; '.join(reasons)}. An aliased coefficient cannot be estimated and is NaN, "
         "and the others are as if its column were removed."

@@ -67,7 +67,7 @@ def _by_term(results: Results, typ: Any, robust: str | None) -> pd.DataFrame:
         check_choice("robust", kind, ("hc0", "hc1", "hc2", "hc3"))
         fit = fit.get_robustcov_results(kind)
     table = pd.DataFrame(by_term(fit._fit, typ, centred=False))
-    if typ in (1, "I"):
+    if typ in (1, "I") or fit.cov_type == "strata":
         return table
     if fit.cov_type != "nonrobust":
         table["sum_sq"] = np.append((table["F"] * table["df"]).iloc[:-1] * fit.sigma2, fit.rss)

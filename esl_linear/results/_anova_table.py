@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from esl_linear._covariance.base import Wald
+from esl_linear._covariance.repeated import RepeatedMeasures
+from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
@@ -97,3 +100,24 @@ def _cells(name: str, values: Array, null: Array) -> list[Cell]:
             small=_SMALL * (name in _RATIOS),
         )
     return ["" if blank else figure for figure, blank in zip(figures, np.isnan(values))]
+
+
+def own_errors(fit: Fit, tests: Collection[Wald]) -> dict[str, list[float]]:
+    """The columns that say what each F is referred to."""
+    columns = {"df_denom": [float(test.df_denom) for test in tests]}
+    if isinstance(fit.covariance, RepeatedMeasures):
+        columns["epsilon"] = [test.epsilon for test in tests]
+    return columns
+
+
+def f_test_note(fit: Fit) -> str:
+    """What a table must say of F-tests that do not divide by σ̂²."""
+    covariance, how = fit.covariance, ""
+    if covariance.f_name == "HTZ F":
+        how = " Each F is the HTZ test, with its own df_denom."
+    elif isinstance(covariance, RepeatedMeasures):
+        how = (
+            " Each F has its own error. For the p-value, df and df_denom are multiplied by "
+            "Greenhouse and Geisser's epsilon."
+        )
+    return f"The covariance is {covariance.description}.{how}"

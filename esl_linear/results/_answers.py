@@ -113,6 +113,9 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
     scope = f"the table's family of {tested}"
     if len(families) > 1:
         scope = f"a family of {tested} within each {groups}, and not across the {len(families)},"
+    if method == "scheffe":
+        within = f" within each {groups}" if families[1:] else ""
+        return [f"P-values and intervals hold for all contrasts{within}, by Scheffé's method."]
     if sizes == [1]:
         across = f" To allow for all {len(families)}, use adjust='holm'." if families[1:] else ""
         return [f"Nothing is adjusted, for {scope.split(', and')[0]}.{across}"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, overload
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from esl_linear._data.unseen import with_unseen
 from esl_linear._design.design import Design
 from esl_linear._estimation.fit import PointFit
 from esl_linear._estimation.residuals import predictions, residuals
+from esl_linear._estimation.smearing import undone
 from esl_linear._estimation.tuning import Tuning
 from esl_linear._inference.held_out_error import held_out_error
 from esl_linear._inference.prediction import predicted
@@ -29,7 +30,7 @@ from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary, check_text
-from esl_linear._types import Array, ReadOnly, Unseen
+from esl_linear._types import Array, ReadOnly, Scale, Unseen
 from esl_linear._wording.notes import data_notes, unseen_note
 from esl_linear.errors import EslLinearError
 from esl_linear.results import _effect_plots
@@ -99,17 +100,23 @@ class Results(ReadOnly, Effects):
 
     @overload
     def predict(
-        self, exog: pd.DataFrame | pd.Series | None = None, *, unseen: Unseen = ...
+        self,
+        exog: pd.DataFrame | pd.Series | None = None,
+        *,
+        unseen: Unseen = ...,
+        scale: Scale = ...,
     ) -> pd.Series: ...
     @overload
-    def predict(self, exog: _DaskFrame, *, unseen: Unseen = ...) -> DaskSeries: ...
+    def predict(
+        self, exog: _DaskFrame, *, unseen: Unseen = ..., scale: Scale = ...
+    ) -> DaskSeries: ...
     @overload
     def predict(  # type: ignore[overload-overlap]
-        self, exog: Callable[[], Iterable[Any]], *, unseen: Unseen = ...
+        self, exog: Callable[[], Iterable[Any]], *, unseen: Unseen = ..., scale: Scale = ...
     ) -> Iterator[pd.Series]: ...
     @overload
-    def predict(self, exog: object, *, unseen: Unseen = ...) -> pd.Series: ...
-    def predict(self, exog: Any = None, *, unseen: Unseen = "raise") -> Any:
+    def predict(self, exog: object, *, unseen: Unseen = ..., scale: Scale = ...) -> pd.Series: ...
+    def predict(self, exog: Any = None, *, unseen: Unseen = "raise", scale: Scale = "link") -> Any:
         """ŷ = xᵀβ̂ for each row of new data.
 
         Parameters
@@ -119,6 +126,10 @@ class Results(ReadOnly, Effects):
         unseen : {"raise", "nan", "average"}
             For a level that the fit has not seen. "average" gives it the mean of the factor's
             effects over the fitted rows.
+        scale : {"link", "response"}
+            "response" undoes a log, a square root or ``I(1 / y)``. It gives the mean of y by Duan's
+            smearing: that of f⁻¹(xᵀβ̂ + e) over the residuals e.
+
         Returns
         -------
         Series
@@ -132,10 +143,11 @@ class Results(ReadOnly, Effects):
         >>> fit.predict({"bmi": [20, 30]}).round(1).tolist()
         [86.9, 189.2]
         """
-        fit = self._for_new_rows(unseen)
+        fit, back = self._for_new_rows(unseen), undone(self._fit, scale)
         if exog is None:
-            return self.fittedvalues
-        return per_new_row(fit.sample, exog, partial(predicted, fit.sample.design, fit.estimate))
+            return self._by_row(back.mean(self._fitted) if back else self._fitted, "fittedvalues")
+        work = partial(predicted, fit.sample.design, fit.estimate, undone=back)
+        return per_new_row(fit.sample, exog, work)
 
     def evaluate(
         self,
@@ -144,6 +156,7 @@ class Results(ReadOnly, Effects):
         weights: Any = None,
         freq_weights: Any = None,
         unseen: Unseen = "average",
+        scale: Scale = "link",
     ) -> PredictionError:
         """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
 
@@ -157,6 +170,9 @@ class Results(ReadOnly, Effects):
             The rows' counts. A fit that has some looks for its own column by default.
         unseen : {"average", "nan", "raise"}
             As in ``predict``. "nan" leaves such rows out.
+        scale : {"link", "response"}
+            As in ``predict``. In the data's units, models of y and of log y can be compared.
+
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -165,7 +181,8 @@ class Results(ReadOnly, Effects):
         3744
         """
         fit = self._for_new_rows(unseen)
-        errors = held_out_error(fit, held_out_rows(fit.sample, test, weights, freq_weights))
+        rows = held_out_rows(fit.sample, test, weights, freq_weights)
+        errors = held_out_error(fit, rows, undone(self._fit, scale))
         if errors.unseen and unseen == "average":
             warn(unseen_note(errors.unseen))
         mse, mae = errors.squares.mean, errors.sizes.mean
@@ -265,6 +282,9 @@ class Results(ReadOnly, Effects):
         by: str | Iterable[str] | None = None,
         at: Mapping[str, Any] | None = None,
         alpha: float = 0.05,
+        scale: Scale = "link",
+        interval: Literal["confidence", "prediction"] = "confidence",
+        letters: bool = False,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the marginal means of a column, with pointwise intervals. Returns the Axes.
@@ -282,6 +302,12 @@ class Results(ReadOnly, Effects):
             As in ``marginal_means``. For a numeric ``variable``, the ends of the curve.
         alpha : float
             Intervals, where there are any, have coverage 1 − alpha.
+        scale : {"link", "response"}
+            As in ``marginal_means``.
+        interval : {"confidence", "prediction"}
+            For the means, or for new responses.
+        letters : bool
+            Write ``letters(alpha)`` over a factor's means. They hold within each ``by`` group.
         ax : Axes, optional
             Where to draw.
 
@@ -292,7 +318,8 @@ class Results(ReadOnly, Effects):
         >>> fit.plot_effect("species", by="sex").get_ylabel()
         'body_mass_g, with 95% interval'
         """
-        return _effect_plots.plot_effect(self, variable, by, at, alpha, ax)
+        shown = _effect_plots.Drawn(alpha, scale, interval, letters)
+        return _effect_plots.plot_effect(self, variable, by, at, shown, ax)
 
     def save(self, path: str | PathLike[str], *, fixed_effects: bool = False) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_alpha, check_flag, quoted
+from esl_linear._checks import check_alpha, check_choice, check_flag, quoted
 from esl_linear._data.sample import Sample
 from esl_linear._design.design import Design
 from esl_linear._design.planning import suffixes
 from esl_linear._design.predictors import Predictor
+from esl_linear._design.response import Link, to_undo
 from esl_linear._effects.grid import columns_named, values_given
+from esl_linear._effects.nested import Nesting
 from esl_linear._effects.tied import refuse_tied, tied_columns
 from esl_linear._expressions.levels import level_key
 from esl_linear._expressions.values import Numbers, classify
+from esl_linear._inference.prediction import reading_variance
+from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import effect_plots
-from esl_linear._report.canvas import literal
+from esl_linear._report.canvas import guide, literal
 from esl_linear._report.effect_plots import MOST_GROUPS, Look, Trace, caption, refuse_crowding
-from esl_linear._types import Array
+from esl_linear._types import Array, Scale
 from esl_linear._wording.naming import Coefficient, DisplayNames, chosen, coefficients_of
 from esl_linear._wording.rank import true_reference
 from esl_linear.errors import EslLinearError
@@ -126,7 +130,7 @@ def plot_estimates(
     along = check_flag("vertical", look.vertical) and varying.shape[1] == 1
     names = [", ".join(map(_named, cells.columns, row)) or "mean" for row in cells.to_numpy(object)]
     names, place = list(map(_text, varying.iloc[:, 0])) if along else names, None
-    what = _QUANTITIES[about.kind].format(_response_label(design))
+    what = about.quantity or _QUANTITIES[about.kind].format(_response_label(design))
     label = caption(
         what, values, alpha, "interval" if about.adjust == "none" else "simultaneous interval"
     )
@@ -134,44 +138,87 @@ def plot_estimates(
         place = int(np.searchsorted(cells["period"], about.reference))
         names.insert(place, _text(about.reference) if along else _named("period", about.reference))
         values = np.insert(values, place, 0, axis=0)
-    zero = about.kind in ("effects", "comparisons", "events")
+    tested = about.kind in ("effects", "comparisons", "events")
+    zero = tested and not about.shown
     ax = effect_plots.intervals(names, values, label, ax, zero=zero, look=look, reference=place)
+    if tested and about.shown:  # ratios
+        (ax.axhline if look.vertical else ax.axvline)(1, color=guide(ax), linewidth=0.8)
     if along:
         ax.set_xlabel(literal(varying.columns[0]) if place is None else "Periods since adoption")
     return ax
 
 
-def plot_effect(results: Results, variable: Any, by: Any, at: Any, alpha: float, ax: Any) -> Any:
+class Drawn(NamedTuple):
+    """What ``plot_effect`` draws of the means."""
+
+    alpha: float
+    scale: Scale
+    interval: str
+    letters: bool
+
+
+def plot_effect(results: Results, variable: Any, by: Any, at: Any, shown: Drawn, ax: Any) -> Any:
     """Marginal means along one variable, for each group, over the rows' partial residuals."""
-    sample = results._fit.sample
+    sample, transform = results._fit.sample, to_undo(results._design, shown.scale)
     by, given = columns_named(sample, by, "by"), values_given(sample, at)
     predictor, at = _checked(sample, variable, by), dict(at or {})
+    by += Nesting.of(sample, results._fit.nests).outers([variable, *by])
     rows, resid = _held_rows(results, [variable, *by])
     if curved := predictor.values is None and predictor.kind != "label":
+        if shown.letters:
+            raise EslLinearError(f"Letters are for a factor's levels. Write C({variable}).")
         span = predictor.as_floats(given[variable]) if variable in given else None
         ends = _ends(variable, (predictor.low, predictor.high) if span is None else span.tolist())
         at[variable] = predictor.series(_grid(ends, _numbers(rows[variable])))
-    weights: Literal["equal", "observed"] = "observed" if tied_columns(sample.design) else "equal"
-    estimates = results.marginal_means(variable, by=by, at=at, weights=weights)
-    cells, means = _split(estimates.summary_frame(alpha))
-    cells = cells.set_axis([variable, *by], axis=1)  # the frame renames a column such as "t"
-    along = cells[variable].drop_duplicates()
-    groups = cells[by].iloc[:: len(along)]
+    table = _means(results, variable, by, at, shown)
+    along, groups = table[variable].drop_duplicates(), table[by].drop_duplicates()
+    groups = groups if by else groups[:1]
     refuse_crowding(len(groups), "groups", "Choose some levels with at=.", MOST_GROUPS)
-    member = _membership(groups, rows, sample.predictors)
     if curved:
         x = np.r_[ends[0], _numbers(along)[1:-1], ends[1]]  # a date's ends may have been rounded
-        traces = _traces(x, means, groups, member, _numbers(rows[variable]), resid)
-        traces = traces if variable in given else list(map(_trimmed, traces))
-        ax = effect_plots.curves(traces, ax, along.dtype)
+        rows_x = _numbers(rows[variable])
     else:
         refuse_crowding(len(along), "levels", "Choose some with at=.")
         x, rows_x = np.arange(len(along)), _matches(along, rows[variable])
-        traces = _traces(x, means, groups, member, rows_x, resid)
-        ax = effect_plots.profiles(traces, list(map(_text, along)), ax)
+    # With nested factors, some cells do not exist.
+    table = groups.merge(along, how="cross").merge(table, how="left", on=[*by, variable])
+    means = table[[0, 1, 2]].to_numpy(float)
+    traces = _traces(x, means, groups, _membership(groups, rows, sample.predictors), rows_x, resid)
+    if transform:
+        traces = [_undone(trace, transform) for trace in traces]
+    if curved:
+        traces = traces if variable in given else list(map(_trimmed, traces))
+        ax = effect_plots.curves(traces, ax, along.dtype)
+    else:
+        letters = table[3].fillna("").to_numpy().reshape(len(groups), -1)
+        ax = effect_plots.profiles(traces, list(map(_text, along)), letters, ax)
     xlabel = variable + (" (days)" if curved and predictor.kind == "duration" else "")
-    ylabel = caption(_response_label(results._design), means, alpha)
+    name = f"Median {transform.original}" if transform else _response_label(results._design)
+    kind = "prediction interval" if shown.interval == "prediction" else "interval"
+    ylabel = caption(name, means, shown.alpha, kind)
     return effect_plots.annotate(ax, traces, xlabel, ylabel, ", ".join(by))
+
+
+def _means(results: Results, variable: str, by: list[str], at: Any, shown: Drawn) -> pd.DataFrame:
+    """The labels, and in columns 0 to 3 the estimates as modelled, their limits and letters."""
+    check_choice("interval", shown.interval, ("confidence", "prediction"))
+    weights: Any = "observed" if tied_columns(results._design) else "equal"
+    found = results.marginal_means(variable, by=by, at=at, weights=weights, scale=shown.scale)
+    letters = found.letters(shown.alpha)["letters"] if check_flag("letters", shown.letters) else ""
+    contrasts = found._contrasts
+    if shown.interval == "prediction":
+        noise = reading_variance(results._fit, "interval='prediction'")
+        contrasts = replace(contrasts, noise=np.full(len(found._labels), noise))
+    figures = pd.DataFrame(Tests.of(contrasts).table(shown.alpha)[:, [0, 4, 5]])
+    figures[3] = letters
+    return pd.concat([found._labels, figures], axis=1)
+
+
+def _undone(trace: Trace, transform: Link) -> Trace:
+    """A trace in the data's units."""
+    z, limits = trace.means[:, 0], trace.means[:, 1:]
+    means = np.column_stack([transform.undo(z), transform.undo_limits(z, limits)])
+    return replace(trace, means=means, rows_y=transform.undo(trace.rows_y))
 
 
 def _response_label(design: Design) -> str:

@@ -13,12 +13,15 @@ from esl_linear._checks import listing
 from esl_linear._data.new_rows import new_table
 from esl_linear._data.table import matrix
 from esl_linear._design.design import Design
+from esl_linear._design.response import Link, to_undo
 from esl_linear._effects import marginal
 from esl_linear._effects.delta import linearised
 from esl_linear._effects.grid import Axes
 from esl_linear._effects.tied import tied_columns
 from esl_linear._estimation.fit import PointFit
 from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.scales import BackTransformed
+from esl_linear._types import Scale
 from esl_linear.results._estimates import About, Estimates
 
 Names = str | Iterable[str]
@@ -40,6 +43,7 @@ class Effects:
         by: Names | None = None,
         at: Mapping[str, Any] | None = None,
         weights: Literal["equal", "observed"] = "equal",
+        scale: Scale = "link",
     ) -> Estimates:
         """The prediction x̄ᵀβ̂ at each combination of some columns' levels, adjusted for the rest.
 
@@ -55,7 +59,8 @@ class Effects:
             "equal" averages other factors with equal weights, and holds other numbers at their
             means. "observed" averages the predictions of the fitted rows, with these columns set.
             Absorbed effects are always averaged over the fitted rows.
-
+        scale : {"link", "response"}
+            "response" undoes a log, a square root or ``I(1 / y)``, which makes the means medians.
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -63,14 +68,15 @@ class Effects:
         >>> fit.marginal_means("sex").summary_frame()["estimate"].round().tolist()
         [3859.0, 4489.0]
         """
-        found = marginal.means(self._fit.sample, variables, by, at, weights)
+        transform = to_undo(self._design, scale)
+        found = marginal.means(self._fit, variables, by, at, weights)
         notes = self._others_notes(found.others) + self._interaction_notes(found)
         notes += self._absorbed_notes()
         if weights == "observed":
             notes.insert(
                 0, "Each is the mean prediction of the fitted rows, with these values set."
             )
-        return self._estimates("means", "Marginal means of", found, notes)
+        return self._estimates("means", "Marginal means of", found, notes, transform)
 
     def marginal_effects(
         self,
@@ -171,22 +177,27 @@ class Effects:
         return ["The estimates are biased, and have no valid standard errors or p-values."]
 
     def _estimates(
-        self, kind: str, title: str, found: marginal.Marginal, notes: list[str]
+        self,
+        kind: str,
+        title: str,
+        found: marginal.Marginal,
+        notes: list[str],
+        transform: Link | None = None,
     ) -> Estimates:
         response = self._design.formula.response
         contrasts = replace(Contrasts.of(self._fit, found.rows), absorbed=found.absorbed)
-        if response.column is None:
-            notes.append(f"The figures are on the scale of {response.name}, as it was modelled.")
-        notes += self._inference_notes(contrasts)
-        about = About(
-            kind,
-            f"{title} {response.name}",
-            found.by,
-            notes,
-            self._tested,
-            self._interval_name,
-            source=self,
-        )
+        title = f"{title} {transform.original if transform else response.name}"
+        notes = notes + self._inference_notes(contrasts)
+        about = About(kind, title, found.by, notes, self._tested, self._interval_name, source=self)
+        if transform:
+            about = about._replace(
+                shown=BackTransformed(transform),
+                quantity=f"Median of {transform.original}",
+                scale_note=f"Put back from {response.name}, these are medians, not means.",
+            )
+        elif response.column is None:
+            note = f"The figures are on the scale of {response.name}, as it was modelled."
+            about = about._replace(scale_note=note)
         return Estimates(found.labels, contrasts, about)
 
     def _absorbed_notes(self) -> list[str]:

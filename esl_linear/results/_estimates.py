@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
@@ -10,11 +10,24 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, counted, listing, quoted, warn
+from esl_linear._checks import check_choice, check_flag, counted, listing, warn
+from esl_linear._design.response import transform_of
 from esl_linear._diagnostics.hat import MAX_ROWS
-from esl_linear._effects.grid import MOST_CELLS, MOST_ESTIMATES
+from esl_linear._effects.comparing import (
+    differences,
+    equality_test,
+    families_of,
+    label_texts,
+    pairs_within,
+    row_labels,
+    rows_by_group,
+)
+from esl_linear._effects.letters import letter_display
 from esl_linear._effects.marginal import SLOPE
+from esl_linear._effects.planned import planned_weights
+from esl_linear._estimation.fit import Fit
 from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.scales import BackTransformed, Ratios, Shown
 from esl_linear._inference.simultaneous import Members, Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
@@ -22,8 +35,10 @@ from esl_linear._report.display import Displayed
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary
-from esl_linear._types import Adjust, Array, ReadOnly
+from esl_linear._types import Adjust, Alternative, Array, ReadOnly
+from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
+from esl_linear.results._anova_table import AnovaTable, anova_table, f_test_note, own_errors
 from esl_linear.results._answers import adjustment_note
 from esl_linear.results._effect_plots import plot_estimates
 
@@ -37,7 +52,7 @@ _MOST_PRINTED = 100
 class About(NamedTuple):
     """What some estimates are, for their title and notes."""
 
-    kind: str  # "means", "effects", "comparisons", "functions" or "events"
+    kind: str  # "means", "effects", "comparisons", "functions", "events" or "readings"
     title: str
     by: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -47,6 +62,10 @@ class About(NamedTuple):
     families: Sequence[Members] | None = None
     source: Any = None  # the results that they are from
     reference: int | None = None  # a period whose estimate is 0 by definition
+    alternative: Alternative = "two-sided"
+    shown: Shown | None = None  # what the table has in place of the contrasts
+    quantity: str | None = None  # and what a plot calls it
+    scale_note: str | None = None
 
 
 class Estimates(ReadOnly, Displayed):
@@ -83,8 +102,8 @@ class Estimates(ReadOnly, Displayed):
                 f"cov() would have {count:,} rows and columns; the limit is {MAX_ROWS:,}. Pick "
                 "fewer values with at=, or take the standard errors from summary_frame()."
             )
-        names = pd.Index(_joined(self._labels))
-        return pd.DataFrame(self._contrasts.cov(), names, names.copy())
+        names = pd.Index(row_labels(self._labels))
+        return pd.DataFrame(self._shown.cov(), names, names.copy())
 
     def compare(
         self,
@@ -92,6 +111,8 @@ class Estimates(ReadOnly, Displayed):
         reference: Any = None,
         adjust: Adjust | None = None,
         family: Literal["all", "by"] | None = None,
+        alternative: Alternative = "two-sided",
+        ratio: bool | None = None,
     ) -> Estimates:
         """The differences within each ``by`` group: a later level less an earlier one.
 
@@ -101,46 +122,148 @@ class Estimates(ReadOnly, Displayed):
         ----------
         reference : level or tuple of levels, optional
             Compare each of the others with this one, rather than all pairs.
-        adjust : {"tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"}, optional
+        adjust : {"tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "scheffe", "none"}
             How p-values and intervals allow for the number of comparisons: by default "tukey" for
-            all pairs, and "dunnett" with a reference. Holm and "fdr" have Bonferroni's intervals.
+            all pairs, "sidak" if they are one-sided, and "dunnett" with a reference. Holm and "fdr"
+            have Bonferroni's intervals.
         family : {"all", "by"}, optional
-            Adjust for the whole table, or within each group. By default Tukey's and Dunnett's
-            methods stay within groups, and the others cover the table.
+            Adjust for the whole table, or within each group. By default Tukey's, Dunnett's and
+            Scheffé's methods stay within groups, and the others cover the table.
+        alternative : {"two-sided", "greater", "less"}
+            "greater" tests for a later level above an earlier one, and gives a lower limit alone.
+        ratio : bool, optional
+            Give ratios, tested against 1, with Fieller's intervals. It is the default for means
+            that are put back from a log.
         """
         if isinstance(reference, np.ndarray | pd.Series | pd.Index):
             reference = tuple(np.ravel(reference).tolist())
-        adjust = ("tukey" if reference is None else "dunnett") if adjust is None else adjust
+        check_choice("alternative", alternative, get_args(Alternative))
+        usual: Adjust = "tukey" if alternative == "two-sided" else "sidak"
+        adjust = (usual if reference is None else "dunnett") if adjust is None else adjust
         check_choice("adjust", adjust, get_args(Adjust))
         if adjust == "tukey" and reference is not None:
             raise EslLinearError("Tukey's method is for all pairs. With a reference use 'dunnett'.")
-        by, compared = self._compared()
-        groups = _groups(self._labels[by])
-        count = sum(len(g) * (len(g) - 1) // 2 if reference is None else len(g) for g in groups)
-        if count > (most := min(MOST_ESTIMATES, MOST_CELLS // self._contrasts.working.shape[1])):
-            raise EslLinearError(
-                f"{count:,} comparisons are too many; the limit is {most:,}. Give a reference=, "
-                "or fewer values in at=."
-            )
-        pairs = [_pairs(rows, compared, reference) for rows in groups]
-        ends = np.cumsum([len(own) for own in pairs])
-        families = [Members(np.arange(end - len(own), end), own) for own, end in zip(pairs, ends)]
-        families = _families(families, adjust, family)
+        groups, compared, by = self._compared()
+        pairs = pairs_within(groups, compared, reference, self._contrasts.working.shape[1])
         earlier, later = np.vstack(pairs).T
-        names = [f"({name})" if " - " in name else name for name in _joined(compared)]
-        labels = self._labels[by].take(earlier).reset_index(drop=True)
-        labels = labels.rename(columns={"contrast": "effect"})
-        differences = [f"{names[j]} - {names[i]}" for i, j in zip(earlier, later)]
-        labels.insert(0, "contrast", differences)
-        about = self._about._replace(
-            kind="comparisons",
-            title=f"Comparisons of {self._about.title[0].lower()}{self._about.title[1:]}",
-            by=list(labels.columns[1:]),
+        top, bottom = self._contrasts[later], self._contrasts[earlier]
+        shown = self._ratios(ratio, top, bottom)
+        sign = " / " if shown else " - "
+        names = [f"({n})" if " - " in n or " / " in n else n for n in row_labels(compared)]
+        names = [names[j] + sign + names[i] for i, j in zip(earlier, later)]
+        families = families_of(
+            self._members(groups, map(len, pairs), adjust, pairs), adjust, family
+        )
+        options = {"adjust": adjust, "families": families, "alternative": alternative}
+        labels = by.take(earlier)
+        return self._derived("Comparisons", names, labels, top - bottom, shown, **options)
+
+    def contrast(
+        self,
+        weights: Mapping[str, Any] | Literal["poly"],
+        *,
+        adjust: Adjust | None = None,
+        alternative: Alternative = "two-sided",
+    ) -> Estimates:
+        """Planned contrasts Σ wⱼ·meanⱼ, within each ``by`` group.
+
+        Parameters
+        ----------
+        weights : dict or "poly"
+            Under each contrast's name, a weight for each level in order, or a dict of them by
+            level. "poly" gives the trends over levels that are equally spaced.
+        adjust, alternative
+            As in ``compare``, but with no adjustment by default. "scheffe" holds for contrasts that
+            were chosen after a look at the means.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species", datasets.load("penguins")).fit()
+        >>> gap = fit.marginal_means("species").contrast({"Gentoo - rest": [-0.5, -0.5, 1]})
+        >>> gap.summary_frame()["estimate"].round().tolist()
+        [1359.0]
+        """
+        check_choice("adjust", adjust := "none" if adjust is None else adjust, get_args(Adjust))
+        check_choice("alternative", alternative, get_args(Alternative))
+        if adjust == "tukey":
+            raise EslLinearError("Tukey's method is for all pairs: compare(). Use 'scheffe'.")
+        groups, compared, by = self._compared()
+        levels = row_labels(compared)
+        planned = [planned_weights(weights, [levels[row] for row in rows]) for rows in groups]
+        parts = [
+            self._contrasts[g].combined(np.array([*w.values()])) for g, w in zip(groups, planned)
+        ]
+        sizes = [len(own) for own in planned]
+        families = families_of(self._members(groups, sizes, adjust), adjust, None)
+        first = np.repeat([rows[0] for rows in groups], sizes)
+        found = self._derived(
+            "Contrasts",
+            [name for own in planned for name in own],
+            by.take(first),
+            Contrasts.stacked(parts),
+            self._about.shown if self._has_log else None,
             adjust=adjust,
             families=families,
-            reference=None,
+            alternative=alternative,
         )
-        return Estimates(labels, self._contrasts[later] - self._contrasts[earlier], about)
+        if isinstance(weights, str):
+            order = listing(levels[row] for row in groups[0])
+            note = f"The trends take the levels as equally spaced, in the order {order}."
+            found._about = found._about._replace(notes=[note, *found._about.notes])
+        return found
+
+    def letters(self, alpha: float = 0.05, *, adjust: Adjust | None = None) -> pd.DataFrame:
+        """``summary_frame`` with a column ``letters``, from "a" for the lowest in each group.
+
+        Two means of one ``by`` group share a letter exactly when ``compare(adjust=adjust)`` does
+        not separate them at the level alpha. That does not show that they are equal.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species", datasets.load("penguins")).fit()
+        >>> fit.marginal_means("species").letters()["letters"].tolist()
+        ['a', 'a', 'b']
+        """
+        table, compared = self.summary_frame(alpha), self.compare(adjust=adjust)
+        groups, known = self._compared()[0], ~np.isnan(self._contrasts.values)
+        pairs = np.vstack(pairs_within(groups, self._labels, None, 1))
+        pvalues, tested = compared.summary_frame()["p-value"].to_numpy(), known[pairs].all(axis=1)
+        if np.isnan(pvalues[tested]).any():
+            raise EslLinearError(
+                "Letters need a p-value for every pair. See compare() for why not."
+            )
+        separated, values = pairs[tested & (pvalues < alpha)], self._shown.values
+        found: dict[int, str] = {}
+        for rows in (rows[known[rows]] for rows in groups):
+            order = rows[np.argsort(values[rows], kind="stable")].tolist()
+            found |= letter_display(order, separated[np.isin(separated[:, 0], rows)].tolist())
+        return table.assign(letters=[found.get(row, "") for row in range(len(table))])
+
+    def f_test(self) -> AnovaTable:
+        """For each ``by`` group, the F-test that its estimates are equal: the simple effects.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
+        >>> fit.marginal_means("species", by="sex").f_test()["F"].round().tolist()
+        [315.0, 443.0]
+        """
+        fit, (groups, compared, by) = self._contrasts.fit, self._compared()
+        if not (self._about.tested and isinstance(fit, Fit)):
+            raise EslLinearError("These estimates are biased, so they have no F-test. Use ols.")
+        tests = [equality_test(fit, self._contrasts[rows]).warned() for rows in groups]
+        names = row_labels(by.take([g[0] for g in groups]))
+        fvalues, pvalues, df = np.array([test[:3] for test in tests], float).T
+        columns = {"df": df, "F": fvalues, "PR(>F)": pvalues, **own_errors(fit, tests)}
+        what = ", ".join(map(str, compared.columns))
+        table = pd.DataFrame(columns, names if by.shape[1] else [what])
+        notes = [f_test_note(fit), *cautions_about(fit), *filter(None, (t.problem for t in tests))]
+        if (lost := np.isnan(self._contrasts.values)).any():
+            notes.append(f"{self._lost_note(lost)} The tests leave them out.")
+        return anova_table(table, f"F-tests of {what}, in the {self._subject}", notes)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table, with notes on what was averaged and adjusted."""
@@ -162,8 +285,10 @@ class Estimates(ReadOnly, Displayed):
         design, look = self._contrasts.fit.sample.design, Look(vertical, label, color)
         return plot_estimates(self.summary_frame(alpha), design, self._about, alpha, look, ax)
 
-    def _compared(self) -> tuple[list[str], pd.DataFrame]:
-        """The columns that set the groups apart, and the labels of the rows within them."""
+    def _compared(self) -> tuple[list[Array], pd.DataFrame, pd.DataFrame]:
+        """The rows of each group; the labels that tell rows apart within it; and its own."""
+        if not isinstance(self._about.shown, BackTransformed | None):
+            raise EslLinearError("These are not linear in the coefficients. Use delta_method.")
         by = list(self._about.by)
         own = [column for column in self._labels.columns if column not in by]
         if self._about.kind == "effects":
@@ -178,13 +303,82 @@ class Estimates(ReadOnly, Displayed):
                 "There is one estimate in each group, so there is nothing to compare. Name a "
                 "factor, or give a number several values with at=."
             )
-        return by, self._labels[own]
+        return rows_by_group(self._labels[by]), self._labels[own], self._labels[by]
+
+    def _members(
+        self, groups: Sequence[Array], sizes: Iterable[int], adjust: Adjust, pairs: Any = None
+    ) -> list[Members]:
+        """The tests that are made from each group's estimates, so many of each."""
+        ends, members = np.cumsum([0, *sizes]), []
+        for j, rows in enumerate(groups):
+            space = differences(self._contrasts[rows]).working if adjust == "scheffe" else ()
+            members.append(Members(np.arange(ends[j], ends[j + 1]), pairs and pairs[j], len(space)))
+        return members
+
+    @property
+    def _has_log(self) -> bool:
+        """Whether these are put back from a log, so that their differences are ratios."""
+        shown = self._about.shown
+        return isinstance(shown, BackTransformed) and shown.transform.gives_ratios
+
+    def _ratios(self, ratio: Any, top: Contrasts, bottom: Contrasts) -> Shown | None:
+        """How comparisons are shown as ratios, if they are."""
+        if not (self._has_log if ratio is None else check_flag("ratio", ratio)):
+            return None
+        transform = transform_of(top.fit.sample.design)
+        if transform and transform.gives_ratios and (self._has_log or self._about.kind == "means"):
+            return BackTransformed(transform)
+        if self._about.shown:
+            raise EslLinearError(
+                "Only a plain log gives ratios in the data's units. Fit log(y) or y itself."
+            )
+        return Ratios(top, bottom)
+
+    @property
+    def _subject(self) -> str:
+        return self._about.title[0].lower() + self._about.title[1:]
+
+    def _derived(
+        self,
+        what: str,
+        names: Sequence[str],
+        by: pd.DataFrame,
+        contrasts: Contrasts,
+        shown: Shown | None,
+        **tests: Any,
+    ) -> Estimates:
+        """Named combinations of these estimates, each within the group that ``by`` labels."""
+        labels = by.reset_index(drop=True).rename(columns={"contrast": "effect"})
+        labels.insert(0, "contrast", list(names))
+        response = contrasts.fit.sample.design.formula.response.name
+        note, quantity = self._about.scale_note, None
+        if isinstance(shown, BackTransformed):
+            note = f"These are ratios of medians, tested against 1 on the scale of {response}."
+            quantity = f"Ratio of {shown.transform.original}"
+        elif shown:
+            note = "These are ratios, tested against 1. The intervals are Fieller's."
+            quantity = f"Ratio of {response}"
+        elif self._about.shown:
+            note = f"The figures are on the scale of {response}, as it was modelled."
+        about = self._about._replace(
+            kind="comparisons",
+            title=f"{what} of {self._subject}",
+            by=list(labels.columns[1:]),
+            reference=None,
+            shown=shown,
+            quantity=quantity,
+            scale_note=note,
+            **tests,
+        )
+        return Estimates(labels, contrasts, about)
 
     @property
     def _row_names(self) -> list[str]:
         """A name for each estimate in a table of fits. A slope has its column's alone."""
         columns = [
-            _texts(own) if own.dtype.kind in "OTb" else [f"{name} = {text}" for text in _texts(own)]
+            label_texts(own)
+            if own.dtype.kind in "OTb"
+            else [f"{name} = {text}" for text in label_texts(own)]
             for name, own in self._labels.items()
         ]
         return [", ".join(text for text in row if text != SLOPE) for row in zip(*columns)] or [
@@ -194,6 +388,7 @@ class Estimates(ReadOnly, Displayed):
     def _remarks(self, shown: Array) -> list[str]:
         """What a table of fits must say of the rows that it shows."""
         notes = [] if self._about.kind == "events" else [f"{self._about.title}."]
+        notes += [self._about.scale_note] if self._about.shown and self._about.scale_note else []
         return (
             notes
             + adjustment_note(self._tests, ":".join(self._about.by))
@@ -202,7 +397,13 @@ class Estimates(ReadOnly, Displayed):
 
     @cached_property
     def _tests(self) -> Tests:
-        return Tests.of(self._contrasts, adjust=self._about.adjust, families=self._about.families)
+        about = self._about
+        return Tests.of(self._contrasts, 0.0, about.alternative, about.adjust, about.families)
+
+    @cached_property
+    def _shown(self) -> Contrasts:
+        shown = self._about.shown
+        return shown.linearised(self._contrasts) if shown else self._contrasts
 
     @property
     def _df(self) -> Array:
@@ -213,13 +414,16 @@ class Estimates(ReadOnly, Displayed):
 
     def _table(self, alpha: float) -> Array:
         table = self._tests.table(alpha)
+        if shown := self._about.shown:
+            table[:, 0], table[:, 1] = self._shown.values, self._shown.sd
+            table[:, 4:] = shown.limits(self._tests, alpha)
         if not self._about.tested:
-            table[:, 3] = np.nan
+            table[:, 2 if shown else 3 : 4] = np.nan
         return table
 
     def _lost_note(self, lost: Array) -> str:
         aliased = self._contrasts.fit.aliased
-        names = listing(np.array(_joined(self._labels))[lost])
+        names = listing(np.array(row_labels(self._labels))[lost])
         if self._contrasts.needs_absorbed.any():
             predictors = self._contrasts.fit.sample.predictors
             explained = listing(column for column, own in predictors.items() if own.explained)
@@ -249,10 +453,13 @@ class Estimates(ReadOnly, Displayed):
         elif np.ndim(self._tests.reference.df) and self._tests.reference.use_t:
             headers.insert(2, "df")
             columns.insert(2, numbers.column(self._df[:most]))
-        names = [_texts(column)[:most] for _, column in self._labels.items()]
+        names = [label_texts(column)[:most] for _, column in self._labels.items()]
         grid = Grid([*map(str, self._labels.columns), *headers], list(zip(*names, *columns)))
-        notes = [*about.notes, *adjustment_note(self._tests, ":".join(about.by))]
-        if about.kind == "comparisons" and about.adjust == "none":
+        notes = [*filter(None, [about.scale_note]), *about.notes]
+        notes += adjustment_note(self._tests, ":".join(about.by))
+        if about.alternative != "two-sided":
+            notes.append(f"The tests are one-sided, for a true value that is {about.alternative}.")
+        if about.kind == "comparisons" and about.adjust == "none" and len(self._labels) > 1:
             notes.append(f"P-values are not adjusted for the {counted(len(self._labels), 'test')}.")
         notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]
         if (lost := np.isnan(self._tests.values)).any():
@@ -265,56 +472,3 @@ class Estimates(ReadOnly, Displayed):
             return document
         note = f"Of {count:,} rows, {_MOST_PRINTED} are shown; summary_frame() has all."
         return replace(document, notes=[note, *document.notes])
-
-
-def _texts(column: pd.Series) -> list[str]:
-    """Values as labels, with no more digits than tell them apart."""
-    if column.dtype.kind != "f":
-        return list(map(str, column.astype(str) if column.dtype.kind == "M" else column))
-    for digits in (6, 10, 17):
-        texts = [f"{value:.{digits}g}" for value in column]
-        if len(set(texts)) == column.nunique(dropna=False):
-            break
-    return texts
-
-
-def _joined(labels: pd.DataFrame) -> list[str]:
-    texts = [_texts(column) for _, column in labels.items()]
-    return [", ".join(row) for row in zip(*texts)] or ["mean"] * len(labels)
-
-
-def _groups(labels: pd.DataFrame) -> list[Array]:
-    """The rows of each group, in order of appearance."""
-    codes = pd.factorize(pd.Series(_joined(labels)))[0]
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-
-
-def _pairs(rows: Array, labels: pd.DataFrame, reference: Any) -> Array:
-    """The earlier and the later row of each comparison: b − a, c − a, c − b."""
-    if reference is None:
-        return rows[np.column_stack(np.triu_indices(len(rows), 1))]
-    own = labels.iloc[rows]
-    wanted = tuple(reference) if isinstance(reference, tuple | list) else (reference,)
-    names = _joined(own)
-    found = [v == wanted or n == reference for v, n in zip(own.itertuples(False, None), names)]
-    if not any(found):
-        raise EslLinearError(f"reference={quoted(reference)} is not a level. Use {listing(names)}.")
-    base = rows[found.index(True)]
-    return np.column_stack([np.full(len(rows) - 1, base), rows[rows != base]])
-
-
-def _families(groups: list[Members], adjust: Adjust, family: Any) -> list[Members]:
-    """The groups' tests, or all of them as one family."""
-    if family is None:
-        family = "by" if adjust in ("tukey", "dunnett") else "all"
-    elif adjust == "none":
-        raise EslLinearError("family has no effect with adjust='none'. Leave it out.")
-    check_choice("family", family, ("all", "by"))
-    if family == "by" or len(groups) == 1:
-        return groups
-    if adjust == "tukey":
-        raise EslLinearError(
-            "Tukey's method is for the pairs within one group. With family='all', use "
-            "adjust='holm' or 'dunnett'."
-        )
-    return [Members(np.hstack([group.rows for group in groups]))]

@@ -172,7 +172,7 @@ class InferenceResults(Results):
         ----------
         r_matrix : str, matrix or (matrix, values)
             Constraints such as ``"x1 - x2 = 0"``, or a row a for each, or the name of a term.
-        adjust : {"holm", "bonferroni", "sidak", "fdr", "dunnett", "none"}, optional
+        adjust : {"holm", "bonferroni", "sidak", "fdr", "dunnett", "scheffe", "none"}, optional
             Make the p-values and intervals hold jointly. "dunnett" is the multivariate t.
         alternative : {"two-sided", "greater", "less"}
             "greater" tests against aᵀβ > d, and gives a lower limit alone.
@@ -216,7 +216,7 @@ class InferenceResults(Results):
         2
         """
         test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
-        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
+        return FTest(test.fvalue, test.pvalue, *test.degrees)
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
@@ -340,7 +340,8 @@ class InferenceResults(Results):
         if (test := self._overall).df:
             name = self._fit.covariance.f_name
             if not np.isnan(test.df_denom):
-                name += f"({test.df}, {numbers.count(test.df_denom).text.replace(',', '')})"
+                degrees = (numbers.count(df).text.replace(",", "") for df in test.degrees)
+                name += f"({', '.join(degrees)})"
             fit.append((name, numbers.denoised(test.fvalue, NEGLIGIBLE**2)))
             fit.append(("p-value of F", numbers.probability(test.pvalue)))
         return [rows, fit]

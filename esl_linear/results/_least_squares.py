@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from esl_linear._checks import counted, listing, suggestion, warn
+from esl_linear._checks import check_count, counted, listing, suggestion, warn
+from esl_linear._design.response import transform_of
 from esl_linear._diagnostics import auxiliary, serial
 from esl_linear._diagnostics.collinearity import added_variable, inflation
+from esl_linear._effects.inverse import inverse_of
 from esl_linear._estimation.fit import Fit
 from esl_linear._estimation.held_out import leave_one_out
 from esl_linear._inference.nesting import compare
+from esl_linear._inference.prediction import reading_variance
 from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
 from esl_linear._types import Array
@@ -21,6 +25,7 @@ from esl_linear.errors import EslLinearError
 from esl_linear.results._absorbing import AbsorbingResults
 from esl_linear.results._answers import ChiSquareTest, FTest
 from esl_linear.results._base import Results, check_results
+from esl_linear.results._estimates import About, Estimates
 from esl_linear.results._influence import Influence
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._statsmodels import StatsmodelsNames
@@ -88,6 +93,54 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         test = compare(smaller, self._fit).warned()
         return test.fvalue, test.pvalue, test.df
 
+    def inverse_predict(
+        self,
+        y: Any,
+        *,
+        variable: str | None = None,
+        replicates: int = 1,
+        at: Mapping[str, Any] | None = None,
+    ) -> Estimates:
+        """The x that gave a new reading: the root of ŷ(x) = y, as in a calibration.
+
+        Its standard error is √(Var ŷ(x) + σ̂² / replicates) / |ŷ′(x)|. Its interval is the x whose
+        prediction interval holds the reading, and is unbounded if the slope may be 0.
+
+        Parameters
+        ----------
+        y : float or list of float
+            Readings in the data's units, each of another unknown x.
+        variable : str, optional
+            The column to find, if the model has several.
+        replicates : int
+            The number of readings that each y is the mean of, on the modelled scale.
+        at : dict, optional
+            The value of each other column.
+
+        Examples
+        --------
+        >>> from esl_linear import ols
+        >>> fit = ols("y ~ x", {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.1, 7.9]}).fit()
+        >>> fit.inverse_predict(5).summary_frame()["estimate"].round(2).tolist()
+        [2.5]
+        """
+        noise = reading_variance(self._fit, "inverse_predict")
+        noise /= check_count("replicates", replicates, 1)
+        inverse = inverse_of(self._fit, y, variable, at, noise)
+        transform, response = transform_of(self._design), self._design.formula.response
+        name, own = inverse.variable, self._fit.sample.predictors[inverse.variable]
+        notes = [
+            f"Each interval allows for the noise of {counted(int(replicates), 'new reading')}."
+        ]
+        if ((inverse.roots < own.low) | (inverse.roots > own.high)).any():
+            notes.append(
+                f"The fitted {name} runs from {own.low:g} to {own.high:g}; beyond is a guess."
+            )
+        notes += self._inference_notes(inverse.contrasts)
+        about = About("readings", f"Inverse prediction of {name}", (), notes, False, source=self)
+        labels = pd.DataFrame({transform.original if transform else response.name: np.ravel(y)})
+        return Estimates(labels, inverse.contrasts, about._replace(shown=inverse, quantity=name))
+
     def get_influence(self) -> Influence:
         """Studentised residuals, Cook's distances, DFFITS, DFBETAS and the like."""
         table = self._table("get_influence")
@@ -132,6 +185,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             ``student_resid``, its two-sided ``unadj_p``, and Bonferroni's ``bonf(p)``: the
             p-value times the number of rows tested, at most 1.
         """
+        self._require_one_error("outlier_test")
         scores = self.get_influence().resid_studentized_external
         pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
         table = self._table("outlier_test")
@@ -141,6 +195,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
 
     def breusch_pagan(self) -> ChiSquareTest:
         """Koenker's test of constant variance: N·R² from regressing w·ε̂² on the predictors."""
+        self._require_one_error("breusch_pagan")
         self._require_residuals("breusch_pagan")
         return ChiSquareTest(*auxiliary.breusch_pagan(self._fit))
 
@@ -172,6 +227,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
     def reset(self) -> FTest:
         """Ramsey's test for curvature: the F-test of adding ŷ² and ŷ³, by the fit's covariance."""
         self._require_free("reset")
+        self._require_one_error("reset")
         self._require_residuals("reset")
         test = auxiliary.reset(self._fit)
         return FTest(test.warned().fvalue, test.pvalue, test.df, test.df_denom)
@@ -231,6 +287,13 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         if self._fit.constraints:
             raise EslLinearError(
                 f"{what} needs free coefficients. Use it on the unconstrained fit."
+            )
+
+    def _require_one_error(self, what: str) -> None:
+        if self._design.formula.strata:
+            raise EslLinearError(
+                f"{what} takes the rows to be independent, and under an Error term they are not. "
+                "Use plot_diagnostics()."
             )
 
     def _require_residuals(self, what: str) -> None:

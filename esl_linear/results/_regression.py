@@ -71,5 +71,7 @@ class RegressionResults(InferenceResults):
         return self._fit.scores.leverages(self._table("leverage"))
 
     def _facts(self) -> list[list[Fact]]:
+        if self._design.formula.strata:
+            return super()._facts()
         scores = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
         return [*super()._facts(), [(n, numbers.criterion(value)) for n, value in scores.items()]]

@@ -191,7 +191,7 @@ class StatsmodelsNames(InferenceResults):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
         test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         if check_flag("use_f", self.use_t if use_f is None else use_f):
-            return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
+            return FTest(test.fvalue, test.pvalue, *test.degrees)
         statistic = test.fvalue * test.df / test.shrinkage
         pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
         return ChiSquareTest(statistic, pvalue, test.df)

@@ -72,7 +72,9 @@ def test_dates_cast_to_numbers_keep_their_unit(d):
     assert_close(result.predict(nano), result.fittedvalues)
 
 
-@pytest.mark.parametrize(("term", "remedy"), [("lag(x, 1)", "time="), ("Error(g/h)", "strata")])
+@pytest.mark.parametrize(
+    ("term", "remedy"), [("lag(x, 1)", "time="), ("x:Error(g/h)", "by itself")]
+)
 def test_functions_of_r_that_we_lack(d, term, remedy):
     with refused(remedy):
         fit(f"y ~ {term}", d)

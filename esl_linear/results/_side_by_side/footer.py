@@ -88,11 +88,11 @@ def term_rows(
 
     numbers: dict[tuple[str, ...], list[str]] = {}  # those that come and go together share a row
     factors: list[Row] = []
-    for key, term in hidden.items():
-        if any(piece.factor for piece in term):
-            factors.append([labels.of_term(term), *answers({key})])
+    for key, pieces in hidden.items():
+        if any(piece.factor for piece in pieces):
+            factors.append([labels.of_term(pieces), *answers({key})])
         else:
-            numbers.setdefault(answers({key}), []).append(labels.of_term(term))
+            numbers.setdefault(answers({key}), []).append(labels.of_term(pieces))
     named = [
         *((label, answers(keys)) for label, keys in groups.items()),
         *((_few(own), said) for said, own in numbers.items()),

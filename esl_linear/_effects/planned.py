@@ -1,0 +1,63 @@
+"""The weights of planned contrasts among some means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import listing, quoted
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
+
+
+def planned_weights(given: Any, levels: Sequence[str]) -> dict[str, Array]:
+    """A weight for each level, under each contrast's name."""
+    if isinstance(given, str) and given == "poly":
+        return _polynomials(len(levels))
+    if not isinstance(given, Mapping | pd.DataFrame) or not len(given):
+        raise EslLinearError(
+            "contrast takes 'poly', or a dict with a weight for each level, such as "
+            f"{{'first less last': {[1, *[0] * (len(levels) - 2), -1]}}}."
+        )
+    return {str(name): _weights(name, weights, levels) for name, weights in given.items()}
+
+
+def _weights(name: Any, given: Any, levels: Sequence[str]) -> Array:
+    """From a list in the levels' order, or from a dict of those that are not 0."""
+    if isinstance(given, Mapping | pd.Series) and not isinstance(
+        getattr(given, "index", 0), pd.RangeIndex
+    ):
+        named = {_label(level): weight for level, weight in given.items()}
+        if unknown := [level for level in named if level not in levels]:
+            raise EslLinearError(f"{quoted(name)} has {listing(unknown)}. Use {listing(levels)}.")
+        given = [named.get(level, 0) for level in levels]
+    weights = np.ravel(pd.to_numeric(pd.Series(given), errors="coerce")).astype(float)
+    if len(weights) != len(levels) or not np.isfinite(weights).all() or not weights.any():
+        raise EslLinearError(
+            f"{quoted(name)} needs a number for each of {len(levels)} levels, not all 0, in the "
+            f"order {listing(levels)}."
+        )
+    return weights
+
+
+def _label(level: Any) -> str:
+    values = level if isinstance(level, tuple) else (level,)
+    return ", ".join(f"{value:.6g}" if isinstance(value, float) else str(value) for value in values)
+
+
+def _polynomials(count: int) -> dict[str, Array]:
+    """Orthogonal polynomials at equal steps, in the smallest whole numbers, as tables give them."""
+    x = np.array([Fraction(2 * j - count + 1) for j in range(count)])
+    before, last, found = 0 * x + 1, x, {}
+    for name in _DEGREES[: count - 1]:
+        whole = last * math.lcm(*(value.denominator for value in last))
+        found[name] = (whole / math.gcd(*map(int, whole))).astype(float)
+        before, last = last, x * last - (last @ last) / (before @ before) * before
+    return found
