@@ -21,6 +21,7 @@ nav:
       - Fixed effects: fixed-effects.md
       - Time and panels: panels.md
       - Instrumental variables: instruments.md
+      - Many fits at once: many.md
       - Large data: large-data.md
   - Test and interpret it:
       - A 5% test rejects 5%: calibration.md

@@ -11,6 +11,7 @@ from esl_linear.models._elastic_net import ElasticNet, elastic_net
 from esl_linear.models._event_study import EventStudy, event_study
 from esl_linear.models._iv import IV, iv
 from esl_linear.models._lasso import Lasso, lasso
+from esl_linear.models._many import OLSMany, ols_many
 from esl_linear.models._ols import OLS, WLS, add_constant, ols, wls
 from esl_linear.models._ridge import Ridge, ridge
 from esl_linear.models._stepwise import stepwise
@@ -31,12 +32,13 @@ from esl_linear.results._event_study import EventStudyResults
 from esl_linear.results._influence import Influence
 from esl_linear.results._iv import AndersonRubinTest, IVResults
 from esl_linear.results._least_squares import OLSResults
+from esl_linear.results._many import ManyResults
 from esl_linear.results._model import Model
 from esl_linear.results._regression import RegressionResults
 from esl_linear.results._side_by_side import summary_col
 from esl_linear.results._wild_bootstrap import BootstrapTest
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "IV",
@@ -61,7 +63,9 @@ __all__ = [
     "Influence",
     "Lasso",
     "LassoResults",
+    "ManyResults",
     "Model",
+    "OLSMany",
     "OLSResults",
     "Path",
     "Prediction",
@@ -87,6 +91,7 @@ __all__ = [
     "lasso",
     "load",
     "ols",
+    "ols_many",
     "pcr",
     "pls",
     "ridge",

@@ -176,7 +176,7 @@ def public(thing):
 
 # These lists are a promise to users: a name may be added, but never removed or renamed.
 PACKAGE = names("""Bootstrap IV IVResults AndersonRubinTest iv
-    EventStudy EventStudyResults event_study Raw
+    EventStudy EventStudyResults event_study Raw ManyResults OLSMany ols_many
     BootstrapTest OLS ComponentResults EslLinearError EslLinearWarning LassoResults
     RegressionResults RidgeResults SubsetResults Summary add_constant anova best_subset
     cross_validate datasets lasso load ols pcr pls ridge split stepwise summary_col wls

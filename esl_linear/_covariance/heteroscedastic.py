@@ -19,7 +19,7 @@ from esl_linear._data.table import Dummies, Table
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 
-_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
+POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
 _LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
 
 
@@ -29,7 +29,7 @@ class Heteroscedastic(Sandwich):
 
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
-        work = partial(_sums, _POWERS[kind])
+        work = partial(_sums, POWERS[kind])
         factor = quotient(scores.nobs, scores.df_resid) if kind == "HC1" else 1
         sums = scores.reduce(kind, work, total)
         return cls.of_meat(

@@ -1,5 +1,6 @@
 """Any in-memory table, seen as named columns that are converted only when used."""
 
+import contextlib
 import copy
 import re
 import sys
@@ -15,8 +16,18 @@ from esl_linear._checks import quoted
 from esl_linear._design.stacked import Stacked
 from esl_linear._expressions.checksums import SHORT
 from esl_linear._expressions.clock import Timeline
+from esl_linear._expressions.levels import describe_labels
 from esl_linear._expressions.scope import unknown_column
-from esl_linear._expressions.values import Mask, are_ordinary, from_arrow, mask_of, native
+from esl_linear._expressions.values import (
+    Labels,
+    Mask,
+    are_ordinary,
+    as_numbers,
+    classify,
+    from_arrow,
+    mask_of,
+    native,
+)
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -184,6 +195,17 @@ class Frame:
             self.stacked = max(self.stacked or columns, columns, key=len)
         return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
 
+    def matrix(self, names: Sequence[str]) -> Array:
+        """Numeric columns as the rows of a matrix of floats, with NaN for a gap."""
+        if self.whole is not None:
+            return self.whole[0].matrix(names)[:, self.whole[1]]
+        if isinstance(self._data, pd.DataFrame) and not self._repeated:
+            with contextlib.suppress(KeyError):  # the loop below explains it
+                block = self._data[[self._labels[name] for name in names]]
+                if _BLOCK_TYPES.issuperset(block.dtypes.tolist()):
+                    return block.to_numpy(float, copy=self._shared).T
+        return np.array([_as_floats(name, self.column(name)) for name in names])
+
     def _level(self, name: str) -> pd.Series:
         if name not in self.levels:
             raise EslLinearError(unknown_column(name, [*self._labels, *self.levels]))
@@ -275,6 +297,14 @@ class Frame:
 @cache
 def _empty_frame() -> Frame:
     return Frame(pd.DataFrame())
+
+
+def _as_floats(name: str, column: pd.Series) -> Array:
+    values = classify(column)
+    if (numbers := as_numbers(values)) is None or numbers.kind != "number":
+        held = describe_labels(name, values.labels) if isinstance(values, Labels) else "Convert it."
+        raise EslLinearError(f"The response {name!r} must be numeric. {held}")
+    return np.where(False if values.missing is None else values.missing, np.nan, numbers.data)
 
 
 def _was_a_column(index: pd.Index) -> bool:

@@ -32,7 +32,7 @@ from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
 from esl_linear._expressions.clock import Clock, Timeline
-from esl_linear._expressions.compute import Recipe, compute
+from esl_linear._expressions.compute import ANY_RESPONSE, Recipe, compute
 from esl_linear._expressions.scope import resolve, unknown_column
 from esl_linear._formula.formula import Formula, Term, parse
 from esl_linear._formula.syntax import formula_error, outline, spelling
@@ -153,10 +153,12 @@ def read_sample(
     time: Any = None,
     unit: Any = None,
     instrumented: bool = False,
+    reserved: Sequence[str] = (),
 ) -> Sample:
     """Read the data through the formula, and warn of anything suspect.
 
-    ``singletons`` is None for a method that cannot absorb factors.
+    ``singletons`` is None for a method that cannot absorb factors. "." leaves out the columns
+    that are ``reserved``.
     """
     check_choice("missing", missing, get_args(Missing))
     if not isinstance(namespace, Mapping | None):
@@ -165,7 +167,8 @@ def read_sample(
     if not is_chunked(data):
         frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
         columns = [weights_column(given, frame) for given in (weights, freq_weights)]
-        recipe = bind(formula, frame, names, [*columns, subset], read_clock(frame, time, unit))
+        options = [*columns, subset, *reserved]
+        recipe = bind(formula, frame, names, options, read_clock(frame, time, unit))
         rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
         return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
@@ -173,9 +176,8 @@ def read_sample(
     column_name(subset, "subset")
     chunks = as_chunks(data)
     head = chunks.head()
-    recipe = bind(
-        formula, head, names, [weights, freq_weights, subset], read_clock(head, time, unit)
-    )
+    options = [weights, freq_weights, subset, *reserved]
+    recipe = bind(formula, head, names, options, read_clock(head, time, unit))
     rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
@@ -225,7 +227,7 @@ def bind(
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names))
     _check_groups(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
-    variables = formula.all_variables()
+    variables = formula.all_variables(response=formula.response.code != ANY_RESPONSE)
     scope, vectors = resolve(
         formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )

@@ -67,6 +67,12 @@ class Table:
         stacks, others = apart(self.values)
         return [v[::step].tobytes() for v in others] + [s[:, ::step].tobytes() for s in stacks]
 
+    def private(self) -> Table:
+        """The table with arrays that the user cannot write to."""
+        weights = None if self.all_weights is None else self.all_weights.copy()
+        values = {name: np.array(own) for name, own in self.values.items()}
+        return replace(self, values=values, all_weights=weights, known=())
+
     @property
     def n_used(self) -> int:
         """The number of rows used."""

@@ -28,6 +28,8 @@ from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+ANY_RESPONSE = "I(...)"  # it stands for each of many responses, while their design is learned
+
 
 class Columns(Protocol):
     """What this layer needs of a table of data."""
@@ -91,6 +93,8 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         except (ValueError, TypeError, OverflowError) as error:
             raise _explained(recipe, variable, frame, error) from None
         return Computed(values, values.missing)
+    if variable.code == ANY_RESPONSE and variable is recipe.formula.response:
+        return Computed(Numbers(np.zeros(frame.nrows)), None, None, True)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
     clock = recipe.scope.clock if hasattr(frame, "timeline") else None
     timeline = clock and partial(Timeline.of, clock, frame)

@@ -1,5 +1,6 @@
 """P-values and critical values that hold for a whole family of tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -67,16 +68,10 @@ class Adjustment:
             return special.fdtrc(
                 self.dimension, np.minimum(df, _NORMAL), scores**2 / self.dimension
             )
-        if self.method == "none" or self.size <= 1:
+        if self.size <= 1:
             return single
-        if self.method == "bonferroni":
-            return np.minimum(self.size * single, 1)
-        if self.method == "sidak":
-            return -np.expm1(special.xlog1py(self.size, -single))
-        if self.method == "holm":
-            return _holm(single, self.size)
-        if self.method == "fdr":
-            return _false_discovery(single, self.size)
+        if self.method in FROM_PVALUES:
+            return FROM_PVALUES[self.method](single, self.size)
         return np.minimum(single * self._inflation(evidence, df), 1)
 
     def critical(self, alpha: float) -> Array | float:
@@ -171,3 +166,13 @@ def _false_discovery(single: Array, size: int) -> Array:
     steps = size / np.arange(1, len(single) + 1) * single[order]
     adjusted[order] = np.fmin.accumulate(steps[::-1])[::-1]
     return np.minimum(adjusted, 1)
+
+
+# The methods that need only the single p-values, and the size of their family.
+FROM_PVALUES: dict[str, Callable[[Array, int], Array]] = {
+    "fdr": _false_discovery,
+    "holm": _holm,
+    "bonferroni": lambda single, size: np.minimum(size * single, 1),
+    "sidak": lambda single, size: -np.expm1(special.xlog1py(size, -single)),
+    "none": lambda single, size: single,
+}

@@ -18,7 +18,7 @@ from esl_linear._types import Array
 EPS = float(np.finfo(float).eps)
 
 # Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
-_MAX_INFLATION = 4e5
+MAX_INFLATION = 4e5
 _WIDE = 5  # columns for each row, from which forming Q costs less than it saves
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
 MAX_REFINED_COLUMNS = 502
@@ -253,7 +253,7 @@ def safe_root(gram: Array, squares: Array) -> Array | None:
         root = np.linalg.cholesky(gram[cells] / scale / scale[:, None]).T
     except np.linalg.LinAlgError:
         return None
-    if not np.square(triangular_inverse(root)).sum() <= _MAX_INFLATION:
+    if not np.square(triangular_inverse(root)).sum() <= MAX_INFLATION:
         return None
     r = np.zeros_like(gram)
     r[cells] = root * scale

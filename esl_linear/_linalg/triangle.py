@@ -12,7 +12,7 @@ from esl_linear._linalg.moments import EPS, Moments, triangular, triangular_inve
 from esl_linear._types import Array
 
 # A value is uncertain by a few roundings of its full size, and by what QR does to its spread.
-_ROUNDING = 16 * EPS
+ROUNDING = 16 * EPS
 _QR_ERROR = 1e-13
 
 
@@ -23,7 +23,7 @@ def noise_of(moments: Moments) -> Array:
 
 def double_noise_of(moments: Moments) -> Array:
     """The noise of float64 alone, which says what is zero once the rank is settled."""
-    noise = _ROUNDING * moments.rounded_sizes + _QR_ERROR * moments.lengths
+    noise = ROUNDING * moments.rounded_sizes + _QR_ERROR * moments.lengths
     noise[0] = 0
     return noise
 

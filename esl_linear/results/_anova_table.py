@@ -17,7 +17,7 @@ from esl_linear._report.summary import Summary
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-_COUNTS = ("df", "df_resid", "df_diff", "df_denom")
+_COUNTS = ("df", "df_resid", "df_diff", "df_num", "df_denom")
 _PROBABILITIES = ("PR(>F)", "Pr(>F)")
 _GAINS = ("sum_sq", "mean_sq", "ss_diff", "F", "eta_sq_partial")  # 0 if a term adds nothing
 _RATIOS = ("F", "eta_sq_partial", "omega_sq_partial")

@@ -70,7 +70,7 @@ ATTRIBUTES = """
     condition_number rsquared_within loocv""".split()  # noqa: SIM905
 NEW = table(99).dropna().assign(x=lambda d: d.x / 9, firm=1)
 WHOLE = {
-    "inverse_predict": lambda fit: fit.inverse_predict(1).summary_frame(),
+    "inverse_predict": lambda fit, _: fit.inverse_predict(1, at={"g": "a"}).summary_frame(),
     **{name: lambda fit, _, name=name: getattr(fit, name, 0) for name in ATTRIBUTES},
     "aliased": lambda fit, _: len(fit.aliased),
     "conf_int": lambda fit, _: fit.conf_int(),

@@ -12,6 +12,7 @@ from esl_linear._wording import naming
 from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear.errors import EslLinearError
 from esl_linear.results._base import check_results
+from esl_linear.results._many import ManyResults
 from esl_linear.results._side_by_side import footer
 from esl_linear.results._side_by_side.body import Column, Statistic, Style, coefficient_rows
 from esl_linear.results._side_by_side.notes import cluster_columns, held_out_notes, table_notes
@@ -114,6 +115,7 @@ def summary_col(
 
 
 def _columns(results: Any, names: Any) -> list[Column]:
+    results = results._side_by_side() if isinstance(results, ManyResults) else results
     if isinstance(results, Mapping):
         results, names = results.values(), list(results) if names is None else names
     fits = list(results) if is_list_like(results) else [results]

@@ -1,0 +1,1 @@
+"""One design fitted many times: for each response, each group or each window."""

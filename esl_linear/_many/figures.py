@@ -1,0 +1,194 @@
+"""The figures of every fit, found by the quickest path that keeps their digits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from esl_linear._checks import counted, quietly
+from esl_linear._covariance.heteroscedastic import POWERS
+from esl_linear._covariance.kinds import Request
+from esl_linear._covariance.unseen import MOST_UNSEEN
+from esl_linear._data.reduction import merged
+from esl_linear._data.table import Table
+from esl_linear._estimation.fit import Fit, least_squares_fit
+from esl_linear._inference.wald import wald
+from esl_linear._linalg.moments import Moments, quotient
+from esl_linear._linalg.stacks import applied, between, inverse_roots, times
+from esl_linear._many.batch import Batch
+from esl_linear._many.stack import Stack
+from esl_linear._progress import progress
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_MOST_LOST = 1e7  # the inflation of rounding that leaves nine digits of a test
+_UNSEEN = MOST_UNSEEN + 1e-9  # so that rounding does not decide a share of exactly a tenth
+_MOST_ALONE = 100  # on chunks, where each such fit takes its own passes
+
+
+@dataclass
+class Figures:
+    """A column for each fit. Its variances are ``scale`` times those that are kept here.
+
+    The scale is σ̂², or 1 under a robust covariance.
+    """
+
+    batch: Batch
+    request: Request
+    terms: Mapping[str, Array]  # the contrasts of each term that has an F-test
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        count, columns = len(self.batch.keys), self.batch.sample.design.width - 1
+        self.params, self.variances = np.full((2, columns, count), np.nan)
+        self._at_origin = np.full((len(self._constant), count), np.nan)
+        self.df = np.full((columns if self.request.groups else 1, count), np.nan)
+        self.df_resid, self.sigma2, self.rsquared, self.scale = np.full((4, count), np.nan)
+        self.nobs = np.zeros(count, int)
+        self.tests = {name: np.full((3, count), np.nan) for name in self.terms}  # F·scale, both df
+
+    def find(self) -> Figures:
+        """Solve the fits together; then those that need care; then any that must go alone."""
+        batch, kind = self.batch, self.request.kind
+        done, shared = np.zeros(len(batch.keys), bool), not batch.sample.design.absorbed
+        stacked = kind == "nonrobust" or (kind in POWERS and shared)
+        with progress("Fitting", len(done), "fits") as bar:
+            doubtful = []
+            for fits in (own for part in batch.together() for own in batch.slabs(part) if stacked):
+                stack, safe = Stack.solved(batch, batch.sums(fits))
+                done[fits] = safe & self._record(fits, stack)
+                doubtful.append(fits[~safe & shared])
+                bar.update(done[fits].sum())
+            for fits in batch.slabs(np.hstack([np.empty(0, int), *doubtful])):
+                done[fits] = self._carefully(fits)
+                bar.update(done[fits].sum())
+            for fit in self._alone(np.flatnonzero(~done & ~(batch.idle & (self.nobs == 0)))):
+                self._record_alone(fit)
+                bar.update()
+        self._blank(~(self.df_resid > 0) & (self.nobs < len(batch.kept)))
+        return self
+
+    def fit(self, position: int) -> Fit:
+        """One fit, like any other."""
+        return least_squares_fit(self.batch.sample_of(position)).with_covariance(self.request)
+
+    @property
+    def coef(self) -> Array:
+        """The coefficients about the origin of all the rows, where offsets cost no digits."""
+        coef = self.params.copy()
+        coef[: self.batch.sample.design.regressors[0]] = 0
+        coef[self._constant] = self._at_origin
+        return coef
+
+    @property
+    def _constant(self) -> list[int]:
+        return list(self.batch.sample.design.constant)
+
+    @np.errstate(all="ignore")
+    def _record(self, fits: Array, stack: Stack) -> Array:
+        """Keep a slab's figures, and say for which fits its tests have kept their digits."""
+        self._record_estimates(fits, stack)
+        directions, params, fine = stack.directions, stack.params, np.ones(len(fits), bool)
+        variances, meat, lone = np.square(directions).sum(axis=1), None, None
+        if self.request.kind != "nonrobust":
+            meat, lone = stack.sandwich(self.batch, fits, self.request.kind)
+            unseen = _diagonal(directions, lone) > _UNSEEN * variances
+            floor = variances * np.maximum(np.abs(meat).max(axis=(0, 1)), self.sigma2[fits])
+            variances = np.where(unseen, np.nan, _diagonal(directions, meat))
+            fine = ~(variances * _MOST_LOST < floor).any(axis=0)
+            # A perfect fit has no scores.
+            variances, fine = (
+                np.where(stack.rss > 0, variances, self.sigma2[fits]),
+                fine | (stack.rss == 0),
+            )
+            self.scale[fits] = 1
+        self.variances[:, fits] = np.where(stack.estimated, variances, np.nan)
+        for name, rows in self.terms.items():
+            own = np.tensordot(rows, directions, 1)
+            roots, inflation = inverse_roots(between(own, meat))
+            df = np.count_nonzero(own.any(axis=1), axis=0)
+            fvalues = np.square(applied(roots.swapaxes(0, 1), rows @ params)).sum(axis=0) / df
+            withheld = _mixes_aliased(rows, stack.estimated) | (meat is not None and stack.rss == 0)
+            if lone is not None and lone.any():
+                unit = np.nan_to_num(times(inverse_roots(between(own))[0].swapaxes(0, 1), own))
+                withheld = withheld | (np.linalg.eigvalsh(between(unit, lone).T)[:, -1] > _UNSEEN)
+            fine &= withheld | (inflation <= _MOST_LOST)
+            test = np.where(withheld, np.nan, fvalues), df, stack.df_resid
+            self.tests[name][:, fits] = np.broadcast_arrays(*test)
+        return fine
+
+    def _record_estimates(self, fits: Array, stack: Stack) -> None:
+        self.params[:, fits] = np.where(stack.estimated, stack.params, np.nan)
+        self.sigma2[fits] = self.scale[fits] = quotient(stack.rss, stack.df_resid)
+        self.df_resid[fits] = self.df[:, fits] = stack.df_resid
+        self.rsquared[fits], self.nobs[fits] = stack.rsquared, stack.nobs
+        origin = self.batch.pooled.estimate.origin[:-1, None]
+        shift = stack.level + ((origin - stack.origin) * stack.coef).sum(axis=0)
+        self._at_origin[:, fits] = stack.coef[self._constant] + shift
+
+    def _carefully(self, fits: Array) -> Array:
+        """Each fit's own moments, from one pass for them all."""
+        batch, fine = self.batch, np.ones(len(fits), bool)
+        few = self.nobs[fits] < min(len(batch.kept), 2)
+        self._blank(fits[few])
+        if len(fits := fits[~few]):
+            found = batch.reduce("Fitting with care", partial(_moments, fits), _merged)
+            solved = [least_squares_fit(replace(batch.sample, moments=own)) for own in found if own]
+            fine[~few] = self._record(fits, Stack.of(solved))
+            self.params[:, fits] = np.column_stack([fit.estimate.params for fit in solved])
+        return fine
+
+    def _alone(self, fits: Array) -> list[int]:
+        if len(fits) > _MOST_ALONE and not self.batch.in_memory:
+            raise EslLinearError(
+                f"{counted(len(fits), 'fit')} would each take their own passes over the chunks, as "
+                f"clustered ones do; the limit is {_MOST_ALONE}. Fit fewer, or in memory."
+            )
+        return fits.tolist()
+
+    def _record_alone(self, position: int) -> None:
+        try:
+            with quietly():
+                fit = self.fit(position)
+        except EslLinearError as error:
+            self.failures[position] = str(error)
+            return self._blank(np.array([position]))
+        estimate, robust = fit.estimate, fit.covariance.robust
+        self._record_estimates(np.array([position]), Stack.of([fit]))
+        self.params[:, position], scale = estimate.params, 1 if robust else fit.sigma2
+        unscaled = np.square(estimate.directions).sum(axis=1) + 0 * estimate.params
+        self.variances[:, position] = fit.covariance.of_params(estimate) if robust else unscaled
+        self.scale[position], self.df[:, position] = scale, fit.reference_of(estimate.directions).df
+        known = ~np.isnan(estimate.params)
+        for name, rows in self.terms.items():
+            own = rows[rows[:, known].any(axis=1)] * known
+            test = wald(fit, own @ estimate.directions, own @ np.nan_to_num(estimate.params))
+            fvalue = np.nan if _mixes_aliased(rows, known) else test.fvalue * scale
+            self.tests[name][:, position] = fvalue, test.df, test.df_denom
+        return None
+
+    def _blank(self, fits: Array) -> None:
+        arrays = self.params, self.variances, self.df, self.df_resid, self.sigma2, self.rsquared
+        for array in (*arrays, self.scale, self._at_origin, *self.tests.values()):
+            array[..., fits] = np.nan
+
+
+def _diagonal(directions: Array, meat: Array) -> Array:
+    return (times(directions, meat) * directions).sum(axis=1)
+
+
+def _mixes_aliased(rows: Array, estimated: Array) -> Array:
+    """Whether a test that averages over other terms, as type 3 does, lacks a coefficient."""
+    averaged = (np.count_nonzero(rows, axis=1) > 1).any()
+    return averaged & ~estimated[rows.any(axis=0)].all(axis=0)
+
+
+def _moments(fits: Array, batch: Batch, table: Table) -> list[Moments | None]:
+    return batch.moments(table, fits.tolist())
+
+
+def _merged(chunks: Sequence[list[Moments | None]]) -> list[Moments | None]:
+    return [merged(own) for own in zip(*chunks)]
