@@ -14,6 +14,7 @@ validation:
 
 nav:
   - Start: index.md
+  - Chapter 3, step by step: chapter.md
   - Fit a model:
       - Guide: guide.md
       - Formulas and data: formulas.md

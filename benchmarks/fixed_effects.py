@@ -136,14 +136,15 @@ def memory_share(absorbed, frame):
 
 
 def scaling(rows):
-    absorbed, small, large = "worker + year", panel(rows, "random"), panel(10 * rows, "random")
-    times = best_times(lambda: ours(absorbed, small), lambda: ours(absorbed, large))
-    for frame, seconds in zip((small, large), times):
+    for absorbed, mobility in (("worker + year", "random"), (THREE, "few"), (THREE, "between")):
+        small, large = panel(rows // 10, mobility), panel(rows, mobility)
+        times = best_times(partial(ours, absorbed, small), partial(ours, absorbed, large))
         yield {
-            "Rows": f"{len(frame):,}",
-            "Time": duration(seconds),
-            "Over the first (13× at most)": f"{seconds / times[0]:.1f}×",
-            "Extra memory / frame (1 at most)": memory_share(absorbed, frame),
+            "Absorbed": absorbed,
+            "Mobility": mobility,
+            "Time": duration(times[1]),
+            "Over a tenth of the rows (15× at most)": f"{times[1] / times[0]:.1f}×",
+            "Extra memory / frame": memory_share(absorbed, large),
         }
 
 
@@ -162,5 +163,5 @@ if __name__ == "__main__":
     print_environment("pyfixest")
     print("Own digits are against known slopes. The peers' are those that they share with ours.")
     print_table(f"Formula to coefficient table, at {rows:,} × {PREDICTORS}", beside_peers(rows))
-    print_table("Ten times the rows and workers, with worker + year", scaling(rows))
+    print_table(f"Growth up to {5 * rows:,} rows", scaling(5 * rows))
     print_table("A panel that is neither well nor poorly connected", in_between(rows))

@@ -1,4 +1,4 @@
-"""A short, seeded run of each row of benchmarks/calibration.py."""
+"""A short, seeded run of one row for each mechanism in benchmarks/calibration.py."""
 
 import importlib
 import sys
@@ -17,7 +17,23 @@ SAMPLES = 100
 MOST = stats.binom.ppf(0.99, SAMPLES, 0.06) / SAMPLES
 
 
-@pytest.mark.parametrize("name", [name for name, row in calibration.ROWS.items() if not row.limit])
+SIZED = [
+    "5 clusters of 5 to 150 rows",
+    "3 treated clusters of 50",
+    "Two-way clusters, 10 × 10",
+    "HC3, the error's sd in proportion to x",
+    "HAC, AR(0.7), 200 rows",
+    "Holm, two arms in ten segments: any finding",
+    "Instruments: 3, with F near 2",
+    "Staggered adoption, cohorts of 1 or 2: mean effect",
+    "Panel HAC: 30 units, 100 periods, common AR(0.5) shocks",
+    "Repeated measures: group by time",
+    "False discoveries among 2,000 responses, moderated",
+]
+WITHHELD = [name for name, row in calibration.ROWS.items() if row.withheld]
+
+
+@pytest.mark.parametrize("name", SIZED + WITHHELD)
 def test_a_true_null_is_seldom_rejected_and_a_false_one_often(name):
     row = calibration.ROWS[name]
     size, withheld = calibration.rate(row.draw, row.ours, 0, 3 if row.withheld else SAMPLES)

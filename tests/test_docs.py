@@ -4,8 +4,10 @@ import re
 import runpy
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 
+import esl_linear
 from tests.support import ROOT
 
 pytestmark = pytest.mark.one_job
@@ -57,3 +59,13 @@ def test_the_readme_shows_what_its_first_example_prints(capsys):
     text = read(PAGES[0])
     exec(BLOCK.search(text)[1], {})
     assert f"```text\n{capsys.readouterr().out}```" in text
+
+
+def test_the_chapter_gives_the_books_figures_on_its_own_data(shared_data):
+    data = pd.read_csv(shared_data / "prostate.csv")
+    data.assign(train=data["train"].map({True: "T", False: "F"})).to_csv("prostate.data", sep="\t")
+    text, namespace = read(ROOT / "docs" / "chapter.md"), {"pandas": pd, **vars(esl_linear)}
+    exec(re.search(r"```text\n(.*?)```", text, re.DOTALL)[1], namespace)
+    exec(BLOCK.findall(text)[1], namespace)
+    full, test = namespace["full"], namespace["test"]
+    assert round(full.zscores["lcavol"], 2) == 5.37 and round(full.evaluate(test).mse, 3) == 0.521

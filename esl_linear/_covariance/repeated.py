@@ -38,7 +38,7 @@ class RepeatedMeasures(Designed):
         strata = Strata.of(scores, layout, columns)
         if layout.is_repeated_measures and strata.freedom[0]:
             return cls.of(scores, layout, columns)
-        return strata
+        return strata.of_factors(scores)
 
     @classmethod
     def of(cls, scores: Scores, layout: Layout, columns: Array) -> RepeatedMeasures:

@@ -61,7 +61,7 @@ class Strata(Designed):
 
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
-        return cls.of(scores, *read_layout(scores))
+        return cls.of(scores, *read_layout(scores)).of_factors(scores)
 
     @classmethod
     def of(cls, scores: Scores, layout: Layout, columns: Array) -> Strata:
@@ -91,6 +91,20 @@ class Strata(Designed):
             squares=grams[1:, -1, -1],
             freedom=freedom,
         )
+
+    def of_factors(self, scores: Scores) -> Strata:
+        """This covariance, unless a slope would be tested against the error of all the levels."""
+        sample, (units, *inner) = scores.sample, scores.design.formula.strata
+        for column in {column for term in inner for column in term}.difference(units):
+            own = sample.predictors.get(column)
+            if own and own.levels is None and not (own.few and len(own.few) <= 2):
+                raise EslLinearError(
+                    f"{column} is a number in the terms, but Error takes it as a factor. Write "
+                    f"C({column}), and test its trend by "
+                    f"marginal_means({column!r}).contrast('poly'). Or leave out the Error term, "
+                    f"and use fit(cluster={self.names[0]!r})."
+                )
+        return self
 
     @property
     def description(self) -> str:

@@ -70,21 +70,21 @@ def _plain_block(y: Any, x: Any) -> Array | None:
 def _plain_sample(block: Array) -> Sample:
     """The sample that reading these columns one by one would give, at a fraction of the cost."""
     width, nrows = len(block) - 1, block.shape[1]
-    bare, design = _plain_designs(nrows, width, _first_ones(block[:-1].T))
+    design = _plain_design(nrows, width, _first_ones(block[:-1].T))
     values = dict(zip(["y", *design.names], [block[-1], *block[:-1]]))
     source = InMemory(Table(Frame.of_numbers(values, design.names), values, None, None))
-    moments = source_moments(bare, source, "Fitting")
+    moments = source_moments(design, source, "Fitting")
     return Sample(design, moments, RowCounts(nrows, nrows), False, None, (), source, True)
 
 
 @lru_cache(maxsize=8)
-def _plain_designs(nrows: int, width: int, ones: int | None) -> tuple[Design, Design]:
-    """The design of unnamed columns, without and with its intercept marked. A loop reuses them."""
+def _plain_design(nrows: int, width: int, ones: int | None) -> Design:
+    """The design of unnamed columns. A loop reuses it."""
     names = _default_names(width, ones)
     variables = dict.fromkeys(["y", *names], PLAIN_NUMBERS)
     statistics = FrameStatistics(RowCounts(nrows, nrows), variables=variables)
     bare = make_design(Recipe(_formula("y", names), Scope()), statistics, nrows)
-    return bare, replace(bare, ones_column=None if ones is None else names[ones])
+    return replace(bare, ones_column=None if ones is None else names[ones])
 
 
 def _row_labels(

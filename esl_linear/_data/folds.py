@@ -10,7 +10,7 @@ import pandas as pd
 
 from esl_linear._checks import check_count, counted, listing, quoted
 from esl_linear._data.groups import Groups, GroupSums, group_sizes
-from esl_linear._data.reduction import moments_of
+from esl_linear._data.reduction import moments_of, moments_of_part
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import Source
 from esl_linear._data.splitting import deal, splits
@@ -150,7 +150,7 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
             _refuse_too_many(folds, len(sizes.groups), "group")
             dealt = deal(sizes.sums, [1] * folds, seed)
             assign = partial(_by_group, groups, sizes.groups, dealt, folds)
-    work = partial(_folds, sample.design, assign)
+    work = partial(_folds, sample.moments.precision, sample.design, assign)
     by_label = sample.source.reduce("Cross-validation", work, GroupSums.merged, columns)
     assert by_label is not None
     by_label.groups.checked()
@@ -179,13 +179,13 @@ def _side(sides: _Sides, side: int, table: Table) -> Table:
 def _split(sample: Sample, splitter: Any, groups: Any) -> Folds:
     """Folds whose training rows the splitter names too."""
     design, table = sample.design, sample.source.table("A splitter in folds=")
-    held_out, training, sides = [], [], []
+    precision, held_out, training, sides = sample.moments.precision, [], [], []
     unseen: dict[str, Array] = {}
     for train, test in splits(splitter, design, table, groups):
-        fold, rest = _fold(design, table.subset(test)), table.subset(train)
+        fold, rest = _fold(precision, design, table.subset(test)), table.subset(train)
         held_out.append(fold.moments)
         sides.append(partial(_as_split, train, test))
-        training.append(partial(moments_of, design, rest, refined=False))
+        training.append(partial(moments_of_part, precision, design, rest))
         for name, seen in _levels(design, rest).items():
             unseen[name] = unseen.get(name, False) | (fold.levels[name] & ~seen)
     warning = _unseen_levels(design, unseen, "are in a fold but not in its training rows")
@@ -243,19 +243,21 @@ def _mixed(z: Array) -> Array:
     return z
 
 
-def _folds(design: Design, assign: _Assign, table: Table) -> GroupSums | None:
+def _folds(
+    precision: Array | None, design: Design, assign: _Assign, table: Table
+) -> GroupSums | None:
     """Each label's ``_Fold``, or 0 if it has no rows here."""
     if not table.n_used:
         return None
     codes, labels = assign(table)
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     members = np.split(order, np.cumsum(np.bincount(codes, minlength=len(labels)))[:-1])
-    folds = [_fold(design, table.subset(rows)) if len(rows) else 0 for rows in members]
+    folds = [_fold(precision, design, table.subset(rows)) if len(rows) else 0 for rows in members]
     return GroupSums(labels, np.array(folds, object))
 
 
-def _fold(design: Design, table: Table) -> _Fold:
-    return _Fold(moments_of(design, table, refined=False), _levels(design, table))
+def _fold(precision: Array | None, design: Design, table: Table) -> _Fold:
+    return _Fold(moments_of_part(precision, design, table), _levels(design, table))
 
 
 def _levels(design: Design, table: Table) -> dict[str, Array]:

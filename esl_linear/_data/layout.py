@@ -157,8 +157,9 @@ class Layout:
         odd = listing(own[0] if len(term) == 1 else own for own in labels)
         raise EslLinearError(
             f"Error strata need the same rows for every {':'.join(term)}. Most have "
-            f"{counted(int(usual), 'complete row')}, but not {odd}.{self._afresh_hint} Leave those "
-            f"out with subset=, or average rows that repeat a cell. {self._or_cluster}"
+            f"{counted(int(usual), 'complete row')}, but not {':'.join(term)} "
+            f"{odd}.{self._afresh_hint} Leave those out with subset=, or average rows that repeat "
+            f"a cell. {self._or_cluster}"
         )
 
     @property

@@ -54,8 +54,11 @@ def _single_variables(design: Design, table: Table, few: slice | Array) -> list[
     variables = design.formula.variables
     if not (names := _vectors(design, variables)):
         return []
-    held = np.array([table.values[name].dtype == np.float32 for name in names])
-    single = set(compress(names, rounded_to_single(gathered(table.values, names, few), held)))
+    first = gathered(table.values, names, table.at(slice(_FIRST_LOOK)))
+    single = set()
+    if unsure := [n for n in compress(names, _may_be_single(first)) if n != design.ones_column]:
+        held = np.array([table.values[name].dtype == np.float32 for name in unsure])
+        single = set(compress(unsure, rounded_to_single(gathered(table.values, unsure, few), held)))
     computed = [name for name in names if variables[name].column is None]
     if not (single or computed):
         return []
@@ -71,6 +74,13 @@ def _single_variables(design: Design, table: Table, few: slice | Array) -> list[
     return [name for name in single if readers[variables[name].column or ""] < 2]
 
 
+def _may_be_single(values: Array) -> Array:
+    """For each row of a few values, whether they leave it open. Whole numbers always do."""
+    with np.errstate(all="ignore"):
+        fits = np.abs(values - values.astype(np.float32)) <= _PRINTED * np.abs(values)
+        return np.asarray((fits | _has_digits(values, 9)).all(axis=1))
+
+
 def _columns_read(design: Design, name: str) -> list[str]:
     column = design.formula.variables[name].column
     return [column] if column else list(design.encodings[name].reads)
@@ -79,7 +89,8 @@ def _columns_read(design: Design, name: str) -> list[str]:
 def _exact_variables(design: Design, table: Table) -> list[str]:
     """The variables that are long integers, such as times in microseconds."""
     names = [design.formula.response.name, *_vectors(design, design.formula.variables)]
-    ends = gathered(table.values, names, table.at(np.array([0, table.n_used - 1])))
+    rows = table.at(np.array([0, table.n_used - 1]))
+    ends = np.vstack([gathered(table.values, own, rows) for own in (names[:1], names[1:]) if own])
     long = compress(names, np.abs(ends).max(axis=1) >= _LONG_INTEGERS[0])
     return [name for name in long if long_integers(table.used(table.values[name]).astype(float))]
 

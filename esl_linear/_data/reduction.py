@@ -1,6 +1,6 @@
 """Reduce a table to its moments, by the fast path if it keeps ten digits, else with care."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,13 +11,21 @@ from esl_linear._data.precision import precision_of
 from esl_linear._data.source import Source
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._design.design import Design
-from esl_linear._linalg.moments import Moments, careful_moments, fast_moments, merge
+from esl_linear._linalg.moments import (
+    MAX_REFINED_COLUMNS,
+    Moments,
+    careful_moments,
+    exact_moments,
+    fast_moments,
+    merge,
+)
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 # Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
 SMALL_CELLS = 250_000
-_CAREFUL_CELLS = 2**17
+_CAREFUL_CELLS = 2**16
+_TALL = 1000  # rows for each column, from which QR costs more than a Cholesky factor to 32 digits
 _MAX_OFFSET = 1e4  # in standard deviations
 _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay inside float64
 
@@ -25,6 +33,11 @@ _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay i
 def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
     """The moments of the rows used. Unless it is to be ``refined``, ten digits always do."""
     return replace(_reduced(design, table, refined), precision=precision_of(design, table))
+
+
+def moments_of_part(precision: Array | None, design: Design, table: Table) -> Moments:
+    """Those of a fold, to ten digits. Its columns have the ``precision`` of all the rows."""
+    return replace(_reduced(design, table, False), precision=precision)
 
 
 def _reduced(design: Design, table: Table, refined: bool) -> Moments:
@@ -40,10 +53,18 @@ def _reduced(design: Design, table: Table, refined: bool) -> Moments:
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
         first = origin if design.level_effects else np.zeros(width)
-        rows = blocks(design, table, first, size=size)
-        weighted = ((block, table.root_weights(span)) for span, block in rows)
-        moments = careful_moments(weighted, origin - first, nobs, refined)
+        rows = partial(_with_root_weights, design, table, first, size)
+        tall = refined and width <= MAX_REFINED_COLUMNS and nrows > _TALL * width
+        moments = exact_moments(rows(), origin - first, nobs) if tall else None
+        moments = moments or careful_moments(rows(), origin - first, nobs, refined)
         return _checked(design, replace(moments, origin=origin))
+
+
+def _with_root_weights(
+    design: Design, table: Table, origin: Array, size: int
+) -> Iterator[tuple[Array, Array | None]]:
+    rows = blocks(design, table, origin, size=size)
+    return ((block, table.root_weights(span)) for span, block in rows)
 
 
 def moments_if_any(design: Design, table: Table, refined: bool = True) -> Moments | None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain
@@ -165,12 +167,13 @@ def read_sample(
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if namespace is None else namespace
     if not is_chunked(data):
-        frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
-        columns = [weights_column(given, frame) for given in (weights, freq_weights)]
-        options = [*columns, subset, *reserved]
-        recipe = bind(formula, frame, names, options, read_clock(frame, time, unit))
-        rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
-        return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
+        with _without_collection():
+            frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
+            columns = [weights_column(given, frame) for given in (weights, freq_weights)]
+            options = [*columns, subset, *reserved]
+            recipe = bind(formula, frame, names, options, read_clock(frame, time, unit))
+            rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
+            return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
     column_name(freq_weights, "freq_weights")
     column_name(subset, "subset")
@@ -181,6 +184,18 @@ def read_sample(
     rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A wide formula has records for each column, and the search for cycles is slow."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _checked_roles(formula: Formula, instrumented: bool) -> Formula:

@@ -204,11 +204,12 @@ class Design:
     def _runs(self) -> list[Subterm | list[str]]:
         """The subterms, with the names of adjacent lone numbers in place of theirs."""
         runs: list[Subterm | list[str]] = []
-        for subterm, start in zip(self.subterms, self.starts):
-            if not subterm.width or (name := self.lone_numbers.get(start)) is None:
+        names = map(self.lone_numbers.get, self.starts)
+        for subterm, name in zip(self.subterms, names):
+            if name is None or not subterm.width:
                 runs.append(subterm)
-            elif runs and isinstance(runs[-1], list) and len(runs[-1]) < _RUN_COLUMNS:
-                runs[-1].append(name)
+            elif runs and isinstance(last := runs[-1], list) and len(last) < _RUN_COLUMNS:
+                last.append(name)
             else:
                 runs.append([name])
         return runs

@@ -25,14 +25,20 @@ class Stacked(dict[str, Array]):
         places = {name: j for name, j in self.places.items() if values.get(name) is self[name]}
         return Stacked(values, self.stack, places) if places else values
 
+    def run_of(self, names: Sequence[str]) -> slice | list[int] | None:
+        """The rows of the stack that hold some variables, if it has them all."""
+        try:
+            places = list(map(self.places.__getitem__, names))
+        except KeyError:
+            return None
+        run = range(places[0], places[0] + len(places))
+        return slice(run.start, run.stop) if places == list(run) else places
+
 
 def gathered(values: Mapping[str, Array], names: Sequence[str], rows: slice | Array) -> Array:
-    """Some rows of some variables, with a row for each variable."""
-    if isinstance(values, Stacked) and all(map(values.places.__contains__, names)):
-        places = np.array([values.places[name] for name in names])
-        return values.stack[places if isinstance(rows, slice) else places[:, None], rows].astype(
-            float, copy=False
-        )
+    """Some rows of some variables, with a row for each variable. It may be a view."""
+    if isinstance(values, Stacked) and (places := values.run_of(names)) is not None:
+        return values.stack[places][:, rows].astype(float, copy=False)
     return np.array([values[name][rows] for name in names], float)
 
 

@@ -1,7 +1,7 @@
 """The error of a family of models on rows that it was not fitted on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -91,23 +91,35 @@ def _deleted_squares(scores: Scores, table: Table) -> float:
     return squares
 
 
-def ridge_leave_one_out(sample: Sample, family: RidgeFamily, values: Array) -> Array:
-    """The mean of (ε̂ / (1 − h))² for each λ, in one pass. NaN where some h is 1."""
+def ridge_leave_one_out(sample: Sample, family: RidgeFamily) -> Callable[[Array], Array]:
+    """The mean of (ε̂ / (1 − h))² as a function of λ. It is NaN where some h is 1."""
+    rows: Any = Scores.of(sample, family.estimate(0.0))
+    if sample.counts.used < sample.design.width and (table := sample.source.table_if_held()):
+        rows = [block[1:] for block in rows.blocks(table)]  # they cost more to read than to keep
+    return partial(_ridge_errors, family, rows)
+
+
+def _ridge_errors(family: RidgeFamily, rows: Scores | list[Any], values: Array) -> Array:
     # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
     first = (family.columns.unpenalised, 0)
     losses = np.pad(family.losses(values).T, ((0, 0), first))
     shifts = losses * np.pad(family.columns.spectrum.effects, first)
-    work = partial(_press, shifts, losses, not family.spare)
-    return (
-        Scores.of(sample, family.estimate(0.0)).reduce("Leave-one-out", work, total)
-        / sample.moments.weight
-    )
+    press, weight = partial(_press, shifts, losses, not family.spare), family.columns.moments.weight
+    if isinstance(rows, Scores):
+        return rows.reduce("Leave-one-out", partial(_on_blocks, press), total) / weight
+    return press((basis.copy(), resid) for basis, resid in rows) / weight
 
 
-def _press(shifts: Array, losses: Array, exact: bool, scores: Scores, table: Table) -> Array:
+def _on_blocks(press: Callable[[Any], Array], scores: Scores, table: Table) -> Array:
+    return press(block[1:] for block in scores.blocks(table))
+
+
+def _press(
+    shifts: Array, losses: Array, exact: bool, blocks: Iterable[tuple[Array, Array]]
+) -> Array:
     """If least squares is ``exact``, its residuals and 1 − h are 0, and only rounding is not."""
     press = np.zeros(len(losses))
-    for _, basis, resid in scores.blocks(table):
+    for basis, resid in blocks:
         errors = shifts @ basis
         slack = losses @ np.square(basis, out=basis)
         if not exact:

@@ -25,6 +25,7 @@ from esl_linear._estimation.tuning import (
 )
 from esl_linear._linalg.family import Candidates, Family, descending
 from esl_linear._linalg.moments import Moments, quotient
+from esl_linear._linalg.ridge import RidgeFamily
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -124,6 +125,12 @@ class Tuner(Generic[F]):
         """σ̂² of the model of all the terms."""
         return least_squares_fit(self.sample).sigma2
 
+    @cached_property
+    def leave_one_out(self) -> Callable[[Array], Array]:
+        """Ridge's error for any λ."""
+        assert isinstance(self.family, RidgeFamily)
+        return ridge_leave_one_out(self.sample, self.family)
+
     def _reduced(self, options: Options) -> Options:
         """The options with the folds and the validation set as moments, unless they already are."""
         folds, validation = options.folds, options.validation
@@ -173,7 +180,7 @@ class Tuner(Generic[F]):
     def _scores_at(self, select: str, values: Array) -> Array:
         family: Any = self.family
         if select == "loocv":
-            return ridge_leave_one_out(self.sample, family, values)
+            return self.leave_one_out(values)
         if select == "aicc":
             return criteria.aicc(self.sample, family.at(values))
         return self._scores(family.at(values))[select]

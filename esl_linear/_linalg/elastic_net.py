@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.moments import column_norms, triangular
 from esl_linear._linalg.ridge import RidgeFamily
 from esl_linear._linalg.standardized import Standardized
+from esl_linear._linalg.wide_net import NetFit, WideNet, gram_solve, smoother_trace
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -21,11 +22,6 @@ _WIDE_DEPTH = 1e-3  # sooner on wide data, where the fit by then all but interpo
 _SOUND = 1e-8  # above this 1 / condition number, one correction restores a Gram matrix's digits
 _ROUNDING = 4 * np.finfo(float).eps
 _FEWEST_ADDED = 10  # columns enter in batches, as each batch costs a factorisation
-
-
-class _Solution(NamedTuple):
-    slopes: Array
-    edf: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,10 @@ class ElasticNetFamily(Family):
         lengths[lengths <= self.columns.noise[-1] + self.columns.noise[:-1] @ np.abs(slopes)] = 0
         if self.share != 1:  # a fold is only scored, so it need not find the end of its path
             return self.columns.candidates(slopes, lengths**2, edf)
-        fraction = np.abs(slopes).sum(axis=0) / (self._last_norm or 1)
+        norms = np.abs(slopes).sum(axis=0)
+        if "_last_norm" not in vars(self) and values[-1] == self.grid()[-1]:
+            vars(self)["_last_norm"] = norms[-1]  # so that it is not found again
+        fraction = norms / (self._last_norm or 1)
         return self.columns.candidates(slopes, lengths**2, edf, fraction=fraction)
 
     def penalty_for(self, fraction: float) -> float:
@@ -102,20 +101,21 @@ class ElasticNetFamily(Family):
         """A column of slopes for each λ, and its edf. Each solve starts from the one before."""
         matrix = np.asfortranarray(self.columns.matrix)
         x, y = matrix[:, :-1], matrix[:, -1]
-        lengths = column_norms(x)
-        found = [_Solution(np.zeros(len(lengths)), 0.0)]
+        lengths, wide = column_norms(x), WideNet(x, y) if x.shape[1] > len(x) else None
+        found = [NetFit(np.zeros(len(lengths)), 0.0)]
         for lam in values * self.share:
             l1, l2 = lam * self.l1_ratio, lam * (1 - self.l1_ratio)
             if l1:
-                found.append(_Problem(x, y, lengths, l1, l2).solved(found[-1].slopes))
+                quick = wide and wide.solved(l1, l2, scored_only=self.share != 1)
+                found.append(quick or _Problem(x, y, lengths, l1, l2).solved(found[-1].slopes))
             else:
                 found.append(self._ridge(l2))
         slopes, edf = zip(*found[1:], strict=True)
-        return np.column_stack(slopes), np.array(edf)
+        return np.array(slopes).T, np.array(edf)
 
-    def _ridge(self, lam: float) -> _Solution:
+    def _ridge(self, lam: float) -> NetFit:
         d, v, effects, _ = self.columns.spectrum
-        return _Solution(v @ (effects * d / (d**2 + lam)), RidgeFamily(self.columns).edf(lam))
+        return NetFit(v @ (effects * d / (d**2 + lam)), RidgeFamily(self.columns).edf(lam))
 
 
 class _Problem(NamedTuple):
@@ -127,7 +127,7 @@ class _Problem(NamedTuple):
     l1: float
     l2: float
 
-    def solved(self, start: Array) -> _Solution:
+    def solved(self, start: Array) -> NetFit:
         """Add the columns that break the optimality conditions, until none does.
 
         Every round lowers the objective, so only rounding error can bring back a set of signs.
@@ -139,7 +139,7 @@ class _Problem(NamedTuple):
             entering, directions = self._entering(slopes)
             pattern = signs.astype(np.int8).tobytes()
             if not len(entering) or pattern in seen:
-                return _Solution(slopes, edf)
+                return NetFit(slopes, edf)
             seen.add(pattern)
             signs[entering] = directions
 
@@ -152,7 +152,7 @@ class _Problem(NamedTuple):
         due = due[np.argsort(-np.abs(inner[due]))[: max(len(active), _FEWEST_ADDED)]]
         return due, np.sign(inner[due])
 
-    def _within(self, signs: Array, start: Array) -> _Solution:
+    def _within(self, signs: Array, start: Array) -> NetFit:
         """Descend from ``start``, dropping columns until the rest have their given signs."""
         slopes, active = np.zeros(len(start)), np.flatnonzero(signs)
         current = start[active]
@@ -162,14 +162,14 @@ class _Problem(NamedTuple):
             wrong = target * wanted <= 0
             if not wrong.any():
                 slopes[active] = target
-                return _Solution(slopes, edf)
+                return NetFit(slopes, edf)
             clipped = np.where(wrong, 0, target)
             if self._objective(x, clipped) < self._objective(x, current):
                 current, leaving = clipped, wrong
             else:
                 current, leaving = _first_crossing(current, target, wrong)
             active, current = active[~leaving], current[~leaving]
-        return _Solution(slopes, 0.0)
+        return NetFit(slopes, 0.0)
 
     def _objective(self, x: Array, slopes: Array) -> float:
         resid = self.y - x @ slopes
@@ -184,36 +184,34 @@ def _first_crossing(current: Array, target: Array, wrong: Array) -> tuple[Array,
     return current + steps.min() * (target - current), steps == steps.min()
 
 
-def _stationary(x: Array, y: Array, pull: Array, l2: float) -> _Solution:
+def _stationary(x: Array, y: Array, pull: Array, l2: float) -> NetFit:
     """The solution of (XᵀX + l2·I)β = Xᵀy − pull, from the smaller of XᵀX and XXᵀ."""
     wide = x.shape[1] > len(x)
     gram = x @ x.T if wide else x.T @ x
     gram[np.diag_indices_from(gram)] += l2
     norm = np.abs(gram).sum(axis=0).max()
-    r, failed = lapack.dpotrf(gram)
-    if failed or (l2 / norm if wide else lapack.dpocon(r, norm)[0]) < _SOUND:
+    try:
+        r = np.linalg.cholesky(gram).T
+    except np.linalg.LinAlgError:
+        return _stationary_by_qr(x, y, pull, l2)
+    if (l2 / norm if wide else lapack.dpocon(r, norm)[0]) < _SOUND:
         return _stationary_by_qr(x, y, pull, l2)
 
     def step(gradient: Array) -> Array:
         if wide:  # Woodbury's identity
-            return (gradient - cho_solve((r, False), x @ gradient, check_finite=False) @ x) / l2
-        return cho_solve((r, False), gradient, check_finite=False)
+            return (gradient - gram_solve(r, x @ gradient) @ x) / l2
+        return gram_solve(r, gradient)
 
     slopes = step(y @ x - pull)
     slopes += step((y - x @ slopes) @ x - pull - l2 * slopes)
-    return _Solution(slopes, _smoother_trace(r, l2))
+    return NetFit(slopes, smoother_trace(r, l2))
 
 
-def _stationary_by_qr(x: Array, y: Array, pull: Array, l2: float) -> _Solution:
+def _stationary_by_qr(x: Array, y: Array, pull: Array, l2: float) -> NetFit:
     """The same, for columns whose Gram matrix would lose too many digits."""
     size = x.shape[1]
     prior = math.sqrt(l2) * np.eye(size, size + 1)
     factor = triangular(np.vstack([np.column_stack([x, y]), prior]))
     r, effects = factor[:size, :size], factor[:size, -1]
     slopes = solve_triangular(r, effects - solve_triangular(r, pull, trans="T"))
-    return _Solution(slopes, _smoother_trace(r, l2))
-
-
-def _smoother_trace(r: Array, l2: float) -> float:
-    """Σ d² / (d² + l2), where RᵀR has the eigenvalues d² + l2."""
-    return max(len(r) - float(np.square(math.sqrt(l2) * lapack.dtrtri(r)[0]).sum()), 0.0)
+    return NetFit(slopes, smoother_trace(r, l2))

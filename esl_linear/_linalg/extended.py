@@ -10,10 +10,12 @@ import numpy as np
 from esl_linear._types import Array
 
 _SLICES = 4  # three of about 20 bits, whose products are exact, and one for the rest
+# Which pairs of slices have products of each magnitude. The last takes all that are smaller.
+_BY_MAGNITUDE = np.equal.outer(range(4), np.add.outer(range(4), range(4)).clip(0, 3).ravel()) * 1.0
 _LARGE = 40  # columns, from which the products cost more than the calls
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Extended:
     """The unevaluated sum ``high + low``, where ``high`` is that sum rounded to float64."""
 
@@ -76,15 +78,21 @@ def cross_product(a: Extended, b: Extended | None = None) -> Extended:
     Each column is cut into slices of so few bits that their products add up without rounding,
     in whatever order BLAS takes them (Ozaki's scheme).
     """
-    left = _slices(a)
-    if b is not None and b.high.shape[1] >= _LARGE:
-        return _large_product(np.hsplit(left, _SLICES), np.hsplit(_slices(b), _SLICES), b.high)
-    products = left.T @ (left if b is None else _slices(b))
+    if b is None:
+        return _summed((both := _slices(a)).T @ both)
+    if b.high.shape[1] >= _LARGE:
+        return _large_product(*(np.hsplit(_slices(own), _SLICES) for own in (a, b)), b.high)
+    return _summed(_slices(a).T @ _slices(b))
+
+
+def _summed(products: Array) -> Extended:
+    """The sum of the products of all pairs of slices."""
     rows, columns = (size // _SLICES for size in products.shape)
-    s = products.reshape(_SLICES, rows, _SLICES, columns).swapaxes(1, 2)
+    pairs = products.reshape(_SLICES, rows, _SLICES, columns).swapaxes(1, 2)
     # Products of equal magnitude lie on one grid, so the first three sums are exact too.
-    tail = s[1, 2] + s[2, 1] + s[2, 2] + s[3].sum(axis=0) + s[:3, 3].sum(axis=0)
-    return exact_sum(s[0, 0], s[0, 1] + s[1, 0]) + exact_sum(s[0, 2] + s[1, 1] + s[2, 0], tail)
+    first, second, third, tail = _BY_MAGNITUDE @ pairs.reshape(_SLICES**2, -1)
+    total = exact_sum(first, second) + exact_sum(third, tail)
+    return Extended(total.high.reshape(rows, columns), total.low.reshape(rows, columns))
 
 
 def _large_product(a: list[Array], b: list[Array], whole: Array) -> Extended:
@@ -113,7 +121,11 @@ def congruent(gram: Extended, basis: Array) -> Extended:
     """BᵀGB for a Gram matrix G, whatever the units of its columns."""
     scale = np.ldexp(1.0, np.frexp(np.sqrt(np.abs(np.diag(gram.high))))[1])[:, None]
     scaled = Extended.of(basis * scale)
-    return cross_product(scaled, cross_product(gram.scaled(1 / scale / scale.T), scaled))
+    gram = gram.scaled(1 / scale / scale.T)
+    if basis.shape[1] >= _LARGE:
+        return cross_product(scaled, cross_product(gram, scaled))
+    sliced = _slices(scaled)
+    return _summed(sliced.T @ _slices(_summed(_slices(gram).T @ sliced)))
 
 
 def _slices(a: Extended) -> Array:
@@ -132,3 +144,16 @@ def _slices(a: Extended) -> Array:
         rounder = rounder * 2.0**-bits
     rest += a.low
     return out
+
+
+def cholesky(gram: Extended, floor: Array) -> Array:
+    """R with RᵀR = G, each entry to its last digit. A pivot under its ``floor`` has a row of 0."""
+    r, rest = np.zeros_like(gram.high), gram
+    for j in range(len(r)):
+        pivot, row, rest = rest[0, :1], rest[0, 1:], rest[1:, 1:]
+        if pivot.high[0] > floor[j]:
+            r[j, j:] = np.append(pivot.high, row.high) / np.sqrt(pivot.high)
+            rough = row.high / pivot.high
+            shares = exact_sum(rough, (row + -(pivot * Extended.of(rough))).high / pivot.high)
+            rest = rest + -(shares[:, None] * row[None, :])
+    return r

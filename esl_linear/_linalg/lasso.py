@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from scipy.linalg import blas
 
 from esl_linear._linalg.family import Candidates, Family, descending
 from esl_linear._linalg.moments import EPS, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.quick_lasso import quick_knots
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._types import Array
@@ -22,8 +23,10 @@ _SHARP = 1 / 16
 _BETWEEN_KNOTS = 100
 _DEEPEST = 1e-8  # of the first knot: a grid that went lower would be too coarse above
 _MAX_KNOTS = 100  # for each column that can be active; a path that settles needs only a few
-_WATCHED = 250  # inactive columns that a wide path follows: those nearest to entering
+_WATCHED = 150  # inactive columns that a wide path follows: those nearest to entering
 _STRETCH = 40  # knots between checks of the other columns
+_QUICK_STRETCH = 50
+_NINE_DIGITS = 1e-9
 _DOUBT = 1e7 * EPS  # a column is left unwatched only while its ratio is known to seven digits
 
 
@@ -49,7 +52,7 @@ class _Point(NamedTuple):
     watched: Array  # the columns that the next two fields describe, in order
     slopes: Array
     ratios: Array  # xⱼᵀ(y − Xβ) / λ, which is the slope's sign for an active column
-    active: Array  # in order of entry
+    active: Array
     exact: bool = False  # the path ends here with no residual, so no column has more to add
 
 
@@ -76,7 +79,11 @@ class LassoFamily(Family):
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties. The path is followed no further than they need."""
         lams, columns, matrix = values * self.share, self.columns, self.columns.matrix
-        knots = self.knots if "knots" in vars(self) else _knots(matrix, columns, lams.min())
+        knots = (
+            self.knots
+            if "knots" in vars(self)
+            else _knots(matrix, columns, lams.min(), self.share != 1)
+        )
         found = knots.at(lams)
         lengths = column_norms(matrix[:, -1:] - matrix[:, knots.used] @ found)
         lengths[lengths <= columns.noise[-1] + columns.noise[knots.used] @ np.abs(found)] = 0
@@ -95,10 +102,14 @@ class LassoFamily(Family):
         return float(np.interp(fraction * norms[-1], norms, lams))
 
 
-def _knots(matrix: Array, columns: Standardized, least: float) -> Knots:
-    """The path from the λ at which every slope is 0, to the first knot below ``least``."""
+def _knots(matrix: Array, columns: Standardized, least: float, scored_only: bool = False) -> Knots:
+    """The path from the λ at which every slope is 0, to the first knot below ``least``.
+
+    One that is to be ``scored_only`` on held-out rows needs nine digits, not all.
+    """
     found = {}
-    points = _screened if matrix.shape[1] > 2 * (len(matrix) + _WATCHED) else _unscreened
+    screened = partial(_screened, quick=scored_only)
+    points = screened if matrix.shape[1] > 2 * (len(matrix) + _WATCHED) else _unscreened
     for point in islice(points(matrix, columns, least), _MAX_KNOTS * (min(matrix.shape) + 10)):
         found[point.lam] = point.watched[point.slopes != 0], point.slopes[point.slopes != 0]
         if point.lam < least or not point.lam:
@@ -127,11 +138,14 @@ def _unscreened(matrix: Array, columns: Standardized, least: float) -> Iterator[
     yield from _homotopy(triangle, columns.rank_noise, start, least)
 
 
-def _screened(matrix: Array, columns: Standardized, least: float) -> Iterator[_Point]:
+def _screened(matrix: Array, columns: Standardized, least: float, quick: bool) -> Iterator[_Point]:
     """The same path on wide data, watching only the columns that are near to entering.
 
     Inner products are linear between knots, so a column that is within bounds at each knot of a
     stretch had no part in it. Otherwise the path goes back, and watches that column too.
+
+    A ``quick`` stretch counts only as far as it meets the conditions for a minimum. If that is
+    nowhere, it is made again with care.
     """
     x, y, lengths = matrix[:, :-1], matrix[:, -1], column_norms(matrix)
     yield (point := _start(Triangle(matrix, columns.noise)))
@@ -143,22 +157,46 @@ def _screened(matrix: Array, columns: Standardized, least: float) -> Iterator[_P
         slopes = np.zeros(len(ratios))
         slopes[point.watched] = point.slopes
         start = _Point(point.lam, watched, slopes[watched], ratios[watched], point.active)
-        triangle = _resumed(matrix, columns.noise, start)
-        path = _homotopy(triangle, columns.rank_noise[np.append(watched, -1)], start, least)
-        stretch = list(islice(path, _STRETCH))
-
-        slopes = np.array([each.slopes for each in stretch])
-        inner = (y - slopes @ x[:, watched].T) @ x
+        near = x[:, watched]
+        stretch = _quick_stretch(near, y, start) if quick and len(point.active) else []
+        if not stretch:
+            triangle = _resumed(matrix, columns.noise, start)
+            path = _homotopy(triangle, columns.rank_noise[np.append(watched, -1)], start, least)
+            stretch = list(islice(path, 1 if quick and not len(point.active) else _STRETCH))
+        slopes, lams = (np.array(own) for own in zip(*((p.slopes, p.lam) for p in stretch)))
+        inner = (y - slopes @ near.T) @ x
         doubts = _DOUBT * (lengths[-1] + np.abs(slopes) @ lengths[watched])
-        for each, products, doubt in zip(stretch, inner, doubts):
-            beyond = np.abs(products) + doubt * lengths[:-1] > each.lam
+        sizes, clear = np.abs(inner), len(stretch)
+        sizes[:, watched] = 0
+        for knot in np.flatnonzero(sizes.max(axis=1) + doubts * lengths[:-1].max() > lams):
+            beyond = sizes[knot] + doubts[knot] * lengths[:-1] > lams[knot]
             beyond[watched] = False
-            if beyond.any() and not each.exact:
-                suspects = np.union1d(suspects, np.flatnonzero(beyond))
+            if beyond.any() and not stretch[knot].exact:
+                clear = knot
                 break
-            yield (point := each)
-            ratios, suspects = products / point.lam, watched[:0]
+        yield from stretch[:clear]
+        if clear:
+            point, suspects = stretch[clear - 1], watched[:0]
+            ratios = inner[clear - 1] / point.lam
             ratios[watched] = point.ratios
+        if clear < len(stretch):
+            suspects = np.union1d(suspects, np.flatnonzero(beyond))
+
+
+def _quick_stretch(x: Array, y: Array, start: _Point) -> list[_Point]:
+    """The next knots, as far as they are optimal for penalties that are right to nine digits."""
+    active = np.searchsorted(start.watched, start.active)
+    lams, slopes, signs = quick_knots(
+        x, start.lam, start.slopes, start.ratios, active, _QUICK_STRETCH
+    )
+    ratios = (y - slopes @ x.T) @ x / lams[:, None]
+    excess = np.where(signs, np.abs(ratios - signs), np.abs(ratios) - 1)
+    optimal = (excess.max(axis=1) <= _NINE_DIGITS) & ((slopes * signs).min(axis=1) >= 0)
+    ratios = np.where(signs, signs, ratios.clip(-1, 1))
+    return [
+        _Point(lams[j], start.watched, slopes[j], ratios[j], start.watched[signs[j] != 0])
+        for j in range(np.append(optimal, False).argmin())
+    ]
 
 
 def _resumed(matrix: Array, noise: Array, point: _Point) -> Triangle:

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from esl_linear._linalg.extended import Extended, congruent, cross_product, exact_sum
+from esl_linear._linalg.extended import Extended, cholesky, congruent, cross_product, exact_sum
 from esl_linear._types import Array
 
 EPS = float(np.finfo(float).eps)
 
 # Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
 MAX_INFLATION = 4e5
+_NO_PIVOT = 1e-14  # of a column's length: a tenth of what the test of rank takes for rounding
 _WIDE = 5  # columns for each row, from which forming Q costs less than it saves
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
 MAX_REFINED_COLUMNS = 502
@@ -269,9 +270,7 @@ def careful_moments(
     r, gram = np.empty((0, width)), None
     for block, root_weights in blocks:
         if refined:
-            exact = exact_sum(block, -origin)
-            if root_weights is not None:
-                exact = exact * Extended.of(root_weights[:, None])
+            exact = _exactly_shifted(block, origin, root_weights)
             part = cross_product(exact)
             gram = part if gram is None else gram + part
             shifted = exact.high
@@ -281,6 +280,23 @@ def careful_moments(
                 shifted *= root_weights[:, None]
         r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
     return Moments(r, origin, nobs, gram)
+
+
+def exact_moments(
+    blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int
+) -> Moments | None:
+    """The same for many rows, where R comes quicker from the extended Gram; None if it cannot."""
+    parts = (cross_product(_exactly_shifted(block, origin, roots)) for block, roots in blocks)
+    gram = reduce(add, parts)
+    lengths = np.sqrt(np.diag(gram.high))
+    r = cholesky(gram, np.square(_NO_PIVOT * lengths))
+    close = np.abs(r.T @ r - gram.high) <= 2 * _NO_PIVOT * np.outer(lengths, lengths)
+    return Moments(r, origin, nobs, gram) if close.all() else None
+
+
+def _exactly_shifted(block: Array, origin: Array, root_weights: Array | None) -> Extended:
+    exact = exact_sum(block, -origin)
+    return exact if root_weights is None else exact * Extended.of(root_weights[:, None])
 
 
 def quotient(top: Any, bottom: Any) -> Any:

@@ -24,7 +24,7 @@ from esl_linear._types import Array
 # the small ones need sorting and a pivoted QR first, as in LAPACK's gesvdq.
 _GRADED = 1e4
 _TALL = 10  # rows for each column, from which matrix products are much faster than reflections
-_MILD = 100  # a condition number that costs the products two digits at most
+_MILD = 100  # a condition number that costs the products four digits at most
 _EXACT_FIT = 1e-14  # an RSS above this share of the explained squares is never rounding error
 
 
@@ -230,11 +230,9 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
 
 
 def _svd_by_products(tall: Array) -> tuple[Array, Array, Array] | None:
-    """The same from cross-products, made orthonormal twice; None unless the condition is mild."""
+    """The same from the small matrix of cross-products; None unless that keeps twelve digits."""
     squares, axes = np.linalg.eigh(tall.T @ tall)
     if not squares[0] * _MILD**2 > squares[-1]:
         return None
-    basis = tall @ (axes / np.sqrt(squares))
-    r = np.linalg.cholesky(basis.T @ basis).T
-    left, d, right = np.linalg.svd(r * np.sqrt(squares) @ axes.T)
-    return basis @ np.linalg.solve(r, left), d, right.T
+    d, axes = np.sqrt(squares[::-1]), axes[:, ::-1]
+    return tall @ (axes / d), d, axes

@@ -197,9 +197,11 @@ def _sums(
 
 def read_responses(given: Any, frame: Frame | None) -> tuple[pd.Index, Array | None]:
     """The responses' names, and their values unless the data are in chunks."""
+    if len(getattr(given, "shape", ())) == 1 and np.asarray(given).dtype.kind in "fb":  # just one
+        given = given.to_frame() if hasattr(given, "to_frame") else np.reshape(given, (-1, 1))
     if not (isinstance(given, Mapping) or len(getattr(given, "shape", ())) == 2):
         names = _checked(pd.Index(list(given) if pd.api.types.is_list_like(given) else [given]))
-        return names, None if frame is None else frame.matrix(list(map(str, names)))
+        return names, None if frame is None else frame.matrix(list(map(str, names.tolist())))
     if frame is None:
         raise EslLinearError("With chunked or Dask data, responses must be the names of columns.")
     own = Frame(pd.DataFrame(given, copy=True) if isinstance(given, np.ndarray) else given)

@@ -46,10 +46,17 @@ def volcano(table: pd.DataFrame, name: str, alpha: float, ax: Any) -> Any:
     ax.scatter(table["estimate"][~found], evidence[~found], color=faint(ax), **dots)
     label = f"{found.sum():,} of {len(table):,} at a false discovery rate of {100 * alpha:g}%"
     ax.scatter(table["estimate"][found], evidence[found], color=accent(ax), label=label, **dots)
+    ceiling = np.inf  # so that no name covers another
     for j in np.argsort(-evidence.to_numpy())[: min(_MOST_NAMED, found.sum())]:
-        place = table["estimate"].iloc[j], evidence.iloc[j]
+        if evidence.iloc[j] > ceiling:
+            continue
+        place, ceiling = (
+            (table["estimate"].iloc[j], evidence.iloc[j]),
+            evidence.iloc[j] - evidence.max() / 25,
+        )
         text = literal(str(table.index[j]))
         ax.annotate(text, place, (3, 2), textcoords="offset points", size="small", color=ink(ax))
+    ax.margins(x=0.1)
     ax.set(xlabel=literal(f"Coefficient of {name}"), ylabel="−log₁₀ p-value")
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax

@@ -136,7 +136,7 @@ def ols_many(
     if frame is None and window is not None:
         raise EslLinearError("Windows need a table in memory, as they have a fit for each row.")
     keys, held = (None, None) if responses is None else read_responses(responses, frame)
-    names = [] if keys is None else list(map(str, keys))
+    names = [] if keys is None else list(map(str, keys.tolist()))
     _check_columns(by if frame else by + names, frame or as_chunks(data).head())
     unit = by[0] if time and unit is None and len(by) == 1 else unit
     rows: tuple[Any, Any, Any, Any] = (frame or data, weights, missing, None if frame else subset)
@@ -185,13 +185,14 @@ def _check_columns(names: Sequence[Any], frame: Frame) -> None:
 
 
 def tested_terms(pooled: Fit) -> dict[str, Array]:
-    """The contrasts of each term that has several columns, as ``f_test`` takes them."""
+    """The contrasts of each term that no one coefficient tests, as ``f_test`` takes them."""
     design, tests = pooled.sample.design, {}
     for term, columns in design.terms.items():
-        name = ":".join(term)
-        if len(columns) > 1 and not any(set(term) < set(other) for other in design.terms):
-            tests[name] = np.eye(design.width - 1)[columns]
-        elif len(columns) > 1:
+        if (name := ":".join(term)) in design.names:
+            continue
+        if any(set(term) < set(other) for other in design.terms):
             with contextlib.suppress(EslLinearError):  # table() says so, if it is asked
                 tests[name] = type_3_rows(pooled, typical_values(pooled.sample))[name]
+        elif len(columns) > 1:
+            tests[name] = np.eye(design.width - 1)[columns]
     return tests

@@ -11,7 +11,6 @@ from esl_linear._covariance.base import Covariance, Reference
 from esl_linear._covariance.ridge import Posterior, Prior, Sampling
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.fit import Fit, least_squares_fit, total_squares
-from esl_linear._estimation.held_out import ridge_leave_one_out
 from esl_linear._estimation.options import Options, one_of
 from esl_linear._estimation.tuning import Tuning
 from esl_linear._linalg.estimate import Estimate
@@ -108,7 +107,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         if tuning.value("edf") < _HIGH_LEVERAGE * self._sample.moments.nobs:
             return
         assert tuning.chosen is not None
-        errors = ridge_leave_one_out(self._sample, self._tuner.family, tuning.table["lam"])
+        errors = self._tuner.leave_one_out(tuning.table["lam"])
         simpler = errors[: tuning.chosen + 1]
         known = simpler[~np.isnan(simpler)]  # NaN where some leverage is 1
         if known.size and known[-1] > _MISLED * max(np.nanmin(errors), tuning.value("gcv")):

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 
 _FIGURES = ["estimate", "std err", "df", "t", "p-value", "lower", "upper"]
 _MOST_PRINTED = 100
+_ROUNDED_WEIGHTS = 0.01  # what 0.33 for a third leaves of a sum of 0
 
 
 class About(NamedTuple):
@@ -194,6 +195,9 @@ class Estimates(ReadOnly, Displayed):
         parts = [
             self._contrasts[g].combined(np.array([*w.values()])) for g, w in zip(groups, planned)
         ]
+        sums = [abs(w.sum()) / np.abs(w).sum() for own in planned for w in own.values()]
+        if adjust == "scheffe" and max(sums) > _ROUNDED_WEIGHTS:
+            raise EslLinearError("Scheffé's method needs weights that add up to 0. Use 'holm'.")
         sizes = [len(own) for own in planned]
         families = families_of(self._members(groups, sizes, adjust), adjust, None)
         first = np.repeat([rows[0] for rows in groups], sizes)
@@ -208,8 +212,10 @@ class Estimates(ReadOnly, Displayed):
             alternative=alternative,
         )
         if isinstance(weights, str):
-            order = listing(levels[row] for row in groups[0])
-            note = f"The trends take the levels as equally spaced, in the order {order}."
+            orders = dict.fromkeys(listing(levels[row] for row in rows) for rows in groups)
+            note = (
+                f"The trends take the levels as equally spaced, in the order {'; '.join(orders)}."
+            )
             found._about = found._about._replace(notes=[note, *found._about.notes])
         return found
 

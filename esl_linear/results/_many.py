@@ -121,8 +121,9 @@ class ManyResults(ReadOnly, Displayed):
         Parameters
         ----------
         term : str
-            A term or a coefficient. A term of several columns has ``F``, ``df`` and ``df_denom``
-            in place of ``estimate`` and ``std err``.
+            A coefficient or a term. A term of several columns has ``F``, ``df`` and ``df_denom``
+            in place of ``estimate`` and ``std err``. So has a factor in an interaction, whose test
+            is of type 3, with numbers at their means over all the rows.
         adjust : {"fdr", "holm", "bonferroni", "sidak", "none"}
             "fdr" is Benjamini and Hochberg's. Fits with no p-value do not count.
         """
@@ -201,6 +202,8 @@ class ManyResults(ReadOnly, Displayed):
                 f"{quoted(key)} must be the label of just one {self._batch.noun}, such as "
                 f"{quoted(keys[-1])}."
             )
+        if self._batch.idle[place] and not self._figures.nobs[place]:
+            raise MissingFitError(f"Row {quoted(key)} comes before the first whole window.")
         fit = with_warnings(self._figures.fit(int(place)))
         return OLSResults(self.model._single(fit.sample), fit)
 

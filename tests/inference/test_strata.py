@@ -144,12 +144,13 @@ def test_subjects_numbered_afresh(teeth, equal):
 @pytest.mark.parametrize(
     ("formula", "model", "fit", "message"),
     [
-        (TEETH, {"subset": range(1, 108)}, {}, "but not 'M01'.*cluster='Subject'"),
+        (TEETH, {"subset": range(1, 108)}, {}, "but not Subject 'M01'.*cluster='Subject'"),
         ("distance ~ age + z + Error(Subject)", {}, {}, "not orthogonal: the effect of 'z' is"),
         ("distance ~ age + Error(subject)", {}, {}, "Did you mean 'Subject'"),
         ("distance ~ age + Error(Subject + 1 > 2)", {}, {}, "Error takes columns"),
         ("distance ~ age + Error()", {}, {}, "Error takes columns"),
         ("distance ~ age + Error(Subject) | Sex", {}, {}, "no bar"),
+        ("distance ~ age + Error(Subject/age)", {}, {"inference": "textbook"}, r"Write C\(age\)"),
         (TEETH, {"weights": "age"}, {}, "without weights"),
         (TEETH, {}, {"cluster": "Subject"}, "sets the covariance"),
     ],

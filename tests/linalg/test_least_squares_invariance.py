@@ -53,6 +53,7 @@ def paths(monkeypatch):
     for path in ("fast", "careful"):
         watch(path, f"{path}_moments")
         watch(path, f"{path}_by_level")
+    watch("careful", "exact_moments")
     return taken
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import hadamard
 from scipy.optimize import linprog
 from sklearn.linear_model import lars_path
 
-from esl_linear import EslLinearError, lasso, ols
+from esl_linear import EslLinearError, elastic_net, lasso, ols
 from tests.models.awkward_designs import KINDS, exactly, problem, solved
 from tests.support import assert_close, correlated, reference
 
@@ -207,3 +207,23 @@ def test_a_summary_lists_zeros_unless_they_are_many(diabetes):
 def test_bad_options_are_refused(d, options, message):
     with pytest.raises(EslLinearError, match=message):
         lasso("y ~ x + z", d).fit(**options)
+
+
+@pytest.mark.parametrize("method", [lasso, elastic_net])
+@pytest.mark.parametrize("copies", [0, 30])
+def test_the_quick_folds_of_wide_data_have_the_errors_of_careful_fits(method, copies):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(45, 600)) + rng.normal(size=(45, 1))
+    x[:, 600 - copies :] = x[:, :copies]
+    data = (
+        pd.DataFrame(x)
+        .add_prefix("x")
+        .assign(y=x[:, :20] @ rng.normal(size=20) + rng.normal(size=45))
+    )
+    folds = np.arange(45) % 3
+    table = method("y ~ .", data).path(folds=folds).table.query("lam > 0").iloc[5::23]
+    for lam, expected in zip(table["lam"], table["cv_mse"]):
+        fits = (method("y ~ .", data[folds != k]).fit(lam=lam * 2 / 3) for k in range(3))
+        assert_close(
+            np.mean([fit.evaluate(data[folds == k]).mse for k, fit in enumerate(fits)]), expected
+        )

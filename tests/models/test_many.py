@@ -53,7 +53,7 @@ def assert_each_is_separate(fits, terms, data, parts, weights, options):
         spread = np.nan_to_num(one.HC0_se.to_numpy()) * 1e-7 if one.df_resid else 1e-7
         found = fits.params.loc[key].to_numpy()
         assert (np.isclose(found, one.params, 1e-7, 1e-10 + spread, equal_nan=True)).all()
-        if y.nunique() == 1:
+        if y.nunique() == 1 and not terms.startswith("0 + x"):
             assert fits.pvalues.loc[key].isna().all()
             continue
         assert_close(fits.bse.loc[key], one.bse, 1e-6)
@@ -306,3 +306,9 @@ def test_no_matrix_of_responses_by_responses():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * y.nbytes
+
+
+def test_a_factor_in_an_interaction_has_its_type_3_test(penguins):
+    fits = ols_many("~ species * sex", penguins, responses=penguins.bill_length_mm).fit()
+    expected = esl.anova(ols("bill_length_mm ~ species * sex", penguins).fit(), typ=3)["F"]
+    assert_close([fits.table(term)["F"].iloc[0] for term in ("species", "sex")], expected[1:3])

@@ -72,7 +72,7 @@ class RidgeResults(Shrunken, RegressionResults):
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error, with the scaling held fixed."""
         lam = np.array([self.lam])
-        return float(ridge_leave_one_out(self._fit.sample, self._family, lam)[0])
+        return float(ridge_leave_one_out(self._fit.sample, self._family)(lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
         """Each principal direction's singular value d, share of Σd², and factor d² / (d² + λ)."""

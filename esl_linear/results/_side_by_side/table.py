@@ -119,6 +119,8 @@ def _columns(results: Any, names: Any) -> list[Column]:
     if isinstance(results, Mapping):
         results, names = results.values(), list(results) if names is None else names
     fits = list(results) if is_list_like(results) else [results]
+    if any(isinstance(fit, ManyResults) for fit in fits):
+        raise EslLinearError("To put many fits beside others, pick each by its key: fits[key].")
     if not fits:
         raise EslLinearError("summary_col needs at least one fit: summary_col([m0, m1]).")
     names = [f"({i + 1})" for i in range(len(fits))] if names is None else names
