@@ -76,8 +76,6 @@ def _switches(units: Array, times: Array, on: Array, count: int) -> tuple[Array,
 def staggered_column(sample: Sample) -> str | None:
     """A column of 0s and 1s that the levels of one absorbed factor take up at different others."""
     design, moments = sample.design, sample.moments
-    if len(design.absorbed) < 2:
-        return None
     means = moments.origin + moments.offsets
     binary = np.isclose(moments.sizes**2 / moments.weight, means, rtol=1e-6) & (means > 0)
     if not binary[1:-1].any() or (table := sample.source.table_if_held()) is None:

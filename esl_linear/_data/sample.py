@@ -171,7 +171,7 @@ def read_sample(
             frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
             columns = [weights_column(given, frame) for given in (weights, freq_weights)]
             options = [*columns, subset, *reserved]
-            recipe = bind(formula, frame, names, options, read_clock(frame, time, unit))
+            recipe = bind(formula, frame, names, options, time, unit)
             rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
             return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
     column_name(weights, "weights")  # refuse a vector before anything is read
@@ -180,7 +180,7 @@ def read_sample(
     chunks = as_chunks(data)
     head = chunks.head()
     options = [weights, freq_weights, subset, *reserved]
-    recipe = bind(formula, head, names, options, read_clock(head, time, unit))
+    recipe = bind(formula, head, names, options, time, unit)
     rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
     reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
     return sample_of(recipe, reader)
@@ -234,9 +234,10 @@ def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
 
 
 def bind(
-    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], clock: Clock | None
+    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], time: Any, unit: Any
 ) -> Recipe:
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
+    clock = None if time is unit is None else read_clock(frame, time, unit)
     frame.refuse_shifted()
     reserved = [name for name in (*options, *(clock or ())) if isinstance(name, str)]
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names))

@@ -116,6 +116,8 @@ class Fit(PointFit):
     @property
     def staggered(self) -> str | None:
         """The coefficient of a treatment with several dates of adoption, if there is one."""
+        if len(self.sample.design.absorbed) < 2:
+            return None
         return self.remembered("staggered", lambda: staggered_column(self.sample))
 
     @property

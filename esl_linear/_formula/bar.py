@@ -17,8 +17,6 @@ _COLUMNS_ONLY = "After | come columns, joined by + or combined as in firm:year."
 
 def instrumented_part(text: str) -> tuple[int, int] | None:
     """Where the last bar and the ~ after it stand, if the formula ends in ``| x ~ z``."""
-    if text.count("~") < 2:
-        return None
     if bracket := _BRACKETED.search(text):
         rest = (text[: bracket.start()] + text[bracket.end() :]).strip(" +")
         rest = re.sub(r"~ ?\+", "~", f"{rest} 1" if rest.endswith("~") else rest)

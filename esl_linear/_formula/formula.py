@@ -75,7 +75,7 @@ def parse(
     ``several`` gives the variables that one stands for, as a range of lags does.
     """
     text = syntax.tidy(text)
-    bar, part = find_bar(text), instrumented_part(text)
+    bar, part = find_bar(text), instrumented_part(text) if text.count("~") > 1 else None
     end = part[0] if part else len(text)
     try:
         tree = syntax.parse_tree(text, columns, bar)
@@ -121,7 +121,7 @@ class _Expander:
     ) -> tuple[Formula, list[Variable]]:
         response = self._response(tree.args[0])
         sides = [self._side(*span) for span in (part, (part[1], len(self.text)))] if part else []
-        self.error_term = error_term(self.text, tree.args[1])
+        self.error_term = error_term(self.text, tree.args[1]) if "Error" in self.text else None
         strata = self._strata(self.error_term) if self.error_term else ()
         right = self._expand(tree.args[1], 0)
         endogenous, instruments = self._instrumented(right, *sides) if sides else ((), ())

@@ -43,11 +43,7 @@ class Adjustment:
     dimension: int = 1
 
     def __post_init__(self) -> None:
-        if self.method in ("tukey", "scheffe") and self.alternative != "two-sided":
-            raise EslLinearError(
-                f"{self.method.capitalize()}'s adjustment is two-sided. For one side, use "
-                "adjust='dunnett' or 'holm'."
-            )
+        check_sides(self.method, self.alternative)
         if self.method == "dunnett" and self.size > MOST_DUNNETT_TESTS:
             raise EslLinearError(
                 f"Dunnett's adjustment takes at most {MOST_DUNNETT_TESTS} tests in a family, and "
@@ -150,6 +146,15 @@ class Adjustment:
             if not left.size:
                 break
         return critical
+
+
+def check_sides(method: Adjust, alternative: Alternative) -> None:
+    """Refuse one side for a method that has only two."""
+    if method in ("tukey", "scheffe") and alternative != "two-sided":
+        raise EslLinearError(
+            f"{method.capitalize()}'s adjustment is two-sided. For one side, use adjust='dunnett' "
+            "or 'holm'."
+        )
 
 
 def _holm(single: Array, size: int) -> Array:

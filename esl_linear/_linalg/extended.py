@@ -81,7 +81,8 @@ def cross_product(a: Extended, b: Extended | None = None) -> Extended:
     if b is None:
         return _summed((both := _slices(a)).T @ both)
     if b.high.shape[1] >= _LARGE:
-        return _large_product(*(np.hsplit(_slices(own), _SLICES) for own in (a, b)), b.high)
+        left, right = (np.hsplit(_slices(own), _SLICES) for own in (a, b))
+        return _large_product(left, right, b.high)
     return _summed(_slices(a).T @ _slices(b))
 
 

@@ -168,7 +168,7 @@ def _screened(matrix: Array, columns: Standardized, least: float, quick: bool) -
         doubts = _DOUBT * (lengths[-1] + np.abs(slopes) @ lengths[watched])
         sizes, clear = np.abs(inner), len(stretch)
         sizes[:, watched] = 0
-        for knot in np.flatnonzero(sizes.max(axis=1) + doubts * lengths[:-1].max() > lams):
+        for knot in np.flatnonzero(sizes.max(axis=1) + doubts * lengths[:-1].max() > lams).tolist():
             beyond = sizes[knot] + doubts[knot] * lengths[:-1] > lams[knot]
             beyond[watched] = False
             if beyond.any() and not stretch[knot].exact:

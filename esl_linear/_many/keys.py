@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ _Found = tuple[list[Groups], Array]
 def group_keys(source: Source, by: Sequence[str]) -> pd.Index:
     """The combinations of some columns that have any row, complete or not, in order."""
     groups, codes = source.reduce("Finding groups", partial(_found, by), _united, by)
-    levels = [own.checked().labels for own in groups]
+    levels: list[Any] = [own.checked().labels for own in groups]
     keys = pd.MultiIndex(levels, list(codes.T), names=list(by))
     return keys if by[1:] else keys.get_level_values(0)
 

@@ -27,6 +27,7 @@ from esl_linear._effects.marginal import SLOPE
 from esl_linear._effects.planned import planned_weights
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.multiplicity import check_sides
 from esl_linear._inference.scales import BackTransformed, Ratios, Shown
 from esl_linear._inference.simultaneous import Members, Tests
 from esl_linear._report import numbers
@@ -354,6 +355,7 @@ class Estimates(ReadOnly, Displayed):
         **tests: Any,
     ) -> Estimates:
         """Named combinations of these estimates, each within the group that ``by`` labels."""
+        check_sides(tests["adjust"], tests["alternative"])
         labels = by.reset_index(drop=True).rename(columns={"contrast": "effect"})
         labels.insert(0, "contrast", list(names))
         response = contrasts.fit.sample.design.formula.response.name
