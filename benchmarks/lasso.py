@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso, LassoCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from esl_linear import lasso
+from esl_linear import elastic_net, lasso
 from harness import (
     best_times,
     correlated,
@@ -22,7 +22,7 @@ from harness import (
 CV_GLMNET = """
 suppressMessages(library(glmnet))
 x <- as.matrix(d[names(d) != "y"])
-best_time(function() cv.glmnet(x, d$y, nfolds = 10))
+best_time(function() cv.glmnet(x, d$y, nfolds = 10, alpha = %g))
 """
 
 
@@ -34,7 +34,7 @@ def compared(rows, predictors, target):
         lambda: lasso("y ~ .", frame).fit(select="cv", folds=10).params,
         lambda: make_pipeline(StandardScaler(), LassoCV(cv=10)).fit(x, y),
     )
-    glmnet = run_r(CV_GLMNET, d=frame)
+    glmnet = run_r(CV_GLMNET % 1, d=frame)
     return {
         "Rows × predictors": f"{rows:,} × {predictors:,}",
         "esl_linear": duration(ours),
@@ -46,17 +46,18 @@ def compared(rows, predictors, target):
     }
 
 
-def wide(rows, predictors):
+def wide(rows, predictors, method=lasso):
     """From the formula and the frame. glmnet stops at a hundredth of the first penalty."""
-    frame = correlated(rows, predictors)
-    (ours,) = best_times(lambda: lasso("y ~ .", frame).fit(select="cv", folds=10).params)
-    glmnet = run_r(CV_GLMNET, d=frame)
+    frame, share = correlated(rows, predictors), 1 if method is lasso else 0.5
+    (ours,) = best_times(lambda: method("y ~ .", frame).fit(select="cv", folds=10).params)
+    glmnet = run_r(CV_GLMNET % share, d=frame)
     return {
+        "Method": method.__name__,
         "Rows × predictors": f"{rows:,} × {predictors:,}",
         "esl_linear": duration(ours),
         "cv.glmnet": duration(glmnet),
         "Speed-up": f"{glmnet / ours:.2f}×",
-        "Target": "0.7×",
+        "Target": f"{share}×",
     }
 
 
@@ -82,5 +83,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     print_environment("scikit-learn")
     print_table("Ten-fold lasso", [compared(*case) for case in cases])
-    print_table("Ten-fold lasso on wide data", [wide(150, 5_000), wide(200, 20_000)])
+    shapes = [(150, 5_000), (200, 20_000), (150, 5_000, elastic_net)]
+    print_table("Ten folds on wide data", [wide(*shape) for shape in shapes])
     print_table("Lasso at one penalty", [one_penalty(400, 2_000, 5)])

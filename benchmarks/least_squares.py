@@ -34,10 +34,10 @@ def ill_conditioned(rows, predictors):
 # Data, rows, predictors, a remark, and the speed-ups that we require and aim for.
 CASES = [
     (correlated, 100, 5, "", 3, 6),
-    (correlated, 1_000_000, 20, "", 15, 25),
+    (correlated, 1_000_000, 20, "", 20, 30),
     (correlated, 200_000, 200, "", 12, 25),
     (with_factor, 1_000_000, 10, ", and a text factor of 50 levels", 50, 100),
-    (ill_conditioned, 1_000_000, 20, ", ill-conditioned", 1, 3),
+    (ill_conditioned, 1_000_000, 20, ", ill-conditioned", 5, 8),
 ]
 
 
