@@ -24,7 +24,7 @@ from esl_linear.errors import EslLinearError
 
 # Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
 SMALL_CELLS = 250_000
-_CAREFUL_CELLS = 2**16
+_CAREFUL_CELLS = 2**17
 _TALL = 1000  # rows for each column, from which QR costs more than a Cholesky factor to 32 digits
 _MAX_OFFSET = 1e4  # in standard deviations
 _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay inside float64

@@ -53,10 +53,13 @@ class Extended:
 
 
 def exact_sum(a: Array, b: Array) -> Extended:
-    """a + b with its rounding error (Knuth's two-sum)."""
+    """a + b with its rounding error (Knuth's two-sum). It reuses its arrays."""
     total = a + b
-    part = total - a
-    return Extended(total, (a - (total - part)) + (b - part))
+    part = np.asarray(total - a)
+    error = np.asarray(total - part)
+    np.subtract(a, error, out=error)
+    error += np.subtract(b, part, out=part)
+    return Extended(total, error)
 
 
 def _exact_product(a: Array, b: Array) -> Extended:
@@ -136,12 +139,11 @@ def _slices(a: Extended) -> Array:
     exponent = np.frexp(np.abs(a.high).max(axis=0))[1]
     rounder = np.ldexp(1.5, exponent + (52 - bits))
     out = np.empty((rows, _SLICES * columns), order="F")
-    rest = out[:, -columns:]
-    rest[:] = a.high
+    rest = a.high
     for start in range(0, (_SLICES - 1) * columns, columns):
         piece = np.add(rest, rounder, out=out[:, start : start + columns])
         piece -= rounder
-        rest -= piece
+        rest = np.subtract(rest, piece, out=out[:, -columns:])
         rounder = rounder * 2.0**-bits
     rest += a.low
     return out

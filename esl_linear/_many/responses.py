@@ -46,7 +46,9 @@ class ByResponse(Batch):
         """Some responses, in some of one chunk's rows used."""
         if self.held is None:
             return table.frame.matrix([self.reads[fit] for fit in fits])[:, table.at(span)]
-        rows = table.at(span)
+        rows, adjacent = table.at(span), fits[-1] - fits[0] == len(fits) - 1
+        if adjacent:  # a view, where a list of them would be a copy
+            return self.held[fits[0] : fits[-1] + 1, rows]
         return self.held[fits, rows] if isinstance(rows, slice) else self.held[np.ix_(fits, rows)]
 
     @cached_property
@@ -184,7 +186,7 @@ def _sums(
         u, weights = block[:, :-1] @ basis, table.subset(_at(span)).weights
         known = ~np.isnan(y) if gappy else np.ones((1, len(u)))
         y = np.where(known, y, 0) if gappy else y
-        squares = y**2 @ weights
+        squares = np.einsum("ij,ij->i", y, y if table.all_weights is None else y * weights)
         totals += np.broadcast_arrays(known.sum(axis=1), known @ weights, y @ weights, squares)
         for own, codes in zip(effects, design.codes(table.values, table.at(span))):
             y = y - own[:, codes]
