@@ -196,14 +196,14 @@ class Frame:
         return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
 
     def matrix(self, names: Sequence[str]) -> Array:
-        """Numeric columns as the rows of a matrix of floats, with NaN for a gap."""
+        """Numeric columns as the rows of a new matrix of floats, with NaN for a gap."""
         if self.whole is not None:
             return self.whole[0].matrix(names)[:, self.whole[1]]
         if isinstance(self._data, pd.DataFrame) and not self._repeated:
             with contextlib.suppress(KeyError):  # the loop below explains it
                 block = self._data[[self._labels[name] for name in names]]
                 if _BLOCK_TYPES.issuperset(block.dtypes.tolist()):
-                    return block.to_numpy(float, copy=self._shared).T
+                    return block.to_numpy(float, copy=True).T
         return np.array([_as_floats(name, self.column(name)) for name in names])
 
     def _level(self, name: str) -> pd.Series:

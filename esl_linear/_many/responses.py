@@ -206,7 +206,7 @@ def read_responses(given: Any, frame: Frame | None) -> tuple[pd.Index, Array | N
         return names, None if frame is None else frame.matrix(list(map(str, names.tolist())))
     if frame is None:
         raise EslLinearError("With chunked or Dask data, responses must be the names of columns.")
-    own = Frame(pd.DataFrame(given, copy=True) if isinstance(given, np.ndarray) else given)
+    own = Frame(pd.DataFrame(given, copy=False) if isinstance(given, np.ndarray) else given)
     names = _checked(
         given.columns if isinstance(given, pd.DataFrame) else pd.Index(own.names.values())
     )

@@ -197,7 +197,8 @@ def test_a_bootstrap_draws_subjects(teeth):
 
 def test_memory_is_linear_in_the_rows():
     subject, cell = np.divmod(np.arange(60_000), 12)
-    data = pd.DataFrame({"s": subject, "cell": cell, "g": subject % 2, "y": np.sin(cell * subject)})
+    data = pd.DataFrame({"s": subject, "cell": cell, "g": subject % 2})
+    data["y"] = np.random.default_rng(0).normal(size=len(data))
     tracemalloc.start()
     table = anova(ols("y ~ g * C(cell) + Error(s)", data).fit())
     peak = tracemalloc.get_traced_memory()[1]

@@ -52,7 +52,8 @@ def assert_each_is_separate(fits, terms, data, parts, weights, options):
             continue
         spread = np.nan_to_num(one.HC0_se.to_numpy()) * 1e-7 if one.df_resid else 1e-7
         found = fits.params.loc[key].to_numpy()
-        assert (np.isclose(found, one.params, 1e-7, 1e-10 + spread, equal_nan=True)).all()
+        assert np.isnan(found).tolist() == one.params.isna().tolist()
+        assert not ((found - one.params).abs() > 1e-7 * one.params.abs() + 1e-10 + spread).any()
         if y.nunique() == 1 and not terms.startswith("0 + x"):
             assert fits.pvalues.loc[key].isna().all()
             continue
@@ -312,3 +313,13 @@ def test_a_factor_in_an_interaction_has_its_type_3_test(penguins):
     fits = ols_many("~ species * sex", penguins, responses=penguins.bill_length_mm).fit()
     expected = esl.anova(ols("bill_length_mm ~ species * sex", penguins).fit(), typ=3)["F"]
     assert_close([fits.table(term)["F"].iloc[0] for term in ("species", "sex")], expected[1:3])
+
+
+def test_writing_to_the_data_changes_no_fit():
+    y = np.random.default_rng(0).normal(size=(60, 3))
+    data = pd.DataFrame(y, columns=[*"abc"], copy=False).assign(x=np.arange(60.0))
+    models = [ols_many("~ x", data, responses=given_) for given_ in (y, [*"abc"])]
+    before = models[0].fit().params.to_numpy()
+    y[:], data.loc[:, ["a", "x"]] = 0, 1.0
+    for model in models:
+        assert_close(model.fit().params, before)
