@@ -33,6 +33,7 @@ class Row(NamedTuple):
     theirs: object = None
     effect: float = 0.5
     withheld: bool = False  # no valid test exists, so every p-value must be NaN
+    most_withheld: float = 0.01  # the share of samples that may have no test
     limit: bool = False  # the best known method fails here, and the manual says so
 
 
@@ -247,6 +248,29 @@ for strength, count, shared in itertools.product((2, 10, 200), (1, 3), (0, 1)):
     )
 
 
+def two_endogenous(rng, effect, count, other, shared):
+    """x has a conditional F near 25 and w one near ``other``. All three errors are correlated."""
+    g = np.arange(400) // 5
+    *z, u, v, t = (
+        rng.normal(size=(count + 3, 400)) + shared * rng.normal(size=(count + 3, 80))[:, g]
+    )
+    scale = ((count - 1) * (1 + shared) / 400) ** 0.5
+    x = z[0] * scale * 24**0.5 + 0.9 * u + 0.19**0.5 * v
+    w = z[1] * scale * (other - 1) ** 0.5 + 0.6 * u + 0.8 * t
+    return pd.DataFrame(np.transpose(z)).add_prefix("z").assign(y=effect * x + u, x=x, w=w, g=g)
+
+
+for count, other, shared in itertools.product((2, 6), (14, 200), (0, 1)):
+    formula = "y ~ 1 | x + w ~ " + " + ".join(f"z{j}" for j in range(count))
+    name = f"Two endogenous: {count} instruments, F near 25 and {other}" + ", 80 clusters" * shared
+    ROWS[name] = Row(
+        partial(two_endogenous, count=count, other=other, shared=shared),
+        partial(two_stages, formula, **({"cluster": "g"} if shared else {})),
+        effect=-1,
+        most_withheld=0.3,
+    )
+
+
 # Panels
 
 
@@ -432,7 +456,10 @@ def measured(name, samples):
     if not row.withheld:
         line["Power"] = f"{rate(row.draw, row.ours, row.effect, samples // 4)[0]:.0%}"
     line["statsmodels"] = f"{rate(row.draw, row.theirs, 0, samples)[0]:.1%}" if row.theirs else ""
-    return line, withheld == 1 if row.withheld else row.limit or (size <= MOST and withheld < 0.01)
+    if row.withheld:
+        return line, withheld == 1
+    line["Withheld"] = f"{withheld:.0%}"
+    return line, row.limit or (size <= MOST and withheld < row.most_withheld)
 
 
 if __name__ == "__main__":

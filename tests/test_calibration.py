@@ -25,6 +25,7 @@ SIZED = [
     "HAC, AR(0.7), 200 rows",
     "Holm, two arms in ten segments: any finding",
     "Instruments: 3, with F near 2",
+    "Two endogenous: 6 instruments, F near 25 and 200",
     "Staggered adoption, cohorts of 1 or 2: mean effect",
     "Panel HAC: 30 units, 100 periods, common AR(0.5) shocks",
     "Repeated measures: group by time",

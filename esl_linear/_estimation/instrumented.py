@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from esl_linear._checks import listing
-from esl_linear._covariance.anderson_rubin import AndersonRubin
+from esl_linear._covariance.anderson_rubin import AndersonRubin, AndersonRubinLaw
 from esl_linear._covariance.base import Reference, Wald, classical
 from esl_linear._covariance.own_laws import Law, WithLaws, matching
 from esl_linear._covariance.scores import Scores
@@ -21,6 +21,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 STRONG, WEAK = 100, 10  # first-stage F: below the first the usual t errs; below the second, badly
+_MOST_ENDOGENOUS = 10  # for Anderson and Rubin's test, which takes a pass for each two of them
 _APART = 1e-9  # of a unit direction: what rounding leaves along another
 
 
@@ -65,9 +66,9 @@ class InstrumentedFit(Fit):
 
     @property
     def anderson_rubin(self) -> AndersonRubin:
-        """The test of the endogenous coefficient, if there is one alone."""
+        """The test of the endogenous coefficients at any values."""
         return self.remembered(
-            "anderson_rubin", lambda: self.held.anderson_rubin(self.estimate, self.sd, self.request)
+            "anderson_rubin", lambda: self.held.anderson_rubin(self.estimate, self.request)
         )
 
     @property
@@ -82,10 +83,15 @@ class InstrumentedFit(Fit):
         """The test that least squares would do."""
         return self.remembered("endogeneity", lambda: self.held.endogeneity(self.request))
 
-    @property
-    def sd(self) -> float:
-        """The standard error of the first endogenous coefficient."""
-        return math.sqrt(self.covariance.of_params(self.estimate)[self.endogenous[0]])
+    def law(self, column: int, sign: int = 1) -> AndersonRubinLaw:
+        """The test of one endogenous coefficient, or of its negative, in standard errors."""
+        sd = math.sqrt(self.covariance.of_params(self.estimate)[column])
+        return AndersonRubinLaw(self.anderson_rubin, self.endogenous.index(column), sign * sd)
+
+    def accepted(self, column: int, alpha: float) -> Array:
+        """A row of ends for each stretch of that coefficient's values that the test accepts."""
+        law = self.law(column)
+        return self.estimate.params[column] + law.unit * law.accepted(alpha)
 
     def weaker_than(self, least: float) -> list[int]:
         """The endogenous columns whose F is under this, unless the tests are the textbook's."""
@@ -96,36 +102,35 @@ class InstrumentedFit(Fit):
     @property
     def weak(self) -> list[int]:
         """The columns whose coefficients do not get the usual test."""
-        return self.weaker_than(WEAK if self.endogenous[1:] else STRONG)
+        return self.weaker_than(STRONG)
+
+    @property
+    def withheld(self) -> list[int]:
+        """Those of them that get no test."""
+        if len(self.endogenous) > _MOST_ENDOGENOUS:
+            return self.weak
+        return self.weaker_than(WEAK) if self.endogenous[1:] else []
 
     def reference_of(self, directions: Array) -> Reference:
-        usual = super().reference_of(directions)
-        found = matching(directions, self.estimate.directions[list(self.endogenous)])
-        laws = {
-            row: self._law(sign)
-            for row, (j, sign) in found.items()
-            if self.endogenous[j] in self.weak
+        usual, weak, withheld = super().reference_of(directions), self.weak, self.withheld
+        laws: dict[int, Law] = {
+            row: _Withheld() if weak[j] in withheld else self.law(weak[j], sign)
+            for row, (j, sign) in matching(directions, self.estimate.directions[weak]).items()
         }
         return WithLaws(usual.df, usual.use_t, others=usual, laws=laws) if laws else usual
 
-    def _law(self, sign: int) -> Law:
-        if self.endogenous[1:]:
-            return _Withheld()
-        return self.anderson_rubin if sign > 0 else self.anderson_rubin.mirrored()
-
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
         test, tested = super().f_test(basis, effects, given), basis[:, given:]
-        reference = self.reference_of(tested.T)
-        if test.df == 1 and isinstance(reference, WithLaws) and not self.endogenous[1:]:
-            law = reference.laws[0]
-            assert isinstance(law, AndersonRubin)
-            score = math.copysign(math.sqrt(test.fvalue / test.shrinkage), effects[-1])
-            fvalue, pvalue = law.fvalue(-score), law.pvalue(score)
-            return Wald(fvalue, pvalue, law.df, test.squares, None, law.df_denom, law.shrinkage)
-        weak = self.estimate.directions[self.weaker_than(WEAK)]
-        if (
-            column_norms(weak.T - tested @ (tested.T @ weak.T)) < _APART * column_norms(weak.T)
-        ).any():
+        own = self.estimate.directions[list(self.endogenous)].T
+        inside = column_norms(own - tested @ (tested.T @ own)) < _APART * column_norms(own)
+        shifts = -effects[given:] @ tested.T @ own  # from β̂ to the hypothesis
+        fixed = set(np.compress(inside, self.endogenous))  # the columns that it gives a value
+        if len(fixed) == test.df and fixed & {*self.weak} and not fixed & {*self.withheld}:
+            valid = self.anderson_rubin.test(
+                {j: shifts[j] for j in np.flatnonzero(inside).tolist()}
+            )
+            return test if np.isnan(test.fvalue) else valid._replace(squares=test.squares)
+        if fixed & {*self.weaker_than(WEAK), *self.withheld}:
             problem = (
                 "There is no F-test, as in part of it the instruments are weak. Use "
                 "anderson_rubin(), which holds however weak they are."
@@ -135,7 +140,7 @@ class InstrumentedFit(Fit):
 
     def overall(self, usual: Wald) -> Wald:
         """If no slope matters, no control or instrument explains y, however weak they are."""
-        if not self.weaker_than(STRONG):
+        if not self.weak:
             return usual
         controls = int(self.estimate.trace - self.estimate.absorbed) - len(self.endogenous)
         controls = max(controls - self.sample.has_constant, 0)
@@ -147,32 +152,39 @@ class InstrumentedFit(Fit):
 
     def weakness_notes(self) -> list[str]:
         """How the tests allow for weak instruments."""
-        if not self.weak:
-            note = f"With a first-stage F under {STRONG}, these tests may reject too often. "
-            return [f"{note}anderson_rubin(values) does not."] if self.weaker_than(STRONG) else []
-        names = listing(self.sample.design.labels[j] for j in self.weak)
-        if self.endogenous[1:]:
-            return [
-                f"The instruments are weak for {names}: the first-stage F is under {WEAK}. "
-                "So those p-values and intervals are NaN, and the others may err. Test all the "
-                "endogenous coefficients at once with anderson_rubin(values)."
-            ]
-        size = "unknown" if np.isnan(self.strengths[0]) else f"under {STRONG}"
-        note = (
-            f"The first-stage F is {size}, so the p-value and interval of {names} "
-            "are Anderson and Rubin's, which hold however weak the instruments are."
-        )
-        ends = self.estimate.params[self.weak[0]] + self.sd * self.anderson_rubin.accepted(0.05)
+        notes, labels = [], self.sample.design.labels
+        if self.withheld:
+            least = STRONG if len(self.endogenous) > _MOST_ENDOGENOUS else WEAK
+            notes.append(
+                f"The instruments are weak for {listing(labels[j] for j in self.withheld)}: the "
+                f"first-stage F is under {least}. So those p-values and intervals are NaN. Test "
+                "all the endogenous coefficients at once with anderson_rubin(values)."
+            )
+        if tested := [j for j in self.weak if j not in self.withheld]:
+            size = "unknown" if np.isnan(self.strengths).all() else f"under {STRONG}"
+            note = (
+                f"The first-stage F is {size}, so the p-value and interval of "
+                f"{listing(labels[j] for j in tested)} are Anderson and Rubin's, which hold "
+                "however weak the instruments are."
+            )
+            shapes = (self._shape_of_set(j) for j in tested)
+            notes.append(note + "".join(dict.fromkeys(shapes)))
+        if notes and (self.weaker_than(WEAK) or self.instruments[1:]):
+            notes[-1] += " The controls have the usual tests, which may err."
+        return notes
+
+    def _shape_of_set(self, column: int) -> str:
+        """What a table's two limits do not show of the accepted values."""
+        ends = self.accepted(column, 0.05)
         if np.isnan(ends).any():
-            note += " They are NaN, as the covariance cannot test these instruments. Use fewer."
-        elif not len(ends):
-            note += " The 95% set is empty: the instruments disagree. See overidentification()."
-        elif np.isinf(ends).any():
-            gap = f"every value but those from {ends[0, 1]:.4g} to {ends[-1, 0]:.4g}"
-            note += f" The 95% set is unbounded: it has {gap if len(ends) > 1 else 'every value'}."
-        if self.weaker_than(WEAK) or self.instruments[1:]:
-            note += " The controls have the usual tests, which may err."
-        return [note]
+            return " They are NaN, as the covariance cannot test these instruments. Use fewer."
+        if not len(ends):
+            return " The 95% set is empty: the instruments disagree. See overidentification()."
+        if np.isfinite(ends).all():
+            return ""
+        whose = f" of {self.sample.design.labels[column]!r}" if self.endogenous[1:] else ""
+        gap = f" but those from {ends[0, 1]:.4g} to {ends[-1, 0]:.4g}" if len(ends) > 1 else ""
+        return f" The 95% set{whose} is unbounded: it has every value{gap}."
 
 
 def instrumented_fit(stages: TwoStages) -> InstrumentedFit:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -152,20 +153,22 @@ class TwoStages:
             )
         return np.array(found) * count / (count - len(self.endogenous) + 1)
 
-    def anderson_rubin(self, estimate: Estimate, sd: float, request: Request) -> AndersonRubin:
-        """The test of the one endogenous coefficient, whose standard error is ``sd``."""
-        residuals, count = self.residuals(estimate), len(self.excluded)
-        # A step in β that moves the residuals by their own size costs the differences no digits.
-        step = math.sqrt(estimate.rss / (self.first[0].rss or estimate.rss))
-        move = -step * self.unit[self.endogenous[0]]
-        fits = [self.on_instruments(own, request) for own in (residuals, residuals + move, move)]
-        axes = np.eye(len(fits[0][1]))[-count:]
-        at_estimate, moved, square = (np.array(own.candidates(axes)) for own, _ in fits)
-        unit, test = sd / step, _last(*fits[0], count)
-        terms = [at_estimate, (moved - at_estimate - square) * unit, square * unit**2]
-        effects = np.array([axes @ fits[0][1], axes @ fits[2][1] * unit])
-        shrinkage = math.nan if np.isnan(test.fvalue) else test.shrinkage
-        return AndersonRubin(effects, np.stack(terms, axis=1), shrinkage, float(test.df_denom))
+    def anderson_rubin(self, estimate: Estimate, request: Request) -> AndersonRubin:
+        """The test of the endogenous coefficients at any values."""
+        # Steps in β that move the residuals by their own size cost the differences no digits.
+        steps = np.sqrt([(estimate.rss or 1) / (stage.rss or 1) for stage in self.first])
+        moves = np.vstack([self.residuals(estimate), -steps[:, None] * self.unit[self.endogenous]])
+        fits = [self.on_instruments(move, request) for move in moves]
+        axes, size = np.eye(len(fits[0][1]))[-len(self.excluded) :], len(moves)
+        squares = np.array([covariance.candidates(axes) for covariance, _ in fits])
+        variances = np.einsum("ab,ackl->cabkl", np.eye(size), squares)
+        for a, b in combinations(range(size), 2):
+            both = self.on_instruments(moves[a] + moves[b], request)[0].candidates(axes)
+            variances[:, a, b] = variances[:, b, a] = (both - squares[a] - squares[b]) / 2
+        test = _last(*fits[0], len(axes))
+        shrinkage = math.nan if estimate.perfect or np.isnan(test.fvalue) else test.shrinkage
+        effects = np.array([axes @ own for _, own in fits])
+        return AndersonRubin(steps, effects, variances, shrinkage, float(test.df_denom))
 
     def overidentification(self, estimate: Estimate, request: Request) -> Wald:
         """Sargan's χ², or Hansen's, as ``fvalue``: what the spare instruments explain of e."""

@@ -37,7 +37,7 @@ def check_sizes(sizes: dict[str, int]) -> None:
     """The named dimensions, before any array is read."""
     require(sizes["width"] == sizes["columns"] + 1 > 1, "the number of columns")
     require(1 <= sizes["triangle"] <= sizes["width"], "the rows of the moments")
-    for name, size in {"ends": 2, "linear": 2, "quadratic": 3}.items():
+    for name, size in {"ends": 2, "point": sizes.get("endogenous", 0) + 1}.items():
         require(sizes.get(name, size) == size, f"the size of {name!r}")
     for name in ("rank", "aliased", "seen", "undefined", "tested"):
         require(sizes.get(name, 0) <= sizes["columns"], f"the size of {name!r}")

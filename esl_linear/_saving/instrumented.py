@@ -31,7 +31,7 @@ def instrumented_document(fit: Fit) -> Document | None:
         "strengths": fit.strengths,
         "endogeneity": fit.endogeneity,
         "overidentification": fit.overidentification if spare else None,
-        "anderson_rubin": None if fit.endogenous[1:] else fit.anderson_rubin,
+        "anderson_rubin": fit.anderson_rubin if _shows_anderson_rubin(fit) else None,
     }
 
 
@@ -42,10 +42,13 @@ def with_instruments(fit: Fit, saved: Document | None) -> Fit:
     endogenous, instruments = saved["endogenous"], saved["instruments"]
     require(0 < len(endogenous) <= len(instruments), "the number of instruments")
     require(max(endogenous) < len(fit.estimate.coef), "the endogenous columns")
-    require(
-        (saved["anderson_rubin"] is None) == (len(endogenous) > 1), "the weak instruments' test"
-    )
     fit.known["strengths"] = saved["strengths"]
     fit.known.update({name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
     fields: Document = vars(fit) | {"request": Request(textbook=saved["textbook"])}
-    return InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)
+    fit = InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)
+    require(saved["anderson_rubin"] or not _shows_anderson_rubin(fit), "the weak instruments' test")
+    return fit
+
+
+def _shows_anderson_rubin(fit: InstrumentedFit) -> bool:
+    return len(fit.endogenous) == 1 or fit.weak != fit.withheld

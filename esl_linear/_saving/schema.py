@@ -235,8 +235,9 @@ INSTRUMENTED = Record(
     overidentification=Maybe(TEST),
     anderson_rubin=Maybe(
         Record(
-            effects=Numbers("linear", "instruments", finite=False),
-            variances=Numbers(None, "quadratic", "instruments", "instruments", finite=False),
+            steps=Numbers("endogenous", finite=False),
+            effects=Numbers("point", "instruments", finite=False),
+            variances=Numbers(None, "point", "point", "instruments", "instruments", finite=False),
             shrinkage=SIZE,
             df_denom=SIZE,
         )

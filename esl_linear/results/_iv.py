@@ -32,8 +32,7 @@ class AndersonRubinTest(FTest):
             raise EslLinearError(
                 "With several endogenous columns the accepted set has no ends. Test single values."
             )
-        ends = fit.anderson_rubin.accepted(check_alpha(alpha))
-        return fit.estimate.params[fit.endogenous[0]] + fit.sd * ends
+        return fit.accepted(fit.endogenous[0], check_alpha(alpha))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The least and the greatest accepted value: infinite if unbounded, and NaN if none is."""
@@ -45,7 +44,7 @@ class IVResults(AbsorbingResults):
     """A fit by two-stage least squares. It has no likelihood, and no hat matrix.
 
     ``bse`` is always the usual one. With weak instruments, the p-value and the interval of an
-    endogenous coefficient are Anderson and Rubin's, or NaN if there are several.
+    endogenous coefficient are Anderson and Rubin's. Among several, one whose F is under 10 has NaN.
 
     Examples
     --------
@@ -86,13 +85,11 @@ class IVResults(AbsorbingResults):
         fit, columns = self._fit, list(self._fit.endogenous)
         shifts = self._values(value) - fit.estimate.params[columns]
         if len(columns) == 1:
-            law, shift = fit.anderson_rubin, shifts[0] / fit.sd
-            return AndersonRubinTest(
-                law.fvalue(shift), law.pvalue(-shift), law.df, law.df_denom, fit
-            )
-        response = fit.held.residuals(fit.estimate)
-        response[columns] -= shifts
-        test = fit.held.instrument_test(response, fit.request).warned()
+            test = fit.anderson_rubin.test({0: shifts[0]})
+        else:
+            response = fit.held.residuals(fit.estimate)
+            response[columns] -= shifts
+            test = fit.held.instrument_test(response, fit.request).warned()
         return AndersonRubinTest(test.fvalue, test.pvalue, test.df, test.df_denom, fit)
 
     def overidentification(self) -> ChiSquareTest:

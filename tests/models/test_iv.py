@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import linalg, optimize, stats
 
 import esl_linear as esl
 from esl_linear import EslLinearError, EslLinearWarning, iv, ols
@@ -126,6 +127,57 @@ def test_several_columns_have_conditional_strengths():
     assert fit.first_stage_f["x"] < 10 and fit.bse.notna().all()
     expected = ols("I(y - x - 2 * x2) ~ c + z1 + z2 + z3", data).fit().f_test(["z1", "z2", "z3"])
     assert_close([*fit.anderson_rubin({"x2": 2, "x": 1})], [*expected])
+
+
+SEVERAL = "y ~ c | x + x2 ~ z1 + z2 + z3"
+
+
+@pytest.mark.parametrize("value", [0, 0.9, 1.3, -40])
+def test_one_of_several_columns_has_the_least_root_of_guggenberger_and_others(value):
+    data = rows(0.6).assign(e=lambda d: d.y - value * d.x)
+    fit = iv(SEVERAL, data).fit()
+    short, long = (
+        np.array([ols(f"{name} ~ {terms}", data).fit().resid for name in ("e", "x2")])
+        for terms in ("c", "c + z1 + z2 + z3")
+    )
+    fvalue = (linalg.eigvalsh(short @ short.T, long @ long.T)[0] - 1) * 235 / 2
+    assert fit.first_stage_f.between(10, 100)["x"] and "Anderson" in words(fit.summary())
+    assert_close([*fit.f_test(f"x = {value}")][:2], [fvalue, stats.f.sf(fvalue, 2, 235)], 1e-7)
+
+
+@each_covariance
+def test_one_of_several_columns_is_tested_at_the_best_value_of_the_others(options, tmp_path):
+    model = iv(SEVERAL, rows(0.6), weights="w")
+    fit = model.fit(**options)
+    assert fit.first_stage_f.between(10, 100)["x"]
+    joint = fit.anderson_rubin([1.2, 0.1])
+    assert_close([*fit.f_test("x = 1.2, x2 = 0.1")], [*joint], 1e-7)
+
+    best = optimize.minimize_scalar(lambda other: fit.anderson_rubin([1.2, other]).fvalue, (0, 0.1))
+    test = fit.f_test("x = 1.2")
+    spare = test.df_denom / joint.df_denom  # Hotelling's test has one more for each free column
+    assert_close(test.fvalue, best.fun * 3 / 2 * spare, 1e-6)
+    assert_close(fit.t_test("-2 * x = -2.4").pvalue, test.pvalue, 1e-6)
+    for end in fit.conf_int(0.1).loc["x"]:
+        assert_close(fit.f_test(f"x = {end:.12f}").pvalue, 0.1, 1e-6)
+
+    save_whole(fit, tmp_path / "fit")
+    assert_close(esl.load(tmp_path / "fit").coef_table(), fit.coef_table())
+
+
+def test_beside_very_many_endogenous_columns_a_weak_one_has_no_test():
+    rng = np.random.default_rng(0)
+    data = rows(count=440).assign(k=rng.integers(11, size=440).astype(str))
+    fit = iv("y ~ k | x:k ~ z1:k", data.assign(x=data.x - data.c + data.z1 / 10)).fit()
+    strengths = fit.first_stage_f
+    assert strengths.between(10, 100).any() and "under 100" in words(fit.summary())
+    assert fit.pvalues[strengths.index].isna().equals(strengths < 100)
+
+
+def test_a_perfect_fit_has_no_accepted_set():
+    with pytest.warns(EslLinearWarning, match="perfect"):
+        fit = iv(TWO, rows().eval("y = 2 * x + c")).fit()
+    assert np.isnan(fit.anderson_rubin().conf_int()).all()
 
 
 def test_the_robust_test_of_overidentification_is_hansens():
