@@ -18,7 +18,8 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert "esl_linear" in loaded
-    assert not {"scipy.stats", "matplotlib", "dask", "statsmodels", "sklearn"} & set(loaded)
+    heavy = {"scipy.optimize", "scipy.stats", "matplotlib", "dask", "statsmodels", "sklearn"}
+    assert not heavy & set(loaded)
 
 
 def test_every_public_name_is_documented():

@@ -15,7 +15,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, special
 
 from esl_linear._covariance.base import Wald, f_pvalue
 from esl_linear._types import Array
@@ -62,12 +62,14 @@ class AndersonRubin:
         variances = self.variances[candidate]
         if len(points) == 1:
             return _statistic(np.ones(1), points, self.effects, variances)[0]
+        from scipy.optimize import minimize  # slow to import, and seldom needed
+
         # If every V is a multiple of one matrix, as under the classical covariance, the least is at
         # an eigenvector. Otherwise the search starts there, along axes that are scaled alike.
         explained, left = (points @ form @ points.T for form in self._forms[candidate])
         axes = linalg.eigh(explained, explained + left)[1].T @ points
         start, given = np.eye(len(axes))[0], (axes, self.effects, variances)
-        return float(optimize.minimize(_statistic, start, given, jac=True).fun)
+        return float(minimize(_statistic, start, given, jac=True).fun)
 
     @cached_property
     def _forms(self) -> list[tuple[Array, Array]]:
@@ -137,6 +139,7 @@ class AndersonRubinLaw:
 
     def _scanned(self, alpha: float) -> Array:
         """Where the p-value passes α. Shifts are tangents, so that the scan takes in every one."""
+        from scipy.optimize import brentq, minimize_scalar
 
         def excess(angle: float) -> float:
             return self.pvalue(-math.tan(angle)) - alpha
@@ -146,11 +149,11 @@ class AndersonRubinLaw:
         if not (values >= 0).any():  # a short stretch may lie between two of them
             at = values.argmax()
             around = angles[max(at - 1, 0) : at + 2][[0, -1]]
-            best = optimize.minimize_scalar(lambda angle: -excess(angle), bounds=around)
+            best = minimize_scalar(lambda angle: -excess(angle), bounds=around)
             at = np.searchsorted(angles, best.x)
             angles, values = np.insert(angles, at, best.x), np.insert(values, at, -best.fun)
         changes = np.flatnonzero(values[:-1] * values[1:] < 0)
-        return np.tan([optimize.brentq(excess, angles[i], angles[i + 1]) for i in changes])
+        return np.tan([brentq(excess, angles[i], angles[i + 1]) for i in changes])
 
 
 def _within(low: float, high: float) -> float:

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -34,8 +34,10 @@ class VariancePrior(NamedTuple):
         excess = logs.var(ddof=1) - special.polygamma(1, half).mean()
         if excess <= 0:  # they differ by no more than chance
             return cls(float(variances.mean()), math.inf)
+        from scipy.optimize import brentq  # slow to import, and seldom needed
+
         ends = 1 / excess, 1 + 1 / excess + excess**-0.5
-        prior = optimize.brentq(lambda x: special.polygamma(1, x) - excess, *ends, xtol=1e-14)
+        prior = brentq(lambda x: special.polygamma(1, x) - excess, *ends, xtol=1e-14)
         return cls(float(np.exp(logs.mean() + special.digamma(prior)) / prior), 2 * prior)
 
     def posterior(self, variances: Array, df: Array) -> tuple[Array, Array]:
