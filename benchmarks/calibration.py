@@ -271,6 +271,19 @@ for count, other, shared in itertools.product((2, 6), (14, 200), (0, 1)):
     )
 
 
+def both_endogenous(data):
+    fit = esl.iv("y ~ 1 | x + w ~ z0 + z1 + z2 + z3", data).fit(cluster="g")
+    return fit.f_test("x = 0, w = 0").pvalue
+
+
+ROWS["Two endogenous: their joint test, 80 clusters"] = Row(
+    partial(two_endogenous, count=4, other=25, shared=1),
+    both_endogenous,
+    effect=-1,
+    most_withheld=0.3,
+)
+
+
 # Panels
 
 
