@@ -46,7 +46,9 @@ def with_instruments(fit: Fit, saved: Document | None) -> Fit:
     fit.known.update({name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
     fields: Document = vars(fit) | {"request": Request(textbook=saved["textbook"])}
     fit = InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)
-    require(saved["anderson_rubin"] or not _shows_anderson_rubin(fit), "the weak instruments' test")
+    require(
+        bool(saved["anderson_rubin"]) == _shows_anderson_rubin(fit), "the weak instruments' test"
+    )
     return fit
 
 
