@@ -135,7 +135,7 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
-    if effect_size and not _has_squares(fit):
+    if effect_size and not fit.has_squares:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
             "Take them from the same model fitted without cov_type."
@@ -149,7 +149,7 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
         warn(problem)
     table = _term_frame(fit, tests)
     notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
-    if not _has_squares(fit):
+    if not fit.has_squares:
         table[["sum_sq", "mean_sq"]] = math.nan
     if not fit.by_squares:
         table = table.join(pd.DataFrame(own_errors(fit, tests.values()), list(tests)))
@@ -187,9 +187,5 @@ def _effect_sizes(fit: Fit, terms: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _has_squares(fit: Fit) -> bool:
-    return fit.projection and fit.covariance.has_squares
-
-
 def _kind(fit: Fit) -> str:
-    return "F-tests" if _has_squares(fit) else "Wald F-tests"
+    return "F-tests" if fit.has_squares else "Wald F-tests"

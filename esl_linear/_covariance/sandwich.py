@@ -20,7 +20,7 @@ from esl_linear._types import Array
 RESOLUTION = 1e-13  # the least that a sum of squared scores resolves, beside its largest term
 _GRADED = 1e-5  # variances further apart than this leave the least under eleven digits
 
-_TIED = 1e-9  # so that rounding does not decide a share of exactly a tenth
+TOO_UNSEEN = MOST_UNSEEN + 1e-9  # so that rounding does not decide a share of exactly a tenth
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
 
 
@@ -70,7 +70,7 @@ class Sandwich(Covariance):
         """Whether too much of each contrast's variance is unseen."""
         shares = [column_norms(n @ directions.T) ** 2 for n in self.unseen]
         most = np.max([np.zeros(len(directions)), *shares], axis=0)
-        return most > (MOST_UNSEEN + _TIED) * column_norms(directions.T) ** 2
+        return most > TOO_UNSEEN * column_norms(directions.T) ** 2
 
     def cautions(self, directions: Array) -> list[str]:
         if not self.unknown(directions).any():
@@ -94,9 +94,7 @@ class Sandwich(Covariance):
         squares, df = float(np.square(effects[given:]).sum()), len(effects) - given
         if self._is_empty:
             return self.no_test(df, squares)
-        if any(
-            np.linalg.norm(n @ basis[:, given:], 2) ** 2 > MOST_UNSEEN + _TIED for n in self.unseen
-        ):
+        if any(np.linalg.norm(n @ basis[:, given:], 2) ** 2 > TOO_UNSEEN for n in self.unseen):
             return self.no_test(
                 df, squares, f"There is no F-test, as in part of it {self.why_unseen}"
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from esl_linear._data.predictors import plain_column
 from esl_linear._data.sample import Sample
-from esl_linear._data.source import Source, total
+from esl_linear._data.source import Source, total_each
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
 from esl_linear._types import Array
@@ -49,7 +49,9 @@ def find_nests(sample: Sample, null: Array) -> tuple[Nest, ...]:
     if len(factors) < 2:
         return ()
     pairs = list(itertools.combinations(factors, 2))
-    chunks = sample.source.reduce("Finding nested factors", partial(_seen, design, pairs), _any)
+    chunks = sample.source.reduce(
+        "Finding nested factors", partial(_seen, design, pairs), total_each
+    )
     nests = [Nest(*pair, seen) for pair, seen in zip(pairs, chunks)]
     nests += [Nest(inner, outer, seen.T) for outer, inner, seen in nests]
     nested = {nest[:2]: nest for nest in nests if _is_nested(design, nest)}
@@ -66,7 +68,3 @@ def _seen(design: Design, pairs: Sequence[tuple[str, str]], table: Table) -> lis
     for pair, own in zip(pairs, seen) if table.n_used else ():
         own[tuple(table.used(table.values[name]) for name in pair)] = True
     return seen
-
-
-def _any(chunks: Sequence[list[Array]]) -> list[Array]:
-    return [total(own) for own in zip(*chunks)]

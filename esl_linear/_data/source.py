@@ -26,6 +26,11 @@ def total(parts: Sequence[T]) -> T:
     return reduce(add, parts)
 
 
+def total_each(parts: Sequence[Sequence[T]]) -> list[T]:
+    """Merge lists of results that add, place by place."""
+    return [total(own) for own in zip(*parts)]
+
+
 class Source:
     """Rows that are no longer there, as after ``load``. Subclasses have them."""
 

@@ -76,6 +76,11 @@ class Fit(PointFit):
         return Scores.of(self.sample, self.estimate)
 
     @property
+    def has_squares(self) -> bool:
+        """Whether each F is a mean square over that of some error, which need not be σ̂²."""
+        return self.projection and self.covariance.has_squares
+
+    @property
     def by_squares(self) -> bool:
         """Whether its F-tests are ratios of sums of squares."""
         return self.projection and not self.covariance.robust

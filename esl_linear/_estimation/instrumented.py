@@ -107,9 +107,12 @@ class InstrumentedFit(Fit):
     @property
     def withheld(self) -> list[int]:
         """Those of them that get no test."""
-        if len(self.endogenous) > _MOST_ENDOGENOUS:
-            return self.weak
-        return self.weaker_than(WEAK) if self.endogenous[1:] else []
+        return self.weaker_than(self._least_tested) if self.endogenous[1:] else []
+
+    @property
+    def _least_tested(self) -> int:
+        """The first-stage F that one of several columns needs for any test."""
+        return STRONG if len(self.endogenous) > _MOST_ENDOGENOUS else WEAK
 
     def reference_of(self, directions: Array) -> Reference:
         usual, weak, withheld = super().reference_of(directions), self.weak, self.withheld
@@ -154,11 +157,10 @@ class InstrumentedFit(Fit):
         """How the tests allow for weak instruments."""
         notes, labels = [], self.sample.design.labels
         if self.withheld:
-            least = STRONG if len(self.endogenous) > _MOST_ENDOGENOUS else WEAK
             notes.append(
                 f"The instruments are weak for {listing(labels[j] for j in self.withheld)}: the "
-                f"first-stage F is under {least}. So those p-values and intervals are NaN. Test "
-                "all the endogenous coefficients at once with anderson_rubin(values)."
+                f"first-stage F is under {self._least_tested}. So those p-values and intervals are "
+                "NaN. Test all the endogenous coefficients at once with anderson_rubin(values)."
             )
         if tested := [j for j in self.weak if j not in self.withheld]:
             size = "unknown" if np.isnan(self.strengths).all() else f"under {STRONG}"

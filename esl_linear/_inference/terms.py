@@ -25,7 +25,7 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
 
 def sequential(fit: Fit) -> dict[str, Wald]:
     """Type 1: each term after those before it."""
-    if not (fit.projection and fit.covariance.has_squares):
+    if not fit.has_squares:
         raise EslLinearError(
             "Sequential (type 1) tests need least squares with the classical covariance. Use typ=2."
         )

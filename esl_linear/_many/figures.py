@@ -11,7 +11,7 @@ import numpy as np
 from esl_linear._checks import counted, quietly
 from esl_linear._covariance.heteroscedastic import POWERS
 from esl_linear._covariance.kinds import Request
-from esl_linear._covariance.unseen import MOST_UNSEEN
+from esl_linear._covariance.sandwich import TOO_UNSEEN
 from esl_linear._data.reduction import merged
 from esl_linear._data.table import Table
 from esl_linear._estimation.fit import Fit, least_squares_fit
@@ -25,7 +25,6 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _MOST_LOST = 1e7  # the inflation of rounding that leaves nine digits of a test
-_UNSEEN = MOST_UNSEEN + 1e-9  # so that rounding does not decide a share of exactly a tenth
 _MOST_ALONE = 100  # on chunks, where each such fit takes its own passes
 
 
@@ -95,7 +94,7 @@ class Figures:
         variances, meat, lone = np.square(directions).sum(axis=1), None, None
         if self.request.kind != "nonrobust":
             meat, lone = stack.sandwich(self.batch, fits, self.request.kind)
-            unseen = _diagonal(directions, lone) > _UNSEEN * variances
+            unseen = _diagonal(directions, lone) > TOO_UNSEEN * variances
             floor = variances * np.maximum(np.abs(meat).max(axis=(0, 1)), self.sigma2[fits])
             variances = np.where(unseen, np.nan, _diagonal(directions, meat))
             fine = ~(variances * _MOST_LOST < floor).any(axis=0)
@@ -114,7 +113,9 @@ class Figures:
             withheld = _mixes_aliased(rows, stack.estimated) | (meat is not None and stack.rss == 0)
             if lone is not None and lone.any():
                 unit = np.nan_to_num(times(inverse_roots(between(own))[0].swapaxes(0, 1), own))
-                withheld = withheld | (np.linalg.eigvalsh(between(unit, lone).T)[:, -1] > _UNSEEN)
+                withheld = withheld | (
+                    np.linalg.eigvalsh(between(unit, lone).T)[:, -1] > TOO_UNSEEN
+                )
             fine &= withheld | (inflation <= _MOST_LOST)
             test = np.where(withheld, np.nan, fvalues), df, stack.df_resid
             self.tests[name][:, fits] = np.broadcast_arrays(*test)

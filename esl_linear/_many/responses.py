@@ -13,7 +13,7 @@ from scipy import sparse
 
 from esl_linear._absorption.singletons import singletons
 from esl_linear._data.frame import Frame
-from esl_linear._data.source import total
+from esl_linear._data.source import total, total_each
 from esl_linear._data.table import BLOCK_ROWS, Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._design.statistics import RowCounts
@@ -73,7 +73,9 @@ class ByResponse(Batch):
         design, (first, gaps) = self.sample.design, self.survey
         level, effects = first[fits] * bool(design.constant), []
         if within := design.level_effects:
-            *by_level, squares = self.reduce("Fitting", partial(_level_sums, fits, level), _added)
+            *by_level, squares = self.reduce(
+                "Fitting", partial(_level_sums, fits, level), total_each
+            )
             assert within.projection is not None
             effects = within.projection.solve(by_level, np.sqrt(squares))
         return self.reduce(
@@ -157,10 +159,6 @@ def _surveyed(fits: Array, batch: ByResponse, table: Table) -> tuple[Array, Arra
 
 def _merged(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     return first_known([first for first, _ in parts]), total([gaps for _, gaps in parts])
-
-
-def _added(parts: Sequence[list[Array]]) -> list[Array]:
-    return [total(own) for own in zip(*parts)]
 
 
 def _level_sums(fits: Array, level: Array, batch: ByResponse, table: Table) -> list[Array]:
