@@ -6,6 +6,7 @@ use_directory_urls: false  # so that the built pages open from disk
 hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py
+  refresh.py
   __pycache__/
 validation:
   omitted_files: warn
