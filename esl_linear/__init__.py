@@ -38,7 +38,7 @@ from esl_linear.results._regression import RegressionResults
 from esl_linear.results._side_by_side import summary_col
 from esl_linear.results._wild_bootstrap import BootstrapTest
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "IV",

@@ -1,4 +1,4 @@
-"""Format 3: every field of a saved fit, with its type and shape.
+"""Format 4: every field of a saved fit, with its type and shape.
 
 These names are the format, and stay when a class or an attribute is renamed. A new field must be
 a ``Maybe``; any other change needs a new version. The dimensions are:
@@ -15,7 +15,7 @@ import math
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
-FORMAT, VERSION = "esl_linear fit", 3
+FORMAT, VERSION = "esl_linear fit", 4
 
 TEXT = Scalar((str,))
 FLAG = Scalar((bool,))

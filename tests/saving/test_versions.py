@@ -135,8 +135,9 @@ def test_the_schema_leaves_out_no_field(fresh, tmp_path):
             assert loaded.path.coefs.equals(fit.path.coefs)
 
 
-def test_the_manual_describes_the_format():
+def test_the_manual_describes_the_format(fresh, tmp_path):
     manual = (ROOT / "docs" / "saving.md").read_text(encoding="utf-8")
     assert not [name for name in (*values.TAGS, *schema.FIT.fields) if f"`{name}`" not in manual]
-    assert unpack(USUAL[-1])[0]["version"] == schema.VERSION
+    fresh["ols"].save(tmp_path / "fit")
+    assert unpack(tmp_path / "fit")[0]["version"] == schema.VERSION
     assert f'"version": {schema.VERSION}' in manual
