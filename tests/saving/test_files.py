@@ -90,8 +90,8 @@ def test_a_changed_byte_is_refused_or_harmless(fit, path):
 
 
 def test_a_newer_file_says_to_upgrade(path):
-    edit(path, lambda index, _: index.update(version=4, content="anything"))
-    with pytest.raises(EslLinearError, match="version 4.*Upgrade"):
+    edit(path, lambda index, _: index.update(version=99, content="anything"))
+    with pytest.raises(EslLinearError, match="version 99.*Upgrade"):
         load(path)
 
 
