@@ -11,7 +11,9 @@ import math
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
+
+from patsy.infix_parser import ParseNode
 
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
@@ -34,7 +36,7 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     dotted: tuple[str, ...] = ()  # the columns that entered through "."
-    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after the bar
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each fixed effect after the |
     endogenous: tuple[Term, ...] = ()  # among the terms
     instruments: tuple[Term, ...] = ()  # the last of the terms, which have no coefficients
     strata: tuple[tuple[str, ...], ...] = ()  # the columns of each term in Error(), coarsest first
@@ -45,11 +47,11 @@ class Formula:
 
     @property
     def absorbed_columns(self) -> list[str]:
-        """The columns after the bar."""
+        """The columns of the fixed effects, which are written after the |."""
         return list(dict.fromkeys(column for factor in self.absorbed for column in factor))
 
     def with_terms(self, terms: Iterable[Term]) -> Formula:
-        """The formula of some of the terms."""
+        """Return the formula with only some of its terms, and its text written afresh."""
         terms = tuple(terms)
         written = [":".join(self.variables[name].source for name in term) for term in terms]
         right = " + ".join(written if self.intercept else ["0", *written]) or "1"
@@ -65,7 +67,7 @@ class Formula:
 
 
 def parse(
-    text: Any,
+    text: str,
     columns: Collection[str],
     reserved: Collection[str],
     several: Callable[[Variable], list[Variable]] | None = None,
@@ -75,7 +77,8 @@ def parse(
     ``several`` gives the variables that one stands for, as a range of lags does.
     """
     text = syntax.tidy(text)
-    bar, part = find_bar(text), instrumented_part(text) if text.count("~") > 1 else None
+    bar = find_bar(text)
+    part = instrumented_part(text) if text.count("~") > 1 else None
     end = part[0] if part else len(text)
     try:
         tree = syntax.parse_tree(text, columns, bar)
@@ -102,29 +105,56 @@ def column_named(name: str, columns: Collection[str]) -> str | None:
 
 
 @dataclass
-class _Sum:
+class _TermSum:
+    """The terms of a sum, keyed by their sets of variables so that a:b and b:a are one."""
+
     terms: dict[frozenset[str], Term] = field(default_factory=dict)
     intercept: bool | None = None  # None if the formula has not said
 
 
+class _Part(NamedTuple):
+    """A part of a formula: its node in the parse tree, and the terms that it expands to."""
+
+    node: ParseNode
+    expanded: _TermSum
+
+
 class _Expander:
+    """Walks the parse tree of one formula, and collects its variables and terms.
+
+    ``reserved`` holds the columns that "." must leave out, such as the response and the weights.
+    """
+
     def __init__(self, text: str, columns: Collection[str], reserved: Collection[str]) -> None:
-        self.text, self.columns, self.reserved = text, columns, set(reserved)
+        self.text = text
+        self.columns = columns
+        self.reserved = set(reserved)
         self.known: dict[str, Variable] = {}  # by column or code, so that x is Q("x")
         self.dotted: list[str] = []
-        self.idle: list[tuple[Any, _Sum]] = []  # subtractions that removed nothing
+        self.useless_subtractions: list[_Part] = []  # those that removed nothing
         self.several: Callable[[Variable], list[Variable]] = lambda variable: [variable]
-        self.error_term: Any = None
+        self.error_term: ParseNode | None = None
 
     def formula(
-        self, tree: Any, absorbs: bool, part: tuple[int, int] | None
+        self, tree: ParseNode, absorbs: bool, part: tuple[int, int] | None
     ) -> tuple[Formula, list[Variable]]:
+        """Return the expanded formula, and the variables that it mentions only to remove them.
+
+        ``absorbs`` says whether it has fixed effects. ``part`` gives the positions of the | and the
+        ~ of ``| x ~ z``, if it has instruments.
+        """
         response = self._response(tree.args[0])
-        sides = [self._side(*span) for span in (part, (part[1], len(self.text)))] if part else []
+        sides = (
+            [self._instrument_side(*span) for span in (part, (part[1], len(self.text)))]
+            if part
+            else []
+        )
         self.error_term = error_term(self.text, tree.args[1]) if "Error" in self.text else None
         strata = self._strata(self.error_term) if self.error_term else ()
         right = self._expand(tree.args[1], 0)
-        endogenous, instruments = self._instrumented(right, *sides) if sides else ((), ())
+        endogenous, instruments = (
+            self._endogenous_and_instruments(right, *sides) if sides else ((), ())
+        )
         if absorbs:  # the absorbed factors span the constant
             right.intercept = True
         terms = (*right.terms.values(), *endogenous, *instruments)
@@ -143,14 +173,15 @@ class _Expander:
             )
         dotted = tuple(name for name in self.dotted if name in used)
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
-        self._warn_of_idle_subtractions(by_name)
+        self._warn_of_useless_subtractions(by_name)
         intercept = right.intercept is not False
         roles = {"endogenous": endogenous, "instruments": instruments, "strata": strata}
         return Formula(self.text, response, used, terms, intercept, dotted, (), **roles), removed
 
-    def _strata(self, node: Any) -> tuple[tuple[str, ...], ...]:
-        """The columns of each term in ``Error(...)``. A "." leaves out those of the first."""
-        start, end = self.text.index("(", node.origin.start) + 1, node.origin.end - 1
+    def _strata(self, node: ParseNode) -> tuple[tuple[str, ...], ...]:
+        """Return the columns of each term in ``Error(...)``. "." leaves out the first term's."""
+        start = self.text.index("(", node.origin.start) + 1
+        end = node.origin.end - 1
         inner = _Expander(self.text, self.columns, ())
         terms = []
         if self.text[start:end].strip():
@@ -165,32 +196,35 @@ class _Expander:
         self.reserved.add(strata[0][-1])
         return strata
 
-    def _side(self, before: int, end: int) -> tuple[Any, _Sum]:
-        """One side of ``x ~ z``, whose columns a later "." leaves out."""
+    def _instrument_side(self, before: int, end: int) -> _Part:
+        """Return the side of ``x ~ z`` between two positions, and keep it out of "."."""
         node = syntax.parse_tree(self.text, self.columns, end, before + 1).args[1]
         side = self._expand(node, 0)
         if not side.terms or self.dotted:
             raise self._error(node, "Name each endogenous term and instrument, as in x ~ z1 + z2.")
         self.reserved.update(variable.column or "" for variable in self.known.values())
-        return node, side
+        return _Part(node, side)
 
-    def _instrumented(
-        self, controls: _Sum, left: tuple[Any, _Sum], right: tuple[Any, _Sum]
+    def _endogenous_and_instruments(
+        self, controls: _TermSum, left: _Part, right: _Part
     ) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
-        """The endogenous terms, and the instruments that are not controls."""
-        for key, term in left[1].terms.items():
-            if key in controls.terms or key in right[1].terms:
+        """Return the endogenous terms of ``left ~ right``, and its excluded instruments."""
+        for key, term in left.expanded.terms.items():
+            if key in controls.terms or key in right.expanded.terms:
                 role = "a control before the |" if key in controls.terms else "its own instrument"
                 message = f"{':'.join(term)} is endogenous, and also {role}. Keep one of the two."
-                raise self._error(left[0], message)
-        excluded = tuple(term for key, term in right[1].terms.items() if key not in controls.terms)
+                raise self._error(left.node, message)
+        excluded = tuple(
+            term for key, term in right.expanded.terms.items() if key not in controls.terms
+        )
         if not excluded:
             message = "An instrument must be left out of the controls. Remove it before the |."
-            raise self._error(right[0], message)
-        return tuple(left[1].terms.values()), excluded
+            raise self._error(right.node, message)
+        return tuple(left.expanded.terms.values()), excluded
 
-    def _warn_of_idle_subtractions(self, variables: dict[str, Variable]) -> None:
-        for node, subtracted in self.idle:
+    def _warn_of_useless_subtractions(self, variables: dict[str, Variable]) -> None:
+        """Warn of each ``- term`` that removed nothing, which is usually a slip."""
+        for node, subtracted in self.useless_subtractions:
             read = {
                 name
                 for variable in (variables[n] for term in subtracted.terms for n in term)
@@ -204,7 +238,8 @@ class _Expander:
                 )
                 warn(str(self._error(node, message)))
 
-    def _response(self, node: Any) -> Variable:
+    def _response(self, node: ParseNode) -> Variable:
+        """Return the variable on the left of the ~, and keep its columns out of "."."""
         if node.type == "~":
             raise self._error(node.token, "A formula has one ~. Remove the others.")
         self._refuse_numbered_column(node)
@@ -218,76 +253,85 @@ class _Expander:
         self.reserved.update(column_named(name, self.columns) or name for name in names)
         return response
 
-    def _expand(self, node: Any, depth: int) -> _Sum:
+    def _expand(self, node: ParseNode, depth: int) -> _TermSum:
+        """Return the terms that a node stands for. ``depth`` is how deeply the node is nested."""
         if depth > MAX_DEPTH:
             raise syntax.too_deep(self.text, self._span(node))
         chain = []  # a + b + c + ... leans left, and may be thousands long
         while len(node.args) == 2:
             chain.append(node)
             node = node.args[0]
-        total = self._operand(node, depth)
+        total = self._expand_operand(node, depth)
         for step in reversed(chain):
-            total = self._apply(step, total, depth)
+            total = self._apply_operator(step, total, depth)
         return total
 
-    def _operand(self, node: Any, depth: int) -> _Sum:
+    def _expand_operand(self, node: ParseNode, depth: int) -> _TermSum:
+        """Return the terms of a node that is not a binary operation: a variable, 0, 1 or a sign."""
         kind = node.type
         if node is self.error_term:
-            return _Sum()
+            return _TermSum()
         if kind in ("ZERO", "ONE"):
-            return _Sum(intercept=kind == "ONE")
+            return _TermSum(intercept=kind == "ONE")
         if kind == "PYTHON_EXPR":
-            names = self._dot(node) if node.token.extra == "." else self._names(node)
-            return self._collect(node, _Sum(), ((name,) for name in names))
+            names = (
+                self._expand_dot(node) if node.token.extra == "." else self._variable_names(node)
+            )
+            return self._add_terms(node, _TermSum(), ((name,) for name in names))
         if kind == "+":
             return self._expand(node.args[0], depth + 1)
         if kind == "-" and node.args[0].type in ("ZERO", "ONE"):
-            return _Sum(intercept=node.args[0].type == "ZERO")
+            return _TermSum(intercept=node.args[0].type == "ZERO")
         if kind == "~":
             raise self._error(node.token, "A formula has one ~. To negate a condition write I(~x).")
         if kind == "NUMBER":
             self._refuse_numbered_column(node)
             raise self._error(node, "A number is not a term. Put arithmetic in I(...): I(2 * x).")
-        raise self._arithmetic(node)
+        raise self._arithmetic_error(node)
 
-    def _apply(self, node: Any, left: _Sum, depth: int) -> _Sum:
-        operator, operand = node.type, node.args[1]
+    def _apply_operator(self, node: ParseNode, left: _TermSum, depth: int) -> _TermSum:
+        """Return the terms of a binary operation. It may change ``left``, its left side."""
+        operator = node.type
+        operand = node.args[1]
         if operator == "~":
             raise self._error(node.token, "A formula has one ~. Remove the others.")
         if operator == "**":
             return self._power(node, left)
         if operand.type == "NUMBER" and operator not in "+-":
             self._refuse_numbered_column(operand)
-            raise self._arithmetic(node)
+            raise self._arithmetic_error(node)
         right = self._expand(operand, depth + 1)
         if operator == "+":
             # patsy 1.0 ignores "+ -1", which both its manual and R take to remove the intercept.
             if right.intercept or operand.type == "ZERO" or _is_negated(operand):
                 left.intercept = right.intercept
-            return self._collect(node, left, right.terms.values())
+            return self._add_terms(node, left, right.terms.values())
         if operator == "-":
             if right.intercept or operand.type == "ZERO":
                 left.intercept = not right.intercept
             removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
             if right.terms and not removed:
-                self.idle.append((operand, right))
+                self.useless_subtractions.append(_Part(operand, right))
             return left
         return self._cross(node, left, right)
 
-    def _cross(self, node: Any, left: _Sum, right: _Sum) -> _Sum:
+    def _cross(self, node: ParseNode, left: _TermSum, right: _TermSum) -> _TermSum:
+        """Return the terms of ``left * right``, ``left / right`` or ``left : right``."""
         squared = all(arg.type == "PYTHON_EXPR" for arg in node.args) and len(left.terms) == 1
         if squared and left.terms == right.terms and node.type != "/":
-            raise self._square(node, "2")
+            raise self._self_crossing_error(node, "2")
         if left.intercept or right.intercept or "ZERO" in (arg.type for arg in node.args):
-            raise self._arithmetic(node)
-        first, second = list(left.terms.values()), list(right.terms.values())
+            raise self._arithmetic_error(node)
+        first = list(left.terms.values())
+        second = list(right.terms.values())
         kept = {"*": first + second, "/": first, ":": []}[node.type]
         if node.type == "/":
             first = [tuple(dict.fromkeys(name for term in first for name in term))]
         products = self._products(node, first, second)
-        return self._collect(node, self._collect(node, _Sum(), kept), products)
+        return self._add_terms(node, self._add_terms(node, _TermSum(), kept), products)
 
-    def _products(self, node: Any, left: list[Term], right: list[Term]) -> Iterable[Term]:
+    def _products(self, node: ParseNode, left: list[Term], right: list[Term]) -> Iterable[Term]:
+        """Return the interaction of each term on the left with each on the right."""
         # Only a shared variable makes two products equal, and then they seldom repeat ten times.
         shared = not set().union(*left).isdisjoint(set().union(*right))
         count = len(left) * len(right) + (len(left) + len(right)) * (node.type == "*")
@@ -295,33 +339,37 @@ class _Expander:
             raise syntax.too_many_terms(self.text, self._span(node))
         return (tuple(dict.fromkeys(a + b)) if shared else a + b for a in left for b in right)
 
-    def _power(self, node: Any, left: _Sum) -> _Sum:
+    def _power(self, node: ParseNode, left: _TermSum) -> _TermSum:
+        """Return the terms of ``(a + b + ...)**k``: all their interactions up to order k."""
         base, exponent = node.args
         digits = self._source(exponent)
         if base.type == "PYTHON_EXPR" and base.token.extra != ".":
-            raise self._square(node, digits)
+            raise self._self_crossing_error(node, digits)
         if left.intercept or not digits.isdecimal() or len(digits) > 9 or int(digits) < 1:
-            raise self._arithmetic(node)
+            raise self._arithmetic_error(node)
         first = list(left.terms.values())
         order = min(int(digits), len(first))
         singles = sum(len(term) == 1 for term in first)
         if sum(math.comb(singles, k) for k in range(1, min(order, 20) + 1)) > MAX_TERMS:
             raise syntax.too_many_terms(self.text, self._span(node))
-        total, highest = _Sum(dict(left.terms)), first
+        total = _TermSum(dict(left.terms))
+        highest = first
         for _ in range(1, order):
             known = len(total.terms)
-            self._collect(node, total, self._products(node, first, highest))
+            self._add_terms(node, total, self._products(node, first, highest))
             highest = list(total.terms.values())[known:]
         return total
 
-    def _collect(self, node: Any, total: _Sum, terms: Iterable[Term]) -> _Sum:
+    def _add_terms(self, node: ParseNode, total: _TermSum, terms: Iterable[Term]) -> _TermSum:
+        """Add to ``total`` the terms that it lacks, and return it. Too many terms are an error."""
         for term in terms:
             total.terms.setdefault(frozenset(term), term)
             if len(total.terms) > MAX_TERMS:
                 raise syntax.too_many_terms(self.text, self._span(node))
         return total
 
-    def _dot(self, node: Any) -> list[str]:
+    def _expand_dot(self, node: ParseNode) -> list[str]:
+        """Return the names of the variables for ".": one for each column that is not reserved."""
         columns = [column for column in self.columns if column not in self.reserved]
         if len(columns) > MAX_TERMS:
             raise syntax.too_many_terms(self.text, self._span(node))
@@ -333,13 +381,16 @@ class _Expander:
         ]
         return self.dotted
 
-    def _names(self, node: Any) -> list[str]:
+    def _variable_names(self, node: ParseNode) -> list[str]:
+        """Return the name of an expression's variable, or several names for a range of lags."""
         variable = self._variable(node)
         found = [variable] if variable.column is not None else self.several(variable)
-        return [self._register(own).name for own in found]
+        return [self._register(each).name for each in found]
 
-    def _variable(self, node: Any) -> Variable:
-        name, source = syntax.display_name(self.text, node), self._source(node)
+    def _variable(self, node: ParseNode) -> Variable:
+        """Return the variable that a node spells, or raise an error if it is not valid Python."""
+        name = syntax.display_name(self.text, node)
+        source = self._source(node)
         if syntax.is_plain_name(name):
             column = column_named(unicodedata.normalize("NFKC", name), self.columns)
             column = name if name in self.columns else column
@@ -351,7 +402,7 @@ class _Expander:
         except (RecursionError, MemoryError):
             raise syntax.too_deep(self.text, self._span(node)) from None
         except (SyntaxError, ValueError):
-            raise self._error(node, _not_python(source)) from None
+            raise self._error(node, _explain_not_python(source)) from None
         if depth_of(tree) > MAX_DEPTH:
             raise syntax.too_deep(self.text, self._span(node))
         column = quoted_name(tree)
@@ -361,6 +412,7 @@ class _Expander:
         return Variable(name, code, self._span(node), column)
 
     def _register(self, variable: Variable) -> Variable:
+        """Record a variable, and return the first spelling that the formula has of it."""
         key = (
             syntax.as_python(variable.name)
             if variable.column is None
@@ -368,11 +420,13 @@ class _Expander:
         )
         return self.known.setdefault(key, variable)
 
-    def _refuse_numbered_column(self, node: Any) -> None:
+    def _refuse_numbered_column(self, node: ParseNode) -> None:
+        """Raise an error that asks for quotes, if the node is a number that names a column."""
         if node.type in ("NUMBER", "ZERO", "ONE") and (name := self._source(node)) in self.columns:
             raise self._error(node, f"A column named by a number needs quotes. Write `{name}`.")
 
-    def _square(self, node: Any, exponent: str) -> EslLinearError:
+    def _self_crossing_error(self, node: ParseNode, exponent: str) -> EslLinearError:
+        """Return the error for ``x*x`` or ``x**2``, which in a formula is just x."""
         base = self._source(node.args[0])
         return self._error(
             node,
@@ -380,25 +434,31 @@ class _Expander:
             f"{base}. For the power write I({base}**{exponent}).",
         )
 
-    def _arithmetic(self, node: Any) -> EslLinearError:
+    def _arithmetic_error(self, node: ParseNode) -> EslLinearError:
+        """Return the error for arithmetic that should be inside I(...)."""
         message = "This is not a term. For arithmetic write I({})."
         return self._error(node, message.format(self._source(node)))
 
-    def _span(self, node: Any) -> syntax.Span:
+    def _span(self, node: ParseNode) -> syntax.Span:
+        """Return where a node starts and ends in the formula."""
         return node.origin.start, node.origin.end
 
-    def _source(self, node: Any) -> str:
+    def _source(self, node: ParseNode) -> str:
+        """Return the text of the formula that a node covers."""
         return self.text[slice(*self._span(node))]
 
-    def _error(self, node: Any, message: str) -> EslLinearError:
+    def _error(self, node: ParseNode, message: str) -> EslLinearError:
+        """Return an error that shows the formula with a caret under the node."""
         return formula_error(self.text, self._span(node), message)
 
 
-def _is_negated(node: Any) -> bool:
+def _is_negated(node: ParseNode) -> bool:
+    """Return whether a node is a minus sign with one operand, as in ``-1``."""
     return node.type == "-" and len(node.args) == 1
 
 
-def _not_python(source: str) -> str:
+def _explain_not_python(source: str) -> str:
+    """Return the message, with its remedy, for a variable that is not a Python expression."""
     if remedy := syntax.in_place_of_r(source):
         return remedy
     words = source.split()

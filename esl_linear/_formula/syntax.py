@@ -7,9 +7,9 @@ import tokenize
 import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import Any
 
 from patsy import PatsyError
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from esl_linear._checks import display_width
@@ -22,9 +22,9 @@ Span = tuple[int, int]
 
 _QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _STRING = re.compile(rf"(?:\b(?i:fr?|rf))?(?:{_QUOTED.pattern})")  # with the prefix of an f-string
-_NAME = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(\w+)(?!\w|\s*\()")
+_NAME_OR_QUOTED = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(\w+)(?!\w|\s*\()")
 _STAND_IN = re.compile('"§*"')
-_SHOWN = 76
+_SHOWN_CHARACTERS = 76
 
 # What R writes, and what to write here.
 _FROM_R = {
@@ -47,16 +47,17 @@ _FROM_R = {
 def formula_error(text: str, span: Span, message: str) -> EslLinearError:
     """An error that shows the formula with a caret under ``span``."""
     start, end = span
-    left = max(0, min(start - _SHOWN // 3, len(text) - _SHOWN))
-    right = left + _SHOWN
-    lead, trail = "..." if left else "", "..." if right < len(text) else ""
+    left = max(0, min(start - _SHOWN_CHARACTERS // 3, len(text) - _SHOWN_CHARACTERS))
+    right = left + _SHOWN_CHARACTERS
+    lead = "..." if left else ""
+    trail = "..." if right < len(text) else ""
     indent = " " * display_width(lead + text[left:start])
     caret = "^" * max(1, display_width(text[start : min(end, right)]))
     return EslLinearError(f"{message}\n    {lead}{text[left:right]}{trail}\n    {indent}{caret}")
 
 
 def in_place_of_r(source: str) -> str | None:
-    """The remedy, if this part of a formula is spelt as in R."""
+    """Return what to write instead, if this part of a formula is spelt as in R, or else None."""
     bare = _QUOTED.sub("", source)
     found = (ours for theirs, ours in _FROM_R.items() if re.search(theirs, bare))
     return next((f"That is R's spelling. Write {ours}." for ours in found), None)
@@ -78,15 +79,16 @@ def as_python(source: str, columns: Collection[str] = ()) -> str:
     """An expression with ``Q(...)`` for backticks, and for columns that Python would respell."""
 
     def quote(match: re.Match[str]) -> str:
+        """Return the matched name or quoted text as Python should read it."""
         name = match[1]
         if name and name in columns and not unicodedata.is_normalized("NFKC", name):
             return f"Q({name!r})"
         return f"Q({match[0][1:-1]!r})" if match[0][0] == "`" else match[0]
 
-    return _NAME.sub(quote, source)
+    return _NAME_OR_QUOTED.sub(quote, source)
 
 
-def tidy(text: Any) -> str:
+def tidy(text: object) -> str:
     """The formula on one line, with plain spaces outside quotes."""
     if not isinstance(text, str):
         raise EslLinearError(
@@ -97,7 +99,7 @@ def tidy(text: Any) -> str:
     return re.sub(pattern, lambda m: " " if m[1] else m[0], text).strip()
 
 
-def display_name(text: str, node: Any) -> str:
+def display_name(text: str, node: ParseNode) -> str:
     """An expression spaced as patsy spaces it, with its backticks and f-strings restored."""
     source = text[node.origin.start : node.origin.end]
     if "§" not in node.token.extra and "`" not in source:
@@ -108,7 +110,8 @@ def display_name(text: str, node: Any) -> str:
 
 def outline(text: str) -> str:
     """The formula with whatever is in quotes or brackets blanked out, at the same length."""
-    depth, letters = 0, []
+    depth = 0
+    letters = []
     for letter in _QUOTED.sub(lambda match: "\0" * len(match[0]), text):
         depth += letter in "([{"
         letters.append("\0" if depth else letter)
@@ -116,7 +119,9 @@ def outline(text: str) -> str:
     return "".join(letters)
 
 
-def parse_tree(text: str, columns: Collection[str], end: int | None = None, start: int = 0) -> Any:
+def parse_tree(
+    text: str, columns: Collection[str], end: int | None = None, start: int = 0
+) -> ParseNode:
     """patsy's parse tree of the formula up to ``end``. Its positions are those in ``text``.
 
     With a ``start``, only that part is parsed, as the right side of a formula.
@@ -133,7 +138,7 @@ def parse_tree(text: str, columns: Collection[str], end: int | None = None, star
         return _patsy_tree("y~".ljust(start)[:start] + masked[start:end])
     except PatsyError as error:
         span = (error.origin.start, error.origin.end) if error.origin else (0, len(text))
-        message = _explain(text[: span[0]], text[slice(*span)])
+        message = _explain_parse_error(text[: span[0]], text[slice(*span)])
         nearby = text[max(0, span[0] - 1) : span[1] + 1]
         raise formula_error(text, span, in_place_of_r(nearby) or message) from None
     except (SyntaxError, tokenize.TokenError, AssertionError, UnicodeError):
@@ -142,13 +147,13 @@ def parse_tree(text: str, columns: Collection[str], end: int | None = None, star
 
 
 @lru_cache(maxsize=64)
-def _patsy_tree(text: str) -> Any:
-    """A tree is shared by every fit of the formula, and must not be changed."""
-    return _with_names_restored(parse_formula(text))
+def _patsy_tree(text: str) -> ParseNode:
+    """Return patsy's parse tree. It is cached for every fit of the formula: do not change it."""
+    return _restore_inf_and_nan(parse_formula(text))
 
 
-def _with_names_restored(tree: Any) -> Any:
-    """patsy takes ``inf`` and ``nan`` for numbers, as ``float`` can read them."""
+def _restore_inf_and_nan(tree: ParseNode) -> ParseNode:
+    """Return the tree with ``inf`` and ``nan`` marked as names, which patsy took for numbers."""
     waiting = [tree]
     while waiting:
         node = waiting.pop()
@@ -158,8 +163,8 @@ def _with_names_restored(tree: Any) -> Any:
     return tree
 
 
-def _explain(before: str, token: str) -> str:
-    """What is wrong, from the token at which patsy stopped."""
+def _explain_parse_error(before: str, token: str) -> str:
+    """Return the message for a formula that patsy could not read past ``token``."""
     if token.startswith("^"):
         return "Write ** in place of ^: (a + b)**2 for interactions, I((a + b)**2) for a square."
     if token in ("~", "+", "-", "*", "**", "/", ":", ")"):
@@ -187,6 +192,10 @@ def refuse_unquoted(text: str, names: Iterable[str]) -> None:
 
 
 def _check_characters(text: str, bare: str) -> None:
+    """Raise an error for an unclosed quote, a typographic character, a comment or too many +.
+
+    ``bare`` is the formula with its quoted parts blanked out.
+    """
     if match := re.search("[`'\"]", bare):
         raise formula_error(text, match.span(), f"This {match[0]} is never closed. Add its pair.")
     if match := re.search("[‘’“”−–—～＋（）]", bare):
@@ -200,6 +209,7 @@ def _check_characters(text: str, bare: str) -> None:
 
 
 def _check_brackets(text: str, bare: str) -> None:
+    """Raise an error if the brackets of ``bare``, the unquoted formula, do not pair up."""
     opened: list[re.Match[str]] = []
     for match in re.finditer(r"[()\[\]{}]", bare):
         if match[0] in "([{":
@@ -215,6 +225,7 @@ def _check_brackets(text: str, bare: str) -> None:
 
 
 def _check_tilde(text: str, bare: str) -> None:
+    """Raise an error unless ``bare``, the unquoted formula, has a response and then a ~."""
     if "~" in bare and not bare.startswith("~"):
         return
     if re.match(r"[^=(]+=[^=]", bare):
@@ -238,7 +249,7 @@ def too_deep(text: str, span: Span) -> EslLinearError:
 
 
 def find_bar(text: str) -> int | None:
-    """The position of the first bar after the ~, outside any brackets."""
+    """Return the position of the first | after the ~ and outside any brackets, or None."""
     top = outline(text) if "|" in text else ""
     bar = top.find("|", top.index("~")) if "~" in top else -1
     return None if bar < 0 else bar

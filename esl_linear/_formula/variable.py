@@ -45,7 +45,8 @@ def quoted_name(node: ast.AST) -> str | None:
 
 def depth_of(tree: ast.AST) -> int:
     """How deep an expression nests. A chain such as a + b + c counts once."""
-    deepest, waiting = 0, [(tree, 0)]
+    deepest = 0
+    waiting = [(tree, 0)]
     while waiting:
         node, depth = waiting.pop()
         deepest = max(deepest, depth)
@@ -56,7 +57,7 @@ def depth_of(tree: ast.AST) -> int:
 
 
 def place(node: ast.expr) -> str:
-    """A key for a node that does not depend on the version of Python."""
+    """Return a key for a node's position in its expression, the same in every version of Python."""
     return f"{node.col_offset}:{node.end_col_offset}"
 
 

@@ -11,8 +11,10 @@ from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 
-_UNORDERED = 1e-9  # singular values this close, in proportion, mix their directions by rounding
-_EQUAL = 1e-13  # and these differ only by rounding
+_NEARLY_TIED = (
+    1e-9  # rounding mixes the directions of singular values that are relatively this close
+)
+_TIED = 1e-13  # singular values this close differ only by rounding
 _SURVIVING = 0.7  # Gram–Schmidt is accurate once a pass keeps about 1/√2 of the length
 
 
@@ -24,7 +26,7 @@ class PrincipalFamily(Family):
     most: int | None = None  # the user's limit on the number of components
 
     def grid(self, held_out: bool = False) -> Array:
-        """0 to the rank, or to the limit."""
+        """Return the numbers of components from 0 to the rank, or to the user's limit."""
         return np.arange(self.rank + 1)[: None if self.most is None else self.most + 1]
 
     @property
@@ -43,29 +45,34 @@ class PrincipalFamily(Family):
         """The fits with these numbers of components, or with all that there are."""
         d, v, effects, rss = self.columns.spectrum
         counts = np.minimum(values, len(d))
-        fitted = self._fitted(counts)
+        fitted = self._fitted_values(counts)
         rss = rss + column_norms(effects[:, None] - fitted) ** 2
         rss[rss <= self.columns.noise[-1] ** 2] = 0
         return self.columns.candidates(v @ (fitted / d[:, None]), rss, self._edf(counts))
 
     def tie(self, count: int) -> tuple[int, int] | None:
-        """If ``count`` parts components of equal variance, the nearest counts that do not."""
-        clean = np.append(_runs(self.columns.spectrum.d, _UNORDERED), self.rank)
+        """Return the nearest counts below and above ``count`` that split no tie, if it does.
+
+        A tie is a run of components with equal variance. The result is None if ``count`` splits
+        none.
+        """
+        clean = np.append(_starts_of_ties(self.columns.spectrum.d, _NEARLY_TIED), self.rank)
         if count in clean or count > clean[-1]:
             return None
         return int(clean[clean < count][-1]), int(clean[clean > count][0])
 
-    def _fitted(self, counts: Array) -> Array:
-        """Each fit's ŷ, in the coordinates of the principal components."""
+    def _fitted_values(self, counts: Array) -> Array:
+        """Return ŷ for each number of components, as columns in the basis of the components."""
         effects = self.columns.spectrum.effects
         return effects[:, None] * (np.arange(len(effects))[:, None] < counts)
 
     def _edf(self, counts: Array) -> Array:
+        """Return the effective degrees of freedom of each fit: one for each component."""
         return counts
 
 
-class _Steps(NamedTuple):
-    """Columns for each step, in the coordinates of the principal components."""
+class _PlsSteps(NamedTuple):
+    """The steps of partial least squares, as columns in the basis of the principal components."""
 
     fits: Array  # ŷ after 0, 1, … steps
     directions: Array
@@ -77,9 +84,13 @@ class PartialFamily(PrincipalFamily):
     """Least squares on the first m directions of partial least squares."""
 
     def components(self, count: int) -> tuple[Array, Array]:
-        """The loadings Xᵀt / tᵀt of each score t. They are NaN once y has no more to give."""
+        """Return the loadings Xᵀt / tᵀt of each score t, and its share of the variance of X.
+
+        The loadings are NaN for steps after the fit has reached least squares.
+        """
         d, v = self.columns.spectrum[:2]
-        loadings, shares = np.full((len(v), count), np.nan), np.zeros(count)
+        loadings = np.full((len(v), count), np.nan)
+        shares = np.zeros(count)
         found = np.flatnonzero(self._steps.scores[:, :count].any(axis=0))
         products = d[:, None] * self._steps.scores[:, found]
         lengths = (products * self._steps.directions[:, found]).sum(axis=0)
@@ -90,46 +101,55 @@ class PartialFamily(PrincipalFamily):
     def tie(self, count: int) -> None:
         """None, since y picks the direction among components of equal variance."""
 
-    def _fitted(self, counts: Array) -> Array:
+    def _fitted_values(self, counts: Array) -> Array:
+        """Return ŷ after each number of steps, as columns in the basis of the components."""
         return self._steps.fits[:, counts]
 
     def _edf(self, counts: Array) -> Array:
-        return np.full(len(counts), np.nan)  # ŷ is not linear in y
+        """Return NaN for each fit: ŷ is not linear in y, so it has no hat matrix."""
+        return np.full(len(counts), np.nan)
 
     @cached_property
-    def _steps(self) -> _Steps:
+    def _steps(self) -> _PlsSteps:
+        """The fits, directions and scores of every step up to the last on the path."""
         # Components of equal variance act as one. Left apart, rounding would make them cost steps.
         d, _, effects, _ = self.columns.spectrum
-        starts = _runs(d, _EQUAL)
+        starts = _starts_of_ties(d, _TIED)
         run = np.searchsorted(starts, np.arange(len(d)), side="right") - 1
         pooled = np.sqrt(np.bincount(run, effects**2))
         shares = effects / np.where(pooled > 0, pooled, 1)[run]
-        steps = _krylov(d[starts] / d.max(initial=0), pooled, int(self.grid()[-1]))
-        return _Steps(*(part[run] * shares[:, None] for part in steps))
+        steps = _pls_steps(d[starts] / d.max(initial=0), pooled, int(self.grid()[-1]))
+        return _PlsSteps(*(part[run] * shares[:, None] for part in steps))
 
 
-def _runs(d: Array, tolerance: float) -> Array:
-    """Where each run of equal singular values starts."""
+def _starts_of_ties(d: Array, tolerance: float) -> Array:
+    """Return where each run of singular values starts that are equal to within ``tolerance``."""
     return np.flatnonzero(d < np.append(np.inf, d[:-1]) * (1 - tolerance))
 
 
-def _krylov(d: Array, effects: Array, count: int) -> _Steps:
-    """``count`` steps of Golub–Kahan bidiagonalisation of diag(d)."""
+def _pls_steps(d: Array, effects: Array, count: int) -> _PlsSteps:
+    """Return ``count`` steps of partial least squares, for X = diag(d) and y = ``effects``.
+
+    This is Golub–Kahan bidiagonalisation, whose directions span the Krylov space of XᵀX and Xᵀy.
+    """
     rank = len(d)
     fits = np.tile(effects[:, None], count + 1)  # least squares, once no direction is left
     fits[:, 0] = 0
     directions, scores = np.zeros((2, count, rank))
     for m in range(min(count, rank)):
-        directions[m] = _orthonormal(d * (effects - fits[:, m]), directions[:m])
-        scores[m] = _orthonormal(d * directions[m], scores[:m])
+        directions[m] = _orthonormalize(d * (effects - fits[:, m]), directions[:m])
+        scores[m] = _orthonormalize(d * directions[m], scores[:m])
         if not scores[m].any() or m == rank - 1:
             break
         fits[:, m + 1] = fits[:, m] + scores[m] * (scores[m] @ effects)
-    return _Steps(fits, directions.T, scores.T)
+    return _PlsSteps(fits, directions.T, scores.T)
 
 
-def _orthonormal(vector: Array, earlier: Array) -> Array:
-    """The unit vector along the part that is new; zero if nothing is."""
+def _orthonormalize(vector: Array, earlier: Array) -> Array:
+    """Return the unit vector along the part of ``vector`` orthogonal to the rows of ``earlier``.
+
+    It is zero if there is no such part.
+    """
     for _ in range(4):  # a pass that removes most of the vector leaves rounding error behind
         before = np.linalg.norm(vector)
         vector = vector - (earlier @ vector) @ earlier

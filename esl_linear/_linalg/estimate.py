@@ -39,33 +39,37 @@ class Estimate:
 
     @property
     def shrunken(self) -> bool:
-        """Whether the fit is anything but a projection."""
+        """Whether the fit is biased towards zero, as ridge is, and so is not a projection."""
         return self.trace != self.bread.shape[1] + self.absorbed
 
     @property
     def aliased(self) -> Array:
-        """The columns that have no coefficient."""
+        """The positions of the columns that have no coefficient, as they repeat earlier ones."""
         return np.flatnonzero(np.isnan(self.params))
 
     def working(self, contrasts: Array) -> Array:
-        """Rows a of contrasts aᵀβ, in working coordinates."""
+        """Return each row a of contrasts aᵀβ as the row that gives it from ``coef``."""
         return contrasts - np.outer(contrasts @ self.constant, self.origin[:-1])
 
     def in_data_units(self, working: Array) -> Array:
-        """Columns of changes in the working coefficients, as changes in the parameters."""
+        """Return the change in ``params`` for each column of changes in ``coef``."""
         return working - np.outer(self.constant, self.origin[:-1] @ working)
 
     @property
     def directions(self) -> Array:
-        """For each parameter, the aᵀT of the contrast a that picks it out."""
+        """A row aᵀT for each parameter, where a picks it out. Its variance is aᵀT M Tᵀa."""
         return self.in_data_units(self.bread)
 
     def estimable(self, working: Array, data: bool = False) -> Array:
-        """Whether each contrast, or each row of ``data``, lies in the fitted rows' span."""
+        """Return whether each contrast lies in the span of the fitted rows, and so has an estimate.
+
+        With ``data``, the contrasts are new rows, which may be as inexact as the fitted ones.
+        """
         if not self.null.size:
             return np.ones(len(working), dtype=bool)
-        level = np.outer(np.abs(working @ self.constant), np.abs(self.origin[:-1]))
-        slack = (_ESTIMABLE * np.abs(working) + _SHIFT_ERROR * level) @ np.abs(self.null)
+        # A contrast is estimable exactly when it is orthogonal to the null space of the design.
+        shift = np.outer(np.abs(working @ self.constant), np.abs(self.origin[:-1]))
+        slack = (_ESTIMABLE * np.abs(working) + _SHIFT_ERROR * shift) @ np.abs(self.null)
         if data and self.null_slack is not None:
             slack += self.null_slack
         return (np.abs(working @ self.null) <= slack).all(axis=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,15 @@ class Solution:
     effects: Array  # Qᵀy: their squares are the sequential sums of squares
 
 
+class _Refined(NamedTuple):
+    """The parts of a least-squares solution after iterative refinement."""
+
+    coef: Extended
+    root: Array  # R⁻¹
+    effects: Array  # Qᵀy
+    rss: float
+
+
 def least_squares(
     moments: Moments, columns: Sequence[int] | Array, constant: Sequence[int]
 ) -> Solution:
@@ -40,13 +50,18 @@ def least_squares(
     noise = noise_of(moments)[order]
     triangle = Triangle.in_order(moments.r[:, order], noise, len(order) - 1)
     kept = order[triangle.active]
-    root, effects = triangle.inverse, triangle.explained[:, -1]
-    coef, rss = Extended.of(root @ effects), float(np.square(triangle.residual[:, -1]).sum())
+    root = triangle.inverse
+    effects = triangle.explained[:, -1]
+    coef = Extended.of(root @ effects)
+    rss = float(np.square(triangle.residual[:, -1]).sum())
     rounding = moments.rounding
+    # A residual no longer than this could come from rounding the data alone.
     floor = rounding[-1] + np.abs(coef.high) @ rounding[kept]
     if moments.gram is not None and len(kept):
         used = np.append(kept, order[-1])
-        coef, root, effects, rss = _refine(moments.gram[used[:, None], used], root, coef.high)
+        coef, root, effects, rss = _refine_solution(
+            moments.gram[used[:, None], used], root, coef.high
+        )
     else:
         floor = max(floor, float(triangle.tolerance(-1, double_noise_of(moments)[order])))
     rank = len(kept) + moments.absorbed_df
@@ -54,14 +69,14 @@ def least_squares(
 
     params = np.zeros(size)
     params[order[:-1]] = np.nan
-    params[kept] = _params(coef, moments.origin, kept, constant)
+    params[kept] = _params_in_data_units(coef, moments.origin, kept, constant)
     null = _null_space(triangle, order, size, moments.between[order])
     estimate = Estimate(
         origin=moments.origin,
-        coef=_spread(coef.high, kept, size),
+        coef=_scatter_rows(coef.high, kept, size),
         params=params,
-        constant=_spread(np.ones(len(constant)), np.array(constant, int), size),
-        bread=_spread(root, kept, size),
+        constant=_scatter_rows(np.ones(len(constant)), np.array(constant, int), size),
+        bread=_scatter_rows(root, kept, size),
         null=null,
         rss=0.0 if perfect else rss,
         trace=rank,
@@ -76,30 +91,39 @@ def least_squares(
 
 
 def working_origin(moments: Moments, constant: Sequence[int]) -> Array:
-    """The origin to solve about. A shift is harmless only if the model has a constant."""
+    """Return the origin to solve about. It is zero unless a constant absorbs the shift."""
     origin = moments.origin.copy() if len(constant) else np.zeros(moments.width)
     origin[list(constant)] = 0
     return origin
 
 
-def _refine(gram: Extended, root: Array, coef: Array) -> tuple[Extended, Array, Array, float]:
-    """Correct the coefficients, R⁻¹, the effects and the RSS against the extended Gram matrix.
+def _refine_solution(gram: Extended, root: Array, coef: Array) -> _Refined:
+    """Return the solution after one step of refinement against the extended Gram matrix.
 
-    In the basis ZR⁻¹ the problem is almost orthonormal, so float64 solves it in full. Only the
-    change of basis needs extended precision.
+    ``root`` is R⁻¹. In the basis ZR⁻¹ the problem is almost orthonormal, so float64 solves it in
+    full. Only the change of basis needs extended precision.
     """
     k = len(coef)
     basis = np.zeros((k + 1, k + 2))
-    basis[:k, :k], basis[:k, k], basis[k, k:] = root, -coef, 1  # then the residual, then y
+    # The new columns are ZR⁻¹, then the residual, then y.
+    basis[:k, :k] = root
+    basis[:k, k] = -coef
+    basis[k, k:] = 1
     small = congruent(gram, basis).high
     polish = triangular_inverse(np.linalg.cholesky(small[:k, :k]).T)
     missed, effects = small[k:, :k] @ polish
     root = root @ polish
-    return exact_sum(coef, root @ missed), root, effects, float(small[k, k] - missed @ missed)
+    rss = float(small[k, k] - missed @ missed)
+    return _Refined(exact_sum(coef, root @ missed), root, effects, rss)
 
 
-def _params(coef: Extended, origin: Array, kept: Array, constant: Sequence[int]) -> Array:
-    """Move the coefficients back from the origin, without cancellation in the intercept."""
+def _params_in_data_units(
+    coef: Extended, origin: Array, kept: Array, constant: Sequence[int]
+) -> Array:
+    """Return the coefficients of the columns as they were given, from those about ``origin``.
+
+    Only the constant's coefficients change. Their sum is exact, so no digits cancel.
+    """
     moved = coef * Extended.of(-origin[kept])
     shifts = [origin[-1], *moved.high.tolist(), *moved.low.tolist()]
     params = coef.high.copy()
@@ -109,29 +133,37 @@ def _params(coef: Extended, origin: Array, kept: Array, constant: Sequence[int])
 
 
 def _null_space(triangle: Triangle, order: Array, size: int, between: Array) -> Array:
-    """For each aliased column, that column less its expression in the independent ones."""
+    """Return a basis of the combinations of columns that are zero in every fitted row.
+
+    It has a column for each aliased column: that column less its regression on the independent
+    ones. ``between`` holds the lengths of what absorbed fixed effects took out of each column.
+    """
     if triangle.rank == len(order) - 1:
         return np.zeros((size, 0))
     aliased = np.setdiff1d(np.arange(len(order) - 1), triangle.active)
-    null = _spread(-_shares(triangle, aliased, between[aliased]), order[triangle.active], size)
+    null = _scatter_rows(
+        -_aliasing_coefficients(triangle, aliased, between[aliased]), order[triangle.active], size
+    )
     null[order[aliased], np.arange(len(aliased))] = 1
     return null
 
 
 def _null_slack(moments: Moments, null: Array) -> Array:
-    """A bound on each null combination in one fitted row: from its length over them all."""
+    """Return how far from zero rounding may leave each combination in ``null`` in one row."""
     lengths = column_norms(moments.r[:, :-1] @ null)
     if moments.absorbed:  # a new row is not centred by the very sums that made a fitted one 0
         lengths += double_noise_of(moments)[:-1] @ np.abs(null)
     return _SLACK_MARGIN * lengths * math.sqrt(moments.nobs / moments.weight)
 
 
-def _shares(triangle: Triangle, aliased: Array, between: Array) -> Array:
-    """The coefficients of aliased columns on the active ones.
+def _aliasing_coefficients(triangle: Triangle, aliased: Array, between: Array) -> Array:
+    """Return the coefficients of each aliased column's regression on the active columns.
 
-    One within its own rounding error is zero, so that messages name the true dependencies.
+    A coefficient within its rounding error is set to zero, so that messages name only the columns
+    that are really involved.
     """
-    r, targets = triangle.explained[:, triangle.active], triangle.explained[:, aliased]
+    r = triangle.explained[:, triangle.active]
+    targets = triangle.explained[:, aliased]
     rough = np.linalg.solve(r, targets)  # unlike a product with R⁻¹, this leaves a tiny residual
     tolerance = triangle.tolerance(aliased)
     error = np.outer(column_norms(triangle.inverse.T), tolerance)
@@ -148,7 +180,8 @@ def _shares(triangle: Triangle, aliased: Array, between: Array) -> Array:
     return shares
 
 
-def _spread(values: Array, rows: Array, size: int) -> Array:
+def _scatter_rows(values: Array, rows: Array, size: int) -> Array:
+    """Return ``size`` rows of zeros, with ``values`` in the given ``rows``."""
     out = np.zeros((size, *values.shape[1:]))
     out[rows] = values
     return out

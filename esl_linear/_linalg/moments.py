@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,12 +27,18 @@ MAX_REFINED_COLUMNS = 502
 NUMPY_SIZES = range(32, 1000)
 
 
-# In proportion: two roundings to float32, as a computed column, or one written as text, has had.
+# The relative error of two roundings to float32, as in a column that was computed or saved as text.
 SINGLE_ROUNDING = 2.0**-23
+
+_Trace = TypeVar("_Trace", int, float, Array)
 
 
 class Precision(IntEnum):
-    """From finest to coarsest, so that a mixture has the greatest. Saved fits hold the numbers."""
+    """How finely a column was stored.
+
+    The order is from finest to coarsest, so a mixture has the greatest value. Saved fits hold these
+    numbers.
+    """
 
     EXACT = -1  # long integers, such as times in microseconds
     DOUBLE = 0
@@ -46,7 +52,7 @@ class Absorbed(NamedTuple):
     between: Array  # rows whose cross-products are those of the parts taken out
 
     def times(self, matrix: Array) -> Absorbed:
-        """The same for the columns [1, X, y] @ matrix."""
+        """Return the same record for the columns [1, X, y] @ matrix."""
         return Absorbed(self.df, self.between @ matrix)
 
 
@@ -78,7 +84,7 @@ class Moments:
 
     @property
     def offsets(self) -> Array:
-        """The means less the origin, which keeps their low digits."""
+        """The mean of each column less its origin. Kept apart, it has more digits than the mean."""
         return self.r[0] / self.r[0, 0]
 
     @cached_property
@@ -88,12 +94,12 @@ class Moments:
 
     @cached_property
     def sizes(self) -> Array:
-        """The norms of the columns as they were given."""
+        """The norms of the columns as they were given, without centring."""
         return np.hypot(self.total_spreads, self.r[0] + self.r[0, 0] * self.origin)
 
     @cached_property
     def total_spreads(self) -> Array:
-        """The ``spreads`` before any factor was absorbed."""
+        """The norms of the centred columns before any fixed effects were absorbed."""
         return np.hypot(self.spreads, self.between)
 
     @cached_property
@@ -126,7 +132,10 @@ class Moments:
 
     @cached_property
     def rounded_sizes(self) -> Array:
-        """The norms that rounding is in proportion to. An exact column's origin adds nothing."""
+        """The norm of each column that its rounding error is proportional to.
+
+        A column of exact integers is rounded only after its origin is subtracted.
+        """
         return np.where(self.precisions == Precision.EXACT, self.lengths, self.sizes)
 
     def single_rounding(self) -> Array:
@@ -140,10 +149,10 @@ class Moments:
 
     @property
     def ones(self) -> Array:
-        """The columns of X that are 1 in every row."""
+        """The positions of the columns of X that are 1 in every row."""
         return np.flatnonzero((self.origin == 1)[:-1] & (self.lengths[:-1] == 0))
 
-    def df_resid(self, trace: Any) -> Any:
+    def df_resid(self, trace: _Trace) -> _Trace:
         """N − tr H, for models whose hat matrices have these traces."""
         return self.nobs - trace
 
@@ -155,7 +164,7 @@ class Moments:
         r = self.r.copy()
         r[0] += r[0, 0] * shift.high
         gram = self.gram
-        if gram is not None:
+        if gram is not None:  # Z becomes Z + 1·shiftᵀ, and column 0 of Z is that 1
             gram = gram + gram[:, :1] * shift[None, :]
             gram = gram + shift[:, None] * gram[:1, :]
         return Moments(r, origin, self.nobs, gram, self.precision, self.absorbed)
@@ -163,7 +172,8 @@ class Moments:
     def select(self, columns: Sequence[int] | Array) -> Moments:
         """The moments of some columns. The first must be the constant."""
         gram = None if self.gram is None else self.gram[columns, :][:, columns]
-        r, precision = triangular(self.r[:, columns]), _unless_double(self.precisions[columns])
+        r = triangular(self.r[:, columns])
+        precision = _none_if_all_double(self.precisions[columns])
         absorbed = self.absorbed and self.absorbed.times(np.eye(self.width)[:, columns])
         return Moments(r, self.origin[columns], self.nobs, gram, precision, absorbed)
 
@@ -172,12 +182,14 @@ class Moments:
         gram = None if self.gram is None else congruent(self.gram, matrix)
         coarsest = np.where(matrix != 0, self.precisions[:, None], Precision.EXACT).max(axis=0)
         copied = (np.count_nonzero(matrix, axis=0) == 1) & (matrix.sum(axis=0) == 1)
-        precision = _unless_double(np.where(copied, coarsest, coarsest.clip(Precision.DOUBLE)))
-        r, absorbed = triangular(self.r @ matrix), self.absorbed and self.absorbed.times(matrix)
+        precision = _none_if_all_double(np.where(copied, coarsest, coarsest.clip(Precision.DOUBLE)))
+        r = triangular(self.r @ matrix)
+        absorbed = self.absorbed and self.absorbed.times(matrix)
         return Moments(r, self.origin @ matrix, self.nobs, gram, precision, absorbed)
 
 
-def _unless_double(precisions: Array) -> Array | None:
+def _none_if_all_double(precisions: Array) -> Array | None:
+    """Return the columns' precisions, or None if all are ``Precision.DOUBLE``."""
     return precisions if precisions.any() else None
 
 
@@ -187,7 +199,7 @@ def column_norms(matrix: Array) -> Array:
 
 
 def triangular(matrix: Array) -> Array:
-    """The R of a Householder QR decomposition."""
+    """Return the upper-triangular R of a Householder QR decomposition."""
     rows, columns = matrix.shape
     if columns < _WIDE * max(rows, 100):
         return np.asarray(np.linalg.qr(matrix, mode="r"))
@@ -206,27 +218,27 @@ def triangular_inverse(r: Array) -> Array:
 
 
 def merge(parts: Sequence[Moments]) -> Moments:
-    """The moments of several sets of rows together."""
+    """Return the moments of several sets of rows taken together."""
     if len(parts) == 1:
         return parts[0]
     origin = max(parts, key=lambda moments: moments.weight).origin
     # A shift changes only the first row, and wide data have no memory for copies of the others.
     shifted = [replace(moments, r=moments.r[:1]).about(origin) for moments in parts]
-    rows = [block for first, own in zip(shifted, parts) for block in (first.r, own.r[1:])]
+    rows = [block for first, part in zip(shifted, parts) for block in (first.r, part.r[1:])]
     grams = [moments.gram for moments in shifted if moments.gram is not None]
     return Moments(
         triangular(np.vstack(rows)),
         origin,
         sum(moments.nobs for moments in parts),
         reduce(add, grams) if len(grams) == len(parts) else None,
-        _unless_double(np.max([moments.precisions for moments in parts], axis=0)),
+        _none_if_all_double(np.max([moments.precisions for moments in parts], axis=0)),
     )
 
 
 def fast_moments(
     gram: Array, origin: Array, nobs: int, constant: Sequence[int] = ()
 ) -> Moments | None:
-    """The Cholesky factor of ZᵀWZ, or None unless about ten digits survive.
+    """Return moments from the Cholesky factor of ZᵀWZ, or None unless ten digits survive.
 
     ``constant`` lists dummies that add up to the constant, which makes ZᵀWZ singular. The commonest
     is left out of the decomposition, and found from the others.
@@ -244,7 +256,11 @@ def fast_moments(
 
 
 def safe_root(gram: Array, squares: Array) -> Array | None:
-    """The Cholesky factor, if it keeps ten digits when columns have errors in these ``squares``."""
+    """Return the upper-triangular R with RᵀR = ``gram``, or None unless ten digits survive.
+
+    Each column's rounding error is taken to be proportional to its entry of ``squares``. A column
+    whose entry is 0 is left out, and has zeros in R.
+    """
     if not np.isfinite(gram).all():
         return None
     varying = np.flatnonzero(squares)  # a constant column is exactly 0 about its origin
@@ -264,13 +280,17 @@ def safe_root(gram: Array, squares: Array) -> Array | None:
 def careful_moments(
     blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int, refined: bool = True
 ) -> Moments:
-    """Householder QR of blocks of [1, X, y] and their root weights, with the extended Gram."""
+    """Return moments by Householder QR of blocks of [1, X, y], each with its root weights.
+
+    If ``refined``, they also hold the Gram matrix to 32 digits, unless the design is too wide.
+    """
     width = len(origin)
     refined = refined and width <= MAX_REFINED_COLUMNS
-    r, gram = np.empty((0, width)), None
+    r = np.empty((0, width))
+    gram = None
     for block, root_weights in blocks:
         if refined:
-            exact = _exactly_shifted(block, origin, root_weights)
+            exact = _shift_exactly(block, origin, root_weights)
             part = cross_product(exact)
             gram = part if gram is None else gram + part
             shifted = exact.high
@@ -285,8 +305,11 @@ def careful_moments(
 def exact_moments(
     blocks: Iterable[tuple[Array, Array | None]], origin: Array, nobs: int
 ) -> Moments | None:
-    """The same for many rows, where R comes quicker from the extended Gram; None if it cannot."""
-    parts = (cross_product(_exactly_shifted(block, origin, roots)) for block, roots in blocks)
+    """Return moments from the Gram matrix to 32 digits, or None if R comes out inexact.
+
+    For many rows this is quicker than ``careful_moments``, as it needs no QR decomposition.
+    """
+    parts = (cross_product(_shift_exactly(block, origin, roots)) for block, roots in blocks)
     gram = reduce(add, parts)
     lengths = np.sqrt(np.diag(gram.high))
     r = cholesky(gram, np.square(_NO_PIVOT * lengths))
@@ -294,11 +317,12 @@ def exact_moments(
     return Moments(r, origin, nobs, gram) if close.all() else None
 
 
-def _exactly_shifted(block: Array, origin: Array, root_weights: Array | None) -> Extended:
+def _shift_exactly(block: Array, origin: Array, root_weights: Array | None) -> Extended:
+    """Return (block − origin) times the root weights, in extended precision."""
     exact = exact_sum(block, -origin)
     return exact if root_weights is None else exact * Extended.of(root_weights[:, None])
 
 
 def quotient(top: Any, bottom: Any) -> Any:
-    """top / bottom, or NaN unless the bottom is positive."""
+    """Return top / bottom for numbers or arrays, with NaN wherever the bottom is not positive."""
     return (top / np.where(np.greater(bottom, 0), bottom, np.nan))[()]

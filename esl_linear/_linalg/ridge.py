@@ -11,9 +11,11 @@ from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.standardized import Standardized
 from esl_linear._types import Array
 
-_GRID = 100
-_MARGIN = 1e3  # the grid goes this far past the squared singular values, where the fit stops moving
-_NODES = (1 + np.polynomial.chebyshev.chebpts2(15)) / 2
+_RIDGE_GRID_SIZE = 100
+_GRID_MARGIN = (
+    1e3  # the grid goes this far past the squared singular values, where the fit stops moving
+)
+_CHEBYSHEV_NODES = (1 + np.polynomial.chebyshev.chebpts2(15)) / 2
 _CONVERGED = 1e-11  # an interpolant whose last terms are this small has the score's own digits
 
 
@@ -24,13 +26,17 @@ class RidgeFamily(Family):
     columns: Standardized
 
     def grid(self, held_out: bool = False) -> Array:
-        """From almost no degrees of freedom to almost all; then 0, if least squares is sound."""
+        """Return falling penalties, from almost no degrees of freedom to almost all.
+
+        The last is 0 if least squares has a unique solution and a residual degree of freedom.
+        """
         d = self.columns.spectrum.d
         if not len(d):
             return np.ones(1)
         zero = self.spare > 0 and not self.deficient
-        high, low = _MARGIN * (d @ d), 1 / _MARGIN * d[-1] ** 2
-        count = max(_GRID - zero, math.ceil(math.log2(high) - math.log2(low)))
+        high = _GRID_MARGIN * (d @ d)
+        low = 1 / _GRID_MARGIN * d[-1] ** 2
+        count = max(_RIDGE_GRID_SIZE - zero, math.ceil(math.log2(high) - math.log2(low)))
         return np.append(np.geomspace(high, low, count), ([0.0] if zero else []))
 
     @property
@@ -43,9 +49,8 @@ class RidgeFamily(Family):
     @property
     def deficient(self) -> bool:
         """Whether least squares would alias a column."""
-        return len(self.columns.spectrum.d) < len(self.columns.scale) - len(
-            self.columns.kept.columns
-        )
+        penalised = len(self.columns.scale) - len(self.columns.kept.columns)
+        return len(self.columns.spectrum.d) < penalised
 
     def shrinkage(self, lam: Array | float) -> Array:
         """d² / (d² + λ): a row for each principal direction, and a column for each λ."""
@@ -53,7 +58,7 @@ class RidgeFamily(Family):
         return squares / (squares + lam)
 
     def losses(self, lam: Array | float) -> Array:
-        """1 − ``shrinkage``, with all its digits."""
+        """Return λ / (d² + λ), which is 1 − ``shrinkage`` without the cancellation."""
         return lam / (self.columns.spectrum.d[:, None] ** 2 + lam)
 
     def df_resid(self, lam: Array | float) -> Array:
@@ -83,26 +88,31 @@ class RidgeFamily(Family):
         return minimum_between(scores_at, around[-1], around[0]) if len(around) > 1 else None
 
     def estimate(self, lam: float) -> Estimate:
-        """One fit, with the root V / √(d² + λ) of its hat matrix after the unpenalised part."""
+        """Return the estimate at one λ. Its bread T, V / √(d² + λ), gives H = (XT)(XT)ᵀ."""
         columns = self.columns
         root = columns.root(columns.spectrum.v, np.sqrt(columns.spectrum.d**2 + lam))
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:
-        """Σ d² / (d² + λ), and 1 for each kept column."""
+        """Return the effective degrees of freedom: Σ d² / (d² + λ), and 1 for each kept column."""
         return float(self.shrinkage(lam).sum()) + len(self.columns.kept.columns)
 
     def bound(self, lam: float) -> float:
-        """Σ βⱼ² on the penalised scale."""
+        """Return Σ βⱼ² of the fit at this λ, on the penalised scale."""
         d, _, effects, _ = self.columns.spectrum
         return float(np.square(effects * (d / (d**2 + lam))).sum())
 
 
 def penalty_for(falling: Callable[[float], float], target: float) -> float:
-    """The λ at which a decreasing function of it comes down to ``target``; 0 if it starts there."""
+    """Return the λ at which a decreasing function reaches ``target``, or 0 if it starts below.
+
+    It bisects log λ, so λ may have any size.
+    """
     if falling(0.0) <= target:
         return 0.0
-    low, high = 1e-300, 1e300  # nearly all of float64
+    # nearly all of float64
+    low = 1e-300
+    high = 1e300
     while low < (middle := math.sqrt(low) * math.sqrt(high)) < high:
         low, high = (middle, high) if falling(middle) > target else (low, middle)
     return high
@@ -111,13 +121,13 @@ def penalty_for(falling: Callable[[float], float], target: float) -> float:
 def minimum_between(
     scores_at: Callable[[Array], Array], low: float, high: float
 ) -> tuple[float, float]:
-    """The place and value of a smooth function's minimum on a short interval.
+    """Return where a smooth function is least on a short interval, and its value there.
 
-    Each batch of values may be a pass over the rows, so it interpolates them, and narrows the
-    interval only while the interpolant lacks digits.
+    Each call of ``scores_at`` may be a pass over the rows. So the function is interpolated at
+    Chebyshev points, and the interval is narrowed only while the interpolant is inexact.
     """
     for _ in range(12):
-        points = low + (high - low) * _NODES
+        points = low + (high - low) * _CHEBYSHEV_NODES
         scores = scores_at(points)
         best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
         if np.isfinite(scores).all():

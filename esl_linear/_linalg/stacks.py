@@ -9,12 +9,13 @@ from esl_linear._types import Array
 
 @np.errstate(all="ignore")
 def inverse_roots(grams: Array) -> tuple[Array, Array]:
-    """For each Gram matrix G, the upper triangle T with TᵀGT = I; and how many digits that costs.
+    """Return an upper-triangular T with TᵀGT = I for each Gram matrix G, and its inflation.
 
-    The cost is the sum of the variance inflation factors, or NaN if G is singular. A column that is
-    exactly 0 is passed over, and has zeros in T.
+    The inflation is the sum of the variance inflation factors, which says how many digits T has
+    lost. It is NaN if G is singular. A column that is exactly 0 is passed over, and has zeros in T.
     """
-    size, places = len(grams), np.arange(len(grams))
+    size = len(grams)
+    places = np.arange(len(grams))
     squares = grams[places, places]
     # Elimination turns [G, I] into [R, R⁻ᵀ].
     rows = np.concatenate([grams, np.zeros_like(grams)], axis=1)
@@ -33,7 +34,7 @@ def times(left: Array, right: Array) -> Array:
 
 
 def between(rows: Array, meat: Array | None = None) -> Array:
-    """A M Aᵀ for each A of ``rows``. By default M is I."""
+    """Return A M Aᵀ for each matrix A of ``rows`` and M of ``meat``. By default M is I."""
     return times(rows if meat is None else times(rows, meat), rows.swapaxes(0, 1))
 
 

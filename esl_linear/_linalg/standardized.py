@@ -42,11 +42,11 @@ class Kept(NamedTuple):
 
     columns: Array  # among X
     root: Array  # R⁻¹: it makes them orthonormal
-    effects: Array  # the coordinates of [X, y] in their span
+    effects: Array  # the coordinates of [X, y] in the span of the kept columns
 
     @property
     def shares(self) -> Array:
-        """The coefficients of [X, y] on them."""
+        """The coefficients of each column of [X, y] in its regression on the kept columns."""
         return self.root @ self.effects
 
 
@@ -61,8 +61,11 @@ class Standardized:
     ) -> None:
         self.moments = moments if intercept else moments.about(np.zeros(moments.width))
         self.intercept = intercept
-        rows, noise = self.moments.r[int(intercept) :, 1:], double_noise_of(self.moments)[1:]
-        rank_noise, lengths = noise_of(self.moments)[1:], column_norms(rows)  # with float32's
+        rows = self.moments.r[int(intercept) :, 1:]
+        noise = double_noise_of(self.moments)[1:]
+        # the rank allows for columns that were rounded to float32
+        rank_noise = noise_of(self.moments)[1:]
+        lengths = column_norms(rows)
         varying = lengths > noise
         self.constant = ~varying[:-1]
         scale = np.where(varying & standardize, lengths / np.sqrt(moments.weight), 1)
@@ -79,8 +82,10 @@ class Standardized:
             varying = column_norms(rows) > noise
             varying[np.subtract(keep, 1)] = False
         self._rows = rows if len(rows) else np.zeros((1, len(noise)))
-        self._multipliers, self.noise = varying / scale, noise / scale
-        self.rank_noise, self.scale = rank_noise / scale, scale[:-1]
+        self._multipliers = varying / scale
+        self.noise = noise / scale
+        self.rank_noise = rank_noise / scale
+        self.scale = scale[:-1]
         self.unscale = varying[:-1] / self.scale  # 0 for a column that has no penalised slope
 
     @property
@@ -96,14 +101,19 @@ class Standardized:
     @cached_property
     def spectrum(self) -> Spectrum:
         """The singular value decomposition, with rank judged as in least squares."""
-        triangle = self._triangle()
-        x, y = triangle.explained[:, :-1], triangle.explained[:, -1]
+        triangle = self._independent_columns()
+        x = triangle.explained[:, :-1]
+        y = triangle.explained[:, -1]
         rss = float(np.square(triangle.residual[:, -1]).sum())
         # Huge least-squares slopes make the tolerance huge, but shrunken fits do not have them.
         rss = (
             rss if rss > min(triangle.tolerance(-1, self.noise) ** 2, _EXACT_FIT * (y @ y)) else 0.0
         )
-        if len(triangle.residual) and triangle.rank < np.count_nonzero(self.unscale) and _graded(x):
+        if (
+            len(triangle.residual)
+            and triangle.rank < np.count_nonzero(self.unscale)
+            and _has_unequal_lengths(x)
+        ):
             basis = _row_space(triangle)
             v, d, u = _svd((x @ basis).T)
             v = basis @ v
@@ -111,8 +121,8 @@ class Standardized:
             v, d, u = _svd(x.T)
         return Spectrum(d, v, y @ u, rss)
 
-    def _triangle(self) -> Triangle:
-        """The independent columns, chosen so that the others differ from them only by rounding."""
+    def _independent_columns(self) -> Triangle:
+        """Return a triangle whose active columns span all the others, to within rounding."""
         noise = self.rank_noise[:-1]
         triangle = Triangle.in_order(self.matrix, self.rank_noise, len(noise))
         if (column_norms(triangle.residual[:, :-1]) > noise).any():
@@ -122,18 +132,20 @@ class Standardized:
             triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
         return triangle
 
-    def _working(self, slopes: Array, coefs: Array, response: bool = False) -> Array:
-        """Fill ``coefs`` from slopes on the penalised scale, with the best unpenalised ones.
+    def _fill_working_coefs(self, slopes: Array, coefs: Array, response: bool = False) -> Array:
+        """Fill and return ``coefs``, for [1, X], from columns of slopes on the penalised scale.
 
-        Those are for the ``response``, or else for a response of zero.
+        The intercept and the kept columns get their least-squares values given those slopes: for y
+        if ``response``, and otherwise for a response of zero.
         """
         slopes = np.multiply(slopes, self.unscale[:, None], out=coefs[1:])
         if len(self.kept.columns):
             shares = self.kept.shares
             slopes[self.kept.columns] = shares[:, -1:] * response - shares[:, :-1] @ slopes
-        return self._with_intercept(coefs, self.moments.offsets[-1] * response)
+        return self._fill_intercept(coefs, self.moments.offsets[-1] * response)
 
-    def _with_intercept(self, coefs: Array, mean: float) -> Array:
+    def _fill_intercept(self, coefs: Array, mean: float) -> Array:
+        """Set row 0 of ``coefs`` so that each fit has this ``mean``, and return ``coefs``."""
         coefs[0] = (mean - self.moments.offsets[1:-1] @ coefs[1:]) * self.intercept
         return coefs
 
@@ -146,14 +158,16 @@ class Standardized:
         constant, kept, rest = np.hsplit(root, [int(self.intercept), self.unpenalised])
         constant[0] = 1 / np.sqrt(self.moments.weight)
         kept[self.kept.columns + 1] = self.kept.root
-        self._with_intercept(kept, 0.0)
-        self._working(directions, rest)
+        self._fill_intercept(kept, 0.0)
+        self._fill_working_coefs(directions, rest)
         rest /= lengths
         return root
 
     def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
-        """The models with these columns of slopes, whose ``edf`` is without kept columns."""
-        coefs = self._working(slopes, np.empty((len(slopes) + 1, len(rss))), response=True)
+        """Return a model for each column of ``slopes``. ``edf`` must not count the kept columns."""
+        coefs = self._fill_working_coefs(
+            slopes, np.empty((len(slopes) + 1, len(rss))), response=True
+        )
         edf = edf + len(self.kept.columns)
         trace = edf + self.intercept
         df_resid = self.moments.df_resid(trace)
@@ -161,9 +175,11 @@ class Standardized:
 
     def sparse_candidates(self, used: Array, slopes: Array, rss: Array, edf: Array) -> Candidates:
         """As ``candidates``, from the slopes of the ``used`` columns. The rest are 0."""
-        slopes, shares = slopes * self.unscale[used, None], self.kept.shares
+        slopes = slopes * self.unscale[used, None]
+        shares = self.kept.shares
         slopes = np.vstack([slopes, shares[:, -1:] - shares[:, used] @ slopes])
-        used, offsets = 1 + np.append(used, self.kept.columns), self.moments.offsets
+        used = 1 + np.append(used, self.kept.columns)
+        offsets = self.moments.offsets
         coefs = np.vstack([(offsets[-1] - offsets[used] @ slopes) * self.intercept, slopes])
         edf = edf + len(self.kept.columns)
         trace = edf + self.intercept
@@ -173,7 +189,7 @@ class Standardized:
         )
 
     def estimate(self, model: Candidates, root: Array | None = None) -> Estimate:
-        """The estimate of a single candidate."""
+        """Return the estimate of a single candidate, with ``root`` as its bread if it has one."""
         size = len(model.origin) - 1
         return Estimate(
             origin=model.origin,
@@ -189,7 +205,8 @@ class Standardized:
         )
 
 
-def _graded(x: Array) -> bool:
+def _has_unequal_lengths(x: Array) -> bool:
+    """Return whether the columns' lengths differ so much that the usual SVD would lose digits."""
     lengths = column_norms(x)
     return bool(x.size and lengths.max() > _GRADED * lengths[lengths > 0].min())
 
@@ -214,12 +231,12 @@ def _row_space(triangle: Triangle) -> Array:
 
 
 def _svd(tall: Array) -> tuple[Array, Array, Array]:
-    """A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
+    """Return A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
     if not tall.size:
         return tall, np.empty(0), np.empty((0, 0))
     if len(tall) > _TALL * max(tall.shape[1], 100) and (found := _svd_by_products(tall)):
         return found
-    if not _graded(tall.T):
+    if not _has_unequal_lengths(tall.T):
         svd = np.linalg.svd if len(tall) in NUMPY_SIZES else partial(linalg.svd, overwrite_a=True)
         left, d, right = svd(tall, full_matrices=False)
         return left, d, right.T
@@ -230,9 +247,10 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
 
 
 def _svd_by_products(tall: Array) -> tuple[Array, Array, Array] | None:
-    """The same from the small matrix of cross-products; None unless that keeps twelve digits."""
+    """Return ``_svd(tall)`` from the eigenvectors of tallᵀtall, or None if that is inexact."""
     squares, axes = np.linalg.eigh(tall.T @ tall)
     if not squares[0] * _MILD**2 > squares[-1]:
         return None
-    d, axes = np.sqrt(squares[::-1]), axes[:, ::-1]
+    d = np.sqrt(squares[::-1])
+    axes = axes[:, ::-1]
     return tall @ (axes / d), d, axes

@@ -25,12 +25,13 @@ class Subspace:
 
     @classmethod
     def of(cls, moments: Moments, estimate: Estimate, columns: Array | None = None) -> Subspace:
-        """The model whose own columns [1, X, y] are these ``columns`` of the moments."""
+        """Return the subspace of a fit whose [1, X, y] are these ``columns`` of the moments."""
         columns = np.arange(moments.width) if columns is None else columns
         origin = moments.origin.copy()
         origin[columns] = estimate.origin
         moments = moments.about(origin)
-        r, noise = moments.r[:, columns], noise_of(moments)[columns]
+        r = moments.r[:, columns]
+        noise = noise_of(moments)[columns]
         basis, triangle = np.linalg.qr(r[:, :-1] @ estimate.bread)
         coef = estimate.residual_coef
         noise = np.append(noise[:-1] @ np.abs(estimate.bread), noise @ np.abs(coef))
@@ -38,7 +39,7 @@ class Subspace:
 
     @classmethod
     def null_model(cls, moments: Moments, centred: bool) -> Subspace:
-        """The model with a constant alone, or with nothing."""
+        """Return the subspace of the model with only a constant if ``centred``, or else no term."""
         response = moments.about(np.zeros(moments.width)).r[:, -1].copy()
         response[: int(centred)] = 0
         noise = np.append(np.zeros(int(centred)), noise_of(moments)[-1])
@@ -46,21 +47,25 @@ class Subspace:
 
     def spans(self, other: Subspace) -> bool:
         """Whether this basis can express the other's."""
-        return self._holds(other.basis, other.noise[:-1])
+        return self._spans_vectors(other.basis, other.noise[:-1])
 
     def contains(self, other: Subspace) -> bool:
         """Whether every fit that the other model allows is one that this model allows."""
         gap = (other.residual - self.residual)[:, None]
-        return self.spans(other) and self._holds(gap, other.noise[-1:] + self.noise[-1])
+        return self.spans(other) and self._spans_vectors(gap, other.noise[-1:] + self.noise[-1])
 
-    def _holds(self, vectors: Array, noise: Array) -> bool:
+    def _spans_vectors(self, vectors: Array, noise: Array) -> bool:
+        """Return whether each column of ``vectors`` is in the span, to within its ``noise``."""
         inside = self.basis.T @ vectors
         rounding = noise + self.noise[:-1] @ np.abs(inside)
         slack = _MARGIN * rounding + _LEAST_ANGLE * column_norms(vectors)
         return bool((column_norms(vectors - self.basis @ inside) <= slack).all())
 
     def beyond(self, smaller: Subspace) -> tuple[Array, Array]:
-        """Orthonormal rows for the directions that this model adds, and the effect along each."""
+        """Return the directions that this model adds to a smaller one, and y's coordinate on each.
+
+        The directions are orthonormal rows, in the coordinates of this model's basis.
+        """
         shared = self.basis.T @ smaller.basis
         added = np.linalg.qr(shared, mode="complete")[0][:, shared.shape[1] :].T
         return added, added @ (self.basis.T @ (smaller.residual - self.residual))

@@ -17,12 +17,15 @@ _QR_ERROR = 1e-13
 
 
 def noise_of(moments: Moments) -> Array:
-    """For each column, the length of a change that rounding alone could explain."""
+    """Return, for each column, the length of a change that rounding alone could explain."""
     return double_noise_of(moments) + moments.single_rounding()
 
 
 def double_noise_of(moments: Moments) -> Array:
-    """The noise of float64 alone, which says what is zero once the rank is settled."""
+    """Return ``noise_of`` without the rounding of columns that were stored as float32.
+
+    It says which residuals and coefficients are zero once the rank is settled.
+    """
     noise = ROUNDING * moments.rounded_sizes + _QR_ERROR * moments.lengths
     noise[0] = 0
     return noise
@@ -43,13 +46,15 @@ class Triangle:
 
     @classmethod
     def in_order(cls, matrix: Array, noise: Array, count: int) -> Triangle:
-        """Enter the first ``count`` columns from left to right, skipping aliased ones."""
+        """Return a triangle with the first ``count`` columns entered in order, unless aliased."""
         self = cls(matrix if _is_triangular(matrix) else triangular(matrix), noise)
         # Columns up to the first aliased one are already in place, and can be tested together.
-        clear = _leading(np.abs(np.diag(self.matrix)[:count]) > noise[: min(count, len(matrix))])
+        clear = _count_leading_true(
+            np.abs(np.diag(self.matrix)[:count]) > noise[: min(count, len(matrix))]
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             inverse = triangular_inverse(self.matrix[:clear, :clear])
-            clear = _leading(noise[:clear] @ np.abs(inverse) < 1)
+            clear = _count_leading_true(noise[:clear] @ np.abs(inverse) < 1)
         self.active = list(range(clear))
         self._inverse[:clear, :clear] = inverse[:clear, :clear]
         self.extend(range(clear, count))
@@ -78,7 +83,8 @@ class Triangle:
     def copy(self) -> Triangle:
         """An independent copy."""
         other = copy.copy(self)
-        other.matrix, other._inverse = self.matrix.copy(), self._inverse.copy()
+        other.matrix = self.matrix.copy()
+        other._inverse = self._inverse.copy()
         other.active = list(self.active)
         return other
 
@@ -89,12 +95,13 @@ class Triangle:
         return noise[columns] + noise[self.active] @ np.abs(coefficients)
 
     def add(self, column: int) -> bool:
-        """Enter a column, unless it is aliased."""
+        """Enter a column unless it is aliased, and return whether it entered."""
         k = self.rank
         part = self.matrix[k:, column]
         length = math.sqrt(part @ part)
         if length <= self.noise[column] or length <= self.tolerance(column):
             return False
+        # A Householder reflection turns the column's residual into (pivot, 0, ..., 0).
         mirror = part[: np.flatnonzero(part)[-1] + 1].copy()
         pivot = -math.copysign(length, mirror[0])
         mirror[0] -= pivot
@@ -102,6 +109,7 @@ class Triangle:
         rows += np.outer(mirror / (pivot * mirror[0]), mirror @ rows)
         part[:] = 0
         part[0] = pivot
+        # The inverse of a bordered triangle keeps its old block, and gains one column.
         self._inverse[:k, k] = self.inverse @ self.matrix[:k, column] / -pivot
         self._inverse[k, k] = 1 / pivot
         self.active.append(column)
@@ -125,20 +133,22 @@ class Triangle:
         rows = self.matrix[first : self.rank]
         self.active = [column for column in self.active if column not in leaving]
         moved = self.active[first:]
-        if moved:
+        if moved:  # the later columns now reach below the diagonal, so rotate them back
             rotation, r = np.linalg.qr(rows[:, moved], mode="complete")
             rows[:] = rotation.T @ rows
             rows[:, moved] = r
-        inverse, border = self.inverse, self.explained[:, moved]
+        inverse = self.inverse
+        border = self.explained[:, moved]
         inverse[first:, first:] = corner = triangular_inverse(border[first:])
         inverse[:first, first:] = inverse[:first, :first] @ border[:first] @ -corner
 
 
 def _is_triangular(matrix: Array) -> bool:
+    """Return whether a matrix is square or wide, with only zeros below its diagonal."""
     rows, columns = matrix.shape
     return rows <= columns and not np.tril(matrix[:, :rows], -1).any()
 
 
-def _leading(passed: Array) -> int:
+def _count_leading_true(passed: Array) -> int:
     """The number of True values before the first False."""
     return len(passed) if passed.all() else int(passed.argmin())

@@ -17,13 +17,18 @@ from esl_linear.results._chosen.shrunken import ComponentResults, tie_notes
 
 
 class ComponentModel(TunedModel[PrincipalFamily]):
-    """A model on derived directions. Get one from ``pcr`` or ``pls``."""
+    """A regression on a few directions derived from the predictors.
+
+    Get one from ``pcr(formula, data)`` or ``pls(formula, data)``, and then call ``fit``.
+    """
 
     def __init__(
         self, sample: Sample, method: str, standardize: bool, max_components: int | None = None
     ) -> None:
         most = None if max_components is None else check_count("max_components", max_components, 1)
-        family = partial(_family, PrincipalFamily if method == "pcr" else PartialFamily, most)
+        family = partial(
+            _component_family, PrincipalFamily if method == "pcr" else PartialFamily, most
+        )
         super().__init__(shrinkage_tuner(sample, method, family, standardize))
 
     @repeatable
@@ -38,24 +43,35 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         rule: Rule | None = None,
         validation: Any = None,
     ) -> ComponentResults:
-        """Fit with the number of directions given, or else the one that ``select`` chooses.
+        """Fit the model with a number of components that you give, or that the data choose.
 
         Parameters
         ----------
         n_components : int, optional
-            From 0 to the rank of the predictors, which gives least squares.
+            From 0 to the rank of the predictors, which gives least squares. By default, ``select``
+            chooses it.
         select : {"cv", "validation", "aic", "aicc", "bic", "cp", "gcv"}, optional
-            The criterion; "cv" by default. ``pls`` has only the first two.
-        folds, seed, rule : optional
-            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
-            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
-            within one standard error.
+            How to choose. The default, "cv", is cross-validation. ``pls`` has only the first two.
+        folds : int, str, vector or splitter, optional
+            The folds of "cv": their number (10 by default), the name of a column of fold labels, a
+            label for each row, or a scikit-learn splitter.
         groups : str or vector, optional
             A column's name or a label for each row. Each group stays in one fold.
+        seed : int, optional
+            The seed of random folds. It is 0 by default.
+        rule : {"min", "1se"}, optional
+            Take the model with the least cross-validated error (the default), or the simplest model
+            within one standard error of it.
         validation : table, optional
-            The rows for "validation".
+            The rows on which ``select="validation"`` measures the error.
+
+        Returns
+        -------
+        ComponentResults
+            The coefficients, the loadings and the path. There are no standard errors.
         """
-        options, family = Options(select, folds, seed, rule, validation, groups), self._tuner.family
+        options = Options(select, folds, seed, rule, validation, groups)
+        family = self._tuner.family
         if n_components is None:
             tuning = self._tuner.selected(options)
             if (last := int(family.grid()[-1])) < family.rank:
@@ -68,9 +84,10 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         return ComponentResults(self, point_fit(self._sample, family, tuning), tuning)
 
 
-def _family(
+def _component_family(
     kind: type[PrincipalFamily], most: int | None, columns: Standardized, share: float
 ) -> PrincipalFamily:
+    """Return the models with up to ``most`` components. A fold's ``share`` changes nothing."""
     return kind(columns, most)
 
 
@@ -87,14 +104,33 @@ def pcr(
     time: str | None = None,
     unit: str | None = None,
 ) -> ComponentModel:
-    """Principal components regression: least squares on Xv₁, …, Xvₘ, where X = UDVᵀ.
+    """Set up a principal components regression (PCR).
+
+    It regresses the response on the few directions in which the predictors vary most. With X =
+    UDVᵀ, that is least squares on Xv₁, …, Xvₘ.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing, subset, namespace, time, unit
-        As for ``ridge``.
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
     max_components : int, optional
         End the path at this number of components. By default it ends at the rank.
+    standardize : bool
+        Scale each column to unit variance first, so that its units do not matter.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``.
+
+    Returns
+    -------
+    ComponentModel
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    pls : Directions that are chosen with the help of the response.
+    ridge : Shrinks the small components instead of dropping them.
 
     Examples
     --------
@@ -123,14 +159,32 @@ def pls(
     time: str | None = None,
     unit: str | None = None,
 ) -> ComponentModel:
-    """Partial least squares: least squares with β in the span of Xᵀy, …, (XᵀX)ᵐ⁻¹Xᵀy.
+    """Set up a partial least squares (PLS) regression.
+
+    It regresses the response on a few directions that both vary much and are correlated with it.
+    With m components, that is least squares with β in the span of Xᵀy, …, (XᵀX)ᵐ⁻¹Xᵀy.
 
     Parameters
     ----------
-    formula, data, standardize, weights, missing, subset, namespace, time, unit
-        As for ``ridge``.
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
     max_components : int, optional
         End the path at this number of components. By default it ends at the rank.
+    standardize : bool
+        Scale each column to unit variance first, so that its units do not matter.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``.
+
+    Returns
+    -------
+    ComponentModel
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    pcr : Directions that are chosen from the predictors alone.
 
     Examples
     --------

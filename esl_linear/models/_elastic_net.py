@@ -24,17 +24,21 @@ class ElasticNet(SparseModel[ElasticNetResults]):
 
     def __init__(self, sample: Sample, standardize: bool, l1_ratio: float) -> None:
         self._l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1)
-        family = partial(_family, self._l1_ratio)
+        family = partial(_elastic_net_family, self._l1_ratio)
         super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
 
     def _steps(self, tuning: Tuning, size: int) -> float:
         return 12 if len(tuning.coefs) == 1 else 3 * len(tuning.coefs)  # each λ is solved afresh
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> ElasticNetResults:
+        """Return the results of a fit, which record this model's ``l1_ratio``."""
         return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio), whole)
 
 
-def _family(l1_ratio: float, columns: Standardized, share: float) -> LassoFamily | ElasticNetFamily:
+def _elastic_net_family(
+    l1_ratio: float, columns: Standardized, share: float
+) -> LassoFamily | ElasticNetFamily:
+    """Return the elastic net's models for a ``share`` of the rows: the lasso's if α is 1."""
     if l1_ratio == 1:
         return LassoFamily(columns, share)
     return ElasticNetFamily(columns, l1_ratio, share)
@@ -54,16 +58,34 @@ def elastic_net(
     time: str | None = None,
     unit: str | None = None,
 ) -> ElasticNet:
-    """An elastic net model, which minimises ½·RSS + λ(α Σ |βⱼ| + ½(1 − α) Σ βⱼ²).
+    """Set up an elastic net, whose penalty is a mixture of the lasso's and ridge's.
 
-    Like the lasso it sets slopes to 0; like ridge it shares a slope among correlated columns.
+    Like the lasso it sets some slopes to 0. Like ridge it shares a slope among correlated columns.
+    It minimises ½·RSS + λ(α Σ |βⱼ| + ½(1 − α) Σ βⱼ²).
 
     Parameters
     ----------
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
     l1_ratio : float
-        α, from 0 (ridge's coefficients) to 1 (the lasso).
-    formula, data, standardize, keep, weights, missing, subset, namespace, time, unit
-        As for ``lasso``.
+        α, from 0 (ridge's coefficients) to 1 (the lasso). glmnet calls it ``alpha``.
+    standardize : bool
+        Penalise the coefficients of the columns scaled to unit variance (divisor N).
+    keep : str or list of str, optional
+        Terms that are not penalised, such as controls.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``. Weights are not rescaled.
+
+    Returns
+    -------
+    ElasticNet
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    lasso, ridge : The two ends of the mixture.
 
     Examples
     --------

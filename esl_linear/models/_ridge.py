@@ -26,14 +26,16 @@ from esl_linear.results._chosen.ridge import RidgeResults
 
 # GCV gives every row the mean leverage. Below this mean, few rows can be near 1, where that fails.
 _HIGH_LEVERAGE = 0.25
-_MISLED = 2  # times the least leave-one-out error; chance alone seldom costs GCV's choice as much
+_GCV_FAILURE_RATIO = (
+    2  # times the least leave-one-out error; chance alone seldom costs GCV's choice as much
+)
 
 
 class Ridge(PenalisedModel[RidgeFamily]):
     """A ridge model. Get one from ``ridge(formula, data)``."""
 
     def __init__(self, sample: Sample, standardize: bool) -> None:
-        super().__init__(shrinkage_tuner(sample, "ridge", _family, standardize))
+        super().__init__(shrinkage_tuner(sample, "ridge", _ridge_family, standardize))
 
     @repeatable
     def fit(
@@ -51,30 +53,40 @@ class Ridge(PenalisedModel[RidgeFamily]):
         cov_type: Literal["sampling", "posterior"] = "sampling",
         inference: Literal["textbook"] | None = None,
     ) -> RidgeResults:
-        """Fit with one λ: the one given, or else the one that ``select`` chooses.
+        """Fit the model with a penalty λ that you give, or that the data choose.
 
         Parameters
         ----------
         lam : float or list of float, optional
-            λ, or a grid for ``select`` to choose from.
+            The penalty λ, or a grid of them for ``select`` to choose from.
         edf : float, optional
-            Take the λ with Σ d² / (d² + λ) = edf.
+            Take the λ that gives this many effective degrees of freedom, Σ d² / (d² + λ).
         bound : float, optional
             Take the λ of the constraint Σ βⱼ² ≤ bound, on the penalised scale.
         select : {"loocv", "gcv", "aic", "aicc", "bic", "cp", "cv", "validation"}, optional
-            The criterion; by default "loocv", the exact leave-one-out error.
-        folds, seed, rule : optional
-            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
-            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
-            within one standard error.
+            How to choose λ. The default, "loocv", is the exact leave-one-out error.
+        folds : int, str, vector or splitter, optional
+            The folds of "cv": their number (10 by default), the name of a column of fold labels, a
+            label for each row, or a scikit-learn splitter.
         groups : str or vector, optional
             A column's name or a label for each row. Each group stays in one fold.
+        seed : int, optional
+            The seed of random folds. It is 0 by default.
+        rule : {"min", "1se"}, optional
+            Take the model with the least cross-validated error (the default), or the simplest model
+            within one standard error of it.
         validation : table, optional
-            The rows for "validation".
+            The rows on which ``select="validation"`` measures the error.
         cov_type : {"sampling", "posterior"}
-            σ̂² W XᵀX W, or σ̂² W, where W = (XᵀX + λI)⁻¹.
+            The covariance in repeated samples, σ̂² W XᵀX W, where W = (XᵀX + λI)⁻¹; or the Bayesian
+            posterior's, σ̂² W, which gives credible intervals.
         inference : "textbook", optional
-            Give the sampling covariance intervals, though they ignore the bias.
+            Give confidence intervals from the sampling covariance, though they ignore the bias.
+
+        Returns
+        -------
+        RidgeResults
+            The coefficients at the chosen λ, their covariance, and the whole path.
 
         Examples
         --------
@@ -89,9 +101,9 @@ class Ridge(PenalisedModel[RidgeFamily]):
         if name == "lam":
             tuning = self._tuned(lam, options)
             if select == "gcv":
-                self._warn_if_misled(tuning)
+                self._warn_if_gcv_misleads(tuning)
         else:
-            tuning = self._tuner.fixed(name, self._penalty(name, value), options)
+            tuning = self._tuner.fixed(name, self._penalty_for(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
         if inference is not None:
             check_choice("inference", inference, ("textbook",))
@@ -102,7 +114,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
             )
         return RidgeResults(self, with_warnings(fit), tuning)
 
-    def _warn_if_misled(self, tuning: Tuning) -> None:
+    def _warn_if_gcv_misleads(self, tuning: Tuning) -> None:
         """Warn if GCV's choice has far more leave-one-out error than another on the path."""
         if tuning.value("edf") < _HIGH_LEVERAGE * self._sample.moments.nobs:
             return
@@ -110,16 +122,19 @@ class Ridge(PenalisedModel[RidgeFamily]):
         errors = self._tuner.leave_one_out(tuning.table["lam"])
         simpler = errors[: tuning.chosen + 1]
         known = simpler[~np.isnan(simpler)]  # NaN where some leverage is 1
-        if known.size and known[-1] > _MISLED * max(np.nanmin(errors), tuning.value("gcv")):
+        if known.size and known[-1] > _GCV_FAILURE_RATIO * max(
+            np.nanmin(errors), tuning.value("gcv")
+        ):
             warn(
                 f"GCV chose lambda={tuning.value('lam'):.3g}, whose leave-one-out error is "
                 f"{known[-1]:.4g}, where another lambda has {np.nanmin(errors):.4g}. Rows of high "
                 "leverage mislead GCV. Use select='loocv'."
             )
 
-    def _penalty(self, name: str, value: Any) -> float:
-        """The λ that ``edf`` or ``bound`` stands for."""
-        family, value = self._tuner.family, check_number(name, value)
+    def _penalty_for(self, name: str, value: float) -> float:
+        """Return the λ at which the option ``name``, "edf" or "bound", has this value."""
+        family = self._tuner.family
+        value = check_number(name, value)
         if not value:
             raise EslLinearError(f"{name} must be above 0. For a mean alone, use ols with y ~ 1.")
         kept = len(family.columns.kept.columns)
@@ -136,10 +151,12 @@ class Ridge(PenalisedModel[RidgeFamily]):
         return lam
 
     def _fit_at(self, lam: float, cov_type: str) -> Fit:
+        """Return the fit at one λ, with its covariance. At 0 it is least squares."""
         if not lam:
             fit = least_squares_fit(self._sample)
             return replace(fit, covariance=replace(fit.covariance, kind=cov_type))
-        sample, family = self._sample, self._tuner.family
+        sample = self._sample
+        family = self._tuner.family
         estimate = family.estimate(lam)
         if sample.has_constant == family.columns.intercept:
             ess = family.explained(lam)
@@ -150,28 +167,37 @@ class Ridge(PenalisedModel[RidgeFamily]):
         return Fit(sample, estimate, tss, ess, self._covariance(estimate, lam, cov_type))
 
     def _covariance(self, estimate: Estimate, lam: float, kind: str) -> Covariance:
-        family, reference = self._tuner.family, Reference(estimate.df_resid)
-        columns, sigma2 = family.columns, quotient(estimate.rss, estimate.df_resid)
-        shrinkage = np.append([1.0] * columns.unpenalised, family.shrinkage(lam))
+        """Return the sampling or the posterior covariance of the estimate at a λ above 0."""
+        family = self._tuner.family
+        sigma2 = quotient(estimate.rss, estimate.df_resid)
+        # The bread has T Tᵀ = (XᵀX + λI)⁻¹, so in its coordinates both meats are diagonal.
+        shrinkage = np.append([1.0] * family.columns.unpenalised, family.shrinkage(lam))
         if kind == "sampling":
             return Sampling(kind=kind, meat=sigma2 * shrinkage, reference=Reference(np.nan))
-        prior = None
-        if family.deficient:
-            # A constant column has no standardised coefficient to put a prior on.
-            units = ~columns.constant / columns.scale if self._tuner.standardize else columns.scale
-            units = np.where(np.isin(np.arange(len(units)), columns.kept.columns), 0, units)
-            seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
-            deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
-            prior = Prior(columns.moments.offsets[:-1], deviations, seen)
-            if len(columns.kept.columns):
-                shares = np.pad(columns.kept.shares[:, :-1], ((0, 0), (1, 0)))
-                prior = replace(prior, kept=columns.kept.columns + 1, shares=shares)
         return Posterior(
-            kind=kind, meat=np.full(len(shrinkage), sigma2), reference=reference, prior=prior
+            kind=kind,
+            meat=np.full(len(shrinkage), sigma2),
+            reference=Reference(estimate.df_resid),
+            prior=self._prior(lam, sigma2) if family.deficient else None,
         )
 
+    def _prior(self, lam: float, sigma2: float) -> Prior:
+        """Return the prior β ~ N(0, σ²/λ), which holds in the directions that have no data."""
+        columns = self._tuner.family.columns
+        # A constant column has no standardised coefficient to put a prior on.
+        units = ~columns.constant / columns.scale if self._tuner.standardize else columns.scale
+        units = np.where(np.isin(np.arange(len(units)), columns.kept.columns), 0, units)
+        seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
+        deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
+        prior = Prior(columns.moments.offsets[:-1], deviations, seen)
+        if not len(columns.kept.columns):
+            return prior
+        shares = np.pad(columns.kept.shares[:, :-1], ((0, 0), (1, 0)))
+        return replace(prior, kept=columns.kept.columns + 1, shares=shares)
 
-def _family(columns: Standardized, share: float) -> RidgeFamily:
+
+def _ridge_family(columns: Standardized, share: float) -> RidgeFamily:
+    """Return ridge's models. Unlike the lasso's, its λ is not scaled to a fold's ``share``."""
     return RidgeFamily(columns)
 
 
@@ -188,16 +214,34 @@ def ridge(
     time: str | None = None,
     unit: str | None = None,
 ) -> Ridge:
-    """A ridge model, which minimises RSS + λ Σ βⱼ². The intercept is not penalised.
+    """Set up a ridge regression, which shrinks every slope towards zero.
+
+    It predicts better than least squares when the predictors are many or highly correlated. It
+    minimises RSS + λ Σ βⱼ². The intercept is not penalised.
 
     Parameters
     ----------
-    formula, data, weights, missing, subset, namespace, time, unit
-        As for ``ols``. Weights are not rescaled.
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
     standardize : bool
-        Penalise the coefficients of the columns scaled to unit variance (divisor N).
+        Penalise the coefficients of the columns scaled to unit variance (divisor N). The results
+        are in the data's units either way.
     keep : str or list of str, optional
         Terms that are not penalised, such as controls. They count fully in ``edf``.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``. Weights are not rescaled.
+
+    Returns
+    -------
+    Ridge
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    lasso : Also sets some slopes to exactly zero.
+    elastic_net : A mixture of the two penalties.
 
     Examples
     --------

@@ -1,6 +1,6 @@
 """What the shrinkage methods share: standardised columns and, for two of them, a penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,27 +30,32 @@ from esl_linear.results._chosen.path import Path
 def shrinkage_tuner(
     sample: Sample, method: str, family: Callable[[Standardized, float], F], standardize: bool
 ) -> Tuner[F]:
-    """The tuner of a method that works on the centred, scaled columns of a share of the rows."""
+    """Return the tuner of a method that works on centred and perhaps scaled columns.
+
+    ``family`` makes the method's models from those columns and their share of all the rows.
+    """
     standardize = check_flag("standardize", standardize)
     if sample.design.width == 2:
         raise EslLinearError("The formula has no predictor to shrink. For a mean, use ols.")
-    intercept, keep = sample.design.formula.intercept, sample.unpenalised or ()
+    intercept = sample.design.formula.intercept
+    keep = sample.unpenalised or ()
     columns = partial(Standardized, intercept=intercept, standardize=standardize, keep=keep)
-    train = partial(_trained, family, columns)
+    train = partial(_train_family, family, columns)
     return Tuner(sample, method, train, standardize)
 
 
-def _trained(
+def _train_family(
     family: Callable[[Standardized, float], F],
     columns: Callable[[Moments], Standardized],
     moments: Moments,
     share: float,
 ) -> F:
+    """Return the method's models for the moments of a ``share`` of the rows."""
     return family(columns(moments), share)
 
 
-def keeping(sample: Sample, keep: Any) -> Sample:
-    """The sample, with the columns of the terms ``keep`` marked as not penalised."""
+def keeping(sample: Sample, keep: str | Iterable[str] | None) -> Sample:
+    """Return the sample with the columns of the terms ``keep`` marked as not penalised."""
     design = sample.design
     if not (places := find_terms(design, keep)):
         return sample
@@ -73,9 +78,10 @@ def point_fit(
     tuning: Tuning,
     model: Candidates | None = None,
 ) -> PointFit:
-    """The fit of the chosen model, which is found again unless it is given."""
+    """Return the fit, with no covariance, of the chosen model. Pass ``model`` if it is known."""
     model = model or family.at(np.array([tuning.value(METHODS[tuning.method].parameter)]))
-    estimate, tss = family.columns.estimate(model), total_squares(sample)
+    estimate = family.columns.estimate(model)
+    tss = total_squares(sample)
     fit = PointFit(sample, estimate, tss, tss - estimate.rss)
     for warning in constant_response(fit):
         warn(warning)
@@ -94,30 +100,35 @@ class PenalisedModel(TunedModel[F]):
         seed: int = 0,
         validation: Any = None,
     ) -> Path:
-        """The models from the largest λ to the smallest, with their fit and criteria.
+        """Fit the model at every λ, from the largest to the smallest, without choosing one.
 
         Parameters
         ----------
         lam : list of float, optional
             The values of λ. By default they cover the whole path.
         folds : int, str, vector or splitter, optional
-            Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column
-            of fold labels, a label for each row, or a scikit-learn splitter.
+            Add ``cv_mse`` and ``cv_se``, from a number of random folds, the name of a column of
+            fold labels, a label for each row, or a scikit-learn splitter.
         groups : str or vector, optional
             A column's name or a label for each row. Each group stays in one fold.
         seed : int
             The seed of random folds.
         validation : table, optional
-            Add ``val_mse``, the error on these rows.
+            Add ``val_mse``, the mean squared error on these rows.
+
+        Returns
+        -------
+        Path
+            The coefficients and the criteria of each model, as tables and as a plot.
         """
         options = Options(None, folds, seed, None, validation, groups)
-        return Path(self._tuner.path(options, _penalties(lam)))
+        return Path(self._tuner.path(options, _checked_penalties(lam)))
 
     def _tuned(self, lam: Any, options: Options) -> Tuning:
-        """The path with its choice, for one λ, a grid of them, or none."""
+        """Return the path and the model chosen on it. ``lam`` is one λ, a grid, or None."""
         if lam is not None and not np.ndim(lam):
             return self._tuner.fixed("lam", check_number("lam", lam), options)
-        tuning = self._tuner.selected(options, grid := _penalties(lam))
+        tuning = self._tuner.selected(options, grid := _checked_penalties(lam))
         if grid is not None:
             remedies = {}
             if grid[0] < self._tuner.family.grid()[0]:
@@ -128,7 +139,8 @@ class PenalisedModel(TunedModel[F]):
         return tuning
 
 
-def _penalties(lam: Any) -> Array | None:
+def _checked_penalties(lam: Any) -> Array | None:
+    """Return the user's values of λ from the largest down, or None if there are none."""
     if lam is None:
         return None
     values = [check_number("Each lam", value) for value in np.ravel(np.array(lam, object))]

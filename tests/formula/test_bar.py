@@ -71,7 +71,7 @@ def test_a_part_of_the_terms_keeps_the_bar():
         ("y ~ x | C(firm, Sum)", "C(firm, Sum)", "before the |"),
         ("y ~ x | firm - year", "year", "Leave it out"),
         ("y ~ x | .", ".", "Name each"),
-        ("y ~ x | 1", "| 1", "remove the bar"),
+        ("y ~ x | 1", "| 1", "remove the |"),
         ("y ~ x | frim", "frim", "'firm'"),
         ("y ~ x | home town", "home town", "`home town`"),
         ("y ~ x | y", "y", "also absorbed"),

@@ -126,7 +126,7 @@ def test_only_the_posterior_gives_p_values(d):
     assert_close(posterior.pvalues, 2 * stats.t.sf(abs(z), posterior.df_resid))
     assert_close(posterior.t_test("x = 0").pvalue.item(), posterior.pvalues["x"])
     assert "p-value credible [" in words(posterior.summary())
-    assert "credible ones, under the prior" in words(posterior.summary())
+    assert "credible intervals, under the prior" in words(posterior.summary())
 
 
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ 0 + g + x"])

@@ -26,6 +26,7 @@ class ElasticNetResults(LassoResults):
         return self._tuning.l1_ratio
 
     def _penalty_facts(self) -> list[Fact]:
+        """Return the summary's lines about the penalty and the size of the model."""
         nonzero = int(np.count_nonzero(self._fit.estimate.params[1:]))
         return [
             ("Lambda", numbers.number(self.lam)),

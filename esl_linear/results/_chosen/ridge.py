@@ -60,22 +60,29 @@ class RidgeResults(Shrunken, RegressionResults):
 
     @property
     def df_model(self) -> float:
-        """``edf``."""
+        """The model's degrees of freedom: ``edf``, unless λ is 0."""
         return self.edf if self._biased else super().df_model
 
     @property
     def gcv(self) -> float:
-        """N·RSS / (N − tr H)²."""
+        """The generalised cross-validation score, N·RSS / (N − tr H)²."""
         return float(criteria.gcv(self._fit.sample, self._fit.estimate))
 
     @property
     def loocv(self) -> float:
-        """The mean of (ε̂ / (1 − h))²: leave-one-out error, with the scaling held fixed."""
+        """The leave-one-out error: the mean of (ε̂ / (1 − h))², with the scaling held fixed."""
         lam = np.array([self.lam])
         return float(ridge_leave_one_out(self._fit.sample, self._family)(lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
-        """Each principal direction's singular value d, share of Σd², and factor d² / (d² + λ)."""
+        """Show how much the penalty shrinks each principal direction of the predictors.
+
+        Returns
+        -------
+        DataFrame
+            A row for each direction, with its ``singular_value`` d, its ``variance_share`` of Σ d²,
+            and the ``factor`` d² / (d² + λ) that multiplies its least-squares coefficient.
+        """
         family = self._family
         d = family.columns.spectrum.d
         columns = {"variance_share": d**2 / (d @ d), "factor": family.shrinkage(self.lam)[:, 0]}
@@ -85,7 +92,24 @@ class RidgeResults(Shrunken, RegressionResults):
     def t_test(
         self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
     ) -> TTest:
-        """Test each aᵀβ = d, approximately. It needs ``cov_type="posterior"``."""
+        """Test linear hypotheses about the coefficients, approximately.
+
+        The fit must have ``cov_type="posterior"``, as the sampling covariance ignores the bias.
+
+        Parameters
+        ----------
+        r_matrix : str, list of str or array
+            The hypotheses aᵀβ = d, such as ``"bmi = bp"``, or a matrix with a row a for each.
+        adjust : str, optional
+            How to adjust the p-values for testing several hypotheses, such as "holm".
+        alternative : {"two-sided", "greater", "less"}
+            The alternative hypothesis.
+
+        Returns
+        -------
+        TTest
+            The estimate, standard error, t statistic and p-value of each hypothesis.
+        """
         if not self._tested:
             raise EslLinearError(
                 "A t-test with ridge's sampling covariance ignores the bias, and rejects far too "
@@ -95,17 +119,21 @@ class RidgeResults(Shrunken, RegressionResults):
 
     @property
     def _biased(self) -> bool:
+        """Whether the slopes are shrunk, which they are unless λ is 0."""
         return self.lam > 0
 
     def _least_squares(self, what: str) -> OLSResults:
+        """Return the fit as least squares if λ is 0. Otherwise raise an error about ``what``."""
         return super()._least_squares(what) if self._biased else OLSResults(self.model, self._fit)
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the groups of figures at the top of the summary, with λ, edf and GCV added."""
         rows, fit, scores = super()._facts()
         fit += [("Lambda", numbers.number(self.lam)), ("Effective df", numbers.number(self.edf))]
         return [rows, fit, [*scores, ("GCV", numbers.number(self.gcv))]]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        """Return the summary's table of coefficients, with only the largest if there are many."""
         if (printed := self._printed).all():
             return super()._grids(alpha, names)
         table = self._coefficients(alpha)[printed]
@@ -120,18 +148,21 @@ class RidgeResults(Shrunken, RegressionResults):
         ]
 
     def _method_notes(self) -> list[str]:
+        """Return the summary's notes on the bias, on how λ was chosen, and on any trouble."""
         tuning = self._tuning_note("Ridge's lambda")
         if not self._biased:
             return [tuning, "Lambda is 0, so this is least squares."]
-        caution = "The textbook's intervals ignore that, so they may miss the true values."
+        caution = "The confidence intervals ignore that bias, so they may miss the true values."
         if np.isnan(self._fit.covariance.reference.df):
             caution = NO_INTERVALS
         if self._tested:
-            caution = "The intervals are credible ones, under the prior that the penalty implies."
+            caution = "These are credible intervals, under the prior that the penalty implies."
         return [f"The estimates are biased towards zero. {caution}", tuning, *self._cautions()]
 
     def _cautions(self) -> list[str]:
-        design, notes = self._design, []
+        """Return notes on constant columns, and on having too few rows for some figures."""
+        design = self._design
+        notes = []
         if len(constant := np.flatnonzero(self._columns.constant)):
             notes.append(
                 f"Constant in the rows used: {listing(design.labels[j + 1] for j in constant)}. "
@@ -144,16 +175,19 @@ class RidgeResults(Shrunken, RegressionResults):
             )
         if self.df_resid < 1:
             notes.append(
-                "The fit almost interpolates, with under 1 residual degree of freedom. Distrust "
-                "R-squared, the residual sd and all that rests on it. For a simpler model, try "
-                "select='cv' with rule='1se'."
+                "The fit almost interpolates the data: it has under 1 residual degree of freedom. "
+                "Do not trust R-squared, the residual sd or the standard errors. For a simpler "
+                "model, try select='cv' with rule='1se'."
             )
         return notes
 
 
 def _at_zero_only(name: str) -> Callable[..., Any]:
+    """Return a method that does what ``OLSResults``' does if λ is 0, and raises otherwise."""
+
     @wraps(getattr(OLSResults, name))
     def method(self: RidgeResults, *args: Any, **options: Any) -> Any:
+        """Call the method of the same fit as least squares."""
         return getattr(self._least_squares(name), name)(*args, **options)
 
     method.__doc__ = f"``OLSResults.{name}`` if λ is 0, and otherwise an error."

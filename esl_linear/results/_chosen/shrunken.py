@@ -35,6 +35,7 @@ class Shrunken(TunedResults):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
+            """Raise an AttributeError, with the reason if least squares has this attribute."""
             reason = ""
             if not name.startswith("_") and hasattr(OLSResults, name):
                 reason = (
@@ -51,12 +52,14 @@ class Shrunken(TunedResults):
     @property
     def params_standardized(self) -> pd.Series:
         """The coefficients of the centred and scaled columns. The intercept is then mean(y)."""
-        moments, params = self._fit.sample.moments, self._fit.estimate.params
+        moments = self._fit.sample.moments
+        params = self._fit.estimate.params
         slopes = params[1:] * self._columns.scale
         return self._by_name(np.append(moments.origin[-1] + moments.offsets[-1], slopes))
 
     @property
     def _method(self) -> str:
+        """The method's name, for the title of the summary."""
         return METHODS[self._tuning.method].name
 
     @property
@@ -66,13 +69,15 @@ class Shrunken(TunedResults):
 
     @property
     def _columns(self) -> Standardized:
+        """The centred and scaled columns, made again from the moments."""
         options = self._design.formula.intercept, bool(self._tuning.standardize)
         return Standardized(self._fit.sample.moments, *options)
 
     @property
     def _printed(self) -> Array:
-        """Whether the summary lists each coefficient. It lists all that are not penalised."""
-        params, free = self.params.to_numpy(), [0, *(self._fit.sample.unpenalised or ())]
+        """A flag for each coefficient that the summary lists. Unpenalised ones always are."""
+        params = self.params.to_numpy()
+        free = [0, *(self._fit.sample.unpenalised or ())]
         slope = ~np.isin(self._design.columns, free)
         if np.count_nonzero(params[slope]) > _MOST_SLOPES_PRINTED:
             sizes = np.abs(params) * self._tuning.spreads * slope
@@ -81,6 +86,7 @@ class Shrunken(TunedResults):
         return ~zero | (zero.sum() <= _MOST_ZEROS_PRINTED)
 
     def _notes(self) -> list[str]:
+        """Return the summary's notes, starting with how many coefficients are not listed."""
         hidden = self.params.to_numpy()[~self._printed]
         where = ".coef_table()" if hasattr(self, "coef_table") else ".params"
         note = f"{len(hidden):,} coefficients are 0 and are not listed; {where} has all."
@@ -94,11 +100,14 @@ class Shrunken(TunedResults):
         return ([note] if len(hidden) else []) + super()._notes()
 
     def _tuning_note(self, name: str) -> str:
+        """Return the note on how the tuning parameter ``name`` was chosen, and on the scaling."""
         scale = "scaled to unit variance" if self._tuning.standardize else "in their own units"
         if self._tuning.standardize and not self._design.formula.intercept:
             scale = "scaled to a mean square of 1"
         free = set(self._fit.sample.unpenalised or ())
-        kept = listing(":".join(term) for term, own in self._design.terms.items() if free & {*own})
+        kept = listing(
+            ":".join(term) for term, columns in self._design.terms.items() if free & {*columns}
+        )
         return (f"Not penalised: {kept}. " if kept else "") + (
             f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
             "coefficients are in the data's units."
@@ -110,18 +119,25 @@ class WithoutInference(Shrunken):
 
     @property
     def rsquared(self) -> float:
-        """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
+        """R², the share of the response's variation that the fit explains: 1 − RSS / TSS.
+
+        TSS is about the mean if the model has a constant, and otherwise about 0.
+        """
         return float(self._tuning.value("rsquared"))
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the groups of figures at the top of the summary, with the RSS added."""
         rows, fit = super()._facts()
         return [rows, [*fit, ("RSS", numbers.number(self.rss))]]
 
     def _notes(self) -> list[str]:
+        """Return the summary's notes, with one more if the response is constant."""
         return super()._notes() + constant_response(self._fit)
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
-        params, printed = self.params.to_numpy(), self._printed
+        """Return the summary's table of coefficients, in the data's units and standardised."""
+        params = self.params.to_numpy()
+        printed = self._printed
         values = {"coef": (params, self._noise)}
         if self._tuning.standardize:
             scales = np.append(1, self._columns.scale)[self._design.columns]
@@ -160,21 +176,27 @@ class LassoResults(WithoutInference, SparseResults):
     def terms(self) -> list[str]:
         """The terms that have a non-zero coefficient, without the intercept."""
         params = self._fit.estimate.params
-        return [":".join(t) for t, own in self._design.terms.items() if t and params[own].any()]
+        return [
+            ":".join(t) for t, columns in self._design.terms.items() if t and params[columns].any()
+        ]
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the groups of figures at the top of the summary, with one for the penalty."""
         return [*super()._facts(), self._penalty_facts()]
 
     def _penalty_facts(self) -> list[Fact]:
+        """Return the summary's lines about the penalty and the size of the model."""
         tuning = [("Lambda", numbers.number(self.lam)), ("Fraction", numbers.number(self.fraction))]
         return [*tuning, ("Non-zero slopes", numbers.count(self.edf))]
 
     def _method_notes(self) -> list[str]:
+        """Return the summary's notes on why there are no tests, and on how λ was chosen."""
         remedy = " For tests of the chosen columns, use refit()."
         return [_NO_INFERENCE + remedy, self._tuning_note(self._penalty_name)]
 
     @cached_property
     def _predicting(self) -> PointFit:
+        """The fit without the terms whose slopes are 0, which new rows need not have."""
         return without_zero_terms(self._fit)
 
 
@@ -195,24 +217,31 @@ class ComponentResults(WithoutInference):
 
     @property
     def loadings(self) -> pd.DataFrame:
-        """Xᵀt / tᵀt for each component's score t, with X as the method saw it. For PCR, V."""
+        """The loadings of the predictors, with a column for each component.
+
+        They are Xᵀt / tᵀt for the component's score t, with X centred and perhaps scaled. For PCR
+        they are the principal directions V.
+        """
         loadings = self._family.components(self.n_components)[0]
         return pd.DataFrame(loadings, self._design.labels[1:], self._component_numbers)
 
     @property
     def explained_variance(self) -> pd.Series:
-        """Each component's share of the variance of X, as the method saw it."""
+        """Each component's share of the variance of the centred and perhaps scaled predictors."""
         shares = self._family.components(self.n_components)[1]
         return pd.Series(shares, self._component_numbers)
 
     @property
     def _component_numbers(self) -> pd.Index:
+        """The labels 1, 2, … of the components used."""
         return pd.RangeIndex(1, self.n_components + 1, name="component")
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the groups of figures at the top of the summary, with the number of components."""
         return [*super()._facts(), [("Components", numbers.count(self.n_components))]]
 
     def _method_notes(self) -> list[str]:
+        """Return the summary's notes on why there are no tests, and on the components used."""
         notes = [_NO_INFERENCE, self._tuning_note("The number of components")]
         return notes + tie_notes(self._family, self.n_components)
 
