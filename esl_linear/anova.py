@@ -18,7 +18,13 @@ from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._linalg.moments import quotient
 from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
-from esl_linear.results._anova_table import AnovaTable, anova_table, f_test_note, own_errors
+from esl_linear.results._anova_table import (
+    AnovaTable,
+    anova_table,
+    f_test_note,
+    marked_tests,
+    own_errors,
+)
 from esl_linear.results._base import Results
 from esl_linear.results._iv import IVResults
 from esl_linear.results._least_squares import least_squares_of
@@ -96,9 +102,13 @@ def _between(fits: list[Fit]) -> AnovaTable:
     largest = fits[-1]
     if not largest.covariance.robust:
         # A chosen model keeps its own test, which allows for the choice.
-        own = [fit if fit.covariance.reminder else largest for fit in fits[1:]]
-        pooled = [fit.covariance.of_squares(t.squares, t.df)[:2] for fit, t in zip(own, tests)]
-        fvalues[1:], pvalues[1:] = np.transpose(pooled)
+        tests = [
+            largest.covariance.of_squares(test.squares, test.df)._replace(problem=test.problem)
+            if fit.covariance.tests_by_squares
+            else test
+            for fit, test in zip(fits[1:], tests)
+        ]
+        fvalues[1:], pvalues[1:] = np.transpose([test[:2] for test in tests])
     table = pd.DataFrame(
         {
             "df_resid": [float(fit.df_resid) for fit in fits],
@@ -123,7 +133,8 @@ def _between(fits: list[Fit]) -> AnovaTable:
     ]
     notes += cautions_about(largest)
     notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
-    return anova_table(table, f"{_kind(largest)} of each model against the one before", notes)
+    title = f"{_kind(largest)} of each model against the one before"
+    return anova_table(table, title, notes, marked_tests(tests, start=1))
 
 
 def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True) -> AnovaTable:
@@ -157,7 +168,8 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
     notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
     if effect_size:
         table = table.join(_effect_sizes(fit, table[: len(tests)]))
-    return anova_table(table, f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}", notes + problems)
+    title = f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}"
+    return anova_table(table, title, notes + problems, marked_tests(tests.values()))
 
 
 def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:

@@ -33,6 +33,17 @@ class Reference:
         """That of new responses, whose means have this ``share`` of their variances."""
         return self
 
+    def special_rows(self, count: int) -> Array:
+        """Return, for each of ``count`` contrasts, whether its test is not the usual t or z."""
+        return np.zeros(count, bool)
+
+    def unions(self, centre: Array, sd: Array, alpha: float) -> dict[int, Array]:
+        """Return, by row, the confidence sets that have a gap, as rows of lower and upper limits.
+
+        ``interval`` gives only the outer ends of such a set.
+        """
+        return {}
+
     def pvalues(self, scores: Array) -> Array:
         """Two-sided tail probabilities."""
         tail = -np.abs(scores)
@@ -107,6 +118,7 @@ class Covariance:
     has_squares: ClassVar[bool] = True  # each F is a mean square over that of some error
     df_varies: ClassVar[bool] = False  # each contrast has its own degrees of freedom
     f_name: ClassVar[str] = "F"
+    tests_by_squares: ClassVar[bool] = True  # so ``of_squares`` can stand in for ``f_test``
 
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,6 +26,14 @@ class Law(Protocol):
         """The ends of a 1 − α interval, less the estimate."""
 
 
+@runtime_checkable
+class LawWithGaps(Protocol):
+    """A test whose confidence set may be a union of intervals."""
+
+    def accepted(self, alpha: float) -> Array:
+        """Return a row of lower and upper limits for each interval, less the estimate."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class WithLaws(Reference):
     """A reference for some contrasts, of which a few have their own ``laws``, by row."""
@@ -36,6 +44,17 @@ class WithLaws(Reference):
 
     def bound(self, size: int) -> Reference:
         return self.others.bound(size) or replace(self, size=size)
+
+    def special_rows(self, count: int) -> Array:
+        return self.others.special_rows(count) | np.isin(np.arange(count), list(self.laws))
+
+    def unions(self, centre: Array, sd: Array, alpha: float) -> dict[int, Array]:
+        sets = {
+            row: centre[row] + sd[row] * law.accepted(alpha / self.size)
+            for row, law in self.laws.items()
+            if isinstance(law, LawWithGaps)
+        }
+        return {row: limits for row, limits in sets.items() if len(limits) > 1}
 
     def pvalues(self, scores: Array) -> Array:
         pvalues = np.array(self.others.pvalues(scores))

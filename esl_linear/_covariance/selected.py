@@ -32,6 +32,9 @@ class Scheffe(Reference):
     def bound(self, size: int) -> Scheffe:
         return self
 
+    def special_rows(self, count: int) -> Array:
+        return np.ones(count, bool)
+
     def pvalues(self, scores: Array) -> Array:
         return f_pvalue((scores / self.scale) ** 2 / self.dimension, self.dimension, self.df)
 
@@ -60,6 +63,8 @@ class Selected(Covariance):
     coefficients: Array  # their directions
     scores: Array  # their z-scores, by the full model's σ̂
     find_sets: Callable[[], list[Array] | None] | None = field(default=None, compare=False)
+
+    tests_by_squares = False  # a hypothesis about one coefficient has that coefficient's test
 
     @property
     def cov_type(self) -> str:
@@ -106,7 +111,11 @@ class Selected(Covariance):
         )
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
-        test = super().f_test(basis, effects, given)
+        test = super().of_squares(float(np.square(effects[given:]).sum()), len(effects) - given)
+        if test.df == 1:  # the same p-value as the t-test of this contrast
+            score = np.copysign(np.sqrt([test.fvalue]), effects[given])
+            pvalue = float(self.reference_of(basis.T[given:]).pvalues(score)[0])
+            return test._replace(pvalue=pvalue, df_denom=self.df_resid)
         return self._bounded(test, self._dimensions(basis.T[given:]).max())
 
     def of_squares(self, squares: float, df: int) -> Wald:

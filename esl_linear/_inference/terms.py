@@ -31,7 +31,7 @@ def sequential(fit: Fit) -> dict[str, Wald]:
         )
     design = fit.sample.design
     terms = term_columns(design)
-    if not fit.by_squares:  # the denominator depends on the term's direction
+    if not (fit.by_squares and fit.covariance.tests_by_squares):  # the term's direction matters
         columns = list(terms.values())
         return {
             ":".join(term): _by_submodels(fit, _joined(columns[j + 1 :]), columns[j])

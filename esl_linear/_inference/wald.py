@@ -34,7 +34,8 @@ def _overall_test(fit: Fit) -> Wald:
     sample, estimate = fit.sample, fit.estimate
     if not fit.projection:
         return fit.overall(wald(fit, *_slopes(fit)))
-    if fit.by_squares and not (fit.constraints or sample.design.absorbed):
+    by_squares = fit.by_squares and fit.covariance.tests_by_squares
+    if by_squares and not (fit.constraints or sample.design.absorbed):
         return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
     null = Subspace.null_model(sample.moments, sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):

@@ -12,6 +12,9 @@ from esl_linear._report.numbers import Figure
 Cell = str | Figure  # a str may be the user's own text, and is escaped
 Fact = tuple[str, Figure]
 
+DAGGER = "†"
+HANGING = ")*" + DAGGER  # what follows a figure, outside the column of its digits
+
 _WHOLE_PART = re.compile(r"[(\[<]?[-+]?\d+(?:,\d{3})*")
 
 
@@ -61,6 +64,7 @@ class Grid:
     rows: Sequence[Sequence[Cell]]
     footer: int = 0  # this many last rows stand under a rule
     stubs: Sequence[str] | None = None  # the first column for CSV, where a blank says too little
+    footnotes: Sequence[str] = ()  # they explain its marks, and join the notes of its document
 
     @classmethod
     def of_facts(cls, *groups: Sequence[Fact]) -> Grid:
@@ -90,6 +94,11 @@ class Document:
     grids: Sequence[Grid]
     notes: Sequence[str]
 
+    def __post_init__(self) -> None:
+        footnotes = dict.fromkeys(note for grid in self.grids for note in grid.footnotes)
+        if missing := [note for note in footnotes if note not in self.notes]:
+            object.__setattr__(self, "notes", [*missing, *self.notes])
+
 
 def text_of(cell: Cell) -> str:
     """A cell as it is printed, on one line."""
@@ -112,7 +121,7 @@ def _pads(cells: Sequence[Cell]) -> list[int]:
     if not known:
         return [0] * len(cells)
     longest = max(map(len, known))
-    hanging = longest - max(len(tail.rstrip(")*")) for tail in known)
+    hanging = longest - max(len(tail.rstrip(HANGING)) for tail in known)
     return [  # a word ends under the last digit
         hanging - text_of(cell).endswith(")") * bool(hanging)
         if tail is None

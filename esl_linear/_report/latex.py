@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from esl_linear._checks import quoted
-from esl_linear._report.document import Cell, Document, Grid, escaping, tail_of, text_of
+from esl_linear._report.document import (
+    DAGGER,
+    HANGING,
+    Cell,
+    Document,
+    Grid,
+    escaping,
+    tail_of,
+    text_of,
+)
 from esl_linear._report.latex_text import escaped
 from esl_linear._report.numbers import Figure
 from esl_linear.errors import EslLinearError
@@ -53,12 +62,13 @@ def _text(cell: Cell) -> str:
 def _math(figure: str) -> str:
     text = re.sub(r"e([-+]\d+)", lambda m: rf"{{\times}}10^{{{int(m[1])}}}", figure)
     text = text.replace("NaN", r"\mathrm{NaN}").replace("inf", r"\infty").replace("<", "{<}")
+    text = text.replace("or", r"\mathrm{or}")
     return "$" + text.replace(",", "{,}").replace(" ", r"\ ") + "$"
 
 
 def _shape(cell: Cell) -> str:
     """What follows the units digit and does not hang, with each digit made alike."""
-    tail = (tail_of(cell) or "").rstrip(")*")
+    tail = (tail_of(cell) or "").rstrip(HANGING)
     return re.sub(r"e[-+]0|\d", lambda m: m[0] if len(m[0]) > 1 else "1", tail)
 
 
@@ -66,8 +76,9 @@ def _cell(cell: Cell, widest: str) -> str:
     """A cell with room after its point for ``widest``. Stars and ")" hang beyond the digits."""
     if not isinstance(cell, Figure) or not re.search(r"\d|NaN|inf", cell.text):
         return _text(cell)
-    digits = cell.text.rstrip(")*")
-    hanging = re.sub(r"\*+", r"^{\g<0>}", cell.text[len(digits) :])
+    digits = cell.text.rstrip(HANGING)
+    hanging = re.sub(f"[*{DAGGER}]+", r"^{\g<0>}", cell.text[len(digits) :])
+    hanging = hanging.replace(DAGGER, r"\dagger")
     text, shape = _math(digits) + (rf"\rlap{{${hanging}$}}" if hanging else ""), _shape(cell)
     if tail_of(cell) is None or not widest or shape == widest:
         return text

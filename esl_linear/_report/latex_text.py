@@ -17,6 +17,7 @@ _SYMBOLS = {
     **_pairs("ϕϵϑϖϱςϰ", "phi epsilon vartheta varpi varrho varsigma kappa"),
     **_pairs("ΓΔΘΛΞΠΣΥΦΨΩ∆", "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega Delta"),
     **_pairs("≤≥≠≈≡∼∝∞∂∇", "leq geq neq approx equiv sim propto infty partial nabla"),
+    "†": "dagger",
     **_pairs("√∑∏∈⋅∗∘∓ℓ↔⇒", "surd Sigma Pi in cdot ast circ mp ell leftrightarrow Rightarrow"),
 }
 _MATH = {**{c: "\\" + name for c, name in _SYMBOLS.items()}, "−": "-", "′": "'", "″": "''"}

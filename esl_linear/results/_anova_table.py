@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from esl_linear._covariance.repeated import RepeatedMeasures
 from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Document, Grid
+from esl_linear._report.marks import OTHER_F_TEST, follows_f, with_dagger
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -39,9 +40,10 @@ class AnovaTable(pd.DataFrame):
     Sequential (type 1) F-tests: target ~ bmi + bp
     """
 
-    _metadata = ["_title", "_notes", "_original"]  # noqa: RUF012 (what pandas pickles)
+    _metadata = ["_title", "_notes", "_marked", "_original"]  # noqa: RUF012 (what pandas pickles)
     _title: str
     _notes: Sequence[str]
+    _marked: Sequence[int] = ()  # the rows whose p-values are not the tail of F
     _original: pd.DataFrame | None = None
 
     def summary(self) -> Summary:
@@ -51,7 +53,7 @@ class AnovaTable(pd.DataFrame):
                 "This table was edited after anova made it, so its heading may no longer hold. "
                 "Call anova again, or export the edited table with to_latex, to_html or to_csv."
             )
-        return Summary(Document(self._title, _grids(self), self._notes))
+        return Summary(Document(self._title, _grids(self, self._marked), self._notes))
 
     @property
     def _edited(self) -> bool:
@@ -64,25 +66,44 @@ class AnovaTable(pd.DataFrame):
         return super()._repr_html_() if self._edited else self.summary().as_html()  # type: ignore[misc]
 
     def __copy__(self) -> pd.DataFrame:
-        return self.copy() if self._edited else anova_table(self, self._title, self._notes)
+        if self._edited:
+            return self.copy()
+        return anova_table(self, self._title, self._notes, self._marked)
 
     def __deepcopy__(self, memo: Any = None) -> pd.DataFrame:
         return self.__copy__()
 
 
-def anova_table(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> AnovaTable:
+def anova_table(
+    frame: pd.DataFrame, title: str, notes: Sequence[str], marked: Sequence[int] = ()
+) -> AnovaTable:
     """A copy of the frame, with the words that are printed around it."""
     table = AnovaTable(frame.copy())
     table._title, table._notes, table._original = title, tuple(notes), frame.copy()
+    table._marked = tuple(marked)
     return table
 
 
-def _grids(table: pd.DataFrame) -> list[Grid]:
+def marked_tests(tests: Iterable[Wald], start: int = 0) -> list[int]:
+    """Return the positions, from ``start``, of the tests whose p-values are not the tail of F."""
+    return [
+        row
+        for row, test in enumerate(tests, start)
+        if not follows_f(test.fvalue, test.pvalue, *test.degrees)
+    ]
+
+
+def _grids(table: pd.DataFrame, marked: Sequence[int]) -> list[Grid]:
     names, between_fits = list(map(str, table.index)), "formula" in table
     figures = table.select_dtypes("number").dropna(axis="columns", how="all")
     null = table["F"].to_numpy() < _ROUNDING_F
     columns = [_cells(name, figures[name].to_numpy(), null) for name in figures.columns]
-    tests = Grid(["model" if between_fits else "", *figures], list(zip(names, *columns)))
+    for name, cells in zip(figures.columns, columns):
+        if name in _PROBABILITIES:
+            for row in marked:
+                cells[row] = with_dagger(numbers.probability(figures[name].iloc[row]))
+    headers = ["model" if between_fits else "", *figures]
+    tests = Grid(headers, list(zip(names, *columns)), footnotes=[OTHER_F_TEST] if marked else [])
     if not between_fits:
         return [tests]
     return [Grid(["model", "formula"], list(zip(names, table["formula"]))), tests]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,15 @@ from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed, abridged
-from esl_linear._report.document import Document, Grid
+from esl_linear._report.document import DAGGER, Document, Grid
+from esl_linear._report.marks import (
+    OTHER_CHI_SQUARE_TEST,
+    OTHER_F_TEST,
+    follows_chi_square,
+    follows_f,
+    mark_rows,
+    marks_of,
+)
 from esl_linear._report.summary import Summary
 from esl_linear._types import Array, ReadOnly
 from esl_linear._wording.notes import unseen_note
@@ -60,10 +68,11 @@ class PredictionError(Displayed):
         )
 
 
-def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> Document:
+def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> str:
+    """Return a test in one line, such as "F = 2.1 on 1 and 9 degrees of freedom, p = 0.18"."""
     value, p = numbers.number(statistic).text, numbers.probability(pvalue).text
     tail = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
-    return Document(f"{name} = {value} on {degrees} of freedom, p {tail}", [], [])
+    return f"{name} = {value} on {degrees} of freedom, p {tail}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,10 +83,14 @@ class FTest(Displayed):
     pvalue: float
     df_num: int
     df_denom: float
+    notes: Sequence[str] = field(default=(), kw_only=True, compare=False)  # what was tested
 
     def _display(self) -> Document:
         df = f"{numbers.count(self.df_num).text} and {numbers.count(self.df_denom).text} degrees"
-        return _test_sentence("F", self.fvalue, df, self.pvalue)
+        sentence = _test_sentence("F", self.fvalue, df, self.pvalue)
+        if follows_f(self.fvalue, self.pvalue, self.df_num, self.df_denom):
+            return Document(sentence, [], self.notes)
+        return Document(sentence + DAGGER, [], [OTHER_F_TEST, *self.notes])
 
     @property
     def statistic(self) -> float:
@@ -95,9 +108,14 @@ class ChiSquareTest(Displayed):
     statistic: float
     pvalue: float
     df: int
+    notes: Sequence[str] = field(default=(), kw_only=True, compare=False)  # what was tested
 
     def _display(self) -> Document:
-        return _test_sentence("Chi-square", self.statistic, counted(self.df, "degree"), self.pvalue)
+        df = counted(self.df, "degree")
+        sentence = _test_sentence("Chi-square", self.statistic, df, self.pvalue)
+        if follows_chi_square(self.statistic, self.pvalue, self.df):
+            return Document(sentence, [], self.notes)
+        return Document(sentence + DAGGER, [], [OTHER_CHI_SQUARE_TEST, *self.notes])
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))
@@ -190,6 +208,7 @@ class TTest(ReadOnly, Displayed):
             grid = replace(grid, headers=[*grid.headers[:5], *ends, *grid.headers[7:]])
             notes.append(f"The tests are one-sided: the alternative is that it is {side}.")
         notes += [*adjustment_note(self._tests), *self._notes]
+        grid = mark_rows(grid, marks_of(self._tests, alpha), self._names)
         return Summary(Document("Tests of linear constraints", [grid], notes))
 
     def _display(self) -> Document:

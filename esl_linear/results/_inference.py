@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag, warn
+from esl_linear._checks import check_choice, check_flag, listing, warn
 from esl_linear._covariance.base import Reference, Wald
 from esl_linear._data.new_rows import new_table, new_weights
 from esl_linear._design.hypotheses import read_hypothesis, spelt_constraints, terms_named
@@ -17,6 +17,7 @@ from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._effects.typical import typical_values
 from esl_linear._estimation import criteria
 from esl_linear._estimation.fit import Fit
+from esl_linear._formula.formula import Term
 from esl_linear._formula.hypotheses import Hypothesis
 from esl_linear._inference.contrasts import Contrasts, contrasts, joint_test
 from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
@@ -27,6 +28,7 @@ from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE, coefficient_grid
 from esl_linear._report.document import Fact, Grid
+from esl_linear._report.marks import OTHER_F_TEST, Mark, follows_f, mark_rows, marks_of, with_dagger
 from esl_linear._types import Adjust, Alternative, Array
 from esl_linear._wording.cautions import (
     cautions_about,
@@ -216,7 +218,10 @@ class InferenceResults(Results):
         2
         """
         test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
-        return FTest(test.fvalue, test.pvalue, *test.degrees)
+        notes = self._type_3_notes(r_matrix)
+        if not follows_f(test.fvalue, test.pvalue, *test.degrees):
+            notes += filter(None, [self._fit.covariance.reminder])
+        return FTest(test.fvalue, test.pvalue, *test.degrees, notes=tuple(notes))
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
@@ -267,15 +272,53 @@ class InferenceResults(Results):
 
     def _hypothesis(self, given: Any) -> Hypothesis:
         """What an F-test is asked about. No term's test depends on a reference level."""
-        terms, every = terms_named(self._design, given), self._design.terms
-        contained = (
-            set(term) < set(other) for term in terms for other in every if other not in terms
-        )
-        if not any(contained):
+        terms = terms_named(self._design, given)
+        if not self._interacting_with(terms):
             return read_hypothesis(self._design, given)
         rows = type_3_rows(self._fit, typical_values(self._fit.sample))
         matrix = np.vstack([rows[":".join(term)] for term in terms])
         return Hypothesis(matrix, np.zeros(len(matrix)))
+
+    def _interacting_with(self, terms: Sequence[Term]) -> list[str]:
+        """Return the variables that these terms interact with, in the model's other terms."""
+        partners = (
+            variable
+            for term in terms
+            for other in self._design.terms
+            if other not in terms and set(term) < set(other)
+            for variable in other
+            if variable not in term
+        )
+        return list(dict.fromkeys(partners))
+
+    def _type_3_notes(self, given: Any) -> list[str]:
+        """Return a note on where a term was tested, if it is part of an interaction."""
+        terms = terms_named(self._design, given)
+        if not (partners := self._interacting_with(terms)):
+            return []
+        typical = typical_values(self._fit.sample)
+        places = []
+        for name in partners:
+            if self._design.encodings[name].kind == "factor":
+                places.append(f"averaged equally over the levels of {name}")
+            elif name in typical and len(typical[name]) == 1:
+                places.append(f"at {name} = {numbers.number(float(typical[name][0])).text}")
+            else:
+                places.append(f"at the centre of {name}")
+        coefficients = [self._design.labels[j] for term in terms for j in self._design.terms[term]]
+        note = (
+            f"This is the type 3 test of the effect of {listing(':'.join(t) for t in terms)}, "
+            f"{' and '.join(places)}. A numeric column is held at its mean, or at 0.5 if it has "
+            "only 0 and 1."
+        )
+        if len(coefficients) == 1:
+            note += f" To test the coefficient itself, use f_test({coefficients[0] + ' = 0'!r})."
+        return [note]
+
+    def _marks(self, alpha: float) -> list[Mark | None]:
+        """Return each coefficient's mark, if its test does not come from its standard error."""
+        marks = marks_of(Tests(self._fit.estimate.params, self._sd, self._reference), alpha)
+        return [marks[j] for j in self._design.columns]
 
     @property
     def _biased(self) -> bool:
@@ -343,24 +386,20 @@ class InferenceResults(Results):
                 degrees = (numbers.count(df).text.replace(",", "") for df in test.degrees)
                 name += f"({', '.join(degrees)})"
             fit.append((name, numbers.denoised(test.fvalue, NEGLIGIBLE**2)))
-            fit.append(("p-value of F", numbers.probability(test.pvalue)))
+            pvalue = numbers.probability(test.pvalue)
+            usual = follows_f(test.fvalue, test.pvalue, *test.degrees)
+            fit.append(("p-value of F", pvalue if usual else with_dagger(pvalue)))
         return [rows, fit]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         if not names:  # absorbed factors alone
             return []
         noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
-        return [
-            coefficient_grid(
-                names,
-                self._coefficients(alpha),
-                alpha,
-                self._tested,
-                noise,
-                self._df,
-                self._interval_name,
-            )
-        ]
+        table = self._coefficients(alpha)
+        grid = coefficient_grid(
+            names, table, alpha, self._tested, noise, self._df, self._interval_name
+        )
+        return [mark_rows(grid, self._marks(alpha), names)]
 
     def _residual_grids(self) -> list[Grid]:
         shape = residual_shape(self._fit)
@@ -385,6 +424,8 @@ class InferenceResults(Results):
         fit, problem = self._fit, self._overall.problem
         notes = [reference_note(fit, self._tested, fit.estimate.directions)]
         notes += [*few_cluster_notes(fit), *staggered_notes(fit), *super()._notes()]
+        if not follows_f(self._overall.fvalue, self._overall.pvalue, *self._overall.degrees):
+            notes.insert(0, OTHER_F_TEST)
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
         notes += (warnings := fit_warnings(fit))

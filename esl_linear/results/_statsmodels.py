@@ -189,12 +189,12 @@ class StatsmodelsNames(InferenceResults):
         """
         if not check_flag("scalar", scalar):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
-        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         if check_flag("use_f", self.use_t if use_f is None else use_f):
-            return FTest(test.fvalue, test.pvalue, *test.degrees)
+            return self.f_test(r_matrix)
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         statistic = test.fvalue * test.df / test.shrinkage
         pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
-        return ChiSquareTest(statistic, pvalue, test.df)
+        return ChiSquareTest(statistic, pvalue, test.df, notes=tuple(self._type_3_notes(r_matrix)))
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""

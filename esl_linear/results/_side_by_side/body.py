@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,7 +14,9 @@ from esl_linear._checks import quoted
 from esl_linear._design.design import Design
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell
+from esl_linear._report.marks import Mark, with_dagger
 from esl_linear._report.numbers import Figure
+from esl_linear._types import Array
 from esl_linear._wording.naming import (
     Coefficient,
     DisplayNames,
@@ -86,6 +88,14 @@ class Column(NamedTuple):
                 columns={"estimate": "coef", "t": "z-score"}
             )
         return self.fit.coef_table() if isinstance(self.fit, InferenceResults) else None
+
+    @property
+    def marks(self) -> list[Mark | None]:
+        """Each row's mark, if its test does not come from its standard error."""
+        source = self.fit if self.estimates is None else self.estimates
+        if isinstance(source, InferenceResults | Estimates):
+            return source._marks(0.05)
+        return [None] * len(self.coefficients)
 
 
 class Style(NamedTuple):
@@ -186,6 +196,12 @@ def _cells(column: Column, shown: Container[Key], style: Style) -> dict[Key, tup
     estimates, under = _figures(table := table.loc[used], style)
     marks = ["*" * sum(bool(p < level) for level in style.stars) for p in table["p-value"]]
     marked = [Figure(e.text + mark, e.exact + mark) for e, mark in zip(estimates, marks)]
+    under = list(under)
+    for row, mark in enumerate(compress(column.marks, used)):
+        if mark:
+            marked[row] = with_dagger(marked[row])
+        if mark and mark.union is not None and style.statistic == "ci":
+            under[row] = _union(mark.union, style)
     cells = zip(keys, marked, under, table["coef"].notna())
     return {key: (estimate, below) for key, estimate, below, known in cells if known}  # not aliased
 
@@ -206,6 +222,15 @@ def _figures(table: pd.DataFrame, style: Style) -> tuple[list[Figure], Sequence[
         return estimates, list(map(_in_parentheses, scores))
     pvalues = table["p-value"] if style.statistic == "p" else np.full(len(table), np.nan)
     return estimates, ["" if np.isnan(p) else _in_parentheses(style.p_value(p)) for p in pvalues]
+
+
+def _union(intervals: Array, style: Style) -> Figure:
+    """Return a confidence set that has a gap, as its intervals joined by "or"."""
+    figures = [
+        _in_brackets(*(style.written(numbers.number(limit)) for limit in limits))
+        for limits in intervals
+    ]
+    return Figure(*(" or ".join(parts) for parts in zip(*figures)))
 
 
 def _in_parentheses(figure: Figure) -> Figure:

@@ -10,6 +10,7 @@ from esl_linear._covariance.clusters.clustered import Clustered
 from esl_linear._data.joint import difference
 from esl_linear._estimation.fit import Fit
 from esl_linear._estimation.instrumented import InstrumentedFit
+from esl_linear._report.document import DAGGER
 from esl_linear._wording.cautions import cautions_about
 from esl_linear._wording.naming import Coefficient, DisplayNames
 from esl_linear._wording.notes import bounded_rank_notes, numbered_column_notes, unseen_note
@@ -104,6 +105,8 @@ def _remarks(
 ) -> list[str]:
     fit, names = column.fit._fit, {c.name for c in shown}
     remarks = [*column.fit._method_notes(), *fit.sample.warnings]
+    marks = [mark for mark, c in zip(column.marks, column.coefficients) if mark and c in shown]
+    remarks[:0] = [f"{DAGGER} In the marked rows, {mark.reason}." for mark in marks]
     if isinstance(fit, InstrumentedFit) and names.isdisjoint(column.fit._endogenous):
         remarks = [remark for remark in remarks if remark not in fit.weakness_notes()]
     if isinstance(fit, Fit) and fit.covariance.robust:
