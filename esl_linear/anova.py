@@ -146,6 +146,11 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
+    if effect_size and not fit.projection:
+        raise EslLinearError(
+            "Effect sizes are shares of sums of squares, and two-stage least squares does not "
+            "divide the variation into such shares. Leave out effect_size."
+        )
     if effect_size and not fit.has_squares:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "

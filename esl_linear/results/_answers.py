@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -75,22 +75,32 @@ def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> 
     return f"{name} = {value} on {degrees} of freedom, p {tail}"
 
 
+class _SingleTest(Displayed):
+    """A test that prints as one sentence, with any notes on what was tested."""
+
+    _notes: Sequence[str] = ()
+
+    def _with_notes(self, notes: Sequence[str]) -> Self:
+        """Return this test, which now prints these notes. They are no field of its record."""
+        object.__setattr__(self, "_notes", tuple(notes))
+        return self
+
+
 @dataclass(frozen=True, repr=False)
-class FTest(Displayed):
+class FTest(_SingleTest):
     """An F-test of ``df_num`` constraints. It unpacks as (statistic, pvalue)."""
 
     fvalue: float
     pvalue: float
     df_num: int
     df_denom: float
-    notes: Sequence[str] = field(default=(), kw_only=True, compare=False)  # what was tested
 
     def _display(self) -> Document:
         df = f"{numbers.count(self.df_num).text} and {numbers.count(self.df_denom).text} degrees"
         sentence = _test_sentence("F", self.fvalue, df, self.pvalue)
         if follows_f(self.fvalue, self.pvalue, self.df_num, self.df_denom):
-            return Document(sentence, [], self.notes)
-        return Document(sentence + DAGGER, [], [OTHER_F_TEST, *self.notes])
+            return Document(sentence, [], self._notes)
+        return Document(sentence + DAGGER, [], [OTHER_F_TEST, *self._notes])
 
     @property
     def statistic(self) -> float:
@@ -102,20 +112,19 @@ class FTest(Displayed):
 
 
 @dataclass(frozen=True, repr=False)
-class ChiSquareTest(Displayed):
+class ChiSquareTest(_SingleTest):
     """A test referred to χ² with ``df`` degrees of freedom. It unpacks as (statistic, pvalue)."""
 
     statistic: float
     pvalue: float
     df: int
-    notes: Sequence[str] = field(default=(), kw_only=True, compare=False)  # what was tested
 
     def _display(self) -> Document:
         df = counted(self.df, "degree")
         sentence = _test_sentence("Chi-square", self.statistic, df, self.pvalue)
         if follows_chi_square(self.statistic, self.pvalue, self.df):
-            return Document(sentence, [], self.notes)
-        return Document(sentence + DAGGER, [], [OTHER_CHI_SQUARE_TEST, *self.notes])
+            return Document(sentence, [], self._notes)
+        return Document(sentence + DAGGER, [], [OTHER_CHI_SQUARE_TEST, *self._notes])
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))

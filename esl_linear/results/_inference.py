@@ -221,7 +221,7 @@ class InferenceResults(Results):
         notes = self._type_3_notes(r_matrix)
         if not follows_f(test.fvalue, test.pvalue, *test.degrees):
             notes += filter(None, [self._fit.covariance.reminder])
-        return FTest(test.fvalue, test.pvalue, *test.degrees, notes=tuple(notes))
+        return FTest(test.fvalue, test.pvalue, *test.degrees)._with_notes(notes)
 
     def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
         """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).

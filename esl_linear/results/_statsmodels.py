@@ -194,7 +194,7 @@ class StatsmodelsNames(InferenceResults):
         test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
         statistic = test.fvalue * test.df / test.shrinkage
         pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
-        return ChiSquareTest(statistic, pvalue, test.df, notes=tuple(self._type_3_notes(r_matrix)))
+        return ChiSquareTest(statistic, pvalue, test.df)._with_notes(self._type_3_notes(r_matrix))
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""

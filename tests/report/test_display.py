@@ -14,8 +14,8 @@ from tests.support import correlated
     ("result", "text"),
     [
         (
-            FTest(12.086548, 0.0123456, 2, 21.0),
-            "F = 12.09 on 2 and 21 degrees of freedom, p = 0.01235",
+            FTest(12.086548, 0.00032141349, 2, 21.0),
+            "F = 12.09 on 2 and 21 degrees of freedom, p = 0.0003214",
         ),
         (ChiSquareTest(2345.6, 0.0, 1), "Chi-square = 2346 on 1 degree of freedom, p < 1e-300"),
         (
