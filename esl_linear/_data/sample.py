@@ -70,10 +70,9 @@ class Sample:
         if self.described is not None:
             found = {column: self.described[column] for column in design.recipe.columns(False)}
         elif has_rows:
-            table = self.source.table("Describing the predictors")
-            repeats = table.repeats if self.counts.copies else None
-            found = describe(design.recipe, table.frame, table.rows, design.factors, repeats)
-            found = settled(design, found)
+            work = partial(_describe_chunk, design, bool(self.counts.copies))
+            parts = self.source.reduce("Describing the predictors", work, total)
+            found = settled(design, {c: total([part[c] for part in parts]) for c in parts[0]})
         else:
             return inferred(design, self.moments, self.weighted)
         explained = explained_columns(design, self.source) if design.absorbed and has_rows else ()
@@ -103,7 +102,8 @@ class Sample:
             *starts, used = accumulate((size for _, size in sizes), initial=0)
             places = dict(zip((start for start, _ in sizes), starts))
             source = self.source.mapped(partial(_renumbered, choose, places), columns)
-        sample = replace(self, counts=replace(self.counts, used=used))
+        # The predictors' means and levels were those of all the rows, so they must be found again.
+        sample = replace(self, counts=replace(self.counts, used=used), described=None)
         return sample.reread(design, source, "Fitting")
 
     @property
@@ -132,6 +132,14 @@ class Sample:
         moments = self.moments.about(np.zeros(self.moments.width))
         order, last = np.append(self.design.columns, 0), len(self.design.columns)
         return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], last).add(last)
+
+
+def _describe_chunk(design: Design, repeated: bool, table: Table) -> list[dict[str, Predictor]]:
+    """The predictors in one chunk's rows, as a list that is empty if it has no rows."""
+    if not table.n_used:
+        return []
+    repeats = table.repeats if repeated else None
+    return [describe(design.recipe, table.frame, table.rows, design.factors, repeats)]
 
 
 def _kept(choose: Callable[[Table], Table], table: Table) -> list[tuple[int, int]]:

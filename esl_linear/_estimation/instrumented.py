@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from esl_linear._checks import listing
+from esl_linear._checks import counted, listing, warn
 from esl_linear._covariance.anderson_rubin import AndersonRubin, AndersonRubinLaw
 from esl_linear._covariance.base import Reference, Wald, classical
 from esl_linear._covariance.own_laws import Law, WithLaws, matching
@@ -81,7 +81,9 @@ class InstrumentedFit(Fit):
     @property
     def endogeneity(self) -> Wald:
         """The test that least squares would do."""
-        return self.remembered("endogeneity", lambda: self.held.endogeneity(self.request))
+        return self.remembered(
+            "endogeneity", lambda: self.held.endogeneity(self.estimate, self.request)
+        )
 
     def law(self, column: int, sign: int = 1) -> AndersonRubinLaw:
         """The test of one endogenous coefficient, or of its negative, in standard errors."""
@@ -147,8 +149,7 @@ class InstrumentedFit(Fit):
             return usual
         controls = int(self.estimate.trace - self.estimate.absorbed) - len(self.endogenous)
         controls = max(controls - self.sample.has_constant, 0)
-        valid = self.held.instrument_test(self.held.unit[-1], self.request, controls)
-        return valid if np.isnan(usual.fvalue) else usual._replace(pvalue=valid.pvalue)
+        return self.held.instrument_test(self.held.unit[-1], self.request, controls)
 
     def cautions(self, directions: Array) -> list[str]:
         return super().cautions(directions) + self.weakness_notes()
@@ -205,6 +206,10 @@ def instrumented_fit(stages: TwoStages) -> InstrumentedFit:
             f"{listing(stages.names(stages.excluded))}. Remove that term, or find one for it."
         )
     estimate = replace(estimate, perfect=plain.perfect, rss=0.0 if plain.perfect else estimate.rss)
+    if stages.redundant:
+        dropped = f"Dropped {counted(len(stages.redundant), 'instrument')}. {stages.redundancy}"
+        warn(dropped)
+        sample = replace(sample, warnings=(*sample.warnings, dropped))
     tss = total_squares(sample)
     return InstrumentedFit(
         sample,

@@ -30,6 +30,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _MANY_CONTROLS = 0.1  # of N
+_PERFECT_FIT = "The test is NaN, because the fit is perfect and leaves no residuals to test."
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class TwoStages:
         design, formula = joint.design, joint.design.formula
         self.joint, self.unit = joint, np.eye(design.width)
         self.excluded = self._columns(formula.instruments)
+        self.equation_width = design.width - 1 - len(self.excluded)  # the columns of [1, X]
         self.endogenous = self._columns(formula.endogenous)
         self.controls = [j for j in design.regressors if j not in self.excluded + self.endogenous]
         self.exogenous = [*self.controls, *self.excluded]
@@ -57,7 +59,9 @@ class TwoStages:
         self.constant = design.constant if set(design.constant) <= set(self.controls) else ()
         self.moments = joint.moments.about(working_origin(joint.moments, self.constant))
         self.first = [self._first_stage(j) for j in self.endogenous]
-        self._refuse_idle_instruments()
+        self.redundant = [j for j in self.first[0].aliased if j in self.excluded]
+        self.excluded = [j for j in self.excluded if j not in self.redundant]
+        self._require_enough_instruments()
 
     def _columns(self, terms: tuple[Term, ...]) -> list[int]:
         return sorted(j for term in terms for j in self.joint.design.terms[term])
@@ -71,12 +75,22 @@ class TwoStages:
         """The names of some columns."""
         return [self.joint.design.labels[j] for j in columns]
 
-    def _refuse_idle_instruments(self) -> None:
-        if idle := [j for j in self.first[0].aliased if j in self.excluded]:
-            others = "absorbed factors, controls" if self.joint.design.absorbed else "controls"
+    @property
+    def redundancy(self) -> str:
+        """A sentence that names the redundant instruments, and says why they are redundant."""
+        others = "fixed effects, controls" if self.joint.design.absorbed else "controls"
+        return (
+            f"The {others} and other instruments explain {listing(self.names(self.redundant))} "
+            "exactly, as happens with an empty cell or a repeated column."
+        )
+
+    def _require_enough_instruments(self) -> None:
+        """Raise unless there is an instrument for each endogenous column."""
+        if self.redundant and len(self.excluded) < len(self.endogenous):
             raise EslLinearError(
-                f"The {others} and earlier instruments explain {listing(self.names(idle))}, which "
-                "so adds nothing as an instrument. Remove it, or the control that repeats it."
+                f"{self.redundancy} That leaves {counted(len(self.excluded), 'instrument')} for "
+                f"{listing(self.names(self.endogenous))}. Add an instrument, or remove the control "
+                "that repeats one."
             )
         if len(self.excluded) < len(self.endogenous):
             raise EslLinearError(
@@ -90,7 +104,7 @@ class TwoStages:
         """The columns before the instruments, with the endogenous ones as the first stage fits
         them.
         """
-        columns = self.unit[:, : self.excluded[0]].copy()
+        columns = self.unit[:, : self.equation_width].copy()
         for j, stage in zip(self.endogenous, self.first):
             columns[:-1, j] = stage.coef
         return columns
@@ -98,7 +112,7 @@ class TwoStages:
     def second(self, response: int = -1) -> Estimate:
         """The second stage, with the model's own residuals. An endogenous response is left out."""
         regressors = [j for j in (*self.controls, *self.endogenous) if j != response]
-        places = [*range(self.excluded[0]), response]
+        places = [*range(self.equation_width), response]
         moments = self._combined(np.column_stack([self.projected, self.unit[response]]), places)
         estimate = least_squares(moments, regressors, self.constant).estimate
         return replace(estimate, rss=self._squares(self.unit[:, places] @ estimate.residual_coef))
@@ -114,7 +128,7 @@ class TwoStages:
 
     def residuals(self, estimate: Estimate, response: int = -1) -> Array:
         """The combination of all the columns that is a second stage's residual."""
-        return self.unit[:, [*range(self.excluded[0]), response]] @ estimate.residual_coef
+        return self.unit[:, [*range(self.equation_width), response]] @ estimate.residual_coef
 
     def scores(self, reported: Estimate, columns: Array, residuals: Array) -> Scores:
         """Those of an estimate whose regressors are these combinations of the ``columns``."""
@@ -122,7 +136,9 @@ class TwoStages:
             "origin": self.moments.origin,
             "bread": columns[:-1] @ reported.bread,
         }
-        fields |= {"coef": -residuals[:-1], "rss": self._squares(residuals)}
+        # The residuals of a perfect fit are rounding error, which must not pass for a variance.
+        rss = 0.0 if reported.perfect else self._squares(residuals)
+        fields |= {"coef": -residuals[:-1], "rss": rss}
         estimate = _Residuals(**(vars(reported) | fields), combination=residuals)
         return Scores(self.joint, estimate, reported)
 
@@ -172,6 +188,9 @@ class TwoStages:
 
     def overidentification(self, estimate: Estimate, request: Request) -> Wald:
         """Sargan's χ², or Hansen's, as ``fvalue``: what the spare instruments explain of e."""
+        df = len(self.excluded) - len(self.endogenous)
+        if estimate.perfect:
+            return _no_test(df, _PERFECT_FIT)
         nobs, controls = self.moments.nobs, estimate.trace - len(self.endogenous)
         # N·R² rejects too often if the controls use up many rows, as a short panel's effects do.
         many = controls > _MANY_CONTROLS * nobs and not (request.textbook or request.groups)
@@ -180,7 +199,7 @@ class TwoStages:
         elif request.kind in ("HC1", "HC2", "HC3"):
             request = Request("HC0")
         covariance, effects = self.on_instruments(self.residuals(estimate), request, False)
-        r, df = self.moments.r, len(self.excluded) - len(self.endogenous)
+        r = self.moments.r
         used = (r[:, :-1] @ self.first[0].bread).T @ (r @ self.projected @ estimate.bread)
         spare = np.linalg.qr(used, mode="complete")[0][:, -df:]
         test = covariance.f_test(spare, effects @ spare, 0)
@@ -190,20 +209,33 @@ class TwoStages:
         statistic *= 1 - controls / nobs if many else 1
         return test._replace(fvalue=statistic, pvalue=float(special.chdtrc(df, statistic)))
 
-    def endogeneity(self, request: Request) -> Wald:
+    def endogeneity(self, estimate: Estimate, request: Request) -> Wald:
         """Wu and Hausman's F, of the first stage's residuals as further regressors."""
-        size, left = (
-            self.excluded[0],
-            self.unit[:, self.endogenous] - self.projected[:, self.endogenous],
-        )
+        tested = [j for j, stage in zip(self.endogenous, self.first) if not stage.perfect]
+        if estimate.perfect:
+            return _no_test(len(tested), _PERFECT_FIT)
+        if not tested:
+            return _no_test(
+                0,
+                f"The test is NaN, because the instruments and controls predict "
+                f"{listing(self.names(self.endogenous))} exactly. Two-stage least squares is then "
+                "ordinary least squares, so there are no two estimates to compare.",
+            )
+        size = self.equation_width
+        left = self.unit[:, tested] - self.projected[:, tested]
         columns = np.column_stack([self.unit[:, :size], left])
-        places = [*range(size), *[0] * len(self.endogenous), -1]
+        places = [*range(size), *[0] * len(tested), -1]
         moments = self._combined(np.column_stack([columns, self.unit[-1]]), places)
         added = range(size, columns.shape[1])
         solution = least_squares(moments, [*self.controls, *self.endogenous, *added], self.constant)
         residuals = self.unit[-1] - columns @ solution.estimate.coef
         covariance = request.estimate(self.scores(solution.estimate, columns, residuals))
         return _last(covariance, solution.effects, int(np.isin(solution.kept, added).sum()))
+
+
+def _no_test(df: int, reason: str) -> Wald:
+    """A test whose figures are NaN, with the reason."""
+    return Wald(math.nan, math.nan, df, math.nan, reason)
 
 
 def _last(covariance: Covariance, effects: Array, count: int) -> Wald:

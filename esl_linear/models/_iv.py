@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from esl_linear._checks import check_choice
+from esl_linear._checks import check_choice, listing
 from esl_linear._covariance.kinds import Request
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.table import Table, combination
@@ -17,7 +18,8 @@ from esl_linear._design.design import Design
 from esl_linear._estimation.fit import least_squares_fit
 from esl_linear._estimation.instrumented import InstrumentedFit, equation_of, instrumented_fit
 from esl_linear._estimation.two_stage import TwoStages
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.formula import Term
+from esl_linear._formula.variable import Variable, quoted_name
 from esl_linear._types import CovType, Missing, Singletons
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
@@ -122,4 +124,66 @@ def iv(
     """
     check_choice("singletons", singletons, get_args(Singletons))
     options = weights, missing, subset, namespace, singletons, freq_weights
-    return IV(read_sample(formula, data, *options, instrumented=True, time=time, unit=unit))
+    sample = read_sample(formula, data, *options, instrumented=True, time=time, unit=unit)
+    _check_roles(sample.design)
+    return IV(sample)
+
+
+def _check_roles(design: Design) -> None:
+    """Raise if a control or an instrument is made from an endogenous term."""
+    formula = design.formula
+    controls = [t for t in formula.terms if t not in formula.endogenous + formula.instruments]
+    read_by = {term: _values_read(design, term) for term in controls}
+    exogenous = set().union(*read_by.values())
+    for term in formula.endogenous:
+        name = ":".join(term)
+        # Controls may share some columns with the term, such as g in x:g or a common deflator.
+        # If they read all of its columns, then they read the one that makes it endogenous.
+        needed = _values_read(design, term)
+        if needed and needed <= exogenous:
+            sharing = [":".join(control) for control in controls if read_by[control] & needed]
+            raise EslLinearError(
+                f"{name!r} is endogenous, but the same data make the control {listing(sharing)}, "
+                "which is then endogenous too. Move that control after the |, and give it an "
+                "instrument, as in 'y ~ g | x + x:g ~ z + z:g' or "
+                "'y ~ 1 | x + I(x**2) ~ z + I(z**2)'."
+            )
+        # Only products are refused: a valid instrument may read x, as a leave-one-out mean does.
+        if products := [":".join(other) for other in formula.instruments if {*term} <= {*other}]:
+            raise EslLinearError(
+                f"The instrument {listing(products)} is a multiple of the endogenous {name!r}, so "
+                f"it is not a valid instrument. Replace {name} in it by one of the instruments."
+            )
+
+
+def _values_read(design: Design, term: Term) -> set[tuple[str, int]]:
+    """Each column that a term reads, with the number of periods by which it is lagged."""
+    found = set()
+    for variable in (design.formula.variables[name] for name in term):
+        if variable.column is not None:
+            found.add((variable.column, 0))
+        else:
+            found |= _lagged_columns(variable.tree, design.recipe.scope.columns)
+    return found
+
+
+def _lagged_columns(node: ast.AST, columns: Mapping[str, str]) -> set[tuple[str, int]]:
+    """Each column in an expression, with its lag. An earlier value of x is not x itself."""
+    if (name := quoted_name(node) or getattr(node, "id", None)) is not None:
+        return {(columns[name], 0)} if name in columns else set()
+    match node:
+        case ast.Call(func=ast.Name(id="lag" | "lead" | "diff" as move), args=[moved, *counts]):
+            pass
+        case ast.Call(func=ast.Attribute(attr="shift" | "diff" as move, value=moved), args=counts):
+            pass
+        case _:
+            parts = (_lagged_columns(child, columns) for child in ast.iter_child_nodes(node))
+            return set().union(*parts)
+    try:
+        given = [*counts, *(keyword.value for keyword in node.keywords)]
+        periods = int(ast.literal_eval(given[0])) if given else 1
+    except (TypeError, ValueError):  # a named count, or several: the lag is unknown
+        return set()
+    now = _lagged_columns(moved, columns)
+    earlier = {(column, lag + (-periods if move == "lead" else periods)) for column, lag in now}
+    return earlier | now if move == "diff" else earlier

@@ -161,5 +161,14 @@ class IVResults(AbsorbingResults):
             *fit.weakness_notes(),
         ]
 
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if self._fit.weak:
+            notes.append(
+                "The overall F-test is that of the reduced form, which regresses the response on "
+                "the controls and the instruments. It is valid however weak they are."
+            )
+        return notes
+
     def _residual_grids(self) -> list[Grid]:
         return []

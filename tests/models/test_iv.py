@@ -174,10 +174,72 @@ def test_beside_very_many_endogenous_columns_a_weak_one_has_no_test():
     assert fit.pvalues[strengths.index].isna().equals(strengths < 100)
 
 
-def test_a_perfect_fit_has_no_accepted_set():
+@each_covariance
+def test_a_perfect_fit_has_no_tests(options):
     with pytest.warns(EslLinearWarning, match="perfect"):
-        fit = iv(TWO, rows().eval("y = 2 * x + c")).fit()
-    assert np.isnan(fit.anderson_rubin().conf_int()).all()
+        fit = iv(TWO, rows().eval("y = 0.3 * x + c / 7")).fit(**options)
+    assert np.isnan([*fit.pvalues, fit.f_pvalue, *fit.anderson_rubin().conf_int()]).all()
+    for test in (fit.overidentification, fit.endogeneity):
+        with pytest.warns(EslLinearWarning, match="the fit is perfect"):
+            assert np.isnan(test().pvalue)
+
+
+@each_covariance
+def test_an_instrument_that_equals_the_treatment_gives_least_squares(options):
+    data = rows().eval("assigned = x")
+    fit = iv("y ~ c | x ~ assigned", data).fit(**options)
+    assert_close(fit.coef_table(), ols("y ~ c + x", data).fit(**options).coef_table(), 1e-7)
+    with pytest.warns(EslLinearWarning, match="predict 'x' exactly"):
+        assert np.isnan(fit.endogeneity().pvalue)
+
+
+@pytest.mark.parametrize("other", ["z3", "z3 - x"])
+def test_endogeneity_tests_only_what_the_instruments_leave_unexplained(other):
+    """Experience is age less schooling, so with age as an instrument there is one residual."""
+    data = rows(1).eval(f"x2 = {other}")
+    test = iv(SEVERAL, data).fit(cov_type="HC1").endogeneity()
+    data["r"] = ols("x ~ c + z1 + z2 + z3", data).fit().resid
+    expected = ols("y ~ c + x + x2 + r", data).fit(cov_type="HC1").f_test("r")
+    assert_close([*test, test.df_num], [*expected, 1], 1e-7)
+
+
+@each_covariance
+@pytest.mark.parametrize("instruments", ["I(2 * c) + z1 + z2", "z1 + I(z1 - c) + z2 + I(0 * z3)"])
+@pytest.mark.filterwarnings("ignore:With a first-stage")
+def test_a_redundant_instrument_is_dropped(instruments, options):
+    with pytest.warns(EslLinearWarning, match="Dropped . instrument"):
+        fit = iv(f"y ~ c | x ~ {instruments}", rows()).fit(**options)
+    expected = iv(TWO, rows()).fit(**options)
+    assert_close(fit.coef_table(), expected.coef_table(), 1e-7)
+    assert_close(fit.first_stage_f, expected.first_stage_f)
+    assert_close([*fit.overidentification()], [*expected.overidentification()], 1e-7)
+    assert "Dropped" in words(fit.summary()) and "with 2 instruments" in words(fit.summary())
+
+
+def test_an_empty_cell_among_the_instruments_is_dropped(tmp_path):
+    data = rows(1).assign(q=lambda d: np.digitize(d.z1, [-0.5, 0.5]), k=lambda d: d.c > 0)
+    data = data[~(data.k & (data.q == 1))]
+    with pytest.warns(EslLinearWarning, match="Dropped 1 instrument"):
+        fit = iv("y ~ k | x ~ C(q):k", data).fit()
+    fitted = data.groupby(["q", "k"]).x.transform("mean")
+    assert_close(fit.params, ols("y ~ k + x", data.assign(x=fitted)).fit().params)
+    fit.save(tmp_path / "fit")
+    assert words(esl.load(tmp_path / "fit").summary()) == words(fit.summary())
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ c | x + x:c ~ z1 + z1:c",
+        "y ~ 1 | x + I(x**2) ~ z1 + I(z1**2)",
+        "y ~ I(c / w) | I(x / w) ~ I(z1 / w)",
+        "y ~ lag(x) + x.shift(2) | x ~ z1",
+        "diff(y) ~ lag(x, 2) | lag(x) ~ lag(z1)",
+        "y ~ 1 | x ~ I(x2 - x)",
+    ],
+)
+def test_terms_may_share_exogenous_columns_and_lags(formula):
+    assert iv(formula, rows(1).assign(t=range(240)), time="t").fit().params.notna().all()
 
 
 def test_the_robust_test_of_overidentification_is_hansens():
@@ -244,11 +306,17 @@ def test_what_holds_only_for_least_squares_is_absent():
         (iv, "y ~ [x ~ z1]", r"Write iv\('y ~ 1 \| x ~ z1', data\)"),
         (iv, "y ~ c + x | c + z1", "needs an endogenous term"),
         (iv, "y ~ c | x + x2 ~ z1", "too few instruments: 'z1'"),
-        (iv, "y ~ c | x ~ z1 + I(2 * c)", r"explain 'I\(2 \* c\)'"),
-        (iv, "y ~ c | g | x ~ z1 + g", "explain 'g'"),
+        (iv, "y ~ c | x ~ I(2 * c)", r"explain 'I\(2 \* c\)'.*leaves 0 instruments"),
+        (iv, "y ~ c | g | x ~ g", "explain 'g'"),
+        (iv, "y ~ c + x:c | x ~ z1", "make the control 'x:c'"),
+        (iv, "y ~ I(x**2) | x ~ z1", "make the control"),
+        (iv, "y ~ x | np.exp(x) ~ z1", "make the control 'x'"),
+        (iv, "y ~ I(Q('x') / w) | x ~ z1", "make the control"),
+        (iv, "y ~ x.diff() | x ~ z1", "make the control"),
+        (iv, "y ~ c | x ~ z1 + x:c", "'x:c' is a multiple of the endogenous 'x'"),
         (iv, "y ~ c | x ~ c", "left out of the controls"),
         (iv, "y ~ x | x ~ z1", "also a control"),
-        (iv, "y ~ c | I(2 * c) ~ z1", "explained by the other columns"),
+        (iv, "y ~ z1 + z3 + v | x2 ~ z2", "explained by the other columns"),
     ],
 )
 def test_a_model_that_cannot_be_fitted_says_why(method, formula, message):
@@ -283,6 +351,8 @@ def test_with_no_intercept_each_stage_has_only_its_own_constant(formula):
 @pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_with_weak_instruments_the_overall_test_is_the_reduced_forms(options):
     fit = iv(TWO, rows()).fit(**options)
-    assert_close(fit.f_pvalue, ols("y ~ c + z1 + z2", rows()).fit(**options).f_pvalue, 1e-6)
+    reduced = ols("y ~ c + z1 + z2", rows()).fit(**options)
+    assert_close([fit.fvalue, fit.f_pvalue], [reduced.fvalue, reduced.f_pvalue], 1e-6)
+    assert "F(3, " in words(fit.summary()) and "reduced form" in words(fit.summary())
     assert 0 < fit.overidentification().pvalue < 1
     assert "Anderson" in words(iv(TWO, rows()).fit(cov_type="cluster", cluster="g").summary())

@@ -323,3 +323,20 @@ def test_writing_to_the_data_changes_no_fit():
     y[:], data.loc[:, ["a", "x"]] = 0, 1.0
     for model in models:
         assert_close(model.fit().params, before)
+
+
+@quiet
+@pytest.mark.parametrize("kind", ["groups", "responses"])
+def test_one_fit_on_chunks_has_the_means_of_its_own_rows(kind):
+    data = table(rows=200).sort_values("shop").eval("x = x + 3 * shop").reset_index(drop=True)
+    data["y0"] = data.y0.where(data.shop == 1)
+    formula, options, key = ("y1 ~ x * g", {"by": "shop"}, 1)
+    if kind == "responses":
+        formula, options, key = ("~ x * g", {"responses": ["y0", "y1"]}, "y0")
+    separate = ols(f"{'y1' if key == 1 else key} ~ x * g", data[data.shop == 1]).fit()
+    for source in (lambda: (data[j : j + 50] for j in range(0, 200, 50)), dd.from_pandas(data, 2)):
+        one = ols_many(formula, source, **options).fit()[key]
+        assert_close(esl.anova(one, typ=3)["F"], esl.anova(separate, typ=3)["F"])
+        for method in ("marginal_means", "marginal_effects"):
+            found, expected = (getattr(fit, method)("g").summary_frame() for fit in (one, separate))
+            assert_close(found["estimate"], expected["estimate"])
