@@ -9,7 +9,10 @@ _DELAY = 2  # seconds
 
 
 def progress(description: str, total: int | None = None, unit: str = "it") -> Any:
-    """A tqdm bar, to use as a context manager so that Ctrl-C leaves the terminal clean."""
+    """Return a progress bar, which appears after two seconds in a terminal or a notebook.
+
+    Use it as a context manager, so that Ctrl-C leaves the terminal clean.
+    """
     terminal = getattr(sys.stderr, "isatty", lambda: False)()
     watched = terminal or (sys.stderr is not None and "ipykernel" in sys.modules)
     hidden = {} if watched else {"disable": True}  # disable=False would override TQDM_DISABLE
@@ -26,7 +29,10 @@ def progress(description: str, total: int | None = None, unit: str = "it") -> An
 
 @cache
 def _bar_class() -> Any:
-    """tqdm without its thread, or its lock, which fixes multiprocessing's start method."""
+    """Return a subclass of tqdm's progress bar that has no effect on the rest of the process.
+
+    tqdm's own class starts a thread, and its lock fixes multiprocessing's start method.
+    """
     from tqdm import tqdm
 
     bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})

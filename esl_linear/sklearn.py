@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 import esl_linear
 from esl_linear._checks import check_choice, listing, quoted, warn
@@ -20,6 +21,7 @@ from esl_linear._inference.prediction import predicted
 from esl_linear._types import Array, CovType, Missing, Rule, Select, Unseen
 from esl_linear._wording.notes import unseen_note
 from esl_linear.errors import EslLinearError
+from esl_linear.results._base import Results
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -94,7 +96,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         max_size: int | None = None,
         time_limit: float | None = None,
         max_components: int | None = None,
-        lam: Any = None,
+        lam: ArrayLike | None = None,
         edf: float | None = None,
         bound: float | None = None,
         fraction: float | None = None,
@@ -137,7 +139,13 @@ class LinearModel(RegressorMixin, BaseEstimator):
         self.unseen = unseen
         self.namespace = namespace
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the model. Rows are matched by position, as everywhere in scikit-learn.
 
         Parameters
@@ -150,21 +158,27 @@ class LinearModel(RegressorMixin, BaseEstimator):
             Precision weights, as ``weights=``. They are not counts of rows.
         groups : vector, optional
             Labels of rows that the model's own cross-validation keeps in one fold.
+
+        Returns
+        -------
+        LinearModel
+            This estimator, with the fit in ``results_``.
         """
         self._check_parameters()
-        weights = _by_position(sample_weight)
+        weights = _drop_index(sample_weight)
         if weights is not None and not np.any(weights != 0):
             raise EslLinearError("Every sample_weight is zero, so no rows are left. Check them.")
-        names, data = _read(X, min_rows=2)
-        check_consistent_length(data, y := _named_vector(y))
-        self._flags = _bare_booleans(self.terms, data)
-        data = _as_numbers(data, self._flags)
-        response = _free_name(y.name, data)
+        names, data = _read_predictors(X, min_rows=2)
+        y = _response_series(y)
+        check_consistent_length(data, y)
+        self._flags = _plain_boolean_columns(self.terms, data)
+        data = _convert_to_float(data, self._flags)
+        response = _unused_name(y.name, data)
         data[response] = y.array
-        options = {**self.get_params(deep=False), "groups": _by_position(groups)}
+        options = {**self.get_params(deep=False), "groups": _drop_index(groups)}
         del options["unseen"]
         options.update(weights=weights, namespace=self.namespace or {})
-        self.results_ = _fitted(f"{spelling(response)} ~ {self.terms}", data, options)
+        self.results_ = _fit_method(f"{spelling(response)} ~ {self.terms}", data, options)
         self._columns = list(data.columns[:-1])
         self.n_features_in_ = len(self._columns)
         if names is not None:
@@ -173,16 +187,23 @@ class LinearModel(RegressorMixin, BaseEstimator):
             del self.feature_names_in_
         return self
 
-    def predict(self, X: Any) -> Array:
-        """ŷ for each row. Columns are matched by name if they have names here and had in ``fit``.
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the response for each row of X.
+
+        Columns are matched by name if they have names here and had names in ``fit``.
 
         Parameters
         ----------
         X : table or matrix
             The predictors. A row of a table that lacks a needed value gives NaN.
+
+        Returns
+        -------
+        ndarray
+            A prediction for each row.
         """
         check_is_fitted(self)
-        names, data = _read(X, min_rows=1)
+        names, data = _read_predictors(X, min_rows=1)
         if names is None or not hasattr(self, "feature_names_in_"):
             if data.shape[1] != self.n_features_in_:
                 raise EslLinearError(
@@ -190,7 +211,8 @@ class LinearModel(RegressorMixin, BaseEstimator):
                     f"{self.n_features_in_} features as input. Pass the columns given to fit."
                 )
             data.columns = pd.Index(self._columns)
-        data, fit = _as_numbers(data, self._flags), self.results_._for_new_rows(self.unseen)
+        data = _convert_to_float(data, self._flags)
+        fit = self.results_._for_new_rows(self.unseen)
         if hasattr(self, "coef_"):  # an aliased column, such as a dummy that a fold lacks, has 0
             fit = replace(fit, estimate=replace(fit.estimate, null=fit.estimate.null[:, :0]))
         table = new_table(fit.sample, data)
@@ -201,16 +223,18 @@ class LinearModel(RegressorMixin, BaseEstimator):
     @property
     def coef_(self) -> Array:
         """A slope for each column of X, 0 if unused, where ŷ = ``intercept_`` + X ``coef_``."""
-        return self._line()[1]
+        return self._intercept_and_slopes()[1]
 
     @property
     def intercept_(self) -> float:
         """The intercept that goes with ``coef_``; 0 if the terms have none."""
-        return self._line()[0]
+        return self._intercept_and_slopes()[0]
 
-    def _line(self) -> tuple[float, Array]:
+    def _intercept_and_slopes(self) -> tuple[float, Array]:
+        """Return the intercept and a slope for each column of X, if the model has that form."""
         check_is_fitted(self)
-        design, params = self.results_._design, self.results_.params.fillna(0.0)  # NaN if aliased
+        design = self.results_._design
+        params = self.results_.params.fillna(0.0)  # NaN if aliased
         intercept = float(params.pop("Intercept")) if "Intercept" in params else 0.0
         if design.formula.absorbed or not params.index.isin(self._columns).all():
             raise AttributeError(
@@ -220,6 +244,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         return intercept, params.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
 
     def _check_parameters(self) -> None:
+        """Raise an error if one of the estimator's own options is not valid."""
         check_choice("method", self.method, get_args(Method))
         check_choice("unseen", self.unseen, get_args(Unseen))
         if not isinstance(self.terms, str) or "~" in outline(self.terms):
@@ -234,28 +259,35 @@ class LinearModel(RegressorMixin, BaseEstimator):
             )
 
 
-def _fitted(formula: str, data: pd.DataFrame, options: Mapping[str, Any]) -> Any:
-    """Hand each option that was given to the method's function or to its model's ``fit``."""
+def _fit_method(formula: str, data: pd.DataFrame, options: Mapping[str, Any]) -> Results:
+    """Fit the method that ``options`` names, and return its results.
+
+    Each option that is not None goes to the method's function or to its model's ``fit``.
+    """
     given = {name: value for name, value in options.items() if value is not None}
-    method, _ = given.pop("method"), given.pop("terms")
+    method = given.pop("method")
+    del given["terms"]
     make = getattr(esl_linear, method)
-    model_options, fit_options = _keywords(make), _keywords(get_type_hints(make)["return"].fit)
+    model_class = get_type_hints(make)["return"]
+    model_options = _keyword_names(make)
+    fit_options = _keyword_names(model_class.fit)
     if unused := [name for name in given if name not in model_options + fit_options]:
-        own = sorted(options.keys() & {*model_options, *fit_options} - {"weights"})
+        accepted = sorted(options.keys() & {*model_options, *fit_options} - {"weights"})
         raise EslLinearError(
             f"{listing(unused)} would have no effect with method={method!r}, whose options are "
-            f"{listing(own, 20)}. Leave the others at None."
+            f"{listing(accepted, 20)}. Leave the others at None."
         )
     making = {name: given.pop(name) for name in model_options if name in given}
     return make(formula, data, **making).fit(**given)
 
 
-def _keywords(function: Callable[..., Any]) -> list[str]:
+def _keyword_names(function: Callable[..., Any]) -> list[str]:
+    """Return the names of a function's keyword-only parameters."""
     return inspect.getfullargspec(inspect.unwrap(function)).kwonlyargs
 
 
-def _read(X: Any, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:
-    """The names of X's columns, if it has any, and X as a frame that we may add to."""
+def _read_predictors(X: ArrayLike, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:
+    """Return the names of X's columns (None if it has none), and X as a frame of our own."""
     if is_foreign_table(X):
         frame = Frame(X)
         X = pd.DataFrame({name: frame.column(name) for name in frame.names})
@@ -271,23 +303,25 @@ def _read(X: Any, min_rows: int) -> tuple[list[str] | None, pd.DataFrame]:
     return None, data
 
 
-def _bare_booleans(terms: str, data: pd.DataFrame) -> list[str]:
-    """The columns of booleans, but for those that an expression such as ``I(a | b)`` reads."""
+def _plain_boolean_columns(terms: str, data: pd.DataFrame) -> list[str]:
+    """Return the names of the boolean columns that no expression, such as ``I(a | b)``, reads."""
     flags = [name for name, dtype in data.dtypes.items() if dtype.kind == "b"]
     if not flags:
         return []
-    formula = parse(f"{_free_name('y', data)} ~ {terms}", data.columns, ())[0]
+    formula = parse(f"{_unused_name('y', data)} ~ {terms}", data.columns, ())[0]
     expressions = (v.tree for v in formula.variables.values() if v.column is None)
     read = {name for tree in expressions for name in free_names(tree)[0]}
     return [str(name) for name in flags if name not in read]
 
 
-def _as_numbers(data: pd.DataFrame, flags: list[str]) -> pd.DataFrame:
+def _convert_to_float(data: pd.DataFrame, flags: list[str]) -> pd.DataFrame:
+    """Return the data with the boolean columns named in ``flags`` converted to 0.0 and 1.0."""
     present = data.columns.intersection(flags)
     return data.astype(dict.fromkeys(present, float)) if len(present) else data
 
 
-def _named_vector(y: Any) -> pd.Series:
+def _response_series(y: ArrayLike) -> pd.Series:
+    """Return the response as a Series, which keeps its name if it has one."""
     if y is None:
         raise EslLinearError("LinearModel requires y to be passed, but the target y is None.")
     if isinstance(y, pd.Series):
@@ -295,14 +329,14 @@ def _named_vector(y: Any) -> pd.Series:
     return pd.Series(column_or_1d(y, warn=True)).infer_objects()
 
 
-def _free_name(name: Any, data: pd.DataFrame) -> str:
-    """A name for the response that hides no column of X."""
+def _unused_name(name: object, data: pd.DataFrame) -> str:
+    """Return a name for the response, like ``name``, that is not a column of the data."""
     name = name if isinstance(name, str) and name else "y"
     while name in data.columns or name in data.index.names:
         name += "_"
     return name
 
 
-def _by_position(vector: Any) -> Any:
-    """A vector without its index. A column's name or a single number stays as it is."""
+def _drop_index(vector: ArrayLike | None) -> ArrayLike | None:
+    """Return a vector as an array, so that rows match by position. Scalars stay as they are."""
     return vector if vector is None or np.isscalar(vector) else np.asarray(vector)

@@ -1,12 +1,20 @@
 """What every plot needs: matplotlib on demand, colours, literal labels, and scatter."""
 
-from typing import Any
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._report.document import escaping, label_text
 from esl_linear._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+    from matplotlib.typing import ColorType
 
 _LUMA = (0.299, 0.587, 0.114)  # how bright red, green and blue look
 _MOST_POINTS = 5_000
@@ -18,8 +26,8 @@ _NO_SLOPE = 1e-8  # neighbours this bunched get a level line
 _CONSTANT = 1e-12  # values this close, in proportion, differ only by rounding
 
 
-def pyplot() -> Any:
-    """matplotlib's pyplot, which is an optional dependency."""
+def pyplot() -> ModuleType:
+    """Return matplotlib's pyplot, or raise an error that says how to install it."""
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -30,87 +38,99 @@ def pyplot() -> Any:
     return pyplot
 
 
-def axes(ax: Any, height: float = 4.5) -> Any:
-    """The user's Axes, or new ones."""
+def axes(ax: Axes | None, height: float = 4.5) -> Axes:
+    """Return the user's Axes, or a new figure's if there are none."""
     return pyplot().subplots(figsize=(6.5, height), layout="constrained")[1] if ax is None else ax
 
 
-def paper(ax: Any) -> Any:
+def paper(ax: Axes) -> ColorType:
     """The colour behind the data. If all is transparent, the one that suits the style's text."""
-    for colour in (ax.get_facecolor(), ax.figure.get_facecolor()):
-        if colour[3]:
-            return colour[:3]
+    from matplotlib.colors import to_rgba
+
+    for colour in (ax.get_facecolor(), ax.figure.patch.get_facecolor()):
+        red, green, blue, opacity = to_rgba(colour)
+        if opacity:
+            return red, green, blue
     return "white" if _is_dark(ax.xaxis.label.get_color()) else "black"
 
 
-def ink(ax: Any) -> str:
+def ink(ax: Axes) -> str:
     """The colour of data and estimates."""
     return "#7ab8f5" if _is_dark(paper(ax)) else "#1f5fa8"
 
 
-def accent(ax: Any) -> str:
+def accent(ax: Axes) -> str:
     """The colour of what is drawn over the data: a trend, a limit or a choice."""
     return "#ff7043" if _is_dark(paper(ax)) else "#c8402b"
 
 
-def guide(ax: Any) -> str:
+def guide(ax: Axes) -> str:
     """The colour of reference lines."""
     return "0.65" if _is_dark(paper(ax)) else "0.5"
 
 
-def faint(ax: Any) -> str:
+def faint(ax: Axes) -> str:
     """The colour of what should stay in the background."""
     return "0.42" if _is_dark(paper(ax)) else "0.75"
 
 
-def _is_dark(colour: Any) -> bool:
+def _is_dark(colour: ColorType) -> bool:
+    """Return whether a colour is nearer to black than to white."""
     from matplotlib.colors import to_rgb
 
     return bool(np.dot(to_rgb(colour), _LUMA) < 0.5)
 
 
-def literal(text: Any) -> str:
-    """A user's text, which matplotlib must not read as mathematics."""
+def literal(text: object) -> str:
+    """Return a user's text, escaped so that matplotlib does not read it as mathematics."""
     return escaping(lambda part: part.replace("$", r"\$"), label_text(text))
 
 
-def scatter(ax: Any, x: Array, y: Array) -> None:
-    """Points. Of many, one is drawn in each cell of a fine grid, bolder as the cell is fuller."""
+def scatter(ax: Axes, x: Array, y: Array) -> None:
+    """Draw points.
+
+    If they are many, draw one in each cell of a fine grid, bolder as it is fuller.
+    """
     known = np.isfinite(x) & np.isfinite(y)
     x, y = x[known], y[known]
     if len(x) <= _MOST_POINTS:
         ax.scatter(x, y, s=14 if len(x) < 1000 else 6, color=ink(ax), alpha=0.55, linewidths=0)
         return
-    cells = _binned(x) * _BINS + _binned(y)
-    counts, chosen = np.bincount(cells), np.empty(_BINS**2, int)
+    cells = _bin_numbers(x) * _BINS + _bin_numbers(y)
+    counts = np.bincount(cells)
+    chosen = np.empty(_BINS**2, int)  # one point stands for each cell
     chosen[cells] = np.arange(len(x))
     filled = np.argsort(counts)[-np.count_nonzero(counts) :]  # the fullest go on top
-    rows, shades = chosen[filled], np.log(counts[filled])
+    rows = chosen[filled]
+    shades = np.log(counts[filled])
     boldest = max(shades[-1], 2)
-    style = {"cmap": _shades(ax), "vmin": -0.8 * boldest, "vmax": boldest, "linewidths": 0}
-    ax.scatter(x[rows], y[rows], s=9, c=shades, rasterized=True, **style)
+    points = ax.scatter(x[rows], y[rows], s=9, c=shades, linewidths=0, rasterized=True)
+    points.set(cmap=_density_colour_map(ax), clim=(-0.8 * boldest, boldest))
 
 
-def _shades(ax: Any) -> Any:
-    """A colour map that runs from the paper, through the ink, away from the paper."""
+def _density_colour_map(ax: Axes) -> Colormap:
+    """Return a colour map that makes crowded points stand out more from the background."""
     from matplotlib.colors import LinearSegmentedColormap
 
     boldest = "#b5dbff" if _is_dark(paper(ax)) else "#08306b"
     return LinearSegmentedColormap.from_list("", [(0, paper(ax)), (0.75, ink(ax)), (1, boldest)])
 
 
-def _binned(values: Array) -> Array:
+def _bin_numbers(values: Array) -> Array:
+    """Return the number of the equal-width bin that holds each value."""
     return ((values - values.min()) / (np.ptp(values) or 1) * (_BINS - 1)).astype(int)
 
 
-def label_extremes(ax: Any, x: Array, y: Array, size: Array, index: pd.Index) -> None:
+def label_extremes(ax: Axes, x: Array, y: Array, size: Array, index: pd.Index) -> None:
     """Write the row's label beside the few points of largest ``size``, clear of each other."""
     size = np.nan_to_num(size, nan=-1)
     top = np.argpartition(-size, min(_LABELLED, len(size)) - 1)[:_LABELLED]
     top = top[size[top] >= 0]
-    (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    left, right = ax.get_xlim()
+    low, high = ax.get_ylim()
     points = ax.bbox.height * 72 / ax.figure.dpi
-    across, up = (x[top] - left) / (right - left), ((y[top] - low) / (high - low) - 0.5) * points
+    across = (x[top] - left) / (right - left)  # as a share of the width
+    up = ((y[top] - low) / (high - low) - 0.5) * points  # in points from the middle
     placed: list[tuple[float, float]] = []
     for k in np.argsort(-np.abs(up)):  # from the edges inwards, where there is room
         height = up[k]
@@ -132,8 +152,8 @@ def label_extremes(ax: Any, x: Array, y: Array, size: Array, index: pd.Index) ->
         ).set_in_layout(False)
 
 
-def trend(ax: Any, x: Array, y: Array) -> None:
-    """A local linear smooth. Many points are first averaged in narrow strips of x."""
+def trend(ax: Axes, x: Array, y: Array) -> None:
+    """Draw a local linear smooth. Many points are first averaged in narrow strips of x."""
     known = np.isfinite(y)
     x, y = x[known], y[known]
     if len(x) < 5 or np.ptp(x) <= _CONSTANT * np.abs(x).max():
@@ -143,12 +163,17 @@ def trend(ax: Any, x: Array, y: Array) -> None:
     at, means = (np.bincount(strips, v)[sizes > 0] / sizes[sizes > 0] for v in (x, y))
     sizes = sizes[sizes > 0]
     neighbours = len(x) * min(0.75, 2 * len(x) ** -0.2)
-    heights = [_local_line(at - place, means, sizes, neighbours) for place in at]
+    # This is LOESS (Cleveland 1979), with a span that narrows as the points grow in number.
+    heights = [_local_linear_fit(at - place, means, sizes, neighbours) for place in at]
     ax.plot(at, heights, color=accent(ax))
 
 
-def _local_line(gaps: Array, means: Array, sizes: Array, neighbours: float) -> float:
-    """The height at gap 0 of a line through the nearest points, with tricube weights."""
+def _local_linear_fit(gaps: Array, means: Array, sizes: Array, neighbours: float) -> float:
+    """Return the value at one place of a weighted line through the nearest points.
+
+    ``gaps`` are the distances of the strips of points from that place, ``means`` their mean
+    responses and ``sizes`` their counts. The nearest ``neighbours`` points get tricube weights.
+    """
     order = np.argsort(np.abs(gaps))
     reach = abs(gaps[order[np.searchsorted(sizes[order].cumsum(), neighbours)]])
     if not reach:

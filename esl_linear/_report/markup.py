@@ -18,15 +18,16 @@ _MARKS = r"[\\`*_\[\]|~$#@]"
 _ADDRESS = re.compile(r"(https?://(?:[\w\-.~:/?#@!&+,;=%]|\([\w-]*\))*(?<![.,;:!?]))", re.ASCII)
 
 
-def _escaped(grid: Grid, escape: Callable[[Cell], str]) -> tuple[list[str], list[list[str]]]:
+def _escape_grid(grid: Grid, escape: Callable[[Cell], str]) -> tuple[list[str], list[list[str]]]:
+    """Return a table's headers and rows as text, with ``escape`` applied to each cell."""
     return list(map(escape, grid.headers)), [list(map(escape, row)) for row in grid.rows]
 
 
 def as_markdown(document: Document) -> str:
-    """GitHub's pipe tables."""
-    parts = [f"**{_markdown(document.title).strip()}**"] if document.title else []
+    """Return a document as Markdown, with GitHub's pipe tables."""
+    parts = [f"**{_escape_markdown(document.title).strip()}**"] if document.title else []
     for grid in document.grids:
-        headers, rows = _escaped(grid, _markdown)
+        headers, rows = _escape_grid(grid, _escape_markdown)
         rows = [
             [c + _PAD * n * bool(c) for c, n in zip(*row)] for row in zip(rows, zip(*grid.pads))
         ]
@@ -34,41 +35,52 @@ def as_markdown(document: Document) -> str:
         options = {"colalign": align if rows else None, "disable_numparse": True}
         table = tabulate(rows, headers or [""] * len(align), "pipe", **options)
         parts.append(table.replace(_PAD, _FIGURE_SPACE))
-    notes = enumerate(map(_markdown_item, document.notes), 1)
+    notes = enumerate(map(_markdown_list_item, document.notes), 1)
     parts.append("\n".join(f"{i}. {note}" for i, note in notes))
     return "\n\n".join(parts).rstrip() + "\n"
 
 
-def _markdown(cell: Cell) -> str:
+def _escape_markdown(cell: Cell) -> str:
+    """Return a cell's text, escaped so that Markdown shows it as it is."""
     return escaping(lambda text: html.escape(re.sub(_MARKS, r"\\\g<0>", text), quote=False), cell)
 
 
-def _markdown_item(note: str) -> str:
-    """A note, which must not open a list or a block of code. Web addresses stay whole."""
+def _markdown_list_item(note: str) -> str:
+    """Return a note as the text of an item in a Markdown list.
+
+    It must not open a list or a block of code of its own. Web addresses stay whole.
+    """
     if isinstance(note, Raw):
         return note
     pieces = _ADDRESS.split(text_of(note))
-    text = "".join(f"<{piece}>" if j % 2 else _markdown(piece) for j, piece in enumerate(pieces))
+    text = "".join(
+        f"<{piece}>" if j % 2 else _escape_markdown(piece) for j, piece in enumerate(pieces)
+    )
     return re.sub(r"^(?=[-+])|^\d+(?=[.)])", r"\g<0>\\", text.lstrip())
 
 
 def as_html(document: Document) -> str:
-    """A fragment. Its classes keep a notebook from reading $...$ as mathematics."""
+    """Return a document as an HTML fragment.
+
+    Its classes keep a notebook from reading $...$ as mathematics.
+    """
     parts = ['<div class="esl-linear tex2jax_ignore mathjax_ignore">']
     if document.title:
-        parts.append(f"<p><strong>{_html(document.title)}</strong></p>")
+        parts.append(f"<p><strong>{_escape_html(document.title)}</strong></p>")
     parts += map(_html_table, document.grids)
     if document.notes:
-        parts += ["<ol>", *(f"<li>{_html(note)}</li>" for note in document.notes), "</ol>"]
+        parts += ["<ol>", *(f"<li>{_escape_html(note)}</li>" for note in document.notes), "</ol>"]
     return "\n".join([*parts, "</div>"])
 
 
-def _html(cell: Cell) -> str:
+def _escape_html(cell: Cell) -> str:
+    """Return a cell's text, escaped so that HTML shows it as it is."""
     return escaping(html.escape, cell)
 
 
 def _html_table(grid: Grid) -> str:
-    headers, rows = _escaped(grid, _html)
+    """Return one table as an HTML element, with its decimal points lined up."""
+    headers, rows = _escape_grid(grid, _escape_html)
     numeric = grid.numeric
 
     def cell(tag: str, text: str, figures: bool, pad: int) -> str:
@@ -98,7 +110,10 @@ def _html_table(grid: Grid) -> str:
 
 
 def as_csv(document: Document) -> str:
-    """Figures at full precision. Short rows are padded, so that any reader takes the file."""
+    """Return a document as CSV, with its figures at full precision.
+
+    Short rows are padded, so that any program can read the file.
+    """
     lines: list[list[Cell]] = [[document.title]] if document.title else []
     for grid in document.grids:
         stubs: Sequence[Cell] = grid.stubs or [row[0] for row in grid.rows]
@@ -106,13 +121,15 @@ def as_csv(document: Document) -> str:
         lines += [[stub, *row[1:]] for stub, row in zip(stubs, grid.rows)]
     lines += [[]] if document.notes else []
     lines += [[note] for note in document.notes]
-    width, out = max(map(len, lines)), io.StringIO()
-    rows = ([*map(_csv, line), *[""] * (width - len(line))] for line in lines)
+    width = max(map(len, lines))
+    out = io.StringIO()
+    rows = ([*map(_csv_field, line), *[""] * (width - len(line))] for line in lines)
     csv.writer(out, lineterminator="\n").writerows(rows)
     return out.getvalue()
 
 
-def _csv(cell: Cell) -> str:
+def _csv_field(cell: Cell) -> str:
+    """Return a cell for CSV: a number in full, or text that a spreadsheet will not run."""
     if isinstance(cell, Figure):
         return cell.exact
     text = text_of(cell)  # a spreadsheet would run these as formulas

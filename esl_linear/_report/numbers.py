@@ -26,11 +26,15 @@ class Figure(NamedTuple):
 
 
 def _figure(text: str, value: float) -> Figure:
+    """Return the figure that prints as ``text``, or as "NaN" if the value is missing."""
     return Figure("NaN" if math.isnan(value) else text, repr(float(value)))
 
 
-def _precision(value: float, resolve: float) -> tuple[int, int]:
-    """The significant digits that a value needs, and its exponent once it is rounded to them."""
+def _digits_and_exponent(value: float, resolve: float) -> tuple[int, int]:
+    """Return the significant digits to print of a value, and its power of ten after rounding.
+
+    There are enough digits to show a change of size ``resolve``, and at least four.
+    """
     digits = _DIGITS
     if 0 < resolve < math.inf:
         needed = math.floor(math.log10(abs(value))) - math.floor(math.log10(resolve)) + 2
@@ -39,17 +43,17 @@ def _precision(value: float, resolve: float) -> tuple[int, int]:
 
 
 def number(value: float, resolve: float = math.nan) -> Figure:
-    """Four digits, or more if they are needed to show a change of size ``resolve``."""
+    """Format a number with four digits, or enough to show a change of size ``resolve``."""
     if not math.isfinite(value) or not value:
         return _figure(f"{value + 0:g}", value)
-    digits, exponent = _precision(value, resolve)
+    digits, exponent = _digits_and_exponent(value, resolve)
     if -4 < exponent < max(7, digits):
         return _figure(f"{value:.{max(digits - 1 - exponent, 0)}f}", value)
     return _figure(f"{value:.{digits - 1}e}", value)
 
 
 def denoised(value: float, noise: float) -> Figure:
-    """A number, printed as 0 if it is no larger than its rounding error."""
+    """Format a number, as 0 if it is no larger than ``noise``, its rounding error."""
     return _figure("0", value) if abs(value) <= noise else number(value)
 
 
@@ -72,14 +76,17 @@ def column(
     needs = []
     for value, step in zip(shown, resolve):
         if value and math.isfinite(value):
-            digits, exponent = _precision(value, step)
+            digits, exponent = _digits_and_exponent(value, step)
             needs.append((1 if abs(value) < small else digits, exponent))
-    style = _notation(needs) if needs else "g"
+    style = _shared_format(needs) if needs else "g"
     return [_figure(format(x, style) if x else "0", value) for x, value in zip(shown, values)]
 
 
-def _notation(needs: list[tuple[int, int]]) -> str:
-    """The format that gives each pair of digits and exponent its digits."""
+def _shared_format(needs: list[tuple[int, int]]) -> str:
+    """Return one format, such as ".3f", for all the numbers of a column.
+
+    ``needs`` holds the significant digits and the power of ten of each number.
+    """
     most = max(digits for digits, _ in needs)
     decimals = max(0, *(digits - 1 - exponent for digits, exponent in needs))
     whole = max(0, *(exponent for _, exponent in needs)) + 1
@@ -99,36 +106,36 @@ def check_float_format(float_format: object) -> str:
 
 
 def formatted(value: float, float_format: str) -> Figure:
-    """A number in the user's format, such as "%.3f". One that rounds to zero has no sign."""
+    """Format a number as the user asks, such as by "%.3f". One that rounds to 0 has no sign."""
     text = (check_float_format(float_format) % value).strip().lower()
     return _figure(text if float(text) else text.lstrip("-"), value)
 
 
 def count(value: float) -> Figure:
-    """A number of rows or of degrees of freedom, which need not be whole."""
+    """Format a number of rows or of degrees of freedom, which need not be whole."""
     if float(value).is_integer():
         return Figure(f"{int(value):,}", str(int(value)))
     return number(value, resolve=0.1)
 
 
 def criterion(value: float) -> Figure:
-    """A log-likelihood or the like, whose differences matter however large it is."""
+    """Format a log-likelihood or an AIC, whose differences matter however large it is."""
     return number(value, resolve=CRITERION_STEP)
 
 
 def share(value: float) -> Figure:
-    """R² or the like, which must not round to 1 unless it is 1. Rounding error prints as 0."""
+    """Format a proportion such as R². It never rounds to 1, and rounding error prints as 0."""
     return _figure("0", value) if abs(value) < _LEAST_SHARE else number(value, resolve=1 - value)
 
 
 def shares(values: list[float]) -> list[Figure]:
-    """A column of R² or the like."""
+    """Format a column of proportions such as R²."""
     distances = [1 - value for value in values]
     return column(values, distances, noise=repeat(_LEAST_SHARE), small=_SMALL_SHARE)
 
 
 def probability(value: float) -> Figure:
-    """A p-value."""
+    """Format a p-value."""
     if value < 1e-300:
         return _figure("<1e-300", value)
     return _figure(f"{value:.1e}" if value < 1e-4 else f"{value:#.4g}", value)

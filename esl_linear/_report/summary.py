@@ -22,21 +22,39 @@ class Printable(ReadOnly):
         self._document = document
 
     def as_text(self) -> str:
-        """Plain text, within 80 columns for ordinary names."""
+        """Write the tables and notes as plain text.
+
+        Returns
+        -------
+        str
+            Text that fits in 80 columns, unless a name is very long.
+        """
         return text.as_text(self._document)
 
     def as_markdown(self) -> str:
-        """Markdown with pipe tables."""
+        """Write the tables and notes as Markdown.
+
+        Returns
+        -------
+        str
+            Markdown with pipe tables, as GitHub and Jupyter show them.
+        """
         return markup.as_markdown(self._document)
 
     def as_html(self) -> str:
-        """An HTML fragment."""
+        """Write the tables and notes as HTML.
+
+        Returns
+        -------
+        str
+            A fragment to put inside a page. It needs no style sheet.
+        """
         return markup.as_html(self._document)
 
     def as_latex(
         self, *, booktabs: bool = False, caption: str | None = None, label: str | None = None
     ) -> str:
-        """A LaTeX fragment that needs no package.
+        """Write the tables and notes as LaTeX, for a paper.
 
         Parameters
         ----------
@@ -45,12 +63,23 @@ class Printable(ReadOnly):
         caption, label : str, optional
             Either makes a numbered ``table`` float. The caption is plain text, and replaces
             the title. The label is the key to refer to, such as ``"tab:wages"``.
+
+        Returns
+        -------
+        str
+            A fragment to put inside a document. It needs no package, unless you ask for booktabs.
         """
         texts = check_text("caption", caption), check_text("label", label)
         return latex.as_latex(self._document, check_flag("booktabs", booktabs), *texts)
 
     def as_csv(self) -> str:
-        """CSV, with every figure at full precision."""
+        """Write the tables and notes as CSV, for a spreadsheet.
+
+        Returns
+        -------
+        str
+            CSV in which every number has its full precision.
+        """
         return markup.as_csv(self._document)
 
     def __eq__(self, other: object) -> bool:
@@ -60,6 +89,7 @@ class Printable(ReadOnly):
         return self.as_text()
 
     def _repr_html_(self) -> str:
+        """Return the HTML that a notebook shows."""
         return self.as_html()
 
 
@@ -102,22 +132,28 @@ class SummaryTable(Printable):
         return [list(map(text_of, row)) for row in rows if row]
 
     def to_frame(self) -> pd.DataFrame:
-        """The figures as numbers at full precision. Lists of statistics give one column."""
+        """Convert the table to a DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            The numbers at full precision. A list of statistics becomes one column, named 'value'.
+        """
         grid = self._grid
         if not grid.headers:
             columns = list(zip(*grid.rows))
             facts = [fact for pair in zip(columns[::2], columns[1::2]) for fact in zip(*pair)]
             grid = Grid(["", "value"], [fact for fact in facts if fact[0]])
         stubs: Sequence[Cell] = grid.stubs or [row[0] for row in grid.rows]
-        names = [_value(stub) if stub else "" for stub in stubs]
-        values = [list(map(_value, row[1:])) for row in grid.rows]
+        names = [_cell_value(stub) if stub else "" for stub in stubs]
+        values = [list(map(_cell_value, row[1:])) for row in grid.rows]
         return pd.DataFrame(
             values, pd.Index(names, name=grid.headers[0] or None), list(grid.headers[1:])
         )
 
 
-def _value(cell: Cell) -> float | str:
-    """A cell's number, or its text if it is not one number. A blank is NaN."""
+def _cell_value(cell: Cell) -> float | str:
+    """Return a cell's number, or its text if it is not one number. A blank is NaN."""
     if not isinstance(cell, Figure):
         return cell or math.nan
     exact = cell.exact.rstrip("*")

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 _INSTEAD = {
     "gls": "For unequal variances use WLS. For correlated errors use cov_type='HAC' or clusters.",
-    "rlm": "For errors that are robust to unequal variances use cov_type='HC3'.",
+    "rlm": "For standard errors that allow for unequal variances, use cov_type='robust'.",
     "graphics": "Use the fit's plot_diagnostics(), plot_partial(term) and plot_effect(column).",
     "qqplot": "Use the fit's plot_diagnostics().",
     "datasets": "Use esl_linear.datasets.load(name).",
@@ -24,6 +24,6 @@ def absent(module: str, name: str) -> NoReturn:
     """Raise the AttributeError for a name that one of these modules lacks."""
     message = f"{module} has no {name!r}."
     if not name.startswith("_"):
-        ours = _INSTEAD.get(name.lower(), "It covers least squares alone.")
+        ours = _INSTEAD.get(name.lower(), "It covers only least squares.")
         message += f" {ours} For {name} itself, import statsmodels beside it."
     raise AttributeError(message)

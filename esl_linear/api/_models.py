@@ -1,12 +1,13 @@
 """Least squares with statsmodels' order of arguments and its types of result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_choice
 from esl_linear._covariance.kinds import Request
@@ -14,7 +15,7 @@ from esl_linear._data.arrays import has_index
 from esl_linear._design.hypotheses import read_hypothesis
 from esl_linear._estimation.fit import Fit
 from esl_linear._formula.hypotheses import Hypothesis
-from esl_linear._types import CovType, Missing
+from esl_linear._types import Array, CovType, Missing
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.models import _ols
 from esl_linear.results._least_squares import OLSResults
@@ -28,7 +29,7 @@ _LABELLED = (
 
 
 def _as_in_statsmodels(request: Request) -> Request:
-    """Clusters and HAC have statsmodels' formulas."""
+    """Return a request for a covariance, with statsmodels' formulas in place of our defaults."""
     kind = {"any clusters": "cluster", "cosine": "HAC"}.get(request.kind, request.kind)
     return replace(request, kind=kind)
 
@@ -39,7 +40,20 @@ class LabelledResults(OLSResults):
     model: "OLS"
 
     def predict(self, exog: Any = None, **options: Any) -> Any:
-        """ŷ for new rows. It is an array for a matrix with no labels, and for the fitted rows."""
+        """Predict the response, as ``esl_linear.Results.predict`` does.
+
+        Parameters
+        ----------
+        exog : table or matrix, optional
+            New rows. By default, the rows used in the fit.
+        **options
+            As for ``esl_linear.Results.predict``.
+
+        Returns
+        -------
+        Series or ndarray
+            An array for the fitted rows and for a matrix with no labels, as in statsmodels.
+        """
         predicted = super().predict(exog, **options)
         unlabelled = exog is None or (self._fit.sample.from_arrays and not has_index(exog))
         if unlabelled and isinstance(predicted, pd.Series):
@@ -49,7 +63,22 @@ class LabelledResults(OLSResults):
     def get_robustcov_results(
         self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: Any
     ) -> Any:
-        """The same fit with another covariance. As in statsmodels, its results are arrays."""
+        """Give the same fit another covariance.
+
+        Parameters
+        ----------
+        cov_type : str
+            As for ``fit``.
+        use_t : bool, optional
+            Whether tests use t rather than the normal distribution. By default, as in this fit.
+        **cov_kwds
+            The options of that covariance, such as ``groups`` or ``maxlags``.
+
+        Returns
+        -------
+        OLSResults
+            Results whose attributes are arrays, as in statsmodels.
+        """
         request = Request.of(cov_type, cov_kwds, self.use_t if use_t is None else use_t)
         fit = self._fit.with_covariance(_as_in_statsmodels(request))
         return ArrayResults(self.model, with_warnings(fit))
@@ -59,6 +88,7 @@ class LabelledResults(OLSResults):
 
     @cached_property
     def _names(self) -> pd.Index:
+        """The labels of the coefficients: X's own numbers if it had any, and otherwise names."""
         numbered = self.model._numbered
         return pd.Index(self._design.names) if numbered is None else numbered
 
@@ -67,19 +97,21 @@ class ArrayResults(LabelledResults):
     """A least-squares fit whose results are NumPy arrays."""
 
 
-def _without_labels(name: str) -> property | Callable[..., Any]:
+def _array_version_of(name: str) -> property | Callable[..., Any]:
+    """Return a version of a property or method of ``OLSResults`` that gives a NumPy array."""
     member = getattr(OLSResults, name)
     labelled: Any = member.fget if isinstance(member, property) else member
 
     def plain(self: ArrayResults, *args: Any, **options: Any) -> Any:
         return np.array(labelled(self, *args, **options))
 
-    plain.__name__, plain.__doc__ = name, f"``OLSResults.{name}``, as an array."
+    plain.__name__ = name
+    plain.__doc__ = f"The same as ``OLSResults.{name}``, but as an array."
     return property(plain) if isinstance(member, property) else plain
 
 
 for _name in _LABELLED:
-    setattr(ArrayResults, _name, _without_labels(_name))
+    setattr(ArrayResults, _name, _array_version_of(_name))
 
 
 class ModelData:
@@ -87,7 +119,8 @@ class ModelData:
 
     def __init__(self, model: "OLS") -> None:
         self._model = model
-        self.xnames, self.ynames = model.exog_names, model.endog_names
+        self.xnames = model.exog_names
+        self.ynames = model.endog_names
 
     @property
     def row_labels(self) -> pd.Index:
@@ -101,13 +134,13 @@ class ModelData:
         return pd.DataFrame({name: frame.column(name).array for name in frame.names}, frame.index)
 
     @property
-    def orig_exog(self) -> Any:
+    def orig_exog(self) -> pd.DataFrame | Array:
         """The design on the rows used, with labels if the data had any."""
         exog = self._model.exog
         return pd.DataFrame(exog, self.row_labels, self.xnames) if self._model._labelled else exog
 
     @property
-    def orig_endog(self) -> Any:
+    def orig_endog(self) -> pd.Series | Array:
         """The response on the rows used, with labels if the data had any."""
         endog = self._model.endog
         return (
@@ -123,16 +156,19 @@ class OLS(_ols.OLS):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
+        endog: ArrayLike,
+        exog: ArrayLike,
         missing: Missing = "none",
         hasconst: bool | None = None,
         *,
-        freq_weights: Any = None,
+        freq_weights: ArrayLike | None = None,
     ) -> None:
-        self._read(endog, exog, missing=missing, hasconst=hasconst, freq_weights=freq_weights)
+        self._read_arrays(
+            endog, exog, missing=missing, hasconst=hasconst, freq_weights=freq_weights
+        )
 
-    def _read(self, endog: Any, exog: Any, **options: Any) -> None:
+    def _read_arrays(self, endog: ArrayLike, exog: ArrayLike, **options: Any) -> None:
+        """Set up the model from arrays, and record whether they had labels."""
         _ols.OLS.__init__(self, endog, exog, **options)
         self._labelled = has_index(endog) or has_index(exog)
         if isinstance(exog, pd.DataFrame) and any(map(pd.api.types.is_integer, exog.columns)):
@@ -147,16 +183,30 @@ class OLS(_ols.OLS):
         self,
         method: Literal["pinv", "qr"] = "pinv",
         cov_type: CovType = "nonrobust",
-        cov_kwds: Any = None,
+        cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         **options: Any,
     ) -> OLSResults:
-        """As ``esl_linear.OLS.fit``. Both of statsmodels' methods give the one solution."""
+        """Fit the model by least squares.
+
+        Parameters
+        ----------
+        method : {"pinv", "qr"}
+            Both of statsmodels' methods give the same solution here.
+        cov_type, cov_kwds, use_t, **options
+            As for ``esl_linear.OLS.fit``. Clusters and HAC use statsmodels' formulas.
+
+        Returns
+        -------
+        OLSResults
+            Results that are labelled if the data were, and arrays otherwise.
+        """
         check_choice("method", method, ("pinv", "qr"))
         use_t = cov_type != "fixed scale" if use_t is None else use_t
         return super().fit(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, **options)
 
     def _results(self, fit: Fit, request: Request) -> OLSResults:
+        """Return the results under statsmodels' formulas, labelled only if the data were."""
         fit = super()._results(fit, _as_in_statsmodels(request))._fit
         return (LabelledResults if self._labelled else ArrayResults)(self, fit)
 
@@ -166,15 +216,15 @@ class WLS(OLS):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
-        weights: Any = 1.0,
+        endog: ArrayLike,
+        exog: ArrayLike,
+        weights: ArrayLike = 1.0,
         missing: Missing = "none",
         hasconst: bool | None = None,
         *,
-        freq_weights: Any = None,
+        freq_weights: ArrayLike | None = None,
     ) -> None:
-        self._read(
+        self._read_arrays(
             endog,
             exog,
             weights=weights,

@@ -24,7 +24,7 @@ def anova_lm(
     scale: float | None = None,
     robust: str | None = None,
 ) -> pd.DataFrame:
-    """``esl_linear.anova``, with statsmodels' options and layout.
+    """Make an ANOVA table, as ``esl_linear.anova`` does, with statsmodels' options and layout.
 
     Parameters
     ----------
@@ -40,6 +40,11 @@ def anova_lm(
         For one fit and types 2 and 3, the covariance of the tests. With any robust
         covariance, ``sum_sq`` is F·df·σ̂², as in statsmodels.
 
+    Returns
+    -------
+    DataFrame
+        The ANOVA table, with statsmodels' columns.
+
     Examples
     --------
     >>> import esl_linear.api as sm
@@ -52,15 +57,18 @@ def anova_lm(
     if len(fits) == 1:
         if scale is not None:
             raise EslLinearError("scale has no effect on the terms of one fit. Leave it out.")
-        return _by_term(fits[0], typ, robust)
+        return _table_of_terms(fits[0], typ, robust)
     if robust is not None:
         raise EslLinearError("robust has no effect between fits. Fit each with that cov_type.")
     table = pd.DataFrame(anova(*fits, typ=typ))
     table = table[["df_resid", "ssr", "df_diff", "ss_diff", "F", "Pr(>F)"]].fillna({"df_diff": 0})
-    return table if scale is None else _rescaled(table, fits, check_number("scale", scale))
+    return (
+        table if scale is None else _use_known_variance(table, fits, check_number("scale", scale))
+    )
 
 
-def _by_term(results: Results, typ: Any, robust: str | None) -> pd.DataFrame:
+def _table_of_terms(results: Results, typ: int | str, robust: str | None) -> pd.DataFrame:
+    """Return the ANOVA table with a row for each term of one fit, in statsmodels' layout."""
     fit = check_results(results, "anova_lm")._least_squares("anova_lm")
     if robust is not None:
         kind: Any = str(robust).lower()
@@ -77,7 +85,8 @@ def _by_term(results: Results, typ: Any, robust: str | None) -> pd.DataFrame:
     return table.loc[rows, ["sum_sq", "df", "F", "PR(>F)"]]
 
 
-def _rescaled(table: pd.DataFrame, fits: tuple[Any, ...], scale: float) -> pd.DataFrame:
+def _use_known_variance(table: pd.DataFrame, fits: tuple[Any, ...], scale: float) -> pd.DataFrame:
+    """Return a table that compares fits, with F and its p-value recomputed for σ² = ``scale``."""
     if fits[0].cov_type != "nonrobust":
         raise EslLinearError("scale has no effect on the tests of robust fits. Leave it out.")
     df = table["df_diff"].to_numpy()

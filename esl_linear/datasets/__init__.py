@@ -10,7 +10,7 @@ __all__ = ["load"]
 
 
 def load(name: str) -> pd.DataFrame:
-    """Return a fresh copy of an example data set.
+    """Load one of the example data sets that come with the library.
 
     Parameters
     ----------
@@ -23,6 +23,11 @@ def load(name: str) -> pd.DataFrame:
         ``"diabetes"``: ``age``, ``sex``, ``bmi``, blood pressure ``bp`` and six serum measurements
         ``s1`` to ``s6`` of 442 patients, with the progression of their disease a year later as
         ``target`` [2]_. This is scikit-learn's copy, in the original units.
+
+    Returns
+    -------
+    DataFrame
+        The data, with a row for each penguin or patient.
 
     References
     ----------
