@@ -15,6 +15,7 @@ validation:
 
 nav:
   - Start: index.md
+  - Tutorial: tutorial.md
   - Chapter 3, step by step: chapter.md
   - Fit a model:
       - Guide: guide.md
