@@ -11,7 +11,7 @@ from scipy import linalg
 from esl_linear._checks import listing
 from esl_linear._covariance.base import Covariance, Reference, Wald, f_pvalue
 from esl_linear._covariance.scores import Scores
-from esl_linear._covariance.strata import Designed, Strata, read_layout
+from esl_linear._covariance.strata import NO_ERROR, Designed, Strata, read_layout, rounding_variance
 from esl_linear._data.layout import ORTHOGONAL, Layout
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
@@ -34,7 +34,6 @@ class RepeatedMeasures(Designed):
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
         """This covariance if the design has repeated measures, and otherwise that of its strata."""
         layout, columns = read_layout(scores)
-        layout.refuse_ambiguous_subjects()
         strata = Strata.of(scores, layout, columns)
         if layout.is_repeated_measures and strata.freedom[0]:
             return cls.of(scores, layout, columns)
@@ -63,6 +62,8 @@ class RepeatedMeasures(Designed):
             kind="repeated",
             reference=Reference(scores.df_resid),
             names=tuple(layout.names),
+            caution=layout.subjects_note,
+            floor=rounding_variance(scores),
             within=tuple(layout.within),
             profiles=profiles,
             among_conditions=among,
@@ -89,6 +90,8 @@ class RepeatedMeasures(Designed):
         if self._is_empty:
             return self.no_test(df, squares)
         variances = self.between(tested.T)
+        if np.trace(variances) <= self._rounding(tested.T).sum():
+            return self.no_test(df, squares, f"There is no F-test, as {NO_ERROR}")
         fvalue = float(quotient(squares, np.trace(variances)))
         epsilon = min(_effective_rank(variances) / df, 1.0)
         loads = self.profiles @ tested

@@ -18,6 +18,10 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _NO_SHARE = 1e-16  # of a contrast's squared length
+NO_ERROR = (
+    "the response does not vary at all in the error stratum that is needed. This happens when the "
+    "responses of every subject have the same total, as shares and ranks do."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,15 @@ class Designed(Sandwich):
     @property
     def why_no_new_responses(self) -> str:
         return f"under error strata, their variance depends on whether the {self.names[0]} is new."
+
+    def cautions(self, directions: Array) -> list[str]:
+        cautions = super().cautions(directions)
+        if (
+            not self._is_empty
+            and (np.isnan(self.variances(directions)) & ~self.unknown(directions)).any()
+        ):
+            cautions.append(f"Some standard errors are NaN, as {NO_ERROR}")
+        return cautions
 
     def same_kind(self, other: Covariance) -> bool:
         return isinstance(other, Designed) and other.names[0] == self.names[0]
@@ -85,7 +98,8 @@ class Strata(Designed):
             kind="strata",
             reference=Reference(scores.df_resid),
             names=tuple(layout.names),
-            caution=_caution(layout),
+            caution=" ".join(filter(None, [layout.subjects_note, _caution(layout)])) or None,
+            floor=rounding_variance(scores),
             parts=parts,
             expected=expected,
             squares=grams[1:, -1, -1],
@@ -144,6 +158,8 @@ class Strata(Designed):
         if self._is_empty:
             return self.no_test(df, squares)
         variances, axes = np.linalg.eigh(self.between(tested.T))
+        if (variances <= self._rounding((tested @ axes).T)).any():
+            return self.no_test(df, squares, f"There is no F-test, as {NO_ERROR}")
         fvalue = float(quotient(np.square(effects @ axes), variances).mean())
         df_denom = float(self.reference_of((tested @ axes).T).df.min())
         return Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
@@ -153,6 +169,11 @@ class Strata(Designed):
         shares = np.square(directions @ self.parts).sum(axis=2).T
         shares[shares < _NO_SHARE * shares.sum(axis=1, keepdims=True)] = 0
         return shares @ self.expected
+
+
+def rounding_variance(scores: Scores) -> float:
+    """Return the most variance that storing the responses as float64 can put into a stratum."""
+    return float(scores.sample.moments.rounding[-1] ** 2)
 
 
 def read_layout(scores: Scores) -> tuple[Layout, Array]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +19,6 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 ORTHOGONAL = 1e-8  # the overlap of two strata that rounding can explain
-_SUBJECT = re.compile(r"(s|id|.*[_. ]id|subj.*|(participant|person|patient|child|animal).*)", re.I)
 
 
 @dataclass(frozen=True)
@@ -115,16 +113,16 @@ class Layout:
         """The error for a design that has no exact analysis by strata."""
         return EslLinearError(f"The strata are not orthogonal: {cause}. {self._or_cluster}")
 
-    def refuse_ambiguous_subjects(self) -> None:
-        """Subjects numbered afresh in equal groups look like subjects who are in every group."""
+    @property
+    def subjects_note(self) -> str | None:
+        """How subjects were read, if subjects numbered afresh in equal groups would look alike."""
         unnamed = [c for c in self.within if not any(c in term for term in self.terms)]
-        (*_, subject), crossed = self.terms[0], "*".join(map(spelling, self.within))
-        if unnamed and self.within[1:] and _SUBJECT.fullmatch(subject) and self.replicates:
-            raise EslLinearError(
-                f"Each {subject} has rows at every level of {listing(self.within)}. If they are "
-                f"the same subjects throughout, write Error({self._written}/({crossed})). "
-                f"{self._if_afresh(unnamed[0])}"
-            )
+        if not (unnamed and self.within[1:] and self.replicates):
+            return None
+        return (
+            f"Each {self.names[0]} is read as one unit that has rows at every level of "
+            f"{listing(self.within)}. {self._if_afresh(unnamed[0])}"
+        )
 
     @cached_property
     def replicates(self) -> int:

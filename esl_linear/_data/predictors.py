@@ -26,7 +26,7 @@ def plain_column(design: Design, variable: Variable) -> str | None:
     """The column in ``g`` or ``C(g, ...)``; None for any other expression."""
     if variable.column is not None:
         return variable.column
-    data = replayed(variable.tree)
+    data = replayed(variable.tree, design.recipe.scope)
     return design.recipe.scope.columns.get(quoted_name(data) or getattr(data, "id", ""))
 
 

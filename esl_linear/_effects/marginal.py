@@ -1,5 +1,6 @@
 """Adjusted means and average marginal effects, each as labelled rows of contrasts."""
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, listing
+from esl_linear._checks import check_choice, listing, quoted
 from esl_linear._data.predictors import factor_of
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
@@ -77,6 +78,54 @@ def means(fit: PointFit, variables: Any, by: Any, at: Any, weights: Any) -> Marg
     averaged = [{c: (value,) for c, value in setting.items()} | others for setting in settings]
     absorbed = absorbed_main_effects(known, averaged)
     return Marginal(grid.labels_of(sample, settings), rows, by, others, absorbed)
+
+
+def missing_data_note(fit: PointFit, working: Array) -> str | None:
+    """Return which levels lack the rows that some contrasts need, and what to do, if any do.
+
+    Aliased coefficients cannot show this: if the reference level is at fault, another level's
+    coefficient is the one that is dropped. So each cell of each term is tried in turn.
+    """
+    design = fit.sample.design
+    predictors = fit.sample.predictors
+    null = fit.estimate.null
+    needed = np.abs(null @ (null.T @ np.nan_to_num(working).T)).any(axis=1)
+    terms = [term for term, own in design.terms.items() if len(term) > 1 and needed[own].any()]
+    # Empty cells are sought first, as they leave slopes and larger cells undetermined too.
+    for term in sorted(terms, key=lambda term: (not set(term) <= set(design.factors), len(term))):
+        columns = design.recipe.scope.columns_of(design.formula.variables[name] for name in term)
+        factors = [column for column in columns if predictors[column].values]
+        numbers = [column for column in columns if column not in factors]
+        with contextlib.suppress(EslLinearError):
+            ends = {
+                c: predictors[c].series([predictors[c].low, predictors[c].high]) for c in numbers
+            }
+            cells = means(fit, columns, None, ends, "equal")
+            lacking = ~fit.estimate.estimable(fit.estimate.working(cells.rows))
+            faulty = cells.labels.loc[lacking, factors].drop_duplicates()
+            if factors and 0 < len(faulty) < len(cells.labels[factors].drop_duplicates()):
+                return _missing_data_advice(faulty, numbers)
+    return None
+
+
+def _missing_data_advice(cells: pd.DataFrame, numbers: Sequence[str]) -> str:
+    """Return the words for cells that have no rows, or too few for a slope in some numbers."""
+    column = cells.columns[0]
+    if cells.shape[1] == 1:
+        where = f"{column} {listing(cells[column])}"
+    else:
+        where = f"({', '.join(cells.columns)}) = {listing(cells.itertuples(False, None))}"
+    if not numbers:
+        return (
+            f"There are no rows for {where}. Choose other levels with at=, or fit the model "
+            "without that interaction."
+        )
+    levels = ", ".join(map(quoted, cells[column].unique()))
+    return (
+        f"The effect of {listing(numbers)} cannot be estimated for {where}, where it has too few "
+        f"different values, as with a single row. To leave those rows out, fit with "
+        f"subset=~data[{column!r}].isin([{levels}])."
+    )
 
 
 def _made_factors(sample: Sample, given: set[str]) -> grid.Axes:

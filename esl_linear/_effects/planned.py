@@ -38,7 +38,14 @@ def _weights(name: Any, given: Any, levels: Sequence[str]) -> Array:
         if unknown := [level for level in named if level not in levels]:
             raise EslLinearError(f"{quoted(name)} has {listing(unknown)}. Use {listing(levels)}.")
         given = [named.get(level, 0) for level in levels]
-    weights = np.ravel(pd.to_numeric(pd.Series(given), errors="coerce")).astype(float)
+    values = np.array(given, object).squeeze()
+    if values.ndim > 1:
+        raise EslLinearError(
+            f"{quoted(name)} needs one list of weights, but it has the shape {values.shape}. Give "
+            "each row a name of its own, as in contrast(dict(zip(names, rows)))."
+        )
+    scalars = pd.Series([v if np.ndim(v) == 0 else None for v in values.ravel()], dtype=object)
+    weights = pd.to_numeric(scalars, errors="coerce").to_numpy(float)
     if len(weights) != len(levels) or not np.isfinite(weights).all() or not weights.any():
         raise EslLinearError(
             f"{quoted(name)} needs a number for each of {len(levels)} levels, not all 0, in the "

@@ -76,10 +76,12 @@ class Computed:
     whole: Computed | None = None  # on all the rows, if these values are a subset of those
 
 
-def replayed(tree: ast.expr) -> ast.expr:
+def replayed(tree: ast.expr, scope: Scope) -> ast.expr:
     """The part of an expression that new rows need. The options of ``C`` are already settled."""
     match tree:
-        case ast.Call(func=ast.Name(id="C" | "factor"), args=[data, *_]):
+        case ast.Call(func=ast.Name(id="C" | "factor" as name), args=[data, *_]) if (
+            name not in scope.functions  # the user may have a function of that name
+        ):
             return data
     return tree
 
@@ -141,7 +143,7 @@ def evaluate(
     """Compute an expression on these columns, and let its errors through."""
     run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
     run.blank, run.timeline = blank, timeline
-    tree = replayed(variable.tree) if fitted else variable.tree
+    tree = replayed(variable.tree, recipe.scope) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
         data, missing, *_ = run.value(tree)
     if data is PENDING:

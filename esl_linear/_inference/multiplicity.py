@@ -29,8 +29,8 @@ _MOST_STEPS = 50  # the secant method takes about six
 class Adjustment:
     """How one family of ``size`` tests is adjusted.
 
-    Tukey's method needs the number of ``means`` that are compared, and uses each test's own
-    degrees of freedom. Dunnett's needs the tests' ``correlation``, and uses the least of them.
+    Tukey's method needs the number of ``means`` that are compared, and Dunnett's the tests'
+    ``correlation``. Each test keeps its own degrees of freedom, so neither exceeds Bonferroni's.
     Scheffé's holds for every contrast in a space of some ``dimension``.
     """
 
@@ -95,8 +95,6 @@ class Adjustment:
     def _df(self) -> Array:
         """Infinite for the normal curve, and NaN where there are none."""
         df = np.asarray(self.reference.df if self.reference.use_t else np.inf, dtype=float)
-        if self.method == "dunnett":
-            df = np.where(df > 0, np.min(df, where=df > 0, initial=np.inf), np.nan)
         return np.where(df > 0, df, np.nan)
 
     @property

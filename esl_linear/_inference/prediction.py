@@ -113,13 +113,13 @@ def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
     return replace(reference, df=table.on_all_rows(df)[rows])
 
 
-def reading_variance(fit: PointFit, what: str) -> float:
-    """The variance of a new response about its mean, for something that cannot do without it."""
+def reading_variance(fit: PointFit, what: str, has_weight: bool = False) -> float:
+    """Return the variance of a new response of weight 1, or refuse ``what`` if there is none."""
     why = "they need a fit with standard errors. Use ols."
     if isinstance(fit, Fit) and not fit.estimate.shrunken:
         why = fit.covariance.why_no_new_responses or ""
-        if fit.sample.weighted or fit.sample.design.absorbed:
+        if (fit.sample.weighted and not has_weight) or fit.sample.design.absorbed:
             why = "they depend on a row's weight or absorbed levels. Use get_prediction."
         if not why:
             return fit.sigma2
-    raise EslLinearError(f"{what} rests on intervals for new responses, but {why}")
+    raise EslLinearError(f"{what} needs prediction intervals, but {why}")

@@ -228,7 +228,10 @@ def _reached(
     recipe: Recipe, variable: Variable, top: ast.expr | None = None
 ) -> Iterator[tuple[ast.expr, bool]]:
     """The nodes that new rows reach, and whether each is frozen, as ``x.mean()`` is to a number."""
-    states, waiting = recipe.states.get(variable.name, {}), [top or replayed(variable.tree)]
+    states, waiting = (
+        recipe.states.get(variable.name, {}),
+        [top or replayed(variable.tree, recipe.scope)],
+    )
     while waiting:
         node = waiting.pop()
         # The evaluator looks up every call and subscript, but not every other node.

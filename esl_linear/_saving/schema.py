@@ -204,6 +204,7 @@ STRATA = Record(
 )
 REPEATED = Record(
     names=TEXTS,
+    caution=Maybe(TEXT),
     within=TEXTS,
     profiles=Numbers(None, "conditions", "rank"),
     among_conditions=Numbers("conditions", "conditions"),

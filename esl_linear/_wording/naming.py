@@ -93,7 +93,7 @@ def _whole(design: Design, name: str) -> Piece:
     variable, factor = design.formula.variables[name], design.encodings[name].kind == "factor"
     if variable.column is not None:
         return Piece(name, variable.column, (), factor)
-    data = replayed(variable.tree)
+    data = replayed(variable.tree, design.recipe.scope)
     column = quoted_name(data) or getattr(data, "id", name)
     return Piece(name, column, tuple(free_names(data)[0]), factor)
 

@@ -66,7 +66,7 @@ def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
 
 def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
     match variable.tree:
-        case ast.Call(func=ast.Name(id="poly")):
+        case ast.Call(func=ast.Name(id="poly")) if "poly" not in design.recipe.scope.functions:
             return [f"degree {j + 1}" for j in range(width)]
         case ast.Call(func=ast.Attribute(attr="shift"), args=args, keywords=keywords):
             given = [*args, *(k.value for k in keywords if k.arg == "periods")]

@@ -23,7 +23,7 @@ from esl_linear._effects.comparing import (
     rows_by_group,
 )
 from esl_linear._effects.letters import letter_display
-from esl_linear._effects.marginal import SLOPE
+from esl_linear._effects.marginal import SLOPE, missing_data_note
 from esl_linear._effects.planned import planned_weights
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference.contrasts import Contrasts
@@ -68,6 +68,7 @@ class About(NamedTuple):
     shown: Shown | None = None  # what the table has in place of the contrasts
     quantity: str | None = None  # and what a plot calls it
     scale_note: str | None = None
+    why_nan: str | None = None  # the reason for any estimate that is NaN, if it is known
 
 
 class Estimates(ReadOnly, Displayed):
@@ -207,7 +208,7 @@ class Estimates(ReadOnly, Displayed):
             [name for own in planned for name in own],
             by.take(first),
             Contrasts.stacked(parts),
-            self._about.shown if self._has_log else None,
+            self._ratios(None, self._contrasts, self._contrasts),
             adjust=adjust,
             families=families,
             alternative=alternative,
@@ -334,7 +335,7 @@ class Estimates(ReadOnly, Displayed):
             return None
         transform = transform_of(top.fit.sample.design)
         if transform and transform.gives_ratios and (self._has_log or self._about.kind == "means"):
-            return BackTransformed(transform)
+            return BackTransformed(transform.of_ratios)
         if self._about.shown:
             raise EslLinearError(
                 "Only a plain log gives ratios in the data's units. Fit log(y) or y itself."
@@ -430,6 +431,8 @@ class Estimates(ReadOnly, Displayed):
         return table
 
     def _lost_note(self, lost: Array) -> str:
+        if self._about.why_nan:
+            return self._about.why_nan
         aliased = self._contrasts.fit.aliased
         names = listing(np.array(row_labels(self._labels))[lost])
         if self._contrasts.needs_absorbed.any():
@@ -443,10 +446,11 @@ class Estimates(ReadOnly, Displayed):
             )
         if not aliased:
             return f"The function has no value or no slope at the estimates, for {names}."
+        cause = missing_data_note(self._contrasts.fit, self._contrasts.working[lost])
+        cause = cause or f"The cause is the aliased {listing(aliased)}, as an empty cell gives."
         return (
             f"The data do not determine {counted(int(lost.sum()), 'estimate')}, which "
-            f"{'is' if lost.sum() == 1 else 'are'} NaN: {names}. The cause is the aliased "
-            f"{listing(aliased)}, as an empty cell gives."
+            f"{'is' if lost.sum() == 1 else 'are'} NaN: {names}. {cause}"
         )
 
     def _document(self, alpha: float, most: int | None = None) -> Document:

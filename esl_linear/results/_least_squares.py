@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from esl_linear._checks import check_count, counted, listing, suggestion, warn
+from esl_linear._checks import counted, listing, suggestion, warn
 from esl_linear._design.response import transform_of
 from esl_linear._diagnostics import auxiliary, serial
 from esl_linear._diagnostics.collinearity import added_variable, inflation
-from esl_linear._effects.inverse import inverse_of
+from esl_linear._effects.inverse import ReadingWeights, inverse_of
 from esl_linear._estimation.fit import Fit
 from esl_linear._estimation.held_out import leave_one_out
 from esl_linear._inference.nesting import compare
-from esl_linear._inference.prediction import reading_variance
 from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
 from esl_linear._types import Array
@@ -100,6 +99,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         variable: str | None = None,
         replicates: int = 1,
         at: Mapping[str, Any] | None = None,
+        weights: ReadingWeights | None = None,
     ) -> Estimates:
         """The x that gave a new reading: the root of ŷ(x) = y, as in a calibration.
 
@@ -116,6 +116,9 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             The number of readings that each y is the mean of, on the modelled scale.
         at : dict, optional
             The value of each other column.
+        weights : float, list of float or function, optional
+            For a curve that was fitted with weights: the weight of one new reading, or a function
+            of x that gives it, such as ``lambda x: 1 / x**2``.
 
         Examples
         --------
@@ -124,9 +127,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         >>> fit.inverse_predict(5).summary_frame()["estimate"].round(2).tolist()
         [2.5]
         """
-        noise = reading_variance(self._fit, "inverse_predict")
-        noise /= check_count("replicates", replicates, 1)
-        inverse = inverse_of(self._fit, y, variable, at, noise)
+        inverse = inverse_of(self._fit, y, variable, at, replicates, weights)
         transform, response = transform_of(self._design), self._design.formula.response
         name, own = inverse.variable, self._fit.sample.predictors[inverse.variable]
         notes = [
@@ -134,12 +135,17 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         ]
         if ((inverse.roots < own.low) | (inverse.roots > own.high)).any():
             notes.append(
-                f"The fitted {name} runs from {own.low:g} to {own.high:g}; beyond is a guess."
+                f"The fitted {name} runs from {own.low:g} to {own.high:g}, so estimates beyond "
+                "that are extrapolated."
             )
         notes += self._inference_notes(inverse.contrasts)
         about = About("readings", f"Inverse prediction of {name}", (), notes, False, source=self)
-        labels = pd.DataFrame({transform.original if transform else response.name: np.ravel(y)})
-        return Estimates(labels, inverse.contrasts, about._replace(shown=inverse, quantity=name))
+        labels = pd.DataFrame({transform.original if transform else response.name: inverse.given})
+        return Estimates(
+            labels,
+            inverse.contrasts,
+            about._replace(shown=inverse, quantity=name, why_nan=inverse.why_no_root),
+        )
 
     def get_influence(self) -> Influence:
         """Studentised residuals, Cook's distances, DFFITS, DFBETAS and the like."""

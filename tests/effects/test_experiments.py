@@ -177,3 +177,143 @@ def test_a_prediction_band(diabetes):
     ax = fit.plot_effect("bmi", interval="prediction")
     top = ax.collections[-1].get_paths()[0].vertices[:, 1].max()
     assert_close(top, fit.get_prediction({"bmi": diabetes.bmi.max()}).conf_int(obs=True)[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("response", "plain"),
+    [
+        ("log(breaks)", "np.log10(breaks)"),
+        ("ln(breaks)", "np.log(breaks)"),
+        ("sqrt(breaks)", "np.log2(breaks)"),
+        ("np.log(breaks + c)", "np.log(breaks + 9)"),
+        ("np.log(c / 3 * 3 + breaks)", "np.log(breaks + 9)"),
+        ("np.log(breaks - -c)", "np.log(breaks + 9)"),
+        ("np.log(breaks + breaks.min() - 1)", "np.log(breaks + 9)"),
+        ("np.log(breaks / 1000)", "np.log(breaks)"),
+        ("np.sqrt(4 * breaks + 36)", "np.sqrt(breaks + 9)"),
+        ("np.log(breaks.astype(float))", "np.log(breaks)"),
+    ],
+)
+def test_a_transform_is_known_by_what_it_does(breaks, response, plain):
+    names = {"log": np.log10, "ln": np.log, "sqrt": lambda y: np.log(y) / np.log(2), "c": 9}
+    fits = [ols(f"{y} ~ tension", breaks, namespace=names).fit() for y in (response, plain)]
+    assert_close(*(fit.predict(scale="response") for fit in fits))
+    means = [fit.marginal_means("tension", scale="response") for fit in fits]
+    assert_close(*(own.summary_frame()[["estimate", "std err", "lower", "upper"]] for own in means))
+    if "sqrt(4" not in response:
+        assert_close(*(own.compare().summary_frame()["estimate"] for own in means))
+
+
+def test_a_reflected_response_keeps_its_limits_in_order(breaks):
+    fit = ols("log(100 - breaks) ~ tension", breaks).fit()
+    modelled = fit.marginal_means("tension").summary_frame()
+    undone = fit.marginal_means("tension", scale="response").summary_frame()
+    assert_close(undone[["lower", "upper"]], 100 - np.exp(modelled[["upper", "lower"]].to_numpy()))
+
+
+@pytest.mark.parametrize(
+    "response", ["log(breaks)", "np.log(sqrt(breaks))", "np.log(breaks / (99 - breaks))"]
+)
+def test_what_only_looks_like_a_known_transform_is_refused(breaks, response):
+    fit = ols(f"{response} ~ wool", breaks, namespace={"log": np.arcsinh}).fit()
+    with pytest.raises(EslLinearError, match="cannot be put back"):
+        fit.predict(scale="response")
+
+
+def test_the_users_own_factor_and_poly_are_not_ours(breaks):
+    breaks["x"] = np.arange(len(breaks))
+    names = {
+        "factor": lambda x: np.sqrt(x),
+        "poly": lambda x: np.column_stack([np.sin(x), np.cos(x)]),
+    }
+    fit = ols("breaks ~ factor(x) + poly(x)", breaks, namespace=names).fit()
+    assert_close(fit.predict(breaks), fit.fittedvalues)
+    assert "degree 1" not in words(fit.summary())
+
+
+def test_a_mean_under_a_root_falls_to_zero_and_stays_there(tmp_path):
+    x = np.linspace(0, 5, 40)
+    data = pd.DataFrame({"x": x, "y": (6 - x + np.sin(7 * x) / 2) ** 2})
+    fit, new = ols("sqrt(y) ~ x", data).fit(), pd.DataFrame({"x": np.linspace(0, 12, 50)})
+    roots = np.add.outer(fit.predict(new).to_numpy(), fit.resid.to_numpy())
+    expected = (np.maximum(roots, 0) ** 2).mean(axis=1)
+    assert_close(fit.predict(new, scale="response"), expected, atol=1e-12)
+    chunked = ols("sqrt(y) ~ x", lambda: [data[:15], data[15:]]).fit()
+    assert_close(chunked.predict(new, scale="response"), expected, atol=1e-12)
+    fit.save(tmp_path / "fit")
+    with pytest.warns(EslLinearWarning, match="approximate"):
+        loaded = esl.load(tmp_path / "fit").predict(new, scale="response")
+    assert_close(loaded, expected, atol=0.01)
+    assert loaded.iloc[-1] == 0
+
+
+def test_a_reading_is_found_on_the_branch_of_the_standards():
+    fit = ols("density ~ poly(log(conc), 3)", real("datasets/DNase").query("Run == 1")).fit()
+    with pytest.warns(EslLinearWarning, match="does not reach -5.0"):
+        found = fit.inverse_predict([2.5, 0.1, -5]).summary_frame()
+    assert round(found["estimate"][0], 1) == 37.9
+    assert_close(fit.predict({"conc": found["estimate"][:2]}), [2.5, 0.1])
+    assert 0.048 < found["estimate"][1] < 12.5
+    assert found.loc[2, ["estimate", "lower", "upper"]].isna().all()
+
+
+def test_a_weighted_calibration_curve():
+    x = np.repeat([1.0, 2, 5, 10, 50, 100], 2)
+    data = pd.DataFrame({"x": x, "y": 3 * x * (1 + np.sin(np.arange(12)) / 20), "w": x**-2})
+    fit, readings = ols("y ~ x", data, weights="w").fit(), [4.0, 200.0]
+    with pytest.raises(EslLinearError, match="weights="):
+        fit.inverse_predict(readings)
+    for weights in (lambda x: 1 / x**2, [0.5, 0.001]):
+        found = fit.inverse_predict(readings, weights=weights).summary_frame()
+        for limit, side in (("lower", 1), ("upper", 0)):
+            at = found[limit].to_numpy()
+            band = fit.get_prediction(
+                {"x": at}, weights=weights(at) if callable(weights) else weights
+            )
+            assert_close(band.conf_int(obs=True)[:, side], readings)
+    for weights in (0, [1, 2, 3], "w", lambda x: -x):
+        with pytest.raises(EslLinearError, match="positive number"):
+            fit.inverse_predict(readings, weights=weights)
+
+
+def test_arrays_with_two_dimensions(means):
+    fit = ols("optden ~ carb", real("datasets/Formaldehyde")).fit()
+    column = fit.inverse_predict(np.array([[0.3], [0.5]])).summary_frame()
+    assert column.equals(fit.inverse_predict([0.3, 0.5]).summary_frame())
+    with pytest.raises(EslLinearError, match="replicates=2"):
+        fit.inverse_predict(np.ones((3, 2)))
+    rows = np.array([[1, -1, 0], [0, 1, -1]])
+    for weights in (rows, {"a": rows}, {"a": [[1, 2], 3, 4]}):
+        with pytest.raises(EslLinearError, match="a dict with|a name of its own|a number for each"):
+            means.contrast(weights)
+    assert len(means.contrast(dict(zip("ab", rows))).summary_frame()) == 4
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+@pytest.mark.parametrize("lone", ["AD", "LI", "ZW"])
+def test_the_level_with_one_row_is_named(lone):
+    t, y = np.random.default_rng(0).normal(size=(2, 61))
+    data = pd.DataFrame({"t": t, "y": y, "country": [*["DE", "FR", "US"] * 20, lone]})
+    with pytest.warns(EslLinearWarning, match=f"for country '{lone}', where") as caught:
+        ols("y ~ t * country", data).fit().marginal_effects("t")
+    subset = eval(str(caught[-1].message).split("subset=")[1][:-1], {"data": data})
+    effects = ols("y ~ t * country", data, subset=subset).fit().marginal_effects("t")
+    assert effects.summary_frame()["estimate"].notna().all()
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+def test_an_empty_reference_cell_is_named(breaks):
+    fit = ols("breaks ~ wool * tension", breaks.query("wool != 'A' or tension != 'H'")).fit()
+    with pytest.warns(EslLinearWarning, match=r"no rows for \(wool, tension\) = \('A', 'H'\)"):
+        fit.marginal_means("wool")
+
+
+def test_dunnett_is_never_above_bonferroni_with_clusters():
+    fit = ols("weight ~ Treatment + sex + Lsize", real("nlme/RatPupWeight")).fit(cluster="Litter")
+    means = fit.marginal_means("Treatment")
+    dunnett, bonferroni = (
+        means.compare(reference="Control", adjust=adjust).summary_frame()
+        for adjust in ("dunnett", "bonferroni")
+    )
+    assert (dunnett["p-value"] < bonferroni["p-value"]).all()
+    assert (dunnett["upper"] < bonferroni["upper"]).all()

@@ -112,12 +112,12 @@ def test_a_score_at_the_critical_value_has_pvalue_alpha(method, df, alpha):
         assert_allclose(family.pvalues(sign * family.critical(alpha) * np.ones(3)), alpha, 1e-8)
 
 
-def test_tukey_uses_each_df_and_dunnett_the_least():
+def test_tukey_and_dunnett_use_each_df():
     df, scores = np.array([20, 4, 9]), np.full(3, 2.5)
     each = [tukey(3, one).pvalues([2.5])[0] for one in df]
     assert_allclose(tukey(3, df).pvalues(scores), each)
-    least = three_tests("dunnett", 4).pvalues(scores)
-    assert_allclose(three_tests("dunnett", df).pvalues(scores), least)
+    each = [three_tests("dunnett", one).pvalues(scores)[0] for one in df]
+    assert_allclose(three_tests("dunnett", df).pvalues(scores), each)
 
 
 @pytest.mark.parametrize("method", METHODS)

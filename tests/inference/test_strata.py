@@ -135,8 +135,15 @@ def test_a_saved_fit_keeps_its_strata(teeth, options, tmp_path):
 def test_subjects_numbered_afresh(teeth, equal):
     teeth["id"] = teeth.Subject.str[1:].astype(int)
     teeth = teeth[teeth.id <= 11] if equal else teeth
-    with pytest.raises(EslLinearError, match=r"afresh within each Sex, write Error\(Sex:id\)"):
-        ols("distance ~ Sex * C(age) + Error(id)", teeth).fit()
+    model, advice = (
+        ols("distance ~ Sex * C(age) + Error(id)", teeth),
+        "within each Sex, write Error",
+    )
+    if equal:
+        assert f"{advice}(Sex:id)" in words(anova(model.fit()))
+    else:
+        with pytest.raises(EslLinearError, match=advice):
+            model.fit()
     afresh = anova(ols("distance ~ Sex * C(age) + Error(Sex:id)", teeth).fit())
     assert_close(afresh, anova(ols(TEETH, teeth).fit()))
 
@@ -204,3 +211,30 @@ def test_memory_is_linear_in_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert table["df_denom"][:2].tolist() == [4998, 4998 * 11] and peak < 60_000 * 2000
+
+
+def test_the_name_of_the_subjects_decides_nothing(tmp_path):
+    rabbits = real("MASS/Rabbit").assign(rat=lambda data: data.Animal)
+    formula = "BPchange ~ Treatment * C(Dose) + Error({})"
+    for error in ("{}/Treatment", "{}"):
+        fits = [
+            ols(formula.format(error.format(name)), rabbits).fit() for name in ("Animal", "rat")
+        ]
+        assert (
+            anova(fits[0]).fillna(0).to_numpy().tolist()
+            == anova(fits[1]).fillna(0).to_numpy().tolist()
+        )
+        fits[0].save(tmp_path / "fit")
+        assert "Each Animal is read as one unit" in words(anova(esl.load(tmp_path / "fit")))
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("options", [{}, {"inference": "textbook"}])
+def test_shares_have_no_test_between_subjects(teeth, options, offset):
+    shares = teeth.distance / teeth.groupby("Subject").distance.transform("sum")
+    fit = ols(TEETH, teeth.assign(distance=shares + offset)).fit(**options)
+    with pytest.warns(EslLinearWarning, match="the same total"):
+        pvalues = anova(fit)["PR(>F)"]
+    assert np.isnan(pvalues["Sex"]) and pvalues["C(age)"] < 1e-6
+    gap = fit.marginal_means("Sex").compare()
+    assert gap.summary_frame()["p-value"].isna().all() and "the same total" in words(gap)
