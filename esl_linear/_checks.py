@@ -114,7 +114,17 @@ def check_alpha(alpha: Any) -> float:
     return float(alpha)
 
 
+def check_textbook(inference: object) -> bool:
+    """Return whether ``inference`` is "textbook". Raise unless it is that or None."""
+    if inference is not None:
+        check_choice("inference", inference, ("textbook",))
+    return inference is not None
+
+
 def _is_number(value: Any) -> bool:
+    """Return whether this is a real number, and not a flag or an integer too large for a float."""
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return False
     return isinstance(value, Real) and not isinstance(value, bool)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag, listing, suggestion
+from esl_linear._checks import check_choice, check_flag, check_textbook, listing, suggestion
 from esl_linear._covariance.base import Covariance
 from esl_linear._covariance.clusters.automatic import AnyClusters
 from esl_linear._covariance.clusters.clustered import Clustered
@@ -69,9 +69,9 @@ class Request:
         """Check the arguments of ``fit``, and settle its defaults."""
         if not isinstance(options, Mapping | None):
             raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
-        if textbook := inference is not None:
-            check_choice("inference", inference, ("textbook",))
-        kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
+        textbook = check_textbook(inference)
+        if isinstance(kind, str):
+            kind = {name.lower(): name for name in KINDS}.get(kind.lower(), kind)
         options = dict(options or {})
         check_choice("cov_type", kind, tuple(KINDS))
         automatic = cluster is not None and kind == "nonrobust"

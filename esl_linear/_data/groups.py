@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted
-from esl_linear._data.frame import Frame, columns_in
+from esl_linear._data.frame import Frame, columns_in, package_of
 from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._expressions.checksums import exact_checksum
@@ -31,9 +31,8 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
     """The labels of the rows used, from a column's name, a Series (by index) or an array."""
     if isinstance(given, pd.MultiIndex):
         given = given.to_flat_index()
-    by_position = hasattr(given, "__len__") and not isinstance(
-        given, str | pd.Series | pd.DataFrame
-    )
+    by_position = pd.api.types.is_list_like(given) or package_of(given) in ("polars", "pyarrow")
+    by_position &= hasattr(given, "__len__") and not isinstance(given, pd.Series | pd.DataFrame)
     if by_position and len(given) == table.n_used != table.frame.nrows:
         # One label for each row used, as statsmodels needs them.
         column = Frame(pd.DataFrame(index=range(len(given)))).per_row(given, what)[0]
@@ -45,8 +44,8 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
         first = table.frame.row_name(table.position(int(found.missing.argmax())))
         raise EslLinearError(
             f"{what} are missing for {counted(int(found.missing.sum()), 'row')} used, first for "
-            f"{first}. Give each its true label, or drop those rows: one filler would make them "
-            "one group. A Series is matched to the data by its index."
+            f"{first}. {_how_to_drop_unlabelled(given)} Do not fill the gaps with one value, which "
+            "would make those rows one group."
         )
     if isinstance(given, str) and table.frame.chunk is None:
         now = exact_checksum(found.codes)
@@ -54,6 +53,19 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
         if table.frame.label_checksums.setdefault((given, rows), now) != now:
             raise EslLinearError(f"Reading {given!r} {ROWS_CHANGED}")
     return found.occurring()
+
+
+def _how_to_drop_unlabelled(given: object) -> str:
+    """Return a sentence with the call that leaves out the rows whose label is missing."""
+    start = "To leave those rows out, make the model"
+    if isinstance(given, str):
+        return f"{start} from data.dropna(subset=[{given!r}])."
+    if isinstance(given, pd.Series):
+        return (
+            f"A Series is matched to the data by its index. {start} with "
+            "subset=labels.dropna().index."
+        )
+    return f"{start} with subset=pd.notna(labels)."
 
 
 def label_name(given: Any) -> str:

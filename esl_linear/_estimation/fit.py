@@ -20,7 +20,6 @@ from esl_linear._linalg.moments import quotient
 from esl_linear._linalg.subspace import Subspace
 from esl_linear._linalg.triangle import double_noise_of
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
 
 
 @dataclass(frozen=True)
@@ -105,11 +104,6 @@ class Fit(PointFit):
         """The same estimate with the covariance that is asked for."""
         if strata := self.sample.design.formula.strata:
             request = request.under(strata)
-        if request.textbook and request.kind in ("nonrobust", "fixed scale") and self.projection:
-            raise EslLinearError(
-                "inference='textbook' has no effect, as these tests are the textbook's. Leave it "
-                "out."
-            )
         return replace(self, covariance=request.estimate(self.scores), request=request, known={})
 
     @property

@@ -1,9 +1,10 @@
 """The tuning options of ``fit`` and ``path``, and their checks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from esl_linear._checks import check_choice, listing
+from esl_linear._checks import check_choice, check_count, listing
+from esl_linear._types import Select
 from esl_linear.errors import EslLinearError
 
 
@@ -17,6 +18,13 @@ class Options:
     rule: str | None = None
     validation: Any = None
     groups: Any = None
+
+    def __post_init__(self) -> None:
+        """Check the types at once, since a vector cannot even be compared with a default."""
+        if not isinstance(self.select, str | None):
+            check_choice("select", self.select, get_args(Select))
+        if self.seed is not None:
+            check_count("seed", self.seed)
 
     @property
     def held_out(self) -> bool:

@@ -66,13 +66,30 @@ def residual_cautions(fit: Fit) -> list[str]:
             + (" in resid." if biased else " with plot_diagnostics().")
         )
     if shape.correlated and (not covariance.robust or isinstance(covariance, Heteroscedastic)):
-        remedy = f" If they are in order of time or group, use cov_type='HAC' or cluster={where}."
+        remedy = f" {_remedy_for_correlation(fit)}{where}."
         notes.append(
             "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
             "are sorted by a predictor, the model may lack a curve in it."
             + ("" if biased else remedy)
         )
     return notes
+
+
+def _remedy_for_correlation(fit: Fit) -> str:
+    """Return advice on correlated errors. Panels need clusters, as HAC needs a long series."""
+    clock = fit.sample.clock
+    absorbed = fit.sample.design.absorbed
+    if clock and clock.unit:
+        return f"Otherwise use cluster={clock.unit!r}"
+    if absorbed:
+        factors = " or ".join(f"cluster={factor.name!r}" for factor in absorbed)
+        return f"Otherwise cluster by the unit that neighbouring rows share, as with {factors}"
+    if clock:
+        return "Otherwise use cov_type='HAC'"
+    return (
+        "If they come in groups, such as the years of one firm, use cluster=. If they are one long "
+        "time series, use cov_type='HAC'"
+    )
 
 
 def _is_binary(fit: Fit) -> bool:

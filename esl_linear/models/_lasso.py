@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from esl_linear._checks import check_number, counted
+from esl_linear._checks import check_number, check_textbook, counted
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.after_selection import Inference, Procedure, allowing_for_selection
 from esl_linear._estimation.constrained import constrained_fit
@@ -45,6 +45,7 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
+        inference: Literal["textbook"] | None = None,
     ) -> R:
         """Fit with one λ: the one given, or else the one that ``select`` chooses.
 
@@ -64,7 +65,10 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
             A column's name or a label for each row. Each group stays in one fold.
         validation : table, optional
             The rows for "validation".
+        inference : "textbook", optional
+            Accepted as by every ``fit``. It changes nothing, since this fit has no tests.
         """
+        check_textbook(inference)
         one_of(lam=lam, fraction=fraction)
         options = Options(select, folds, seed, rule, validation, groups)
         tuning, model = self._chosen(lam, fraction, options)

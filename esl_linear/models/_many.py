@@ -52,18 +52,19 @@ class OLSMany:
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Any = None,
         moderated: bool = False,
+        inference: Literal["textbook"] | None = None,
     ) -> ManyResults:
         """Estimate every β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
 
         Parameters
         ----------
-        cov_type, cov_kwds, cluster
+        cov_type, cov_kwds, cluster, inference
             As in ``OLS.fit``. With any but the classical one or HC0 to HC3, fits go one by one.
         moderated : bool
             For responses: test with the variance (d₀s₀² + d·σ̂²) / (d₀ + d) on d₀ + d degrees of
             freedom, where the prior s₀², d₀ is learned from all of them, as in limma.
         """
-        batch, request = self._batch, Request.of(cov_type, cov_kwds, True, cluster)
+        batch, request = self._batch, Request.of(cov_type, cov_kwds, True, cluster, inference)
         if check_flag("moderated", moderated) and not (
             isinstance(batch, ByResponse) and request.kind == "nonrobust"
         ):
