@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from esl_linear._checks import check_count, warn
+from esl_linear._checks import check_count, check_textbook, warn
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.options import Options
 from esl_linear._estimation.tuner import warn_at_end
@@ -42,6 +42,7 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         seed: int | None = None,
         rule: Rule | None = None,
         validation: Any = None,
+        inference: Literal["textbook"] | None = None,
     ) -> ComponentResults:
         """Fit the model with a number of components that you give, or that the data choose.
 
@@ -64,12 +65,15 @@ class ComponentModel(TunedModel[PrincipalFamily]):
             within one standard error of it.
         validation : table, optional
             The rows on which ``select="validation"`` measures the error.
+        inference : "textbook", optional
+            Accepted as by every ``fit``. It changes nothing, since this fit has no tests.
 
         Returns
         -------
         ComponentResults
             The coefficients, the loadings and the path. There are no standard errors.
         """
+        check_textbook(inference)
         options = Options(select, folds, seed, rule, validation, groups)
         family = self._tuner.family
         if n_components is None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from esl_linear._checks import check_choice, check_number, warn
+from esl_linear._checks import check_choice, check_number, check_textbook, warn
 from esl_linear._covariance.base import Covariance, Reference
 from esl_linear._covariance.ridge import Posterior, Prior, Sampling
 from esl_linear._data.sample import Sample, read_sample
@@ -105,10 +105,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:
             tuning = self._tuner.fixed(name, self._penalty_for(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
-        if inference is not None:
-            check_choice("inference", inference, ("textbook",))
-            if cov_type == "posterior":
-                raise EslLinearError("inference has no effect on the posterior. Leave it out.")
+        if check_textbook(inference) and cov_type == "sampling":
             fit = replace(
                 fit, covariance=replace(fit.covariance, reference=Reference(fit.df_resid))
             )
