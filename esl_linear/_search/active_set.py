@@ -22,7 +22,7 @@ _CANCELLED = 1e-4  # a fall in RSS to less than this share loses four digits in 
 
 @dataclass(frozen=True)
 class Terms:
-    """The terms that a search may choose from, by number."""
+    """The terms that a search may choose from. A term is known by its position in the formula."""
 
     columns: list[list[int]]
     parents: list[frozenset[int]]  # all the lower-order terms that each needs
@@ -32,7 +32,7 @@ class Terms:
 
     @cached_property
     def children(self) -> list[set[int]]:
-        """The terms that need each term."""
+        """For each term, the higher-order terms that need it in the model."""
         children: list[set[int]] = [set() for _ in self.columns]
         for term, parents in enumerate(self.parents):
             for parent in parents:
@@ -46,29 +46,29 @@ class Terms:
 
     @cached_property
     def plain(self) -> Array:
-        """Whether each term is one column that neither needs nor is needed by another."""
+        """For each term, whether it is one column that is in no interaction and is none."""
         triples = zip(self.columns, self.parents, self.children)
-        return np.array([len(own) == 1 and not up and not down for own, up, down in triples], bool)
+        return np.array([len(cols) == 1 and not (up or down) for cols, up, down in triples], bool)
 
     @cached_property
     def linked(self) -> list[int]:
-        """The terms that are not plain, each after those that it needs."""
+        """The terms that are not plain, with lower-order terms before their interactions."""
         return sorted(np.flatnonzero(~self.plain).tolist(), key=lambda t: len(self.parents[t]))
 
-    def enlarged(self, chosen: frozenset[int], entering: list[int]) -> frozenset[int]:
-        """A subset with further terms, and the lower-order terms that they need."""
+    def with_terms(self, chosen: frozenset[int], entering: list[int]) -> frozenset[int]:
+        """Return ``chosen`` with the ``entering`` terms and the lower-order terms they need."""
         return chosen.union(entering, *(self.parents[term] for term in entering))
 
     def removable(self, chosen: frozenset[int]) -> list[int]:
-        """The chosen terms that nothing keeps in."""
+        """Return the chosen terms that may leave: not kept, and in no chosen interaction."""
         return [t for t in sorted(chosen - self.keep) if chosen.isdisjoint(self.children[t])]
 
     def columns_of(self, terms: Iterable[int]) -> list[int]:
-        """The columns of some terms, in the order given."""
+        """Return the columns of some terms, in the order given."""
         return [column for term in terms for column in self.columns[term]]
 
     def model(self, terms: Iterable[int]) -> list[int]:
-        """The columns of a model with these terms."""
+        """Return the columns of a model with these terms, starting with any intercept."""
         return [0] * self.intercept + self.columns_of(terms)
 
 
@@ -83,14 +83,17 @@ class Subset(NamedTuple):
 
 
 def residual_squares(triangle: Triangle) -> float:
-    """The RSS of the last column, or 0 if it is only rounding error."""
+    """Return the RSS of the response, the last column; 0 if it is only rounding error."""
     resid = triangle.residual[:, -1]
     rss = float(resid @ resid)
     return rss if rss > triangle.tolerance(-1) ** 2 else 0.0
 
 
-def replaceable(triangle: Triangle, columns: Iterable[int]) -> Array:
-    """For each active column, whether an aliased one among ``columns`` might take its place."""
+def find_replaceable(triangle: Triangle, columns: Iterable[int]) -> Array:
+    """Return, for each active column, whether an aliased one might take its place.
+
+    That is so if one of ``columns`` is a combination of active columns that includes it.
+    """
     aliased = np.array(sorted(set(columns).difference(triangle.active)), int)
     shares = np.abs(triangle.inverse @ triangle.explained[:, aliased])
     return (shares > np.outer(column_norms(triangle.inverse.T), triangle.noise[aliased])).any(1)
@@ -100,13 +103,14 @@ class ActiveSet:
     """The terms now in the model, and their fit, in a search on the columns [1, X, y]."""
 
     def __init__(self, matrix: Array, noise: Array, terms: Terms) -> None:
-        self.terms, self.chosen = terms, terms.keep
+        self.terms = terms
+        self.chosen = terms.keep
         self.triangle: Triangle = DowndatedTriangle(matrix, noise)
         self._enter(terms.model(sorted(terms.keep)))
 
     @property
     def size(self) -> int:
-        """The rank, without the intercept."""
+        """The number of independent coefficients, without the intercept."""
         return self.triangle.rank - self.terms.intercept
 
     @property
@@ -115,24 +119,25 @@ class ActiveSet:
         return residual_squares(self.triangle)
 
     def subset(self) -> Subset:
-        """The current fit."""
+        """Return the current terms and their fit."""
         coef = self.triangle.inverse @ self.triangle.explained[:, -1]
         return Subset(self.chosen, self.size, self.rss, list(self.triangle.active), coef)
 
     def copy(self) -> ActiveSet:
-        """An independent copy."""
+        """Return a copy that can be changed without changing this one."""
         other = copy.copy(self)
         other.triangle = self.triangle.copy()
         return other
 
     def add(self, term: int) -> ActiveSet:
-        """Enter a term, with any lower-order terms that it lacks."""
+        """Enter a term, with any lower-order terms that it lacks, and return self."""
         entering = [*sorted(self.terms.parents[term] - self.chosen), term]
         self._enter(self.terms.columns_of(entering))
         self.chosen = self.chosen.union(entering)
         return self
 
     def _enter(self, columns: list[int]) -> None:
+        """Add these columns to the QR decomposition, skipping any that are aliased."""
         residual = self.triangle.residual
         if min(len(columns), len(residual)) > _BLOCK:  # one rotation leaves each little to do
             rotation, r = np.linalg.qr(residual[:, columns], mode="complete")
@@ -141,7 +146,7 @@ class ActiveSet:
         self.triangle.extend(columns)
 
     def drop(self, term: int) -> ActiveSet:
-        """Take out a term. Columns that it made aliased come back in."""
+        """Take out a term, and return self. Columns that it made aliased come back in."""
         self.chosen = self.chosen - {term}
         self.triangle.drop(self.terms.columns[term])
         active = set(self.triangle.active)
@@ -149,72 +154,91 @@ class ActiveSet:
         return self
 
     def additions(self) -> tuple[Array, Array]:
-        """For each term, the RSS and the size after it enters; inf if it may not, or adds nothing.
+        """Return, for each term, the RSS and the size that the model would have with it.
 
-        A plain term's aliasing is tested only roughly here. See ``adds_rank``.
+        The RSS is infinite if the term may not enter, or adds nothing. A plain term's aliasing is
+        tested only roughly here. See ``adds_rank``.
         """
-        terms, after = self.terms, self._after_one_column()
+        terms = self.terms
+        after = self._rss_after_one_column()
         sizes = np.full(len(after), self.size + 1)
         idle = set(self.chosen)  # an aliased term must not block the terms that need it
         for term in terms.linked:
             if term in self.chosen or not terms.parents[term] <= idle:
                 after[term] = np.inf
             elif len(terms.columns[term]) > 1 or terms.children[term]:
-                after[term], sizes[term] = self._after_columns(terms.columns[term])
+                after[term], sizes[term] = self._fit_after_columns(terms.columns[term])
                 if sizes[term] == self.size:
                     idle.add(term)
         return np.where((self.size < sizes) & (sizes <= terms.max_size), after, np.inf), sizes
 
-    def _after_one_column(self) -> Array:
-        """The RSS after each term's first column enters, or inf if it is plainly aliased."""
-        first, residual, rss = self.terms.first, self.triangle.residual, self.rss
-        lengths, noise = column_norms(residual)[first], self.triangle.noise[first]
+    def _rss_after_one_column(self) -> Array:
+        """Return the RSS after each term's first column enters; inf if it is aliased."""
+        first = self.terms.first
+        residual = self.triangle.residual
+        rss = self.rss
+        lengths = column_norms(residual)[first]
+        noise = self.triangle.noise[first]
         usable = lengths > noise
         lengths[~usable] = np.inf
+        # A column lowers the RSS by the square of y's residual along the column's own residual.
         effects = (residual[:, -1] @ residual)[first] / lengths
         after = np.maximum(rss - effects**2, 0)
-        if len(close := np.flatnonzero(after < _CANCELLED * rss)):
+        close = np.flatnonzero(after < _CANCELLED * rss)
+        if len(close):  # the subtraction cancelled, so form these residuals in full
             coef = effects[close] / lengths[close]
             left = column_norms(residual[:, -1:] - residual[:, first[close]] * coef)
             floor = self.triangle.tolerance(-1) + np.abs(coef) * noise[close]
             after[close] = np.where(left > floor, left**2, 0)
         return np.where(usable, after, np.inf)
 
-    def _after_columns(self, columns: list[int]) -> tuple[float, int]:
-        """The RSS and the size after some columns enter, from their residuals alone."""
+    def _fit_after_columns(self, columns: list[int]) -> tuple[float, int]:
+        """Return the RSS and the size that the model would have with these columns."""
         used = np.array([*columns, -1])
-        residual, noise = self.triangle.residual[:, used], self.triangle.tolerance(used)
+        residual = self.triangle.residual[:, used]
+        noise = self.triangle.tolerance(used)
         trial = Triangle.in_order(residual, noise, len(columns))
         return residual_squares(trial), self.size + trial.rank
 
     def adds_rank(self, term: int) -> bool:
-        """Whether a term that ``additions`` offers is really not aliased."""
+        """Return whether a term has a column that the current ones do not explain."""
         columns = np.array(self.terms.columns[term])
         lengths = column_norms(self.triangle.residual[:, columns])
         return bool((lengths > self.triangle.tolerance(columns)).any())
 
     def removals(self) -> tuple[Array, Array]:
-        """For each term, the RSS and the size after it leaves; inf if it may not."""
-        terms, triangle, rss = self.terms, self.triangle, self.rss
-        after, sizes = np.full(len(terms.columns), np.inf), np.zeros(len(terms.columns), int)
+        """Return, for each term, the RSS and the size that the model would have without it.
+
+        The RSS is infinite if the term may not leave.
+        """
+        terms = self.terms
+        triangle = self.triangle
+        rss = self.rss
+        after = np.full(len(terms.columns), np.inf)
+        sizes = np.zeros(len(terms.columns), int)
         place = np.full(triangle.matrix.shape[1], -1)
         place[triangle.active] = np.arange(triangle.rank)
-        tangled = replaceable(triangle, terms.model(self.chosen))
-        # Row j of R⁻¹ points along what column j alone adds to the span.
-        alone, effects = triangle.inverse, triangle.explained[:, -1]
-        costs = (alone @ effects / column_norms(alone.T)) ** 2
+        tangled = find_replaceable(triangle, terms.model(self.chosen))
+        # Row j of R⁻¹ points along what column j inverse adds to the span.
+        inverse = triangle.inverse
+        effects = triangle.explained[:, -1]
+        costs = (inverse @ effects / column_norms(inverse.T)) ** 2
         removable = np.array(terms.removable(self.chosen), int)
         row = place[terms.first[removable]]
         simple = terms.plain[removable] & np.isin(row, np.flatnonzero(~tangled))
-        after[removable[simple]], sizes[removable[simple]] = rss + costs[row[simple]], self.size - 1
+        after[removable[simple]] = rss + costs[row[simple]]
+        sizes[removable[simple]] = self.size - 1
         for term in removable[~simple].tolist():
             rows = [place[column] for column in terms.columns[term] if place[column] >= 0]
             if tangled[rows].any():
                 trial = self.copy().drop(term)
-                after[term], sizes[term] = trial.rss, trial.size
+                after[term] = trial.rss
+                sizes[term] = trial.size
             elif len(rows) == 1:
-                after[term], sizes[term] = rss + costs[rows[0]], self.size - 1
+                after[term] = rss + costs[rows[0]]
+                sizes[term] = self.size - 1
             else:
-                lost = effects @ np.linalg.qr(alone[rows].T)[0]
-                after[term], sizes[term] = rss + lost @ lost, self.size - len(rows)
+                lost = effects @ np.linalg.qr(inverse[rows].T)[0]
+                after[term] = rss + lost @ lost
+                sizes[term] = self.size - len(rows)
         return np.where(after > triangle.tolerance(-1) ** 2, after, 0), sizes

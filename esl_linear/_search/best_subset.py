@@ -17,7 +17,7 @@ from esl_linear._linalg.moments import column_norms
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._search.active_set import ActiveSet, Subset, Terms, residual_squares
 from esl_linear._search.drop_tree import MAX_COLUMNS, MAX_TERMS, DropTree
-from esl_linear._search.neighbours import FEW, hopeful_additions, swap_search
+from esl_linear._search.neighbours import FEW, promising_additions, swap_search
 from esl_linear._search.records import Records
 from esl_linear._search.stepwise import backward, forward
 from esl_linear._types import Array
@@ -28,7 +28,10 @@ _CELLS_A_STEP = 1500  # subsets times terms
 
 
 class _Branch(NamedTuple):
-    """It holds no matrix, so that a deep stack stays small."""
+    """The subsets that have all the ``chosen`` terms and any of the ``free`` ones.
+
+    It holds no matrix, so that a deep stack stays small.
+    """
 
     chosen: frozenset[int]
     free: list[int]  # the undecided terms
@@ -53,21 +56,27 @@ class BestSubsets:
         price: float | None = None,
         start: frozenset[int] | None = None,
     ) -> None:
-        self.terms, self.records = terms, Records(matrix, noise, terms, price)
+        self.terms = terms
+        self.records = Records(matrix, noise, terms, price)
         self.stack: list[_Branch] = []
         self.tree: DropTree | None = None  # while it works on the top of the stack
-        self.start, self.swapped = start, start is not None
+        self.start = start
+        self.swapped = start is not None
         self.steps = 0.0  # the search's work, as so many steps of a stepwise one
 
     def run(
         self, seconds: float, grace: float, report: Callable[[int], object]
     ) -> tuple[list[Subset], set[int]]:
-        """The best subsets found in ``seconds``, and the sizes that are not proved optimal.
+        """Return the best subsets found in ``seconds``, and the sizes not proved optimal.
 
         The greedy start, without which there is no path, may take ``grace`` seconds in any case.
+        ``report`` is called with the count of each batch of subsets examined.
         """
         start = time.monotonic()
-        phases = (self._start(seconds < np.inf), max(seconds, grace)), (self._search(), seconds)
+        phases = (
+            (self._start_greedily(seconds < np.inf), max(seconds, grace)),
+            (self._search(), seconds),
+        )
         for steps, allowed in phases:
             for count in steps:
                 report(count)
@@ -77,22 +86,28 @@ class BestSubsets:
         return self.records.subsets(), self._open_sizes()
 
     def _open_sizes(self) -> set[int]:
+        """Return the sizes at which an unfinished branch might still hold a better subset."""
         sizes = self.tree.open_sizes() if self.tree else set()
         for branch in self.stack[:-1] if self.tree else self.stack:
-            sizes.update(self.records.open_to(branch.bound, branch.sizes, 0, branch.sizes.stop))
+            sizes.update(
+                self.records.improvable_sizes(branch.bound, branch.sizes, 0, branch.sizes.stop)
+            )
         return sizes
 
-    def _start(self, hurried: bool) -> Iterator[int]:
-        """Stack the root, and set the first records by stepwise selection."""
+    def _start_greedily(self, timed: bool) -> Iterator[int]:
+        """Stack the root branch, and set the first records by stepwise selection.
+
+        Yields 1 after each step. ``timed`` says that there is a time limit.
+        """
         kept = ActiveSet(self.records.matrix, self.records.noise, self.terms)
         free = [term for term in range(len(self.terms.columns)) if term not in kept.chosen]
         sizes = range(kept.size + 1, len(self.records.rss))
         # Against the clock, the smallest sizes go first: they are the quickest to prove.
-        parts = [sizes[3:], sizes[2:3], sizes[:2]] if hurried else [sizes]
+        parts = [sizes[3:], sizes[2:3], sizes[:2]] if timed else [sizes]
         self.stack = [_Branch(kept.chosen, free, part) for part in parts if part]
         if self.start is not None:
             self.records.offer(kept.size, kept.rss, kept.subset())
-            self.records.attempt(self.start)
+            self.records.fit_and_offer(self.start)
             return
         greedy = forward(kept, 0)
         if len(free) <= MAX_TERMS and not self.terms.plain.all():  # swaps need plain terms
@@ -103,124 +118,158 @@ class BestSubsets:
                 yield 1
 
     def _search(self) -> Iterator[int]:
+        """Work through the stack of branches, yielding counts of the subsets examined."""
         while self.stack:
             yield 1
             self.stack[-1:] = yield from self._visit(self.stack[-1])
 
     def _visit(self, branch: _Branch) -> Generator[int, None, list[_Branch]]:
-        """Finish a branch, or return those that replace it."""
-        inside = self.records.attempt(branch.chosen).columns
-        branch, whole = self._bounded(branch, inside)
+        """Search a branch to its end, or split it. Return the branches that replace it.
+
+        Like every part of the search, it yields counts of the subsets examined.
+        """
+        inside = self.records.fit_and_offer(branch.chosen).columns
+        branch, whole = self._bound(branch, inside)
         if not branch.sizes:
             return []
-        free, room = branch.free, branch.sizes[-1] - self._size(inside)
+        free = branch.free
+        room = branch.sizes[-1] - self._size_of(inside)
+        # ``whole`` is the fit of all the branch's terms, and ``room`` the most that size can grow.
         collinear = None if whole is None else _most_collinear(whole, len(inside))
         if whole is not None and collinear is None:
             yield from self._swap(branch, whole)
             if room > 3 and len(free) <= MAX_TERMS and whole.rank - len(inside) <= MAX_COLUMNS:
-                yield from self._drop(branch, whole)
+                yield from self._try_removals(branch, whole)
                 return []
-        if room <= 2 or (len(free) <= FEW and all(self._simple(t, branch.chosen) for t in free)):
-            yield from self._add(branch, inside, room)
+        if room <= 2 or (
+            len(free) <= FEW and all(self._enters_as_one_column(t, branch.chosen) for t in free)
+        ):
+            yield from self._try_additions(branch, inside, room)
             return []
         return self._split(branch, inside, collinear)
 
-    def _size(self, independent: list[int]) -> int:
+    def _size_of(self, independent: list[int]) -> int:
+        """Return the size of a model with these independent columns: the intercept is free."""
         return len(independent) - self.terms.intercept
 
-    def _simple(self, term: int, chosen: frozenset[int]) -> bool:
-        """Whether a term would enter as one column."""
+    def _enters_as_one_column(self, term: int, chosen: frozenset[int]) -> bool:
+        """Return whether adding a term to ``chosen`` would add exactly one column."""
         return len(self.terms.columns[term]) == 1 and self.terms.parents[term] <= chosen
 
-    def _bounded(self, branch: _Branch, inside: list[int]) -> tuple[_Branch, Triangle | None]:
-        """The branch with only its open sizes; and the fit of all its terms, if that may help."""
-        records, size = self.records, self._size(inside)
+    def _bound(self, branch: _Branch, inside: list[int]) -> tuple[_Branch, Triangle | None]:
+        """Return the branch, cut to the sizes it might improve, and the fit of all its terms.
+
+        No subset has a lower RSS than that fit. It is None where it could rule nothing out.
+        ``inside`` lists the independent columns of the chosen terms.
+        """
+        records = self.records
+        size = self._size_of(inside)
         columns = self.terms.columns_of(branch.free)
-        sizes = records.open_to(branch.bound, branch.sizes, size + 1, size + len(columns))
+        sizes = records.improvable_sizes(branch.bound, branch.sizes, size + 1, size + len(columns))
         wide = len(inside) + len(columns) > len(records.matrix) + MAX_TERMS  # the bound is 0
         if not sizes or sizes[-1] <= size + 2 or wide:
             return branch._replace(sizes=sizes), None
         whole = records.solve(inside + columns)
         bound = residual_squares(whole)
-        sizes = records.open_to(bound, sizes, 0, self._size(whole.active))
+        sizes = records.improvable_sizes(bound, sizes, 0, self._size_of(whole.active))
         return branch._replace(sizes=sizes, bound=bound), whole
 
     def _split(self, branch: _Branch, inside: list[int], place: int | None) -> list[_Branch]:
-        """The branches without and with the term of one free column. The second goes first."""
-        terms, free = self.terms, branch.free
+        """Return the two branches without and with one free term. The second is searched first.
+
+        ``place`` is the position, among the free columns, of a collinear one to split on, if any.
+        """
+        terms = self.terms
+        free = branch.free
         columns = terms.columns_of(free)
         if place is None or len(inside) + len(columns) > len(self.records.matrix):
             # Take the strongest. Once the strong terms are out, the bound soon ends a branch.
             x, resid = self.records.directions(inside, columns)
             place = int(np.argmax(np.abs(resid @ x)))
         term = next(term for term in free if columns[place] in terms.columns[term])
-        gone, larger = {term, *terms.children[term]}, terms.enlarged(branch.chosen, [term])
+        gone = {term, *terms.children[term]}
+        larger = terms.with_terms(branch.chosen, [term])
         branches = [branch._replace(free=[t for t in free if t not in gone])]
-        if terms.children[term] or self.records.attempt(larger).size > self._size(inside):
+        if terms.children[term] or self.records.fit_and_offer(larger).size > self._size_of(inside):
             free = [t for t in free if t not in larger]
             branches.append(branch._replace(chosen=larger, free=free))
         return branches
 
-    def _add(self, branch: _Branch, inside: list[int], room: int) -> Iterator[int]:
-        """Try every way to raise the size by up to ``room``. Past 2, all terms must be simple."""
-        terms, records, chosen = self.terms, self.records, branch.chosen
+    def _try_additions(self, branch: _Branch, inside: list[int], room: int) -> Iterator[int]:
+        """Finish a branch by trying every way to raise its size by up to ``room``.
+
+        If ``room`` is over 2, each free term must enter as one column.
+        """
+        terms = self.terms
+        records = self.records
+        chosen = branch.chosen
         single = {}  # the terms that raise it by 1, each with the column that does so
         for term in branch.free:
-            if self._simple(term, chosen):
+            if self._enters_as_one_column(term, chosen):
                 single[term] = terms.columns[term][0]
                 continue
-            larger = terms.enlarged(chosen, [term])
+            larger = terms.with_terms(chosen, [term])
             columns = inside + terms.columns_of(larger - chosen)
             triangle = records.solve(columns)
-            records.offer(self._size(triangle.active), residual_squares(triangle), larger)
+            records.offer(self._size_of(triangle.active), residual_squares(triangle), larger)
             if triangle.rank == len(inside) + 1:
                 single[term] = columns[triangle.active[-1]]
             yield 1
         x, resid = records.directions(inside, list(single.values()))
-        names, best = np.array(list(single)), records.rss[self._size(inside) + 1 :][:room]
-        for places in hopeful_additions(x, resid, best):
+        names = np.array(list(single))
+        best = records.rss[self._size_of(inside) + 1 :][:room]
+        for places in promising_additions(x, resid, best):
             if len(places):
-                records.attempt(terms.enlarged(chosen, names[places].tolist()))
+                records.fit_and_offer(terms.with_terms(chosen, names[places].tolist()))
             yield 1
 
     def _swap(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
-        """Lower the records by a local search, at the first branch that allows one."""
+        """Improve the records by a local search, once, at the first branch that allows it."""
         if self.swapped or not self.terms.plain[branch.free].all():
             return
         self.swapped = True
-        start, free = whole.rank - len(branch.free), np.array(branch.free)
+        start = whole.rank - len(branch.free)
+        free = np.array(branch.free)
         size = start - self.terms.intercept
         for places, excess in swap_search(whole.explained[start:, start:]):
-            if self.records.beaten_by(size + len(places), branch.bound + excess):
-                self.records.attempt(branch.chosen.union(free[places].tolist()))
+            if self.records.is_beaten_by(size + len(places), branch.bound + excess):
+                self.records.fit_and_offer(branch.chosen.union(free[places].tolist()))
             yield 1
 
-    def _drop(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
-        """Search a branch whose columns are well-conditioned."""
-        terms, free, rss = self.terms, branch.free, branch.bound
-        widths, size = [len(terms.columns[term]) for term in free], self._size(whole.active)
-        own = {term: 1 << place for place, term in enumerate(free)}
-        needing = [own[t] + sum(own.get(child, 0) for child in terms.children[t]) for t in free]
-        masks = np.repeat(np.array([list(own.values()), needing], np.uint64), widths, axis=1)
+    def _try_removals(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
+        """Finish a well-conditioned branch by dropping columns from its ``whole`` fit."""
+        terms = self.terms
+        free = branch.free
+        rss = branch.bound
+        widths = [len(terms.columns[term]) for term in free]
+        size = self._size_of(whole.active)
+        bits = {term: 1 << place for place, term in enumerate(free)}
+        needing = [bits[t] + sum(bits.get(child, 0) for child in terms.children[t]) for t in free]
+        masks = np.repeat(np.array([list(bits.values()), needing], np.uint64), widths, axis=1)
 
         def found(size: int, rss: float, out: int) -> None:
-            self.records.offer(size, rss, branch.chosen.union(t for t in free if not out & own[t]))
+            """Record a better subset, given as the bit mask of the free terms that are ``out``."""
+            self.records.offer(size, rss, branch.chosen.union(t for t in free if not out & bits[t]))
 
         found(size, rss, 0)
         best = np.full(size + 1, -np.inf)
-        wanted = [size - gone for gone in _sums(widths) if size - gone in branch.sizes]
+        wanted = [size - gone for gone in _subset_sums(widths) if size - gone in branch.sizes]
         best[wanted] = self.records.rss[wanted]
         start = whole.rank - sum(widths)
         r = whole.explained[start:, start:]
         root = whole.inverse[start:, start:] * column_norms(r[:, :-1])[:, None]
-        ceiling, floor = self.records.ceiling[: size + 1], float(whole.tolerance(-1)) ** 2
+        ceiling = self.records.ceiling[: size + 1]
+        floor = float(whole.tolerance(-1)) ** 2
         self.tree = DropTree(masks[0], masks[1], best, ceiling, floor, found)
         yield from self.tree.run(root @ root.T, root @ r[:, -1], rss, size)
         self.tree = None
 
 
 def _most_collinear(whole: Triangle, start: int) -> int | None:
-    """A free column that is aliased or nearly so, by its place among the free ones."""
+    """Return the position among the free columns of one that is aliased or nearly so.
+
+    The free columns of ``whole`` begin at ``start``. None means that all are well-conditioned.
+    """
     count = whole.matrix.shape[1] - 1
     if whole.rank < count:
         return max(max(set(range(count)).difference(whole.active)) - start, 0)
@@ -229,8 +278,8 @@ def _most_collinear(whole: Triangle, start: int) -> int | None:
     return int(inflation.argmax()) if inflation.max() > _MAX_INFLATION else None
 
 
-def _sums(widths: list[int]) -> set[int]:
-    """The numbers of columns that some terms of these widths can add up to."""
+def _subset_sums(widths: list[int]) -> set[int]:
+    """Return every number of columns that some terms of these widths add up to."""
     sums = {0}
     for width in widths:
         sums |= {total + width for total in sums}

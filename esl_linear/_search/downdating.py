@@ -14,7 +14,10 @@ _MAX_SHRINKAGE = 16  # a row of R⁻¹ keeps the rounding error of its greatest 
 
 
 class DowndatedTriangle(Triangle):
-    """The Givens rotations G that mend R after a column leaves also turn R⁻¹ into R⁻¹Gᵀ."""
+    """A QR decomposition from which a column is removed in O(p²) steps rather than O(p³).
+
+    The Givens rotations G that make R triangular again also turn R⁻¹ into R⁻¹Gᵀ.
+    """
 
     def __init__(self, matrix: Array, noise: Array) -> None:
         super().__init__(matrix, noise)
@@ -34,7 +37,10 @@ class DowndatedTriangle(Triangle):
         self._longest = longest
 
     def _rotate_out(self, place: int) -> None:
-        rows, inverse, width = self.explained[place:], self.inverse, self.matrix.shape[1]
+        """Remove the active column at this position, updating both R and R⁻¹ in place."""
+        rows = self.explained[place:]
+        inverse = self.inverse
+        width = self.matrix.shape[1]
         if len(rows) > 1:
             idle = np.ones(width, bool)
             idle[self.active] = False

@@ -12,33 +12,35 @@ _LEAST_RSS = 1e-300  # gives a perfect fit a finite score, so that its size stil
 
 
 def _score(rss: Array | float, size: Array | int, price: float) -> Array:
-    """AIC or BIC over N, up to a constant, where ``price`` is the penalty over N."""
+    """Return AIC or BIC over N, up to a constant. ``price`` is a coefficient's penalty over N."""
     return np.log(np.maximum(rss, _LEAST_RSS)) + price * size
 
 
-def _least(scores: Array) -> int | None:
+def _first_minimum(scores: Array) -> int | None:
+    """Return the position of the first score that ties with the least; None if all are infinite."""
     least = scores.min(initial=np.inf)
     return None if least == np.inf else int(np.argmax(scores <= least + _TIE))
 
 
 def best_addition(active: ActiveSet, price: float) -> tuple[int | None, float]:
-    """The term whose entry gives the lowest score, and that score."""
+    """Return the term whose entry gives the lowest score, or None, and that score."""
     scores = _score(*active.additions(), price)
-    while (term := _least(scores)) is not None and not active.adds_rank(term):
+    while (term := _first_minimum(scores)) is not None and not active.adds_rank(term):
         scores[term] = np.inf
     return term, np.inf if term is None else scores[term]
 
 
 def _best_removal(active: ActiveSet, price: float) -> tuple[int | None, float]:
+    """Return the term whose removal gives the lowest score, or None, and that score."""
     rss, sizes = active.removals()
     if len(idle := np.flatnonzero(np.isfinite(rss) & (sizes == active.size))):
         return int(idle[-1]), -np.inf  # a wholly aliased term goes first, as in R
-    term = _least(scores := _score(rss, sizes, price))
+    term = _first_minimum(scores := _score(rss, sizes, price))
     return term, np.inf if term is None else scores[term]
 
 
 def forward(active: ActiveSet, price: float) -> Iterator[Subset]:
-    """Add terms until none is left that adds anything."""
+    """Yield the model after each addition, until no term is left that adds anything."""
     yield active.subset()
     max_size = active.terms.max_size
     while active.size < max_size and (term := best_addition(active, price)[0]) is not None:
@@ -46,7 +48,7 @@ def forward(active: ActiveSet, price: float) -> Iterator[Subset]:
 
 
 def backward(active: ActiveSet, price: float) -> Iterator[Subset]:
-    """Start from all the terms, and drop them until only the kept ones are left."""
+    """Yield the model of all the terms, then that after each removal, down to the kept terms."""
     for term in range(len(active.terms.columns)):
         if term not in active.chosen:
             active.add(term)
@@ -56,7 +58,7 @@ def backward(active: ActiveSet, price: float) -> Iterator[Subset]:
 
 
 def both_ways(active: ActiveSet, price: float) -> Iterator[Subset]:
-    """Add or drop a term at a time, for as long as the score falls."""
+    """Yield the model after each addition or removal, for as long as the score falls."""
     seen = set()
     while active.chosen not in seen:
         seen.add(active.chosen)
