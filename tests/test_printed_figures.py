@@ -135,6 +135,10 @@ def test_the_overall_f_has_its_own_p_value_or_a_mark(kind):
 def test_tests_and_effects_agree_with_themselves(kind):
     fit = fitted(kind)
     check_table(fit.t_test("x = 0").summary())
+    check_table(fit.marginal_effects("x").summary())
+    for adjust in ("none", "tukey", "holm", "fdr"):
+        compared = fit.marginal_means("g").compare(adjust=adjust)
+        check_table(compared.summary(0.2), 0.2, adjusted=adjust != "none")
 
 
 @every_fit
@@ -190,6 +194,13 @@ def test_other_tables_agree_with_themselves():
     assert not check_table(study.by_cohort().summary())
     assert not check_table(fitted("ols").delta_method(lambda b: b["x"] / b["u"]).summary())
     assert not check_table(esl.ols_many("y ~ x", d, by="g").fit()["a"].summary())
+    ratios = (
+        esl.ols("log(y) ~ g", d.assign(y=d["y"] + 9))
+        .fit()
+        .marginal_means("g", scale="response")
+        .compare()
+    )
+    assert check_table(ratios.summary(), null=1) == 3
 
 
 def test_a_confidence_set_with_a_gap_is_printed_as_a_union():

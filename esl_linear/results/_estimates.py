@@ -35,11 +35,18 @@ from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.display import Displayed
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.effect_plots import Look
+from esl_linear._report.marks import Mark, mark_rows, marks_of
 from esl_linear._report.summary import Summary
 from esl_linear._types import Adjust, Alternative, Array, ReadOnly
 from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
-from esl_linear.results._anova_table import AnovaTable, anova_table, f_test_note, own_errors
+from esl_linear.results._anova_table import (
+    AnovaTable,
+    anova_table,
+    f_test_note,
+    marked_tests,
+    own_errors,
+)
 from esl_linear.results._answers import adjustment_note
 from esl_linear.results._effect_plots import plot_estimates
 
@@ -271,7 +278,8 @@ class Estimates(ReadOnly, Displayed):
         notes = [f_test_note(fit), *cautions_about(fit), *filter(None, (t.problem for t in tests))]
         if (lost := np.isnan(self._contrasts.values)).any():
             notes.append(f"{self._lost_note(lost)} The tests leave them out.")
-        return anova_table(table, f"F-tests of {what}, in the {self._subject}", notes)
+        title = f"F-tests of {what}, in the {self._subject}"
+        return anova_table(table, title, notes, marked_tests(tests))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """A printable table, with notes on what was averaged and adjusted."""
@@ -404,6 +412,11 @@ class Estimates(ReadOnly, Displayed):
             + self._contrasts[shown].cautions
         )
 
+    def _marks(self, alpha: float) -> list[Mark | None]:
+        """Return each row's mark, if its test does not come from its standard error."""
+        rescaled = self._about.shown is not None and self._about.kind != "means"
+        return marks_of(self._tests, alpha, rescaled and self._about.tested)
+
     @cached_property
     def _tests(self) -> Tests:
         about = self._about
@@ -467,6 +480,7 @@ class Estimates(ReadOnly, Displayed):
             columns.insert(2, numbers.column(self._df[:most]))
         names = [label_texts(column)[:most] for _, column in self._labels.items()]
         grid = Grid([*map(str, self._labels.columns), *headers], list(zip(*names, *columns)))
+        grid = mark_rows(grid, self._marks(alpha)[:most], self._row_names[:most])
         notes = [*filter(None, [about.scale_note]), *about.notes]
         notes += adjustment_note(self._tests, ":".join(about.by))
         if about.alternative != "two-sided":

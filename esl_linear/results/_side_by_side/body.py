@@ -93,7 +93,7 @@ class Column(NamedTuple):
     def marks(self) -> list[Mark | None]:
         """Each row's mark, if its test does not come from its standard error."""
         source = self.fit if self.estimates is None else self.estimates
-        if isinstance(source, InferenceResults):
+        if isinstance(source, InferenceResults | Estimates):
             return source._marks(0.05)
         return [None] * len(self.coefficients)
 
