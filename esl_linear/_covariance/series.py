@@ -52,11 +52,13 @@ class ScoreSeries:
             raise EslLinearError(
                 f"Several rows have one {clock.time}. In a panel, name the unit= too."
             )
-        order = f"in order of {clock.time}"
+        times = way.groups.labels
+        in_time = clock.sort(times)
+        order = f"in order of {clock.time}{clock.describe_sequence(times[in_time])}"
         if clock.unit:
             order += f", on the sums of {way.count:,} periods (Driscoll-Kraay)"
         unseen = compressed([unseen_by_cluster(scores, way, way.sums[-1].max())])
-        return cls(scores, way.count, order, way.sums[:-1], unseen)
+        return cls(scores, way.count, order, way.sums[:-1, in_time], unseen)
 
     @property
     def df(self) -> float:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,13 @@ from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
+from esl_linear._data.timing import declared_periods
 from esl_linear._data.weights import read_weights, weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import FrameStatistics, Variables
 from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.periods import spacing_of_categories, united_categories
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.variable import free_names
 from esl_linear._linalg.moments import Moments
@@ -33,7 +35,13 @@ from esl_linear.errors import EslLinearError
 # Wider designs wait for the count of rows, which says whether their moments are within the limit.
 _MOST_EARLY_TERMS = 5_000
 
-_Found = tuple[FrameStatistics, Moments | None]
+
+class _Found(NamedTuple):
+    """What a pass learns from some chunks."""
+
+    statistics: FrameStatistics
+    moments: Moments | None
+    orders: set[tuple[str, ...]]  # the categories that the chunks' times declare
 
 
 class FrameReader:
@@ -71,6 +79,10 @@ class FrameReader:
         assert self._values is not None
         return self._values.tally()
 
+    def with_periods(self, recipe: Recipe) -> Recipe:
+        """The recipe as it is, since one frame's periods are learned before it is read."""
+        return recipe
+
     def source(self, design: Design) -> InMemory:
         """The rows, encoded as the design requires."""
         assert self._values is not None
@@ -94,6 +106,7 @@ class ChunkReader:
         columns = recipe.columns(response=True) + column_name(weights, "weights")
         columns += column_name(freq_weights, "freq_weights")
         columns += column_name(subset, "subset") + rule.columns
+        columns += recipe.scope.clock.columns if recipe.scope.clock else []
         _refuse_local_terms(recipe)
         self.weighted, self.weights_column = weights is not None, weights
         self.freq_column = freq_weights
@@ -107,6 +120,7 @@ class ChunkReader:
         self._learn = rule
         self._rule = LevelRule(rule.combinations)  # for a chunk, with the levels known so far
         self._used: int | None = None  # the rows in those levels
+        self._orders: set[tuple[str, ...]] = set()
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
         """The merged statistics of the chunks, from one pass, or two if there are singletons."""
@@ -136,8 +150,18 @@ class ChunkReader:
     def _pass(self, recipe: Recipe, tally: bool = False) -> FrameStatistics:
         open_ = partial(self._open, rule=self._rule)
         read = partial(_read, open_, recipe, self._dotted, self._known, tally)
-        (statistics, self.moments), self._passes = self._passes.run("Reading", read, _merged)
-        return statistics
+        found, self._passes = self._passes.run("Reading", read, _merged)
+        self.moments = found.moments
+        self._orders = found.orders
+        return found.statistics
+
+    def with_periods(self, recipe: Recipe) -> Recipe:
+        """The recipe with the order of time that the chunks' categories declare, if they do."""
+        clock = recipe.scope.clock
+        if clock is None or not self._orders:
+            return recipe
+        spacing = spacing_of_categories(united_categories(clock.time, list(self._orders)))
+        return replace(recipe, scope=replace(recipe.scope, clock=replace(clock, spacing=spacing)))
 
     def source(self, design: Design) -> ChunkedRows:
         """The rows, to be encoded afresh at each pass."""
@@ -159,6 +183,7 @@ def _read(
             f"Chunk {frame.chunk} has columns that the first lacks, {listing(new)}, so . is "
             "ambiguous. Name the terms, or give every chunk the same columns."
         )
+    orders = declared_periods(recipe.scope.clock, frame)
     reader = open_(frame)
     statistics, moments = reader.statistics(recipe), None
     if recipe.formula.absorbed:
@@ -166,7 +191,7 @@ def _read(
     elif statistics.rows.used and (variables := _settled(recipe, statistics, known)):
         design = make_design(recipe, replace(statistics, variables=variables), 0)
         moments = moments_of(design, reader.source(design).held)
-    return (statistics, moments), statistics.rows.used
+    return _Found(statistics, moments, orders), statistics.rows.used
 
 
 def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> Variables | None:
@@ -230,6 +255,7 @@ def _refuse_twins(statistics: FrameStatistics) -> None:
 
 
 def _merged(parts: Sequence[_Found]) -> _Found:
-    whole = total([statistics for statistics, _ in parts])  # first: it refuses chunks that disagree
-    moments = [moments for statistics, moments in parts if statistics.rows.used]
-    return whole, merged(moments) if all(moments) else None
+    whole = total([part.statistics for part in parts])  # first: it refuses chunks that disagree
+    moments = [part.moments for part in parts if part.statistics.rows.used]
+    orders = set().union(*(part.orders for part in parts))
+    return _Found(whole, merged(moments) if all(moments) else None, orders)

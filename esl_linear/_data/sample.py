@@ -28,12 +28,12 @@ from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
-from esl_linear._data.timing import each_lag, read_clock
+from esl_linear._data.timing import each_lag, lag_note, read_clock
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
 from esl_linear._design.statistics import RowCounts
-from esl_linear._expressions.clock import Clock, Timeline
+from esl_linear._expressions.clock import MOVES, Clock, Timeline
 from esl_linear._expressions.compute import ANY_RESPONSE, Recipe, compute
 from esl_linear._expressions.scope import resolve, unknown_column
 from esl_linear._formula.formula import Formula, Term, parse
@@ -247,8 +247,10 @@ def bind(
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
     clock = None if time is unit is None else read_clock(frame, time, unit)
     frame.refuse_shifted()
-    reserved = [name for name in (*options, *(clock or ())) if isinstance(name, str)]
-    formula, removed = parse(text, frame.names, reserved, partial(each_lag, names))
+    reserved = [
+        name for name in (*options, *(clock.columns if clock else ())) if isinstance(name, str)
+    ]
+    formula, removed = parse(text, frame.names, reserved, partial(each_lag, names, {}))
     _check_groups(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables(response=formula.response.code != ANY_RESPONSE)
@@ -288,8 +290,8 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     while True:  # once more for each level of transforms that learn
         statistics = reader.statistics(recipe)
         if not statistics.rows.used:
-            raise _no_rows(statistics.rows)
-        recipe = statistics.added_to(recipe)
+            raise _no_rows(statistics.rows, lag_note(recipe))
+        recipe = reader.with_periods(statistics.added_to(recipe))
         if not statistics.learned:
             break
     warnings = _lost_rows(statistics.rows)
@@ -329,8 +331,8 @@ def _lost_rows(counts: RowCounts) -> list[str]:
     ]
 
 
-def _no_rows(counts: RowCounts) -> EslLinearError:
-    """The error for data that leave nothing to fit."""
+def _no_rows(counts: RowCounts, periods: str) -> EslLinearError:
+    """The error for data that leave nothing to fit. ``periods`` says what a lag means, if any."""
     if not counts.total:
         return EslLinearError("The data have no rows. Check the filter or file that made them.")
     if counts.singletons:
@@ -344,7 +346,13 @@ def _no_rows(counts: RowCounts) -> EslLinearError:
             "No rows are left: every complete row has weight 0. Check the weights."
         )
     worst = max(counts.missing, key=counts.missing.__getitem__)
+    remedy = "Leave it out, or check its source."
+    if periods and any(f"{name}(" in worst for name in MOVES):
+        remedy = (
+            f"{periods} If that is not what you mean, make a column that numbers the periods, "
+            "such as the year, and give it as time=. Otherwise use a shorter lag."
+        )
     return EslLinearError(
         f"No rows are left once missing values are dropped: {counts.missing[worst]:,} of "
-        f"{counts.total:,} are missing in {worst}. Leave it out, or check its source."
+        f"{counts.total:,} are missing in {worst}. {remedy}"
     )

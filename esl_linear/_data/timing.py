@@ -7,33 +7,84 @@ from collections.abc import Mapping
 from typing import Any
 
 from esl_linear._data.frame import Frame
-from esl_linear._expressions.clock import MOVES, Clock, Timeline, step_of
-from esl_linear._expressions.identifiers import identifiers
+from esl_linear._expressions.clock import MOVES, Clock, Timeline, with_explicit_lags
+from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.periods import as_text
 from esl_linear._expressions.scope import unknown_column
 from esl_linear._formula.syntax import MAX_TERMS
 from esl_linear._formula.variable import Variable
 from esl_linear.errors import EslLinearError
 
 
-def read_clock(frame: Frame, time: Any, unit: Any) -> Clock | None:
-    """Check the two options against a frame, or against the first chunk, and learn the step."""
+def read_clock(frame: Frame, time: Any, unit: Any, repeats: bool = False) -> Clock | None:
+    """Check ``time=`` and ``unit=`` against a frame, and learn the length of a period.
+
+    With ``repeats``, several rows may share a unit and a time. A ``time`` that has been read
+    already is returned as it is. Chunks are checked later, one at a time.
+    """
+    if isinstance(time, Clock):
+        return time
     for option, name in {"time": time, "unit": unit}.items():
         if not isinstance(name, str | None):
             raise EslLinearError(f"{option} must be the name of a column or of an index level.")
         if name is not None and not frame.has(name):
             raise EslLinearError(f"{option}={name!r}: {unknown_column(name, frame.names)}")
-    if time is None and unit is not None:
-        raise EslLinearError("unit= has no effect without time=. To cluster, use fit(cluster=...).")
-    if time is None or not frame.nrows:
-        return time and Clock(time, unit)
-    times = Timeline.of(Clock(time, unit), frame).times
-    if frame.whole is not None:  # lags see the rows that a subset leaves out
-        times = identifiers(time, frame.whole[0].column(time)).occurring()
-    return Clock(time, unit, step_of(times.labels))
+    if time is None:
+        if unit is not None:
+            raise EslLinearError(
+                "unit= has no effect without time=. To cluster, use fit(cluster=...)."
+            )
+        return None
+    clock = Clock(time, unit)
+    if frame.chunk is not None:
+        return clock
+    if not frame.nrows:
+        raise EslLinearError("The data have no rows. Check the filter or file that made them.")
+    timeline = Timeline.of(clock, frame)
+    for option, name, labels in (("time", time, timeline.times), ("unit", unit, timeline.units)):
+        if labels is not None and labels.missing is not None and labels.missing.all():
+            raise EslLinearError(f"{option}={name!r} is missing in every row. Check its source.")
+    if not repeats:
+        timeline.refuse_repeats()
+    while frame.whole is not None:  # lags see the rows that a subset leaves out
+        frame = frame.whole[0]
+    return Clock(time, unit, Timeline.of(clock, frame).learn_spacing())
 
 
-def each_lag(names: Mapping[str, Any], variable: Variable) -> list[Variable]:
-    """``lag(x, 1)`` and ``lag(x, 2)`` for ``lag(x, range(1, 3))``. Any other variable is itself."""
+def declared_periods(clock: Clock | None, chunk: Frame) -> set[tuple[str, ...]]:
+    """Check a chunk's times. If they are an ordered Categorical, return its categories."""
+    if clock is None:
+        return set()
+    timeline = Timeline.of(clock, chunk)
+    timeline.refuse_repeats()
+    if timeline.categories is None or not len(timeline.categories):
+        return set()
+    return {tuple(as_text(timeline.categories))}
+
+
+def lag_note(recipe: Recipe) -> str:
+    """The sentence on the length of a period if the formula has a lag, and otherwise ""."""
+    clock = recipe.scope.clock
+    variables = recipe.formula.all_variables() if clock else []
+    lagged = any(recipe.scope.has_lag(variable) for variable in variables)
+    return clock.period_note if clock and lagged else ""
+
+
+def each_lag(
+    names: Mapping[str, Any], seen: dict[str, Variable], variable: Variable
+) -> list[Variable]:
+    """``lag(x, 1)`` and ``lag(x, 2)`` for ``lag(x, range(1, 3))``. Any other variable is itself.
+
+    ``seen`` keeps the first spelling of each lag, so that ``lag(x)`` and ``lag(x, 1)`` are one.
+    """
+    found = _expand_range(names, variable)
+    if any(callable(names.get(name)) for name in MOVES):  # the user's own functions
+        return found
+    return [seen.setdefault(with_explicit_lags(lag.code), lag) for lag in found]
+
+
+def _expand_range(names: Mapping[str, Any], variable: Variable) -> list[Variable]:
+    """A variable for each lag in a range or list of them; otherwise just the variable."""
     match variable.tree:
         case (
             ast.Call(func=ast.Name(id=name), args=[x, k], keywords=[])
@@ -41,7 +92,8 @@ def each_lag(names: Mapping[str, Any], variable: Variable) -> list[Variable]:
         ) if name in MOVES and not callable(names.get(name)):
             counts = _whole_numbers(k, names)
             codes = [f"{name}({ast.unparse(x)}, {count})" for count in counts]
-            return [Variable(code, code, variable.span) for code in codes] or [variable]
+            if codes:
+                return [Variable(code, code, variable.span) for code in codes]
     return [variable]
 
 

@@ -2,33 +2,98 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+import ast
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import quoted
+from esl_linear._checks import counted, quoted
 from esl_linear._expressions.identifiers import Identifiers, identifiers, refuse_misread
+from esl_linear._expressions.periods import (
+    MONTHS,
+    NUMBERS,
+    Spacing,
+    as_text,
+    packs_dates,
+    spacing_of,
+    spacing_of_categories,
+    spacing_within_units,
+)
+from esl_linear._expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _DENSE = 8  # up to this many cells for each row, units × periods is a table and not a hash
 
 
-class Clock(NamedTuple):
-    """The columns of ``time=`` and ``unit=``."""
+@dataclass(frozen=True)
+class Clock:
+    """The columns of ``time=`` and ``unit=``, and the length of a period."""
 
     time: str
     unit: str | None = None
-    step: int = 0  # of a period: a number, or months; 0 if each distinct time is the next period
+    spacing: Spacing | None = None  # unknown for chunks, and in a file of format 3
+    step: int = 0  # all that such a file says of a period: a number, or months
 
     @property
     def columns(self) -> list[str]:
         """Those of the two that are given."""
         return [self.time] if self.unit is None else [self.unit, self.time]
+
+    @property
+    def period_note(self) -> str:
+        """The sentence that tells the user how long a period was taken to be; or "" if unknown."""
+        return f"One period of {self.time} is {self.spacing.length}." if self.spacing else ""
+
+    def sort(self, times: pd.Index) -> Array:
+        """What puts some distinct times in order."""
+        if self.spacing and self.spacing.categories:
+            return np.argsort(self.spacing.measure(self.time, times))
+        return times.argsort()
+
+    def describe_sequence(self, times: pd.Index) -> str:
+        """In brackets, how far apart some sorted times are, for a method that goes by order."""
+        spacing = self.spacing if self.spacing and self.spacing.categories else spacing_of(times)
+        if packs_dates(times, spacing.step):
+            return " (each time in the data is one period)"
+        gaps = np.diff(spacing.measure(self.time, times)) > (spacing.step or np.inf)
+        closed = f"; {counted(int(gaps.sum()), 'gap')} closed up" if gaps.any() else ""
+        return f" (a period is {spacing.length}{closed})"
+
+
+def time_values(column: pd.Series) -> pd.Series:
+    """Times in pandas' own types. Only a Categorical that is ordered stays one."""
+    column = plain(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        values = pd.Series(column.cat.categories).array.take(
+            column.cat.codes.to_numpy(), allow_fill=True
+        )
+        return plain(pd.Series(values, column.index, name=column.name))
+    return column
+
+
+def read_times(name: str, column: pd.Series) -> Identifiers:
+    """A column of times as codes into its values, which are in order of time.
+
+    The labels of an ordered Categorical are all its categories, and are marked as declared.
+    """
+    times = identifiers(name, time_values(column))
+    labels = times.labels
+    if times.declared or not len(labels):
+        return times
+    if labels.dtype.kind not in "iufMm" and not isinstance(labels, pd.PeriodIndex):
+        held = "text" if labels.inferred_type == "string" else "labels"
+        raise EslLinearError(
+            f"time={name!r} holds {held}, such as {quoted(labels[0])}, with no order in time. "
+            "Convert it with pd.to_datetime, or give the order with "
+            "pd.Categorical(column, periods, ordered=True), or in polars with an Enum."
+        )
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise EslLinearError(f"time={name!r} has an infinite value. Correct or drop those rows.")
+    return times
 
 
 @dataclass
@@ -36,25 +101,24 @@ class Timeline:
     """The unit and the time of each row of a frame. A row that lacks one has no neighbours."""
 
     clock: Clock
-    times: Identifiers
+    times: Identifiers  # its labels are those that occur, in order of time
     units: Identifiers | None
+    categories: pd.Index | None  # all those of an ordered Categorical
 
     @classmethod
     def of(cls, clock: Clock, frame: Any) -> Timeline:
         """The frame's timeline, which it keeps."""
         if frame.timeline is None:
-            times = identifiers(clock.time, frame.column(clock.time)).occurring()
-            if times.labels.inferred_type in ("string", "boolean") and not times.declared:
-                raise EslLinearError(
-                    f"time={clock.time!r} holds text, such as {quoted(times.labels[0])}, which has "
-                    "no order. Convert it with pd.to_datetime, or make it an ordered Categorical."
-                )
+            column = frame.column(clock.time)
+            if clock.spacing and clock.spacing.categories:
+                column = _in_fitted_order(clock.time, clock.spacing, column)
+            times = read_times(clock.time, column)
             units = identifiers(clock.unit, frame.column(clock.unit)) if clock.unit else None
             if clock.unit and units:
                 refuse_misread(clock.unit, units)
-            frame.timeline = cls(clock, times, units)
-            frame.timeline.refuse_repeats(frame)
-        frame.timeline.clock = clock  # whose step may have been learned since
+            categories = times.labels if times.declared else None
+            frame.timeline = cls(clock, times.occurring(), units, categories)
+        frame.timeline.clock = clock  # whose spacing may have been learned since
         return frame.timeline
 
     @cached_property
@@ -80,34 +144,76 @@ class Timeline:
         table[-1] = -1
         return table
 
-    def refuse_repeats(self, frame: Any) -> None:
+    def refuse_repeats(self) -> None:
         """Raise if two rows have the same unit and time."""
         rows, known = self._rows, self.cells >= 0
         dense = isinstance(rows, np.ndarray)
         if np.count_nonzero(rows >= 0) == np.count_nonzero(known) if dense else rows.is_unique:
             return
         row = int(np.argmax(pd.Series(self.cells).duplicated().to_numpy() & known))
+        columns = [self.times] if self.units is None else [self.units, self.times]
         pair = " and ".join(
-            f"{c} = {quoted(frame.column(c).iloc[row])}" for c in self.clock.columns
+            f"{name} = {quoted(column.labels[column.codes[row]])}"
+            for name, column in zip(self.clock.columns, columns)
         )
         remedy = "Drop or average the repeats" if self.units else "In a panel, name the unit= too"
-        raise EslLinearError(f"Several rows have {pair}, as {frame.row_name(row)} does. {remedy}.")
+        raise EslLinearError(f"Several rows have {pair}. {remedy}.")
+
+    def learn_spacing(self) -> Spacing:
+        """The length of a period in these rows."""
+        if self.categories is not None:
+            return spacing_of_categories(as_text(self.categories))
+        spacing = spacing_of(self.times.labels)
+        if spacing.scale != MONTHS or self.units is None:
+            return spacing
+        cells = np.unique(self.cells[self.cells >= 0])
+        units, times = np.divmod(cells, len(self.times.labels) + 1)
+        months = spacing.measure(self.clock.time, self.times.labels)[times]
+        return spacing_within_units(spacing, np.diff(months)[np.diff(units) == 0])
+
+    @property
+    def spacing(self) -> Spacing:
+        """The model's length of a period. If it has none on record, these rows give it."""
+        if self.clock.spacing is not None:
+            return self.clock.spacing
+        spacing = self.learn_spacing()
+        if self.clock.step and spacing.scale in (NUMBERS, MONTHS):
+            return replace(spacing, step=self.clock.step)
+        return spacing
+
+    def _positions(self) -> tuple[Array, int]:
+        """A position for each distinct time, and how many positions make a period."""
+        spacing = self.spacing
+        positions = spacing.positions(self.clock.time, self.times.labels, self.categories)
+        return positions, spacing.step or 1
 
     def periods(self) -> Array:
-        """The number of each distinct time's period."""
-        if not self.clock.step or (counts := _counts(self.times.labels)) is None:
-            return np.arange(len(self.times.labels))
-        if _packs_dates(self.times.labels):
-            raise EslLinearError(
-                f"time={self.clock.time!r} holds numbers such as {self.times.labels[0]}, which "
-                "seem to be dates, so a new year would be a gap. Convert it with pd.to_datetime."
-            )
-        return (counts - counts[0]) / self.clock.step
+        """The number of each distinct time's period, from 0. A gap skips numbers."""
+        positions, step = self._positions()
+        return (positions - positions[:1]) // step
+
+    def periods_of(self, column: pd.Series, name: str) -> Array:
+        """Another column of times as numbers of periods, with NaN where it is missing.
+
+        A time between two periods gets a fraction, and one outside the data lies beyond the ends.
+        """
+        spacing, other = self.spacing, identifiers(name, time_values(column)).occurring()
+        ours = spacing.measure(self.clock.time, self.times.labels, self.categories)
+        theirs = spacing.measure(name, other.labels)
+        periods = self.periods()
+        before = np.minimum(theirs - ours[0], 0)
+        after = np.maximum(theirs - ours[-1], 0)
+        step = spacing.step or (spacing.gaps[0] if spacing.gaps else 1)
+        found = np.interp(theirs - ours[0], ours - ours[0], periods) + (before + after) / step
+        return np.append(found, np.nan)[other.codes]
 
     def rows_before(self, count: int) -> Array:
         """For each row, the row of its unit that is ``count`` periods earlier, or −1."""
-        periods = self.periods()
-        earlier = pd.Index(periods).get_indexer(pd.Index(periods - count))
+        self.refuse_repeats()
+        if not len(self.times.labels):
+            return np.full(len(self.cells), -1)
+        periods, step = self._positions()
+        earlier = pd.Index(periods).get_indexer(pd.Index(periods - count * step))
         moves = np.where(earlier < 0, len(periods), earlier) - np.arange(len(periods))
         cells = self.cells + np.append(moves, 0).take(self.times.codes)
         if self.units is not None and self.units.missing is not None:
@@ -120,40 +226,18 @@ class Timeline:
         return np.argsort(self.cells[rows], kind="stable")
 
 
-def step_of(times: pd.Index) -> int:
-    """The length of a period among these distinct times, as ``Clock`` has it."""
-    counts = _counts(times)
-    if counts is None or (
-        times.dtype.kind == "M" and not _on_the_calendar(pd.DatetimeIndex(times))
-    ):
-        return 0
-    if isinstance(times, pd.PeriodIndex):
-        return int(getattr(times.freq, "n", 1))
-    step = int(np.gcd.reduce(np.diff(counts), initial=0)) or 1
-    return math.gcd(step, 12) if times.dtype.kind == "M" else step
-
-
-def _counts(times: pd.Index) -> Array | None:
-    """Whole numbers as they are, periods by their ordinals, and dates by their months."""
-    if isinstance(times, pd.PeriodIndex):
-        return times.asi8
-    if isinstance(times, pd.DatetimeIndex):
-        return (times.year * 12 + times.month).to_numpy(np.int64)
-    return times.to_numpy(np.int64) if times.dtype.kind in "iu" and len(times) else None
-
-
-def _on_the_calendar(dates: pd.DatetimeIndex) -> bool:
-    one_a_month = dates.strftime("%Y%m").is_unique if len(dates) < 12 * 600 else False
-    return bool(one_a_month and (dates.is_month_start.all() or dates.is_month_end.all()))
-
-
-def _packs_dates(times: pd.Index) -> bool:
-    """Whether whole numbers look like 202012 and 202101, or like 20201231 and 20210104."""
-    if times.dtype.kind not in "iu" or not 180_000 < times[0] <= times[-1] < 22_000_000:
-        return False
-    months = times.to_numpy() // (100 if times[0] > 18_000_000 else 1)
-    named = ((months % 100 >= 1) & (months % 100 <= 12) & (months < 220_000)).all()
-    return bool(named and np.ptp(months // 100) > 0)
+def _in_fitted_order(name: str, spacing: Spacing, column: pd.Series) -> pd.Series:
+    """New times as an ordered Categorical, in the order that the fitted ones declared."""
+    column = time_values(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = column.cat.categories
+        if set(as_text(categories)) - set(spacing.categories or ()):
+            return column  # it continues the fitted periods
+    times = identifiers(name, column).occurring()
+    places = np.append(spacing.measure(name, times.labels), -1)
+    if isinstance(column.dtype, pd.CategoricalDtype) and (np.diff(places[:-1]) > 0).all():
+        return column
+    return pd.Series(pd.Categorical.from_codes(places[times.codes], spacing.categories, True))
 
 
 def lag(x: Any, k: int = 1) -> int:
@@ -174,3 +258,22 @@ def diff(x: Any, k: int = 1) -> int:
 
 
 MOVES = {"lag": lag, "lead": lead, "diff": diff}
+
+
+def with_explicit_lags(code: str) -> str:
+    """An expression in which ``lag(x)`` and ``lag(x, k=1)`` are spelt ``lag(x, 1)``."""
+    if not any(f"{name}(" in code for name in MOVES):
+        return code
+    try:
+        tree = ast.parse(code, mode="eval")
+    except SyntaxError:  # a name, with a column in backticks
+        return code
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id=name), args=[_], keywords=[]) if name in MOVES:
+                node.args.append(ast.Constant(1))
+            case ast.Call(func=ast.Name(id=name), args=[_], keywords=[ast.keyword(arg="k")]) if (
+                name in MOVES
+            ):
+                node.args.append(node.keywords.pop().value)
+    return ast.unparse(tree)

@@ -255,6 +255,8 @@ class Evaluation:
         self.timed, x = True, operands[0]
         if x.data is PENDING:
             return x
+        if isinstance(x.data, Labelled):
+            raise EslLinearError("C() must come last. Write C(lag(g)) in place of lag(C(g))")
         data = alignment.in_row_order(alignment.with_gaps(x.data, x.hidden, self.index), self.index)
         rows, now = (
             self.timeline().rows_before(count(*(v.data for v in operands))),

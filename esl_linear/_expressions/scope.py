@@ -77,6 +77,11 @@ class Scope:
         """The function that a called name refers to."""
         return self.functions[name] if name in self.functions else BUILT_IN[name]
 
+    def has_lag(self, variable: Variable) -> bool:
+        """Whether a variable calls the built-in ``lag``, ``lead`` or ``diff``."""
+        called = free_names(variable.tree)[1] if variable.column is None else []
+        return any(name in MOVES and name not in self.functions for name in called)
+
     def columns_of(self, variables: Iterable[Variable]) -> list[str]:
         """The columns that these variables read."""
         found = []

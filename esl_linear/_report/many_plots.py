@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from esl_linear._expressions.clock import time_values
 from esl_linear._report import effect_plots
 from esl_linear._report.canvas import accent, axes, faint, guide, ink, literal
 from esl_linear._types import Array
 
 _MOST_NAMED = 5
-_EPOCH = pd.Timestamp(0)
+_MOST_TICKS = 8
+_DAY = np.timedelta64(1, "D")
 
 
 def bands(
@@ -23,15 +25,28 @@ def bands(
     effect_plots.refuse_crowding(len(lines), "groups", "Plot params.", effect_plots.MOST_GROUPS)
     traces, none = [], np.empty(0)
     for name, times, values in lines:
+        times = time_values(times)
         if isinstance(times.dtype, pd.PeriodDtype):
             times = times.dt.to_timestamp()
-        if times.dtype.kind == "M":
-            x = ((times.dt.tz_localize(None) - _EPOCH) / pd.Timedelta(days=1)).to_numpy()
-        else:
-            x = (times.cat.codes if times.dtype == "category" else times).to_numpy(float)
-        traces.append(effect_plots.Trace(name, x, values, none, none))
+        traces.append(effect_plots.Trace(name, _coordinates(times), values, none, none))
     ax = effect_plots.curves(traces, ax, np.dtype("M8[s]" if times.dtype.kind == "M" else float))
+    if isinstance(times.dtype, pd.CategoricalDtype):
+        shown = np.unique(np.concatenate([trace.x for trace in traces])).astype(int)
+        ticks = shown[:: -(-len(shown) // _MOST_TICKS)]
+        ax.set_xticks(ticks, [literal(str(label)) for label in times.cat.categories[ticks]])
+    elif times.dtype.kind == "m":
+        xlabel += " (days)"
     return effect_plots.annotate(ax, traces, xlabel, ylabel, by)
+
+
+def _coordinates(times: pd.Series) -> Array:
+    """Where times are drawn: dates and durations in days, and categories at their places."""
+    if isinstance(times.dtype, pd.CategoricalDtype):
+        return times.cat.codes.to_numpy(float)
+    if times.dtype.kind == "M":
+        # In NumPy, since pandas would subtract in nanoseconds, which do not reach the year 1500.
+        return (times.dt.tz_localize(None).to_numpy() - np.datetime64("1970-01-01")) / _DAY
+    return times.to_numpy() / _DAY if times.dtype.kind == "m" else times.to_numpy(float)
 
 
 def volcano(table: pd.DataFrame, name: str, alpha: float, ax: Any) -> Any:

@@ -27,6 +27,7 @@ from esl_linear._estimation.tuning import Selection, Tuning
 from esl_linear._expressions.clock import Clock
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.levels import level_key
+from esl_linear._expressions.periods import Spacing
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.variable import Variable
@@ -215,7 +216,11 @@ def _scope(
 ) -> Scope:
     values = constants | {name: Known(known) for name, known in objects.items()}
     functions = {name: Known(known) for name, known in functions.items()}
-    return Scope(columns, values, functions, _optional(Clock, clock))
+    return Scope(columns, values, functions, _optional(_clock, clock))
+
+
+def _clock(time: str, unit: str | None, step: int, spacing: Document | None) -> Clock:
+    return Clock(time, unit, _optional(Spacing, spacing), step)
 
 
 def _encoding(variable: Document) -> Encoding:

@@ -140,7 +140,7 @@ class OLS(StatsmodelsModel):
         if weights is None and sample.weighted and (weights := sample.weights_column) is None:
             raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
         recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
-        time, unit, _ = sample.clock or (None, None, None)
+        time, unit = (sample.clock.time, sample.clock.unit) if sample.clock else (None, None)
         options: dict[str, Any] = {"namespace": recipe.scope.names, "time": time, "unit": unit}
         model = ols(recipe.formula.text, data, weights=weights, **options)
         ours, theirs = sample.moments, model._sample.moments

@@ -11,12 +11,25 @@ from esl_linear import EslLinearError, ols
 from tests.support import assert_close, real, reference, save_whole, words
 
 PANEL = {"time": "year", "unit": "sid"}
+WEEKS = [f"w{week}" for week in range(1, 13)]
+FALLING = [90, 60, 45, 30, 21, 14, 7, 5, 3, 2, 1, 0]
 CLOCKS = {
     "every five years": 1950 + 5 * np.arange(12),
     "floats": 1950.0 + np.arange(12),
     "periods": pd.period_range("2020Q3", periods=12, freq="Q"),
     "month ends": pd.date_range("2020-01-31", periods=12, freq="ME"),
     "year starts": pd.date_range("2001", periods=12, freq="YS"),
+    "weeks": pd.date_range("2020-01-05", periods=12, freq="W"),
+    "days across a change of clocks": pd.date_range("2021-03-22", periods=12, tz="Europe/Paris"),
+    "hours": pd.date_range("2021-03-27 22:00", periods=12, freq="h", tz="Europe/Paris"),
+    "mid-months": pd.date_range("2020", periods=12, freq="MS") + pd.Timedelta(days=14),
+    "last trading days": pd.date_range("2020", periods=12, freq="BME"),
+    "dates every five years": pd.date_range("1950", periods=12, freq="5YS"),
+    "decimal years": np.round(1949.5 + np.arange(12) / 12, 2),
+    "durations": pd.timedelta_range(0, periods=12, freq="15min"),
+    "labels": pd.Categorical(WEEKS, WEEKS, ordered=True),
+    "numbers in a declared order": pd.Categorical(FALLING, FALLING, ordered=True),
+    "an unordered Categorical": pd.Categorical(range(12), range(12)[::-1]),
     "trading days": pd.bdate_range("2020-01-01", periods=12),
 }
 
