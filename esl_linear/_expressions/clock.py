@@ -237,7 +237,8 @@ def _in_fitted_order(name: str, spacing: Spacing, column: pd.Series) -> pd.Serie
     places = np.append(spacing.measure(name, times.labels), -1)
     if isinstance(column.dtype, pd.CategoricalDtype) and (np.diff(places[:-1]) > 0).all():
         return column
-    return pd.Series(pd.Categorical.from_codes(places[times.codes], spacing.categories, True))
+    dtype = pd.CategoricalDtype(list(spacing.categories or ()), ordered=True)
+    return pd.Series(pd.Categorical.from_codes(places[times.codes], dtype=dtype))
 
 
 def lag(x: Any, k: int = 1) -> int:

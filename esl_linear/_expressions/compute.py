@@ -99,7 +99,7 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         return Computed(Numbers(np.zeros(frame.nrows)), None, None, True)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
     clock = recipe.scope.clock if hasattr(frame, "timeline") else None
-    timeline = clock and partial(Timeline.of, clock, frame)
+    timeline = partial(Timeline.of, clock, frame) if clock else None
     try:
         return evaluate(recipe, variable, columns, frame.index, fitted, timeline=timeline)
     except RecursionError:

@@ -45,12 +45,13 @@ VARIABLE = Record(
     reads=ByName(TEXT),  # the type of each column that it read
     portable=FLAG,
 )
+SPACING = Record(scale=TEXT, step=COUNT, gaps=Maybe(ListOf(FINITE)), categories=Maybe(TEXTS))
 SCOPE = Record(
     columns=ByName(TEXT),
     constants=ByName(Value()),
     objects=ByName(Maybe(TEXT)),  # a built-in's name, or null for one that ``load`` must be given
     functions=ByName(Maybe(TEXT)),  # likewise
-    clock=Maybe(Record(time=TEXT, unit=Maybe(TEXT), step=COUNT)),
+    clock=Maybe(Record(time=TEXT, unit=Maybe(TEXT), step=COUNT, spacing=Maybe(SPACING))),
 )
 ABSORBED_COLUMN = Record(
     name=TEXT,

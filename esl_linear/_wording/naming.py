@@ -13,6 +13,7 @@ from pandas.api.types import is_list_like
 from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._design.design import Design
 from esl_linear._design.planning import suffixes
+from esl_linear._expressions.clock import with_explicit_lags
 from esl_linear._expressions.compute import replayed
 from esl_linear._formula.hypotheses import name_key
 from esl_linear._formula.variable import free_names, quoted_name
@@ -53,8 +54,8 @@ class Coefficient:
 
     @property
     def key(self) -> frozenset[str]:
-        """Equal for ``x:z`` and ``z:x``."""
-        return frozenset(piece.name for piece in self.pieces)
+        """Equal for ``x:z`` and ``z:x``, and for ``lag(x)`` and ``lag(x, 1)``."""
+        return frozenset(with_explicit_lags(p.variable) + p.suffix for p in self.pieces)
 
     @property
     def spellings(self) -> list[str]:
