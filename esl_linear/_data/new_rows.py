@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import counted, warn
+from esl_linear._checks import counted, listing, warn
 from esl_linear._data.arrays import by_position
 from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
 from esl_linear._data.chunked.chunks import as_chunks
@@ -139,8 +139,34 @@ def new_table(
     table, counts = encoded(design, frame, response, weights, freq_weights=freq_weights)
     for name, count in counts.undefined.items():
         warn(f"{name} is undefined in {counted(count, 'new row')}, which it made missing.")
+    if not response:  # held-out rows are counted in the error that they give
+        _warn_of_missing_terms(design, table)
     _check_constant(design, table)
     return table
+
+
+def _warn_of_missing_terms(design: Design, table: Table) -> None:
+    """Warn of new rows that are complete, yet get NaN because a term such as a lag has no value.
+
+    A row with a gap of its own needs no warning, as the user can see the cause in that row.
+    """
+    counts, frame = table.counts, table.frame
+    variables = design.formula.variables
+    computed = [n for n in counts.missing if n in variables and variables[n].column is None]
+    terms = [name for name in computed if name not in counts.undefined]
+    if not terms:
+        return
+    unexplained = np.ones(frame.nrows, bool)
+    unexplained[table.at()] = False
+    for column in design.columns_read(False):
+        unexplained &= frame.column(column).notna().to_numpy()
+    if (count := int(unexplained.sum())) > sum(counts.undefined.values()):
+        warn(
+            f"The result is NaN for {counted(count, 'row')}, first "
+            f"{frame.row_name(int(unexplained.argmax()))}, because {listing(terms)} is missing "
+            "there. A lag or a difference is missing when the earlier row that it needs is absent "
+            "or incomplete. Add those rows to the new data."
+        )
 
 
 def _as_fitted(sample: Sample, variable: Variable, frame: Frame) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Table:
     start: int = 0  # the number of rows used in earlier chunks
     known: tuple[tuple[Array, int], ...] = ()  # arrays whose checksums came with reading them
     all_repeats: Array | None = None  # the frequency weights
+    counts: RowCounts = field(default_factory=RowCounts)  # of new rows: why some are not used
 
     @classmethod
     def of(cls, model_frame: ModelFrame, design: Design, frame: Frame) -> Table:
@@ -170,7 +171,8 @@ def encoded(
                 f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
                 "Pass a table in memory, or compute it as a column first and fit again.",
             )
-    return Table.of(model_frame, design, frame), model_frame.counts()
+    counts = model_frame.counts()
+    return replace(Table.of(model_frame, design, frame), counts=counts), counts
 
 
 def blocks(

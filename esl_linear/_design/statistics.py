@@ -10,6 +10,7 @@ import numpy as np
 
 from esl_linear._absorption.cells import Tally
 from esl_linear._absorption.within import AbsorbedFactor
+from esl_linear._checks import counted
 from esl_linear._design.predictors import Predictor
 from esl_linear._expressions.compute import Computed, Recipe
 from esl_linear._expressions.levels import MAX_LEVELS, describe_labels, describe_text
@@ -18,6 +19,8 @@ from esl_linear._expressions.transforms import State, Transform
 from esl_linear._expressions.values import Labels, Numbers
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,28 @@ class RowCounts:
             self.singletons + other.singletons,
             self.copies + other.copies,
         )
+
+    def dropped_notes(self, noun: str = "row", verb: str = "Dropped") -> list[str]:
+        """Return a sentence for each reason why rows were dropped, with their number.
+
+        Every printed result takes its account of dropped rows from here. ``noun`` says which rows
+        they are, such as "test row", and ``verb`` what became of them.
+        """
+        notes = []
+        if incomplete := self.total - self.used - self.zero_weight - self.singletons:
+            worst = sorted(self.missing.items(), key=lambda item: -item[1])
+            where = ", ".join(f"{name}: {count:,}" for name, count in worst[:_MOST_NAMED])
+            where += ", ..." if len(worst) > _MOST_NAMED else ""
+            notes.append(f"{verb} {counted(incomplete, noun)} with missing values ({where}).")
+        if self.zero_weight:
+            what = "weight or count" if self.copies else "weight"
+            notes.append(f"{verb} {counted(self.zero_weight, noun)} of {what} zero.")
+        if self.singletons:
+            notes.append(
+                f"Dropped {counted(self.singletons, 'singleton')}: a row alone in a level of an "
+                "absorbed factor says nothing about the coefficients."
+            )
+        return notes
 
 
 @dataclass(frozen=True)

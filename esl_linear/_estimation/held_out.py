@@ -1,13 +1,14 @@
 """The error of a family of models on rows that it was not fitted on."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from esl_linear._checks import warn
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._data.folds import Folds, some_single_rows
 from esl_linear._data.new_rows import held_out_rows
@@ -16,6 +17,8 @@ from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
 from esl_linear._data.table import Table
 from esl_linear._data.unseen import with_unseen
+from esl_linear._design.design import Design
+from esl_linear._design.statistics import RowCounts
 from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.ridge import RidgeFamily
@@ -70,11 +73,25 @@ def mean_and_error(squares: Array, sizes: Array) -> tuple[Array, Array]:
 def validation_moments(sample: Sample, data: Any) -> Moments:
     """The moments of a validation set, whose unseen levels have the average effect."""
     sample = replace(sample, design=with_unseen(sample, sample.design, "average"))
-    work = partial(moments_if_any, sample.design, refined=False)
-    moments = held_out_rows(sample, data, None).reduce("Validation", work, merged)
+    work = partial(_moments_and_counts, sample.design)
+    moments, counts = held_out_rows(sample, data, None).reduce("Validation", work, _merged_chunks)
     if moments is None:
         raise EslLinearError("The validation set has no complete row. Check for missing values.")
+    if notes := counts.dropped_notes("validation row"):
+        warn(" ".join([*notes, f"The validation error is from the other {counts.used:,}."]))
     return moments
+
+
+def _moments_and_counts(design: Design, table: Table) -> tuple[Moments | None, RowCounts]:
+    """Return the moments of one chunk's complete rows, and the counts of its other rows."""
+    return moments_if_any(design, table, refined=False), table.counts
+
+
+def _merged_chunks(
+    chunks: Sequence[tuple[Moments | None, RowCounts]],
+) -> tuple[Moments | None, RowCounts]:
+    """Return the moments and the counts of several chunks together."""
+    return merged([chunk[0] for chunk in chunks]), sum((chunk[1] for chunk in chunks), RowCounts())
 
 
 def leave_one_out(scores: Scores) -> float:

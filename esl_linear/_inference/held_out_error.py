@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from esl_linear._checks import warn
+from esl_linear._checks import counted, warn
 from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table
 from esl_linear._data.unseen import unseen_rows
 from esl_linear._design.design import Design
+from esl_linear._design.statistics import RowCounts
 from esl_linear._estimation.fit import PointFit
 from esl_linear._estimation.residuals import residuals
 from esl_linear._estimation.smearing import Undone
@@ -36,7 +37,8 @@ class Spread:
         weight = float(weights.sum())
         if not weight:
             return cls()
-        mean = float(weights / weight @ values)
+        # About the first value, so that equal values have a spread of exactly 0.
+        mean = float(values[0] + weights / weight @ (values - values[0]))
         gaps = np.sqrt(weights) * (values - mean)
         largest = float(np.abs(gaps).max()) or 1.0  # fourth powers of the data could overflow
         return cls(weight, mean, largest * float(np.linalg.norm(gaps / largest)))
@@ -60,11 +62,25 @@ class Errors:
     responses: Spread = field(default_factory=Spread)
     scatter: Spread = field(default_factory=Spread)  # of the squares, under squared weights
     first_lost: tuple[tuple[str, str], ...] = ()  # for each chunk, a row's name and the cause
+    rows: RowCounts = field(default_factory=RowCounts)  # why some could not be read
 
     def __add__(self, other: Errors) -> Errors:
         return Errors(
             *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values()))
         )
+
+    @property
+    def notes(self) -> list[str]:
+        """Return sentences on the rows that were left out, and on any figure that is NaN."""
+        notes = self.rows.dropped_notes("test row")
+        if self.lost:
+            rows, cause = counted(self.lost, "test row"), self.first_lost[0][1]
+            notes.append(f"Dropped {rows} whose prediction cannot be estimated: {cause}")
+        if self.count < 2:
+            notes.append("The standard error and R-squared are NaN, as there is only one test row.")
+        elif math.isnan(self.rsquared):
+            notes.append("R-squared is NaN, because every test row has the same response.")
+        return notes
 
     @property
     def se(self) -> float:
@@ -89,15 +105,14 @@ def held_out_error(fit: PointFit, rows: Source, undone: Undone | None = None) ->
     if errors.lost:
         warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
     if not errors.count:
-        raise EslLinearError(
-            "No held-out row has a response and a prediction. Check for missing values."
-        )
+        problem = "No held-out row has a response and a prediction."
+        raise EslLinearError(" ".join([problem, *errors.rows.dropped_notes("test row")]))
     return errors
 
 
 def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Table) -> Errors:
     if not table.n_used:
-        return Errors()
+        return Errors(rows=table.counts)
     causes, unseen = not_estimable(design, estimate, table), unseen_rows(design, table)
     lost = np.hstack([np.empty(0, int), *causes.values()])
     first = [(table.frame.row_name(table.position(rows[0])), why) for why, rows in causes.items()]
@@ -115,4 +130,4 @@ def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Ta
     squares, sizes, spread = (Spread.of(x, weights) for x in (errors**2, np.abs(errors), responses))
     scatter = Spread.of(errors**2, weights**2 / repeats)
     counts = int(repeats.sum()), int(unseen.sum()), len(lost)
-    return Errors(*counts, squares, sizes, spread, scatter, tuple(first))
+    return Errors(*counts, squares, sizes, spread, scatter, tuple(first), table.counts)

@@ -19,9 +19,13 @@ _ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are mo
 
 
 def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
-    """Those that cost no pass over chunks, about all the coefficients or those ``shown``."""
+    """Return the notes that every table of the fit's tests must print, dropped rows included.
+
+    They concern all the coefficients, or those ``shown``. None costs another pass over chunks.
+    """
     notes = [fit.covariance.reminder] if fit.covariance.reminder else []
     notes += few_cluster_notes(fit, shown) + staggered_notes(fit, shown)
+    notes += fit.sample.counts.dropped_notes()
     at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
     return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
 

@@ -25,21 +25,8 @@ _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times
 def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
     """Which rows were left out, and how columns were read."""
     sample, notes = fit.sample, []
-    counts = sample.counts
     notes += _absorbed_notes(sample.design) if absorbed else []
-    if incomplete := counts.total - counts.used - counts.zero_weight - counts.singletons:
-        worst = sorted(counts.missing.items(), key=lambda item: -item[1])
-        where = ", ".join(f"{name}: {count:,}" for name, count in worst[:_MOST_NAMED])
-        where += ", ..." if len(worst) > _MOST_NAMED else ""
-        notes.append(f"Dropped {counted(incomplete, 'row')} with missing values ({where}).")
-    if counts.zero_weight:
-        what = "weight or count" if counts.copies else "weight"
-        notes.append(f"Dropped {counted(counts.zero_weight, 'row')} of {what} zero.")
-    if counts.singletons:
-        notes.append(
-            f"Dropped {counted(counts.singletons, 'singleton')}: a row alone in a level of an "
-            "absorbed factor says nothing about the coefficients."
-        )
+    notes += sample.counts.dropped_notes()
     for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
         if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
             notes.append(f"Measured in {unit}: {listing(names)}.")

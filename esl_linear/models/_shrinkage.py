@@ -122,7 +122,8 @@ class PenalisedModel(TunedModel[F]):
             The coefficients and the criteria of each model, as tables and as a plot.
         """
         options = Options(None, folds, seed, None, validation, groups)
-        return Path(self._tuner.path(options, _checked_penalties(lam)))
+        tuning = self._tuner.path(options, _checked_penalties(lam))
+        return Path(tuning, self._sample.counts.dropped_notes())
 
     def _tuned(self, lam: Any, options: Options) -> Tuning:
         """Return the path and the model chosen on it. ``lam`` is one λ, a grid, or None."""

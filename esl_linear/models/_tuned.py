@@ -51,7 +51,8 @@ class TunedModel(Model, Generic[F]):
         validation : table, optional
             Add ``val_mse``, the error on these rows.
         """
-        return Path(self._tuner.path(Options(None, folds, seed, None, validation, groups)))
+        tuning = self._tuner.path(Options(None, folds, seed, None, validation, groups))
+        return Path(tuning, self._sample.counts.dropped_notes())
 
     @property
     def _family(self) -> F:

@@ -110,7 +110,7 @@ def cross_validate(
         )
     if warning:
         warn(warning)
-    return PredictionError(float(mse[0]), float(se[0]), nobs)
+    return PredictionError(float(mse[0]), float(se[0]), nobs, notes=sample.counts.dropped_notes())
 
 
 def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionError:
@@ -128,7 +128,9 @@ def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionErr
             squares.append([held_out.reduce("Cross-validation", work, total)])
             bar.update()
     mse, se = mean_and_error(np.array(squares), np.array([fold.weight for fold in folds.held_out]))
-    return PredictionError(float(mse[0]), float(se[0]), sum(fold.nobs for fold in folds.held_out))
+    nobs = sum(fold.nobs for fold in folds.held_out)
+    notes = model._sample.counts.dropped_notes()
+    return PredictionError(float(mse[0]), float(se[0]), nobs, notes=notes)
 
 
 def _squares(design: Design, estimate: Estimate, table: Table) -> float:

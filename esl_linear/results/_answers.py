@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_flag, counted
+from esl_linear._checks import check_flag, counted, warn
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
@@ -41,6 +41,8 @@ class PredictionError(Displayed):
         From ``evaluate``: the rows with a level that the fit has not seen.
     unseen : str
         What became of those rows.
+    notes : sequence of str
+        How many rows were dropped and why, and the reason for any figure that is NaN.
     """
 
     mse: float
@@ -50,6 +52,7 @@ class PredictionError(Displayed):
     rsquared: float = math.nan
     n_unseen: int = 0
     unseen: str = "average"
+    notes: Sequence[str] = field(default=(), compare=False)
 
     @property
     def rmse(self) -> float:
@@ -63,9 +66,8 @@ class PredictionError(Displayed):
         text = f"Mean squared error {mse} on {counted(self.nobs, 'row')}, with standard error {se}"
         if not math.isnan(self.mae):
             text += f". RMSE {rmse}, MAE {mae}, R-squared {numbers.share(self.rsquared).text}"
-        return Document(
-            text, [], [unseen_note(self.n_unseen, self.unseen)] if self.n_unseen else []
-        )
+        unseen = [unseen_note(self.n_unseen, self.unseen)] if self.n_unseen else []
+        return Document(text, [], [*self.notes, *unseen])
 
 
 def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> str:
@@ -243,28 +245,48 @@ class Prediction(ReadOnly, Displayed):
     se_obs: Array
 
     def __init__(
-        self, means: Tests, responses: Tests, index: pd.Index, notes: Sequence[str]
+        self,
+        means: Tests,
+        responses: Tests,
+        index: pd.Index,
+        notes: Sequence[str],
+        why_no_intervals: Sequence[str],
     ) -> None:
+        self._why_no_intervals = why_no_intervals
         super().__init__(predicted_mean=means.values, se_mean=means.sd, se_obs=responses.sd)
         self._means, self._responses, self._index, self._notes = means, responses, index, notes
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for each mean, or with ``obs`` for each new response."""
-        return (self._responses if check_flag("obs", obs) else self._means).interval(alpha)
+        limits = (self._responses if check_flag("obs", obs) else self._means).interval(alpha)
+        self._warn_of_nan(limits)
+        return limits
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, their standard errors, and both intervals with coverage 1 − alpha."""
-        limits = [self.conf_int(obs, alpha) for obs in (False, True)]
+        frame = self._frame(alpha)
+        self._warn_of_nan(frame.to_numpy())
+        return frame
+
+    def _warn_of_nan(self, figures: Array) -> None:
+        """Give the reason if a prediction lacks a figure, as an array or a frame has no notes."""
+        if self._why_no_intervals and np.isnan(figures[~np.isnan(self.predicted_mean)]).any():
+            warn(" ".join(self._why_no_intervals))
+
+    def _frame(self, alpha: float) -> pd.DataFrame:
+        """Return the table of ``summary_frame``, with no warning."""
+        limits = [tests.interval(alpha) for tests in (self._means, self._responses)]
         ends = [f"{kind}_ci_{end}" for kind in ("mean", "obs") for end in ("lower", "upper")]
         table = np.column_stack([self.predicted_mean, self.se_mean, *limits])
         return pd.DataFrame(table, self._index, ["mean", "mean_se", *ends])
 
     def _display(self) -> Document:
         title = f"{counted(len(self._index), 'prediction')}, with 95% intervals"
-        return Document(title, [abridged(len(self._index), self._grid)], self._notes)
+        notes = [*self._why_no_intervals, *self._notes]
+        return Document(title, [abridged(len(self._index), self._grid)], notes)
 
     def _grid(self, rows: list[int]) -> Grid:
-        frame = self.summary_frame().iloc[rows]
+        frame = self._frame(0.05).iloc[rows]
         # An interval that prints as 1.000 to 1.000 would say nothing.
         resolve = 10 * frame["mean_se"]
         columns = [numbers.column(frame[name], resolve) for name in frame.columns]

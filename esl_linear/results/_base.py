@@ -163,7 +163,8 @@ class Results(ReadOnly, Effects):
         Parameters
         ----------
         test : table
-            Rows with the response and the predictors. Incomplete rows are left out.
+            Rows with the response and the predictors. Incomplete rows are left out, and a note
+            counts them.
         weights : str, Series or array, optional
             The rows' weights. A weighted fit looks for its own weights column by default.
         freq_weights : str, Series or array, optional
@@ -187,7 +188,7 @@ class Results(ReadOnly, Effects):
             warn(unseen_note(errors.unseen))
         mse, mae = errors.squares.mean, errors.sizes.mean
         return PredictionError(
-            mse, errors.se, errors.count, mae, errors.rsquared, errors.unseen, unseen
+            mse, errors.se, errors.count, mae, errors.rsquared, errors.unseen, unseen, errors.notes
         )
 
     def bootstrap(self, reps: int = 1000, *, seed: int = 0, groups: Any = None) -> Bootstrap:

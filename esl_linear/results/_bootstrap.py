@@ -41,6 +41,7 @@ class Bootstrap(ReadOnly, Displayed):
         draws = Draws(table, groups, reps, check_count("seed", seed))
         self._title = f"Bootstrap of {sample.design.formula.text}"
         self._units = draws.units, "row" if groups is None else "group"
+        self._dropped_notes = fit.sample.counts.dropped_notes()
         self._no_intervals, self._chosen = results._why_no_percentiles, None
         if made is None:
             assert isinstance(fit, Fit)
@@ -116,7 +117,7 @@ class Bootstrap(ReadOnly, Displayed):
             grids.insert(
                 0, Grid(["term", "inclusion"], list(zip(shares.index, map(numbers.share, shares))))
             )
-        return Summary(Document(self._title, grids, notes))
+        return Summary(Document(self._title, grids, notes + self._dropped_notes))
 
     def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
         """Draw each term's ``inclusion``, or else the middle 1 − alpha of each slope's draws."""

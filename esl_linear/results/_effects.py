@@ -174,7 +174,8 @@ class Effects:
 
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
         """Where the standard errors come from, or why there are none."""
-        return ["The estimates are biased, and have no valid standard errors or p-values."]
+        note = "The estimates are biased, and have no valid standard errors or p-values."
+        return [note, *self._fit.sample.counts.dropped_notes()]
 
     def _estimates(
         self,

@@ -245,17 +245,20 @@ class InferenceResults(Results):
             within.require_leverage()
         table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
         mean = predicted(self._design, fit.estimate, table)
-        variance, notes = np.full(len(mean), np.nan), [_NO_ABSORBED_VARIANCE]
+        variance, reasons = np.full(len(mean), np.nan), [_NO_ABSORBED_VARIANCE]
         if not unknown:
-            variance, notes = mean_variances(fit, table)
+            variance, reasons = mean_variances(fit, table)
             variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(variance))
         precision: Array | None
         if exog is None and weights is None:
             precision = table.on_all_rows(table.precisions)
         else:
             precision = new_weights(fit.sample, table.frame, weights)
+        notes = fit.sample.counts.dropped_notes()
+        if exog is not None:
+            notes = table.counts.dropped_notes(verb="The figures are NaN for")
         if why := fit.covariance.why_no_new_responses:
-            notes.append(f"Intervals for new responses are NaN: {why}")
+            reasons.append(f"Intervals for new responses are NaN: {why}")
         elif precision is None:
             warn(_NO_WEIGHTS)
             notes.append(_NO_WEIGHTS)
@@ -265,7 +268,7 @@ class InferenceResults(Results):
         reference = Reference(fit.df_resid) if self._biased else means.reference
         reference = reference.of_responses(quotient(variance, variance + noise)[rows])
         responses = Tests(means.values, np.sqrt(variance + noise)[rows], reference)
-        return Prediction(means, responses, table.frame.index[rows], notes)
+        return Prediction(means, responses, table.frame.index[rows], notes, reasons)
 
     def _limits(self, alpha: float) -> Array:
         return self._coefficients(alpha)[:, 4:]

@@ -191,4 +191,4 @@ class Influence(ReadOnly, Displayed):
         notes = ["summary_frame() has every row and every measure."]
         if (self._leverage[top] >= 1).any():
             notes.insert(0, "Rows of leverage 1 come first: the fit passes through them.")
-        return Document(title, [grid], notes)
+        return Document(title, [grid], notes + self._fit.sample.counts.dropped_notes())

@@ -55,7 +55,14 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
     @property
     def loocv(self) -> float:
         """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1."""
-        return float(leave_one_out(self._fit.scores))
+        error = float(leave_one_out(self._fit.scores))
+        if np.isnan(error):
+            warn(
+                "loocv is NaN, because some row alone determines a coefficient, as the only row at "
+                "a level does, so the other rows cannot predict it. Merge rare levels, or use "
+                "cross_validate."
+            )
+        return error
 
     def wild_bootstrap(
         self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05

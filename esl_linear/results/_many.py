@@ -158,7 +158,9 @@ class ManyResults(ReadOnly, Displayed):
             f"Each term is tested after all those that do not contain it, on the "
             f"{counted(nobs, 'row')} with every response."
         )
-        return anova_table(table, f"Pillai's tests of {self._title}", [note])
+        return anova_table(
+            table, f"Pillai's tests of {self._title}", [note, *self._dropped_notes()[:1]]
+        )
 
     def predict(self, exog: Any = None) -> pd.DataFrame | pd.Series:
         """ŷ for new rows, or by default for the data's own.
@@ -266,14 +268,18 @@ class ManyResults(ReadOnly, Displayed):
         figures, batch, columns = self._figures, self._batch, self._design.columns
         lost, impossible = np.isnan(figures.params[columns]), np.isnan(figures.df_resid)
         why = next(iter(figures.failures.values()), "There are too few complete rows.")
+        untested = (~(self._sd[columns] > 0) & ~lost).any(axis=0)
+        saturated = untested & (figures.df_resid <= 0)
+        perfect = untested & ~saturated & ~(figures.sigma2 > 0)
         causes = {
             f"no fit is possible, so the row is NaN. {why}": impossible,
             "some columns are aliased, as when a level has no rows. Their coefficients are NaN, "
             "and "
             "the others are as if they were removed.": ~impossible & lost.any(axis=0),
-            "some tests are NaN, as the fit is perfect or a robust variance is unseen.": (
-                ~(self._sd[columns] > 0) & ~lost
-            ).any(axis=0),
+            "there are as many coefficients as rows, so the standard errors are NaN.": saturated,
+            "the fit is perfect or the response is constant, so the p-values are NaN.": perfect,
+            "some robust standard errors are NaN, because one row or one cluster alone determines "
+            "the coefficient, as the only row at a level does.": untested & ~saturated & ~perfect,
         }
         notes = []
         for text, concerned in causes.items():
@@ -306,7 +312,27 @@ class ManyResults(ReadOnly, Displayed):
             )
         if isinstance(self._batch, ByWindow):
             notes.append("Windows overlap, so neighbouring estimates are no separate evidence.")
+        notes += self._dropped_notes()
         return Document(f"Least squares for {self._title}", [grid], notes + self._problems())
+
+    def _dropped_notes(self) -> list[str]:
+        """Return sentences on the rows that no fit uses, and on those that only some fits use."""
+        batch, nobs = self._batch, self._figures.nobs
+        notes = batch.sample.counts.dropped_notes()
+        gaps = batch.sample.moments.nobs - nobs
+        if isinstance(batch, ByResponse) and gaps.any():
+            worst = int(gaps.argmax())
+            notes.append(
+                f"Each fit drops the rows in which its own response is missing. That concerns "
+                f"{counted(np.count_nonzero(gaps), 'response')}; {quoted(batch.keys[worst])} loses "
+                f"the most, {counted(int(gaps[worst]), 'row')}. See nobs."
+            )
+        if unfitted := np.count_nonzero(batch.idle & np.isnan(self._figures.df_resid)):
+            notes.append(
+                f"The figures are NaN for {counted(unfitted, 'row')} at the start, where the "
+                "window does not yet have enough rows."
+            )
+        return notes
 
 
 class MissingFitError(EslLinearError, KeyError):

@@ -54,6 +54,7 @@ class BootstrapTest(ReadOnly, Displayed):
             spelt_constraints(fit.sample.design, hypothesis),
             fit.covariance.cov_type,
         )
+        self._dropped_notes = fit.sample.counts.dropped_notes()
         null = float(hypothesis.values[0])
         super().__init__(
             effect=draws.effect,
@@ -97,7 +98,7 @@ class BootstrapTest(ReadOnly, Displayed):
                 f"The standard error and score are the usual clustered ones (CR1), not the fit's "
                 f"{self._kind}."
             )
-        return notes + self._cautions()
+        return notes + self._cautions() + self._dropped_notes
 
     def _cautions(self) -> list[str]:
         return [f"The figures are NaN: {self._draws.withheld}"] if self._draws.withheld else []

@@ -109,7 +109,8 @@ def test_a_fit_has_its_own_row_and_error(d, method):
     row = fit.path.table.loc[fit.path.chosen]
     assert (fit.cv_mse, fit.cv_se, fit.rss) == pytest.approx((row.cv_mse, row.cv_se, row.rss))
     other = model.fit(select="validation", validation=d)
-    assert np.isnan([other.cv_mse, other.cv_se]).all() and model.path().chosen is None
+    with pytest.warns(el.EslLinearWarning, match="folds did not choose"):
+        assert np.isnan([other.cv_mse, other.cv_se]).all() and model.path().chosen is None
 
 
 def test_the_terms_of_a_lasso_have_non_zero_coefficients(d):
@@ -128,4 +129,5 @@ def test_loocv_is_the_error_of_refitting_without_each_row(d):
     assert el.ols(FORMULA, d, freq_weights="w").fit().loocv == pytest.approx(expected)
     dummies = el.cross_validate(el.ols("y ~ a + C(w)", d), folds=90).mse
     assert el.ols("y ~ a | w", d).fit().loocv == pytest.approx(dummies)
-    assert np.isnan(el.ols("y ~ lone", d.assign(lone=d.index == 0)).fit().loocv)
+    with pytest.warns(el.EslLinearWarning, match="alone determines"):
+        assert np.isnan(el.ols("y ~ lone", d.assign(lone=d.index == 0)).fit().loocv)

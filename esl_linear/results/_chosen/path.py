@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,7 +34,8 @@ class Path(ReadOnly):
     ('bmi', 's5')
     """
 
-    def __init__(self, tuning: Tuning) -> None:
+    def __init__(self, tuning: Tuning, dropped_notes: Sequence[str]) -> None:
+        self._dropped_notes = dropped_notes
         self._tuning, self._columns, self._axis = tuning, tuning.table, METHODS[tuning.method].axis
 
     @property
@@ -111,7 +113,7 @@ class Path(ReadOnly):
             grids.append(self._membership() if count <= _MOST_ACROSS else self._changes())
         method = METHODS[self._tuning.method]
         title = f"{method.name}{' path' * (method.parameter == 'lam')}: {self._tuning.formula}"
-        return Summary(Document(title, grids, notes))
+        return Summary(Document(title, grids, [*notes, *self._dropped_notes]))
 
     def _figures(self, rows: list[int]) -> Grid:
         first = next(iter(self._columns))

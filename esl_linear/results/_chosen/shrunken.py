@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import listing
+from esl_linear._checks import listing, warn
 from esl_linear._estimation.fit import PointFit
 from esl_linear._estimation.tuning import METHODS
 from esl_linear._inference.prediction import without_zero_terms
@@ -47,7 +47,13 @@ class Shrunken(TunedResults):
     @property
     def edf(self) -> float:
         """The effective degrees of freedom, without the intercept's."""
-        return float(self._tuning.value("edf"))
+        edf = float(self._tuning.value("edf"))
+        if np.isnan(edf):
+            warn(
+                "edf is NaN, because this method uses the response to build its components, so "
+                "their number understates the degrees of freedom. See n_components."
+            )
+        return edf
 
     @property
     def params_standardized(self) -> pd.Series:

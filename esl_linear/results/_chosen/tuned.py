@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from esl_linear._checks import warn
 from esl_linear._estimation.tuning import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact
@@ -49,7 +50,7 @@ class TunedResults(Results):
     @property
     def path(self) -> Path:
         """The method's models from simple to complex, with this one marked."""
-        return Path(self._whole_tuning)
+        return Path(self._whole_tuning, self._fit.sample.counts.dropped_notes())
 
     @property
     def cv_mse(self) -> float:
@@ -63,7 +64,10 @@ class TunedResults(Results):
 
     def _from_folds(self, column: str) -> float:
         selection = self._tuning.selection
-        return float(self._tuning.value(column) if selection and selection.folds else "nan")
+        if selection and selection.folds:
+            return float(self._tuning.value(column))
+        warn(f"{column} is NaN, because folds did not choose this model. Use fit(select='cv').")
+        return float("nan")
 
     @property
     def _saved_tuning(self) -> Tuning:

@@ -71,6 +71,7 @@ def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
     """What the test error is, and whether every fit could use the same rows."""
     counts = [f"{error.nobs:,}" for error in errors]
     unseen = [unseen_note(most)] if (most := max([0, *(e.n_unseen for e in errors)])) else []
+    unseen = [*dict.fromkeys(note for error in errors for note in error.notes), *unseen]
     if len(set(counts)) > 1:
         return [
             *unseen,
@@ -118,8 +119,7 @@ def _remarks(
         remarks += cautions_about(fit, names)
     if isinstance(fit, Fit) and fit.constraints:
         remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
-    if singletons := fit.sample.counts.singletons:
-        remarks.append(f"Dropped {counted(singletons, 'row')} alone in an absorbed level.")
+    remarks += fit.sample.counts.dropped_notes()
     remarks += bounded_rank_notes(fit.sample.design)
     remarks += numbered_column_notes(fit.sample.design, {p.variable for c in shown for p in c.term})
     if fit.sample.counts.copies:
