@@ -163,9 +163,9 @@ def _warn_of_missing_terms(design: Design, table: Table) -> None:
     if (count := int(unexplained.sum())) > sum(counts.undefined.values()):
         warn(
             f"The result is NaN for {counted(count, 'row')}, first "
-            f"{frame.row_name(int(unexplained.argmax()))}, because {listing(terms)} is missing "
-            "there. A lag or a difference is missing when the earlier row that it needs is absent "
-            "or incomplete. Add those rows to the new data."
+            f"{frame.row_name(int(unexplained.argmax()))}, because a value is missing in "
+            f"{listing(terms)}. A lag or a difference is missing when the earlier row that "
+            "it needs is absent or incomplete. Add those rows to the new data."
         )
 
 

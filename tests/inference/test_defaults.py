@@ -186,6 +186,7 @@ def test_the_api_keeps_statsmodels_formulas(d):
     assert_close(fit.f_test("x").pvalue, fit.pvalues["x"])
 
 
+@pytest.mark.filterwarnings("ignore:Intervals for new responses are NaN")
 def test_intervals_that_would_not_hold(d):
     fit = ridge("y ~ x + g", d).fit(lam=3)
     assert fit.conf_int().isna().all(axis=None) and fit.bse.notna().all()

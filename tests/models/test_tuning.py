@@ -56,6 +56,7 @@ def test_a_minimum_next_to_a_pole_is_found():
     assert_close([place, value], [1e-4 - 1e-9, 2e-4 - 1e-9], 1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:Dropped 1 validation row")
 def test_held_out_errors_equal_weighted_refits(d):
     d.loc[3, "x"], d.loc[8, "w"], d["fold"] = np.nan, 0, np.arange(24) % 5
     table = ridge(FORMULA, d, weights="w").path(lam=GRID, folds="fold", validation=d[:9]).table

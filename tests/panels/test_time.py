@@ -75,6 +75,7 @@ def test_a_period_that_no_row_has_is_a_gap():
         assert ols("y ~ lag(y)", data, time="t").fit().nobs == 9 + (name == "trading days")
 
 
+@pytest.mark.filterwarnings("ignore:The result is NaN")
 def test_new_rows_and_files_take_their_own_lags(tmp_path):
     data = series().assign(g=list("ab") * 20)
     for method in (ols, esl.ridge, esl.stepwise):
