@@ -146,8 +146,6 @@ def lone_level(data):
 
 # The notes of methods that never have some figure.
 BY_DESIGN = "no p-values|no valid standard errors|at the start|(responses|intervals) are NaN"
-    "no p-values|no valid standard errors|at the start|for new responses are NaN|intervals are NaN"
-)
 # Data that make some figures NaN, and the words of which an explanation must have one.
 AWKWARD = {
     "clean": (lambda data: data, BY_DESIGN),
