@@ -1,160 +1,165 @@
 """An effect for each cohort and period (Sun and Abraham 2021), and averages of them.
 
-The regression on a dummy for each cohort and period, with unit and time absorbed, is the one that
-absorbs unit and cohort × time. An effect is then a difference in differences of four of those
-cells. So no dummy is made, and an average's weights on y come from the solver of the absorbed
-factors.
+The regression on a dummy for each cohort and period, with unit and time absorbed, is the same as
+the one that absorbs unit and cohort × time. We call a level of cohort × time a *cell*. Each effect
+is a difference in differences of four cells, so no dummy is ever made.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.clusters.averages import MOST_OF_IT, OfAverages
-from esl_linear._covariance.clusters.cluster_sums import Clustering, sum_by_cluster
-from esl_linear._covariance.clusters.clustered import Clustered, Clusters
-from esl_linear._covariance.kinds import Request
-from esl_linear._covariance.scores import Scores
+from esl_linear._absorption.within import LevelEffects
+from esl_linear._checks import listing
 from esl_linear._data.adoption import Adoption
-from esl_linear._data.table import Table
 from esl_linear._estimation.fit import Fit
-from esl_linear._estimation.residuals import residuals
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+UNITS, CELLS = 0, 1  # their places among the absorbed factors; the formula's own come after
+_IDENTIFIED = 1e-7  # what rounding leaves of a difference that is 0, beside terms of size 1
 
+
+@dataclass(frozen=True)
+class Cells:
+    """The combinations of a cohort and a time that have rows, by cohort and then by time."""
+
+    cohort: Array
+    time: Array  # its place among the distinct times
+    since: Array  # the number of periods since the cohort adopted
+    is_control: Array
+    weight: Array  # of its rows
+
+    @classmethod
+    def of(cls, within: LevelEffects, adoption: Adoption) -> Cells:
+        """Return the cells that a regression absorbed."""
+        assert within.projection is not None
+        cohort, time = np.divmod(within.factors[CELLS].levels.to_numpy(), len(adoption.times))
+        is_control = cohort == len(adoption.starts)
+        since = adoption.periods[time] - np.append(adoption.starts, 0)[cohort]
+        return cls(cohort, time, since, is_control, within.projection.crossings.totals[CELLS])
+
+
+@dataclass(frozen=True)
 class Averages:
-    """The mean effect of all the treated rows, then of each period, then of each cohort."""
+    """The mean effect of all the treated rows, then that of each period, then of each cohort."""
 
-    def __init__(self, fit: Fit, adoption: Adoption, reference: int) -> None:
-        within = fit.sample.design.level_effects
-        assert within is not None and within.projection is not None
-        self.fit, self.within, self.projection = fit, within, within.projection
-        self.weights = self.projection.crossings.totals[1]
-        cohort, time = np.divmod(within.factors[1].levels.to_numpy(), len(adoption.times))
-        self.is_control = cohort == len(adoption.cohorts) - 1
-        start = adoption.periods[adoption.cohorts[np.where(self.is_control, 0, cohort)]]
-        since = np.rint(adoption.periods[time] - start).astype(int)
-        self.differences, known = self._differences(
-            cohort, adoption.periods[time], start + reference
+    cells: Cells
+    periods: Array
+    cohorts: pd.Index
+    effects: Array  # of each cell; 0 if it has none
+    shares: sparse.csr_array  # averages by cells: the weight of each cell's effect
+    contrasts: sparse.csr_array  # averages by cells: the weight of each cell's fixed effect
+    n_left_out: int  # cells whose effect the rows do not determine
+
+    @property
+    def values(self) -> Array:
+        """The estimate of each average."""
+        return self.shares @ self.effects
+
+
+def average_effects(regression: Fit, adoption: Adoption, reference: int) -> Averages:
+    """Return the averages of the effects that a regression with absorbed cells implies."""
+    within = regression.sample.design.level_effects
+    assert within is not None
+    cells = Cells.of(within, adoption)
+    differences = _differences_in_differences(cells, within, reference)
+    wanted = ~cells.is_control & (cells.since != reference)
+    compared = wanted & (np.diff(differences.indptr) > 0)
+    confounded = compared & _is_confounded(differences, regression, within)
+    if (lost := confounded & (cells.since >= 0)).any():
+        raise _confounding_error(cells, lost, adoption)
+    known = compared & ~confounded
+    treated = known & (cells.since >= 0)
+    if not treated.any():
+        raise EslLinearError(
+            f"No cohort has rows both in period {reference} and after it adopts, with control "
+            f"units at the same times. {adoption.period_note} If that is wrong, make the time "
+            "column an ordered Categorical. Otherwise choose another period with reference=."
         )
-        wanted = ~self.is_control & (since != reference)
-        self.unknown, known = int(np.count_nonzero(wanted & ~known)), wanted & known
-        if not (treated := known & (since >= 0)).any():
-            raise EslLinearError(
-                f"No cohort is seen both at period {reference} and after adopting, beside controls "
-                "at those times. Choose another reference, or check the step of time."
-            )
-        self.periods, cohorts = np.unique(since[known]), np.unique(cohort[treated])
-        self.cohorts = adoption.times[adoption.cohorts[cohorts]]
-        members = np.vstack(
-            [
-                treated,
-                known & (since == self.periods[:, None]),
-                treated & (cohort == cohorts[:, None]),
-            ]
-        )
-        self.shares = members * self.weights / (members @ self.weights)[:, None]  # of each cell
-        self.effects = self.differences @ within.of(fit.estimate.residual_coef)[1]
-
-    def _differences(self, cohort: Array, period: Array, base: Array) -> tuple[Any, Array]:
-        """Each cell's effect as a sparse row over the cells, and whether the rows determine it."""
-        cells, controls = (
-            pd.MultiIndex.from_arrays([cohort, period]),
-            np.full_like(cohort, cohort.max()),
-        )
-        corners = [(cohort, period), (cohort, base), (controls, period), (controls, base)]
-        places = np.array([cells.get_indexer(pd.MultiIndex.from_arrays(own)) for own in corners])
-        parts = self.within.connections.parts[0][1][places]  # only cells in one part compare
-        known = (places >= 0).all(axis=0) & (parts[0] == parts[1]) & (parts[2] == parts[3])
-        known &= self.is_control.any()
-        signs, count = np.outer([1.0, -1, -1, 1], known), len(cohort)
-        entries = signs.ravel(), (np.tile(np.arange(count), 4), places.clip(0).ravel())
-        return sparse.csr_matrix(entries, (count, count)), known
-
-    @cached_property
-    def _contrasts(self) -> Array:
-        """The averages as rows over the cells."""
-        return np.asarray(self.shares @ self.differences)
-
-    def _scores(self, way: Clustering, table: Table, clusters: Array, cells: Array) -> Array:
-        """An average is Σ w·a·y, where a has parts by covariates, unit and cell: its Σ w·a·e."""
-        fit, units = self.fit, len(self.within.factors[0].levels)
-        weighted = table.weights * residuals(fit.sample.design, fit.estimate, table)
-        sums = {1: _summed(weighted, clusters, cells, way, len(self.weights))}
-        if 0 not in way.nested:  # otherwise each unit's residuals add up to 0
-            codes = self.within.factors[0].codes(table.values, table.at())
-            sums[0] = _summed(weighted, clusters, codes, way, units)
-        scores = (
-            way.sums.T @ (-self._contrasts @ self.within.effects[1][:-1].T @ fit.estimate.bread).T
-        )
-        for own, contrast in zip(scores.T, self._contrasts):
-            parts = self.projection.solve([np.zeros((1, units)), contrast[None]], np.ones(1))
-            own += sum(by_level @ parts[factor][0] for factor, by_level in sums.items())
-        return scores
-
-    def fitted(self, request: Request) -> Fit:
-        """The averages as the coefficients of a fit."""
-        values, size = self.shares @ self.effects, len(self.shares)
-        nothing = np.zeros((size, 0))
-        estimate = replace(
-            self.fit.estimate,
-            origin=np.zeros(size + 1),
-            coef=values,
-            params=values,
-            constant=np.zeros(size),
-            bread=np.eye(size),
-            null=nothing,
-        )
-        covariance = self._covariance(request, values)
-        covariance = replace(
-            covariance, reference=replace(covariance.reference, use_t=request.use_t)
-        )
-        return replace(
-            self.fit, estimate=estimate, covariance=covariance, request=request, known={}
-        )
-
-    def _covariance(self, request: Request, values: Array) -> Covariance:
-        fit, table = self.fit, self.fit.sample.source.table("event_study")
-        (way,) = sum_by_cluster(fit.scores, request.groups, _of_covariates)
-        clusters, cells = way.codes(table), self.within.factors[1].codes(table.values, table.at())
-        scores = self._scores(way, table, clusters, cells)
-        fields: dict[str, Any] = {"kind": "cluster", "clusters": Clusters.of([way])}
-        sizes = _summed(table.weights, clusters, cells, way, len(self.weights))
-        if request.textbook:
-            spent = fit.estimate.trace - (len(self.within.factors[0].levels) - 1) * (
-                0 in way.nested
-            )  # as in fixest
-            factor = way.count / (way.count - 1) * (fit.nobs - 1) / (fit.nobs - spent)
-            return Clustered(
-                meat=factor * scores.T @ scores, reference=Reference(way.count - 1), **fields
-            )
-        # Which cohorts a sample has is chance too. Here a cohort of one unit shows its noise.
-        scores += sizes @ (self.shares * (self.effects - values[:, None]) / self.weights).T
-        controls = np.abs(self._contrasts) * self.is_control
-        controls /= controls.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        shares = np.empty((2, *scores.shape), np.float32)  # they are the bulk of the result
-        for side, own in zip(shares, (self.shares, controls)):
-            side[:] = sizes @ (own / self.weights).T
-        scores /= np.sqrt(1 - np.minimum(shares.sum(axis=0), MOST_OF_IT))  # as HC2 does for a mean
-        return OfAverages(
-            meat=scores.T @ scores, reference=Reference(math.nan), shares=shares, **fields
-        )
+    periods, period_of = np.unique(cells.since[known], return_inverse=True)
+    cohorts, cohort_of = np.unique(cells.cohort[treated], return_inverse=True)
+    shares = sparse.vstack(
+        [
+            _shares_in_groups(cells, treated, np.zeros_like(cohort_of)),
+            _shares_in_groups(cells, known, period_of),
+            _shares_in_groups(cells, treated, cohort_of),
+        ],
+        format="csr",
+    )
+    return Averages(
+        cells=cells,
+        periods=periods,
+        cohorts=adoption.cohorts[cohorts],
+        effects=differences @ within.of(regression.estimate.residual_coef)[CELLS],
+        shares=shares,
+        contrasts=shares @ differences,
+        n_left_out=int(np.count_nonzero(wanted & ~known)),
+    )
 
 
-def _of_covariates(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
-    return ((span, basis * resid) for span, basis, resid in scores.blocks(table))
+def _differences_in_differences(
+    cells: Cells, within: LevelEffects, reference: int
+) -> sparse.csr_array:
+    """Return a row for each cell's effect, over the cells' fixed effects.
+
+    The effect is the cell less its cohort's reference cell, less the same difference among the
+    controls. The row is empty if a cell is absent, or if no units connect a pair of them.
+    """
+    count = len(cells.cohort)
+    is_base = (cells.since == reference) & ~cells.is_control
+    base_of_cohort = np.full(cells.cohort.max() + 1, -1)
+    base_of_cohort[cells.cohort[is_base]] = np.flatnonzero(is_base)
+    control_at_time = np.full(cells.time.max() + 1, -1)
+    control_at_time[cells.time[cells.is_control]] = np.flatnonzero(cells.is_control)
+    base = base_of_cohort[cells.cohort]
+    corners = np.array(
+        [np.arange(count), base, control_at_time[cells.time], control_at_time[cells.time[base]]]
+    )
+    parts = within.connections.parts[0][1][corners]
+    complete = (corners >= 0).all(axis=0) & (parts[0] == parts[1]) & (parts[2] == parts[3])
+    signs = np.tile([1.0, -1.0, -1.0, 1.0], np.count_nonzero(complete))
+    row_starts = np.append(0, np.cumsum(4 * complete))
+    return sparse.csr_array((signs, corners.T[complete].ravel(), row_starts), (count, count))
 
 
-def _summed(values: Array, clusters: Array, levels: Array, way: Clustering, count: int) -> Any:
-    """A sparse table of sums, by cluster and level."""
-    return sparse.csr_matrix((values, (clusters, levels)), (way.count, count))
+def _is_confounded(differences: sparse.csr_array, regression: Fit, within: LevelEffects) -> Array:
+    """Return whether each cell's effect could change with no change in any fitted value.
+
+    A contrast is identified only if it is 0 on every null vector of the design. Some of those
+    come from the absorbed factors alone, and there is one more for each aliased covariate.
+    """
+    null = regression.estimate.null
+    moments = regression.sample.moments
+    sizes = np.abs(null.T) @ moments.total_spreads[:-1] / np.sqrt(moments.weight)
+    of_covariates = (
+        null.T @ within.effects[CELLS][:-1] / np.where(sizes > 0, sizes, np.inf)[:, None]
+    )
+    confounded = np.zeros(differences.shape[0], bool)
+    for vector in (*within.connections.null[CELLS], *of_covariates):
+        confounded |= np.abs(differences @ vector) > _IDENTIFIED
+    return confounded
+
+
+def _confounding_error(cells: Cells, lost: Array, adoption: Adoption) -> EslLinearError:
+    """Return the error for the ``lost`` cells, whose effects are not identified."""
+    cohorts = listing(adoption.cohorts[np.unique(cells.cohort[lost])], 4)
+    times = listing(adoption.times[np.unique(cells.time[lost])], 4)
+    return EslLinearError(
+        f"The effect on the units that adopt at {cohorts} is not identified at the times {times}: "
+        "the formula's other terms can explain it just as well. That happens with a trend for "
+        "each unit, or with time effects for a group that has no control units. Remove that "
+        "term, or leave out those rows with subset=."
+    )
+
+
+def _shares_in_groups(cells: Cells, members: Array, groups: Array) -> sparse.csr_array:
+    """Return groups by cells: the share of its group's weight that each of the ``members`` has."""
+    weights = cells.weight[members]
+    totals = np.bincount(groups, weights)
+    entries = (weights / totals[groups], (groups, np.flatnonzero(members)))
+    return sparse.csr_array(entries, (len(totals), len(members)))

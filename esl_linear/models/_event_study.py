@@ -10,18 +10,21 @@ import numpy as np
 
 from esl_linear._checks import quoted
 from esl_linear._covariance.kinds import Request
-from esl_linear._data.adoption import Adoption
+from esl_linear._data.adoption import Adoption, read_adoption
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.subset import subset_of
 from esl_linear._data.timing import read_clock
-from esl_linear._estimation.event_study import Averages
+from esl_linear._estimation.event_errors import fit_of_averages
+from esl_linear._estimation.event_study import average_effects
 from esl_linear._estimation.fit import least_squares_fit
+from esl_linear._expressions.scope import unknown_column
+from esl_linear._formula.bar import absorbed_factors, instrumented_part
 from esl_linear._formula.syntax import find_bar, spelling, tidy
 from esl_linear._types import Missing
 from esl_linear._wording.warnings import with_warnings
 from esl_linear.errors import EslLinearError
-from esl_linear.results._event_study import EventStudyResults
+from esl_linear.results._event_study import EventStudyResults, Study
 from esl_linear.results._model import Model
 
 _CELL = "cohort × time"
@@ -30,9 +33,11 @@ _CELL = "cohort × time"
 class EventStudy(Model):
     """A model with an effect for each cohort and period. Get one from ``event_study``."""
 
-    def __init__(self, sample: Sample, adoption: Adoption, treated: str, reference: int) -> None:
+    def __init__(self, sample: Sample, adoption: Adoption, treatment: str, reference: int) -> None:
         super().__init__(sample)
-        self._adoption, self._treated, self._reference = adoption, treated, reference
+        self._adoption = adoption
+        self._treatment = treatment
+        self._reference = reference
 
     def fit(
         self,
@@ -42,37 +47,39 @@ class EventStudy(Model):
         inference: Literal["textbook"] | None = None,
         cov_type: Literal["cluster"] | None = None,
     ) -> EventStudyResults:
-        """Estimate the effects and their averages.
+        """Estimate the effect on each cohort in each period, and the averages of those effects.
 
         Parameters
         ----------
         cluster : str, Series or array, optional
-            One way of clustering. By default, the units.
+            The cluster of each row. By default each unit is a cluster.
         use_t : bool
-            Refer z-scores to t. If False, to the normal distribution.
+            Whether tests use the t distribution. If False, they use the normal distribution.
         inference : "textbook", optional
-            The usual clustered errors, as in fixest, which take the cohorts' shares as fixed.
+            Use the usual clustered standard errors, as fixest does. They take the cohorts' sizes
+            as fixed, and are too small if few units adopt.
         cov_type : "cluster", optional
-            The same.
+            The same as ``inference="textbook"``.
+
+        Returns
+        -------
+        EventStudyResults
+            The average effect on the treated, the effects by period and by cohort, and a test of
+            pre-trends.
         """
         assert self._sample.clock is not None
-        textbook = "textbook" if cov_type else inference
-        request = Request.of(
-            "cluster",
-            None,
-            use_t,
-            self._sample.clock.unit if cluster is None else cluster,
-            textbook,
-        )
-        if cov_type not in (None, "cluster") or len(request.groups) > 1:
+        is_named = isinstance(cov_type, str) and cov_type == "cluster"
+        groups = self._sample.clock.unit if cluster is None else cluster
+        request = Request.of("cluster", None, use_t, groups, "textbook" if is_named else inference)
+        if not (is_named or cov_type is None) or len(request.groups) > 1:
             raise EslLinearError(
-                "An event study follows each unit over time, so its errors are clustered, in one "
-                "way. Leave out cov_type, and give cluster= the units or groups of them."
+                "An event study follows each unit over time, so its standard errors are clustered, "
+                "in one way. Leave out cov_type, and give cluster= the units or groups of them."
             )
-        averages = Averages(
-            with_warnings(least_squares_fit(self._sample)), self._adoption, self._reference
-        )
-        return EventStudyResults(self, averages.fitted(request), averages)
+        regression = with_warnings(least_squares_fit(self._sample))
+        averages = average_effects(regression, self._adoption, self._reference)
+        study = Study.of(regression, averages, self._adoption, self._treatment, self._reference)
+        return EventStudyResults(self, fit_of_averages(regression, averages, request), study)
 
 
 def event_study(
@@ -81,29 +88,50 @@ def event_study(
     *,
     unit: str,
     time: str,
-    treated: str,
+    treated: str | None = None,
+    adopted: str | None = None,
     reference: int = -1,
     weights: Any = None,
     missing: Missing = "drop",
     subset: Any = None,
     namespace: Mapping[str, Any] | None = None,
 ) -> EventStudy:
-    """Sun and Abraham's estimator: y = unit + time + Σ δ(cohort, period since adoption) + xᵀβ.
+    """Set up a difference-in-differences model for a treatment that units adopt at different times.
 
-    Controls are the units that are never treated, or else the last cohort before it adopts.
+    This is Sun and Abraham's (2021) estimator. It fits an effect for each cohort and period, with
+    fixed effects for units and times. A cohort is the units that adopt in the same period. The
+    controls are the units that are never treated, or else the last cohort until it adopts.
 
     Parameters
     ----------
     formula : str
-        The response and any covariates, such as ``"y ~ 1"``.
-    unit, time : str
-        Columns or index levels.
-    treated : str
-        A column that is 0 until a unit adopts, and 1 from then on.
+        The response and any covariates, such as ``"y ~ 1"`` or ``"y ~ x"``. Further fixed effects
+        go after a bar, as in ``"y ~ x | region^year"``.
+    data : DataFrame
+        A table in memory. It may have several rows for a unit and time, as when people are
+        surveyed in each state and year.
+    unit : str
+        The column or index level that names what adopts the treatment, such as the state.
+    time : str
+        The column or index level that holds the time.
+    treated : str, optional
+        A column that is 0 until a unit adopts, and 1 from then on. Give this or ``adopted``.
+    adopted : str, optional
+        A column with each unit's period of adoption, of the same type as ``time``. It is missing
+        for a unit that never adopts. A row is treated if its time is at or after that one.
     reference : int
-        The period before adoption that effects are measured from.
-    data, weights, missing, subset, namespace
-        As for ``ols``. The data must be in memory.
+        The period that effects are measured from. -1 is the last one before adoption.
+    weights, missing, subset, namespace
+        As for ``ols``. Rows that ``subset`` leaves out still show when a unit adopted.
+
+    Returns
+    -------
+    EventStudy
+        The model. Call its ``fit`` method.
+
+    See Also
+    --------
+    ols : With ``"y ~ treated | unit + time"``, for a treatment that starts on one date.
 
     Examples
     --------
@@ -123,26 +151,46 @@ def event_study(
         raise EslLinearError(
             f"reference must be a period before adoption, such as -1, not {quoted(reference)}."
         )
-    if find_bar(text := tidy(formula)) is not None:
-        raise EslLinearError("event_study absorbs unit and time itself. Leave out the bar.")
-    if not all(isinstance(name, str) for name in (unit, time, treated)):
-        raise EslLinearError("unit, time and treated must each be the name of a column.")
-    frame = subset_of(Frame(data), subset)
-    clock = read_clock(frame, time, unit)
+    column = adopted if treated is None else treated
+    if (treated is None) == (adopted is None):
+        raise EslLinearError(
+            "Give either treated=, a column of 0s and 1s, or adopted=, a column with each unit's "
+            "period of adoption, but not both."
+        )
+    if not (isinstance(column, str) and isinstance(unit, str) and isinstance(time, str)):
+        raise EslLinearError("unit, time, and treated or adopted must each be a column's name.")
+    text = tidy(formula)
+    whole = Frame(data)
+    if not whole.has(column):
+        raise EslLinearError(unknown_column(column, whole.names))
+    frame = subset_of(whole, subset)
+    clock = read_clock(frame, time, unit, repeats=True)
     assert clock is not None
-    adoption = Adoption.of(frame, clock, treated)
-    if (unused := adoption.cells < 0).any():
-        frame = frame.take(np.flatnonzero(~unused))
-    frame.add_vector(_CELL, adoption.cells[~unused])
-    absorbing = f"{text} | {spelling(unit)} + {spelling(_CELL)}"
+    refuse_missing = isinstance(missing, str) and missing == "raise"
+    adoption, rows, cells = read_adoption(frame, clock, column, treated is None, refuse_missing)
+    whole.timeline = None  # it would be half of what the model holds
+    frame = whole if rows is None else whole.take(rows)
+    frame.add_vector(_CELL, cells)
+    absorbing = _with_units_and_cells(text, frame, unit, time)
     sample = read_sample(
-        absorbing, frame, weights, missing, None, namespace, "keep", time=time, unit=unit
+        absorbing, frame, weights, missing, None, namespace, "keep", time=clock, reserved=[column]
     )
     if treated in sample.design.recipe.columns(response=False):
         raise EslLinearError(
             f"The effects of {treated} are fitted already. Write the formula without it."
         )
-    frame.timeline = None  # it would be half of what the model holds
     recipe = replace(sample.design.recipe, formula=replace(sample.design.formula, text=text))
     sample = replace(sample, design=replace(sample.design, recipe=recipe))
-    return EventStudy(sample, adoption, treated, int(reference))
+    return EventStudy(sample, adoption, treated or "treated", int(reference))
+
+
+def _with_units_and_cells(text: str, frame: Frame, unit: str, time: str) -> str:
+    """Return the formula with units and cells as its first fixed effects, before the user's own."""
+    if instrumented_part(text):
+        raise EslLinearError("event_study takes no instruments. Remove them from the formula.")
+    factors: list[tuple[str, ...]] = [(unit,), (_CELL,)]
+    if (bar := find_bar(text)) is not None:
+        further = absorbed_factors(text, bar, len(text), frame.names)[0]
+        factors += [factor for factor in further if factor not in ((unit,), (time,))]
+        text = text[:bar]
+    return f"{text} | " + " + ".join(":".join(map(spelling, factor)) for factor in factors)

@@ -31,7 +31,7 @@ class Crossings:
         """From each factor's level in each row, its number of levels, and positive weights."""
         totals = tuple(_tally(code, weights, size) for code, size in zip(codes, sizes))
         pairs = {
-            (f, g): _table(codes[f], codes[g], (int(sizes[f]), int(sizes[g])), weights)
+            (f, g): cross_table(codes[f], codes[g], (int(sizes[f]), int(sizes[g])), weights)
             for f, g in combinations(range(len(codes)), 2)
         }
         needs_counts = weights is not None and len(codes) > 2
@@ -92,7 +92,8 @@ def _tally(codes: Array, weights: Array | None, size: int) -> Array:
     return np.bincount(codes, weights, size).astype(float, copy=False)
 
 
-def _table(down: Array, across: Array, shape: tuple[int, int], weights: Array | None) -> Table:
+def cross_table(down: Array, across: Array, shape: tuple[int, int], weights: Array | None) -> Table:
+    """Return the sum of the rows' weights for each pair of levels of two factors."""
     cells = shape[0] * shape[1]
     if cells <= _CELLS_PER_ENTRY * len(down):
         cell = np.multiply(down, shape[1], dtype=np.intp)
@@ -101,7 +102,7 @@ def _table(down: Array, across: Array, shape: tuple[int, int], weights: Array | 
         np.add.at(table, cell, 1.0 if weights is None else weights)
         return _compact(table.reshape(shape))
     if shape[0] < shape[1]:  # many short rows sort faster than a few long ones
-        return _table(across, down, shape[::-1], weights).T
+        return cross_table(across, down, shape[::-1], weights).T
     from scipy import sparse
 
     values = np.ones(len(down)) if weights is None else np.asarray(weights, float)

@@ -1,56 +1,106 @@
-"""The covariance of averages over clusters, some of which rest on few."""
+"""The covariance of averages over clusters, some of which have only a few clusters in them."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from esl_linear._covariance.base import Reference, Wald
-from esl_linear._covariance.clusters.clustered import Clustered
+from esl_linear._covariance.clusters.clustered import Clustered, Clusters
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 
 _ROUNDING = 1e-9
-MOST_OF_IT = 0.5 + 1e-6  # one cluster's share of an average, beyond which its noise is unseen
+# If one cluster is more than half of an average, the others cannot show how much it varies.
+LARGEST_SHARE = 0.5 + 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
-class OfAverages(Clustered):
-    """Each estimate is one weighted mean over clusters less another, and has Welch's df."""
+class WelchClustered(Clustered):
+    """The covariance of estimates that are each a mean over treated clusters less one of controls.
 
-    shares: Array  # for the two means, each cluster's share of each estimate's
+    The degrees of freedom are Welch and Satterthwaite's, for clusters that are equally noisy.
+    Every field is a sum over the clusters, so none describes a single one.
+    """
+
+    dominated: Array  # for each estimate, whether one cluster is over half of either mean
+    expected: Array  # each estimate's variance, if every cluster's is 1
+    spread: Array  # half the covariances of the estimated variances, in the same units
+    side_spreads: Array  # the same for the treated and for the controls alone, at variance 1
     df_varies = True
     f_name = "HTZ F"
 
-    @property
-    def why_unseen(self) -> str:
-        return "a single unit or cluster carries most of the average, so its noise cannot be seen."
+    @classmethod
+    def of_scores(
+        cls, scores: Array, treated: Array, controls: Array, clusters: Clusters, floor: float
+    ) -> WelchClustered:
+        """Return the covariance, from three arrays of clusters by estimates.
 
-    def unknown(self, directions: Array) -> Array:
-        return (directions[:, self.shares.max(axis=(0, 1)) > MOST_OF_IT] != 0).any(axis=1)
-
-    def reference_of(self, directions: Array) -> Reference:
-        parts = _parts(self.shares.sum(axis=0), directions)
-        return replace(self.reference, df=quotient(1, _spread(parts).sum(axis=0)))
-
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        """Hotelling's T² on the fewer df of the two means. Pooled, they reject too often."""
-        sizes = np.abs(directions).max(axis=0)
-        tested = np.eye(len(sizes))[sizes > _ROUNDING * sizes.max()]
-        spreads = (_spread(_parts(own, tested)) for own in self.shares)
-        total = max(own.sum() + np.square(np.sqrt(own).sum(axis=1)).sum() for own in spreads)
-        return self._hotelling(
-            fvalue, len(directions), len(tested) * (len(tested) + 1) / total, squares
+        ``treated`` and ``controls`` hold each cluster's share of the two means. A variance under
+        ``floor`` is taken for rounding error.
+        """
+        dominated = np.maximum(treated.max(axis=0), controls.max(axis=0)) > LARGEST_SHARE
+        squares = np.square(treated + controls)
+        expected = squares.sum(axis=0)
+        # Without a standard error, these scores are of no use, and they describe one cluster.
+        kept = scores * ~dominated
+        return cls(
+            kind="cluster",
+            meat=kept.T @ kept,
+            reference=Reference(math.nan),
+            clusters=clusters,
+            floor=floor,
+            dominated=dominated,
+            expected=expected,
+            spread=_variance_spread(squares) * expected * expected[:, None],
+            side_spreads=np.array([_variance_spread(side**2) for side in (treated, controls)]),
         )
 
+    @property
+    def why_unseen(self) -> str:
+        return (
+            "one unit or cluster has over half of the weight in that average, so its standard "
+            "error cannot be estimated."
+        )
 
-def _spread(parts: Array) -> Array:
-    """What each adds to the variance of a variance. Of n equal parts, the sum is 1 / (n − 1)."""
-    return parts**2 / (1 - np.minimum(parts, MOST_OF_IT))
+    def unknown(self, directions: Array) -> Array:
+        return (directions[:, self.dominated] != 0).any(axis=1)
+
+    def reference_of(self, directions: Array) -> Reference:
+        # Satterthwaite's df are 2 E(V)² / Var(V), for the estimated variance V.
+        squares = directions**2
+        spread = np.einsum("ij,ij->i", squares @ self.spread, squares)
+        return replace(self.reference, df=quotient((squares @ self.expected) ** 2, spread))
+
+    def wishart_df(self, estimates: Array) -> Array:
+        """Return the df of the joint covariance of the first of these estimates, the first two...
+
+        They are the fewer of the treated side's and the controls'. Pooling the two sides makes
+        the F-test reject too often.
+        """
+        totals = []
+        for side in self.side_spreads:
+            block = side[np.ix_(estimates, estimates)]
+            # Each estimate adds its row and its column to the sum of the block and its trace.
+            totals.append(np.cumsum(2 * np.tril(block).sum(axis=1)))
+        counts = np.arange(1, len(estimates) + 1)
+        return quotient(counts * (counts + 1), np.max(totals, axis=0))
+
+    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        """Return Hotelling's T² test, as in Pustejovsky and Tipton (2018)."""
+        sizes = np.abs(directions).max(axis=0)
+        tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
+        return self._hotelling(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
 
 
-def _parts(shares: Array, directions: Array) -> Array:
-    """Each cluster's share of each contrast's variance, if the clusters are equally noisy."""
-    parts = shares**2 @ directions.T**2
-    return quotient(parts, parts.sum(axis=0))
+def _variance_spread(variances: Array) -> Array:
+    """Return half the covariances of estimated variances that are scaled to have mean 1.
+
+    ``variances`` holds what each cluster adds to each estimate's variance, and is overwritten.
+    With n equal clusters the diagonal is 1 / (n − 1), as for a sample variance.
+    """
+    variances /= variances.sum(axis=0).clip(np.finfo(float).tiny)
+    variances /= np.sqrt(1 - np.minimum(variances, LARGEST_SHARE))
+    return variances.T @ variances
