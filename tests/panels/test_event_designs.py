@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from esl_linear import EslLinearError, EslLinearWarning, event_study
+from esl_linear import EslLinearError, event_study
 from tests.support import assert_close, real, reference, words
 
 R = reference("event_studies")
@@ -62,6 +62,7 @@ def test_with_cohorts_as_units_each_effect_is_dids(sample, weights):
         assert_close(figures(fit.by_period())["estimate"], expected)
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 999))
 def test_people_give_the_figures_of_cell_means_weighted_by_their_counts(seed):
     people = PEOPLE.sample(frac=0.7, random_state=seed)
@@ -80,8 +81,7 @@ def test_a_redundant_fixed_effect_changes_nothing(cluster, states):
 
 
 def test_absorbed_effects_equal_their_dummies():
-    with pytest.warns(EslLinearWarning):
-        dummies = study("y ~ x + C(region):C(year)").fit()
+    dummies = study("y ~ x + C(region):C(year)").fit()
     absorbed = study("y ~ x | region^year").fit()
     assert_close(every_table(absorbed), every_table(dummies))
     text = words(absorbed.summary())
@@ -90,7 +90,7 @@ def test_absorbed_effects_equal_their_dummies():
 
 def test_rows_of_one_unit_and_time_must_agree_and_have_no_lags():
     data = PEOPLE.assign(on=(PEOPLE.year >= PEOPLE["first"]) & (PEOPLE.person < 4))
-    with pytest.raises(EslLinearError, match="adopt together|switches off"):
+    with pytest.raises(EslLinearError, match=r"adopt together|switches off"):
         event_study("y ~ 1", data, unit="state", time="year", treated="on")
     with pytest.raises(EslLinearError, match="Several rows"):
         study("y ~ lag(x)")

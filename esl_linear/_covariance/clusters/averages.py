@@ -90,6 +90,8 @@ class WelchClustered(Clustered):
 
     def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
         """Return Hotelling's T² test, as in Pustejovsky and Tipton (2018)."""
+        if len(directions) == 1:  # so that it is the t-test
+            return self._hotelling(fvalue, 1, self.reference_of(directions).df[0], squares)
         sizes = np.abs(directions).max(axis=0)
         tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
         return self._hotelling(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
