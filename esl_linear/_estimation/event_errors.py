@@ -196,7 +196,7 @@ class _ClusteredStudy:
         return scores
 
     def _sum_by_cluster_and_level(self, values: Array | None, factor: int) -> sparse.csc_array:
-        """Return clusters by a factor's levels: the sum of the rows' values, or else their count."""
+        """Return clusters by a factor's levels: the sum of the rows' values, or their count."""
         shape = (self.way.count, self.projection.crossings.sizes[factor])
         return sparse.csc_array(cross_table(self.clusters, self.levels[factor], shape, values))
 
