@@ -10,7 +10,7 @@ Missing: TypeAlias = Literal["drop", "raise", "none"]
 Unseen: TypeAlias = Literal["raise", "nan", "average"]
 Singletons: TypeAlias = Literal["drop", "keep"]
 CovType: TypeAlias = Literal[
-    "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "fixed scale"
+    "nonrobust", "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "fixed scale"
 ]
 Select: TypeAlias = Literal[
     "aic", "aicc", "bic", "cp", "gcv", "loocv", "rsquared_adj", "cv", "validation"

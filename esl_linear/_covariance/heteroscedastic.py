@@ -1,35 +1,45 @@
-"""HC0 to HC3: the rows are independent, and their variances may differ."""
+"""Covariances for independent rows whose variances may differ: HC0 to HC3, and "robust"."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from esl_linear._covariance.base import Covariance, Reference
-from esl_linear._covariance.clusters.level_scores import level_blocks
+from esl_linear._covariance.clusters.level_scores import score_blocks
+from esl_linear._covariance.clusters.satterthwaite import Degrees, DfBound, WithEstimatedDf
+from esl_linear._covariance.row_degrees import (
+    MOST_PAIRED_ROWS,
+    RowDegrees,
+    WideFitDegrees,
+    exact_if_small,
+    least_share_to_hold,
+)
 from esl_linear._covariance.sandwich import Sandwich
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._covariance.unseen import compressed
 from esl_linear._data.source import total
-from esl_linear._data.table import Dummies, Table
-from esl_linear._linalg.moments import quotient
+from esl_linear._data.table import Table
+from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
 
 POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 − h, dividing the squared residual
-_LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
+_WHAT = "The robust covariance"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Heteroscedastic(Sandwich):
-    """M = Σ uᵢuᵢᵀeᵢ² / (1 − hᵢ)ᵖ."""
+    """White's covariance and its variants: M = Σ uᵢuᵢᵀeᵢ² / (1 − hᵢ)ᵖ."""
 
     @classmethod
-    def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
-        work = partial(_sums, POWERS[kind])
+    def estimate(cls, scores: Scores, kind: str, **options: object) -> Covariance:
+        if POWERS[kind]:
+            scores.design.within.require_leverage()
+        work = partial(_row_sums, POWERS[kind], math.inf)
         factor = quotient(scores.nobs, scores.df_resid) if kind == "HC1" else 1
         sums = scores.reduce(kind, work, total)
         return cls.of_meat(
@@ -38,7 +48,7 @@ class Heteroscedastic(Sandwich):
             lambda axes: scores.turned(axes).reduce(kind, work, total).meat * factor,
             kind=kind,
             reference=Reference(scores.df_resid),
-            unseen=compressed([sums.lone]),
+            unseen=compressed([sums.fitted_exactly]),
         )
 
     @property
@@ -48,42 +58,135 @@ class Heteroscedastic(Sandwich):
     @property
     def why_no_new_responses(self) -> str:
         return (
-            f"{self.kind} allows the variances to differ, so that of a new response is unknown. "
-            "Model it with weights."
+            f"cov_type={self.kind!r} allows the variances to differ, so that of a new response is "
+            "unknown. Model it with weights."
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Robust(WithEstimatedDf, Heteroscedastic):
+    """HC2 with Bell and McCaffrey's degrees of freedom. It is CR2 with a cluster for each row."""
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, **options: object) -> Covariance:
+        least_share = least_share_to_hold(scores.nobs, scores.width)
+        sums = scores.reduce(_WHAT, partial(_row_sums, 1, least_share), total)
+        meat_only = partial(_row_sums, 1, math.inf)
+        return cls.of_meat(
+            scores,
+            sums.meat,
+            lambda axes: scores.turned(axes).reduce(_WHAT, meat_only, total).meat,
+            kind=kind,
+            reference=Reference(math.nan),
+            unseen=compressed([sums.fitted_exactly]),
+            degrees=_degrees_of_freedom(scores, sums, least_share),
+        )
+
+    @property
+    def description(self) -> str:
+        return "heteroscedasticity-robust (HC2)"
+
+    @property
+    def df_name(self) -> str:
+        return "Bell and McCaffrey's"
+
+
+class _HeldRows(NamedTuple):
+    """Rows that are kept for the degrees of freedom, with one entry for each copy of a row."""
+
+    basis: Array  # their rows of U
+    leverage: Array
+    root_weights: Array
+    levels: Array  # a column of codes for each absorbed factor
+
+
 @dataclass(frozen=True)
-class _Sums:
-    """The meat, and the rows of U that have leverage 1 and so no score."""
+class _RowSums:
+    """What one pass over the rows finds."""
 
     meat: Array
-    lone: Array
+    fitted_exactly: Array  # the rows of U that have leverage 1, and so no residual
+    held: tuple[_HeldRows, ...] = ()
+    largest_share: float = 0.0  # of ‖u‖²/(1 − h), which bounds a row's share of any variance
 
-    def __add__(self, other: _Sums) -> _Sums:
-        return _Sums(self.meat + other.meat, np.vstack([self.lone, other.lone]))
+    def __add__(self, other: _RowSums) -> _RowSums:
+        return _RowSums(
+            self.meat + other.meat,
+            np.vstack([self.fitted_exactly, other.fitted_exactly]),
+            self.held + other.held,
+            max(self.largest_share, other.largest_share),
+        )
 
 
-def _sums(power: int, scores: Scores, table: Table) -> _Sums:
-    sums, design = _Sums(np.zeros((scores.width,) * 2), np.empty((0, scores.width))), scores.design
-    dummies = Dummies.of(design, table)
-    if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
-        return sum(_sums_by_level(power, scores, dummies, table), sums)
-    leverage_of = scores.leverage if power else scores.known_leverage  # HC0 and HC1 can do without
-    for span, basis, resid in scores.blocks(table):
-        leverage = leverage_of(table, span, basis)
-        full = leverage > FULL_LEVERAGE
-        lone = basis[:, full].T
-        leverage[full] = resid[full] = 0
-        basis *= table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
-        sums += _Sums(basis @ basis.T, lone)
+def _row_sums(power: int, least_share: float, scores: Scores, table: Table) -> _RowSums:
+    """Return one chunk's meat, and its rows whose ‖u‖²/(1 − h) is at least ``least_share``."""
+    sums = _RowSums(np.zeros((scores.width, scores.width)), np.empty((0, scores.width)))
+    for span, block, resid in score_blocks(scores, table):
+        lengths = table.per_copy(block.squared_lengths(), span)
+        leverage = lengths + scores.absorbed_leverage(table, span)
+        exact = np.flatnonzero(leverage > FULL_LEVERAGE)
+        leverage[exact] = resid[exact] = 0
+        shares = lengths / (1 - leverage)
+        shares[exact] = -1
+        held: tuple[_HeldRows, ...] = ()
+        if (chosen := np.flatnonzero(shares >= least_share)).size:
+            rows = table.subset(span.start + chosen)
+            held = (_hold_rows(scores, rows, block.rows(chosen), leverage[chosen]),)
+        fitted_exactly = block.rows(exact)
+        meat = block.meat(table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2))
+        sums += _RowSums(meat, fitted_exactly, held, float(shares.max()))
     return sums
 
 
-def _sums_by_level(power: int, scores: Scores, dummies: Dummies, table: Table) -> Iterator[_Sums]:
-    for span, block, resid in level_blocks(scores.design, dummies, scores.estimate, table):
-        leverage = table.per_copy(block.squared_lengths(), span)
-        lone = np.flatnonzero(leverage > FULL_LEVERAGE)
-        leverage[lone] = resid[lone] = 0
-        factors = table.per_copy(resid, span, 0.5) / (1 - leverage) ** (power / 2)
-        yield _Sums(block.meat(factors), block.rows(lone))
+def _hold_rows(scores: Scores, rows: Table, basis: Array, leverage: Array) -> _HeldRows:
+    """Return a record of these rows, each repeated as often as its frequency weight says."""
+    codes = scores.design.codes(rows.values, rows.at())
+    levels = np.array(codes, int).reshape(len(codes), rows.n_used).T
+    fields = (rows.per_copy(basis.T, power=0.5).T, leverage, np.sqrt(rows.precisions), levels)
+    return _HeldRows(*(np.repeat(field, rows.repeats.astype(int), axis=0) for field in fields))
+
+
+def _degrees_of_freedom(scores: Scores, sums: _RowSums, least_share: float) -> Degrees | DfBound:
+    """Return Bell and McCaffrey's degrees of freedom, as exactly as the fit's size allows."""
+    expected = np.eye(scores.width) - sums.fitted_exactly.T @ sums.fitted_exactly
+    if least_share == math.inf:
+        return _wide_fit_degrees(scores, expected, sums.largest_share)
+    if not sums.held:
+        no_rows = np.empty((0, scores.width))
+        return RowDegrees(expected, no_rows, np.empty(0), sums.largest_share, scores.df_resid)
+    held = _HeldRows(*map(np.concatenate, zip(*sums.held)))
+    bounded = RowDegrees(expected, held.basis, held.leverage, sums.largest_share, scores.df_resid)
+    return bounded if least_share else exact_if_small(bounded, _absorbed_hat(scores, held))
+
+
+def _absorbed_hat(scores: Scores, held: _HeldRows) -> Array | float | None:
+    """Return the absorbed factors' part of H among the held rows, or None if it is too large."""
+    design = scores.design
+    if not design.absorbed:
+        return 0.0
+    if len(held.basis) > MOST_PAIRED_ROWS or not design.within.has_leverage:
+        return None
+    codes = {factor.key: levels for factor, levels in zip(design.absorbed, held.levels.T)}
+    return design.within.hat(codes, slice(None)) * np.outer(held.root_weights, held.root_weights)
+
+
+def _wide_fit_degrees(scores: Scores, expected: Array, largest_share: float) -> WideFitDegrees:
+    """Return each coefficient's degrees of freedom from another pass, with no rows held."""
+    directions = scores.coefficients[scores.coefficients.any(axis=1)]
+    unit = directions / column_norms(directions.T)[:, None]
+    sums = scores.reduce(_WHAT, partial(_fourth_powers, unit), total)
+    df = quotient(np.einsum("ij,ij->i", unit @ expected, unit) ** 2, sums[:-1])
+    least_df = 1 / largest_share if 0 < largest_share < 1 else 1.0
+    return WideFitDegrees(expected, directions, df, least_df, joint_bound=sums[-1])
+
+
+def _fourth_powers(directions: Array, scores: Scores, table: Table) -> Array:
+    """Return Σ aᵢ⁴/(1 − hᵢ) over one chunk for each contrast, and last Σ ‖uᵢ‖⁴/(1 − hᵢ)."""
+    sums = np.zeros(len(directions) + 1)
+    for span, block, _ in score_blocks(scores, table):
+        lengths = block.squared_lengths()
+        gap = 1 - table.per_copy(lengths, span) - scores.absorbed_leverage(table, span)
+        factors = table.per_copy(1 / np.where(gap > 1 - FULL_LEVERAGE, gap, np.inf), span)
+        sums[:-1] += factors @ np.square(np.square(block.along(directions)))
+        sums[-1] += factors @ lengths**2
+    return sums

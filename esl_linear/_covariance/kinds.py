@@ -18,7 +18,7 @@ from esl_linear._covariance.clusters.effective_clusters import EffectiveClusters
 from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.cosine import Cosine
 from esl_linear._covariance.fixed_scale import FixedScale
-from esl_linear._covariance.heteroscedastic import Heteroscedastic
+from esl_linear._covariance.heteroscedastic import Heteroscedastic, Robust
 from esl_linear._covariance.newey_west import NeweyWest
 from esl_linear._covariance.repeated import RepeatedMeasures
 from esl_linear._covariance.ridge import Posterior, Sampling
@@ -32,6 +32,7 @@ from esl_linear.errors import EslLinearError
 
 KINDS: dict[str, type[Covariance]] = {
     "nonrobust": Covariance,
+    "robust": Robust,
     **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], Heteroscedastic),
     "cluster": Clustered,
     "CR2": BiasReduced,

@@ -96,6 +96,21 @@ class Scores:
             added = added * root_weights**2
         return table.per_copy(np.einsum("ij,ij->j", basis, basis) + added, span)
 
+    def absorbed_leverage(self, table: Table, span: slice) -> Array | float:
+        """Return what the absorbed factors add to the leverage of one copy of each row of a block.
+
+        If that is too costly to find, every row gets the average.
+        """
+        within = self.design.within
+        if not within:
+            return 0.0
+        if not within.has_leverage:
+            return self.estimate.absorbed / self.nobs
+        added = within.leverage(table.values, table.at(span))
+        if (root_weights := table.root_weights(span)) is None:
+            return added
+        return table.per_copy(added * root_weights**2, span)
+
     def known_leverage(self, table: Table, span: slice, basis: Array) -> Array:
         """The same, without that of the absorbed factors if it is out of reach."""
         if self.design.within.has_leverage:

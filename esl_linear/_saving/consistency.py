@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from esl_linear._covariance.clusters.clustered import Clustered
-from esl_linear._covariance.clusters.cr2 import BiasReduced
+from esl_linear._covariance.clusters.satterthwaite import WithEstimatedDf
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import require
 
@@ -154,7 +154,7 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         **{name: kind == name for name in ("selected", "strata", "repeated")},
     }
     degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
-    require(len(degrees) == issubclass(ALL_KINDS[kind], BiasReduced), "the degrees of freedom")
+    require(len(degrees) == issubclass(ALL_KINDS[kind], WithEstimatedDf), "the degrees of freedom")
     for way in covariance.get("ways") or ():
         require(len(covariance["ways"]) == 2 and way["clusters"], "the ways of clustering")
         _check_covariance(way, method, nobs)

@@ -9,9 +9,8 @@ from typing import Any
 
 from esl_linear._covariance.base import Covariance, Reference, Wald
 from esl_linear._covariance.clusters.clustered import Clustered, Clusters
-from esl_linear._covariance.clusters.cr2 import BiasReduced
 from esl_linear._covariance.clusters.effective_clusters import CoefficientDf, EffectiveClusters
-from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
 from esl_linear._covariance.clusters.two_way import TwoWay
 from esl_linear._covariance.kinds import ALL_KINDS
 from esl_linear._covariance.ridge import Prior
@@ -24,7 +23,7 @@ _RECORDS: dict[str, Callable[..., Any]] = {
     "reference": Reference,
     "prior": Prior,
     "clusters": Clusters,
-    "satterthwaite": Satterthwaite,
+    "satterthwaite": Satterthwaite.of,
 }
 
 
@@ -34,7 +33,7 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
     fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
     if isinstance(covariance, Clustered):
         fields["clusters"] = covariance.clusters._asdict()
-    if isinstance(covariance, BiasReduced):
+    if isinstance(covariance, WithEstimatedDf):
         directions = estimate.directions
         fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
     if isinstance(covariance, TwoWay):

@@ -80,7 +80,7 @@ def sum_by_cluster(
         raise EslLinearError(
             "All the rows used are in one cluster. Clustered errors need at least two, and are "
             "reliable only with some dozens. Check groups. If the rows are independent, use "
-            "cov_type='HC3'."
+            "cov_type='robust'."
         )
     return clusterings
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from esl_linear._covariance.base import Covariance, Reference, Wald
+from esl_linear._covariance.base import Covariance, Reference
 from esl_linear._covariance.clusters.cluster_grams import ClusterColumns
 from esl_linear._covariance.clusters.cluster_sums import Clustering, sum_by_cluster
 from esl_linear._covariance.clusters.clustered import Clustered, Clusters, residual_rounding
-from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite
+from esl_linear._covariance.clusters.satterthwaite import Satterthwaite, WithEstimatedDf
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._data.source import Source
@@ -64,14 +64,10 @@ class _Adjusted(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BiasReduced(Clustered):
+class BiasReduced(WithEstimatedDf, Clustered):
     """CR2, with Satterthwaite's degrees of freedom for a contrast, and the HTZ test for several."""
 
-    degrees: Satterthwaite | DfBound
-
     options = ("groups",)
-    df_varies = True
-    f_name = "HTZ F"
 
     @classmethod
     def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
@@ -103,26 +99,8 @@ class BiasReduced(Clustered):
             reference=Reference(math.nan),
             floor=residual_rounding(scores) ** 2,
             clusters=Clusters.of([way]),
-            degrees=Satterthwaite(back @ found.own @ back.swapaxes(-1, -2), overlaps),
+            degrees=Satterthwaite.of(back @ found.own @ back.swapaxes(-1, -2), overlaps),
         )
-
-    def reference_of(self, directions: Array) -> Reference:
-        return replace(self.reference, df=self.degrees.df(directions))
-
-    def cautions(self, directions: Array) -> list[str]:
-        return super().cautions(directions) + self.degrees.cautions(directions)
-
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        """The HTZ test: Hotelling's T², with estimated degrees of freedom."""
-        if self.degrees.is_too_costly(df := len(directions)):
-            problem = (
-                f"There is no F-test: CR2's degrees of freedom for {df:,} constraints at once "
-                "would take too long to find. Test fewer, or absorb the factor after a bar."
-            )
-            return self.no_test(df, squares, problem)
-        test = self._hotelling(fvalue, df, self.degrees.joint_df(directions), squares)
-        problems = filter(None, [test.problem, *self.degrees.cautions(directions)])
-        return test._replace(problem=" ".join(problems) or None)
 
 
 def _columns(scores: Scores, way: Clustering) -> tuple[ClusterColumns, tuple[Array, Array] | None]:

@@ -7,11 +7,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from esl_linear._covariance.scores import Scores
 from esl_linear._data.table import Dummies, Table, blocks
 from esl_linear._design.design import Design
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import triangular
 from esl_linear._types import Array
+
+_LEAST_DUMMIES = 4  # for each other column: with fewer, summing by level saves nothing
+
+
+@dataclass(frozen=True)
+class DenseBlock:
+    """Rows uᵢ of U, all filled in."""
+
+    basis: Array  # Uᵀ
+
+    def rows(self, chosen: Array) -> Array:
+        """Return some rows of U."""
+        return self.basis[:, chosen].T
+
+    def along(self, directions: Array) -> Array:
+        """Return each row's weight aᵢ in each of some contrasts, as a column for each contrast."""
+        return (directions @ self.basis).T
+
+    def squared_lengths(self) -> Array:
+        """Return each ‖uᵢ‖²."""
+        return np.einsum("ij,ij->j", self.basis, self.basis)
+
+    def meat(self, factors: Array) -> Array:
+        """Return Σ fᵢ² uᵢuᵢᵀ. This overwrites the block, so it must be its last use."""
+        scores = np.multiply(self.basis, factors, out=self.basis)
+        return scores @ scores.T
 
 
 @dataclass(frozen=True)
@@ -28,6 +55,13 @@ class LevelBlock:
         """Some rows of U."""
         unweighted = self.by_level[self.codes[chosen]] + self.x[chosen] @ self.root
         return unweighted * self.root_weights[chosen, None]
+
+    def along(self, directions: Array) -> Array:
+        """Return each row's weight aᵢ in each of some contrasts, as a column for each contrast."""
+        present, codes = np.unique(self.codes, return_inverse=True)
+        weights = (self.by_level[present] @ directions.T)[codes]
+        weights += self.x @ (self.root @ directions.T)
+        return weights * self.root_weights[:, None]
 
     def squared_lengths(self) -> Array:
         """Each ‖uᵢ‖², from its parts inside and outside the few directions that x moves it in."""
@@ -54,6 +88,18 @@ class LevelBlock:
         within = triangular((self.x - means[self.codes]) * factors[:, None]) @ self.root
         scores = np.vstack([between, within])
         return scores.T @ scores
+
+
+def score_blocks(
+    scores: Scores, table: Table
+) -> Iterator[tuple[slice, DenseBlock | LevelBlock, Array]]:
+    """Yield each block's positions, its rows of U in the cheaper form, and √w × its residuals."""
+    dummies = Dummies.of(scores.design, table)
+    if dummies and len(dummies.columns) >= _LEAST_DUMMIES * len(dummies.others):
+        yield from level_blocks(scores.design, dummies, scores.estimate, table)
+        return
+    for span, basis, resid in scores.blocks(table):
+        yield span, DenseBlock(basis), resid
 
 
 def level_blocks(
