@@ -2,15 +2,13 @@
 
 import itertools
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._covariance.base import Wald
-from esl_linear._covariance.repeated import RepeatedMeasures
-from esl_linear._covariance.strata import Strata
 from esl_linear._effects.typical import typical_values
 from esl_linear._estimation.fit import Fit
 from esl_linear._inference import terms
@@ -21,9 +19,8 @@ from esl_linear.errors import EslLinearError
 from esl_linear.results._anova_table import (
     AnovaTable,
     anova_table,
-    f_test_note,
+    covariance_note,
     marked_tests,
-    own_errors,
 )
 from esl_linear.results._base import Results
 from esl_linear.results._iv import IVResults
@@ -93,10 +90,10 @@ def anova(
             "effect_size applies to the terms of one fit: anova(m, effect_size=True). "
             "Leave it out to compare fits."
         )
-    return _between(sorted(inner, key=lambda fit: fit.estimate.trace))
+    return _compare_fits(sorted(inner, key=lambda fit: fit.estimate.trace))
 
 
-def _between(fits: list[Fit]) -> AnovaTable:
+def _compare_fits(fits: list[Fit]) -> AnovaTable:
     tests = [compare(small, large).warned() for small, large in itertools.pairwise(fits)]
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
@@ -122,8 +119,8 @@ def _between(fits: list[Fit]) -> AnovaTable:
     )
     notes = []
     if largest.covariance.robust:
-        table = table.join(pd.DataFrame(own_errors(largest, tests), table.index[1:]))
-        notes.append(f_test_note(largest))
+        table = table.join(pd.DataFrame(largest.covariance.test_columns(tests), table.index[1:]))
+        notes.append(covariance_note(largest))
     elif len(fits) > 2:
         notes.append(f"Every F uses the residual variance of model {len(fits) - 1}, the largest.")
     notes += [
@@ -133,11 +130,13 @@ def _between(fits: list[Fit]) -> AnovaTable:
     ]
     notes += cautions_about(largest)
     notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
-    title = f"{_kind(largest)} of each model against the one before"
+    title = f"{_name_of_tests(largest)} of each model against the one before"
     return anova_table(table, title, notes, marked_tests(tests, start=1))
 
 
-def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True) -> AnovaTable:
+def by_term(
+    fit: Fit, typ: int | str | None, effect_size: bool = False, centred: bool = True
+) -> AnovaTable:
     """The table of one fit. Unless it is ``centred``, type 3 holds numbers at 0."""
     check_choice("typ", typ := 1 if typ is None else typ, (*_TITLES, *_NUMERALS))
     typ = _NUMERALS.get(typ) or int(typ)
@@ -168,41 +167,42 @@ def by_term(fit: Fit, typ: Any, effect_size: bool = False, centred: bool = True)
     if not fit.has_squares:
         table[["sum_sq", "mean_sq"]] = math.nan
     if not fit.by_squares:
-        table = table.join(pd.DataFrame(own_errors(fit, tests.values()), list(tests)))
-        notes.append(f_test_note(fit))
+        table = table.join(pd.DataFrame(fit.covariance.test_columns(tests.values()), list(tests)))
+        notes.append(covariance_note(fit))
     notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
     if effect_size:
-        table = table.join(_effect_sizes(fit, table[: len(tests)]))
-    title = f"{_TITLES[typ]} {_kind(fit)}: {fit_name(fit)}"
+        table = table.join(_effect_sizes(fit, tests))
+    title = f"{_TITLES[typ]} {_name_of_tests(fit)}: {fit_name(fit)}"
     return anova_table(table, title, notes + problems, marked_tests(tests.values()))
 
 
 def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
-    errors = {"Residual": (fit.df_resid, fit.estimate.rss)}
-    if isinstance(fit.covariance, Strata):
-        errors = fit.covariance.errors
-    rows = [*(test[:4] for test in tests.values()), *((math.nan,) * 2 + e for e in errors.values())]
-    fvalues, pvalues, df, squares = np.array(rows).T
-    columns = {"df": df, "sum_sq": squares, "mean_sq": quotient(squares, df)}
-    if isinstance(fit.covariance, RepeatedMeasures):
-        columns["mean_sq"][-1] = math.nan  # each term has its own
-    return pd.DataFrame({**columns, "F": fvalues, "PR(>F)": pvalues}, index=[*tests, *errors])
+    """Return the usual columns of an ANOVA table, with a row for each term and each error."""
+    errors = fit.covariance.error_rows(fit.estimate)
+    rows = [(test.df, test.squares, test.fvalue, test.pvalue) for test in tests.values()]
+    rows += [(df, squares, math.nan, math.nan) for df, squares in errors.values()]
+    table = pd.DataFrame(rows, [*tests, *errors], ["df", "sum_sq", "F", "PR(>F)"], dtype=float)
+    table.insert(2, "mean_sq", quotient(table["sum_sq"].to_numpy(), table["df"].to_numpy()))
+    return table
 
 
-def _effect_sizes(fit: Fit, terms: pd.DataFrame) -> pd.DataFrame:
-    df, squares, excess = terms["df"], terms["sum_sq"], terms["df"] * (terms["F"] - 1)
-    error: Any = fit.estimate.rss
-    count: Any = fit.nobs
-    if not fit.by_squares:  # the term's stratum
-        error = terms["mean_sq"] / terms["F"] * terms["df_denom"]
-        count = df + terms["df_denom"] + 1
-    return pd.DataFrame(
-        {
-            "eta_sq_partial": squares / (squares + error),
-            "omega_sq_partial": excess / (excess + count),
+def _effect_sizes(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
+    """Return each term's partial η² and ω², and its generalised η² if there are several errors."""
+    table = pd.DataFrame(list(tests.values()), list(tests), Wald._fields)
+    squares = table["squares"]
+    excess = table["df"] * (table["fvalue"] - 1)
+    # All the errors together are the residuals (Olejnik and Algina 2003).
+    share_of_all = squares / (squares + fit.estimate.rss)
+    if fit.by_squares:
+        sizes = {"eta_sq_partial": share_of_all, "omega_sq_partial": excess / (excess + fit.nobs)}
+    else:
+        sizes = {
+            "eta_sq_partial": squares / (squares + table["error_squares"]),
+            "omega_sq_partial": excess / (excess + table["df"] + table["df_denom"] + 1),
+            "eta_sq_generalized": share_of_all,
         }
-    )
+    return pd.DataFrame(sizes, dtype=float)
 
 
-def _kind(fit: Fit) -> str:
+def _name_of_tests(fit: Fit) -> str:
     return "F-tests" if fit.has_squares else "Wald F-tests"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -81,6 +82,7 @@ class Wald(NamedTuple):
     df_denom: float = math.nan
     shrinkage: float = 1.0  # F over the Wald statistic per constraint; below 1 in the HTZ test
     epsilon: float = 1.0  # Greenhouse and Geisser's factor on both df
+    error_squares: float = math.nan  # the sum of squares of its error, if each test has its own
 
     @property
     def degrees(self) -> tuple[Any, float]:
@@ -154,6 +156,24 @@ class Covariance:
     def reminder(self) -> str | None:
         """What every table of tests must say of how they were made."""
         return None
+
+    @property
+    def pools_variances(self) -> bool:
+        """Whether comparisons share their estimates of variance, as Tukey's method assumes."""
+        return not self.df_varies
+
+    @property
+    def f_test_note(self) -> str:
+        """How a table's F-tests were made, if the ``description`` does not say enough."""
+        return "Each F is the HTZ test, with its own df_denom." if self.f_name == "HTZ F" else ""
+
+    def error_rows(self, estimate: Estimate) -> dict[str, tuple[float, float]]:
+        """Return the df and the sum of squares of each row of error under an ANOVA table."""
+        return {"Residual": (estimate.df_resid, estimate.rss)}
+
+    def test_columns(self, tests: Collection[Wald]) -> dict[str, list[float]]:
+        """Return the columns that say what distribution each F of a table is referred to."""
+        return {"df_denom": [float(test.df_denom) for test in tests]}
 
     def reference_note(self, directions: Array) -> str | None:
         """How these contrasts are tested, unless it is by t or the normal curve."""

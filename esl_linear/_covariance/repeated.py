@@ -78,6 +78,25 @@ class RepeatedMeasures(Designed):
     def df_name(self) -> str:
         return "the subjects'"
 
+    @property
+    def f_test_note(self) -> str:
+        return (
+            "Each F has its own error. Its p-value uses the corrected df, which are df and "
+            "df_denom times Greenhouse and Geisser's epsilon."
+        )
+
+    def error_rows(self, estimate: Any) -> dict[str, tuple[float, float]]:
+        """Return no rows: the pooled residual is no term's error."""
+        return {}
+
+    def test_columns(self, tests: Any) -> dict[str, list[float]]:
+        return super().test_columns(tests) | {
+            "sum_sq_error": [test.error_squares for test in tests],
+            "epsilon": [test.epsilon for test in tests],
+            "df_corrected": [test.degrees[0] for test in tests],
+            "df_denom_corrected": [test.degrees[1] for test in tests],
+        }
+
     def reference_of(self, directions: Array) -> Reference:
         loads = self.profiles @ directions.T
         df = quotient(np.einsum("rin,rin->n", self.freedom @ loads, loads), (loads**2).sum((0, 1)))
@@ -100,7 +119,16 @@ class RepeatedMeasures(Designed):
             self.reference_of(tested.T).df.mean() * _effective_rank(error) / epsilon, 6
         )
         pvalue = float(f_pvalue(fvalue, df * epsilon, df_denom * epsilon))
-        return Wald(fvalue, pvalue, df, squares, None, float(df_denom), epsilon=round(epsilon, 14))
+        return Wald(
+            fvalue,
+            pvalue,
+            df,
+            squares,
+            None,
+            float(df_denom),
+            epsilon=round(epsilon, 14),
+            error_squares=float(np.trace(variances)) / df * df_denom,
+        )
 
 
 def _effective_rank(matrix: Array) -> float:

@@ -125,7 +125,10 @@ class Strata(Designed):
         return f"by error strata ({', '.join(self.names)})"
 
     @property
-    def errors(self) -> dict[str, tuple[float, float]]:
+    def pools_variances(self) -> bool:
+        return True
+
+    def error_rows(self, estimate: Any) -> dict[str, tuple[float, float]]:
         """The df and the sum of squares of each stratum that has any."""
         names = (*(f"Error({name})" for name in self.names), "Residual")
         return {n: (df, ss) for n, df, ss in zip(names, self.freedom, self.squares) if df}
@@ -162,7 +165,8 @@ class Strata(Designed):
             return self.no_test(df, squares, f"There is no F-test, as {NO_ERROR}")
         fvalue = float(quotient(np.square(effects @ axes), variances).mean())
         df_denom = float(self.reference_of((tested @ axes).T).df.min())
-        return Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
+        test = Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
+        return test._replace(error_squares=float(variances.mean()) * df_denom)
 
     def _shares(self, directions: Array) -> Array:
         """Each contrast's variance, as a combination of the strata's."""

@@ -61,6 +61,18 @@ def partial_tests(fit: Fit) -> dict[str, Wald]:
     return tests
 
 
+def term_directions(fit: Fit) -> dict[str, Array]:
+    """Return orthonormal rows for what each term adds to all those that do not contain it."""
+    terms = term_columns(fit.sample.design)
+    directions = {}
+    for term, columns in terms.items():
+        higher = _joined(places for other, places in terms.items() if set(term) < set(other))
+        large = without(fit, higher) if higher else fit.subspace
+        added, _ = large.beyond(without(fit, higher + columns))
+        directions[":".join(term)] = added @ large.basis.T @ fit.subspace.basis
+    return directions
+
+
 def _touches_aliasing(fit: Fit, columns: list[int]) -> bool:
     """Whether any of these columns may take part in a dependency, as the constant's always may."""
     null, constant = fit.estimate.null, fit.estimate.constant

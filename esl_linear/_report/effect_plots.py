@@ -1,9 +1,12 @@
 """Plots of estimates with their intervals: one beside another, or along a variable."""
 
+from __future__ import annotations
+
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +14,20 @@ from esl_linear._report.canvas import accent, axes, guide, ink, literal, paper, 
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_ESTIMATES = 200
 # After the ink and the accent: mid-tones, which show on light and on dark paper.
 _COLOURS = ("#1a9470", "#b87f00", "#9763c9", "#d1569c", "#2695ad", "#8a8078")
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":", "-.")
 MOST_GROUPS = (2 + len(_COLOURS)) * len(_DASHES)
-_LETTERS_PER_INCH, _MOST_TICKS = 11, 22
+_LETTERS_PER_INCH = 11
+_MOST_TICKS = 22
+_LEAST_SPACING = 0.18  # inches between upright names
+_WIDEST = 30  # inches
+_SLANTED_SPACING = 22  # points between slanted names, below which they touch
 _BESIDE = 0.2  # of the step between places
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so jitter needs no random numbers
@@ -34,7 +44,7 @@ class Trace:
     rows_y: Array
 
 
-def caption(what: str, means: Array, alpha: float, kind: str = "interval") -> str:
+def caption(what: str, means: Array, alpha: float, kind: str = "confidence interval") -> str:
     """An axis label that promises intervals only if there are some."""
     return f"{what}, with {100 * (1 - alpha):g}% {kind}" if _bounded(means).any() else what
 
@@ -75,7 +85,10 @@ def intervals(
     ``reference`` is the place of a level that is 0 by definition.
     """
     vertical, series, colour = look or Look()
-    ax = axes(ax) if vertical else axes(ax, height=1.2 + 0.3 * len(names))
+    if vertical:
+        ax = _axes_for([], ax, [name for name in names if not _NUMBER.fullmatch(name)])
+    else:
+        ax = axes(ax, height=1.2 + 0.3 * len(names))
     drawn = vars(ax).get("_esl_drawn") if ax.has_data() else None
     ax._esl_drawn = drawn = drawn or _Drawn()
     colour = _style(ax, drawn.series)["color"] if colour is None else colour
@@ -164,7 +177,10 @@ def curves(traces: Sequence[Trace], ax: Any, dtype: Any) -> Any:
 
 def profiles(traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax: Any) -> Any:
     """An interaction plot: each group's means, bars and any letters, side by side at each level."""
-    ax, step = _axes_for(traces, ax), min(0.18, 0.7 / len(traces))
+    ax = _axes_for(traces, ax, levels)
+    step = min(0.18, 0.7 / len(traces))
+    longest = max(map(len, letters.ravel()))
+    upright = longest * len(traces) > _letters_per_place(ax, len(levels))
     for k, trace in enumerate(traces):
         style, shift = _style(ax, k), step * (k - (len(traces) - 1) / 2)
         x, (estimate, lower, upper) = trace.x + shift, trace.means.T
@@ -177,7 +193,14 @@ def profiles(traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax:
         for j in np.flatnonzero(letters[k] != ""):
             top = np.nanmax([upper[j], estimate[j], *trace.rows_y[trace.rows_x == j]])
             place = {"textcoords": "offset points", "ha": "center", "color": style["color"]}
-            ax.annotate(letters[k, j], (x[j], top), (0, 5), weight="bold", **place)
+            ax.annotate(
+                letters[k, j],
+                (x[j], top),
+                (0, 5),
+                weight="bold",
+                rotation=90 * (upright and longest > 1),
+                **place,
+            )
             ax.set_ymargin(0.1)
         if len(traces) == 1:  # lines are there to be compared
             style["linestyle"] = "none"
@@ -201,12 +224,46 @@ def annotate(ax: Any, traces: Sequence[Trace], xlabel: str, ylabel: str, by: str
     return ax
 
 
-def _axes_for(traces: Sequence[Trace], given: Any) -> Any:
-    """The user's Axes, or new ones with room for a legend."""
+def explain(ax: Axes, sentences: Sequence[str]) -> None:
+    """Write sentences under the x axis's label, where they stay with the Axes in any figure."""
+    from matplotlib.offsetbox import AnnotationBbox, TextArea
+
+    if not sentences:
+        return
+    width = int(1.2 * _letters_per_place(ax, 1))
+    text = literal(textwrap.fill(" ".join(sentences), max(width, 20)))
+    note = AnnotationBbox(
+        TextArea(text, textprops={"size": "small", "color": ax.xaxis.label.get_color()}),
+        (0, 0),
+        (0, -6),
+        xycoords=(ax.transAxes, ax.xaxis.label),
+        boxcoords="offset points",
+        box_alignment=(0, 1),
+        frameon=False,
+        pad=0,
+    )
+    ax.add_artist(note).set_clip_on(False)
+
+
+def _axes_for(traces: Sequence[Trace], given: Axes | None, names: Sequence[str] = ()) -> Axes:
+    """Return the user's Axes, or new ones with room for a legend and for these names along x."""
     ax = axes(given)
-    if given is None and (longest := max(len(trace.label) for trace in traces)):
-        ax.figure.set_figwidth(ax.figure.get_figwidth() + 0.5 + longest / _LETTERS_PER_INCH)
+    if given is not None:
+        return ax
+    figure = ax.get_figure()
+    width, height = figure.get_size_inches()
+    if (needed := 1 + _LEAST_SPACING * len(names) * max(len(traces), 1) ** 0.5) > width:
+        width = min(needed, _WIDEST)
+        height += min(max(map(len, names)), 40) / _LETTERS_PER_INCH
+    if longest := max((len(trace.label) for trace in traces), default=0):
+        width += 0.5 + longest / _LETTERS_PER_INCH
+    figure.set_size_inches(width, height)
     return ax
+
+
+def _letters_per_place(ax: Axes, places: int) -> float:
+    """Return how many letters fit side by side at each of so many places along the x axis."""
+    return _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi / places
 
 
 def _style(ax: Any, k: int) -> dict[str, Any]:
@@ -227,12 +284,16 @@ def _cloud(ax: Any, x: Array, y: Array, colour: str, traces: Sequence[Trace]) ->
     ax.collections[-1].set(facecolor=colour, cmap=shades, alpha=alpha, sizes=[size], zorder=1)
 
 
-def _name_places(ax: Any, names: Sequence[str]) -> None:
-    """Write names along the x axis, slanted if they would run into each other."""
-    room = _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi / len(names)
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    crowded = max(map(len, names)) > room
-    ax.set_xticks(range(len(names)), list(map(literal, names)), **(slant if crowded else {}))
+def _name_places(ax: Axes, names: Sequence[str]) -> None:
+    """Write names along the x axis: level, slanted or upright, whichever keeps them apart."""
+    room = _letters_per_place(ax, len(names))
+    spacing = 72 * room / _LETTERS_PER_INCH  # in points
+    style: dict[str, object] = {}
+    if max(map(len, names)) > room:
+        style = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        if spacing < _SLANTED_SPACING:
+            style = {"rotation": 90, "fontsize": min(9, 0.85 * spacing)}
+    ax.set_xticks(range(len(names)), list(map(literal, names)), **style)
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 

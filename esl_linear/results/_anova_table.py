@@ -1,15 +1,14 @@
-"""The DataFrame that ``anova`` returns, and how it prints."""
+"""DataFrames that print with a title and notes, such as the one that ``anova`` returns."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._covariance.base import Wald
-from esl_linear._covariance.repeated import RepeatedMeasures
 from esl_linear._estimation.fit import Fit
 from esl_linear._report import numbers
 from esl_linear._report.document import Cell, Document, Grid
@@ -19,14 +18,68 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _COUNTS = ("df", "df_resid", "df_diff", "df_num", "df_denom")
-_PROBABILITIES = ("PR(>F)", "Pr(>F)")
-_GAINS = ("sum_sq", "mean_sq", "ss_diff", "F", "eta_sq_partial")  # 0 if a term adds nothing
-_RATIOS = ("F", "eta_sq_partial", "omega_sq_partial")
+_PROBABILITIES = ("PR(>F)", "Pr(>F)", "p-value")
+_SHARES = ("eta_sq_partial", "eta_sq_generalized")
+_GAINS = ("sum_sq", "mean_sq", "ss_diff", "F", *_SHARES)  # 0 if a term adds nothing
+_RATIOS = ("F", "omega_sq_partial", *_SHARES)
 _SMALL = 0.01  # the digits of a ratio below this do not matter
 _ROUNDING_F = 1e-20  # chance gives an F this small once in 1e10; balanced data often do
 
 
-class AnovaTable(pd.DataFrame):
+class NotedTable(pd.DataFrame):
+    """A DataFrame that prints rounded, with a title and notes on how its figures were made.
+
+    Frames derived from it are plain DataFrames. Once it is edited in place it prints as one too,
+    since the notes may no longer hold.
+    """
+
+    _metadata = ["_document", "_original"]  # noqa: RUF012 (what pandas pickles)
+    _document: Document
+    _original: pd.DataFrame | None = None
+
+    @classmethod
+    def _printed_as(cls, frame: pd.DataFrame, document: Document) -> Self:
+        """Return a copy of a frame that prints as this document."""
+        table = cls(frame.copy())
+        table._document = document
+        table._original = frame.copy()
+        return table
+
+    def summary(self) -> Summary:
+        """Return the table as it prints, with its title and notes.
+
+        Returns
+        -------
+        Summary
+            It can be written as text, Markdown, HTML, LaTeX or CSV.
+        """
+        if self._edited:
+            raise EslLinearError(
+                "This table was edited after it was made, so its heading may no longer hold. "
+                "Make it again, or export the edited table with to_latex, to_html or to_csv."
+            )
+        return Summary(self._document)
+
+    @property
+    def _edited(self) -> bool:
+        """Whether the table has been changed in place."""
+        return self._original is None or not self.equals(self._original)
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._edited else self.summary().as_text()
+
+    def _repr_html_(self) -> str | None:
+        """Return the HTML that a notebook shows."""
+        return super()._repr_html_() if self._edited else self.summary().as_html()  # type: ignore[misc]
+
+    def __copy__(self) -> pd.DataFrame:
+        return self.copy() if self._edited else self._printed_as(self, self._document)
+
+    def __deepcopy__(self, memo: object = None) -> pd.DataFrame:
+        return self.__copy__()
+
+
+class AnovaTable(NotedTable):
     """A DataFrame of F-tests that prints rounded, under a heading that says which they are.
 
     Frames derived from it are plain DataFrames. Once it is edited in place it prints as one too,
@@ -40,48 +93,17 @@ class AnovaTable(pd.DataFrame):
     Sequential (type 1) F-tests: target ~ bmi + bp
     """
 
-    _metadata = ["_title", "_notes", "_marked", "_original"]  # noqa: RUF012 (what pandas pickles)
-    _title: str
-    _notes: Sequence[str]
-    _marked: Sequence[int] = ()  # the rows whose p-values are not the tail of F
-    _original: pd.DataFrame | None = None
-
-    def summary(self) -> Summary:
-        """The printed table, which can be written as text, Markdown, HTML, LaTeX or CSV."""
-        if self._edited:
-            raise EslLinearError(
-                "This table was edited after anova made it, so its heading may no longer hold. "
-                "Call anova again, or export the edited table with to_latex, to_html or to_csv."
-            )
-        return Summary(Document(self._title, _grids(self, self._marked), self._notes))
-
-    @property
-    def _edited(self) -> bool:
-        return self._original is None or not self.equals(self._original)
-
-    def __repr__(self) -> str:
-        return super().__repr__() if self._edited else self.summary().as_text()
-
-    def _repr_html_(self) -> str | None:
-        return super()._repr_html_() if self._edited else self.summary().as_html()  # type: ignore[misc]
-
-    def __copy__(self) -> pd.DataFrame:
-        if self._edited:
-            return self.copy()
-        return anova_table(self, self._title, self._notes, self._marked)
-
-    def __deepcopy__(self, memo: Any = None) -> pd.DataFrame:
-        return self.__copy__()
-
 
 def anova_table(
     frame: pd.DataFrame, title: str, notes: Sequence[str], marked: Sequence[int] = ()
 ) -> AnovaTable:
-    """A copy of the frame, with the words that are printed around it."""
-    table = AnovaTable(frame.copy())
-    table._title, table._notes, table._original = title, tuple(notes), frame.copy()
-    table._marked = tuple(marked)
-    return table
+    """Return a table of F-tests that prints with these words, and daggers on the marked rows."""
+    return AnovaTable._printed_as(frame, Document(title, _grids(frame, marked), tuple(notes)))
+
+
+def noted_table(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> NotedTable:
+    """Return a table of numbers that prints with this title and these notes."""
+    return NotedTable._printed_as(frame, Document(title, _grids(frame, ()), tuple(notes)))
 
 
 def marked_tests(tests: Iterable[Wald], start: int = 0) -> list[int]:
@@ -94,51 +116,40 @@ def marked_tests(tests: Iterable[Wald], start: int = 0) -> list[int]:
 
 
 def _grids(table: pd.DataFrame, marked: Sequence[int]) -> list[Grid]:
-    names, between_fits = list(map(str, table.index)), "formula" in table
+    """Return a table as it prints: its figures, after the formulas of any fits that it compares."""
+    names = list(map(str, table.index))
     figures = table.select_dtypes("number").dropna(axis="columns", how="all")
-    null = table["F"].to_numpy() < _ROUNDING_F
-    columns = [_cells(name, figures[name].to_numpy(), null) for name in figures.columns]
-    for name, cells in zip(figures.columns, columns):
-        if name in _PROBABILITIES:
-            for row in marked:
-                cells[row] = with_dagger(numbers.probability(figures[name].iloc[row]))
-    headers = ["model" if between_fits else "", *figures]
-    tests = Grid(headers, list(zip(names, *columns)), footnotes=[OTHER_F_TEST] if marked else [])
-    if not between_fits:
+    no_effect = np.asarray(table.get("F", np.nan)) < _ROUNDING_F
+    columns = {name: _cells(name, figures[name].to_numpy(), no_effect) for name in figures.columns}
+    for name in columns.keys() & _PROBABILITIES:
+        for row in marked:
+            columns[name][row] = with_dagger(numbers.probability(figures[name].iloc[row]))
+    if "sum_sq_error" in columns:
+        # With an error for each term, the columns are in the order in which F is worked out.
+        first = ["sum_sq", "df", "sum_sq_error", "df_denom", "F", "epsilon"]
+        first += ["df_corrected", "df_denom_corrected"]
+        columns.pop("mean_sq", None)
+        columns = {name: columns[name] for name in [*first, *columns] if name in columns}
+    headers = ["model" if "formula" in table else "", *columns]
+    rows = list(zip(names, *columns.values()))
+    tests = Grid(headers, rows, footnotes=[OTHER_F_TEST] if marked else [])
+    if "formula" not in table:
         return [tests]
     return [Grid(["model", "formula"], list(zip(names, table["formula"]))), tests]
 
 
-def _cells(name: str, values: Array, null: Array) -> list[Cell]:
+def _cells(name: str, values: Array, no_effect: Array) -> list[Cell]:
+    """Return one column's figures as they print, with a blank for NaN."""
     if name in _COUNTS:
         figures = [numbers.count(value) for value in values]
     elif name in _PROBABILITIES:
         figures = [numbers.probability(value) for value in values]
     else:
-        figures = numbers.column(
-            values,
-            noise=np.where(null & (name in _GAINS), np.inf, 0),
-            small=_SMALL * (name in _RATIOS),
-        )
+        noise = np.where(no_effect & np.full(len(values), name in _GAINS), np.inf, 0)
+        figures = numbers.column(values, noise=noise, small=_SMALL * (name in _RATIOS))
     return ["" if blank else figure for figure, blank in zip(figures, np.isnan(values))]
 
 
-def own_errors(fit: Fit, tests: Collection[Wald]) -> dict[str, list[float]]:
-    """The columns that say what each F is referred to."""
-    columns = {"df_denom": [float(test.df_denom) for test in tests]}
-    if isinstance(fit.covariance, RepeatedMeasures):
-        columns["epsilon"] = [test.epsilon for test in tests]
-    return columns
-
-
-def f_test_note(fit: Fit) -> str:
-    """What a table must say of F-tests that do not divide by σ̂²."""
-    covariance, how = fit.covariance, ""
-    if covariance.f_name == "HTZ F":
-        how = " Each F is the HTZ test, with its own df_denom."
-    elif isinstance(covariance, RepeatedMeasures):
-        how = (
-            " Each F has its own error. For the p-value, df and df_denom are multiplied by "
-            "Greenhouse and Geisser's epsilon."
-        )
-    return f"The covariance is {covariance.description}.{how}"
+def covariance_note(fit: Fit) -> str:
+    """Return what a table of F-tests must say of the covariance that they use."""
+    return f"The covariance is {fit.covariance.description}. {fit.covariance.f_test_note}".strip()

@@ -317,7 +317,7 @@ class Results(ReadOnly, Effects):
         >>> from esl_linear import datasets, ols
         >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
         >>> fit.plot_effect("species", by="sex").get_ylabel()
-        'body_mass_g, with 95% interval'
+        'body_mass_g, with 95% confidence interval'
         """
         shown = _effect_plots.Drawn(alpha, scale, interval, letters)
         return _effect_plots.plot_effect(self, variable, by, at, shown, ax)

@@ -132,7 +132,10 @@ def plot_estimates(
     names, place = list(map(_text, varying.iloc[:, 0])) if along else names, None
     what = about.quantity or _QUANTITIES[about.kind].format(_response_label(design))
     label = caption(
-        what, values, alpha, "interval" if about.adjust == "none" else "simultaneous interval"
+        what,
+        values,
+        alpha,
+        "confidence interval" if about.adjust == "none" else "simultaneous interval",
     )
     if about.reference is not None:
         place = int(np.searchsorted(cells["period"], about.reference))
@@ -194,8 +197,15 @@ def plot_effect(results: Results, variable: Any, by: Any, at: Any, shown: Drawn,
         ax = effect_plots.profiles(traces, list(map(_text, along)), letters, ax)
     xlabel = variable + (" (days)" if curved and predictor.kind == "duration" else "")
     name = f"Median {transform.original}" if transform else _response_label(results._design)
-    kind = "prediction interval" if shown.interval == "prediction" else "interval"
-    ylabel = caption(name, means, shown.alpha, kind)
+    ylabel = caption(name, means, shown.alpha, f"{shown.interval} interval")
+    sentences = [_points_note(results, [variable, *by])] if len(resid) else []
+    if shown.letters:
+        within = f" Letters compare only within one colour, that is, one {':'.join(by)}."
+        sentences.append(
+            f"Means that share a letter do not differ significantly at α = {shown.alpha:g}."
+            + (within if by else "")
+        )
+    effect_plots.explain(ax, sentences)
     return effect_plots.annotate(ax, traces, xlabel, ylabel, ", ".join(by))
 
 
@@ -212,6 +222,21 @@ def _means(results: Results, variable: str, by: list[str], at: Any, shown: Drawn
     figures = pd.DataFrame(Tests.of(contrasts).table(shown.alpha)[:, [0, 4, 5]])
     figures[3] = letters
     return pd.concat([found._labels, figures], axis=1)
+
+
+def _points_note(results: Results, drawn: Sequence[str]) -> str:
+    """Return a sentence that says what the points are, given the columns that the plot shows."""
+    design = results._design
+    predictors = results._fit.sample.predictors
+    # A number in by= is drawn at a few values, to which its rows are adjusted.
+    exact = {drawn[0], design.ones_column, *(c for c in drawn if predictors[c].values)}
+    others = [column for column in predictors if column not in exact]
+    if not (others := others + [factor.name for factor in design.absorbed]):
+        return "Points are the observed responses."
+    return (
+        "Points are partial residuals, not observed values: each is adjusted for "
+        f"{', '.join(others) if len(others) <= 3 else 'the other predictors'}."
+    )
 
 
 def _undone(trace: Trace, transform: Link) -> Trace:

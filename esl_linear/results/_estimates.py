@@ -42,10 +42,10 @@ from esl_linear._wording.cautions import cautions_about
 from esl_linear.errors import EslLinearError
 from esl_linear.results._anova_table import (
     AnovaTable,
+    NotedTable,
     anova_table,
-    f_test_note,
+    covariance_note,
     marked_tests,
-    own_errors,
 )
 from esl_linear.results._answers import adjustment_note
 from esl_linear.results._effect_plots import plot_estimates
@@ -148,8 +148,8 @@ class Estimates(ReadOnly, Displayed):
         if isinstance(reference, np.ndarray | pd.Series | pd.Index):
             reference = tuple(np.ravel(reference).tolist())
         check_choice("alternative", alternative, get_args(Alternative))
-        usual: Adjust = "tukey" if alternative == "two-sided" else "sidak"
-        adjust = (usual if reference is None else "dunnett") if adjust is None else adjust
+        if adjust is None:
+            adjust = self._default_adjustment(reference is None, alternative)
         check_choice("adjust", adjust, get_args(Adjust))
         if adjust == "tukey" and reference is not None:
             raise EslLinearError("Tukey's method is for all pairs. With a reference use 'dunnett'.")
@@ -228,7 +228,7 @@ class Estimates(ReadOnly, Displayed):
             found._about = found._about._replace(notes=[note, *found._about.notes])
         return found
 
-    def letters(self, alpha: float = 0.05, *, adjust: Adjust | None = None) -> pd.DataFrame:
+    def letters(self, alpha: float = 0.05, *, adjust: Adjust | None = None) -> NotedTable:
         """``summary_frame`` with a column ``letters``, from "a" for the lowest in each group.
 
         Two means of one ``by`` group share a letter exactly when ``compare(adjust=adjust)`` does
@@ -254,7 +254,14 @@ class Estimates(ReadOnly, Displayed):
         for rows in (rows[known[rows]] for rows in groups):
             order = rows[np.argsort(values[rows], kind="stable")].tolist()
             found |= letter_display(order, separated[np.isin(separated[:, 0], rows)].tolist())
-        return table.assign(letters=[found.get(row, "") for row in range(len(table))])
+        letters = [found.get(row, "") for row in range(len(table))]
+        table = table.rename(columns={"letters": "letters_"}).assign(letters=letters)
+        document = self._document(alpha)
+        (grid,) = document.grids
+        rows = [(*row, text) for row, text in zip(grid.rows, letters)]
+        grid = replace(grid, headers=[*grid.headers, "letters"], rows=rows)
+        notes = [compared._letters_note(alpha), *document.notes]
+        return NotedTable._printed_as(table, Document(document.title, [grid], notes))
 
     def f_test(self) -> AnovaTable:
         """For each ``by`` group, the F-test that its estimates are equal: the simple effects.
@@ -272,10 +279,16 @@ class Estimates(ReadOnly, Displayed):
         tests = [equality_test(fit, self._contrasts[rows]).warned() for rows in groups]
         names = row_labels(by.take([g[0] for g in groups]))
         fvalues, pvalues, df = np.array([test[:3] for test in tests], float).T
-        columns = {"df": df, "F": fvalues, "PR(>F)": pvalues, **own_errors(fit, tests)}
+        columns = {"df": df, "F": fvalues, "PR(>F)": pvalues, **fit.covariance.test_columns(tests)}
+        if "sum_sq_error" in columns:  # so that each F can be worked out from its row
+            columns["sum_sq"] = [test.squares for test in tests]
         what = ", ".join(map(str, compared.columns))
         table = pd.DataFrame(columns, names if by.shape[1] else [what])
-        notes = [f_test_note(fit), *cautions_about(fit), *filter(None, (t.problem for t in tests))]
+        notes = [
+            covariance_note(fit),
+            *cautions_about(fit),
+            *filter(None, (t.problem for t in tests)),
+        ]
         if (lost := np.isnan(self._contrasts.values)).any():
             notes.append(f"{self._lost_note(lost)} The tests leave them out.")
         title = f"F-tests of {what}, in the {self._subject}"
@@ -300,6 +313,31 @@ class Estimates(ReadOnly, Displayed):
         """
         design, look = self._contrasts.fit.sample.design, Look(vertical, label, color)
         return plot_estimates(self.summary_frame(alpha), design, self._about, alpha, look, ax)
+
+    def _default_adjustment(self, all_pairs: bool, alternative: Alternative) -> Adjust:
+        """Return the adjustment that ``compare`` uses unless it is told otherwise."""
+        fit = self._contrasts.fit
+        # With a variance for each comparison on few df, the largest t is far larger than Tukey's
+        # and Dunnett's methods allow for. Holm's holds under any dependence.
+        if isinstance(fit, Fit) and not fit.covariance.pools_variances:
+            return "holm"
+        if not all_pairs:
+            return "dunnett"
+        return "tukey" if alternative == "two-sided" else "sidak"
+
+    def _letters_note(self, alpha: float) -> str:
+        """Return what letters mean when they are made from these comparisons."""
+        about = self._about
+        method = {"none": "unadjusted tests", "fdr": "Benjamini and Hochberg's method"}.get(
+            about.adjust, f"{about.adjust.capitalize()}'s method"
+        )
+        note = (
+            f"Estimates that share a letter do not differ significantly at alpha = {alpha:g}, by "
+            f"{method}. That does not show that they are equal."
+        )
+        if about.by:
+            note += f" Letters compare only within each {':'.join(about.by)}."
+        return note
 
     def _compared(self) -> tuple[list[Array], pd.DataFrame, pd.DataFrame]:
         """The rows of each group; the labels that tell rows apart within it; and its own."""

@@ -90,14 +90,16 @@ def test_two_factors_within_unequal_groups(error):
     assert_table(anova(fit, typ=3, effect_size=True), R["obrien"]["table"])
     assert_figures(fit.marginal_means("hour"), R["obrien"]["hour"])
     assert_figures(fit.marginal_means("treatment"), R["obrien"]["treatment"])
-    assert_figures(fit.marginal_means("phase", by="treatment").compare(), R["obrien"]["phases"])
+    assert_figures(
+        fit.marginal_means("phase", by="treatment").compare(adjust="tukey"), R["obrien"]["phases"]
+    )
 
 
 def test_repeated_measures_and_the_textbook(teeth):
     fit = ols(TEETH, teeth).fit()
     assert_table(anova(fit, typ=3, effect_size=True), R["teeth"]["table"])
     assert_figures(fit.marginal_means(["age", "Sex"]), R["teeth"]["cells"])
-    assert_figures(fit.marginal_means("Sex", by="age").compare(), R["teeth"]["sexes"])
+    assert_figures(fit.marginal_means("Sex", by="age").compare(adjust="tukey"), R["teeth"]["sexes"])
     assert_table(anova(ols(TEETH, teeth).fit(inference="textbook")), R["teeth"]["aov"])
 
 

@@ -40,7 +40,7 @@ def test_a_curve_is_the_prediction_with_its_band_over_partial_residuals(d):
     used, ax = d.dropna(), plt.subplots()[1]
     assert fit.plot_effect("x", by="g", alpha=0.1, ax=ax) is ax
     assert texts(ax.get_legend().get_texts()) == ["a", "b", "c"]
-    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "y, with 90% interval")
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "y, with 90% confidence interval")
     parts = zip(used.groupby("g"), ax.lines, drawn(ax, PolyCollection), clouds(ax), strict=True)
     for (level, rows), line, band, cloud in parts:
         x, y = line.get_xydata().T
