@@ -230,8 +230,7 @@ def explain(ax: Axes, sentences: Sequence[str]) -> None:
 
     if not sentences:
         return
-    width = int(1.2 * _letters_per_place(ax, 1))
-    text = literal(textwrap.fill(" ".join(sentences), max(width, 20)))
+    text = textwrap.fill(literal(" ".join(sentences)), max(int(_letters_per_place(ax, 1)), 20))
     note = AnnotationBbox(
         TextArea(text, textprops={"size": "small", "color": ax.xaxis.label.get_color()}),
         (0, 0),
