@@ -15,7 +15,7 @@ import pandas as pd
 from esl_linear._checks import quoted
 from esl_linear._design.stacked import Stacked
 from esl_linear._expressions.checksums import SHORT
-from esl_linear._expressions.clock import Timeline
+from esl_linear._expressions.clock import Clock, Timeline
 from esl_linear._expressions.levels import describe_labels
 from esl_linear._expressions.scope import unknown_column
 from esl_linear._expressions.values import (
@@ -27,6 +27,7 @@ from esl_linear._expressions.values import (
     from_arrow,
     mask_of,
     native,
+    plain,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -99,6 +100,8 @@ class Frame:
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self.whole: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.timeline: Timeline | None = None  # once it is read
+        self.lags: dict[str, tuple[Clock, str, int]] = {}  # by name: a column, and periods back
+        self.history: Frame | None = None  # for new rows: the fitted rows, and then these
         self.nrows: int = len(data)
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
@@ -116,6 +119,11 @@ class Frame:
     def names(self) -> Mapping[str, Any]:
         """The names of the columns, in order."""
         return self._labels
+
+    @property
+    def uncut(self) -> "Frame":
+        """The frame with all the rows that these were taken from."""
+        return self if self.whole is None else self.whole[0].uncut
 
     @property
     def levels(self) -> list[str]:
@@ -153,6 +161,12 @@ class Frame:
         if name in self._in_blocks:
             label = self._labels.get(name)
             return pd.Series(self._in_blocks[name], self.index, name=label, copy=False)
+        if name in self.lags:
+            clock, source, count = self.lags[name]
+            rows = Timeline.of(clock, self).rows_before(count)
+            values = plain(self.column(source))
+            values = values.astype("boolean") if values.dtype == bool else values
+            return pd.Series(values.array.take(rows, allow_fill=True), self.index, name=name)
         if name not in self._labels:
             return self._level(name)
         if name in self._repeated:

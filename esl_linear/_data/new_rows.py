@@ -1,6 +1,6 @@
 """Rows that the model was not fitted on, encoded as the fitted ones were."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -14,6 +14,7 @@ from esl_linear._data.arrays import by_position
 from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
 from esl_linear._data.chunked.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
+from esl_linear._data.history import columns_only_lagged, with_history
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
@@ -62,10 +63,14 @@ def held_out_rows(sample: Sample, data: Any, weights: Any, freq_weights: Any = N
     return ChunkedRows(passes, partial(new_table, _detached(sample), response=True, **given))
 
 
-def _required(design: Design, frame: Frame, response: bool) -> list[str]:
-    """The columns that new rows must have."""
+def _required(
+    design: Design, frame: Frame, response: bool, optional: Collection[str] = ()
+) -> list[str]:
+    """The columns that new rows must have. Raises if the frame lacks one."""
     design.within.require_effects("A prediction")
-    columns = design.columns_read(response)
+    columns = [name for name in design.columns_read(response) if name not in optional]
+    if (clock := design.recipe.scope.clock) and _with_lags(design, response):
+        columns += clock.columns
     for column in columns:
         if not frame.has(column):
             raise EslLinearError(
@@ -127,7 +132,7 @@ def new_table(
 ) -> Table:
     """Encode new rows. Those with a missing value are not among the table's rows used."""
     design, frame = sample.design, _as_frame(sample, data)
-    _required(design, frame, response)
+    frame = _with_fitted_lags(sample, frame, response)
     for variable in design.formula.all_variables(response):
         if not design.encodings[variable.name].portable and not _as_fitted(sample, variable, frame):
             raise design.recipe.error(
@@ -145,6 +150,28 @@ def new_table(
     return table
 
 
+def _with_lags(design: Design, response: bool) -> list[Variable]:
+    """The variables that call ``lag``, ``lead`` or ``diff``."""
+    scope = design.recipe.scope
+    return list(
+        filter(scope.has_lag, design.formula.all_variables(response) if scope.clock else ())
+    )
+
+
+def _with_fitted_lags(sample: Sample, frame: Frame, response: bool) -> Frame:
+    """New rows that are known to have their columns, and that can see the fitted rows if held."""
+    design = sample.design
+    lagged = _with_lags(design, response)
+    fitted = sample.source.table_if_held() if lagged and frame.nrows else None
+    if fitted is None:
+        _required(design, frame, response)
+        return frame
+    variables = design.formula.all_variables(response)
+    optional = columns_only_lagged(design.recipe, variables) - set(design.formula.absorbed_columns)
+    _required(design, frame, response, optional)
+    return with_history(design.recipe, lagged, fitted.frame.uncut, frame)
+
+
 def _warn_of_missing_terms(design: Design, table: Table) -> None:
     """Warn of new rows that are complete, yet get NaN because a term such as a lag has no value.
 
@@ -158,14 +185,16 @@ def _warn_of_missing_terms(design: Design, table: Table) -> None:
         return
     unexplained = np.ones(frame.nrows, bool)
     unexplained[table.at()] = False
-    for column in design.columns_read(False):
+    lagged = columns_only_lagged(design.recipe, design.formula.all_variables(response=False))
+    for column in set(design.columns_read(False)) - lagged:
         unexplained &= frame.column(column).notna().to_numpy()
     if (count := int(unexplained.sum())) > sum(counts.undefined.values()):
         warn(
             f"The result is NaN for {counted(count, 'row')}, first "
             f"{frame.row_name(int(unexplained.argmax()))}, because a value is missing in "
             f"{listing(terms)}. A lag or a difference is missing when the earlier row that "
-            "it needs is absent or incomplete. Add those rows to the new data."
+            "it needs is absent or incomplete. Add those rows to the new data. Predictions are "
+            "never used as lags, and a saved fit holds no earlier rows."
         )
 
 

@@ -32,13 +32,16 @@ def plain_column(design: Design, variable: Variable) -> str | None:
 
 def settled(design: Design, found: dict[str, Predictor]) -> dict[str, Predictor]:
     """A number has levels only if a factor tells all its values apart, as x > 5 does not."""
-    factors, scope = _factors(design), design.recipe.scope
+    factors, recipe = _factors(design), design.recipe
     sizes = {
-        (*scope.columns_of([design.formula.variables[name]]), len(design.encodings[name].levels))
+        (
+            *recipe.predictors_of([design.formula.variables[name]]),
+            len(design.encodings[name].levels),
+        )
         for name in design.factors
     }
     predictors = {}
-    for column in design.recipe.columns(response=False):
+    for column in design.recipe.predictors:
         predictor = found[column]
         if (levels := predictor.levels) is not None:
             coded = column in factors or (column, len(levels)) in sizes or predictor.kind == "label"
@@ -60,7 +63,7 @@ def _in_order(
 
 def inferred(design: Design, moments: Moments, weighted: bool) -> dict[str, Predictor]:
     """What the design and its moments tell, for a fit from a file of format 1."""
-    predictors = dict.fromkeys(design.recipe.columns(response=False), Predictor("number"))
+    predictors = dict.fromkeys(design.recipe.predictors, Predictor("number"))
     for (name, *others), columns in design.terms.items():
         column, kind = design.formula.variables[name].column, design.encodings[name].kind
         if column is not None and kind != "factor" and not others:

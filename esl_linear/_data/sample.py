@@ -28,7 +28,7 @@ from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
-from esl_linear._data.timing import each_lag, lag_note, read_clock
+from esl_linear._data.timing import each_lag, lag_note, name_lags, read_clock
 from esl_linear._data.weights import weights_column
 from esl_linear._design.design import Design, make_design
 from esl_linear._design.predictors import Predictor, describe
@@ -68,7 +68,7 @@ class Sample:
         """The data's own columns that the terms read."""
         design, has_rows = self.design, type(self.source) is not Source
         if self.described is not None:
-            found = {column: self.described[column] for column in design.recipe.columns(False)}
+            found = {column: self.described[column] for column in design.recipe.predictors}
         elif has_rows:
             work = partial(_describe_chunk, design, bool(self.counts.copies))
             parts = self.source.reduce("Describing the predictors", work, total)
@@ -136,6 +136,7 @@ class Sample:
 
 def _describe_chunk(design: Design, repeated: bool, table: Table) -> list[dict[str, Predictor]]:
     """The predictors in one chunk's rows, as a list that is empty if it has no rows."""
+    name_lags(design.recipe, table.frame)
     if not table.n_used:
         return []
     repeats = table.repeats if repeated else None

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from esl_linear._data.frame import Frame
-from esl_linear._expressions.clock import MOVES, Clock, Timeline, with_explicit_lags
+from esl_linear._expressions.clock import MOVES, Clock, Timeline, lagged_name, with_explicit_lags
 from esl_linear._expressions.compute import Recipe
 from esl_linear._expressions.periods import as_text
 from esl_linear._expressions.scope import unknown_column
@@ -46,9 +46,8 @@ def read_clock(frame: Frame, time: Any, unit: Any, repeats: bool = False) -> Clo
             raise EslLinearError(f"{option}={name!r} is missing in every row. Check its source.")
     if not repeats:
         timeline.refuse_repeats()
-    while frame.whole is not None:  # lags see the rows that a subset leaves out
-        frame = frame.whole[0]
-    return Clock(time, unit, Timeline.of(clock, frame).learn_spacing())
+    # Lags see the rows that a subset leaves out.
+    return Clock(time, unit, Timeline.of(clock, frame.uncut).learn_spacing())
 
 
 def declared_periods(clock: Clock | None, chunk: Frame) -> set[tuple[str, ...]]:
@@ -68,6 +67,15 @@ def lag_note(recipe: Recipe) -> str:
     variables = recipe.formula.all_variables() if clock else []
     lagged = any(recipe.scope.has_lag(variable) for variable in variables)
     return clock.period_note if clock and lagged else ""
+
+
+def name_lags(recipe: Recipe, frame: Frame) -> None:
+    """Let the frame give each lag that the terms read as a column, named as in ``lag(x)``."""
+    clock = recipe.scope.clock
+    for variable in recipe.formula.all_variables(response=False) if clock else ():
+        for column, count in recipe.lagged_reads(variable):
+            if clock and count:
+                frame.uncut.lags[lagged_name(column, count)] = (clock, column, count)
 
 
 def each_lag(

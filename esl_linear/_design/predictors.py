@@ -111,8 +111,8 @@ def describe(
     repeats: Array | None = None,
 ) -> dict[str, Predictor]:
     """The columns in some rows. Those that the variables ``factors`` read have levels."""
-    labelled = set(recipe.scope.columns_of(recipe.formula.variables[name] for name in factors))
-    columns = recipe.columns(response=False)
+    labelled = set(recipe.predictors_of(recipe.formula.variables[name] for name in factors))
+    columns = recipe.predictors
     return {name: _described(frame.column(name), rows, name, labelled, repeats) for name in columns}
 
 

@@ -90,8 +90,10 @@ class Averager:
     _known: dict[Any, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        scope, variables = self.design.recipe.scope, self.design.formula.variables
-        self._reads = {name: scope.columns_of([variable]) for name, variable in variables.items()}
+        recipe, variables = self.design.recipe, self.design.formula.variables
+        self._reads = {
+            name: recipe.predictors_of([variable]) for name, variable in variables.items()
+        }
         self._reads |= {name: [name] for name in self.made}
 
     def rows(self, setting: Setting, through: Sequence[str] | None = None) -> Array:

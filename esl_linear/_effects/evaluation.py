@@ -14,10 +14,8 @@ from esl_linear._design.design import Design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.predictors import Predictor
 from esl_linear._effects.derivative import derivative, has_step
-from esl_linear._expressions.clock import MOVES
 from esl_linear._expressions.compute import compute
 from esl_linear._expressions.values import as_numbers, classify
-from esl_linear._formula.variable import free_names
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -62,8 +60,7 @@ class Points:
 def values_at(design: Design, name: str, points: Points) -> Array:
     """A variable's numbers or level codes."""
     variable = design.formula.variables[name]
-    called = set(free_names(variable.tree)[1]).difference(design.recipe.scope.functions)
-    if not design.encodings[name].portable or called & MOVES.keys():
+    if not design.encodings[name].portable:
         raise _across_rows(design, name)
     frame = ModelFrame(design.recipe, points, fitted=True, only=variable)
     if (run := frame.computed[name].run) and run.windowed:

@@ -33,7 +33,7 @@ def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
         if isinstance(name, str) and name in design.formula.absorbed_columns:
             raise tied_error(design, name)
         variable = design.formula.variables.get(name) if isinstance(name, str) else None
-        reads = design.recipe.scope.columns_of([variable]) if variable else []
+        reads = design.recipe.predictors_of([variable]) if variable else []
         hint = f" Name its column, {listing(reads)}." if reads else suggestion(str(name), known)
         raise EslLinearError(
             f"{option} has {quoted(name)}, which is not a column that the model's terms use.{hint} "

@@ -69,7 +69,7 @@ def means(fit: PointFit, variables: Any, by: Any, at: Any, weights: Any) -> Marg
         rest = (v for name, v in sample.design.formula.variables.items() if name not in made)
         others = {
             c: others.get(c) or grid.usual_values(c, known[c])
-            for c in sample.design.recipe.scope.columns_of(rest)
+            for c in sample.design.recipe.predictors_of(rest)
             if c not in focal
         } | made
         rows = _equal_means(sample, settings, others, made, nesting)
@@ -93,7 +93,7 @@ def missing_data_note(fit: PointFit, working: Array) -> str | None:
     terms = [term for term, own in design.terms.items() if len(term) > 1 and needed[own].any()]
     # Empty cells are sought first, as they leave slopes and larger cells undetermined too.
     for term in sorted(terms, key=lambda term: (not set(term) <= set(design.factors), len(term))):
-        columns = design.recipe.scope.columns_of(design.formula.variables[name] for name in term)
+        columns = design.recipe.predictors_of(design.formula.variables[name] for name in term)
         factors = [column for column in columns if predictors[column].values]
         numbers = [column for column in columns if column not in factors]
         with contextlib.suppress(EslLinearError):
@@ -136,7 +136,7 @@ def _made_factors(sample: Sample, given: set[str]) -> grid.Axes:
     design, made = sample.design, {}
     for name in design.factors:
         variable = design.formula.variables[name]
-        reads = design.recipe.scope.columns_of([variable])
+        reads = design.recipe.predictors_of([variable])
         free = [c for c in reads if c not in given and not factor_of(design, c)]
         if len(free) == len(reads):
             made[name] = tuple(range(len(design.encodings[name].levels)))

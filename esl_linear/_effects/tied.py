@@ -16,7 +16,7 @@ from esl_linear.errors import EslLinearError
 def tied_columns(design: Design) -> list[str]:
     """Those that the terms read, and that also stand after the bar."""
     absorbed = design.formula.absorbed_columns
-    return [column for column in design.recipe.columns(response=False) if column in absorbed]
+    return [column for column in design.recipe.predictors if column in absorbed]
 
 
 def refuse_tied(design: Design, columns: Iterable[str]) -> None:

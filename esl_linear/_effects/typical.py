@@ -17,9 +17,11 @@ def typical_values(sample: Sample) -> dict[str, Array]:
     for name, variable in design.formula.variables.items():
         if design.encodings[name].kind == "factor" or name == design.ones_column:
             continue
-        known = {c: sample.predictors[c] for c in design.recipe.scope.columns_of([variable])}
+        known = {c: sample.predictors[c] for c in design.recipe.predictors_of([variable])}
         if (name,) in design.terms:  # for a lag, and for a term of labels
             values[name] = (moments.origin + moments.offsets)[design.terms[name,]]
+            if design.recipe.scope.has_lag(variable):
+                continue
         if all(own.levels is None and math.isfinite(own.mean) for own in known.values()):
             point = {c: own.series([0.5 if own.binary else own.mean]) for c, own in known.items()}
             with contextlib.suppress(EslLinearError):

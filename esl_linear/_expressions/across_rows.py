@@ -5,7 +5,6 @@ A function cannot be read, so a term is tried: on some of the rows, or on all in
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ import pandas as pd
 from esl_linear._expressions.compute import Columns, Computed, Recipe, compute, evaluate
 from esl_linear._expressions.evaluation import Evaluation
 from esl_linear._expressions.operations import WINDOWS
-from esl_linear._expressions.values import Labels, Mask, Numbers, mask_of
+from esl_linear._expressions.values import Labels, Numbers
 from esl_linear._formula.syntax import spelling
 from esl_linear._formula.variable import Variable
 from esl_linear._types import Array
@@ -60,24 +59,8 @@ def seeing_all_rows(
             raise
         return computed  # the subset leaves out rows that the term cannot take
     if run.windowed or run.timed or not _ignores_order(recipe, variable, whole, everywhere):
-        return _taken(everywhere, rows)
+        return everywhere.of_rows(rows)
     return computed
-
-
-def _taken(computed: Computed, rows: Array) -> Computed:
-    def some(mask: Mask) -> Mask:
-        return None if mask is None else mask_of(mask[rows])
-
-    values, run = computed.values, copy.copy(computed.run)
-    assert run is not None
-    run.undefined, run.outside = some(run.undefined), some(run.outside)
-    run.pending = [p._replace(inputs=[x[rows] for x in p.inputs]) for p in run.pending]
-    if isinstance(values, Numbers):
-        missing, infinite = some(values.missing), some(values.infinite)
-        values = Numbers(values.data[rows], values.kind, missing, infinite, values.extreme)
-    elif values is not None:
-        values = replace(values, codes=values.codes[rows], missing=some(values.missing))
-    return Computed(values, some(computed.missing), run, whole=computed)
 
 
 def refuse_crossing_units(

@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted, quoted
-from esl_linear._expressions.identifiers import Identifiers, identifiers, refuse_misread
+from esl_linear._expressions.identifiers import (
+    Identifiers,
+    clash,
+    identifiers,
+    positions,
+    recoded,
+    refuse_misread,
+    remedy_for,
+    stacked,
+)
 from esl_linear._expressions.periods import (
     MONTHS,
     NUMBERS,
@@ -22,7 +31,8 @@ from esl_linear._expressions.periods import (
     spacing_of_categories,
     spacing_within_units,
 )
-from esl_linear._expressions.values import plain
+from esl_linear._expressions.values import mask_of, plain
+from esl_linear._formula.syntax import spelling
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -104,6 +114,7 @@ class Timeline:
     times: Identifiers  # its labels are those that occur, in order of time
     units: Identifiers | None
     categories: pd.Index | None  # all those of an ordered Categorical
+    measured: bool = False  # the times' labels are places on the spacing's scale already
 
     @classmethod
     def of(cls, clock: Clock, frame: Any) -> Timeline:
@@ -184,13 +195,40 @@ class Timeline:
     def _positions(self) -> tuple[Array, int]:
         """A position for each distinct time, and how many positions make a period."""
         spacing = self.spacing
-        positions = spacing.positions(self.clock.time, self.times.labels, self.categories)
-        return positions, spacing.step or 1
+        return spacing.positions(self._places(spacing)), spacing.step or 1
+
+    def _places(self, spacing: Spacing) -> Array:
+        """Where each distinct time lies on a spacing's scale."""
+        if self.measured:
+            return self.times.labels.to_numpy()
+        return spacing.places(self.clock.time, self.times.labels, self.categories)
+
+    def followed_by(self, new: Timeline) -> tuple[Timeline, Array]:
+        """The timeline of these rows and then some new ones; and the row that each replaces, or −1.
+
+        A row is replaced by a new one of the same unit and time, and then has no neighbours.
+        """
+        new.refuse_repeats()
+        spacing, nrows = self.spacing, len(self.cells)
+        parts = [
+            Identifiers(line.times.codes, pd.Index(line._places(spacing))) for line in (self, new)
+        ]
+        times = stacked(self.clock.time, parts)
+        units = None
+        if self.units is not None and new.units is not None:
+            units = _units_of_both(str(self.clock.unit), self.units, new.units)
+        times = replace(times, missing=mask_of(times.codes < 0))
+        both = Timeline(replace(self.clock, spacing=spacing), times, units, None, measured=True)
+        cells = both.cells
+        known = np.flatnonzero(cells[:nrows] >= 0)
+        replaced = np.append(known, -1)[pd.Index(cells[known]).get_indexer(pd.Index(cells[nrows:]))]
+        cells[replaced[replaced >= 0]] = -1
+        return both, replaced
 
     def periods(self) -> Array:
         """The number of each distinct time's period, from 0. A gap skips numbers."""
-        positions, step = self._positions()
-        return (positions - positions[:1]) // step
+        places, step = self._positions()
+        return (places - places[:1]) // step
 
     def periods_of(self, column: pd.Series, name: str) -> Array:
         """Another column of times as numbers of periods, with NaN where it is missing.
@@ -216,14 +254,28 @@ class Timeline:
         earlier = pd.Index(periods).get_indexer(pd.Index(periods - count * step))
         moves = np.where(earlier < 0, len(periods), earlier) - np.arange(len(periods))
         cells = self.cells + np.append(moves, 0).take(self.times.codes)
-        if self.units is not None and self.units.missing is not None:
-            cells[self.units.missing] = -1
+        cells[self.cells < 0] = -1
         rows = self._rows
         return rows.take(cells) if isinstance(rows, np.ndarray) else rows.get_indexer(cells)
 
     def order(self, rows: Array | slice) -> Array:
         """What sorts these rows by unit, and then by time."""
         return np.argsort(self.cells[rows], kind="stable")
+
+
+def _units_of_both(name: str, fitted: Identifiers, new: Identifiers) -> Identifiers:
+    """The units of the fitted rows and then of some new rows, with one code for each unit."""
+    new = new.occurring()
+    if kinds := clash(fitted.labels, new.labels):
+        raise EslLinearError(
+            f"unit={name!r} held {kinds[0]} in the fitted rows, but holds {kinds[1]} in the new "
+            f"ones. {remedy_for(kinds)}"
+        )
+    places = positions(fitted.labels, new.labels)
+    unseen = places < 0
+    places[unseen] = len(fitted.labels) + np.arange(np.count_nonzero(unseen))
+    codes = np.concatenate([fitted.codes, recoded(new.codes, places)])
+    return Identifiers(codes, fitted.labels.append(new.labels[unseen]), mask_of(codes < 0))
 
 
 def _in_fitted_order(name: str, spacing: Spacing, column: pd.Series) -> pd.Series:
@@ -259,6 +311,14 @@ def diff(x: Any, k: int = 1) -> int:
 
 
 MOVES = {"lag": lag, "lead": lead, "diff": diff}
+
+
+def lagged_name(column: str, count: int) -> str:
+    """What a column is called ``count`` periods earlier, such as ``lag(x)`` or ``lead(x, 2)``."""
+    if not count:
+        return column
+    periods = "" if abs(count) == 1 else f", {abs(count)}"
+    return f"{'lag' if count > 0 else 'lead'}({spelling(column)}{periods})"
 
 
 def with_explicit_lags(code: str) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -15,13 +16,21 @@ import pandas as pd
 
 from esl_linear._checks import quietly
 from esl_linear._expressions.alignment import UnmatchedError, has_rows, in_row_order, numbered
-from esl_linear._expressions.clock import Timeline
+from esl_linear._expressions.clock import MOVES, Timeline, lagged_name
 from esl_linear._expressions.evaluation import PENDING, Evaluation
 from esl_linear._expressions.levels import text_hint
 from esl_linear._expressions.operations import CaretError, is_library_function
 from esl_linear._expressions.scope import ModuleName, Scope
 from esl_linear._expressions.transforms import State
-from esl_linear._expressions.values import Labelled, Labels, Mask, Numbers, classify, either
+from esl_linear._expressions.values import (
+    Labelled,
+    Labels,
+    Mask,
+    Numbers,
+    classify,
+    either,
+    mask_of,
+)
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.syntax import formula_error, too_deep
 from esl_linear._formula.variable import Variable
@@ -60,6 +69,48 @@ class Recipe:
         """The columns that the terms read, and the response if it is wanted."""
         return self.scope.columns_of(self.formula.all_variables(response))
 
+    def predictors_of(self, variables: Iterable[Variable]) -> list[str]:
+        """What these variables are functions of: columns, and lags of them such as ``lag(x)``."""
+        if self.scope.clock is None:
+            return self.scope.columns_of(variables)
+        found = []
+        for variable in variables:
+            lagged = [lagged_name(*read) for read in self.lagged_reads(variable)]
+            found += lagged or self.scope.columns_of([variable])
+        return list(dict.fromkeys(found))
+
+    @property
+    def predictors(self) -> list[str]:
+        """What the terms are functions of."""
+        return self.predictors_of(self.formula.all_variables(response=False))
+
+    def lagged_reads(self, variable: Variable) -> list[tuple[str, int]]:
+        """For a variable with a lag, each column that it reads and how many periods back."""
+        if not self.scope.has_lag(variable):
+            return []
+        states = self.states.get(variable.name, {})
+        run = Evaluation(self.scope, pd.DataFrame().__getitem__, pd.Index([]), states)
+        found = []
+        waiting: list[tuple[ast.AST, int]] = [(variable.tree, 0)]
+        while waiting:
+            node, back = waiting.pop()
+            match node:
+                case ast.Call(func=ast.Name(id=name), args=[inner, *_]) if (
+                    name in MOVES and name not in self.scope.functions
+                ):
+                    waiting.append((inner, back + run.periods_moved(node)))
+                    waiting += [(inner, back)] if name == "diff" else []
+                case (
+                    ast.Name(id=name)
+                    | ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))])
+                ):
+                    found += (
+                        [(self.scope.columns[name], back)] if name in self.scope.columns else []
+                    )
+                case _:
+                    waiting += [(child, back) for child in ast.iter_child_nodes(node)][::-1]
+        return found
+
     def error(self, variable: Variable, message: str) -> EslLinearError:
         """An error with a caret under the variable."""
         return formula_error(self.formula.text, variable.span, message)
@@ -74,6 +125,25 @@ class Computed:
     run: Evaluation | None = None  # None for a bare column
     is_ordinary: bool = False  # known to be a bare column of finite numbers of a usual size
     whole: Computed | None = None  # on all the rows, if these values are a subset of those
+
+    def of_rows(self, rows: Array) -> Computed:
+        """An expression's values in some of the rows that it was computed on."""
+
+        def some(mask: Mask) -> Mask:
+            return None if mask is None else mask_of(mask[rows])
+
+        values = self.values
+        run = copy.copy(self.run)
+        assert run is not None
+        run.undefined = some(run.undefined)
+        run.outside = some(run.outside)
+        run.pending = [p._replace(inputs=[x[rows] for x in p.inputs]) for p in run.pending]
+        if isinstance(values, Numbers):
+            masks = some(values.missing), some(values.infinite)
+            values = Numbers(values.data[rows], values.kind, *masks, values.extreme)
+        elif values is not None:
+            values = replace(values, codes=values.codes[rows], missing=some(values.missing))
+        return Computed(values, some(self.missing), run, whole=self)
 
 
 def replayed(tree: ast.expr, scope: Scope) -> ast.expr:
@@ -97,8 +167,13 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         return Computed(values, values.missing)
     if variable.code == ANY_RESPONSE and variable is recipe.formula.response:
         return Computed(Numbers(np.zeros(frame.nrows)), None, None, True)
-    columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
+    if (history := getattr(frame, "history", None)) and recipe.scope.has_lag(variable):
+        last_rows = np.arange(history.nrows - frame.nrows, history.nrows)
+        return compute(recipe, variable, history, fitted).of_rows(last_rows)
     clock = recipe.scope.clock if hasattr(frame, "timeline") else None
+    # Chosen points have no neighbours in time, so they hold each lag as a column.
+    names = recipe.scope.columns_of([variable]) if clock else recipe.predictors_of([variable])
+    columns = {name: frame.column(name) for name in names}
     timeline = partial(Timeline.of, clock, frame) if clock else None
     try:
         return evaluate(recipe, variable, columns, frame.index, fitted, timeline=timeline)
@@ -143,6 +218,7 @@ def evaluate(
     """Compute an expression on these columns, and let its errors through."""
     run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
     run.blank, run.timeline = blank, timeline
+    run.lags_given = recipe.scope.clock is not None and timeline is None
     tree = replayed(variable.tree, recipe.scope) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
         data, missing, *_ = run.value(tree)
@@ -176,7 +252,8 @@ def _explained(
     problem = str(error).rstrip(".") or type(error).__name__
     if isinstance(error, UnmatchedError):
         return recipe.error(variable, f"Cannot compute {variable.name}: {problem}.")
-    hints = "".join(text_hint(c, frame.column(c)) for c in recipe.scope.columns_of([variable]))
+    read = recipe.scope.columns_of([variable]) if hasattr(frame, "timeline") else []
+    hints = "".join(text_hint(column, frame.column(column)) for column in read)
     scope = recipe.scope.only([variable])
     foreign = not all(map(is_library_function, scope.functions.values()))
     modules = [value.name for value in scope.values.values() if isinstance(value, ModuleName)]

@@ -15,7 +15,7 @@ import pandas as pd
 from pandas.api.typing import Expanding, ExponentialMovingWindow, Rolling, SeriesGroupBy, Window
 
 from esl_linear._expressions import alignment, operations
-from esl_linear._expressions.clock import MOVES, Timeline, diff
+from esl_linear._expressions.clock import MOVES, Timeline, diff, lagged_name
 from esl_linear._expressions.overflow import without_overflow
 from esl_linear._expressions.scope import Scope, identity, own_version
 from esl_linear._expressions.transforms import State, Transform
@@ -75,6 +75,8 @@ class Evaluation:
         self.windowed = False  # looks at neighbouring rows
         self.timed = False  # looks at other periods, by the clock
         self.timeline: Callable[[], Timeline] | None = None
+        self.lags_given = False  # each lag of a column is read as a column, by ``lagged_name``
+        self._periods_back = 0  # of the node that is being computed, if the lags are given
         self.integral = True  # plain pandas would have kept integers
 
     def value(self, node: ast.expr) -> Value:
@@ -93,7 +95,9 @@ class Evaluation:
         if name not in self.scope.columns:
             return Value(self.scope.value(name))
         column = self.scope.columns[name]
-        data = operations.private_copy(self.read(column), self.index)
+        data = operations.private_copy(
+            self.read(lagged_name(column, self._periods_back)), self.index
+        )
         missing = mask_of(data.isna())
         if missing is None or not missing.all():
             self.reads.setdefault(column, operations.kind_of(data))
@@ -191,6 +195,8 @@ class Evaluation:
             function = own_version(self.scope.function(node.func.id))
         else:
             return self._visit_other(node)
+        if self.lags_given and function in MOVES.values():
+            return self._given_lag(node, function is diff)
         if not owner.from_rows:
             name = getattr(function, "__name__", "")
         operands = [self.value(arg) for arg in (*node.args, *(k.value for k in node.keywords))]
@@ -244,6 +250,22 @@ class Evaluation:
             for column in self.reads.keys() & map(self.scope.columns.get, free_names(node)[0]):
                 self.reads[column] += unit
         return result
+
+    def periods_moved(self, node: ast.Call) -> int:
+        """How many periods back a call of ``lag``, ``lead`` or ``diff`` looks."""
+        assert isinstance(node.func, ast.Name)
+        counts = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+        return MOVES[node.func.id](None, *(self.value(count).data for count in counts))
+
+    def _given_lag(self, node: ast.Call, change: bool) -> Value:
+        """``lag``, ``lead`` or ``diff``, computed from the values of its columns in that period."""
+        count = self.periods_moved(node)
+        self._periods_back += count
+        then = self.value(node.args[0])
+        self._periods_back -= count
+        if not change:
+            return then
+        return self._compute(lambda a, b: 1.0 * a - 1.0 * b, [self.value(node.args[0]), then])
 
     def _moved(self, change: bool, count: Callable[..., int], operands: list[Value]) -> Value:
         """``lag``, ``lead`` or ``diff``. It is missing where there is no such row."""

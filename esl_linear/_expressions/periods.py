@@ -118,7 +118,7 @@ class Spacing:
     def measure(self, name: str, times: pd.Index, declared: pd.Index | None = None) -> Array:
         """Where some times lie on this scale. ``declared`` has a Categorical's own categories."""
         if self.scale == CATEGORIES:
-            return self._places(name, times, declared)
+            return self._among_categories(name, times, declared)
         if not len(times):
             return np.empty(0, np.int64)
         fitted = _HOLDS.get(self.scale, self.scale.replace(_PERIOD, "Periods of frequency "))
@@ -129,21 +129,25 @@ class Spacing:
             )
         return _on_scale(times, self.scale)
 
-    def positions(self, name: str, times: pd.Index, declared: pd.Index | None = None) -> Array:
-        """A position for each of some sorted times. One period is ``step`` positions, or else 1."""
+    def positions(self, places: Array) -> Array:
+        """A position for each of some sorted places on the scale. A period is ``step`` or 1."""
+        if self.step:
+            return places
+        # New times that lie further apart than any fitted ones did have periods between them.
+        slack = 1 if self.scale == WEEKDAYS else 1.5
+        longest = np.inf if self.gaps is None else slack * self.gaps[1]
+        return np.cumsum(np.where(np.diff(places, prepend=places[:1]) > longest, _FAR, 1))
+
+    def places(self, name: str, times: pd.Index, declared: pd.Index | None = None) -> Array:
+        """``measure`` of some sorted, distinct times, once they are known to fit this scale."""
         places = self.measure(name, times, declared)
-        if not self.step:
-            # New times that lie further apart than any fitted ones did have periods between them.
-            slack = 1 if self.scale == WEEKDAYS else 1.5
-            longest = np.inf if self.gaps is None else slack * self.gaps[1]
-            return np.cumsum(np.where(np.diff(places, prepend=places[:1]) > longest, _FAR, 1))
-        if self.scale == NUMBERS and packs_dates(times, self.step):
+        if self.scale == NUMBERS and self.step and packs_dates(times, self.step):
             raise EslLinearError(
                 f"time={name!r} holds numbers such as {times[0]}, which seem to be dates, so each "
                 "new year or month would count as a gap. Convert it with pd.to_datetime, or "
                 "make it an ordered Categorical, so that each value is one period."
             )
-        if len(twins := np.flatnonzero(np.diff(places) == 0)):
+        if self.step and len(twins := np.flatnonzero(np.diff(places) == 0)):
             first, second = times[twins[0]], times[twins[0] + 1]
             raise EslLinearError(
                 f"One period of {name} is {self.length}, but {quoted(first)} and {quoted(second)} "
@@ -151,7 +155,7 @@ class Spacing:
             )
         return places
 
-    def _places(self, name: str, times: pd.Index, declared: pd.Index | None) -> Array:
+    def _among_categories(self, name: str, times: pd.Index, declared: pd.Index | None) -> Array:
         """The place of each time among the fitted categories, which new ones may continue."""
         places = {label: place for place, label in enumerate(self.categories or ())}
         own = [] if declared is None else as_text(declared)

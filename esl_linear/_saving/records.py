@@ -88,9 +88,7 @@ def _predictors(fit: PointFit) -> dict[str, Predictor]:
 
 def _reads_codes(design: Design, column: str) -> bool:
     readers = (v for v in design.formula.variables.values() if not plain_column(design, v))
-    return any(
-        ".codes" in v.code and column in design.recipe.scope.columns_of([v]) for v in readers
-    )
+    return any(".codes" in v.code and column in design.recipe.predictors_of([v]) for v in readers)
 
 
 def _storable(labels: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
@@ -237,8 +235,11 @@ def _sample(sample: Document, design: Design) -> Sample:
     nobs = counts.copies or counts.used
     moments = Moments(saved["r"], saved["origin"], nobs, gram, saved["precision"], absorbed)
     if (found := rest.pop("predictors")) is not None:
-        require(list(found) == design.recipe.columns(response=False), "the predictors")
-        rest["described"] = {column: _predictor(**fields) for column, fields in found.items()}
+        names = design.recipe.predictors
+        require(list(found) in (names, design.recipe.columns(response=False)), "the predictors")
+        described = {column: _predictor(**fields) for column, fields in found.items()}
+        # A file of format 3 describes no lags, so their values must be given with at=.
+        rest["described"] = {name: described.get(name, Predictor("number")) for name in names}
     return Sample(design, moments, counts, **rest)
 
 

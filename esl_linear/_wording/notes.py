@@ -8,6 +8,7 @@ import pandas as pd
 
 from esl_linear._checks import counted, listing
 from esl_linear._covariance.ridge import Sampling
+from esl_linear._data.timing import lag_note
 from esl_linear._design.design import Design
 from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._estimation.fit import Fit, PointFit
@@ -30,6 +31,8 @@ def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
     for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
         if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
             notes.append(f"Measured in {unit}: {listing(names)}.")
+    if periods := lag_note(sample.design.recipe):
+        notes.append(periods)
     if not sample.has_constant:
         notes.append(
             "The model has no constant, so R-squared is about zero, not the mean, and cannot be "

@@ -210,10 +210,10 @@ class Effects:
 
     def _interaction_notes(self, found: marginal.Marginal) -> list[str]:
         """That the differences between the means depend on a column that is not shown."""
-        formula, scope = self._design.formula, self._design.recipe.scope
+        formula, recipe = self._design.formula, self._design.recipe
         shown, others = set(found.labels.columns), []
         for term in (term for term in formula.terms if len(term) > 1):
-            columns = scope.columns_of(formula.variables[name] for name in term)
+            columns = recipe.predictors_of(formula.variables[name] for name in term)
             if (shown - set(found.by)).intersection(columns):
                 others += [column for column in columns if column not in shown]
         note = (

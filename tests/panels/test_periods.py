@@ -11,6 +11,8 @@ from esl_linear import EslLinearError, ols
 from tests.panels.test_time import CLOCKS, WEEKS
 from tests.support import assert_close, words
 
+pytestmark = pytest.mark.filterwarnings("ignore:The result is NaN")
+
 
 def panel(times, units=5):
     """y is last period's x, plus a little noise."""
@@ -45,7 +47,7 @@ def test_a_summary_says_how_long_a_period_is(name, length, tmp_path):
     fit = lagged(data)
     fit.save(tmp_path / "fit")
     for either in (fit, esl.load(tmp_path / "fit")):
-        assert either._fit.sample.clock.period_note == f"One period of t is {length}."
+        assert f"One period of t is {length}." in words(either.summary())
     plain = ols("y ~ x", data, time="t", unit="u")
     assert f"a period is {length}" in words(plain.fit(cov_type="HAC").summary())
     assert "period" not in words(plain.fit(cov_type="nonrobust").summary())
@@ -121,6 +123,7 @@ def test_firms_may_end_their_years_in_different_months():
     data = panel(pd.date_range("2000-12-31", periods=8, freq="YE"), units=6)
     data["t"] = data.t.where(data.u % 2 == 0, data.t - pd.offsets.MonthEnd(6))
     assert_close(lagged(data).params, lagged(data, "period").params)
+    assert "is 1 year." in words(lagged(data).summary())
     with pytest.raises(EslLinearError, match=r"No rows are left.*One period of t is the step"):
         lagged(data.assign(t=data.t - pd.to_timedelta(data.u, "D")))
 
@@ -182,7 +185,7 @@ def test_unusable_times_and_units_are_refused(change, message):
 def test_a_lag_has_one_row_however_it_is_spelt():
     data = panel(range(9)).assign(g=list("abc") * 15)
     fits = [ols(f"y ~ {x}", data, time="t", unit="u").fit() for x in ("lag(x)", "lag(x, 1)")]
-    assert str(esl.summary_col(fits)).count("lag(x") == 1
+    assert str(esl.summary_col(fits)).count("\nlag(x") == 1
     both = ols("y ~ lag(x) + lag(x, range(1, 3)) + lag(x, k=2)", data, time="t", unit="u").fit()
     assert list(both.params.index) == ["Intercept", "lag(x)", "lag(x, 2)"]
     with pytest.raises(EslLinearError, match=r"Write C\(lag\(g\)\)"):

@@ -133,7 +133,7 @@ def test_driscoll_kraay_equals_sandwichs():
             lambda d: ols("y ~ x | u", d.assign(u=d.index % 2)).fit(cov_type="HAC"),
             "give the model time=",
         ),
-        (lambda d: ols("y ~ lag(x)", d, time="day").fit().marginal_effects("x"), "other rows"),
+        (lambda d: ols("y ~ lag(x)", d, time="day").fit().marginal_effects("x"), r"lag\(x\)"),
     ],
 )
 def test_errors_have_a_remedy(call, message):

@@ -25,7 +25,7 @@ def explained_columns(design: Design, source: Source) -> set[str]:
     """Those with no term of their own. One that has a term is aliased there, if it is explained."""
     alone = (design.formula.variables[term[0]] for term in design.formula.terms if len(term) == 1)
     known = {*design.formula.absorbed_columns, *(plain_column(design, v) for v in alone)}
-    if not (columns := [name for name in design.recipe.columns(False) if name not in known]):
+    if not (columns := [name for name in design.recipe.predictors if name not in known]):
         return set()
     trial = replace(design.pooled, subterms=()).with_columns(map(_key, columns))
     rows = source.mapped(partial(_with_numbers, columns))
