@@ -24,6 +24,7 @@ from esl_linear._types import Array
 
 # Updating (XᵀX)⁻¹ multiplies rounding error by the largest VIF. This one leaves RSS nine digits.
 _MAX_INFLATION = 1e7
+_OUTSIZED = 16  # times as many columns as the narrowest term
 _CELLS_A_STEP = 1500  # subsets times terms
 
 
@@ -138,7 +139,8 @@ class BestSubsets:
         collinear = None if whole is None else _most_collinear(whole, len(inside))
         if whole is not None and collinear is None:
             yield from self._swap(branch, whole)
-            if room > 3 and len(free) <= MAX_TERMS and whole.rank - len(inside) <= MAX_COLUMNS:
+            fits = len(free) <= MAX_TERMS and whole.rank - len(inside) <= MAX_COLUMNS
+            if room > 3 and fits and self._outsized_term(free) is None:
                 yield from self._try_removals(branch, whole)
                 return []
         if room <= 2 or (
@@ -174,6 +176,15 @@ class BestSubsets:
         sizes = records.improvable_sizes(bound, sizes, 0, self._size_of(whole.active))
         return branch._replace(sizes=sizes, bound=bound), whole
 
+    def _outsized_term(self, free: list[int]) -> int | None:
+        """Return a term with far more columns than another, such as a large factor, or None.
+
+        It is decided first. A ``DropTree`` would remove its columns one by one, and try the narrow
+        terms again at each stage.
+        """
+        widths = [len(self.terms.columns[term]) for term in free]
+        return free[int(np.argmax(widths))] if max(widths) > _OUTSIZED * min(widths) else None
+
     def _split(self, branch: _Branch, inside: list[int], place: int | None) -> list[_Branch]:
         """Return the two branches without and with one free term. The second is searched first.
 
@@ -182,7 +193,9 @@ class BestSubsets:
         terms = self.terms
         free = branch.free
         columns = terms.columns_of(free)
-        if place is None or len(inside) + len(columns) > len(self.records.matrix):
+        if place is None and (outsized := self._outsized_term(free)) is not None:
+            place = columns.index(terms.columns[outsized][0])
+        elif place is None or len(inside) + len(columns) > len(self.records.matrix):
             # Take the strongest. Once the strong terms are out, the bound soon ends a branch.
             x, resid = self.records.directions(inside, columns)
             place = int(np.argmax(np.abs(resid @ x)))

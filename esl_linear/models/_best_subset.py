@@ -30,13 +30,17 @@ class _Exact(SubsetModel):
 
     def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
         if size is not None:
-            problem = copy.copy(self._problem)
-            problem.terms = replace(problem.terms, max_size=min(size, problem.terms.max_size))
-            return partial(_exact, problem, math.inf, start=choice)
+            return partial(_exact, self._problem_up_to(size), math.inf, start=choice)
         if options.select not in ("aic", "bic"):
             return self._tuner.train
         price = price_of(options.select, self._sample.moments.nobs)
         return partial(_exact, self._problem, math.inf, price=price, start=choice)
+
+    def _problem_up_to(self, size: int) -> SubsetProblem:
+        """Return the same problem, in which no subset may be larger than ``size``."""
+        problem = copy.copy(self._problem)
+        problem.terms = replace(problem.terms, max_size=min(size, problem.terms.max_size))
+        return problem
 
     def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
         if options.select is None:  # only sizes up to the one given are searched
@@ -46,14 +50,18 @@ class _Exact(SubsetModel):
 
 
 class _Unlimited(_Exact):
-    """A search with no limit of size or time. AIC and BIC can choose without its whole path."""
+    """A search with no limit of size or time. AIC, BIC or a size needs only part of its path."""
 
-    def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
+    def _shortcut(self, size: int | None, options: Options) -> Tuner[SubsetFamily] | None:
         problem, nobs = self._problem, self._sample.moments.nobs
         if options.select not in (None, "aic", "bic") or nobs <= len(self._sample.design.columns):
             return None
         if problem.aliased:  # subsets tie, and the choice among them must be the path's
             return None
+        if size is not None:
+            size = max(size, problem.start(self._sample.moments).size)  # that of the kept terms
+            search = partial(_exact, self._problem_up_to(size), math.inf)
+            return Tuner(self._sample, "best_subset", search)
         price = price_of(options.select, nobs)
         return Tuner(self._sample, "best_subset", partial(_exact, problem, math.inf, price=price))
 

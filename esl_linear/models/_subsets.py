@@ -22,6 +22,7 @@ from esl_linear.errors import EslLinearError
 from esl_linear.models._ols import ols_model
 from esl_linear.models._tuned import TunedModel, repeatable
 from esl_linear.results._chosen.subset import SubsetResults
+from esl_linear.results._chosen.tuned import LaterPath
 
 Search = Callable[[Moments, float], SubsetFamily]
 
@@ -68,16 +69,21 @@ class SubsetModel(TunedModel[SubsetFamily]):
             or that ignore the choice. By default the first, unless it is too much work.
         """
         options = Options(select, folds, seed, rule, validation, groups)
-        whole, shortcut = None, self._shortcut(options) if size is None else None
-        if shortcut:
-            tuning, whole = shortcut.selected(options), partial(self._tuner.selected, options)
-        elif size is None:
+        if size is not None:
+            options.refuse_beside("size")
+            size = check_count("size", size)
+        whole: LaterPath = None
+        shortcut = self._shortcut(size, options)
+        if size is not None:
+            tuning = self._sized(size, shortcut)
+            whole = shortcut and partial(self._sized, size)
+        elif shortcut:
+            tuning = shortcut.selected(options)
+            whole = partial(self._tuner.selected, options)
+        else:
             tuning = self._selected(options)
             if self._cut_short(tuning):
                 warn_at_end(tuning, {len(tuning.coefs) - 1: "Raise max_size"})
-        else:
-            options.refuse_beside("size")
-            tuning = self._sized(check_count("size", size))
         full, chosen = self._sample, set(tuning.value("terms"))
         terms = [term for term in full.design.terms if ":".join(term) in chosen]
         design = full.design.with_terms(terms)
@@ -124,7 +130,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         model._problem.sample = sample
         return model
 
-    def _shortcut(self, options: Options) -> Tuner[SubsetFamily] | None:
+    def _shortcut(self, size: int | None, options: Options) -> Tuner[SubsetFamily] | None:
         """A quicker search that makes the same choice, though the rest of its path is not right."""
         return None
 
@@ -136,8 +142,9 @@ class SubsetModel(TunedModel[SubsetFamily]):
         stopped = "step" in tuning.table and tuning.table["size"][-1] < self._problem.terms.max_size
         return not stopped and self._problem.cut_short
 
-    def _sized(self, size: int) -> Tuning:
-        tuning, limit = self._tuner.path(Options()), self._problem.terms.max_size
+    def _sized(self, size: int, shortcut: Tuner[SubsetFamily] | None = None) -> Tuning:
+        tuning = (shortcut or self._tuner).path(Options())
+        limit = self._problem.terms.max_size
         sizes, rss = tuning.table["size"], tuning.table["rss"]
         if size < sizes.min():
             raise EslLinearError(

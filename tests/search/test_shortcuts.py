@@ -1,5 +1,6 @@
 """The search by a criterion, and long backward searches, beside brute force."""
 
+import itertools
 import pickle
 from dataclasses import replace
 
@@ -72,3 +73,32 @@ def test_a_long_backward_search_drops_the_cheapest_column(gap):
         np.testing.assert_allclose(
             path.coefs.loc[size, ["Intercept", *terms[size]]], coef, rtol=1e-9
         )
+
+
+def with_a_large_factor():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 6))).add_prefix("x")
+    data["g"] = pd.Categorical(np.arange(200) % 20)
+    return data.assign(y=data["x0"] + np.sin(data["g"].cat.codes) + rng.normal(size=200))
+
+
+def test_a_large_factor_among_single_columns_gives_the_path_of_brute_force():
+    data = with_a_large_factor()
+    blocks = [data[[f"x{j}"]] for j in range(6)] + [pd.get_dummies(data["g"], drop_first=True)]
+    least = {}
+    for chosen in itertools.product([False, True], repeat=7):
+        x = np.column_stack([np.ones(200), *itertools.compress(blocks, chosen)])
+        rss = np.linalg.lstsq(x, data["y"], rcond=None)[1].item()
+        least[x.shape[1] - 1] = min(rss, least.get(x.shape[1] - 1, np.inf))
+    table = best_subset("y ~ .", data).path().table
+    assert dict(zip(table["size"], table["rss"])) == pytest.approx(least, rel=1e-10)
+
+
+@pytest.mark.parametrize("size", [0, 2, 10, 21, 99])
+def test_a_given_size_is_found_without_the_whole_path_and_lies_on_it(size):
+    model = best_subset("y ~ .", with_a_large_factor())
+    fit = model.fit(size=size, inference="textbook")
+    table = model.path().table
+    assert fit.rss == pytest.approx(table["rss"][table["size"] <= size].min(), rel=1e-10)
+    assert list(fit.path.table.loc[fit.path.chosen, "terms"]) == fit.terms
+    assert len(fit.path.table) == len(table)
