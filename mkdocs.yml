@@ -33,6 +33,7 @@ nav:
       - Effects: effects.md
       - Diagnostics: diagnostics.md
   - Select or shrink:
+      - Prediction and cross-validation: prediction.md
       - Tuning: tuning.md
       - Subsets: subsets.md
       - After choosing a model: after-selection.md

@@ -24,6 +24,7 @@ from esl_linear import EslLinearWarning
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROSTATE = ROOT.parent / "shared" / "data" / "prostate.csv"  # the repository may not hold it
 EXAMPLE = re.compile(
     r"^```python\n(?P<code>.*?)^```\n"
     r"(?:\n```text\n.*?^```\n)?"
@@ -53,7 +54,18 @@ def refreshed_text(page: Path, save_pictures: bool = False) -> str:
 
     # Some examples write files, which must not land in the repository.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        if "prostate.data" in text:
+            if not PROSTATE.exists():  # the page keeps the output that it has
+                return text
+            _write_prostate_data()
         return EXAMPLE.sub(with_output, text)
+
+
+def _write_prostate_data() -> None:
+    """Write the prostate data into the current folder, as the book's web site lays them out."""
+    men = pd.read_csv(PROSTATE)
+    men["train"] = men["train"].map({True: "T", False: "F"})
+    men.to_csv("prostate.data", sep="\t")
 
 
 def _run(code: str, page: Path, namespace: dict[str, object]) -> str:

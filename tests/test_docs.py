@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
-import esl_linear
 from tests.support import ROOT
 
 pytestmark = pytest.mark.one_job
@@ -32,9 +31,18 @@ def _scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.fixture
+def prostate_file(shared_data, _scratch_folder):
+    """The file that the book's web site has, in the current folder."""
+    data = pd.read_csv(shared_data / "prostate.csv")
+    data.assign(train=data["train"].map({True: "T", False: "F"})).to_csv("prostate.data", sep="\t")
+
+
 @each([page for page in PAGES if BLOCK.search(read(page))])
-def test_the_python_blocks_run(path):
+def test_the_python_blocks_run(path, request):
     text, namespace = read(path), {"__name__": "__main__"}
+    if "prostate.data" in text:
+        request.getfixturevalue("prostate_file")
     for block in BLOCK.finditer(text):
         # Padded, so that a traceback gives the page's own line number.
         padding = "\n" * text.count("\n", 0, block.start(1))
@@ -61,11 +69,9 @@ def test_the_readme_shows_what_its_first_example_prints(capsys):
     assert f"```text\n{capsys.readouterr().out}```" in text
 
 
-def test_the_chapter_gives_the_books_figures_on_its_own_data(shared_data):
-    data = pd.read_csv(shared_data / "prostate.csv")
-    data.assign(train=data["train"].map({True: "T", False: "F"})).to_csv("prostate.data", sep="\t")
-    text, namespace = read(ROOT / "docs" / "chapter.md"), {"pandas": pd, **vars(esl_linear)}
-    exec(re.search(r"```text\n(.*?)```", text, re.DOTALL)[1], namespace)
-    exec(BLOCK.findall(text)[1], namespace)
+def test_the_chapter_gives_the_books_figures_on_its_own_data(prostate_file):
+    namespace = {}
+    for block in BLOCK.findall(read(ROOT / "docs" / "chapter.md"))[:3]:
+        exec(block, namespace)
     full, test = namespace["full"], namespace["test"]
     assert round(full.zscores["lcavol"], 2) == 5.37 and round(full.evaluate(test).mse, 3) == 0.521
