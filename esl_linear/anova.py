@@ -40,30 +40,40 @@ _TESTED_AFTER = {
 def anova(
     *fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None, effect_size: bool = False
 ) -> AnovaTable:
-    """F-tests between nested fits, or for each term of one fit.
-
-    F = ((RSS₀ − RSS₁) / (p₁ − p₀)) / σ̂², with σ̂² and its degrees of freedom from the largest
-    model. With a robust covariance, F is the Wald statistic divided by p₁ − p₀.
+    """Analysis of variance: an F-test for each term of one fit, or between nested fits.
 
     Parameters
     ----------
     *fits : OLSResults
-        Least-squares fits of one response on the same rows, in any order.
+        One fit, or several least-squares fits of one response on the same rows, in any order.
     typ : {1, 2, 3}, optional
-        For one fit: test each term after those before it (1, the default), after all that do
-        not contain it (2), or after all the others (3), averaging over factors and 0/1
-        columns, with other numbers at their means.
+        For one fit, the type of sums of squares. Type 1, the default, tests each term after those
+        before it. Type 2 tests it after all that do not contain it. Type 3 tests it after all the
+        others, averaging over factors and 0/1 columns, with other numbers at their means.
     effect_size : bool
-        For one fit, unless it is robust: add ``eta_sq_partial`` = SS / (SS + RSS) and
-        ``omega_sq_partial`` = df·(F − 1) / (df·(F − 1) + N), which is negative if F < 1. With error
-        strata, RSS is the term's own error, and N is df + df_denom + 1.
+        For one fit, unless its covariance is robust: add ``eta_sq_partial`` and
+        ``omega_sq_partial``, and under ``Error()`` also ``eta_sq_generalized``.
 
     Returns
     -------
     AnovaTable
-        A DataFrame. For several fits, a row for each, smallest first. For one, a row for each
-        term. With a robust covariance or error strata it has F's ``df_denom``, and with repeated
-        measures Greenhouse and Geisser's ``epsilon``.
+        A DataFrame with a row for each term, or for each fit from the smallest. With a robust
+        covariance or ``Error()``, each F has its own ``df_denom``. With repeated measures, each
+        term also has ``sum_sq_error``, Greenhouse and Geisser's ``epsilon``, and the
+        ``df_corrected`` and ``df_denom_corrected`` that its p-value uses.
+
+    See Also
+    --------
+    OLSResults.marginal_means : Means to compare after a significant F-test.
+
+    Notes
+    -----
+    Between fits, F = ((RSS₀ − RSS₁) / (p₁ − p₀)) / σ̂², with σ̂² and its degrees of freedom from
+    the largest model. With a robust covariance, F is the Wald statistic divided by p₁ − p₀.
+
+    Partial η² is SS / (SS + RSS). Partial ω² is df·(F − 1) / (df·(F − 1) + N), which is negative if
+    F < 1. Under ``Error()``, RSS is the term's own error and N is df + df_denom + 1, while
+    generalised η² has the sum of all the errors, so it takes every factor as manipulated.
 
     Examples
     --------
@@ -94,6 +104,7 @@ def anova(
 
 
 def _compare_fits(fits: list[Fit]) -> AnovaTable:
+    """Return the table that tests each fit against the one before, given from the smallest."""
     tests = [compare(small, large).warned() for small, large in itertools.pairwise(fits)]
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
@@ -137,7 +148,7 @@ def _compare_fits(fits: list[Fit]) -> AnovaTable:
 def by_term(
     fit: Fit, typ: int | str | None, effect_size: bool = False, centred: bool = True
 ) -> AnovaTable:
-    """The table of one fit. Unless it is ``centred``, type 3 holds numbers at 0."""
+    """Return the table of one fit's terms. Unless it is ``centred``, type 3 holds numbers at 0."""
     check_choice("typ", typ := 1 if typ is None else typ, (*_TITLES, *_NUMERALS))
     typ = _NUMERALS.get(typ) or int(typ)
     if fit.constraints:
@@ -205,4 +216,5 @@ def _effect_sizes(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
 
 
 def _name_of_tests(fit: Fit) -> str:
+    """Return what a title calls this fit's F-tests."""
     return "F-tests" if fit.has_squares else "Wald F-tests"

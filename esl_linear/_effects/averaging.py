@@ -7,9 +7,8 @@ are summed, once for all the settings that they cannot tell apart. So no grid is
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,7 @@ from esl_linear.errors import EslLinearError
 _MOST_CELLS = 10**7
 _BLOCK_CELLS = 2**22
 
-Setting = Mapping[str, Any]  # a value for each of some columns
+Setting = Mapping[str, Hashable]  # a value for each of some columns
 Coded = tuple[tuple[str, bool], ...]  # variables, and whether each factor is coded in full
 
 
@@ -43,9 +42,10 @@ class Population:
 
     @classmethod
     def of_table(cls, table: Table, groups: Array | None, count: int) -> Population:
-        """The rows used, with the fit's weights."""
+        """Return the rows used, with the fit's weights."""
 
         def column(name: str) -> pd.Series:
+            """Return one column of the data on the rows used."""
             whole = table.frame.column(name)
             return whole if table.rows is None else whole.iloc[table.rows]
 
@@ -54,7 +54,7 @@ class Population:
 
     @classmethod
     def of_grid(cls, axes: Mapping[str, pd.Series]) -> Population:
-        """Every combination of some columns' values, with equal weights that add up to 1."""
+        """Return every combination of some columns' values, with equal weights that sum to 1."""
         shape = [len(values) for values in axes.values()]
         if (size := math.prod(shape)) > _MOST_CELLS:
             raise EslLinearError(
@@ -65,13 +65,13 @@ class Population:
         return cls(size, lambda name: axes[name].iloc[places[name]], np.full(size, 1 / size))
 
     def totals(self) -> Array:
-        """Each group's weight."""
+        """Return each group's total weight."""
         if self.groups is not None:
             return np.bincount(self.groups, self.weights, self.count).astype(float)
         return np.array([self.size if self.weights is None else self.weights.sum()], float)
 
     def sums(self, block: Array, span: slice) -> Array:
-        """The weighted sums of a block's columns, for each group."""
+        """Return the weighted sums of a block's columns, with a row for each group."""
         if self.groups is None:
             weights = np.ones(len(block)) if self.weights is None else self.weights[span]
             return (weights @ block)[None]
@@ -86,91 +86,114 @@ class Averager:
     design: Design
     predictors: Mapping[str, Predictor]
     population: Callable[[Sequence[str]], Population]
-    made: Collection[str] = ()  # factors whose codes the population gives, as if they were columns
-    _known: dict[Any, Array] = field(default_factory=dict)
+    derived_factors: Collection[
+        str
+    ] = ()  # factors whose codes the population gives, as if they were columns
+    _cache: dict[Hashable, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        recipe, variables = self.design.recipe, self.design.formula.variables
+        recipe = self.design.recipe
+        variables = self.design.formula.variables
         self._reads = {
             name: recipe.predictors_of([variable]) for name, variable in variables.items()
         }
-        self._reads |= {name: [name] for name in self.made}
+        self._reads |= {name: [name] for name in self.derived_factors}
 
     def rows(self, setting: Setting, through: Sequence[str] | None = None) -> Array:
-        """A row over [1, X] for each group, with only the subterms that read ``through``."""
-        out = self._blank()
-        for subterm, own in self.subterms(through):
-            out[:, own] = self._subterm(subterm, setting)
+        """Return the design's row [1, X], summed over each group with some columns set.
+
+        With ``through``, only the subterms that read those columns are filled in.
+        """
+        out = self._zero_rows()
+        for subterm, place in self.subterms(through):
+            out[:, place] = self._subterm_sums(subterm, setting)
         return out
 
     def slopes(self, setting: Setting, column: str) -> Array:
-        """The derivative of ``rows`` with respect to a column, by the product rule."""
-        out = self._blank()
-        for subterm, own in self.subterms([column]):
+        """Return the derivative of ``rows`` with respect to a column, by the product rule."""
+        out = self._zero_rows()
+        for subterm, place in self.subterms([column]):
             for name in (name for name, _ in subterm.variables if column in self._reads[name]):
-                out[:, own] += self._subterm(subterm, setting, (name, column))
+                out[:, place] += self._subterm_sums(subterm, setting, (name, column))
         return out
 
     def subterms(self, through: Sequence[str] | None) -> list[tuple[Subterm, slice]]:
-        """The subterms that read any of some columns, or all; each with its place in a row."""
+        """Return the subterms that read any of some columns, or all, with their places in a row."""
         return [
             (subterm, slice(start, start + subterm.width))
             for subterm, start in zip(self.design.subterms, self.design.starts)
-            if through is None or not set(through).isdisjoint(self._columns(subterm.variables))
+            if through is None or not set(through).isdisjoint(self._columns_read(subterm.variables))
         ]
 
-    def _blank(self) -> Array:
+    def _zero_rows(self) -> Array:
+        """Return a row of zeros over [1, X] for each group."""
         return np.zeros((self.population(()).count, self.design.width - 1))
 
-    def _columns(self, variables: Coded) -> list[str]:
+    def _columns_read(self, variables: Coded) -> list[str]:
+        """Return the names of the data's columns that some variables read."""
         return list(dict.fromkeys(c for name, _ in variables for c in self._reads[name]))
 
-    def _subterm(
+    def _subterm_sums(
         self, subterm: Subterm, setting: Setting, slope: tuple[str, str] | None = None
     ) -> Array:
-        """Its sums, with one variable replaced by its ``slope`` in one column if that is given."""
+        """Return the sums of one subterm's columns, with a row for each group.
+
+        ``slope`` names a variable and a column: that variable is replaced by its derivative in that
+        column.
+        """
         variables = subterm.variables
         if slope and self.design.formula.variables[slope[0]].column is not None:
-            variables, slope = tuple(v for v in variables if v[0] != slope[0]), None  # dx/dx is 1
+            variables = tuple(v for v in variables if v[0] != slope[0])
+            slope = None  # dx/dx is 1
         fixed = [v for v in variables if all(c in setting for c in self._reads[v[0]])]
         varying = tuple(v for v in variables if v not in fixed)
-        product = self._spread(self._sums(varying, setting, slope), varying, variables)
+        product = self._with_axes(self._cached_sums(varying, setting, slope), varying, variables)
         for variable in fixed:
-            constant = self._sums((variable,), setting, slope, once=True)
-            product = product * self._spread(constant, (variable,), variables)
+            constant = self._cached_sums((variable,), setting, slope, once=True)
+            product = product * self._with_axes(constant, (variable,), variables)
         return product.reshape(len(product), -1)
 
-    def _spread(self, sums: Array, own: Coded, variables: Coded) -> Array:
-        """Sums of products with an axis for each of a subterm's variables, the first last."""
+    def _with_axes(self, sums: Array, summed: Coded, variables: Coded) -> Array:
+        """Return sums of products, reshaped to broadcast against a subterm's other variables.
+
+        There is an axis for each of the ``variables``, in reverse order. It has length 1 unless
+        that variable is among those ``summed``.
+        """
         widths = [
-            len(suffixes(self.design.encodings[v[0]], v[1])) if v in own else 1 for v in variables
+            len(suffixes(self.design.encodings[v[0]], v[1])) if v in summed else 1
+            for v in variables
         ]
         return sums.reshape(len(sums), *reversed(widths))
 
-    def _sums(
+    def _cached_sums(
         self, variables: Coded, setting: Setting, slope: tuple[str, str] | None, once: bool = False
     ) -> Array:
-        """The sums of some variables' product; or with ``once``, its one value."""
-        columns = self._columns(variables)
+        """Return ``_sum_product``, computed once for all the settings that agree on what it reads.
+
+        With ``once``, the setting fixes every column, and the product's one value is returned.
+        """
+        columns = self._columns_read(variables)
         slope = slope if slope and slope[0] in dict(variables) else None
         key = variables, tuple((c, setting[c]) for c in columns if c in setting), slope
-        if key not in self._known:
+        if key not in self._cache:
             rows = (
                 Population.of_grid({})
                 if once
                 else self.population([c for c in columns if c not in setting])
             )
-            self._known[key] = self._summed(variables, setting, slope, rows)
-        return self._known[key]
+            self._cache[key] = self._sum_product(variables, setting, slope, rows)
+        return self._cache[key]
 
-    def _summed(
+    def _sum_product(
         self, variables: Coded, setting: Setting, slope: tuple[str, str] | None, rows: Population
     ) -> Array:
+        """Return the product of some variables, summed over each group of a population."""
         if not variables:
             return rows.totals()[:, None]
         values = {name: self._values(name, setting, slope, rows) for name, _ in variables}
         width = self.design.product(variables, values, slice(1)).shape[1]
-        size, sums = min(BLOCK_ROWS, max(1, _BLOCK_CELLS // width)), np.zeros((rows.count, width))
+        size = min(BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
+        sums = np.zeros((rows.count, width))
         for start in range(0, rows.size, size):
             span = slice(start, start + size)
             sums += rows.sums(self.design.product(variables, values, span), span)
@@ -179,9 +202,11 @@ class Averager:
     def _values(
         self, name: str, setting: Setting, slope: tuple[str, str] | None, rows: Population
     ) -> Array:
-        if name in self.made:
+        """Return one variable's value, or its ``slope``, in each row of a population."""
+        if name in self.derived_factors:
             return rows.column(name).to_numpy()
-        reads, sloped = self._reads[name], slope is not None and slope[0] == name
+        reads = self._reads[name]
+        sloped = slope is not None and slope[0] == name
         if rows.table is not None and not sloped and not any(c in setting for c in reads):
             return rows.table.used(rows.table.values[name])
         first = np.zeros(rows.size, np.intp)

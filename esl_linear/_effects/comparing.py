@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from esl_linear.errors import EslLinearError
 
 
 def label_texts(column: pd.Series) -> list[str]:
-    """Values as labels, with no more digits than tell them apart."""
+    """Return values as text, with no more digits than tell them apart."""
     if column.dtype.kind != "f":
         return list(map(str, column.astype(str) if column.dtype.kind == "M" else column))
     for digits in (6, 10, 17):
@@ -31,21 +30,25 @@ def label_texts(column: pd.Series) -> list[str]:
 
 
 def row_labels(labels: pd.DataFrame) -> list[str]:
-    """Each row's labels, as one text."""
+    """Return each row's labels, joined as one text."""
     texts = [label_texts(column) for _, column in labels.items()]
     return [", ".join(row) for row in zip(*texts)] or ["mean"] * len(labels)
 
 
 def rows_by_group(labels: pd.DataFrame) -> list[Array]:
-    """The rows of each group, in order of appearance."""
+    """Return the positions of the rows that share their labels, in order of appearance."""
     codes = pd.factorize(pd.Series(row_labels(labels)))[0]
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 
 def pairs_within(
-    groups: Sequence[Array], labels: pd.DataFrame, reference: Any, width: int
+    groups: Sequence[Array], labels: pd.DataFrame, reference: object, width: int
 ) -> list[Array]:
-    """For each group, the earlier and the later row of each comparison: b − a, c − a, c − b."""
+    """Return for each group the earlier and the later row of each comparison.
+
+    The order is b − a, c − a, c − b. ``width`` is the number of coefficients, which limits their
+    number.
+    """
     count = sum(len(g) * (len(g) - 1) // 2 if reference is None else len(g) for g in groups)
     if count > (most := min(MOST_ESTIMATES, MOST_CELLS // width)):
         raise EslLinearError(
@@ -54,14 +57,17 @@ def pairs_within(
         )
     if reference is None:
         return [rows[np.column_stack(np.triu_indices(len(rows), 1))] for rows in groups]
-    return [_with_reference(rows, labels, reference) for rows in groups]
+    return [_pairs_with_reference(rows, labels, reference) for rows in groups]
 
 
-def _with_reference(rows: Array, labels: pd.DataFrame, reference: Any) -> Array:
-    own = labels.iloc[rows]
+def _pairs_with_reference(rows: Array, labels: pd.DataFrame, reference: object) -> Array:
+    """Return the pairs (reference row, other row) within one group of rows."""
+    group_labels = labels.iloc[rows]
     wanted = tuple(reference) if isinstance(reference, tuple | list) else (reference,)
-    names = row_labels(own)
-    found = [v == wanted or n == reference for v, n in zip(own.itertuples(False, None), names)]
+    names = row_labels(group_labels)
+    found = [
+        v == wanted or n == reference for v, n in zip(group_labels.itertuples(False, None), names)
+    ]
     if not any(found):
         raise EslLinearError(f"reference={quoted(reference)} is not a level. Use {listing(names)}.")
     base = rows[found.index(True)]
@@ -69,20 +75,20 @@ def _with_reference(rows: Array, labels: pd.DataFrame, reference: Any) -> Array:
 
 
 def differences(estimates: Contrasts) -> Contrasts:
-    """Independent differences, which are all 0 just when the estimable ones are equal."""
+    """Return independent differences that are all 0 exactly when the estimates are equal."""
     known = np.flatnonzero(estimates.estimable)
     found = estimates[known[1:]] - estimates[known[:1].repeat(len(known[1:]))]
     return found.independent if known[1:].size else found
 
 
 def equality_test(fit: Fit, estimates: Contrasts) -> Wald:
-    """The F-test that some estimates are equal."""
+    """Return the F-test that some estimates are equal, leaving out any that are not estimable."""
     found = differences(estimates)
     return wald(fit, found.working @ fit.estimate.bread, found.values)
 
 
-def families_of(groups: list[Members], adjust: Adjust, family: Any) -> list[Members]:
-    """The groups' tests, or all of them as one family."""
+def families_of(groups: list[Members], adjust: Adjust, family: str | None) -> list[Members]:
+    """Return the families to adjust within: each group's tests, or all of them as one."""
     if family is None:
         family = "by" if adjust in ("tukey", "dunnett", "scheffe") else "all"
     elif adjust == "none":

@@ -1,7 +1,6 @@
 """The delta method: a function of the coefficients, as the contrast along its gradient."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,20 +15,24 @@ from esl_linear.errors import EslLinearError
 _FIRST_STEP = 2**-10  # of a coefficient
 
 
-def linearised(fit: PointFit, params: pd.Series, function: Any) -> tuple[list[str], Contrasts]:
-    """The names of the function's values, and their contrasts."""
+def linearised(
+    fit: PointFit, params: pd.Series, function: Callable[[pd.Series], object]
+) -> tuple[list[str], Contrasts]:
+    """Return the names of a function's values, and the contrasts along their gradients."""
     if not callable(function):
         raise EslLinearError("delta_method takes a function, such as lambda b: b['x'] / b['z'].")
-    names, values = _evaluated(function, params.copy())
+    names, values = _call_function(function, params.copy())
     free = np.flatnonzero(params.notna())
-    start, columns = params.to_numpy()[free], fit.sample.design.columns[free]
+    start = params.to_numpy()[free]
+    columns = fit.sample.design.columns[free]
 
-    def moved(coefs: Array, items: Any) -> Array:
+    def with_coefficients(coefs: Array, items: Array | slice) -> Array:
+        """Return the function's values as each of some coefficients in turn takes a new value."""
         rows = []
         for j, coef in zip(free[items], coefs):
             trial = params.copy()
             trial.iloc[j] = coef
-            rows.append(_evaluated(function, trial)[1])
+            rows.append(_call_function(function, trial)[1])
         return np.where(np.isfinite(values), rows, 0)
 
     # A coefficient of almost zero needs a step that its neighbours' rounding does not swamp.
@@ -39,12 +42,15 @@ def linearised(fit: PointFit, params: pd.Series, function: Any) -> tuple[list[st
     )
     sizes[sizes == 0] = 1
     rows = np.zeros((len(values), fit.sample.design.width - 1))
-    rows[:, columns] = derivative(moved, start, sizes * _FIRST_STEP).T
+    rows[:, columns] = derivative(with_coefficients, start, sizes * _FIRST_STEP).T
     rows[~np.isfinite(values)] = np.nan
     return names, Contrasts(fit, fit.estimate.working(rows), values)
 
 
-def _evaluated(function: Callable[[pd.Series], Any], params: pd.Series) -> tuple[list[str], Array]:
+def _call_function(
+    function: Callable[[pd.Series], object], params: pd.Series
+) -> tuple[list[str], Array]:
+    """Return the names and the numbers that the user's function gives for these coefficients."""
     with np.errstate(all="ignore"):
         result = function(params)
     result = pd.Series(result) if isinstance(result, Mapping) else result

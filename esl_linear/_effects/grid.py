@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,17 @@ MOST_ESTIMATES = 100_000
 Axes = dict[str, tuple[Any, ...]]
 
 
-def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
-    """One name or several, each of a column that the terms read."""
-    names = [] if given is None else list(given) if is_list_like(given) else [given]
-    design, known = sample.design, sample.predictors
+def columns_named(sample: Sample, given: object, option: str) -> list[str]:
+    """Return the names that an option gives, each checked to be a column that the terms read."""
+    names = (
+        []
+        if given is None
+        else list(given)
+        if isinstance(given, Iterable) and is_list_like(given)
+        else [given]
+    )
+    design = sample.design
+    known = sample.predictors
     for name in names:
         if isinstance(name, str) and name in known:
             continue
@@ -44,8 +51,8 @@ def columns_named(sample: Sample, given: Any, option: str) -> list[str]:
     return names
 
 
-def values_given(sample: Sample, at: Any) -> Axes:
-    """The values that ``at`` gives to each of its columns."""
+def values_given(sample: Sample, at: Mapping[str, Any] | None) -> Axes:
+    """Return the checked values that ``at`` gives to each of its columns."""
     if not isinstance(at, Mapping | None):
         raise EslLinearError("at must be a dict, such as {'age': [30, 50]}.")
     axes = {}
@@ -53,14 +60,15 @@ def values_given(sample: Sample, at: Any) -> Axes:
         given = list(at[column]) if is_list_like(at[column]) else [at[column]]  # type: ignore[index]
         predictor = sample.predictors[column]
         numeric = predictor.levels is None and predictor.kind != "label"
-        values = (_numbers if numeric else _levels)(column, given, predictor)
+        values = (_checked_numbers if numeric else _checked_levels)(column, given, predictor)
         if not values:
             raise EslLinearError(f"at has no value for {column!r}. Give one or more.")
         axes[column] = tuple(dict.fromkeys(values))
     return axes
 
 
-def _levels(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
+def _checked_levels(column: str, given: list[object], predictor: Predictor) -> list[Any]:
+    """Return the factor's own levels that match those given in ``at``, or refuse unknown ones."""
     if predictor.levels is None:
         return given
     known = {level_key(level): level for level in predictor.levels}
@@ -72,7 +80,8 @@ def _levels(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
     return [known[key] for key in keys]
 
 
-def _numbers(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
+def _checked_numbers(column: str, given: list[object], predictor: Predictor) -> list[Any]:
+    """Return the values given in ``at`` as finite numbers, dates or durations, or refuse them."""
     try:
         values = pd.Series(given)
         if predictor.kind == "date" and values.dtype.kind not in "iuf":
@@ -94,7 +103,7 @@ def _numbers(column: str, given: list[Any], predictor: Predictor) -> list[Any]:
 
 
 def groups_by(column: str, predictor: Predictor) -> tuple[Any, ...]:
-    """The values that a column named in ``by`` goes through, unless ``at`` gives them."""
+    """Return the values that a column named in ``by`` goes through if ``at`` gives none."""
     if not (values := predictor.values or predictor.few):
         raise EslLinearError(
             f"{column!r} has no levels to go through, so by= needs its values: "
@@ -104,7 +113,7 @@ def groups_by(column: str, predictor: Predictor) -> tuple[Any, ...]:
 
 
 def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
-    """A factor's levels, or a number's mean."""
+    """Return a factor's levels, or a number's mean."""
     if predictor.levels:
         return predictor.levels
     if not math.isfinite(predictor.mean):
@@ -115,7 +124,10 @@ def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
 
 
 def settings_of(axes: Axes, width: int) -> list[dict[str, Any]]:
-    """Every combination of the values. The first column varies fastest."""
+    """Return every combination of some columns' values. The first column varies fastest.
+
+    ``width`` is the number of coefficients, which limits their number.
+    """
     count = math.prod(map(len, axes.values()))
     if count > (most := min(MOST_ESTIMATES, MOST_CELLS // width)):
         raise EslLinearError(
@@ -127,7 +139,7 @@ def settings_of(axes: Axes, width: int) -> list[dict[str, Any]]:
 
 
 def labels_of(sample: Sample, settings: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """Settings as a table, in the data's own types."""
+    """Return settings as a table with a row for each, in the data's own types."""
     columns = {}
     for column in settings[0] if settings else ():
         values = sample.predictors[column].series([setting[column] for setting in settings])

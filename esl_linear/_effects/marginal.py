@@ -39,44 +39,49 @@ class Marginal(NamedTuple):
     absorbed: Array  # each estimate's row over the main effects that absorbed factors hold
 
 
-def means(fit: PointFit, variables: Any, by: Any, at: Any, weights: Any) -> Marginal:
-    """The prediction at each combination of some columns' values."""
+def means(
+    fit: PointFit, variables: object, by: object, at: Mapping[str, Any] | None, weights: str
+) -> Marginal:
+    """Return the contrasts for the prediction at each combination of some columns' values."""
     check_choice("weights", weights, ("equal", "observed"))
-    sample, nesting = fit.sample, Nesting.of(fit.sample, fit.nests)
-    named, by = (
-        grid.columns_named(sample, variables, "variables"),
-        grid.columns_named(sample, by, "by"),
-    )
+    sample = fit.sample
+    nesting = Nesting.of(fit.sample, fit.nests)
+    named = grid.columns_named(sample, variables, "variables")
+    by = grid.columns_named(sample, by, "by")
     if both := [column for column in named if column in by]:
         raise EslLinearError(f"{listing(both)} is in both variables and by. Name it in one.")
     named += nesting.outers([*named, *by])
-    given, known = grid.values_given(sample, at), sample.predictors
+    given = grid.values_given(sample, at)
+    predictors = sample.predictors
     refuse_tied(sample.design, [*named, *by, *given])
     if weights == "equal" and (tied := tied_columns(sample.design)):
         raise EslLinearError(
             f"The absorbed effects are averaged over the fitted rows, so {listing(tied)} must be "
             "too. Use weights='observed'."
         )
-    focal = {c: given.get(c) or known[c].values or grid.usual_values(c, known[c]) for c in named}
-    focal |= {c: given.get(c) or grid.groups_by(c, known[c]) for c in by}
+    focal = {
+        c: given.get(c) or predictors[c].values or grid.usual_values(c, predictors[c])
+        for c in named
+    }
+    focal |= {c: given.get(c) or grid.groups_by(c, predictors[c]) for c in by}
     others = {column: values for column, values in given.items() if column not in focal}
     settings = grid.settings_of(focal, sample.design.width)
     exists = np.array([bool(nesting.allows(s) and nesting.spread(s, others)) for s in settings])
     if not (settings := list(itertools.compress(settings, exists))):
         raise EslLinearError("The factors are nested, and no row has the levels in at together.")
     if weights == "equal":
-        made = _made_factors(sample, {*focal, *others})
-        rest = (v for name, v in sample.design.formula.variables.items() if name not in made)
+        derived = _derived_factors(sample, {*focal, *others})
+        rest = (v for name, v in sample.design.formula.variables.items() if name not in derived)
         others = {
-            c: others.get(c) or grid.usual_values(c, known[c])
+            c: others.get(c) or grid.usual_values(c, predictors[c])
             for c in sample.design.recipe.predictors_of(rest)
             if c not in focal
-        } | made
-        rows = _equal_means(sample, settings, others, made, nesting)
+        } | derived
+        rows = _equal_means(sample, settings, others, derived, nesting)
     else:
         rows = _observed_means(sample, focal, others)[exists]
     averaged = [{c: (value,) for c, value in setting.items()} | others for setting in settings]
-    absorbed = absorbed_main_effects(known, averaged)
+    absorbed = absorbed_main_effects(predictors, averaged)
     return Marginal(grid.labels_of(sample, settings), rows, by, others, absorbed)
 
 
@@ -90,7 +95,9 @@ def missing_data_note(fit: PointFit, working: Array) -> str | None:
     predictors = fit.sample.predictors
     null = fit.estimate.null
     needed = np.abs(null @ (null.T @ np.nan_to_num(working).T)).any(axis=1)
-    terms = [term for term, own in design.terms.items() if len(term) > 1 and needed[own].any()]
+    terms = [
+        term for term, places in design.terms.items() if len(term) > 1 and needed[places].any()
+    ]
     # Empty cells are sought first, as they leave slopes and larger cells undetermined too.
     for term in sorted(terms, key=lambda term: (not set(term) <= set(design.factors), len(term))):
         columns = design.recipe.predictors_of(design.formula.variables[name] for name in term)
@@ -128,51 +135,57 @@ def _missing_data_advice(cells: pd.DataFrame, numbers: Sequence[str]) -> str:
     )
 
 
-def _made_factors(sample: Sample, given: set[str]) -> grid.Axes:
-    """The factors such as ``C(x > 8)`` that are averaged over their own levels, with their codes.
+def _derived_factors(sample: Sample, given: set[str]) -> grid.Axes:
+    """Return the level codes of factors such as ``C(x > 8)``, which are averaged over directly.
 
-    One follows its columns instead if they have ``given`` values, or are factors themselves.
+    Such a factor follows its columns instead if they have ``given`` values, or are factors
+    themselves.
     """
-    design, made = sample.design, {}
+    design = sample.design
+    derived = {}
     for name in design.factors:
         variable = design.formula.variables[name]
         reads = design.recipe.predictors_of([variable])
         free = [c for c in reads if c not in given and not factor_of(design, c)]
         if len(free) == len(reads):
-            made[name] = tuple(range(len(design.encodings[name].levels)))
+            derived[name] = tuple(range(len(design.encodings[name].levels)))
         elif numbers := [c for c in free if sample.predictors[c].levels is None]:
             raise design.recipe.error(
                 variable,
                 f"{name} also depends on {listing(numbers)}, and at the mean of that it would "
                 "stay at one level. Give its values in at=, or use weights='observed'.",
             )
-    return made
+    return derived
 
 
 def _equal_means(
     sample: Sample,
     settings: Sequence[Setting],
     others: grid.Axes,
-    made: grid.Axes,
+    derived: grid.Axes,
     nesting: Nesting,
 ) -> Array:
+    """Return a row over [1, X] for each setting, averaged equally over the ``others``' values."""
     held = {column: values[0] for column, values in others.items() if len(values) == 1}
 
-    predictors = sample.predictors | dict.fromkeys(made, Predictor("label"))
+    predictors = sample.predictors | dict.fromkeys(derived, Predictor("label"))
 
     @cache
     def crossed(*columns: str) -> Population:
+        """Return every combination of the values that these columns are averaged over."""
         return Population.of_grid({c: predictors[c].series(others[c]) for c in columns})
 
-    averager = Averager(sample.design, predictors, lambda columns: crossed(*columns), made)
+    averager = Averager(sample.design, predictors, lambda columns: crossed(*columns), derived)
     branches = (nesting.spread({**held, **setting}, others) for setting in settings)
-    rows = np.vstack([sum(weight * averager.rows(s) for s, weight in own) for own in branches])
+    rows = np.vstack([sum(weight * averager.rows(s) for s, weight in parts) for parts in branches])
     rows[:, 0] = 1
     return rows
 
 
 def _observed_means(sample: Sample, focal: grid.Axes, others: grid.Axes) -> Array:
-    design, moments = sample.design, sample.moments
+    """Return a row over [1, X] for each combination of ``focal``, averaged over the fitted rows."""
+    design = sample.design
+    moments = sample.moments
     settings = grid.settings_of(focal | others, design.width)
     work = partial(_observed_sums, design, sample.predictors, settings)
     sums = sample.source.reduce("marginal_means with weights='observed'", work, total)
@@ -180,15 +193,15 @@ def _observed_means(sample: Sample, focal: grid.Axes, others: grid.Axes) -> Arra
     # The columns that no setting changes have the means that the fit found.
     rows = np.tile((moments.origin + moments.offsets)[:-1], (changed.shape[1], 1))
     averager = Averager(design, sample.predictors, lambda _: Population.of_grid({}))
-    for _, own in averager.subterms([*focal, *others]):
-        rows[:, own] = changed[:, :, own].mean(axis=0) / changed[0, 0, 0]
+    for _, place in averager.subterms([*focal, *others]):
+        rows[:, place] = changed[:, :, place].mean(axis=0) / changed[0, 0, 0]
     return rows
 
 
 def _observed_sums(
     design: Design, predictors: Mapping[str, Predictor], settings: Sequence[Setting], table: Table
 ) -> Array:
-    """A row for each setting. The first column has the total weight."""
+    """Return one chunk's sum of [1, X] under each setting. Column 0 has the total weight."""
     if not table.n_used:
         return np.zeros((len(settings), design.width - 1))
     population = Population.of_table(table, None, 1)
@@ -205,10 +218,13 @@ class _Effect(NamedTuple):
     change: tuple[Any, Any] | None = None  # from the first to the second
 
 
-def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
-    """The mean slope or change over the fitted rows of each group."""
-    design, known = sample.design, sample.predictors
-    every = [column for column in known if column != design.ones_column]
+def effects(
+    sample: Sample, variables: object, by: object, at: Mapping[str, Any] | None
+) -> Marginal:
+    """Return the contrasts for each mean slope or change, over the fitted rows of each group."""
+    design = sample.design
+    predictors = sample.predictors
+    every = [column for column in predictors if column != design.ones_column]
     named = every if variables is None else grid.columns_named(sample, variables, "variables")
     # In by and at they are harmless: absorbed effects cancel from another column's effect.
     tied = tied_columns(design)
@@ -217,36 +233,38 @@ def effects(sample: Sample, variables: Any, by: Any, at: Any) -> Marginal:
     refuse_tied(design, named)
     if not named:
         raise EslLinearError("marginal_effects needs a column that the model's terms use.")
-    by, given = grid.columns_named(sample, by, "by"), grid.values_given(sample, at)
-    groups = {c: grid.groups_by(c, known[c]) for c in by if c not in given}
+    by = grid.columns_named(sample, by, "by")
+    given = grid.values_given(sample, at)
+    groups = {c: grid.groups_by(c, predictors[c]) for c in by if c not in given}
     wanted = [effect for column in named for effect in _effects_of(sample, column)]
     cells = grid.settings_of(groups | given, design.width * len(wanted))
-    work = partial(_effect_sums, design, known, wanted, groups, grid.settings_of(given, 1))
+    work = partial(_effect_sums, design, predictors, wanted, groups, grid.settings_of(given, 1))
     sums = sample.source.reduce("marginal_effects", work, total)
     filled = np.flatnonzero(sums[:, 0, 0])  # the groups that have rows
     rows = sums[filled] / sums[filled, :, :1]
     rows[:, :, 0] = 0
     places = grid.labels_of(sample, [cells[j] for j in filled])
-    names = [_named(effect) for effect in wanted]
+    names = [_effect_labels(effect) for effect in wanted]
     labels = pd.DataFrame(names * len(filled), columns=["term", "contrast"])
     places = places.iloc[np.repeat(range(len(filled)), len(wanted))].reset_index(drop=True)
     places = places.rename(columns={name: f"{name}_" for name in labels.columns})
     labels = pd.concat([labels, places], axis=1)
-    absorbed = np.tile(_absorbed_changes(known, wanted), (len(filled), 1))
+    absorbed = np.tile(_absorbed_changes(predictors, wanted), (len(filled), 1))
     return Marginal(labels, rows.reshape(len(labels), -1), list(places.columns), {}, absorbed)
 
 
 def _absorbed_changes(predictors: Mapping[str, Predictor], wanted: Sequence[_Effect]) -> Array:
-    """What each effect does to the main effects that absorbed factors hold."""
+    """Return how far each effect moves the main effects that absorbed fixed effects hold."""
     ends = []
     for column, change in wanted:
-        own = change or (predictors[column].low, predictors[column].high)
-        ends += [{column: (value,)} for value in own]
+        values = change or (predictors[column].low, predictors[column].high)
+        ends += [{column: (value,)} for value in values]
     rows = absorbed_main_effects(predictors, ends)
     return rows[1::2] - rows[::2]
 
 
-def _levels(column: str, predictor: Predictor) -> tuple[Any, ...]:
+def _levels_of(column: str, predictor: Predictor) -> tuple[Any, ...]:
+    """Return a column's levels, or refuse a column that has none."""
     if predictor.values is None:
         raise EslLinearError(
             f"{column!r} has no levels to go through. For some of its values, use "
@@ -256,17 +274,20 @@ def _levels(column: str, predictor: Predictor) -> tuple[Any, ...]:
 
 
 def _effects_of(sample: Sample, column: str) -> list[_Effect]:
+    """Return a number's slope, or a factor's changes from its reference to each other level."""
     predictor = sample.predictors[column]
     if predictor.values is None and predictor.kind != "label":
         return [_Effect(column)]
-    levels, factor = _levels(column, predictor), factor_of(sample.design, column)
+    levels = _levels_of(column, predictor)
+    factor = factor_of(sample.design, column)
     base = levels[0]
     if factor and factor.reduced and (place := factor.reduced.reference) is not None:
         base = next((v for v in levels if level_key(v) == factor.levels[place]), base)
     return [_Effect(column, (base, level)) for level in levels if level is not base]
 
 
-def _named(effect: _Effect) -> tuple[str, str]:
+def _effect_labels(effect: _Effect) -> tuple[str, str]:
+    """Return an effect's column, and its name, such as "dy/dx" or "b - a"."""
     return effect.column, SLOPE if effect.change is None else "{1} - {0}".format(*effect.change)
 
 
@@ -278,11 +299,14 @@ def _effect_sums(
     settings: Sequence[Setting],
     table: Table,
 ) -> Array:
-    """For each setting and group, a row for each effect. The first column has the total weight."""
+    """Return one chunk's summed contrasts, by setting and group, then effect, then column.
+
+    Column 0 has the total weight.
+    """
     count = int(np.prod([len(levels) for levels in groups.values()]))
     sums = np.zeros((len(settings), count, len(wanted), design.width - 1))
     if table.n_used:
-        population = Population.of_table(table, _group_of(table, groups), count)
+        population = Population.of_table(table, _group_codes(table, groups), count)
         averager = Averager(design, predictors, lambda _: population)
         for place, setting in enumerate(settings):
             for j, (column, change) in enumerate(wanted):
@@ -297,13 +321,13 @@ def _effect_sums(
     return sums.reshape(-1, *sums.shape[2:])
 
 
-def _group_of(table: Table, groups: grid.Axes) -> Array | None:
-    """Each row's combination of levels. The first column varies fastest."""
+def _group_codes(table: Table, groups: grid.Axes) -> Array | None:
+    """Return a code for each row's combination of levels. The first column varies fastest."""
     codes = None
     for column, levels in reversed(groups.items()):
         found: Any = classify(Labelled(table.frame.column(column)))
         position = {level_key(level): j for j, level in enumerate(levels)}
         lookup = np.array([position.get(level_key(label), 0) for label in (*found.labels, None)])
-        own = lookup[table.used(found.codes)]
-        codes = own if codes is None else codes * len(levels) + own
+        level_codes = lookup[table.used(found.codes)]
+        codes = level_codes if codes is None else codes * len(levels) + level_codes
     return codes

@@ -14,13 +14,13 @@ from esl_linear.errors import EslLinearError
 
 
 def tied_columns(design: Design) -> list[str]:
-    """Those that the terms read, and that also stand after the bar."""
+    """Return the columns that the terms read and that are also absorbed as fixed effects."""
     absorbed = design.formula.absorbed_columns
     return [column for column in design.recipe.predictors if column in absorbed]
 
 
 def refuse_tied(design: Design, columns: Iterable[str]) -> None:
-    """The terms hold only a part of what these columns do to a prediction."""
+    """Raise an error if any of these columns is absorbed, so that it cannot be set."""
     tied = tied_columns(design)
     for column in columns:
         if column in tied:
@@ -28,10 +28,10 @@ def refuse_tied(design: Design, columns: Iterable[str]) -> None:
 
 
 def tied_error(design: Design, column: str) -> EslLinearError:
-    """Why an absorbed column has no means or effect of its own, and what to ask instead."""
+    """Return the error that says why an absorbed column has no means, and what to ask instead."""
     message = (
         f"{column!r} is absorbed, so its own effects have no coefficients to average or compare. "
-        f"See fixed_effects(), or move it before the bar, as C({column})."
+        f"See fixed_effects(), or write it as the term C({column}) in place of absorbing it."
     )
     if column in tied_columns(design):
         message += (
@@ -43,7 +43,7 @@ def tied_error(design: Design, column: str) -> EslLinearError:
 def absorbed_main_effects(
     predictors: Mapping[str, Predictor], settings: Sequence[Mapping[str, Sequence[Any]]]
 ) -> Array:
-    """For each setting, its row over the main effects that the absorbed factors hold.
+    """Return each setting's row over the main effects that the absorbed factors hold.
 
     A setting averages each column over some values. The row is 0 for a column that stays as it is
     in the fitted rows. Only estimates whose rows cancel are determined by the data.
@@ -51,13 +51,19 @@ def absorbed_main_effects(
     blocks = [np.empty((len(settings), 0))]
     for column, predictor in predictors.items():
         if predictor.explained:
-            blocks.append(_main_effect(predictor, [s.get(column, ()) for s in settings]))
+            blocks.append(_main_effect_rows(predictor, [s.get(column, ()) for s in settings]))
     return np.hstack(blocks)
 
 
-def _main_effect(predictor: Predictor, values: Sequence[Sequence[Any]]) -> Array:
+def _main_effect_rows(predictor: Predictor, values: Sequence[Sequence[Any]]) -> Array:
+    """Return a row for each set of values: their mean shift, or their share at each level."""
     if predictor.levels is None and predictor.kind != "label":
-        shifts = [predictor.as_floats(own).mean() - predictor.mean if own else 0 for own in values]
+        shifts = [
+            predictor.as_floats(averaged).mean() - predictor.mean if averaged else 0
+            for averaged in values
+        ]
         return np.array(shifts, float)[:, None] / (predictor.high - predictor.low)
-    levels = list(dict.fromkeys(level for own in values for level in own))
-    return np.array([[(level in own) / max(len(own), 1) for level in levels] for own in values])
+    levels = list(dict.fromkeys(level for averaged in values for level in averaged))
+    return np.array(
+        [[(level in averaged) / max(len(averaged), 1) for level in levels] for averaged in values]
+    )

@@ -12,18 +12,26 @@ from esl_linear.errors import EslLinearError
 
 
 def typical_values(sample: Sample) -> dict[str, Array]:
-    """Each numeric variable where its columns are at their means, or midway if they are 0 and 1."""
-    design, moments, values = sample.design, sample.moments, {}
+    """Return each numeric variable's value with its columns at their means, or 0.5 if binary."""
+    design = sample.design
+    moments = sample.moments
+    values = {}
     for name, variable in design.formula.variables.items():
         if design.encodings[name].kind == "factor" or name == design.ones_column:
             continue
-        known = {c: sample.predictors[c] for c in design.recipe.predictors_of([variable])}
+        predictors = {c: sample.predictors[c] for c in design.recipe.predictors_of([variable])}
         if (name,) in design.terms:  # for a lag, and for a term of labels
             values[name] = (moments.origin + moments.offsets)[design.terms[name,]]
             if design.recipe.scope.has_lag(variable):
                 continue
-        if all(own.levels is None and math.isfinite(own.mean) for own in known.values()):
-            point = {c: own.series([0.5 if own.binary else own.mean]) for c, own in known.items()}
+        if all(
+            predictor.levels is None and math.isfinite(predictor.mean)
+            for predictor in predictors.values()
+        ):
+            point = {
+                c: predictor.series([0.5 if predictor.binary else predictor.mean])
+                for c, predictor in predictors.items()
+            }
             with contextlib.suppress(EslLinearError):
                 values[name] = values_at(design, name, Points(point)).ravel().astype(float)
     return values

@@ -36,7 +36,7 @@ _LOG_WIDTHS = np.log1p(np.exp(-_EVEN - 4))
 
 
 def studentised_inflation(log_inflation: LogInflation, scores: Array, df: Array) -> Array:
-    """The inflation for t-scores that share one estimate of scale. Takes vectors of one length."""
+    """Return the inflation for t-scores that share one estimate of scale, one for each df."""
     scores = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)[:, None]
     df = np.minimum(df, _NORMAL_DF)[:, None]
     inflation = np.empty(len(scores))
@@ -47,7 +47,7 @@ def studentised_inflation(log_inflation: LogInflation, scores: Array, df: Array)
 
 
 def _average_over_scale(log_inflation: LogInflation, t: Array, df: Array) -> Array:
-    """The mean inflation at t·s, over the scale s = √(χ²/df), given that one score passes t."""
+    """Return the mean inflation at t·s over s = √(χ²/df), given that one score passes t."""
     mode = np.log((df + 1) / (df + np.maximum(t, 1) ** 2)) / 2
     log_scale = mode + _NODES / np.sqrt(2 * (df + 1))
     bounds = t * np.exp(log_scale)
@@ -58,7 +58,7 @@ def _average_over_scale(log_inflation: LogInflation, t: Array, df: Array) -> Arr
 
 @lru_cache(maxsize=32)
 def range_inflation(means: int) -> LogInflation:
-    """For the differences of all pairs of independent means: Tukey's studentised range."""
+    """Return the log inflation for all pairs of independent means: Tukey's studentised range."""
     gap = np.sqrt(2) * _BOUNDS[:, None]
     top, step = np.linspace(-_REACH, _REACH, 241, retstep=True)
     top = top + gap / 2  # the largest mean
@@ -71,16 +71,17 @@ def range_inflation(means: int) -> LogInflation:
 
 
 def correlated_inflation(correlation: Array, sides: int) -> LogInflation:
-    """For scores with any correlation matrix: the multivariate normal, and so Dunnett's test."""
+    """Return the log inflation for normal scores with these correlations, as in Dunnett's test."""
     bounds = _BOUNDS if sides == 2 else _SIGNED_BOUNDS
     correlation = _without_repeats(correlation, sides)
-    directions = _loadings(correlation)
-    if directions is None:
+    loadings = _loadings(correlation)
+    if loadings is None:
         return _interpolate(bounds, _sampled_tail(correlation, bounds, sides), sides)
-    return _interpolate(bounds, _one_factor_tail(directions, bounds, sides), sides)
+    return _interpolate(bounds, _one_factor_tail(loadings, bounds, sides), sides)
 
 
 def _interpolate(bounds: Array, tail: Array, sides: int) -> LogInflation:
+    """Return the log inflation as a spline, from the chance that some score passes each bound."""
     from scipy.interpolate import PPoly, make_interp_spline
 
     log_inflation = np.log(tail / (sides * special.ndtr(-bounds)))
@@ -89,18 +90,19 @@ def _interpolate(bounds: Array, tail: Array, sides: int) -> LogInflation:
 
 
 def _normal_density(z: Array) -> Array:
+    """Return the standard normal density."""
     return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
 
 def _without_repeats(correlation: Array, sides: int) -> Array:
-    """A test that repeats an earlier one cannot change the largest score."""
+    """Return the correlations without any test that repeats an earlier one."""
     likeness = np.abs(correlation) if sides == 2 else correlation
     first = ~np.tril(likeness > 1 - _ROUNDING, -1).any(axis=1)
     return correlation[np.ix_(first, first)]
 
 
 def _loadings(correlation: Array) -> Array | None:
-    """The λ for which each correlation is λᵢλⱼ, as in comparisons with a control, if any."""
+    """Return the λ for which each correlation is λᵢλⱼ, as with a shared control, or None."""
     r = correlation - np.diag(np.diag(correlation))
     i, j = np.unravel_index(np.argmax(np.abs(r)), r.shape)
     if abs(r[i, j]) < _ROUNDING:
@@ -108,22 +110,23 @@ def _loadings(correlation: Array) -> Array | None:
     k = np.argmax(np.abs(r[i] * r[j]))
     has_third = abs(r[i, k] * r[j, k]) > _ROUNDING**2
     anchor = np.sqrt(abs(r[i, j] * r[i, k] / r[j, k] if has_third else r[i, j]))
-    directions = r[i] / anchor
-    directions[i] = anchor
-    misfit = np.abs(np.triu(r - np.outer(directions, directions), 1)).max()
-    return (
-        directions if misfit < _ROUNDING and np.abs(directions).max() < _LARGEST_LOADING else None
-    )
+    loadings = r[i] / anchor
+    loadings[i] = anchor
+    misfit = np.abs(np.triu(r - np.outer(loadings, loadings), 1)).max()
+    return loadings if misfit < _ROUNDING and np.abs(loadings).max() < _LARGEST_LOADING else None
 
 
-def _one_factor_tail(directions: Array, bounds: Array, sides: int) -> Array:
-    """Given their common factor the scores are independent, which leaves one integral."""
-    step = np.sqrt(1 - np.max(directions**2)) / 4
+def _one_factor_tail(loadings: Array, bounds: Array, sides: int) -> Array:
+    """Return the chance that some score passes each bound, if the correlations are λᵢλⱼ.
+
+    Given their common factor the scores are independent, which leaves one integral (Dunnett 1955).
+    """
+    step = np.sqrt(1 - np.max(loadings**2)) / 4
     factor = np.arange(step / 2, _FARTHEST + _REACH, step)
     if sides == 1:  # with two sides the halves are equal
         factor = np.concatenate([-factor, factor])
     log_none_pass = np.zeros((len(bounds), len(factor)))
-    for loading, count in zip(*np.unique(directions.round(13), return_counts=True), strict=True):
+    for loading, count in zip(*np.unique(loadings.round(13), return_counts=True), strict=True):
         sd = np.sqrt(1 - loading**2)
         passes = special.ndtr((loading * factor - bounds[:, None]) / sd)
         if sides == 2:
@@ -134,10 +137,11 @@ def _one_factor_tail(directions: Array, bounds: Array, sides: int) -> Array:
 
 
 def _sampled_tail(correlation: Array, bounds: Array, sides: int) -> Array:
-    """Sum the chances that each score is the largest and passes the bound.
+    """Return the chance that some score passes each bound, for any correlations.
 
-    The score itself is integrated exactly, and the others over one set of quasi-random points
-    that serves every bound, so the tail falls steadily.
+    It is the sum of the chances that each score is the largest and passes. That score is integrated
+    exactly, and the others over one set of quasi-random points that serves every bound, so the tail
+    falls steadily.
     """
     noise = _normal_points(len(correlation))
     counts, tails = np.zeros((2, len(bounds) + 1))
@@ -154,7 +158,7 @@ def _sampled_tail(correlation: Array, bounds: Array, sides: int) -> Array:
 
 
 def _normal_points(size: int) -> Array:
-    """Seeded Sobol points, one a column, for all scores but one."""
+    """Return seeded quasi-random normal points as columns, with a row for all scores but one."""
     from scipy.stats import qmc
 
     power = int(np.clip(np.log2(_SAMPLING_WORK / size**2), *_SAMPLING_POWERS))
@@ -163,7 +167,10 @@ def _normal_points(size: int) -> Array:
 
 
 def _least_to_lead(correlation: Array, score: int, noise: Array, sides: int) -> Array:
-    """The least value x of one score at which it leads the others, each of which is r·x + e."""
+    """Return for each column of noise the least value at which one score is the largest.
+
+    Given that score's value x, each of the others is r·x + e.
+    """
     others = np.arange(len(correlation)) != score
     r = np.maximum(correlation[others, score], _ROUNDING - 1)[:, None]
     covariance = correlation[np.ix_(others, others)] - r * r.T

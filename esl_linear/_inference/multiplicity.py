@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -55,7 +54,7 @@ class Adjustment:
         return Adjustment, tuple(getattr(self, field.name) for field in fields(self))
 
     def pvalues(self, scores: Array) -> Array:
-        """The adjusted p-value of each score."""
+        """Return the adjusted p-value of each t-score."""
         scores = np.asarray(scores, dtype=float)
         signed = {"two-sided": np.abs(scores), "greater": scores, "less": -scores}
         evidence, df = np.broadcast_arrays(signed[self.alternative], self._df)
@@ -71,8 +70,9 @@ class Adjustment:
         return np.minimum(single * self._inflation(evidence, df), 1)
 
     def critical(self, alpha: float) -> Array | float:
-        """How far joint 1 − α limits lie from the estimates, in standard errors."""
-        alpha, df = check_alpha(alpha), self._df
+        """Return how far joint 1 − α limits lie from the estimates, in standard errors."""
+        alpha = check_alpha(alpha)
+        df = self._df
         if self.method == "scheffe":
             fvalue = special.fdtri(self.dimension, np.minimum(df, _NORMAL), 1 - alpha)
             critical = np.sqrt(self.dimension * fvalue)
@@ -89,21 +89,23 @@ class Adjustment:
 
     @property
     def _sides(self) -> int:
+        """The number of tails that count as evidence."""
         return 2 if self.alternative == "two-sided" else 1
 
     @property
     def _df(self) -> Array:
-        """Infinite for the normal curve, and NaN where there are none."""
+        """The degrees of freedom: infinite for the normal curve, and NaN where there are none."""
         df = np.asarray(self.reference.df if self.reference.use_t else np.inf, dtype=float)
         return np.where(df > 0, df, np.nan)
 
     @property
     def _most_inflation(self) -> int:
-        """Bonferroni's bound. The range covers all pairs, even if only some are tested."""
+        """Bonferroni's bound on a joint p-value over the single one. Tukey's covers all pairs."""
         return self.means * (self.means - 1) // 2 if self.method == "tukey" else self.size
 
     @cached_property
     def _log_inflation(self) -> LogInflation:
+        """The log of the joint p-value over the single one, as a function of a normal score."""
         if self.method == "tukey":
             return range_inflation(self.means)
         assert self.correlation is not None
@@ -112,23 +114,32 @@ class Adjustment:
         return correlated_inflation(correlation, self._sides)
 
     def _single_pvalues(self, evidence: Array, df: Array) -> Array:
+        """Return the unadjusted p-values of scores that are large when the null hypothesis is
+        false.
+        """
         tail = np.where(np.isinf(df), special.ndtr(-evidence), special.stdtr(df, -evidence))
         return self._sides * tail
 
-    def _single_critical(self, level: Any, df: Array) -> Array:
+    def _single_critical(self, level: float | Array, df: Array) -> Array:
+        """Return the critical value of one unadjusted test at this significance level."""
         both_tails = 2 * level / self._sides
         with np.errstate(all="ignore"):  # t* is infinite with almost no df
             normal = Reference(df, use_t=False).critical(both_tails)
             return np.where(np.isinf(df), normal, Reference(df).critical(both_tails))
 
     def _inflation(self, evidence: Array, df: Array) -> Array:
-        """The joint p-value over the single one."""
+        """Return the joint p-value of each t-score over its unadjusted one."""
         inflation = studentised_inflation(self._log_inflation, evidence.ravel(), df.ravel())
         return np.clip(inflation, 1, self._most_inflation).reshape(evidence.shape)
 
     def _joint_critical(self, alpha: float, df: Array) -> Array:
-        """Solve level × inflation = α for each df: secants in log level, from Bonferroni's."""
-        least, most = np.log(alpha / self._most_inflation), np.log(alpha)
+        """Return the family's critical value for each df.
+
+        It solves level × inflation = α by the secant method in log level, starting from
+        Bonferroni's.
+        """
+        least = np.log(alpha / self._most_inflation)
+        most = np.log(alpha)
         log_level = np.full(len(df), least)
         critical, last_miss, step = np.zeros((3, len(df)))
         left = np.arange(len(df))  # those not yet solved
@@ -139,7 +150,8 @@ class Adjustment:
             stride = np.divide(step[left], gain, out=np.ones(len(left)), where=gain != 0)
             moved = np.clip(log_level[left] + miss * np.maximum(stride, 1), least, most)
             step[left] = moved - log_level[left]
-            log_level[left], last_miss[left] = moved, miss
+            log_level[left] = moved
+            last_miss[left] = miss
             left = left[np.abs(miss) > _SOLVED]
             if not left.size:
                 break
@@ -156,6 +168,7 @@ def check_sides(method: Adjust, alternative: Alternative) -> None:
 
 
 def _holm(single: Array, size: int) -> Array:
+    """Return Holm's (1979) step-down p-values, for a family of ``size`` tests."""
     order = np.argsort(single)  # NaN sorts last, so it spoils no other
     adjusted = np.empty(len(single))
     adjusted[order] = np.maximum.accumulate((size - np.arange(len(single))) * single[order])
@@ -163,7 +176,7 @@ def _holm(single: Array, size: int) -> Array:
 
 
 def _false_discovery(single: Array, size: int) -> Array:
-    """Benjamini and Hochberg's steps."""
+    """Return Benjamini and Hochberg's (1995) p-values, for a family of ``size`` tests."""
     order = np.argsort(single)
     adjusted = np.empty(len(single))
     steps = size / np.arange(1, len(single) + 1) * single[order]

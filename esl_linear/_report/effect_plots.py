@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _MOST_ESTIMATES = 200
@@ -45,11 +47,12 @@ class Trace:
 
 
 def caption(what: str, means: Array, alpha: float, kind: str = "confidence interval") -> str:
-    """An axis label that promises intervals only if there are some."""
-    return f"{what}, with {100 * (1 - alpha):g}% {kind}" if _bounded(means).any() else what
+    """Return an axis label, which mentions intervals only if there are some."""
+    return f"{what}, with {100 * (1 - alpha):g}% {kind}" if _has_interval(means).any() else what
 
 
-def _bounded(means: Array) -> Array:
+def _has_interval(means: Array) -> Array:
+    """Return whether each row of (estimate, lower, upper) has an interval of some width."""
     return means[:, 2] > means[:, 1]
 
 
@@ -62,26 +65,27 @@ class Look(NamedTuple):
 
 
 @dataclass
-class _Drawn:
+class _AxesContents:
     """What some Axes show already, so that further estimates can stand beside it."""
 
     names: list[str] = field(default_factory=list)
     series: int = 0
-    keys: dict[str, Any] = field(default_factory=dict)  # of the legend
+    keys: dict[str, Artist] = field(default_factory=dict)  # of the legend
 
 
 def intervals(
     names: Sequence[str],
     means: Array,
     label: str,
-    ax: Any,
+    ax: Axes | None,
     *,
     zero: bool,
     look: Look | None = None,
     reference: int | None = None,
-) -> Any:
-    """A point and an interval for each name, from the columns estimate, lower and upper.
+) -> Axes:
+    """Draw a point and an interval for each name, and return the Axes.
 
+    ``means`` has the columns estimate, lower and upper. ``zero`` adds a line at 0, and
     ``reference`` is the place of a level that is 0 by definition.
     """
     vertical, series, colour = look or Look()
@@ -89,10 +93,12 @@ def intervals(
         ax = _axes_for([], ax, [name for name in names if not _NUMBER.fullmatch(name)])
     else:
         ax = axes(ax, height=1.2 + 0.3 * len(names))
-    drawn = vars(ax).get("_esl_drawn") if ax.has_data() else None
-    ax._esl_drawn = drawn = drawn or _Drawn()
-    colour = _style(ax, drawn.series)["color"] if colour is None else colour
-    places, (estimate, lower, upper) = _placed(ax, drawn, names, vertical), means.T
+    if not ax.has_data() or "_esl_drawn" not in vars(ax):
+        vars(ax)["_esl_drawn"] = _AxesContents()
+    drawn: _AxesContents = vars(ax)["_esl_drawn"]
+    colour = _group_style(ax, drawn.series)["color"] if colour is None else colour
+    places = _place_names(ax, drawn, names, vertical)
+    (estimate, lower, upper) = means.T
     order = slice(None, None, -1 if vertical else 1)  # of (value, place), to give (x, y)
     if zero and not drawn.series:
         (ax.axhline if vertical else ax.axvline)(0, color=guide(ax), linewidth=0.8)
@@ -100,18 +106,19 @@ def intervals(
     (ax.vlines if vertical else ax.hlines)(
         places, *np.where(closed, [lower, upper], np.nan), color=colour
     )
-    bare = ~(_bounded(means) & closed) & np.isfinite(estimate) & _bounded(means).any()
+    bare = ~(_has_interval(means) & closed) & np.isfinite(estimate) & _has_interval(means).any()
     base = np.arange(len(names)) == reference
-    solid, marker = ~bare & ~base, "oD^vPX"[drawn.series % 6]
+    solid = ~bare & ~base
+    marker = "oD^vPX"[drawn.series % 6]
     (points,) = ax.plot(*(estimate[solid], places[solid])[order], marker, color=colour)
     if series is not None:
         points.set_label(literal(series))
         drawn.keys[literal(series)] = points
-    for own, shape, name in ((bare & ~base, marker, "no interval"), (base, "s", "reference")):
-        if own.any():
+    for rows, shape, name in ((bare & ~base, marker, "no interval"), (base, "s", "reference")):
+        if rows.any():
             hollow = {"color": colour, "markerfacecolor": paper(ax), "label": name}
             drawn.keys.setdefault(
-                name, *ax.plot(*(estimate[own], places[own])[order], shape, **hollow)
+                name, *ax.plot(*(estimate[rows], places[rows])[order], shape, **hollow)
             )
     if keys := sorted(drawn.keys, key=("no interval", "reference").__contains__):
         place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
@@ -133,19 +140,20 @@ def intervals(
     return ax
 
 
-def _placed(ax: Any, drawn: _Drawn, names: Sequence[str], vertical: bool) -> Array:
-    """Label the axis, and give each name's place on it. Numbers stand at their values."""
+def _place_names(ax: Axes, drawn: _AxesContents, names: Sequence[str], vertical: bool) -> Array:
+    """Label the axis with some names, and return their places. Numbers stand at their values."""
     repeated = len(set(names)) < len(names)
     drawn.names += [name for name in names if repeated or name not in drawn.names]
     beside = _BESIDE * ((drawn.series + 1) // 2) * (1 if drawn.series % 2 else -1)
     if vertical and all(map(_NUMBER.fullmatch, drawn.names)):
         ticks = np.unique(np.array(drawn.names, float))
-        step, shown = min(np.diff(ticks), default=1), ticks[:: len(ticks) // _MOST_TICKS + 1]
+        step = min(np.diff(ticks), default=1)
+        shown = ticks[:: len(ticks) // _MOST_TICKS + 1]
         ax.set_xticks(shown, [f"{tick:.10g}" for tick in shown])
         ax.set_xlim(ticks[0] - 0.6 * step, ticks[-1] + 0.6 * step)
         return np.array(names, float) + beside * step
     if vertical:
-        _name_places(ax, drawn.names)
+        _label_x_axis(ax, drawn.names)
     else:
         ax.set_yticks(range(len(drawn.names)), list(map(literal, drawn.names)))
         ax.set_ylim(len(drawn.names) - 0.5, -0.5)
@@ -161,32 +169,41 @@ def refuse_crowding(count: int, what: str, remedy: str, most: int = _MOST_ESTIMA
         )
 
 
-def curves(traces: Sequence[Trace], ax: Any, dtype: Any) -> Any:
-    """A line and a band for each group. If ``dtype`` is of dates, x is in days since 1970."""
+def curves(traces: Sequence[Trace], ax: Axes | None, dtype: Any) -> Axes:
+    """Draw a line and a band for each group, and return the Axes.
+
+    If ``dtype`` is that of dates, x is in days since 1970.
+    """
     ax = _axes_for(traces, ax)
     shift = _date_axis(ax, getattr(dtype, "tz", None)) if dtype.kind == "M" else 0
     for k, trace in enumerate(traces):
-        style, x, (estimate, lower, upper) = _style(ax, k), trace.x + shift, trace.means.T
-        _cloud(ax, trace.rows_x + shift, trace.rows_y, style["color"], traces)
-        if _bounded(trace.means).any():
+        style = _group_style(ax, k)
+        x = trace.x + shift
+        (estimate, lower, upper) = trace.means.T
+        _draw_points(ax, trace.rows_x + shift, trace.rows_y, style["color"], traces)
+        if _has_interval(trace.means).any():
             ax.fill_between(x, lower, upper, color=style["color"], alpha=0.2, linewidth=0, zorder=2)
         marker = "o" if np.isfinite(estimate).sum() == 1 else None  # a line needs two points
         ax.plot(x, estimate, linewidth=2, marker=marker, zorder=3, **style)
     return ax
 
 
-def profiles(traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax: Any) -> Any:
-    """An interaction plot: each group's means, bars and any letters, side by side at each level."""
+def profiles(
+    traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax: Axes | None
+) -> Axes:
+    """Draw each group's means, intervals and letters side by side, and return the Axes."""
     ax = _axes_for(traces, ax, levels)
     step = min(0.18, 0.7 / len(traces))
     longest = max(map(len, letters.ravel()))
     upright = longest * len(traces) > _letters_per_place(ax, len(levels))
     for k, trace in enumerate(traces):
-        style, shift = _style(ax, k), step * (k - (len(traces) - 1) / 2)
-        x, (estimate, lower, upper) = trace.x + shift, trace.means.T
+        style = _group_style(ax, k)
+        shift = step * (k - (len(traces) - 1) / 2)
+        x = trace.x + shift
+        (estimate, lower, upper) = trace.means.T
         jitter = 0.8 * step * (np.arange(len(trace.rows_x)) * _GOLDEN % 1 - 0.5)
-        _cloud(ax, trace.rows_x + shift + jitter, trace.rows_y, style["color"], traces)
-        if _bounded(trace.means).any():
+        _draw_points(ax, trace.rows_x + shift + jitter, trace.rows_y, style["color"], traces)
+        if _has_interval(trace.means).any():
             ax.vlines(x, lower, upper, color=style["color"], linewidth=1.5, zorder=3)
             caps = np.tile(x - step / 4, 2), np.tile(x + step / 4, 2)
             ax.hlines(np.r_[lower, upper], *caps, color=style["color"], linewidth=1.5, zorder=3)
@@ -207,15 +224,16 @@ def profiles(traces: Sequence[Trace], levels: Sequence[str], letters: Array, ax:
         marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 7}
         marks |= {"markeredgecolor": paper(ax), "markeredgewidth": 0.8}  # to stand off the points
         ax.plot(x, estimate, linewidth=1.3, zorder=4, **marks, **style)
-    _name_places(ax, levels)
+    _label_x_axis(ax, levels)
     return ax
 
 
-def annotate(ax: Any, traces: Sequence[Trace], xlabel: str, ylabel: str, by: str) -> Any:
-    """Label the axes, and name the groups beside them, where no data can be hidden."""
+def annotate(ax: Axes, traces: Sequence[Trace], xlabel: str, ylabel: str, by: str) -> Axes:
+    """Label the axes, put the groups' legend beside them, and return the Axes."""
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
     if by:
-        lines, names = ax.lines[-len(traces) :], [literal(trace.label) for trace in traces]
+        lines = ax.lines[-len(traces) :]
+        names = [literal(trace.label) for trace in traces]
         place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
         legend = ax.legend(lines, [""] * len(lines), title=literal(by), frameon=False, **place)
         legend.set_alignment("left")
@@ -265,25 +283,26 @@ def _letters_per_place(ax: Axes, places: int) -> float:
     return _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi / places
 
 
-def _style(ax: Any, k: int) -> dict[str, Any]:
+def _group_style(ax: Axes, k: int) -> dict[str, Any]:
+    """Return the colour and the line style of the k-th group."""
     colours = (ink(ax), accent(ax), *_COLOURS)
     return {"color": colours[k % len(colours)], "linestyle": _DASHES[k // len(colours)]}
 
 
-def _cloud(ax: Any, x: Array, y: Array, colour: str, traces: Sequence[Trace]) -> None:
-    """Points in a group's colour: bold if they are few, and fainter the more there are."""
+def _draw_points(ax: Axes, x: Array, y: Array, colour: str, traces: Sequence[Trace]) -> None:
+    """Draw points in a group's colour, the fainter the more points all the traces have."""
     from matplotlib.colors import LinearSegmentedColormap
 
     if not len(x):
         return
     scatter(ax, x, y)
     count = np.log10(sum(len(trace.rows_x) for trace in traces))
-    alpha, size = (np.interp(count, [1, 2, 3.5], own) for own in ([0.7, 0.4, 0.1], [26, 14, 5]))
+    alpha, size = (np.interp(count, [1, 2, 3.5], steps) for steps in ([0.7, 0.4, 0.1], [26, 14, 5]))
     shades = LinearSegmentedColormap.from_list("", [paper(ax), colour])  # for thinned points
     ax.collections[-1].set(facecolor=colour, cmap=shades, alpha=alpha, sizes=[size], zorder=1)
 
 
-def _name_places(ax: Axes, names: Sequence[str]) -> None:
+def _label_x_axis(ax: Axes, names: Sequence[str]) -> None:
     """Write names along the x axis: level, slanted or upright, whichever keeps them apart."""
     room = _letters_per_place(ax, len(names))
     spacing = 72 * room / _LETTERS_PER_INCH  # in points
@@ -296,8 +315,8 @@ def _name_places(ax: Axes, names: Sequence[str]) -> None:
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
-def _date_axis(ax: Any, zone: Any) -> float:
-    """Show x as dates. Returns matplotlib's number for the start of 1970."""
+def _date_axis(ax: Axes, zone: tzinfo | None) -> float:
+    """Show x as dates, and return matplotlib's number for the start of 1970."""
     from matplotlib import dates
 
     ax.xaxis_date(zone)

@@ -45,22 +45,39 @@ class Effects:
         weights: Literal["equal", "observed"] = "equal",
         scale: Scale = "link",
     ) -> Estimates:
-        """The prediction x̄ᵀβ̂ at each combination of some columns' levels, adjusted for the rest.
+        """Estimate the mean response at each level of a factor, adjusted for the other predictors.
+
+        These are also called estimated marginal means, adjusted means or least-squares means.
 
         Parameters
         ----------
-        variables, by : str or list of str
-            Columns of the data. ``compare()`` compares the levels of ``variables`` within each
-            combination of ``by``. A number is at its mean, or at 0 and 1 if it has no other values.
+        variables : str or list of str
+            Columns of the data. There is a mean for each combination of their levels. A number is
+            held at its mean, or goes through 0 and 1 if it has no other values.
+        by : str or list of str, optional
+            Further columns. ``compare()`` compares the levels of ``variables`` within each
+            combination of these.
         at : dict, optional
             Values for numbers, or some of a factor's levels: ``{"age": [30, 50]}``. Several values
             of a column that is not in ``variables`` or ``by`` are averaged over.
         weights : {"equal", "observed"}
-            "equal" averages other factors with equal weights, and holds other numbers at their
-            means. "observed" averages the predictions of the fitted rows, with these columns set.
-            Absorbed effects are always averaged over the fitted rows.
+            "equal" averages over other factors with equal weights, and holds other numbers at their
+            means. "observed" averages the predictions for the fitted rows, with these columns set.
+            Absorbed fixed effects are always averaged over the fitted rows.
         scale : {"link", "response"}
-            "response" undoes a log, a square root or ``I(1 / y)``, which makes the means medians.
+            "response" undoes a logarithm, a square root or ``I(1 / y)``, of y or of ``a * y + c``.
+            The figures are then medians.
+
+        Returns
+        -------
+        Estimates
+            A row for each mean.
+
+        See Also
+        --------
+        marginal_effects : Average slopes.
+        plot_effect : A plot of the means.
+
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -85,19 +102,29 @@ class Effects:
         by: Names | None = None,
         at: Mapping[str, Any] | None = None,
     ) -> Estimates:
-        """The mean of ∂ŷ/∂x over the fitted rows, through every term that has x.
+        """Estimate how much the response changes with each predictor, on average over the rows.
 
-        For a factor, a boolean or a 0/1 column, it is the mean change from the reference level.
-        The means are weighted in a weighted fit.
+        For a number this is the mean slope ∂ŷ/∂x, through every term that has x. For a factor, a
+        boolean or a 0/1 column, it is the mean change from the reference level. The means are
+        weighted in a weighted fit.
 
         Parameters
         ----------
         variables : str or list of str, optional
-            Columns of the data; by default, all that the terms use.
+            Columns of the data. By default, all that the terms use.
         by : str or list of str, optional
-            Average within the rows of each of these factors' levels.
+            Average within the rows at each level of these factors.
         at : dict, optional
             Set these columns in every row first. Each combination of values has its own estimates.
+
+        Returns
+        -------
+        Estimates
+            A row for each average marginal effect.
+
+        See Also
+        --------
+        marginal_means : Adjusted means.
 
         Examples
         --------
@@ -114,12 +141,21 @@ class Effects:
         return self._estimates("effects", "Average marginal effects on", found, notes)
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
-        """f(β̂), with the standard error √(gᵀVar(β̂)g) for its gradient g.
+        """Estimate a nonlinear function of the coefficients, such as a ratio, with its standard
+        error.
+
+        The standard error is √(gᵀVar(β̂)g) for the function's gradient g, which is found
+        numerically.
 
         Parameters
         ----------
         function : function
-            It takes ``params``, and returns a number, or a list, dict or Series of them.
+            It takes ``params``, and returns a number, or a list, dict or Series of numbers.
+
+        Returns
+        -------
+        Estimates
+            A row for each number.
 
         Examples
         --------
@@ -144,7 +180,17 @@ class Effects:
         return Estimates(pd.DataFrame({"term": names}), contrasts, about)
 
     def design_matrix(self, data: Any) -> pd.DataFrame:
-        """The model's columns for new rows, with NaN in a row that lacks a needed value.
+        """Return the model's columns for new rows.
+
+        Parameters
+        ----------
+        data : table
+            The new rows.
+
+        Returns
+        -------
+        DataFrame
+            A column for each coefficient. A row that lacks a needed value is NaN.
 
         Examples
         --------
@@ -173,7 +219,7 @@ class Effects:
         return ""
 
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
-        """Where the standard errors come from, or why there are none."""
+        """Return notes on where the standard errors come from, or why there are none."""
         note = "The estimates are biased, and have no valid standard errors or p-values."
         return [note, *self._fit.sample.counts.dropped_notes()]
 
@@ -185,6 +231,7 @@ class Effects:
         notes: list[str],
         transform: Link | None = None,
     ) -> Estimates:
+        """Return means or effects as a table, transformed back if a ``transform`` is given."""
         response = self._design.formula.response
         contrasts = replace(Contrasts.of(self._fit, found.rows), absorbed=found.absorbed)
         title = f"{title} {transform.original if transform else response.name}"
@@ -194,7 +241,7 @@ class Effects:
             about = about._replace(
                 shown=BackTransformed(transform),
                 quantity=f"Median of {transform.original}",
-                scale_note=f"Put back from {response.name}, these are medians, not means.",
+                scale_note=f"Transformed back from {response.name}, these are medians, not means.",
             )
         elif response.column is None:
             note = f"The figures are on the scale of {response.name}, as it was modelled."
@@ -202,16 +249,18 @@ class Effects:
         return Estimates(found.labels, contrasts, about)
 
     def _absorbed_notes(self) -> list[str]:
-        """What absorbed factors do to the level of a mean."""
+        """Return a note on how means allow for absorbed fixed effects, if there are any."""
         names = listing(factor.name for factor in self._design.absorbed)
         return (
             [f"The absorbed effects of {names} are averaged over the fitted rows."] if names else []
         )
 
     def _interaction_notes(self, found: marginal.Marginal) -> list[str]:
-        """That the differences between the means depend on a column that is not shown."""
-        formula, recipe = self._design.formula, self._design.recipe
-        shown, others = set(found.labels.columns), []
+        """Return a note if the means' differences depend on a column that is not shown."""
+        formula = self._design.formula
+        recipe = self._design.recipe
+        shown = set(found.labels.columns)
+        others = []
         for term in (term for term in formula.terms if len(term) > 1):
             columns = recipe.predictors_of(formula.variables[name] for name in term)
             if (shown - set(found.by)).intersection(columns):
@@ -223,7 +272,11 @@ class Effects:
         return [note] if others else []
 
     def _others_notes(self, others: Axes) -> list[str]:
-        predictors, ones = self._fit.sample.predictors, self._design.ones_column
+        """Return notes on which other columns were averaged over, and which were held at one
+        value.
+        """
+        predictors = self._fit.sample.predictors
+        ones = self._design.ones_column
         single = {c: v for c, v in others.items() if len(v) == 1 and c != ones}
         values = [(c, predictors[c].series(v).iloc[0]) for c, v in list(single.items())[:8]]
         held = [f"{c} = {v:.6g}" if isinstance(v, float) else f"{c} = {v}" for c, v in values]
