@@ -54,6 +54,8 @@ class WithLaws(Reference):
             for row, law in self.laws.items()
             if isinstance(law, LawWithGaps)
         }
+        others = self.others.unions(centre, sd, alpha / self.size)
+        sets |= {row: limits for row, limits in others.items() if row not in self.laws}
         return {row: limits for row, limits in sets.items() if len(limits) > 1}
 
     def pvalues(self, scores: Array) -> Array:

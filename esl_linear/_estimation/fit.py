@@ -1,6 +1,6 @@
 """A fit: a sample, an estimate from it, and the estimate's covariance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -88,6 +88,19 @@ class Fit(PointFit):
         """The distribution of some contrasts' z-scores."""
         return self.covariance.reference_of(directions)
 
+    def reference_of_blocks(
+        self, blocks: Callable[[], Iterable[Array]], arrange: Callable[[Array], Array]
+    ) -> Reference:
+        """Return the same as ``reference_of``, for contrasts that are too many to hold at once.
+
+        ``blocks()`` yields their directions, and ``arrange`` puts a figure for each in order.
+        """
+        reference = self.covariance.reference
+        if not self.covariance.df_varies:
+            return reference
+        df = [np.broadcast_to(self.covariance.reference_of(b).df, len(b)) for b in blocks()]
+        return replace(reference, df=arrange(np.hstack([np.empty(0), *df])))
+
     def cautions(self, directions: Array) -> list[str]:
         """What a table of their tests must say."""
         return self.covariance.cautions(directions)
@@ -95,10 +108,6 @@ class Fit(PointFit):
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
         """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
         return self.covariance.f_test(basis, effects, given)
-
-    def overall(self, usual: Wald) -> Wald:
-        """The test that no slope matters, given the usual one."""
-        return usual
 
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""

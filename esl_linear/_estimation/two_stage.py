@@ -2,6 +2,7 @@
 
 All of them regress one combination of the columns [1, controls, endogenous, instruments, y] on
 others. So each takes its coefficients from the moments, and its covariance from the usual scores.
+A *combination* is a vector with a weight for each of those columns.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,50 +30,69 @@ from esl_linear._linalg.moments import Moments
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-_MANY_CONTROLS = 0.1  # of N
+_MANY_CONTROLS = 0.1  # as a share of the rows
 _PERFECT_FIT = "The test is NaN, because the fit is perfect and leaves no residuals to test."
 
 
 @dataclass(frozen=True)
-class _Residuals(Estimate):
+class _EstimateWithResiduals(Estimate):
     """An estimate whose residuals are any combination of the columns."""
 
     combination: Array = field(kw_only=True)
 
     @property
     def residual_coef(self) -> Array:
+        """The combination that gives the residuals."""
         return self.combination
 
 
+class Regression(NamedTuple):
+    """A regression's coefficients on orthonormal columns, and the covariance of those."""
+
+    effects: Array
+    covariance: Covariance
+
+    def test_last(self, count: int) -> Wald:
+        """Return the F-test of the ``count`` regressors that entered last."""
+        basis = np.eye(len(self.effects))[:, -count:]
+        return self.covariance.f_test(basis, self.effects[-count:], 0)
+
+
 class TwoStages:
-    """The regressions among the columns of a sample that has instruments."""
+    """The regressions among the columns of a sample that has instruments.
+
+    ``controls``, ``endogenous`` and ``instruments`` are lists of column numbers. An instrument that
+    the other columns explain is listed in ``redundant`` instead.
+    """
 
     def __init__(self, joint: Sample) -> None:
-        design, formula = joint.design, joint.design.formula
-        self.joint, self.unit = joint, np.eye(design.width)
-        self.excluded = self._columns(formula.instruments)
-        self.equation_width = design.width - 1 - len(self.excluded)  # the columns of [1, X]
-        self.endogenous = self._columns(formula.endogenous)
-        self.controls = [j for j in design.regressors if j not in self.excluded + self.endogenous]
-        self.exogenous = [*self.controls, *self.excluded]
+        """Fit the first stages, or raise if there are too few instruments."""
+        design = joint.design
+        self.joint = joint
+        self.identity = np.eye(design.width)  # row j is the combination that is column j itself
+        self.endogenous = self._columns_of(design.formula.endogenous)
+        offered = self._columns_of(design.formula.instruments)
+        self.equation_width = offered[0]  # the number of columns in [1, X]
+        self.controls = [j for j in design.regressors if j not in offered + self.endogenous]
         # Dummies that add up to 1 can take the columns' offsets only if both stages have them.
         self.constant = design.constant if set(design.constant) <= set(self.controls) else ()
         self.moments = joint.moments.about(working_origin(joint.moments, self.constant))
-        self.first = [self._first_stage(j) for j in self.endogenous]
-        self.redundant = [j for j in self.first[0].aliased if j in self.excluded]
-        self.excluded = [j for j in self.excluded if j not in self.redundant]
+        self.first_stages = [self._regress(j, [*self.controls, *offered]) for j in self.endogenous]
+        self.redundant = [j for j in self.first_stages[0].aliased if j in offered]
+        self.instruments = [j for j in offered if j not in self.redundant]
         self._require_enough_instruments()
 
-    def _columns(self, terms: tuple[Term, ...]) -> list[int]:
+    def _columns_of(self, terms: tuple[Term, ...]) -> list[int]:
+        """Return the numbers of some terms' columns, in order."""
         return sorted(j for term in terms for j in self.joint.design.terms[term])
 
-    def _first_stage(self, response: int) -> Estimate:
-        """Its coefficients are for all the columns, with 0 for the endogenous ones."""
-        moments = self.moments.select([*range(len(self.unit) - 1), response])
-        return least_squares(moments, self.exogenous, self.constant).estimate
+    def _regress(self, response: int, regressors: list[int]) -> Estimate:
+        """Return least squares of one column on others. The rest have the coefficient 0."""
+        moments = self.moments.select([*range(len(self.identity) - 1), response])
+        return least_squares(moments, regressors, self.constant).estimate
 
     def names(self, columns: list[int]) -> list[str]:
-        """The names of some columns."""
+        """Return the names of some columns."""
         return [self.joint.design.labels[j] for j in columns]
 
     @property
@@ -86,160 +106,176 @@ class TwoStages:
 
     def _require_enough_instruments(self) -> None:
         """Raise unless there is an instrument for each endogenous column."""
-        if self.redundant and len(self.excluded) < len(self.endogenous):
+        if len(self.instruments) >= len(self.endogenous):
+            return
+        endogenous = listing(self.names(self.endogenous))
+        if self.redundant:
             raise EslLinearError(
-                f"{self.redundancy} That leaves {counted(len(self.excluded), 'instrument')} for "
-                f"{listing(self.names(self.endogenous))}. Add an instrument, or remove the control "
-                "that repeats one."
+                f"{self.redundancy} That leaves {counted(len(self.instruments), 'instrument')} for "
+                f"{endogenous}. Add an instrument, or remove the control that repeats one."
             )
-        if len(self.excluded) < len(self.endogenous):
-            raise EslLinearError(
-                f"There are too few instruments: {listing(self.names(self.excluded))}, for "
-                f"{counted(len(self.endogenous), 'endogenous column')}, "
-                f"{listing(self.names(self.endogenous))}. Each needs one; for x:w, add z:w."
-            )
+        raise EslLinearError(
+            f"There are too few instruments: {listing(self.names(self.instruments))}, for "
+            f"{counted(len(self.endogenous), 'endogenous column')}, {endogenous}. Each needs one. "
+            "For an interaction x:w, add the instrument z:w."
+        )
 
     @cached_property
     def projected(self) -> Array:
-        """The columns before the instruments, with the endogenous ones as the first stage fits
-        them.
-        """
-        columns = self.unit[:, : self.equation_width].copy()
-        for j, stage in zip(self.endogenous, self.first):
+        """X̂: a combination for each column of [1, X], with the first stages' fitted values."""
+        columns = self.identity[:, : self.equation_width].copy()
+        for j, stage in zip(self.endogenous, self.first_stages):
             columns[:-1, j] = stage.coef
         return columns
 
-    def second(self, response: int = -1) -> Estimate:
-        """The second stage, with the model's own residuals. An endogenous response is left out."""
+    def second_stage(self, response: int = -1) -> Estimate:
+        """Return the regression of a column on X̂, with the residuals that X itself leaves.
+
+        The response is y by default. If it is an endogenous column, that is no regressor.
+        """
         regressors = [j for j in (*self.controls, *self.endogenous) if j != response]
-        places = [*range(self.equation_width), response]
-        moments = self._combined(np.column_stack([self.projected, self.unit[response]]), places)
+        columns = np.column_stack([self.projected, self.identity[response]])
+        moments = self._moments_of(columns, [*range(self.equation_width), response])
         estimate = least_squares(moments, regressors, self.constant).estimate
-        return replace(estimate, rss=self._squares(self.unit[:, places] @ estimate.residual_coef))
+        return replace(estimate, rss=self._sum_of_squares(self.residuals(estimate, response)))
 
-    def _combined(self, columns: Array, places: list[int]) -> Moments:
-        """The moments of combined working columns, which stand for those at ``places``."""
-        return replace(self.moments.combine(columns), origin=self.moments.origin[places])
+    def _moments_of(self, columns: Array, originals: list[int]) -> Moments:
+        """Return the moments of some combinations, with the origins of the columns they replace."""
+        return replace(self.moments.combine(columns), origin=self.moments.origin[originals])
 
-    def _squares(self, combination: Array) -> float:
+    def _sum_of_squares(self, combination: Array) -> float:
+        """Return the weighted sum of a combination's squares over the rows."""
         if self.moments.gram is None:
             return float(np.square(self.moments.r @ combination).sum())
         return max(float(congruent(self.moments.gram, combination[:, None]).high[0, 0]), 0.0)
 
     def residuals(self, estimate: Estimate, response: int = -1) -> Array:
-        """The combination of all the columns that is a second stage's residual."""
-        return self.unit[:, [*range(self.equation_width), response]] @ estimate.residual_coef
+        """Return the combination that is the residual y − Xβ̂ of a second stage."""
+        return self.identity[:, [*range(self.equation_width), response]] @ estimate.residual_coef
 
-    def scores(self, reported: Estimate, columns: Array, residuals: Array) -> Scores:
-        """Those of an estimate whose regressors are these combinations of the ``columns``."""
-        fields: dict[str, Any] = {
+    def scores(self, reported: Estimate, regressors: Array, residuals: Array) -> Scores:
+        """Return the scores of an estimate whose regressors and residuals are combinations."""
+        changed = {
             "origin": self.moments.origin,
-            "bread": columns[:-1] @ reported.bread,
+            "bread": regressors[:-1] @ reported.bread,
+            "coef": -residuals[:-1],
+            # The residuals of a perfect fit are rounding error, which must not pass for a variance.
+            "rss": 0.0 if reported.perfect else self._sum_of_squares(residuals),
         }
-        # The residuals of a perfect fit are rounding error, which must not pass for a variance.
-        rss = 0.0 if reported.perfect else self._squares(residuals)
-        fields |= {"coef": -residuals[:-1], "rss": rss}
-        estimate = _Residuals(**(vars(reported) | fields), combination=residuals)
+        estimate = _EstimateWithResiduals(**(vars(reported) | changed), combination=residuals)
         return Scores(self.joint, estimate, reported)
 
-    def on_instruments(
-        self, response: Array, request: Request, partialled: bool = True
-    ) -> tuple[Covariance, Array]:
-        """The covariance in the regression of a combination on controls and instruments.
+    def _effects_on_exogenous(self, combinations: Array) -> Array:
+        """Return the coefficients of combinations on the orthonormal controls and instruments."""
+        r = self.moments.r
+        return (r[:, :-1] @ self.first_stages[0].bread).T @ (r @ combinations)
 
-        With it come the effects, of which the instruments' are the last.
+    def _on_exogenous(
+        self, response: Array, request: Request, under_null: bool = False
+    ) -> Regression:
+        """Return the regression of a combination on the controls and then the instruments.
+
+        The covariance is estimated from its residuals; or ``under_null``, from the response itself.
         """
-        stage, r = replace(self.first[0], perfect=False), self.moments.r
-        effects = (r[:, :-1] @ stage.bread).T @ (r @ response)
-        residuals = response - np.append(stage.bread @ effects, 0) * partialled
-        return request.estimate(self.scores(stage, self.unit[:, :-1], residuals)), effects
+        stage = replace(self.first_stages[0], perfect=False)
+        effects = self._effects_on_exogenous(response)
+        residuals = response if under_null else response - np.append(stage.bread @ effects, 0)
+        scores = self.scores(stage, self.identity[:, :-1], residuals)
+        return Regression(effects, request.estimate(scores))
 
     def instrument_test(self, response: Array, request: Request, controls: int = 0) -> Wald:
-        """The F-test that the instruments, and the last ``controls``, explain nothing of it."""
-        covariance, effects = self.on_instruments(response, request)
-        return _last(covariance, effects, len(self.excluded) + controls)
+        """Return the F-test that the instruments, and so many controls, explain no response."""
+        return self._on_exogenous(response, request).test_last(len(self.instruments) + controls)
 
-    def strengths(self, request: Request) -> Array:
-        """Each endogenous column's F, given the others (Sanderson and Windmeijer 2016)."""
-        count, found = len(self.excluded), []
-        for j, stage in zip(self.endogenous, self.first):
-            residuals = self.residuals(self.second(j), j)
-            found.append(
-                math.inf if stage.perfect else self.instrument_test(residuals, request).fvalue
-            )
-        return np.array(found) * count / (count - len(self.endogenous) + 1)
+    def first_stage_f(self, request: Request) -> Array:
+        """Return each endogenous column's F, given the others (Sanderson and Windmeijer 2016)."""
+        fvalues = np.full(len(self.endogenous), math.inf)
+        for position, (j, stage) in enumerate(zip(self.endogenous, self.first_stages)):
+            if not stage.perfect:
+                unexplained = self.residuals(self.second_stage(j), j)
+                fvalues[position] = self.instrument_test(unexplained, request).fvalue
+        count = len(self.instruments)
+        return fvalues * count / (count - len(self.endogenous) + 1)
 
     def anderson_rubin(self, estimate: Estimate, request: Request) -> AndersonRubin:
-        """The test of the endogenous coefficients at any values."""
-        # Steps in β that move the residuals by their own size cost the differences no digits.
-        steps = np.sqrt([(estimate.rss or 1) / (stage.rss or 1) for stage in self.first])
-        moves = np.vstack([self.residuals(estimate), -steps[:, None] * self.unit[self.endogenous]])
-        fits = [self.on_instruments(move, request) for move in moves]
-        axes, size = np.eye(len(fits[0][1]))[-len(self.excluded) :], len(moves)
-        squares = np.array([covariance.candidates(axes) for covariance, _ in fits])
-        variances = np.einsum("ab,ackl->cabkl", np.eye(size), squares)
-        for a, b in combinations(range(size), 2):
-            both = self.on_instruments(moves[a] + moves[b], request)[0].candidates(axes)
-            variances[:, a, b] = variances[:, b, a] = (both - squares[a] - squares[b]) / 2
-        test = _last(*fits[0], len(axes))
+        """Return the moments that give Anderson and Rubin's test at any values."""
+        # The differences below lose no digits if each step moves the residuals by their own size.
+        steps = np.sqrt([(estimate.rss or 1) / (stage.rss or 1) for stage in self.first_stages])
+        moves = -steps[:, None] * self.identity[self.endogenous]
+        responses = np.vstack([self.residuals(estimate), moves])
+        regressions = [self._on_exogenous(response, request) for response in responses]
+        count = len(self.instruments)
+        axes = np.eye(len(regressions[0].effects))[-count:]
+        squares = np.array([regression.covariance.candidates(axes) for regression in regressions])
+        variances = np.einsum("ab,ackl->cabkl", np.eye(len(responses)), squares)
+        for a, b in combinations(range(len(responses)), 2):
+            # Cov(a, b) + Cov(b, a) = Var(a + b) − Var(a) − Var(b)
+            of_sum = self._on_exogenous(responses[a] + responses[b], request).covariance
+            variances[:, a, b] = (of_sum.candidates(axes) - squares[a] - squares[b]) / 2
+            variances[:, b, a] = variances[:, a, b]
+        test = regressions[0].test_last(count)
         shrinkage = math.nan if estimate.perfect or np.isnan(test.fvalue) else test.shrinkage
-        effects = np.array([axes @ own for _, own in fits])
+        effects = np.array([regression.effects[-count:] for regression in regressions])
         return AndersonRubin(steps, effects, variances, shrinkage, float(test.df_denom))
 
     def overidentification(self, estimate: Estimate, request: Request) -> Wald:
-        """Sargan's χ², or Hansen's, as ``fvalue``: what the spare instruments explain of e."""
-        df = len(self.excluded) - len(self.endogenous)
+        """Return Sargan's χ² test, or Hansen's, with the statistic as ``fvalue``.
+
+        It measures how much of the residuals the spare instruments explain.
+        """
+        df = len(self.instruments) - len(self.endogenous)
         if estimate.perfect:
-            return _no_test(df, _PERFECT_FIT)
-        nobs, controls = self.moments.nobs, estimate.trace - len(self.endogenous)
-        # N·R² rejects too often if the controls use up many rows, as a short panel's effects do.
-        many = controls > _MANY_CONTROLS * nobs and not (request.textbook or request.groups)
-        if len(request.groups) == 1:
-            request = Request("cluster", {"groups": request.groups, "use_correction": False})
-        elif request.kind in ("HC1", "HC2", "HC3"):
-            request = Request("HC0")
-        covariance, effects = self.on_instruments(self.residuals(estimate), request, False)
-        r = self.moments.r
-        used = (r[:, :-1] @ self.first[0].bread).T @ (r @ self.projected @ estimate.bread)
+            return no_test(df, _PERFECT_FIT)
+        regression = self._on_exogenous(
+            self.residuals(estimate), _without_corrections(request), under_null=True
+        )
+        used = self._effects_on_exogenous(self.projected @ estimate.bread)
         spare = np.linalg.qr(used, mode="complete")[0][:, -df:]
-        test = covariance.f_test(spare, effects @ spare, 0)
+        test = regression.covariance.f_test(spare, regression.effects @ spare, 0)
+        nobs = self.moments.nobs
         statistic = test.fvalue * df / test.shrinkage
         if request.kind == "nonrobust":
             statistic = nobs * test.squares / estimate.rss
-        statistic *= 1 - controls / nobs if many else 1
-        return test._replace(fvalue=statistic, pvalue=float(special.chdtrc(df, statistic)))
+        # N·R² rejects too often if the controls use up many rows, as a short panel's effects do.
+        controls = estimate.trace - len(self.endogenous)
+        if controls > _MANY_CONTROLS * nobs and not (request.textbook or request.groups):
+            statistic *= 1 - controls / nobs
+        pvalue = float(special.chdtrc(df, statistic))
+        return test._replace(fvalue=statistic, pvalue=pvalue)
 
     def endogeneity(self, estimate: Estimate, request: Request) -> Wald:
-        """Wu and Hausman's F, of the first stage's residuals as further regressors."""
-        tested = [j for j, stage in zip(self.endogenous, self.first) if not stage.perfect]
+        """Return Wu and Hausman's F-test, of the first stages' residuals as further regressors."""
+        tested = [j for j, stage in zip(self.endogenous, self.first_stages) if not stage.perfect]
         if estimate.perfect:
-            return _no_test(len(tested), _PERFECT_FIT)
+            return no_test(len(tested), _PERFECT_FIT)
+        exact = (
+            f"The test is NaN, because the instruments and controls predict "
+            f"{listing(self.names(self.endogenous))} exactly. Two-stage least squares is then "
+            "ordinary least squares, so there are no two estimates to compare."
+        )
         if not tested:
-            return _no_test(
-                0,
-                f"The test is NaN, because the instruments and controls predict "
-                f"{listing(self.names(self.endogenous))} exactly. Two-stage least squares is then "
-                "ordinary least squares, so there are no two estimates to compare.",
-            )
-        size = self.equation_width
-        left = self.unit[:, tested] - self.projected[:, tested]
-        columns = np.column_stack([self.unit[:, :size], left])
-        places = [*range(size), *[0] * len(tested), -1]
-        moments = self._combined(np.column_stack([columns, self.unit[-1]]), places)
-        added = range(size, columns.shape[1])
+            return no_test(0, exact)
+        width = self.equation_width
+        first_residuals = self.identity[:, tested] - self.projected[:, tested]
+        columns = np.column_stack([self.identity[:, :width], first_residuals])
+        originals = [*range(width), *[0] * len(tested), -1]  # column 0 has the origin 0
+        moments = self._moments_of(np.column_stack([columns, self.identity[-1]]), originals)
+        added = range(width, columns.shape[1])
         solution = least_squares(moments, [*self.controls, *self.endogenous, *added], self.constant)
-        residuals = self.unit[-1] - columns @ solution.estimate.coef
+        if not (count := int(np.isin(solution.kept, added).sum())):
+            return no_test(0, exact)
+        residuals = self.identity[-1] - columns @ solution.estimate.coef
         covariance = request.estimate(self.scores(solution.estimate, columns, residuals))
-        return _last(covariance, solution.effects, int(np.isin(solution.kept, added).sum()))
+        return Regression(solution.effects, covariance).test_last(count)
 
 
-def _no_test(df: int, reason: str) -> Wald:
-    """A test whose figures are NaN, with the reason."""
+def _without_corrections(request: Request) -> Request:
+    """Return the covariance that Hansen's J uses: the same kind, with no small-sample factor."""
+    if len(request.groups) == 1:
+        return Request("cluster", {"groups": request.groups, "use_correction": False})
+    return Request("HC0") if request.kind in ("HC1", "HC2", "HC3", "robust") else request
+
+
+def no_test(df: int, reason: str) -> Wald:
+    """Return a test whose figures are NaN, with the reason."""
     return Wald(math.nan, math.nan, df, math.nan, reason)
-
-
-def _last(covariance: Covariance, effects: Array, count: int) -> Wald:
-    """The test of the regressors that entered last."""
-    if not count:
-        return covariance.no_test(0, 0.0, "The instruments fit the endogenous columns exactly.")
-    return covariance.f_test(np.eye(len(effects))[:, -count:], effects[-count:], 0)

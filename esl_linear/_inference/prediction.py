@@ -104,13 +104,13 @@ def mean_variances(fit: Fit, table: Table) -> tuple[Array, list[str]]:
 
 def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
     """The distribution of the z-scores of ŷ, for these among all the table's rows."""
-    reference = fit.covariance.reference
-    if not fit.covariance.df_varies:
-        return reference
-    df = np.empty(table.n_used)
-    for span, block in blocks(fit.sample.design, table, fit.estimate.origin):
-        df[span] = Contrasts(fit, block[:, :-1]).reference.df
-    return replace(reference, df=table.on_all_rows(df)[rows])
+
+    def directions() -> Iterator[Array]:
+        """Yield the directions of the predictions, block by block."""
+        for _, block in blocks(fit.sample.design, table, fit.estimate.origin):
+            yield block[:, :-1] @ fit.estimate.bread
+
+    return fit.reference_of_blocks(directions, lambda values: table.on_all_rows(values)[rows])
 
 
 def reading_variance(fit: PointFit, what: str, has_weight: bool = False) -> float:

@@ -33,7 +33,7 @@ def overall_test(fit: Fit) -> Wald:
 def _overall_test(fit: Fit) -> Wald:
     sample, estimate = fit.sample, fit.estimate
     if not fit.projection:
-        return fit.overall(wald(fit, *_slopes(fit)))
+        return wald(fit, *slope_contrasts(fit))
     by_squares = fit.by_squares and fit.covariance.tests_by_squares
     if by_squares and not (fit.constraints or sample.design.absorbed):
         return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
@@ -44,7 +44,7 @@ def _overall_test(fit: Fit) -> Wald:
     return wald(fit, *fit.subspace.beyond(null))
 
 
-def _slopes(fit: Fit) -> tuple[Array, Array]:
+def slope_contrasts(fit: Fit) -> tuple[Array, Array]:
     """The directions and values of contrasts that are all 0 just when ŷ is constant."""
     estimate, kept = fit.estimate, fit.estimate.bread.any(axis=1)
     centred = fit.sample.moments.about(estimate.origin).r[int(fit.sample.has_constant) :, :-1]

@@ -28,10 +28,10 @@ def instrumented_document(fit: Fit) -> Document | None:
     return {
         **vars(fit),
         "textbook": fit.request.textbook,
-        "strengths": fit.strengths,
+        "strengths": fit.first_stage_f,
         "endogeneity": fit.endogeneity,
         "overidentification": fit.overidentification if spare else None,
-        "anderson_rubin": fit.anderson_rubin if _shows_anderson_rubin(fit) else None,
+        "anderson_rubin": fit.anderson_rubin if fit.uses_anderson_rubin else None,
     }
 
 
@@ -45,12 +45,7 @@ def with_instruments(fit: Fit, saved: Document | None) -> Fit:
     fit.known["strengths"] = saved["strengths"]
     fit.known.update({name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
     fields: Document = vars(fit) | {"request": Request(textbook=saved["textbook"])}
+    fields["likelihood_ratio"] = bool(saved["likelihood_ratio"])
     fit = InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)
-    require(
-        bool(saved["anderson_rubin"]) == _shows_anderson_rubin(fit), "the weak instruments' test"
-    )
+    require(bool(saved["anderson_rubin"]) == fit.uses_anderson_rubin, "the weak instruments' test")
     return fit
-
-
-def _shows_anderson_rubin(fit: InstrumentedFit) -> bool:
-    return len(fit.endogenous) == 1 or fit.weak != fit.withheld

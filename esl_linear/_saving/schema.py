@@ -232,6 +232,7 @@ INSTRUMENTED = Record(
     endogenous=ListOf(POSITIVE_COUNT, "endogenous"),
     instruments=ListOf(TEXT, "instruments"),
     textbook=FLAG,
+    likelihood_ratio=Maybe(FLAG),
     strengths=Numbers("endogenous", finite=False),
     endogeneity=TEST,
     overidentification=Maybe(TEST),

@@ -16,7 +16,11 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.table import Table, combination
 from esl_linear._design.design import Design
 from esl_linear._estimation.fit import least_squares_fit
-from esl_linear._estimation.instrumented import InstrumentedFit, equation_of, instrumented_fit
+from esl_linear._estimation.instrumented import (
+    InstrumentedFit,
+    instrumented_fit,
+    without_instruments,
+)
 from esl_linear._estimation.two_stage import TwoStages
 from esl_linear._formula.formula import Term
 from esl_linear._formula.variable import Variable, quoted_name
@@ -33,7 +37,9 @@ class IV(Model):
     """A model with instruments. Get one from ``iv(formula, data)``."""
 
     def __init__(self, sample: Sample) -> None:
-        super().__init__(equation_of(sample) if sample.design.formula.instruments else sample)
+        super().__init__(
+            without_instruments(sample) if sample.design.formula.instruments else sample
+        )
         self._joint = sample
 
     def fit(
@@ -71,7 +77,8 @@ class IV(Model):
 
     def _first_stage(self, fit: InstrumentedFit, column: int) -> OLSResults:
         """The regression of an endogenous column on the controls and the instruments."""
-        joint, formula = fit.held.joint, fit.held.joint.design.formula
+        joint = fit.require_stages().joint
+        formula = joint.design.formula
         name = joint.design.labels[column]
         response = formula.variables[name] if column in joint.design.lone_numbers else None
         if response is None:  # a dummy or a product, which no table holds

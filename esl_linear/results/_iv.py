@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_alpha, counted, listing, warn
-from esl_linear._estimation.instrumented import WEAK, InstrumentedFit
+from esl_linear._checks import check_alpha, counted, listing
+from esl_linear._estimation.instrumented import InstrumentedFit
 from esl_linear._report import numbers
+from esl_linear._report.coefficients import NEGLIGIBLE
 from esl_linear._report.document import Fact, Grid
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -32,7 +33,7 @@ class AndersonRubinTest(FTest):
             raise EslLinearError(
                 "With several endogenous columns the accepted set has no ends. Test single values."
             )
-        return fit.accepted(fit.endogenous[0], check_alpha(alpha))
+        return fit.confidence_set(fit.anderson_rubin_test(fit.endogenous[0]), check_alpha(alpha))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The least and the greatest accepted value: infinite if unbounded, and NaN if none is."""
@@ -72,7 +73,7 @@ class IVResults(AbsorbingResults):
     @property
     def first_stage_f(self) -> pd.Series:
         """The instruments' F for each endogenous column; Sanderson and Windmeijer's for several."""
-        return pd.Series(self._fit.strengths, self._endogenous, copy=True)
+        return pd.Series(self._fit.first_stage_f, self._endogenous, copy=True)
 
     def anderson_rubin(self, value: Any = 0) -> AndersonRubinTest:
         """Test the endogenous coefficients, validly however weak the instruments are.
@@ -87,9 +88,9 @@ class IVResults(AbsorbingResults):
         if len(columns) == 1:
             test = fit.anderson_rubin.test({0: shifts[0]})
         else:
-            response = fit.held.residuals(fit.estimate)
+            response = fit.require_stages().residuals(fit.estimate)
             response[columns] -= shifts
-            test = fit.held.instrument_test(response, fit.request).warned()
+            test = fit.require_stages().instrument_test(response, fit.request).warned()
         return AndersonRubinTest(test.fvalue, test.pvalue, test.df, test.df_denom, fit)
 
     def overidentification(self) -> ChiSquareTest:
@@ -98,11 +99,6 @@ class IVResults(AbsorbingResults):
             raise EslLinearError(
                 "overidentification needs more instruments than endogenous columns, and the model "
                 f"has {len(self._endogenous)} of each. Add an instrument."
-            )
-        if self._fit.weaker_than(WEAK):
-            warn(
-                f"With a first-stage F under {WEAK}, this test rejects too often. An empty set of "
-                "anderson_rubin() is a valid sign that the instruments disagree."
             )
         test = self._fit.overidentification.warned()
         return ChiSquareTest(test.fvalue, test.pvalue, test.df)
@@ -151,7 +147,27 @@ class IVResults(AbsorbingResults):
     def _facts(self) -> list[list[Fact]]:
         strengths = self.first_stage_f
         label = "First-stage F" if len(strengths) == 1 else "Least first-stage F"
-        return [*super()._facts(), [(label, numbers.number(strengths.min(skipna=False)))]]
+        facts = [(label, numbers.number(strengths.min(skipna=False)))]
+        if self._fit.spare_instruments:
+            test = self._fit.overidentification
+            facts.append((f"Overid. chi2({test.df})", numbers.denoised(test.fvalue, NEGLIGIBLE)))
+            facts.append(("p-value of overid.", numbers.probability(test.pvalue)))
+        return [*super()._facts(), facts]
+
+    def _overidentification_notes(self) -> list[str]:
+        """Return a note if the test of overidentification rejects at 5%, or if it is NaN."""
+        if not self._fit.spare_instruments or self._fit.estimate.perfect:
+            return []
+        test = self._fit.overidentification
+        if test.problem:
+            return [test.problem.replace("no F-test", "no test of overidentification")]
+        if not test.pvalue < 0.05:
+            return []
+        return [
+            "The test of overidentification rejects: the instruments give different estimates. "
+            "Either one of them affects the response directly, or the effect differs between the "
+            "people or units that each one moves. Compare fits with one instrument at a time."
+        ]
 
     def _method_notes(self) -> list[str]:
         fit = self._fit
@@ -163,7 +179,8 @@ class IVResults(AbsorbingResults):
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
-        if self._fit.weak:
+        notes += self._overidentification_notes()
+        if self._fit.weak and self._overall.df > len(self._endogenous):
             notes.append(
                 "The overall F-test is that of the reduced form, which regresses the response on "
                 "the controls and the instruments. It is valid however weak they are."

@@ -47,7 +47,6 @@ def survey(name):
 
 
 @pytest.mark.parametrize("case", reference("iv"), ids=lambda case: case["formula"])
-@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_against_r(case):
     model = iv(case["formula"], survey(case["data"]), weights=case["weights"])
     fit, names = model.fit(), [name.replace("(Intercept)", "Intercept") for name in case["names"]]
@@ -85,25 +84,31 @@ def test_the_diagnostics_are_their_regressions(options):
     for value in (0, 0.9, -40):
         expected = test("e ~ c + z1 + z2", "z1 = 0, z2 = 0", e=data.y - value * data.x)
         assert_close([*fit.anderson_rubin(value)], [*expected], 1e-7)
-        assert_close(fit.t_test(f"-2 * x = {-2 * value}").pvalue, expected.pvalue, 1e-7)
-        assert_close(fit.f_test(f"x = {value}").pvalue, expected.pvalue, 1e-7)
-    assert_close(fit.pvalues["x"], fit.anderson_rubin().pvalue)
+
+
+@each_covariance
+def test_with_one_instrument_the_test_is_anderson_and_rubins(options):
+    fit = iv("y ~ c | x ~ z1", rows(0.4), weights="w").fit(**options)
+    for value in (0, 0.9, -40):
+        expected = fit.anderson_rubin(value).pvalue
+        assert_close(fit.t_test(f"-2 * x = {-2 * value}").pvalue, expected, 1e-7)
+        assert_close(fit.f_test(f"x = {value}").pvalue, expected, 1e-7)
     assert_close(fit.conf_int().loc["x"], fit.anderson_rubin().conf_int())
 
 
 SHAPES = {
-    "interval": (rows(), "x' are Anderson", [[False, False]]),
-    "two rays": (rows(0.03, 6), "every value but", [[True, False], [False, True]]),
-    "whole line": (rows(0, 1), "has every value.", [[True, True]]),
-    "empty": (rows(0.4, 0, invalid=1), "is empty", []),
+    "interval": (rows(), [[False, False]]),
+    "two rays": (rows(0.03, 6), [[True, False], [False, True]]),
+    "whole line": (rows(0, 1), [[True, True]]),
+    "empty": (rows(0.4, 0, invalid=1), []),
 }
 
 
-@pytest.mark.parametrize(("data", "said", "infinite"), SHAPES.values(), ids=SHAPES)
-def test_the_accepted_set_is_that_of_brute_force(data, said, infinite):
+@pytest.mark.parametrize(("data", "infinite"), SHAPES.values(), ids=SHAPES)
+def test_the_accepted_set_is_that_of_brute_force(data, infinite):
     fit, values = iv(TWO, data).fit(cov_type="HC1"), np.tan(np.linspace(-1.56, 1.56, 61))
     ends = fit.anderson_rubin().accepted()
-    assert np.isinf(ends).tolist() == infinite and said in words(fit.summary())
+    assert np.isinf(ends).tolist() == infinite
     for value in [*values, *(ends[np.isfinite(ends)] + [[-1e-6], [1e-6]]).ravel()]:
         moved = ols("e ~ c + z1 + z2", data.assign(e=data.y - value * data.x)).fit(cov_type="HC1")
         inside = ((ends[:, 0] < value) & (value < ends[:, 1])).any()
@@ -113,7 +118,7 @@ def test_the_accepted_set_is_that_of_brute_force(data, said, infinite):
 def test_strong_instruments_and_the_textbook_get_the_usual_test():
     for fit in (iv(TWO, rows(2)).fit(), iv(TWO, rows()).fit(inference="textbook")):
         assert_close(fit.conf_int().mean(axis=1), fit.params)
-        assert "Anderson" not in words(fit.summary())
+        assert "†" not in words(fit.summary())
         assert_close(fit.fvalue, fit.f_test("c = 0, x = 0").fvalue)
 
 
@@ -205,7 +210,6 @@ def test_endogeneity_tests_only_what_the_instruments_leave_unexplained(other):
 
 @each_covariance
 @pytest.mark.parametrize("instruments", ["I(2 * c) + z1 + z2", "z1 + I(z1 - c) + z2 + I(0 * z3)"])
-@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_a_redundant_instrument_is_dropped(instruments, options):
     with pytest.warns(EslLinearWarning, match="Dropped . instrument"):
         fit = iv(f"y ~ c | x ~ {instruments}", rows()).fit(**options)
@@ -243,7 +247,7 @@ def test_terms_may_share_exogenous_columns_and_lags(formula):
 
 
 def test_the_robust_test_of_overidentification_is_hansens():
-    data = rows()
+    data = rows(2)
     fit, z = iv(TWO, data).fit(cov_type="HC1"), np.c_[np.ones(240), data[["c", "z1", "z2"]]]
     scores = z * fit.resid.to_numpy()[:, None]
     root = np.linalg.inv(np.linalg.cholesky(scores.T @ scores))
@@ -252,7 +256,6 @@ def test_the_robust_test_of_overidentification_is_hansens():
 
 
 @given(st.sampled_from(["y", "c", "x", "z1"]), st.integers(0, 20))
-@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_an_offset_costs_no_digits(column, seed):
     data = (rows(seed=seed) * 64).round()  # so that adding the offset is exact
     plain, moved = (iv(TWO, d).fit() for d in (data, data.assign(**{column: data[column] + 1e9})))
@@ -334,7 +337,7 @@ def test_an_aliased_control_and_a_dot_are_as_in_least_squares():
 
 
 def test_sargans_statistic_counts_only_the_rows_that_a_short_panel_leaves():
-    model = iv("y ~ 1 | pair | x ~ z1 + z2", rows(1).assign(pair=np.arange(240) // 2))
+    model = iv("y ~ 1 | pair | x ~ z1 + z2", rows(2).assign(pair=np.arange(240) // 2))
     usual = model.fit(inference="textbook").overidentification().statistic
     assert_close(model.fit().overidentification().statistic, usual / 2)
 
@@ -348,11 +351,10 @@ def test_with_no_intercept_each_stage_has_only_its_own_constant(formula):
 
 
 @each_covariance
-@pytest.mark.filterwarnings("ignore:With a first-stage")
 def test_with_weak_instruments_the_overall_test_is_the_reduced_forms(options):
     fit = iv(TWO, rows()).fit(**options)
     reduced = ols("y ~ c + z1 + z2", rows()).fit(**options)
     assert_close([fit.fvalue, fit.f_pvalue], [reduced.fvalue, reduced.f_pvalue], 1e-6)
     assert "F(3, " in words(fit.summary()) and "reduced form" in words(fit.summary())
     assert 0 < fit.overidentification().pvalue < 1
-    assert "Anderson" in words(iv(TWO, rows()).fit(cov_type="cluster", cluster="g").summary())
+    assert_close([*fit.f_test("c = 0, x = 0")], [fit.fvalue, fit.f_pvalue])
