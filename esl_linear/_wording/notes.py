@@ -10,12 +10,12 @@ from esl_linear._checks import counted, listing
 from esl_linear._covariance.ridge import Sampling
 from esl_linear._data.timing import lag_note
 from esl_linear._design.design import Design
+from esl_linear._diagnostics.collinearity import collinear_terms
 from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._estimation.fit import Fit, PointFit
 from esl_linear._estimation.tuning import Selection
 from esl_linear._expressions.evaluation import Evaluation
 from esl_linear._formula.variable import Variable
-from esl_linear._linalg.moments import column_norms
 from esl_linear._report import numbers
 from esl_linear._types import Array
 
@@ -116,18 +116,17 @@ def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
 
 
 def collinearity_notes(fit: Fit) -> list[str]:
-    """Columns that the others nearly explain."""
+    """Return a note that names the terms which other predictors nearly explain, if any."""
     if not (fit.sample.design.constant and fit.projection):
         return []
-    inflation = column_norms(fit.estimate.bread.T * fit.sample.moments.spreads[:-1]) ** 2
-    inflation[list(fit.sample.design.constant)] = 0
-    if not (high := np.flatnonzero(inflation > _NEARLY_COLLINEAR)).size:
+    inflation = collinear_terms(fit, _NEARLY_COLLINEAR)
+    if not inflation:
         return []
-    names = listing((fit.sample.design.labels[j] for j in high), _MOST_NAMED)
-    refused = fit.aliased or fit.constraints
+    has_vif = not (fit.aliased or fit.constraints)
     return [
-        f"Nearly collinear columns: {names} (variance inflation up to {inflation.max():,.0f}). "
-        f"Their separate coefficients are poorly determined{'.' if refused else '; see vif().'}"
+        f"Nearly collinear columns: {listing(inflation, _MOST_NAMED)} (variance inflation up to "
+        f"{max(inflation.values()):,.0f}). Their separate coefficients are poorly determined"
+        + ("; see vif()." if has_vif else ".")
     ]
 
 
