@@ -62,18 +62,33 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     use_t: bool = True
     textbook: bool = False  # withhold nothing
+    by_units: bool = False  # the clusters are the model's units, as nothing else was asked for
 
     @classmethod
     def of(
-        cls, kind: Any, options: Any, use_t: Any = True, cluster: Any = None, inference: Any = None
+        cls,
+        kind: Any,
+        options: Any,
+        use_t: Any = True,
+        cluster: Any = None,
+        inference: Any = None,
+        unit: str | None = None,
     ) -> Request:
-        """Check the arguments of ``fit``, and settle its defaults."""
+        """Check the arguments of ``fit``, and settle its defaults.
+
+        The model's ``unit`` gives the clusters, unless others or another kind are asked for.
+        """
         if not isinstance(options, Mapping | None):
             raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
         textbook = check_textbook(inference)
         if isinstance(kind, str):
             kind = {name.lower(): name for name in KINDS}.get(kind.lower(), kind)
         options = dict(options or {})
+        by_units = False
+        if unit and cluster is None and "groups" not in options:
+            by_units = kind is None or (isinstance(kind, str) and kind in ("cluster", "CR2"))
+        cluster = unit if by_units else cluster
+        kind = "nonrobust" if kind is None else kind
         check_choice("cov_type", kind, tuple(KINDS))
         automatic = cluster is not None and kind == "nonrobust"
         if cluster is not None:
@@ -87,7 +102,7 @@ class Request:
                 kind = "any clusters"
             elif kind == "HAC" and options.get("maxlags") is None:
                 kind = "cosine"
-        return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook)
+        return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook, by_units)
 
     @property
     def groups(self) -> tuple[Any, ...]:
@@ -96,13 +111,15 @@ class Request:
 
     def under(self, strata: Sequence[tuple[str, ...]]) -> Request:
         """The request under these terms of ``Error``. A resample draws the coarsest."""
-        if self.kind not in ("nonrobust", "strata", "repeated"):
+        if self.kind not in ("nonrobust", "strata", "repeated") and not self.by_units:
             raise EslLinearError(
                 "The Error term sets the covariance. Leave it out, or else cov_type and cluster."
             )
         coarsest = (term for term in strata if not any(set(other) < set(term) for other in strata))
         options = {"groups": tuple(map(":".join, coarsest))}
-        return replace(self, kind="strata" if self.textbook else "repeated", options=options)
+        return replace(
+            self, kind="strata" if self.textbook else "repeated", options=options, by_units=False
+        )
 
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""

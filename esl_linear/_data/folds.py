@@ -1,7 +1,8 @@
 """The moments of each cross-validation fold."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ from esl_linear._formula.syntax import spelling
 from esl_linear._linalg.moments import Moments, merge
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+FOLD_FOR_EACH_UNIT = sys.maxsize  # as a count of folds, it is cut down to the number of units
 
 _ONE_FOLD = "occur in one fold only"
 
@@ -54,9 +57,21 @@ class Folds:
     rest: Sequence[Moments] = ()  # rows that are never held out
     sides: Sequence[_Sides] = ()  # for each fold
     columns: Sequence[str] = ()  # that those read
+    grouped: bool = False  # whether each group is kept in one fold
+    unit: str | None = None  # the column of those groups, if the model supplied it
 
     def __len__(self) -> int:
         return len(self.held_out)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentence that says so if the model's units decided the folds."""
+        if self.unit is None:
+            return []
+        return [
+            f"The {len(self)} folds keep the rows of each {self.unit} together, so this is the "
+            f"error of predicting a new {self.unit}."
+        ]
 
     def __iter__(self) -> Iterator[tuple[Moments, Moments]]:
         """The moments of each fold's training rows, and of its own."""
@@ -82,9 +97,19 @@ def is_count(folds: Any) -> bool:
 
 
 def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> Folds:
-    """The folds for a count, a column's name, each row's label, or a splitter."""
+    """The folds for a count, a column's name, each row's label, or a splitter.
+
+    Random folds keep the model's units whole, and are no more than those units. A fold for each
+    row is the user's own choice, and overrides that.
+    """
     if seed and not is_count(folds):
         raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
+    random = groups is None and is_count(folds) and folds != sample.counts.used
+    if unit := sample.independent_groups if random else None:
+        sizes = group_sizes(sample.source, unit, "units")
+        if len(sizes.groups) > 1:  # a part of the rows may have just one
+            count = min(check_count("folds", folds, 2), len(sizes.groups))
+            return replace(_partition(sample, count, seed, unit, sizes), grouped=True, unit=unit)
     if groups is not None:
         _refuse_predictor(sample.design, groups, "group")
     elif is_count(folds) or is_splitter(folds):
@@ -103,7 +128,7 @@ def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> F
             if found.training is None
             else "Cross-validation needs two or more splits. For one, use validation=."
         )
-    return found
+    return replace(found, grouped=groups is not None)
 
 
 def single_rows(sample: Sample, folds: Any, seed: Any, groups: Any) -> Table | None:
@@ -127,8 +152,10 @@ def some_single_rows(design: Design, table: Table, chosen: Array) -> Folds:
     return Folds(held_out, warning, rest=rest)
 
 
-def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
-    """Folds that have each row once, from one pass, or two with groups."""
+def _partition(
+    sample: Sample, folds: Any, seed: Any, groups: Any, sizes: GroupSums | None = None
+) -> Folds:
+    """Folds that have each row once. With groups, their ``sizes`` take a pass unless given."""
     assign: _Assign
     if not is_count(folds):
         if groups is not None:
@@ -146,7 +173,7 @@ def _partition(sample: Sample, folds: Any, seed: Any, groups: Any) -> Folds:
             columns, assign = [], partial(_at_random, folds, seed)
         else:
             columns = sample.source.columns_for(groups, "groups")
-            sizes = group_sizes(sample.source, groups, "groups")
+            sizes = sizes or group_sizes(sample.source, groups, "groups")
             _refuse_too_many(folds, len(sizes.groups), "group")
             dealt = deal(sizes.sums, [1] * folds, seed)
             assign = partial(_by_group, groups, sizes.groups, dealt, folds)

@@ -26,6 +26,7 @@ from esl_linear._design.design import Design, make_design
 from esl_linear._design.model_frame import ModelFrame
 from esl_linear._design.statistics import FrameStatistics, Variables
 from esl_linear._expressions.compute import Recipe
+from esl_linear._expressions.identifiers import identifiers
 from esl_linear._expressions.periods import spacing_of_categories, united_categories
 from esl_linear._expressions.scope import Scope
 from esl_linear._formula.variable import free_names
@@ -42,6 +43,7 @@ class _Found(NamedTuple):
     statistics: FrameStatistics
     moments: Moments | None
     orders: set[tuple[str, ...]]  # the categories that the chunks' times declare
+    units: set[str]  # up to two of the units in the rows used
 
 
 class FrameReader:
@@ -79,9 +81,17 @@ class FrameReader:
         assert self._values is not None
         return self._values.tally()
 
-    def with_periods(self, recipe: Recipe) -> Recipe:
-        """The recipe as it is, since one frame's periods are learned before it is read."""
-        return recipe
+    def some_units(self, column: str | None) -> set[str]:
+        """Up to two of the labels that a column has in the rows used, as text."""
+        if column is None or self._values is None:
+            return set()
+        labels = self.frame.column(column)
+        labels = labels if self._values.rows is None else labels.iloc[self._values.rows]
+        return set(map(str, identifiers(column, labels).occurring().labels[:2]))
+
+    def with_panel(self, recipe: Recipe) -> Recipe:
+        """The recipe with what the rows used have shown about their units."""
+        return _with_units(recipe, self.some_units(recipe.scope.unit))
 
     def source(self, design: Design) -> InMemory:
         """The rows, encoded as the design requires."""
@@ -107,6 +117,7 @@ class ChunkReader:
         columns += column_name(freq_weights, "freq_weights")
         columns += column_name(subset, "subset") + rule.columns
         columns += recipe.scope.clock.columns if recipe.scope.clock else []
+        columns += column_name(recipe.scope.unit, "unit")
         _refuse_local_terms(recipe)
         self.weighted, self.weights_column = weights is not None, weights
         self.freq_column = freq_weights
@@ -121,6 +132,7 @@ class ChunkReader:
         self._rule = LevelRule(rule.combinations)  # for a chunk, with the levels known so far
         self._used: int | None = None  # the rows in those levels
         self._orders: set[tuple[str, ...]] = set()
+        self._units: set[str] = set()
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
         """The merged statistics of the chunks, from one pass, or two if there are singletons."""
@@ -153,10 +165,12 @@ class ChunkReader:
         found, self._passes = self._passes.run("Reading", read, _merged)
         self.moments = found.moments
         self._orders = found.orders
+        self._units = found.units
         return found.statistics
 
-    def with_periods(self, recipe: Recipe) -> Recipe:
-        """The recipe with the order of time that the chunks' categories declare, if they do."""
+    def with_panel(self, recipe: Recipe) -> Recipe:
+        """The recipe with what the chunks have shown about their units and their order of time."""
+        recipe = _with_units(recipe, self._units)
         clock = recipe.scope.clock
         if clock is None or not self._orders:
             return recipe
@@ -167,6 +181,16 @@ class ChunkReader:
         """The rows, to be encoded afresh at each pass."""
         encode = partial(_encoded_again, design, self.weights_column, self.freq_column)
         return ChunkedRows(self._passes, encode)
+
+
+def _with_units(recipe: Recipe, units: set[str]) -> Recipe:
+    """The recipe without ``unit=`` as its observations, if the rows used are of just one unit."""
+    column = recipe.scope.unit
+    if column is None or len(units) > 1:
+        return recipe
+    if not units:
+        raise EslLinearError(f"unit={column!r} is missing in every row used. Check its source.")
+    return replace(recipe, scope=replace(recipe.scope, unit=None))
 
 
 def _read(
@@ -191,7 +215,8 @@ def _read(
     elif statistics.rows.used and (variables := _settled(recipe, statistics, known)):
         design = make_design(recipe, replace(statistics, variables=variables), 0)
         moments = moments_of(design, reader.source(design).held)
-    return _Found(statistics, moments, orders), statistics.rows.used
+    units = reader.some_units(recipe.scope.unit)
+    return _Found(statistics, moments, orders, units), statistics.rows.used
 
 
 def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> Variables | None:
@@ -258,4 +283,5 @@ def _merged(parts: Sequence[_Found]) -> _Found:
     whole = total([part.statistics for part in parts])  # first: it refuses chunks that disagree
     moments = [part.moments for part in parts if part.statistics.rows.used]
     orders = set().union(*(part.orders for part in parts))
-    return _Found(whole, merged(moments) if all(moments) else None, orders)
+    units = set(sorted(set().union(*(part.units for part in parts)))[:2])
+    return _Found(whole, merged(moments) if all(moments) else None, orders, units)

@@ -15,7 +15,7 @@ from typing import Any, get_args
 import numpy as np
 
 from esl_linear._absorption.levels import LevelRule
-from esl_linear._checks import caller, check_choice, counted, warn
+from esl_linear._checks import caller, check_choice, counted, listing, warn
 from esl_linear._data.absorbing.explained import explained_columns
 from esl_linear._data.absorbing.margins import with_margins_absorbed
 from esl_linear._data.absorbing.moments import absorbed_moments, with_present_levels
@@ -110,6 +110,26 @@ class Sample:
     def clock(self) -> Clock | None:
         """The columns of time and of the units, if they were named."""
         return self.design.recipe.scope.clock
+
+    @property
+    def unit(self) -> str | None:
+        """The column of ``unit=``, whose levels are the independent observations.
+
+        It is None for a single unit, whose rows are just one series.
+        """
+        return self.design.recipe.scope.unit
+
+    @property
+    def independent_groups(self) -> str | None:
+        """What a fold or a resample keeps whole: the largest unit of ``Error()``, or ``unit=``."""
+        strata = self.design.formula.strata
+        largest = [":".join(t) for t in strata if not any(set(u) < set(t) for u in strata)]
+        if len(largest) > 1:
+            raise EslLinearError(
+                f"The Error term crosses {listing(largest)}, so no one of them holds independent "
+                f"rows. Say which must be kept whole, as in groups={largest[0]!r}."
+            )
+        return largest[0] if largest else self.unit
 
     def in_time_order(self, what: str) -> Sample:
         """The sample with its rows by unit and time, if it has a clock."""
@@ -248,9 +268,7 @@ def bind(
     """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
     clock = None if time is unit is None else read_clock(frame, time, unit)
     frame.refuse_shifted()
-    reserved = [
-        name for name in (*options, *(clock.columns if clock else ())) if isinstance(name, str)
-    ]
+    reserved = [name for name in (*options, unit, clock and clock.time) if isinstance(name, str)]
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names, {}))
     _check_groups(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
@@ -258,7 +276,7 @@ def bind(
     scope, vectors = resolve(
         formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )
-    scope = replace(scope, clock=clock)
+    scope = replace(scope, clock=clock, unit=unit)
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
     for variable in removed:  # a mistake there would otherwise remove nothing, silently
@@ -292,9 +310,10 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
         statistics = reader.statistics(recipe)
         if not statistics.rows.used:
             raise _no_rows(statistics.rows, lag_note(recipe))
-        recipe = reader.with_periods(statistics.added_to(recipe))
+        recipe = statistics.added_to(recipe)
         if not statistics.learned:
             break
+    recipe = reader.with_panel(recipe)
     warnings = _lost_rows(statistics.rows)
     try:
         design = make_design(recipe, statistics, statistics.rows.used)

@@ -30,10 +30,6 @@ def read_clock(frame: Frame, time: Any, unit: Any, repeats: bool = False) -> Clo
         if name is not None and not frame.has(name):
             raise EslLinearError(f"{option}={name!r}: {unknown_column(name, frame.names)}")
     if time is None:
-        if unit is not None:
-            raise EslLinearError(
-                "unit= has no effect without time=. To cluster, use fit(cluster=...)."
-            )
         return None
     clock = Clock(time, unit)
     if frame.chunk is not None:

@@ -185,8 +185,8 @@ class ModelFrame:
     @property
     def _units(self) -> list[str]:
         """The columns that may mark a panel's units."""
-        clock = self.recipe.scope.clock
-        return [clock.unit] if clock and clock.unit else [*self.labels]
+        unit = self.recipe.scope.unit
+        return [unit] if unit else [*self.labels]
 
     def _check_size(
         self, found: FrameStatistics, waiting: dict[str, list[PendingTransform]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from esl_linear._checks import warn
 from esl_linear._covariance.scores import FULL_LEVERAGE, Scores
-from esl_linear._data.folds import Folds, some_single_rows
+from esl_linear._data.folds import FOLD_FOR_EACH_UNIT, Folds, fold_moments, some_single_rows
 from esl_linear._data.new_rows import held_out_rows
 from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
@@ -20,6 +20,7 @@ from esl_linear._data.unseen import with_unseen
 from esl_linear._design.design import Design
 from esl_linear._design.statistics import RowCounts
 from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.ridge import RidgeFamily
 from esl_linear._progress import progress
@@ -33,6 +34,27 @@ def cross_validated(folds: Folds, train: Callable[[Moments], Candidates]) -> tup
     """Each model's mean squared error over all held-out rows, and sd(folds' MSEs) / √K."""
     sizes = np.array([fold.weight for fold in folds.held_out])
     return mean_and_error(np.array(_held_out_squares(folds, train)), sizes)
+
+
+def train_least_squares(
+    design: Design, kept: Array, lost: set[int], moments: Moments
+) -> Candidates:
+    """Least squares on a fold's training rows. It adds to ``lost`` any ``kept`` column it lacks."""
+    solution = least_squares(moments, design.columns, design.constant)
+    lost.update(np.setdiff1d(kept, solution.kept))
+    estimate = solution.estimate
+    rss, trace, df_resid = np.array([[estimate.rss], [estimate.trace], [estimate.df_resid]])
+    return Candidates(estimate.origin, estimate.coef[:, None], rss, trace, trace, df_resid)
+
+
+def leave_one_unit_out(sample: Sample) -> float:
+    """The error of least squares in predicting each unit from the others. NaN if it cannot."""
+    design = sample.design
+    lost: set[int] = set()
+    kept = least_squares(sample.moments, design.columns, design.constant).kept
+    train = partial(train_least_squares, design, kept, lost)
+    error = cross_validated(fold_moments(sample, FOLD_FOR_EACH_UNIT, 0), train)[0][0]
+    return math.nan if lost else float(error)
 
 
 def row_by_row(

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from esl_linear._checks import check_choice, counted, listing, warn
-from esl_linear._data.folds import Folds, fold_moments, is_count, is_splitter
+from esl_linear._data.folds import FOLD_FOR_EACH_UNIT, Folds, fold_moments, is_count, is_splitter
 from esl_linear._data.sample import Sample
 from esl_linear._estimation import criteria
 from esl_linear._estimation.fit import least_squares_fit, total_squares
@@ -88,7 +88,7 @@ class Tuner(Generic[F]):
             tuning = self._refined(tuning, values, select)
         selection = Selection(select)
         if reduced.folds:
-            selection = _by_folds(options, len(reduced.folds))
+            selection = _by_folds(options, reduced.folds)
         tuning = replace(tuning, chosen=choose(tuning.table, select, options.rule))
         if select in ("gcv", "aicc") and self.method != "ridge":
             self._check_spare_rows(select, tuning.value("edf"))
@@ -99,12 +99,16 @@ class Tuner(Generic[F]):
         method, problems = METHODS[self.method], self._problems
         working = [name for name in method.criteria if name not in problems]
         default = "cv" if method.default in problems and "cv" in working else method.default
+        if default == "loocv" and self.sample.unit:  # other rows of its unit would predict a row
+            default = "cv"
         select = default if options.select is None else options.select
         check_choice("select", select, method.criteria)
         if select in problems:
             raise _undefined(select, problems[select], working)
         options = replace(options, select=select)
         options.check()
+        if select == "loocv" and self.sample.unit:
+            return "cv", replace(options, select="cv", folds=FOLD_FOR_EACH_UNIT)
         if select == "cv" and options.folds is None:
             options = replace(options, folds=max(min(10, self.sample.counts.used), 2))
         return select, options
@@ -130,6 +134,10 @@ class Tuner(Generic[F]):
         """Ridge's error for any λ."""
         assert isinstance(self.family, RidgeFamily)
         return ridge_leave_one_out(self.sample, self.family)
+
+    def leave_one_unit_out(self, values: Array) -> Array:
+        """The error of these models when each unit is predicted from all the others."""
+        return self._cross_validated(values, fold_moments(self.sample, FOLD_FOR_EACH_UNIT, 0))[0]
 
     def _reduced(self, options: Options) -> Options:
         """The options with the folds and the validation set as moments, unless they already are."""
@@ -226,13 +234,15 @@ class Tuner(Generic[F]):
             )
 
 
-def _by_folds(options: Options, count: int) -> Selection:
-    folds, grouped = options.folds, options.groups is not None
+def _by_folds(options: Options, made: Folds) -> Selection:
+    """The record of a choice by the folds that these options made."""
+    folds = options.folds
+    grouped = made.grouped
     shuffled = is_count(folds) or getattr(folds, "shuffle", False) is True
     return Selection(
         "cv",
         rule=options.rule or "min",
-        folds=count,
+        folds=len(made),
         random=shuffled and not grouped,
         grouped=grouped or None,
         splitter=type(folds).__name__ if is_splitter(folds) else None,

@@ -9,7 +9,7 @@ import copy
 import importlib
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
@@ -62,6 +62,7 @@ class Scope:
     values: dict[str, Any] = field(default_factory=dict)  # copies of the caller's values
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's functions
     clock: Clock | None = None
+    unit: str | None = None  # the column of unit=, if the rows used have several units
 
     def value(self, name: str) -> Any:
         """The value of a name that is not a column."""
@@ -99,7 +100,7 @@ class Scope:
         used = {name for values, functions in expressions for name in values + functions}
         parts = (self.columns, self.values, self.functions)
         columns, values, functions = ({n: part[n] for n in part if n in used} for part in parts)
-        return Scope(columns, values, functions, self.clock)
+        return replace(self, columns=columns, values=values, functions=functions)
 
 
 def own_version(function: Any) -> Any:

@@ -12,6 +12,7 @@ from esl_linear._checks import counted, quietly
 from esl_linear._covariance.heteroscedastic import POWERS
 from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.sandwich import TOO_UNSEEN
+from esl_linear._data.groups import group_sizes
 from esl_linear._data.reduction import merged
 from esl_linear._data.table import Table
 from esl_linear._estimation.fit import Fit, least_squares_fit
@@ -72,7 +73,11 @@ class Figures:
 
     def fit(self, position: int) -> Fit:
         """One fit, like any other."""
-        return least_squares_fit(self.batch.sample_of(position)).with_covariance(self.request)
+        sample = self.batch.sample_of(position)
+        request = self.request
+        if request.by_units and len(group_sizes(sample.source, sample.unit, "units").groups) < 2:
+            request = Request(textbook=request.textbook)  # one unit's rows are just one series
+        return least_squares_fit(sample).with_covariance(request)
 
     @property
     def coef(self) -> Array:

@@ -14,6 +14,8 @@ from esl_linear._diagnostics.residual_shape import residual_shape
 from esl_linear._estimation.fit import Fit
 
 _MOST_NAMED = 4
+_FEW_UNITS = 5
+_LONG_SERIES = 20  # periods
 _LARGE_SAMPLE = 200  # residual df, from which skew does the tests no harm
 _ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are most of the RSS
 
@@ -33,6 +35,8 @@ def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
 def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     """A note if the usual clustered errors of some coefficients rest on few clusters."""
     covariance, design = fit.covariance, fit.sample.design
+    if note := _few_units_note(fit):
+        return [note]
     if type(covariance) is not Clustered or fit.estimate.perfect:
         return []
     # The intercept counts only when it is alone, as it rests on whichever rows are the reference.
@@ -49,6 +53,22 @@ def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[st
         f"{covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and intervals "
         "too narrow. Use fit(cluster=...) without cov_type."
     ]
+
+
+def _few_units_note(fit: Fit) -> str:
+    """Return the note for a panel that is clustered by a handful of long series, or else ""."""
+    clock, covariance = fit.sample.clock, fit.covariance
+    if clock is None or not isinstance(covariance, Clustered):
+        return ""
+    units = covariance.clusters.counts[0]
+    by_unit = tuple(covariance.cluster_columns) == (clock.unit,)
+    if not by_unit or units > _FEW_UNITS or fit.nobs < _LONG_SERIES * units:
+        return ""
+    return (
+        f"There are only {units} units of {clock.unit}, so standard errors that are clustered by "
+        "unit are imprecise, and the tests have little power. With long series, cov_type='HAC' "
+        "uses the many periods instead."
+    )
 
 
 def residual_cautions(fit: Fit) -> list[str]:

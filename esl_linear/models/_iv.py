@@ -45,7 +45,7 @@ class IV(Model):
     def fit(
         self,
         *,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         cluster: Any = None,
@@ -60,12 +60,12 @@ class IV(Model):
         inference : "textbook", optional
             The usual t-tests however weak the instruments are, and the usual clustered errors.
         """
-        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference)
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
         if not self._joint.design.formula.instruments:
             raise EslLinearError("A saved fit holds no instruments. Make the model again with iv.")
         fit = instrumented_fit(TwoStages(self._joint))
         results = IVResults(self, with_warnings(fit.with_covariance(request)))
-        results._made = Made(self, {})
+        results._made = Made(self, {"cov_type": "nonrobust"})  # a draw needs only coefficients
         return results
 
     @property

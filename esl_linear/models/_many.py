@@ -48,7 +48,7 @@ class OLSMany:
     def fit(
         self,
         *,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         cluster: Any = None,
         moderated: bool = False,
@@ -64,12 +64,17 @@ class OLSMany:
             For responses: test with the variance (d₀s₀² + d·σ̂²) / (d₀ + d) on d₀ + d degrees of
             freedom, where the prior s₀², d₀ is learned from all of them, as in limma.
         """
-        batch, request = self._batch, Request.of(cov_type, cov_kwds, True, cluster, inference)
+        batch = self._batch
+        # A fit for each unit has just one, and a fit for each time has each unit once.
+        panel = {batch.sample.unit, batch.sample.clock and batch.sample.clock.time}
+        unit = batch.sample.unit if panel.isdisjoint(batch.reads) else None
+        request = Request.of(cov_type, cov_kwds, True, cluster, inference, unit)
         if check_flag("moderated", moderated) and not (
             isinstance(batch, ByResponse) and request.kind == "nonrobust"
         ):
             raise EslLinearError(
-                "moderated=True is for responses=, with the classical covariance. Leave it out."
+                "moderated=True is for responses=, with the classical covariance. Leave it out, "
+                "or pass cov_type='nonrobust' if the rows are independent."
             )
         figures = Figures(batch, request, tested_terms(batch.pooled)).find()
         if figures.failures and np.isnan(figures.df_resid).all():

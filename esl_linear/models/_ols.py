@@ -75,7 +75,7 @@ class OLS(StatsmodelsModel):
     def fit(
         self,
         *,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         cluster: Any = None,
@@ -86,7 +86,8 @@ class OLS(StatsmodelsModel):
         Parameters
         ----------
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"}
-            The covariance that every test and interval of the fit will use.
+            The covariance that every test and interval of the fit will use. The default is
+            "nonrobust", the classical one. With ``unit=``, it is clustered by unit.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
             For "HAC", ``maxlags`` gives Newey–West in place of the cosine estimator. Both take
@@ -99,14 +100,14 @@ class OLS(StatsmodelsModel):
         inference : "textbook", optional
             The usual clustered or Newey–West errors, with none withheld. They may reject too often.
         """
-        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference)
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
         return self._results(least_squares_fit(self._sample), request)
 
     def fit_constrained(
         self,
         constraints: Any,
         *,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         cluster: Any = None,
@@ -128,7 +129,7 @@ class OLS(StatsmodelsModel):
         >>> fit.df_resid
         440
         """
-        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference)
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
         return self._results(constrained_fit(self._sample, constraints), request)
 
     def _results(self, fit: Fit, request: Request) -> OLSResults:
@@ -140,7 +141,8 @@ class OLS(StatsmodelsModel):
         if weights is None and sample.weighted and (weights := sample.weights_column) is None:
             raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
         recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
-        time, unit = (sample.clock.time, sample.clock.unit) if sample.clock else (None, None)
+        time = sample.clock.time if sample.clock else None
+        unit = (sample.clock and sample.clock.unit) or sample.unit
         options: dict[str, Any] = {"namespace": recipe.scope.names, "time": time, "unit": unit}
         model = ols(recipe.formula.text, data, weights=weights, **options)
         ours, theirs = sample.moments, model._sample.moments
@@ -242,8 +244,10 @@ def ols(
     singletons : {"drop", "keep"}
         What to do with rows that are alone in a level of an absorbed factor.
     time, unit : str, optional
-        The columns or index levels that ``lag``, ``lead``, ``diff``, HAC and the tests of serial
-        correlation go by.
+        Columns or index levels. ``lag``, ``lead``, ``diff``, HAC and the tests of serial
+        correlation go by ``time``, within each unit. The units are the independent observations:
+        by default, standard errors are clustered by unit, the bootstrap draws whole units, and
+        cross-validation keeps each unit in one fold. Either may be given alone.
 
     Examples
     --------

@@ -8,6 +8,7 @@ import numpy as np
 
 from esl_linear._checks import check_choice, check_number, check_textbook, warn
 from esl_linear._covariance.base import Covariance, Reference
+from esl_linear._covariance.kinds import Request
 from esl_linear._covariance.ridge import Posterior, Prior, Sampling
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._estimation.fit import Fit, least_squares_fit, total_squares
@@ -64,7 +65,9 @@ class Ridge(PenalisedModel[RidgeFamily]):
         bound : float, optional
             Take the λ of the constraint Σ βⱼ² ≤ bound, on the penalised scale.
         select : {"loocv", "gcv", "aic", "aicc", "bic", "cp", "cv", "validation"}, optional
-            How to choose λ. The default, "loocv", is the exact leave-one-out error.
+            How to choose λ. The default, "loocv", is the exact leave-one-out error. With
+            ``unit=``, the default is "cv" with whole units in each fold, and "loocv" leaves out
+            one unit at a time.
         folds : int, str, vector or splitter, optional
             The folds of "cv": their number (10 by default), the name of a column of fold labels, a
             label for each row, or a scikit-learn splitter.
@@ -105,7 +108,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:
             tuning = self._tuner.fixed(name, self._penalty_for(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
-        if check_textbook(inference) and cov_type == "sampling":
+        if check_textbook(inference) and cov_type == "sampling" and not fit.request.by_units:
             fit = replace(
                 fit, covariance=replace(fit.covariance, reference=Reference(fit.df_resid))
             )
@@ -151,6 +154,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
         """Return the fit at one λ, with its covariance. At 0 it is least squares."""
         if not lam:
             fit = least_squares_fit(self._sample)
+            if self._sample.unit and cov_type == "sampling":  # it has tests, so the units matter
+                return fit.with_covariance(Request.of(None, None, unit=self._sample.unit))
             return replace(fit, covariance=replace(fit.covariance, kind=cov_type))
         sample = self._sample
         family = self._tuner.family

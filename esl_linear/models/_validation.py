@@ -18,13 +18,16 @@ from esl_linear._data.source import total
 from esl_linear._data.splitting import deal
 from esl_linear._data.table import Table
 from esl_linear._design.design import Design
-from esl_linear._estimation.held_out import cross_validated, mean_and_error, row_by_row
+from esl_linear._estimation.held_out import (
+    cross_validated,
+    mean_and_error,
+    row_by_row,
+    train_least_squares,
+)
 from esl_linear._estimation.residuals import residuals
 from esl_linear._expressions.values import is_view, native
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.family import Candidates
 from esl_linear._linalg.least_squares import least_squares
-from esl_linear._linalg.moments import Moments
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -54,7 +57,8 @@ def cross_validate(
         From ``ols(formula, data)``, ``lasso(formula, data)`` or the like, before ``fit``.
     folds : int, str, vector or splitter
         A number of random folds, the name of a column of fold labels, a label for each row,
-        or a scikit-learn splitter.
+        or a scikit-learn splitter. Random folds keep together the rows of each ``unit=``, or of
+        the largest unit in ``Error()``. If there are fewer units than folds, each unit is a fold.
     groups : str or vector, optional
         A column's name or a label for each row. Each group stays in one fold.
     seed : int
@@ -87,14 +91,8 @@ def cross_validate(
         )
     whole = least_squares(sample.moments, design.columns, design.constant)
     lost: set[int] = set()
-
-    def train(moments: Moments) -> Candidates:
-        solution = least_squares(moments, design.columns, design.constant)
-        lost.update(np.setdiff1d(whole.kept, solution.kept))
-        e = solution.estimate
-        rss, trace, df_resid = np.array([[e.rss], [e.trace], [e.df_resid]])
-        return Candidates(e.origin, e.coef[:, None], rss, trace, trace, df_resid)
-
+    train = partial(train_least_squares, design, whole.kept, lost)
+    notes = sample.counts.dropped_notes()
     if (table := single_rows(sample, folds, seed, groups)) is not None:
         mse, se, warning = row_by_row(Scores.of(sample, whole.estimate), table, train)
         nobs = table.nobs
@@ -102,6 +100,7 @@ def cross_validate(
         parts = fold_moments(sample, folds, seed, groups)
         mse, se = cross_validated(parts, train)
         warning, nobs = parts.warning, sum(fold.nobs for fold in parts.held_out)
+        notes += parts.notes
     if lost and not warning:
         warning = (
             f"Without one of the folds, {listing(design.labels[j] for j in sorted(lost))} cannot "
@@ -110,7 +109,7 @@ def cross_validate(
         )
     if warning:
         warn(warning)
-    return PredictionError(float(mse[0]), float(se[0]), nobs, notes=sample.counts.dropped_notes())
+    return PredictionError(float(mse[0]), float(se[0]), nobs, notes=notes)
 
 
 def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionError:
@@ -129,7 +128,7 @@ def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionErr
             bar.update()
     mse, se = mean_and_error(np.array(squares), np.array([fold.weight for fold in folds.held_out]))
     nobs = sum(fold.nobs for fold in folds.held_out)
-    notes = model._sample.counts.dropped_notes()
+    notes = model._sample.counts.dropped_notes() + folds.notes
     return PredictionError(float(mse[0]), float(se[0]), nobs, notes=notes)
 
 

@@ -156,13 +156,15 @@ def _all_params(results: Any) -> Any:
 
 
 def _own_groups(results: Results) -> Any:
-    """The clusters of a fit that has some. Single rows would understate the errors."""
+    """The clusters or units of a fit that has some. Single rows would understate the errors."""
     fit = results._fit
+    # A penalised or chosen fit has no covariance of its own that could override unit=.
+    unit = fit.sample.unit if results._made and results._made.follows_units else None
     if not isinstance(fit, Fit):
-        return None
+        return unit
     if len(fit.request.groups) > 1 or fit.covariance.cov_type == "HAC":
         raise EslLinearError(
             "This fit's covariance says that its rows are not independent, so drawing single rows "
             "would understate the errors. Give groups= labels of blocks that are independent."
         )
-    return next(iter(fit.request.groups), None)
+    return next(iter(fit.request.groups), unit)

@@ -15,7 +15,7 @@ from esl_linear._diagnostics import auxiliary, serial
 from esl_linear._diagnostics.collinearity import added_variable, inflation
 from esl_linear._effects.inverse import ReadingWeights, inverse_of
 from esl_linear._estimation.fit import Fit
-from esl_linear._estimation.held_out import leave_one_out
+from esl_linear._estimation.held_out import leave_one_out, leave_one_unit_out
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
 from esl_linear._report import plots
@@ -54,13 +54,31 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
 
     @property
     def loocv(self) -> float:
-        """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1."""
+        """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1.
+
+        If the fit's covariance follows ``unit=``, each unit is left out in turn.
+        """
+        if self._fit.request.by_units:
+            return self._error_for_new_units()
         error = float(leave_one_out(self._fit.scores))
         if np.isnan(error):
             warn(
                 "loocv is NaN, because some row alone determines a coefficient, as the only row at "
                 "a level does, so the other rows cannot predict it. Merge rare levels, or use "
                 "cross_validate."
+            )
+        return error
+
+    def _error_for_new_units(self) -> float:
+        """The mean squared error of predicting each unit from all the others."""
+        sample = self._fit.sample
+        unit = sample.unit
+        error = np.nan if self._design.absorbed else leave_one_unit_out(sample)
+        if np.isnan(error):
+            warn(
+                f"loocv is NaN, because it leaves out a whole {unit} at a time, which is not "
+                f"possible with fixed effects or with a coefficient that one {unit} determines. To "
+                "leave out single rows, fit with cov_type='nonrobust'."
             )
         return error
 

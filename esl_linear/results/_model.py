@@ -60,6 +60,11 @@ class Made(NamedTuple):
     options: dict[str, Any]
     refitted: bool = False  # the results are least squares on what that fit chose
 
+    @property
+    def follows_units(self) -> bool:
+        """Whether ``unit=`` holds, as no covariance of independent rows was named in its place."""
+        return self.options.get("cov_type") in (None, "sampling", "posterior")
+
     def again(self, sample: Sample) -> Any:
         """The results of the same procedure on other rows."""
         results = self.model._on(sample).fit(**self.options)

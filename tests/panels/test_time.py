@@ -128,7 +128,6 @@ def test_driscoll_kraay_equals_sandwichs():
             lambda d: ols("y ~ lag(x)", d[:3].assign(m=[202011, 202012, 202101]), time="m"),
             "to be dates",
         ),
-        (lambda d: ols("y ~ x", d, unit="day"), "no effect without time="),
         (
             lambda d: ols("y ~ x | u", d.assign(u=d.index % 2)).fit(cov_type="HAC"),
             "give the model time=",

@@ -70,8 +70,13 @@ class RidgeResults(Shrunken, RegressionResults):
 
     @property
     def loocv(self) -> float:
-        """The leave-one-out error: the mean of (ε̂ / (1 − h))², with the scaling held fixed."""
+        """The leave-one-out error: the mean of (ε̂ / (1 − h))², with the scaling held fixed.
+
+        If the model was given ``unit=``, each unit is left out in turn, and not each row.
+        """
         lam = np.array([self.lam])
+        if self._fit.sample.unit:
+            return float(self.model._tuner.leave_one_unit_out(lam)[0])
         return float(ridge_leave_one_out(self._fit.sample, self._family)(lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
