@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -20,7 +21,8 @@ EPS = float(np.finfo(float).eps)
 # Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
 MAX_INFLATION = 4e5
 _NO_PIVOT = 1e-14  # of a column's length: a tenth of what the test of rank takes for rounding
-_WIDE = 5  # columns for each row, from which forming Q costs less than it saves
+_WIDE = 5  # from this many columns for each row, forming Q costs less than it saves
+_CACHED_COLUMNS = 256  # a temporary array of this many short columns stays in the cache
 # The extended Gram matrix costs 16 ordinary ones. Wider designs get QR alone.
 MAX_REFINED_COLUMNS = 502
 # At these sizes, waking SciPy's BLAS threads beside NumPy's costs more than SciPy's routines save.
@@ -60,8 +62,9 @@ class Absorbed(NamedTuple):
 class Moments:
     """Upper-triangular R with RᵀR = ZᵀWZ, for the columns Z = [1, X, y] − origin.
 
-    Row 0 holds the weight sum and the means; the other rows are the moments of the centred
-    columns. With fewer rows of data than columns, R is trapezoidal. The careful path also
+    Row 0 holds the weight sum and the means; the other rows are the moments of the centred columns.
+    With fewer rows of data than columns, R is trapezoidal. With many times fewer, only its first
+    column is reduced, and ``as_triangle`` does the rest for whoever needs it. The careful path also
     keeps ZᵀWZ itself to 32 digits, in ``gram``, for refining solutions.
     """
 
@@ -156,6 +159,10 @@ class Moments:
         """N − tr H, for models whose hat matrices have these traces."""
         return self.nobs - trace
 
+    def as_triangle(self) -> Moments:
+        """Return the same moments with R fully reduced, so that none of its rows is a data row."""
+        return replace(self, r=triangular(self.r)) if np.tril(self.r, -1).any() else self
+
     def about(self, origin: Array) -> Moments:
         """The moments of the same rows about another origin."""
         if np.array_equal(origin, self.origin):
@@ -200,14 +207,39 @@ def column_norms(matrix: Array) -> Array:
 
 def triangular(matrix: Array) -> Array:
     """Return the upper-triangular R of a Householder QR decomposition."""
-    rows, columns = matrix.shape
-    if columns < _WIDE * max(rows, 100):
+    if not _is_very_wide(matrix):
         return np.asarray(np.linalg.qr(matrix, mode="r"))
     # The first square fixes every reflection, and one product applies them all to the rest.
-    q, square = np.linalg.qr(matrix[:, :rows])
+    q, square = np.linalg.qr(matrix[:, : len(matrix)])
     r = q.T @ matrix
-    r[:, :rows] = square
+    r[:, : len(matrix)] = square
     return r
+
+
+def _is_very_wide(matrix: Array) -> bool:
+    """Return whether a matrix has many times more columns than rows, and at least hundreds."""
+    return matrix.shape[1] >= _WIDE * max(len(matrix), 100)
+
+
+def _reduce_rows(rows: Array) -> Array:
+    """Return the ``r`` of moments for rows of [1, X, y], which it may overwrite.
+
+    Very wide rows would be no fewer as a triangle. They get only the first reflection of the QR
+    decomposition, which gathers the means in row 0 and centres the rest.
+    """
+    if not _is_very_wide(rows):
+        return triangular(rows)
+    moved = rows[: np.flatnonzero(rows[:, 0])[-1] + 1]
+    mirror = moved[:, 0].copy()
+    pivot = -math.copysign(float(np.linalg.norm(mirror)), mirror[0])
+    mirror[0] -= pivot
+    shifts = mirror @ moved / (pivot * mirror[0])
+    for start in range(0, len(shifts), _CACHED_COLUMNS):
+        part = slice(start, start + _CACHED_COLUMNS)
+        moved.T[part] += np.outer(shifts[part], mirror)
+    rows[:, 0] = 0
+    rows[0, 0] = pivot
+    return rows
 
 
 def triangular_inverse(r: Array) -> Array:
@@ -224,10 +256,10 @@ def merge(parts: Sequence[Moments]) -> Moments:
     origin = max(parts, key=lambda moments: moments.weight).origin
     # A shift changes only the first row, and wide data have no memory for copies of the others.
     shifted = [replace(moments, r=moments.r[:1]).about(origin) for moments in parts]
-    rows = [block for first, part in zip(shifted, parts) for block in (first.r, part.r[1:])]
+    rows = [first.r for first in shifted] + [part.r[1:] for part in parts]
     grams = [moments.gram for moments in shifted if moments.gram is not None]
     return Moments(
-        triangular(np.vstack(rows)),
+        _reduce_rows(np.vstack(rows)),
         origin,
         sum(moments.nobs for moments in parts),
         reduce(add, grams) if len(grams) == len(parts) else None,
@@ -298,7 +330,7 @@ def careful_moments(
             shifted = block - origin
             if root_weights is not None:
                 shifted *= root_weights[:, None]
-        r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
+        r = _reduce_rows(np.vstack([r, shifted]) if len(r) else shifted)
     return Moments(r, origin, nobs, gram)
 
 

@@ -96,11 +96,13 @@ class Standardized:
     @property
     def matrix(self) -> Array:
         """The columns. They are made on each use, as wide data have no memory for a spare copy."""
-        return self._rows * self._multipliers
+        return np.multiply(self._rows, self._multipliers, order="F")
 
     @cached_property
     def spectrum(self) -> Spectrum:
         """The singular value decomposition, with rank judged as in least squares."""
+        if spectrum := self._spectrum_of_independent_rows():
+            return spectrum
         triangle = self._independent_columns()
         x = triangle.explained[:, :-1]
         y = triangle.explained[:, -1]
@@ -120,6 +122,18 @@ class Standardized:
         else:
             v, d, u = _svd(x.T)
         return Spectrum(d, v, y @ u, rss)
+
+    def _spectrum_of_independent_rows(self) -> Spectrum | None:
+        """Return the spectrum of very wide columns whose rows are clearly independent, or None."""
+        if not _is_very_tall(self._rows.T):
+            return None
+        matrix = self.matrix
+        if (found := _svd_by_products(matrix[:, :-1].T)) is None:
+            return None
+        v, d, u = found
+        # By Weyl's inequality, rounding moves no singular value by more than the noise's norm.
+        independent = d[-1] > np.linalg.norm(self.rank_noise[:-1])
+        return Spectrum(d, v, matrix[:, -1] @ u, 0.0) if independent else None
 
     def _independent_columns(self) -> Triangle:
         """Return a triangle whose active columns span all the others, to within rounding."""
@@ -230,11 +244,16 @@ def _row_space(triangle: Triangle) -> Array:
     return basis
 
 
+def _is_very_tall(matrix: Array) -> bool:
+    """Return whether a matrix has so many rows that products are much faster than reflections."""
+    return len(matrix) > _TALL * max(matrix.shape[1], 100)
+
+
 def _svd(tall: Array) -> tuple[Array, Array, Array]:
     """Return A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
     if not tall.size:
         return tall, np.empty(0), np.empty((0, 0))
-    if len(tall) > _TALL * max(tall.shape[1], 100) and (found := _svd_by_products(tall)):
+    if _is_very_tall(tall) and (found := _svd_by_products(tall)):
         return found
     if not _has_unequal_lengths(tall.T):
         svd = np.linalg.svd if len(tall) in NUMPY_SIZES else partial(linalg.svd, overwrite_a=True)

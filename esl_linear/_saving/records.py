@@ -56,7 +56,12 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
         **vars(fit),
         "estimate": {**vars(fit.estimate), "root": fit.estimate.bread},
         "design": {**_design_document(design), "absorbed": absorbed},
-        "sample": {**vars(fit.sample), "rows": fit.sample.counts, "predictors": _predictors(fit)},
+        "sample": {
+            **vars(fit.sample),
+            "moments": fit.sample.moments.as_triangle(),
+            "rows": fit.sample.counts,
+            "predictors": _predictors(fit),
+        },
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
         "residuals": residual_shape(fit),
         "nests": fit.nests,

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from esl_linear import lasso
+from esl_linear import elastic_net, lasso, load, ridge
 from esl_linear._linalg import lasso as homotopy
 
 
@@ -52,3 +52,28 @@ def test_a_fit_at_one_penalty_finds_its_path_only_when_asked():
     for each in (pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit), fit):
         assert each.fraction == path.table["fraction"][5]
         pd.testing.assert_frame_equal(each.path.coefs, path.coefs)
+
+
+@pytest.mark.parametrize("kind", ["plain", "copies", "binary", "low rank", "units", "exact"])
+def test_the_elastic_net_meets_the_optimality_conditions(kind):
+    data = wide(kind, count=1200)
+    path = elastic_net("y ~ .", data, standardize=False).path()
+    x, lams, coefs = data.to_numpy()[:, :-1], path.table["lam"].to_numpy(), path.coefs.to_numpy()
+    slopes, half = coefs[:, 1:], lams[:, None] / 2
+    inner = (data["y"].to_numpy() - coefs[:, :1] - slopes @ x.T) @ x - half * slopes
+    excess = np.where(slopes, np.abs(inner - half * np.sign(slopes)), np.abs(inner) - half)
+    assert excess.max() < 1e-11 * lams[0]
+
+
+def test_of_two_copies_the_first_enters():
+    coefs = lasso("y ~ .", wide("copies")).path().coefs.to_numpy()[:, 1:]
+    assert coefs[:, :350].any()
+    assert not coefs[:, 350:].any()
+
+
+def test_a_saved_wide_fit_holds_a_triangle_and_not_the_rows(tmp_path):
+    fit = ridge("y ~ .", wide()).fit(lam=10)
+    fit.save(tmp_path / "wide.zip")
+    loaded = load(tmp_path / "wide.zip")
+    assert not np.tril(loaded._fit.sample.moments.r, -1).any()
+    assert str(loaded.summary()) == str(fit.summary())
