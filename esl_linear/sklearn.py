@@ -12,16 +12,14 @@ from numpy.typing import ArrayLike
 import esl_linear
 from esl_linear._checks import check_choice, listing, quoted, warn
 from esl_linear._data.frame import Frame, is_foreign_table
-from esl_linear._data.new_rows import new_table
-from esl_linear._data.unseen import unseen_rows
+from esl_linear._data.new_rows import new_table, unseen_rows
 from esl_linear._formula.formula import parse
-from esl_linear._formula.syntax import outline, spelling
-from esl_linear._formula.variable import free_names
+from esl_linear._formula.syntax import free_names, outline, spelling
 from esl_linear._inference.prediction import predicted
+from esl_linear._results.base import Results
+from esl_linear._results.notes import unseen_note
 from esl_linear._types import Array, CovType, Missing, Rule, Select, Unseen
-from esl_linear._wording.notes import unseen_note
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

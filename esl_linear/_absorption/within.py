@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from esl_linear._absorption.solving import Projection
+from esl_linear._absorption.projection import Projection
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

@@ -12,9 +12,9 @@ import pandas as pd
 from esl_linear._checks import counted, listing, quoted
 from esl_linear._data.frame import Frame
 from esl_linear._data.sample import Sample
-from esl_linear._expressions.clock import Clock, Timeline, time_values
-from esl_linear._expressions.identifiers import identifiers
-from esl_linear._expressions.values import as_numbers, classify
+from esl_linear._formula.expressions.clock import Clock, Timeline, time_values
+from esl_linear._formula.expressions.identifiers import identifiers
+from esl_linear._formula.expressions.values import as_numbers, classify
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

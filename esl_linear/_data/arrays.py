@@ -15,14 +15,14 @@ from esl_linear._data.reduction import source_moments
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._data.source import InMemory
 from esl_linear._data.table import Table
-from esl_linear._design.design import Design, make_design
-from esl_linear._design.statistics import PLAIN_NUMBERS, FrameStatistics, RowCounts
-from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.levels import text_hint
-from esl_linear._expressions.scope import Scope
-from esl_linear._expressions.values import are_ordinary, as_numbers, classify
+from esl_linear._formula.design.design import Design, make_design
+from esl_linear._formula.design.statistics import PLAIN_NUMBERS, FrameStatistics, RowCounts
+from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.levels import text_hint
+from esl_linear._formula.expressions.scope import Scope
+from esl_linear._formula.expressions.values import are_ordinary, as_numbers, classify
 from esl_linear._formula.formula import Formula
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.syntax import Variable
 from esl_linear._types import Array, Missing
 from esl_linear.errors import EslLinearError
 

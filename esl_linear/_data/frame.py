@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import quoted
-from esl_linear._design.stacked import Stacked
-from esl_linear._expressions.checksums import SHORT
-from esl_linear._expressions.clock import Clock, Timeline
-from esl_linear._expressions.levels import describe_labels
-from esl_linear._expressions.scope import unknown_column
-from esl_linear._expressions.values import (
+from esl_linear._formula.design.stacked import Stacked
+from esl_linear._formula.expressions.clock import Clock, Timeline
+from esl_linear._formula.expressions.levels import describe_labels
+from esl_linear._formula.expressions.scope import unknown_column
+from esl_linear._formula.expressions.values import (
+    SHORT,
     Labels,
     Mask,
     are_ordinary,

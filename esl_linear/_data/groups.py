@@ -14,8 +14,7 @@ from esl_linear._checks import counted
 from esl_linear._data.frame import Frame, columns_in, package_of
 from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
-from esl_linear._expressions.checksums import exact_checksum
-from esl_linear._expressions.identifiers import (
+from esl_linear._formula.expressions.identifiers import (
     Identifiers,
     identifiers,
     in_order,
@@ -23,6 +22,7 @@ from esl_linear._expressions.identifiers import (
     refuse_misread,
     stacked,
 )
+from esl_linear._formula.expressions.values import exact_checksum
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._data.frame import Frame
-from esl_linear._expressions.clock import Timeline
-from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.values import plain
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.expressions.clock import Timeline
+from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.values import plain
+from esl_linear._formula.syntax import Variable
 from esl_linear._types import Array
 
 

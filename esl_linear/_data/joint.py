@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from esl_linear._data.reduction import merged
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table, blocks, encoded
-from esl_linear._design.design import Design
+from esl_linear._formula.design.design import Design
 from esl_linear._linalg.moments import Absorbed, Moments, careful_moments
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array

@@ -11,25 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from esl_linear._absorption.cells import Tally
-from esl_linear._absorption.levels import LevelRule
 from esl_linear._checks import listing
-from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
-from esl_linear._data.chunked.chunks import Chunks
+from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.timing import declared_periods
 from esl_linear._data.weights import read_weights, weights_column
-from esl_linear._design.design import Design, make_design
-from esl_linear._design.model_frame import ModelFrame
-from esl_linear._design.statistics import FrameStatistics, Variables
-from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.identifiers import identifiers
-from esl_linear._expressions.periods import spacing_of_categories, united_categories
-from esl_linear._expressions.scope import Scope
-from esl_linear._formula.variable import free_names
+from esl_linear._formula.design.absorbed import LevelRule, Tally
+from esl_linear._formula.design.design import Design, make_design
+from esl_linear._formula.design.model_frame import ModelFrame
+from esl_linear._formula.design.statistics import FrameStatistics, Variables
+from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.identifiers import identifiers
+from esl_linear._formula.expressions.periods import spacing_of_categories, united_categories
+from esl_linear._formula.expressions.scope import Scope
+from esl_linear._formula.syntax import free_names
 from esl_linear._linalg.moments import Moments
 from esl_linear.errors import EslLinearError
 

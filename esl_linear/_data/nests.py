@@ -13,7 +13,7 @@ from esl_linear._data.predictors import plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import Source, total_each
 from esl_linear._data.table import Table
-from esl_linear._design.design import Design
+from esl_linear._formula.design.design import Design
 from esl_linear._types import Array
 
 

@@ -1,30 +1,36 @@
-"""Rows that the model was not fitted on, encoded as the fitted ones were."""
+"""Rows that the model was not fitted on, encoded as the fitted ones were. A new level has the code
+−1.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import counted, listing, warn
+from esl_linear._checks import check_choice, counted, listing, warn
 from esl_linear._data.arrays import by_position
-from esl_linear._data.chunked.chunked_rows import ChunkedRows, Passes, column_name
-from esl_linear._data.chunked.chunks import as_chunks
+from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.history import columns_only_lagged, with_history
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
 from esl_linear._data.weights import read_weights
-from esl_linear._design.design import Design
-from esl_linear._expressions.across_rows import same_values
-from esl_linear._expressions.scope import absent_column
-from esl_linear._formula.variable import Variable
-from esl_linear._types import Array
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.expressions.across_rows import same_values
+from esl_linear._formula.expressions.scope import absent_column
+from esl_linear._formula.syntax import Variable
+from esl_linear._types import Array, Unseen
 from esl_linear.errors import EslLinearError
+
+# Rows that the model was not fitted on, encoded as the fitted ones were.
 
 
 def per_new_row(sample: Sample, data: Any, work: Callable[[Table], Array]) -> Any:
@@ -218,3 +224,51 @@ def _check_constant(design: Design, table: Table) -> None:
             f"The column {design.ones_column!r} was 1 in every fitted row, and must be 1 in new "
             "rows. Use add_constant, or t_test for other combinations of the coefficients."
         )
+
+
+# Levels of a factor that new rows have and the fitted ones had not. Their code is −1.
+
+
+def with_unseen(sample: Sample, design: Design, unseen: Any) -> Design:
+    """A design of some of the sample's terms, which treats unseen levels as the option says."""
+    check_choice("unseen", unseen, get_args(Unseen))
+    if unseen == "raise" or not (design.factors or design.absorbed):
+        return design
+    shares = {
+        name: replace(design.encodings[name], shares=_shares(sample, name))
+        for name in design.factors
+    }
+    within = design.within.with_average()
+    return replace(design, encodings=design.encodings | shares, within=within, unseen=unseen)
+
+
+def _shares(sample: Sample, name: str) -> Array:
+    """Each level's share of the fitted rows' weight: from the means of its columns, or the rows."""
+    design, moments = sample.design, sample.moments
+    count = len(design.encodings[name].levels)
+    for subterm, start in zip(design.subterms, design.starts):
+        (own, full), *others = subterm.variables
+        if own != name or others or (coding := design.encodings[name].coding(full)) is None:
+            continue
+        means = (moments.origin + moments.offsets)[start : start + subterm.width]
+        if coding.matrix is None:
+            return (
+                means
+                if coding.reference is None
+                else np.insert(means, coding.reference, 1 - means.sum())
+            )
+        return np.linalg.lstsq(
+            np.vstack([np.ones(count), coding.matrix.T]), np.append(1, means), None
+        )[0]
+    if (table := sample.source.table_if_held()) is None:  # it is only in interactions
+        return np.full(count, np.nan)
+    return np.bincount(table.used(table.values[name]), table.weights, count) / moments.weight
+
+
+def unseen_rows(design: Design, table: Table) -> Array:
+    """Whether each row used has an unseen level, if the design lets such rows through."""
+    found = np.zeros(table.n_used, bool)
+    if design.unseen != "raise" and table.n_used:
+        for name in (*design.factors, *(factor.key for factor in design.absorbed)):
+            found |= table.used(table.values[name]) < 0
+    return found

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from esl_linear._design.design import Design
-from esl_linear._design.encoding import Encoding
-from esl_linear._design.predictors import Predictor
-from esl_linear._expressions.compute import replayed
-from esl_linear._expressions.levels import level_key, sorted_labels
-from esl_linear._formula.variable import Variable, quoted_name
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.encoding import Encoding
+from esl_linear._formula.design.statistics import Predictor
+from esl_linear._formula.expressions.compute import replayed
+from esl_linear._formula.expressions.levels import level_key, sorted_labels
+from esl_linear._formula.syntax import Variable, quoted_name
 from esl_linear._linalg.moments import Moments
 
 

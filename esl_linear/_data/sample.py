@@ -14,13 +14,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from esl_linear._absorption.levels import LevelRule
 from esl_linear._checks import caller, check_choice, counted, listing, warn
-from esl_linear._data.absorbing.explained import explained_columns
-from esl_linear._data.absorbing.margins import with_margins_absorbed
-from esl_linear._data.absorbing.moments import absorbed_moments, with_present_levels
-from esl_linear._data.chunked.chunked_rows import column_name
-from esl_linear._data.chunked.chunks import as_chunks
+from esl_linear._data.absorbing import (
+    absorbed_moments,
+    explained_columns,
+    with_margins_absorbed,
+    with_present_levels,
+)
+from esl_linear._data.chunked_rows import column_name
+from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.learning import ChunkReader, FrameReader
 from esl_linear._data.predictors import inferred, settled
@@ -30,15 +32,14 @@ from esl_linear._data.subset import subset_of
 from esl_linear._data.table import Table
 from esl_linear._data.timing import each_lag, lag_note, name_lags, read_clock
 from esl_linear._data.weights import weights_column
-from esl_linear._design.design import Design, make_design
-from esl_linear._design.predictors import Predictor, describe
-from esl_linear._design.statistics import RowCounts
-from esl_linear._expressions.clock import MOVES, Clock, Timeline
-from esl_linear._expressions.compute import ANY_RESPONSE, Recipe, compute
-from esl_linear._expressions.scope import resolve, unknown_column
+from esl_linear._formula.design.absorbed import LevelRule
+from esl_linear._formula.design.design import Design, make_design
+from esl_linear._formula.design.statistics import Predictor, RowCounts, describe
+from esl_linear._formula.expressions.clock import MOVES, Clock, Timeline
+from esl_linear._formula.expressions.compute import ANY_RESPONSE, Recipe, compute
+from esl_linear._formula.expressions.scope import resolve, unknown_column
 from esl_linear._formula.formula import Formula, Term, parse
-from esl_linear._formula.syntax import formula_error, outline, spelling
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.syntax import Variable, formula_error, outline, spelling
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._types import Missing, Singletons

@@ -7,7 +7,7 @@ import pandas as pd
 
 from esl_linear._checks import listing
 from esl_linear._data.frame import Frame, as_pandas, package_of, refuse_dask
-from esl_linear._expressions.values import plain
+from esl_linear._formula.expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

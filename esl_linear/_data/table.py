@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._absorption.levels import LevelRule
 from esl_linear._data.frame import Frame
 from esl_linear._data.weights import read_weights
-from esl_linear._design.design import Design
-from esl_linear._design.model_frame import ModelFrame
-from esl_linear._design.planning import Subterm
-from esl_linear._design.stacked import apart
-from esl_linear._design.statistics import RowCounts
-from esl_linear._expressions.checksums import checksum, exact_checksum
-from esl_linear._expressions.values import Numbers
+from esl_linear._formula.design.absorbed import LevelRule
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.encoding import Subterm
+from esl_linear._formula.design.model_frame import ModelFrame
+from esl_linear._formula.design.stacked import apart
+from esl_linear._formula.design.statistics import RowCounts
+from esl_linear._formula.expressions.values import Numbers, checksum, exact_checksum
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.

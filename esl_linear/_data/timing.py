@@ -7,12 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from esl_linear._data.frame import Frame
-from esl_linear._expressions.clock import MOVES, Clock, Timeline, lagged_name, with_explicit_lags
-from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.periods import as_text
-from esl_linear._expressions.scope import unknown_column
-from esl_linear._formula.syntax import MAX_TERMS
-from esl_linear._formula.variable import Variable
+from esl_linear._formula.expressions.clock import (
+    MOVES,
+    Clock,
+    Timeline,
+    lagged_name,
+    with_explicit_lags,
+)
+from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.periods import as_text
+from esl_linear._formula.expressions.scope import unknown_column
+from esl_linear._formula.syntax import MAX_TERMS, Variable
 from esl_linear.errors import EslLinearError
 
 

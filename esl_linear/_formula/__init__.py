@@ -1,1 +1,1 @@
-"""The text of a formula or a hypothesis, parsed into terms and variables."""
+"""From the text of a formula to the columns of a design."""

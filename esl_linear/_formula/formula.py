@@ -17,10 +17,23 @@ from patsy.infix_parser import ParseNode
 
 from esl_linear._checks import warn
 from esl_linear._formula import syntax
-from esl_linear._formula.bar import absorbed_factors, instrumented_part
-from esl_linear._formula.strata import error_term, grouping_name
-from esl_linear._formula.syntax import MAX_DEPTH, MAX_TERMS, find_bar, formula_error
-from esl_linear._formula.variable import Variable, depth_of, free_names, quoted_name, syntax_tree
+from esl_linear._formula.special_terms import (
+    absorbed_factors,
+    error_term,
+    grouping_name,
+    instrumented_part,
+)
+from esl_linear._formula.syntax import (
+    MAX_DEPTH,
+    MAX_TERMS,
+    Variable,
+    depth_of,
+    find_bar,
+    formula_error,
+    free_names,
+    quoted_name,
+    syntax_tree,
+)
 from esl_linear.errors import EslLinearError
 
 Term = tuple[str, ...]  # the names of the variables that it multiplies

@@ -1,1 +1,1 @@
-"""Tests and intervals: of contrasts, of terms, and between fits."""
+"""A fit, its covariances, and the tests and intervals that they give."""

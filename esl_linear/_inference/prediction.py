@@ -1,24 +1,29 @@
-"""Predictions for any rows, their variances, and their error."""
+"""Predictions for any rows, their variances, and their error on rows that have a response."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from esl_linear._checks import counted, warn
-from esl_linear._covariance.base import Reference
+from esl_linear._data.new_rows import unseen_rows
+from esl_linear._data.source import Source, total
 from esl_linear._data.table import Table, blocks
-from esl_linear._data.unseen import unseen_rows
-from esl_linear._design.design import Design
-from esl_linear._estimation.fit import Fit, PointFit
-from esl_linear._estimation.residuals import predictions
-from esl_linear._estimation.smearing import Undone
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.statistics import RowCounts
 from esl_linear._inference.contrasts import Contrasts
+from esl_linear._inference.covariance.base import Reference
+from esl_linear._inference.fit import Fit, PointFit, predictions, residuals
+from esl_linear._inference.smearing import Undone
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
+
+# Predictions for any rows, their variances, and their error.
 
 _NO_SHARES = (
     "its level of {} is in no fitted row, and the average effect of a factor that is only in "
@@ -123,3 +128,116 @@ def reading_variance(fit: PointFit, what: str, has_weight: bool = False) -> floa
         if not why:
             return fit.sigma2
     raise EslLinearError(f"{what} needs prediction intervals, but {why}")
+
+
+# The error of predictions on rows that have a response.
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The weighted mean of some values, and their length about it. Those of chunks add up."""
+
+    weight: float = 0.0
+    mean: float = 0.0
+    length: float = 0.0  # √Σw(x − mean)²
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> Spread:
+        """That of one chunk."""
+        weight = float(weights.sum())
+        if not weight:
+            return cls()
+        # About the first value, so that equal values have a spread of exactly 0.
+        mean = float(values[0] + weights / weight @ (values - values[0]))
+        gaps = np.sqrt(weights) * (values - mean)
+        largest = float(np.abs(gaps).max()) or 1.0  # fourth powers of the data could overflow
+        return cls(weight, mean, largest * float(np.linalg.norm(gaps / largest)))
+
+    def __add__(self, other: Spread) -> Spread:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
+        length = math.hypot(self.length, other.length, gap * math.sqrt(self.weight * share))
+        return Spread(weight, self.mean + gap * share, length)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What ``evaluate`` needs to know of some rows. Those of chunks add up."""
+
+    count: int = 0
+    unseen: int = 0  # rows with a level that the fit has not seen
+    lost: int = 0  # rows whose prediction is not estimable
+    squares: Spread = field(default_factory=Spread)
+    sizes: Spread = field(default_factory=Spread)  # of the absolute errors
+    responses: Spread = field(default_factory=Spread)
+    scatter: Spread = field(default_factory=Spread)  # of the squares, under squared weights
+    first_lost: tuple[tuple[str, str], ...] = ()  # for each chunk, a row's name and the cause
+    rows: RowCounts = field(default_factory=RowCounts)  # why some could not be read
+
+    def __add__(self, other: Errors) -> Errors:
+        return Errors(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values()))
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """Return sentences on the rows that were left out, and on any figure that is NaN."""
+        notes = self.rows.dropped_notes("test row")
+        if self.lost:
+            rows, cause = counted(self.lost, "test row"), self.first_lost[0][1]
+            notes.append(f"Dropped {rows} whose prediction cannot be estimated: {cause}")
+        if self.count < 2:
+            notes.append("The standard error and R-squared are NaN, as there is only one test row.")
+        elif math.isnan(self.rsquared):
+            notes.append("R-squared is NaN, because every test row has the same response.")
+        return notes
+
+    @property
+    def se(self) -> float:
+        """The standard error of the mean square, which with equal weights is sd(errors²) / √n."""
+        if self.count < 2:
+            return math.nan
+        gap = (self.scatter.mean - self.squares.mean) * math.sqrt(self.scatter.weight)
+        length = math.hypot(self.scatter.length, gap)
+        return length / self.squares.weight * math.sqrt(self.count / (self.count - 1))
+
+    @property
+    def rsquared(self) -> float:
+        """1 − Σw(y − ŷ)² / Σw(y − ȳ)², with these rows' own mean."""
+        variance = self.responses.length**2 / self.responses.weight
+        return 1 - self.squares.mean / variance if variance else math.nan
+
+
+def held_out_error(fit: PointFit, rows: Source, undone: Undone | None = None) -> Errors:
+    """The errors on the rows that have a prediction, with any transform ``undone``."""
+    work = partial(_errors, fit.sample.design, fit.estimate, undone)
+    errors = rows.reduce("evaluate", work, total)
+    if errors.lost:
+        warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
+    if not errors.count:
+        problem = "No held-out row has a response and a prediction."
+        raise EslLinearError(" ".join([problem, *errors.rows.dropped_notes("test row")]))
+    return errors
+
+
+def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Table) -> Errors:
+    if not table.n_used:
+        return Errors(rows=table.counts)
+    causes, unseen = not_estimable(design, estimate, table), unseen_rows(design, table)
+    lost = np.hstack([np.empty(0, int), *causes.values()])
+    first = [(table.frame.row_name(table.position(rows[0])), why) for why, rows in causes.items()]
+    unseen[lost] = False
+    kept = ~unseen if design.unseen == "nan" else np.ones(table.n_used, bool)
+    kept[lost] = False
+    errors, weights, repeats = (
+        x[kept] for x in (residuals(design, estimate, table), table.weights, table.repeats)
+    )
+    responses = table.used(table.values[design.formula.response.name])[kept]
+    if undone:
+        predicted, responses = undone.mean(responses - errors), undone.transform.undo(responses)
+        errors = responses - predicted
+    responses = responses - (0 if undone else estimate.origin[-1])
+    squares, sizes, spread = (Spread.of(x, weights) for x in (errors**2, np.abs(errors), responses))
+    scatter = Spread.of(errors**2, weights**2 / repeats)
+    counts = int(repeats.sum()), int(unseen.sum()), len(lost)
+    return Errors(*counts, squares, sizes, spread, scatter, tuple(first), table.counts)

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from esl_linear._checks import listing
-from esl_linear._covariance.base import Wald
-from esl_linear._design.design import Design
-from esl_linear._design.recoding import change_of_basis
-from esl_linear._estimation.fit import Fit
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.recoding import change_of_basis
 from esl_linear._formula.formula import Term
-from esl_linear._inference.contrasts import contrasts
-from esl_linear._inference.wald import wald
+from esl_linear._inference.contrasts import contrasts, wald
+from esl_linear._inference.covariance.base import Wald
+from esl_linear._inference.fit import Fit
+from esl_linear._linalg.estimate import Subspace
 from esl_linear._linalg.least_squares import least_squares
-from esl_linear._linalg.subspace import Subspace
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

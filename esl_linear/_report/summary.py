@@ -1,18 +1,24 @@
-"""The printable result of ``summary()``, and each of its tables."""
+"""The printable result of ``summary()``, and how a small result shows itself in a terminal or a
+notebook.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from esl_linear._checks import check_flag, quoted
-from esl_linear._report import latex, markup, text
+from esl_linear._report import latex, markup
+from esl_linear._report import markup as text
 from esl_linear._report.document import Cell, Document, Grid, text_of
 from esl_linear._report.numbers import Figure
 from esl_linear._types import ReadOnly
 from esl_linear.errors import EslLinearError
+
+# The printable result of ``summary()``, and each of its tables.
 
 
 class Printable(ReadOnly):
@@ -168,3 +174,33 @@ def check_text(name: str, value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     raise EslLinearError(f"{name} must be a string, not {quoted(value)}.")
+
+
+# How a small result shows itself in a terminal and in a notebook.
+
+_MOST_ROWS = 20
+_END_ROWS = 5
+
+
+class Displayed:
+    """A result that prints itself rounded, as text and as HTML."""
+
+    def _display(self) -> Document:
+        """Return the document that shows this result."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return Summary(self._display()).as_text()
+
+    def _repr_html_(self) -> str:
+        """Return the HTML that a notebook shows."""
+        return Summary(self._display()).as_html()
+
+
+def abridged(length: int, grid_of: Callable[[list[int]], Grid]) -> Grid:
+    """Return the table of all the rows, or of the first and last few if they are many."""
+    if length <= _MOST_ROWS:
+        return grid_of(list(range(length)))
+    grid = grid_of([*range(_END_ROWS), *range(length - _END_ROWS, length)])
+    gap = ["...", *[""] * (len(grid.headers) - 1)]
+    return replace(grid, rows=[*grid.rows[:_END_ROWS], gap, *grid.rows[_END_ROWS:]])

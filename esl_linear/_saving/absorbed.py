@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._absorption.within import AbsorbedFactor, Connections, LevelEffects
-from esl_linear._design.design import Design
+from esl_linear._formula.design.design import Design
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._saving.consistency import Document
-from esl_linear._saving.fields import require
-from esl_linear._saving.values import is_plain, zone_name
+from esl_linear._saving.fields import is_plain, require, zone_name
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

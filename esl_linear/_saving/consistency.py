@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from esl_linear._covariance.clusters.clustered import Clustered
-from esl_linear._covariance.clusters.satterthwaite import WithEstimatedDf
-from esl_linear._covariance.kinds import ALL_KINDS
+from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.kinds import ALL_KINDS
+from esl_linear._inference.covariance.satterthwaite import WithEstimatedDf
 from esl_linear._saving.fields import require
 
 Document = dict[str, Any]

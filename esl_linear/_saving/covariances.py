@@ -1,4 +1,6 @@
-"""Covariances in a document. Each kind writes and reads the fields that it has."""
+"""Covariances and the tests of instruments in a document. Each kind writes and reads its own
+fields.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +9,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from esl_linear._covariance.base import Covariance, Reference, Wald
-from esl_linear._covariance.clusters.clustered import Clustered, Clusters
-from esl_linear._covariance.clusters.effective_clusters import CoefficientDf, EffectiveClusters
-from esl_linear._covariance.clusters.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
-from esl_linear._covariance.clusters.two_way import TwoWay
-from esl_linear._covariance.kinds import ALL_KINDS
-from esl_linear._covariance.ridge import Prior
-from esl_linear._covariance.selected import Scheffe, Selected
-from esl_linear._covariance.strata import Designed
+from esl_linear._inference.covariance.base import Covariance, Reference, Wald
+from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.covariance.cr2 import CoefficientDf, EffectiveClusters
+from esl_linear._inference.covariance.kinds import ALL_KINDS, Request
+from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
+from esl_linear._inference.covariance.two_way import TwoWay
+from esl_linear._inference.fit import Fit
 from esl_linear._linalg.estimate import Estimate
+from esl_linear._methods.experiments.strata import Designed
+from esl_linear._methods.instruments.anderson_rubin import AndersonRubin
+from esl_linear._methods.instruments.fit import InstrumentedFit
+from esl_linear._methods.shrinkage.ridge_covariance import Prior
+from esl_linear._methods.tuning.selected import Scheffe, Selected
 from esl_linear._saving.consistency import Document
+from esl_linear._saving.fields import require
+
+# Covariances in a document. Each kind writes and reads the fields that it has.
 
 _RECORDS: dict[str, Callable[..., Any]] = {
     "reference": Reference,
@@ -69,3 +77,43 @@ def covariance_of(saved: Document) -> Covariance:
 def saved_test(epsilon: float | None, **fields: Any) -> Wald:
     """The F-test in a checked document."""
     return Wald(**fields, epsilon=epsilon or 1.0)
+
+
+# A fit with instruments in a document. It keeps their tests, and nothing else of them.
+
+_TESTS: dict[str, Callable[..., Any]] = {
+    "endogeneity": saved_test,
+    "overidentification": saved_test,
+    "anderson_rubin": AndersonRubin,
+}
+
+
+def instrumented_document(fit: Fit) -> Document | None:
+    """The roles of the columns, and each test that the fit has."""
+    if not isinstance(fit, InstrumentedFit):
+        return None
+    spare = len(fit.instruments) > len(fit.endogenous)
+    return {
+        **vars(fit),
+        "textbook": fit.request.textbook,
+        "strengths": fit.first_stage_f,
+        "endogeneity": fit.endogeneity,
+        "overidentification": fit.overidentification if spare else None,
+        "anderson_rubin": fit.anderson_rubin if fit.uses_anderson_rubin else None,
+    }
+
+
+def with_instruments(fit: Fit, saved: Document | None) -> Fit:
+    """The fit with what a checked document says of its instruments, if it has any."""
+    if saved is None:
+        return fit
+    endogenous, instruments = saved["endogenous"], saved["instruments"]
+    require(0 < len(endogenous) <= len(instruments), "the number of instruments")
+    require(max(endogenous) < len(fit.estimate.coef), "the endogenous columns")
+    fit.known["strengths"] = saved["strengths"]
+    fit.known.update({name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
+    fields: Document = vars(fit) | {"request": Request(textbook=saved["textbook"])}
+    fields["likelihood_ratio"] = bool(saved["likelihood_ratio"])
+    fit = InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)
+    require(bool(saved["anderson_rubin"]) == fit.uses_anderson_rubin, "the weak instruments' test")
+    return fit

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._expressions.compute import Recipe, replayed
-from esl_linear._expressions.evaluation import Evaluation
-from esl_linear._expressions.operations import ELEMENT_WISE, WINDOWS, is_element_wise
-from esl_linear._expressions.scope import BUILT_IN, ModuleName, Scope, own_version
-from esl_linear._expressions.transforms import TRANSFORMS, State
-from esl_linear._formula.variable import Variable, place, quoted_name
-from esl_linear._saving.fields import require
-from esl_linear._saving.values import is_plain
+from esl_linear._formula.expressions.compute import Recipe, replayed
+from esl_linear._formula.expressions.evaluation import Evaluation
+from esl_linear._formula.expressions.operations import ELEMENT_WISE, WINDOWS, is_element_wise
+from esl_linear._formula.expressions.scope import BUILT_IN, ModuleName, Scope, own_version
+from esl_linear._formula.expressions.transforms import TRANSFORMS, State
+from esl_linear._formula.syntax import Variable, place, quoted_name
+from esl_linear._saving.fields import is_plain, require
 from esl_linear.errors import EslLinearError
 
 _NUMPY = {name for name in vars(np) if is_element_wise(name)} | {"float64", "int64"}

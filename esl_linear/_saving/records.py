@@ -10,38 +10,40 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from esl_linear._covariance.base import classical
-from esl_linear._covariance.clusters.few_clusters import FewClusters
 from esl_linear._data.nests import Nest
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
-from esl_linear._design.design import Design
-from esl_linear._design.encoding import Coding, Encoding
-from esl_linear._design.planning import Subterm
-from esl_linear._design.predictors import Predictor
-from esl_linear._design.statistics import RowCounts
-from esl_linear._diagnostics.residual_shape import ResidualShape, residual_shape
-from esl_linear._estimation.fit import Fit, PointFit
-from esl_linear._estimation.smearing import saved_smearing
-from esl_linear._estimation.tuning import Selection, Tuning
-from esl_linear._expressions.clock import Clock
-from esl_linear._expressions.compute import Recipe
-from esl_linear._expressions.levels import level_key
-from esl_linear._expressions.periods import Spacing
-from esl_linear._expressions.scope import Scope
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.encoding import Coding, Encoding, Subterm
+from esl_linear._formula.design.statistics import Predictor, RowCounts
+from esl_linear._formula.expressions.clock import Clock
+from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.levels import level_key
+from esl_linear._formula.expressions.periods import Spacing
+from esl_linear._formula.expressions.scope import Scope
 from esl_linear._formula.formula import Formula
-from esl_linear._formula.variable import Variable
-from esl_linear._inference.wald import overall_test
+from esl_linear._formula.syntax import Variable
+from esl_linear._inference.contrasts import overall_test
+from esl_linear._inference.covariance.base import classical
+from esl_linear._inference.covariance.unseen import FewClusters
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.residual_shape import ResidualShape, residual_shape
+from esl_linear._inference.smearing import saved_smearing
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Absorbed, Moments
+from esl_linear._methods.tuning.choice import Selection, Tuning
 from esl_linear._saving.absorbed import absorbed_document, absorbed_fields
 from esl_linear._saving.consistency import Document, subterm_width
-from esl_linear._saving.covariances import covariance_document, covariance_of, saved_test
+from esl_linear._saving.covariances import (
+    covariance_document,
+    covariance_of,
+    instrumented_document,
+    saved_test,
+    with_instruments,
+)
 from esl_linear._saving.expressions import Known, for_saving, restored
-from esl_linear._saving.fields import require
-from esl_linear._saving.instrumented import instrumented_document, with_instruments
-from esl_linear._saving.values import is_plain, zone_name
+from esl_linear._saving.fields import is_plain, require, zone_name
 from esl_linear._types import Array
 
 # A column that is not itself a factor may hold names, unless its values are few and shared.

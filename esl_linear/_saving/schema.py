@@ -12,7 +12,7 @@ a ``Maybe``; any other change needs a new version. The dimensions are:
 
 import math
 
-from esl_linear._covariance.kinds import ALL_KINDS
+from esl_linear._inference.covariance.kinds import ALL_KINDS
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
 FORMAT, VERSION = "esl_linear fit", 4

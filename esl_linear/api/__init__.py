@@ -13,10 +13,10 @@ array([1.1, 1.1])
 from functools import partial
 from typing import TYPE_CHECKING
 
+from esl_linear._methods.least_squares.model import add_constant
 from esl_linear.api import formula, stats
 from esl_linear.api._absent import absent
 from esl_linear.api._models import OLS, WLS
-from esl_linear.models._ols import add_constant
 
 __all__ = ["OLS", "WLS", "add_constant", "formula", "stats"]
 

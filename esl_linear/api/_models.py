@@ -10,15 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_choice
-from esl_linear._covariance.kinds import Request
 from esl_linear._data.arrays import has_index
-from esl_linear._design.hypotheses import read_hypothesis
-from esl_linear._estimation.fit import Fit
-from esl_linear._formula.hypotheses import Hypothesis
+from esl_linear._formula.hypotheses import Hypothesis, read_hypothesis
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.fit import Fit
+from esl_linear._methods.least_squares import model as _ols
+from esl_linear._methods.least_squares.results import OLSResults
+from esl_linear._results.warnings import with_warnings
 from esl_linear._types import Array, CovType, Missing
-from esl_linear._wording.warnings import with_warnings
-from esl_linear.models import _ols
-from esl_linear.results._least_squares import OLSResults
 
 # What statsmodels labels only if the model's data had labels.
 _LABELLED = (

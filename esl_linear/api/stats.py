@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_number
-from esl_linear._covariance.base import f_pvalue
+from esl_linear._inference.covariance.base import f_pvalue
 from esl_linear._linalg.moments import quotient
-from esl_linear.anova import anova, by_term
+from esl_linear._results.anova import anova, by_term
+from esl_linear._results.base import Results, check_results
 from esl_linear.api._absent import absent
 from esl_linear.errors import EslLinearError
-from esl_linear.results._base import Results, check_results
 
 __all__ = ["anova_lm"]
 

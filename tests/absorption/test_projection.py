@@ -8,17 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esl_linear._absorption.solving import Crossings, Projection, rank, rank_of
+from esl_linear._absorption import projection as rank
+from esl_linear._absorption.crossings import Crossings
+from esl_linear._absorption.projection import Projection, rank_of
 from esl_linear.errors import EslLinearError
 
 SOLVERS = {
     "dense": {},
-    "diagonal": {"solvers.MOST_DENSE_LEVELS": 0, "schur.Schur.can_be_formed": lambda _: False},
+    "diagonal": {"solvers.MOST_DENSE_LEVELS": 0, "crossings.Schur.can_be_formed": lambda _: False},
     "sparse": {"solvers.MOST_DENSE_LEVELS": 0, "solvers._TRIAL_STEPS": 0},
     "multigrid": {
         "solvers.MOST_DENSE_LEVELS": 0,
         "solvers._TRIAL_STEPS": 0,
-        "preconditioners._MOST_ENTRIES": 2,
+        "solvers._MOST_ENTRIES": 2,
     },
 }
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -28,7 +30,7 @@ each_solver = pytest.mark.parametrize("solver", SOLVERS)
 def forced(solver):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in SOLVERS[solver].items():
-            patch.setattr(f"esl_linear._absorption.solving.{name}", value)
+            patch.setattr(f"esl_linear._absorption.{name}", value)
         yield
 
 

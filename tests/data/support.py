@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear import anova, best_subset, cross_validate, lasso, ols, pcr, pls, ridge, stepwise
-from esl_linear._diagnostics.residual_shape import residual_shape
+from esl_linear._inference.residual_shape import residual_shape
 from tests.support import assert_close
 
 ROWS = 120

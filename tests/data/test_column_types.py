@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.design.support import (
+from tests.formula.design.support import (
     as_printed,
     assert_same_fit,
     each_backend,

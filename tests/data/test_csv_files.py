@@ -5,7 +5,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 
-from tests.design.support import as_printed, fit, refused
+from tests.formula.design.support import as_printed, fit, refused
 
 
 def read(text, **options):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.design.support import (
+from tests.formula.design.support import (
     BACKENDS,
     as_printed,
     assert_same_fit,

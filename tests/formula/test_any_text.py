@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from esl_linear import EslLinearError, EslLinearWarning
-from tests.design.support import fit, without
+from tests.formula.design.support import fit, without
 from tests.support import ROOT, assert_close
 
 SMALL = without(pd.read_csv(ROOT / "tests" / "data" / "small.csv"), "x", 2)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import EslLinearError, cross_validate, ols
-from tests.design.support import as_printed, assert_same_fit, fit, refused, slope, warned
+from tests.formula.design.support import as_printed, assert_same_fit, fit, refused, slope, warned
 from tests.support import assert_close, correlated
 
 

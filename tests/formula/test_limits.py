@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from esl_linear import ols
-from esl_linear._expressions.transforms import TRANSFORMS
-from tests.design.support import refused
+from esl_linear._formula.expressions.transforms import TRANSFORMS
+from tests.formula.design.support import refused
 from tests.support import correlated
 
 ROWS = np.arange(20_000)

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from esl_linear import EslLinearWarning, anova, ols
-from esl_linear.anova import by_term
+from esl_linear._results.anova import by_term
 from tests.inference.cases import OPTIONS, nested_penguins, positions
 from tests.support import assert_close, reference
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import EslLinearError, anova, datasets, load, ols, summary_col
-from esl_linear._covariance.clusters.cr2 import inverse_root_nodes
+from esl_linear._inference.covariance.cr2 import inverse_root_nodes
 from tests.support import assert_close, reference
 
 CASES = pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from scipy import linalg, stats
 
 import esl_linear.api as sm
 from esl_linear import anova, load, ols, ridge, summary_col
-from esl_linear._covariance.base import Reference
+from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.multiplicity import Adjustment
-from tests.design.support import refused, warned
+from tests.formula.design.support import refused, warned
 from tests.support import assert_close, reference
 
 R = reference("calibrated")

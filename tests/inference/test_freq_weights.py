@@ -23,7 +23,7 @@ from esl_linear import (
     summary_col,
     wls,
 )
-from esl_linear._diagnostics.residual_shape import residual_shape
+from esl_linear._inference.residual_shape import residual_shape
 from tests.support import save_whole
 
 

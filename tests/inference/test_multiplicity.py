@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from esl_linear._covariance.base import Reference
+from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.multiplicity import MOST_DUNNETT_TESTS, Adjustment
 from esl_linear.errors import EslLinearError
 from tests.support import reference

@@ -6,7 +6,7 @@ import pytest
 
 import esl_linear as esl
 from esl_linear import EslLinearError
-from esl_linear._covariance.newey_west import usual_lags
+from esl_linear._inference.covariance.hac import usual_lags
 from tests.support import assert_close
 
 

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from esl_linear._linalg.estimate import Subspace
 from esl_linear._linalg.least_squares import least_squares
-from esl_linear._linalg.subspace import Subspace
 from tests.linalg.exact import moments_of, rss_of, table
 from tests.support import assert_close
 

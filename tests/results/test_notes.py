@@ -6,7 +6,7 @@ import pytest
 from scipy import signal, stats
 
 from esl_linear import lasso, load, ols, ridge, stepwise
-from esl_linear._diagnostics import residual_shape as shape_module
+from esl_linear._inference import residual_shape as shape_module
 from tests.support import assert_close
 
 CORRELATED, SKEWED, FOLDS = "residuals are correlated", "skewed or heavy", "folds are random"

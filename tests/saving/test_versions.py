@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import load
-from esl_linear._saving import schema, values
+from esl_linear._saving import fields, schema
 from tests.saving.cases import NAMESPACE, figures, fits, printed, unusual_fits
 from tests.saving.editing import unpack
 from tests.support import ROOT, assert_close, save_whole
@@ -137,7 +137,7 @@ def test_the_schema_leaves_out_no_field(fresh, tmp_path):
 
 def test_the_manual_describes_the_format(fresh, tmp_path):
     manual = (ROOT / "docs" / "saving.md").read_text(encoding="utf-8")
-    assert not [name for name in (*values.TAGS, *schema.FIT.fields) if f"`{name}`" not in manual]
+    assert not [name for name in (*fields.TAGS, *schema.FIT.fields) if f"`{name}`" not in manual]
     fresh["ols"].save(tmp_path / "fit")
     assert unpack(tmp_path / "fit")[0]["version"] == schema.VERSION
     assert f'"version": {schema.VERSION}' in manual

@@ -1,0 +1,225 @@
+"""The normal equations DᵀWD of absorbed dummies D, and what remains once the first factor is
+eliminated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from esl_linear._types import Array
+
+# DᵀWD for the dummies D of several factors: the weight of each level and each pair of levels.
+
+Table: TypeAlias = Any  # a dense array, or a scipy.sparse array if most of its cells are empty
+
+# Up to this many cells to an entry, a dense table is quicker and at most twice the size.
+_CELLS_PER_ENTRY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Crossings:
+    """The blocks of DᵀWD. Those of chunks with the same levels add."""
+
+    totals: tuple[Array, ...]
+    pairs: dict[tuple[int, int], Table]  # for factors f < g: levels of f by levels of g
+    # DᵀD, which gives a rank that no weight can blur. Two factors need only their pattern.
+    counts: Crossings | None = None
+
+    @classmethod
+    def of(cls, codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> Crossings:
+        """From each factor's level in each row, its number of levels, and positive weights."""
+        totals = tuple(_tally(code, weights, size) for code, size in zip(codes, sizes))
+        pairs = {
+            (f, g): cross_table(codes[f], codes[g], (int(sizes[f]), int(sizes[g])), weights)
+            for f, g in combinations(range(len(codes)), 2)
+        }
+        needs_counts = weights is not None and len(codes) > 2
+        return cls(totals, pairs, cls.of(codes, sizes, None) if needs_counts else None)
+
+    def __add__(self, other: Crossings) -> Crossings:
+        totals = tuple(mine + theirs for mine, theirs in zip(self.totals, other.totals))
+        pairs = {key: _compact(table + other.pairs[key]) for key, table in self.pairs.items()}
+        if self.counts is None and other.counts is None:
+            return Crossings(totals, pairs)
+        return Crossings(totals, pairs, (self.counts or self) + (other.counts or other))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(total) for total in self.totals]
+
+    def select(self, factors: Sequence[int]) -> Crossings:
+        """The crossings of these factors, in this order."""
+        pairs = {
+            (f, g): self.pair(factors[f], factors[g])
+            for f, g in combinations(range(len(factors)), 2)
+        }
+        counts = self.counts.select(factors) if self.counts and len(factors) > 2 else None
+        return Crossings(tuple(self.totals[f] for f in factors), pairs, counts)
+
+    def pair(self, f: int, g: int) -> Table:
+        """The weights of the levels of f (down) by those of another factor g (across)."""
+        return self.pairs[f, g] if f < g else self.pairs[g, f].T
+
+    def parts(self, f: int, g: int) -> tuple[Array, Array]:
+        """For the levels of f and of g, the number of their connected part, from 0."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+
+        table = self.pair(f, g)
+        down, across = table.shape
+        if down < across:
+            return self.parts(g, f)[::-1]
+        if isinstance(table, np.ndarray):
+            meets = table > 0
+            ones = meets.astype(np.float32)
+            labels = connected_components(sparse.csr_array(ones.T @ ones), directed=False)[1]
+            return labels[meets.argmax(axis=1)], labels
+        # It is enough to link each level of g to the first that shares a level of f with it.
+        table = table.tocsr()
+        anchors = table.indices[table.indptr[:-1]]
+        links = (np.repeat(anchors, np.diff(table.indptr)), table.indices)
+        graph = sparse.coo_array((np.ones(table.nnz, bool), links), shape=(across, across))
+        labels = connected_components(graph.tocsr(), directed=False)[1]
+        return labels[anchors], labels
+
+
+def dense(table: Table) -> Array:
+    return table if isinstance(table, np.ndarray) else table.toarray()
+
+
+def _tally(codes: Array, weights: Array | None, size: int) -> Array:
+    return np.bincount(codes, weights, size).astype(float, copy=False)
+
+
+def cross_table(down: Array, across: Array, shape: tuple[int, int], weights: Array | None) -> Table:
+    """Return the sum of the rows' weights for each pair of levels of two factors."""
+    cells = shape[0] * shape[1]
+    if cells <= _CELLS_PER_ENTRY * len(down):
+        cell = np.multiply(down, shape[1], dtype=np.intp)
+        cell += across
+        table = np.zeros(cells)
+        np.add.at(table, cell, 1.0 if weights is None else weights)
+        return _compact(table.reshape(shape))
+    if shape[0] < shape[1]:  # many short rows sort faster than a few long ones
+        return cross_table(across, down, shape[::-1], weights).T
+    from scipy import sparse
+
+    values = np.ones(len(down)) if weights is None else np.asarray(weights, float)
+    places = (down.astype(np.int32, copy=False), across.astype(np.int32, copy=False))
+    return _compact(sparse.coo_array((values, places), shape=shape).tocsr())
+
+
+def _compact(table: Table) -> Table:
+    """The table in the form that suits the share of its cells that are filled."""
+    is_dense = isinstance(table, np.ndarray)
+    entries = np.count_nonzero(table) if is_dense else table.nnz
+    if table.shape[0] * table.shape[1] <= _CELLS_PER_ENTRY * entries:
+        return dense(table)
+    from scipy import sparse
+
+    return sparse.csr_array(table) if is_dense else table
+
+
+# The equations that remain when the first factor, whose block is diagonal, is eliminated.
+
+# S may have so many entries (of 12 bytes), or so many times those of B.
+_MOST_ENTRIES, _MOST_GROWTH = 5e7, 24
+
+
+class Schur:
+    """S = R − BᵀT⁻¹B, where DᵀWD = [[T, B], [Bᵀ, R]] and T belongs to factor 0.
+
+    Vectors are columns, with the levels of factors 1, 2, ... one after another.
+    """
+
+    def __init__(self, crossings: Crossings) -> None:
+        self.crossings = crossings
+        self.first = crossings.totals[0]
+        self.totals = np.concatenate([np.empty(0), *crossings.totals[1:]])
+        self.size = len(self.totals)
+        ends = np.cumsum([0, *crossings.sizes[1:]])
+        self.spans = {f: slice(*span) for f, span in enumerate(pairwise(ends), start=1)}
+
+    def first_means(self, vectors: Array) -> Array:
+        """T⁻¹Bx: the mean of these effects in each level of the first factor."""
+        sums = np.zeros((len(self.first), vectors.shape[1]), vectors.dtype)
+        for f, span in self.spans.items():
+            sums += self.crossings.pair(0, f) @ vectors[span]
+        sums /= self.first[:, None]
+        return sums
+
+    def sums_of_first(self, effects: Array) -> Array:
+        """Bᵀa: the sum of these effects of the first factor in each other level."""
+        sums = np.empty((self.size, effects.shape[1]), effects.dtype)
+        for f, span in self.spans.items():
+            sums[span] = self.crossings.pair(f, 0) @ effects
+        return sums
+
+    def times(self, vectors: Array) -> Array:
+        """Sx, without forming S."""
+        product = self.totals[:, None] * vectors
+        for f, down in self.spans.items():
+            for g, across in self.spans.items():
+                if f != g:
+                    product[down] += self.crossings.pair(f, g) @ vectors[across]
+        return product - self.sums_of_first(self.first_means(vectors))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        diagonal = self.totals.copy()
+        for f, span in self.spans.items():
+            table = self.crossings.pair(0, f)
+            diagonal[span] -= (table * self._shares(f)).sum(axis=0)
+        return diagonal
+
+    def can_be_formed(self) -> bool:
+        """Whether S is sure to fit: a level of the first factor links all those that it meets."""
+        tables = [self.crossings.pair(0, f) for f in self.spans]
+        lengths = sum(np.diff(t.tocsr().indptr) for t in tables if not isinstance(t, np.ndarray))
+        entries = np.sum(np.square(lengths, dtype=float))
+        return bool(entries <= max(_MOST_ENTRIES, _MOST_GROWTH * np.sum(lengths)))
+
+    def block(self, f: int, g: int) -> Table:
+        """The rows of S for factor f and its columns for factor g."""
+        from scipy import sparse
+
+        through_first = self.crossings.pair(f, 0) @ self._shares(g)
+        if f != g:
+            return self.crossings.pair(f, g) - through_first
+        # Each row of this block sums to zero, which gives its diagonal without cancellation.
+        links = sparse.csr_array(through_first)
+        links = links - sparse.diags_array(links.diagonal())
+        return sparse.diags_array(links.sum(axis=1)) - links
+
+    def to_dense(self) -> Array:
+        matrix = np.empty((self.size, self.size))
+        for f, down in self.spans.items():
+            for g, across in self.spans.items():
+                block = dense(self.block(f, g)) if f <= g else matrix[across, down].T
+                matrix[down, across] = block
+        return matrix
+
+    def to_sparse(self) -> Table:
+        from scipy import sparse
+
+        factors = list(self.spans)
+        upper = {
+            (f, g): sparse.csr_array(self.block(f, g)) for f in factors for g in factors if f <= g
+        }
+        rows = [[upper[f, g] if f <= g else upper[g, f].T for g in factors] for f in factors]
+        return sparse.block_array(rows, format="csr")
+
+    def _shares(self, f: int) -> Table:
+        """T⁻¹B for one factor."""
+        table = self.crossings.pair(0, f)
+        if isinstance(table, np.ndarray):
+            return table / self.first[:, None]
+        shares = table.tocsr(copy=True)
+        shares.data /= np.repeat(self.first, np.diff(shares.indptr))
+        return shares

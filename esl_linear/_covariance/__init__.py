@@ -1,1 +1,0 @@
-"""The covariances of the coefficients. Each robust one is estimated from scores alone."""

@@ -1,1 +1,0 @@
-"""Covariances that sum the scores within clusters."""

@@ -1,1 +1,0 @@
-"""The passes over the rows that absorbed factors need."""

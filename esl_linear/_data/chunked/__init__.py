@@ -1,1 +1,0 @@
-"""Data too large for memory: a function of chunks, or a Dask frame."""

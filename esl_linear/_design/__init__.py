@@ -1,1 +1,0 @@
-"""How variables are coded as the columns of a design."""

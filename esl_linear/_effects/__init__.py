@@ -1,1 +1,0 @@
-"""Rows of contrasts that say what a model means: adjusted means, slopes and changes."""

@@ -1,1 +1,0 @@
-"""The value of each variable of a formula, on one frame."""

@@ -1,0 +1,1 @@
+"""How variables are coded as the columns [1, X, y]."""

@@ -1,0 +1,268 @@
+"""How variables and terms become columns: widths, levels and contrasts."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import patsy
+from patsy.redundancy import pick_contrasts_for_term
+
+from esl_linear._checks import listing, quoted, suggestion
+from esl_linear._formula.design.statistics import PLAIN_NUMBERS, VariableStatistics, too_many_levels
+from esl_linear._formula.expressions.levels import (
+    MAX_LEVELS,
+    Contrast,
+    describe_labels,
+    level_key,
+    misread_text,
+    rebuilt,
+    sorted_labels,
+)
+from esl_linear._formula.formula import Formula, Term
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# How one variable becomes columns: its width, or its levels and their contrasts.
+
+# patsy's polynomial contrasts are off by 5e-11 at 20 levels, and by 0.6 at 50.
+_MOST_POLY_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Columns for the levels of a factor. Indicators need no levels × levels matrix."""
+
+    suffixes: tuple[str, ...]
+    matrix: Array | None = None
+    reference: int | None = None  # the level that has no indicator
+
+    def indicated(self) -> Array:
+        """The level that each indicator column marks."""
+        columns = np.arange(len(self.suffixes))
+        return columns if self.reference is None else columns + (columns >= self.reference)
+
+    def average(self, shares: Array) -> Array:
+        """The mean of the coded columns, if the levels have these shares."""
+        return shares[self.indicated()] if self.matrix is None else shares @ self.matrix
+
+    def columns(self, codes: Array) -> Array:
+        """The coded columns for rows with these level codes."""
+        if self.matrix is not None:
+            return self.matrix[codes]
+        return (self.indicated()[:, None] == codes).T
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A variable as it was fitted."""
+
+    kind: str  # "number", "date", "duration" or "factor"
+    width: int = 1
+    levels: tuple[Any, ...] = ()
+    reduced: Coding | None = None  # beside a term that spans the constant
+    full: Coding | None = None
+    reads: dict[str, str] = field(default_factory=dict)
+    portable: bool = True
+    shares: Array | None = None  # of the levels, if an unseen one stands for their average
+
+    def coding(self, full: bool) -> Coding | None:
+        """The coding of a factor; None for numbers."""
+        return self.full if full else self.reduced
+
+    def sum_coded(self) -> Encoding:
+        """The same variable with sum-to-zero contrasts."""
+        if self.kind != "factor":
+            return self
+        return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
+
+
+_PLAIN = Encoding("number")
+
+
+def encode(name: str, found: VariableStatistics) -> Encoding:
+    """The encoding of a variable. Text that may have been misread is refused."""
+    if found is PLAIN_NUMBERS:
+        return _PLAIN
+    if found.counts is None:
+        return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable)
+    levels = _levels(name, found, found.counts)
+    try:
+        reduced, full = (_coding(found.contrast, levels, full) for full in (False, True))
+    except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
+        problem = str(getattr(error, "message", error))
+        problem += "" if problem.endswith((".", "?")) else "."
+        raise EslLinearError(
+            f"The contrast of {name} does not fit its levels, {listing(levels)}: {problem} "
+            "Use Treatment(level), Sum, Helmert, Diff, Poly, or a matrix with a row for each level."
+        ) from None
+    keys = tuple(map(level_key, levels))
+    return Encoding("factor", 1, keys, reduced, full, found.reads, found.portable)
+
+
+def least_width(found: VariableStatistics) -> int:
+    """The fewest columns that a variable can take, known before its contrasts are built."""
+    if found.counts is None:
+        return found.width
+    kind = found.contrast.kind if isinstance(found.contrast, Contrast) else found.contrast
+    usual = (patsy.Treatment, patsy.Sum, patsy.Helmert, patsy.Diff, patsy.Poly, None)
+    known = any(kind is other for other in usual) and len(found.counts) <= MAX_LEVELS
+    return len(found.counts) - 1 if known else 1
+
+
+def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[Any]:
+    if len(counts) > MAX_LEVELS:
+        raise too_many_levels(name, counts)
+    if found.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
+        raise EslLinearError(
+            f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
+            f"identifier or a measurement. {describe_labels(name, found.seen)} "
+            "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
+        )
+    if found.kind == "text" and (problem := misread_text(name, found.seen)):
+        raise EslLinearError(f"{problem} If the levels are meant as they are, write C({name}).")
+    if found.levels is not None:
+        levels = _declared_levels(name, found.levels, counts)
+    elif found.order is not None:
+        levels = [label for label in found.order if label in counts]
+    else:
+        levels = sorted_labels(counts)
+    if len(counts) < 2:
+        raise EslLinearError(
+            f"{name} has the one level {listing(counts)} in the rows used, so its effect cannot "
+            "be estimated. Remove it from the formula."
+        )
+    if len({_label(level) for level in levels}) < len(levels):
+        raise EslLinearError(
+            f"{name} mixes numbers with the same numbers as text. If they mean the same, "
+            "convert it with .map(str, na_action='ignore'), which keeps missing values missing."
+        )
+    return levels
+
+
+def _declared_levels(name: str, levels: Any, counts: Counter[Any]) -> list[Any]:
+    if not isinstance(levels, list):
+        raise EslLinearError(f"In {name}, levels= must be a list of labels.")
+    listed = Counter(map(level_key, levels))
+    if len(levels) > MAX_LEVELS or len(listed) < len(levels):
+        raise EslLinearError(f"In {name}, levels= must be at most {MAX_LEVELS:,} distinct labels.")
+    if unlisted := [label for label in counts if level_key(label) not in listed]:
+        raise EslLinearError(f"{name} has {listing(unlisted)}. Add them to levels=.")
+    return levels
+
+
+def _label(level: Any) -> str:
+    return level if isinstance(level, str) else repr(level)
+
+
+def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
+    contrast = patsy.Treatment() if contrast is None else rebuilt(contrast)
+    contrast = rebuilt(contrast()) if callable(contrast) else contrast
+    if type(contrast) is patsy.Treatment:
+        if full:
+            return Coding(tuple(f"[{_label(level)}]" for level in levels))
+        reference = _reference(contrast.reference, levels)
+        others = levels[:reference] + levels[reference + 1 :]
+        return Coding(tuple(f"[T.{_label(level)}]" for level in others), reference=reference)
+    if isinstance(contrast, patsy.Sum) and contrast.omit is not None:
+        _reference(contrast.omit, levels)
+    if isinstance(contrast, patsy.Treatment):
+        _reference(contrast.reference, levels)
+    if type(contrast) is patsy.Poly and len(levels) > _MOST_POLY_LEVELS:
+        raise ValueError(
+            f"Poly is inaccurate past {_MOST_POLY_LEVELS} levels, but poly(x, 3) is not"
+        )
+    if hasattr(contrast, "code_with_intercept"):
+        code = contrast.code_with_intercept if full else contrast.code_without_intercept
+        contrast = rebuilt(code(levels))
+    if isinstance(contrast, patsy.ContrastMatrix):
+        matrix, suffixes = np.array(contrast.matrix, float), tuple(contrast.column_suffixes)
+    else:
+        matrix = np.array(contrast, float)
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        suffixes = tuple(f"[custom{j}]" for j in range(matrix.shape[1]))
+    if len(matrix) != len(levels) or not np.isfinite(matrix).all():
+        raise ValueError(f"it needs {len(levels)} rows of finite numbers")
+    return Coding(suffixes, matrix)
+
+
+def _reference(reference: Any, levels: list[Any]) -> int:
+    if reference is None:
+        return 0
+    if reference in levels:
+        return levels.index(reference)
+    # patsy reads an integer as a position. Among numeric labels that would pick a wrong level.
+    numeric = all(isinstance(level, int | float) for level in levels)
+    if isinstance(reference, int) and -len(levels) <= reference < (0 if numeric else len(levels)):
+        return reference % len(levels)
+    hint = suggestion(str(reference), map(str, levels))
+    raise ValueError(f"no row used has the reference level {quoted(reference)}.{hint}")
+
+
+# Which columns each term gets. patsy decides which factors are coded in full.
+
+# patsy's planning time grows fourfold with each factor in an interaction.
+MAX_CROSSED_FACTORS = 8
+
+
+class Subterm(NamedTuple):
+    """Adjacent columns of one term: the products of its variables' columns."""
+
+    term: Term
+    variables: tuple[tuple[str, bool], ...]  # each variable, and whether a factor is coded in full
+    width: int
+
+
+def plan(
+    formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()
+) -> tuple[Subterm, ...]:
+    """The subterms of the design in patsy's order, without the intercept or the ``given`` terms."""
+    if instruments := formula.instruments:  # they stand in for the endogenous terms
+        own = replace(formula, terms=formula.terms[: -len(instruments)], instruments=())
+        controls = tuple(term for term in own.terms if term not in formula.endogenous)
+        excluded = plan(replace(own, terms=instruments), encodings, (*controls, *given))
+        return plan(own, encodings, given) + excluded
+    factors = {name for name in formula.variables if encodings[name].kind == "factor"}
+    if not factors and not given:
+        return tuple(_numeric_subterm(term, encodings) for term in formula.terms)
+    # patsy groups terms by their numeric variables, and plans each group apart from the rest.
+    groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
+    for term in (*given, *formula.terms):
+        groups.setdefault(frozenset(term) - factors, []).append(term)
+    subterms = []
+    for numeric, terms in groups.items():
+        if all(map(factors.isdisjoint, terms)):
+            subterms += [_numeric_subterm(term, encodings) for term in terms]
+            continue
+        spanned: set[Any] = set()  # by the group's earlier terms; patsy adds to it
+        if formula.intercept and not numeric:
+            pick_contrasts_for_term(patsy.INTERCEPT, numeric, spanned)
+        for term in sorted(terms, key=len):
+            if len(term) - len(numeric) > MAX_CROSSED_FACTORS:
+                raise EslLinearError(
+                    f"{':'.join(term)} crosses over {MAX_CROSSED_FACTORS} factors, the limit. "
+                    "Combine them into one column first."
+                )
+            for chosen in pick_contrasts_for_term(patsy.Term(term), numeric, spanned):
+                in_full = dict.fromkeys(numeric, True) | chosen
+                variables = tuple((name, in_full[name]) for name in term if name in in_full)
+                width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
+                subterms.append(Subterm(term, variables, width))
+    return tuple(subterm for subterm in subterms if subterm.term not in given)
+
+
+def _numeric_subterm(term: Term, encodings: dict[str, Encoding]) -> Subterm:
+    if len(term) == 1:
+        return Subterm(term, ((term[0], True),), encodings[term[0]].width)
+    width = math.prod(encodings[name].width for name in term)
+    return Subterm(term, tuple((name, True) for name in term), width)
+
+
+def suffixes(encoding: Encoding, full: bool) -> tuple[str, ...]:
+    """What follows a variable's name in the names of its columns."""
+    if (coding := encoding.coding(full)) is not None:
+        return coding.suffixes
+    return ("",) if encoding.width == 1 else tuple(f"[{j}]" for j in range(encoding.width))

@@ -1,0 +1,1 @@
+"""The value of each of a formula's variables on a frame."""

@@ -1,0 +1,155 @@
+"""The usual clustered covariance, one-way or two-way, as Stata, fixest and statsmodels have it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from esl_linear._absorption.projection import rank_of
+from esl_linear._inference.covariance.base import Covariance, Reference
+from esl_linear._inference.covariance.cluster_sums import (
+    Clustering,
+    scores_and_leverage,
+    sum_by_cluster,
+)
+from esl_linear._inference.covariance.sandwich import RESOLUTION, Sandwich
+from esl_linear._inference.covariance.scores import Scores
+from esl_linear._inference.covariance.unseen import compressed, unseen_by_cluster
+from esl_linear._linalg.moments import EPS, quotient
+from esl_linear._types import Array
+
+
+class Clusters(NamedTuple):
+    """Each way of clustering: its column if it has one, and its number of clusters."""
+
+    columns: tuple[str | None, ...]
+    counts: tuple[int, ...]
+    fingerprints: tuple[str, ...]  # equal for equal clusters; some files of format 1 have none
+
+    @classmethod
+    def of(cls, ways: Sequence[Clustering]) -> Clusters:
+        """What a fit keeps of its clusterings."""
+        fingerprints = tuple(sorted(way.fingerprint for way in ways))
+        return cls(tuple(w.column for w in ways), tuple(w.count for w in ways), fingerprints)
+
+    def same_as(self, other: Clusters) -> bool:
+        """Whether two fits on the same rows cluster them alike."""
+        if self.fingerprints and other.fingerprints:
+            return self.fingerprints == other.fingerprints
+        same_counts = sorted(self.counts) == sorted(other.counts)
+        return same_counts and set(self.columns) == set(other.columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clustered(Sandwich):
+    """M = Σ S Sᵀ · G/(G − 1) · (N − 1)/(N − k), for each cluster's sum of scores S.
+
+    Two ways add up, less their intersection.
+    """
+
+    clusters: Clusters
+    corrected: bool = True
+    automatic: bool = False  # it is what ``cluster=`` chose for a fit of this size
+    options: ClassVar[tuple[str, ...]] = ("groups", "use_correction")
+
+    @classmethod
+    def estimate(
+        cls,
+        scores: Scores,
+        kind: str,
+        groups: Any = (),
+        use_correction: bool = True,
+        **options: Any,
+    ) -> Covariance:
+        found = sum_by_cluster(scores, groups, scores_and_leverage, crossed=len(groups) == 2)
+        return usual_clustered(scores, found, bool(use_correction))
+
+    @property
+    def description(self) -> str:
+        counts = " and ".join(f"{count:,}" for count in self.clusters.counts)
+        name = "" if self.cov_type == "cluster" else f" ({self.cov_type})"
+        correction = "" if self.corrected else ", uncorrected"
+        return f"cluster-robust{name}, with {counts} clusters{correction}"
+
+    @property
+    def cluster_columns(self) -> tuple[str | None, ...]:
+        return self.clusters.columns
+
+    @property
+    def why_unseen(self) -> str:
+        return (
+            "single clusters carry over a tenth of the variance, where no residual can show it. "
+            "That holds for one treated cluster, for the clusters' own dummies, and for means over "
+            "effects within the clusters. Test slopes or differences within clusters; for one "
+            "treated cluster, rank the estimate among placebo estimates in the others."
+        )
+
+    def same_kind(self, other: Covariance) -> bool:
+        if not isinstance(other, Clustered):
+            return False
+        alike = (self.kind, self.corrected) == (other.kind, other.corrected)
+        return (alike or self.automatic or other.automatic) and self.clusters.same_as(
+            other.clusters
+        )
+
+
+def usual_clustered(
+    scores: Scores, found: Sequence[Clustering], corrected: bool = True, spare_dummies: bool = False
+) -> Clustered:
+    """The covariance from the sums of ``scores_and_leverage``: one way's, or two and their pairs'.
+
+    With ``spare_dummies``, k leaves out dummies within clusters, as it does if they are absorbed.
+    """
+    ways = found[:2]
+    unseen = compressed(unseen_by_cluster(scores, way, way.sums[-1].max()) for way in ways)
+    df = scores.nobs - _charged(scores, ways) if corrected else None
+    if df is not None and spare_dummies and unseen:
+        df += max(round(np.square(unseen[0]).sum()) - 1, 0)
+    return Clustered.of_meat(
+        scores,
+        _meat(scores, found, df),
+        partial(_meat, scores, found, df),
+        kind="cluster",
+        reference=Reference(min(way.count for way in ways) - 1),
+        floor=residual_rounding(scores) ** 2,
+        unseen=unseen,
+        corrected=corrected,
+        clusters=Clusters.of(ways),
+    )
+
+
+def _charged(scores: Scores, ways: Sequence[Clustering]) -> float:
+    """The rank, without absorbed factors that are nested in clusters, which G − 1 has paid for."""
+    within, estimate = scores.design.level_effects, scores.estimate
+    if not (nested := {factor for way in ways for factor in way.nested}):
+        return estimate.trace
+    assert within and within.projection
+    others = [f for f in range(len(within.effects)) if f not in nested]
+    rank = rank_of(within.projection.crossings.select(others))
+    return estimate.trace - estimate.absorbed + max(rank - 1, 0)
+
+
+def _meat(
+    scores: Scores, found: Sequence[Clustering], df: float | None, axes: Array | None = None
+) -> Array:
+    """The sum of each way's Σ S Sᵀ, less that of their pairs. Where they cancel it is zero."""
+    meats = []
+    for sign, way in zip((1, 1, -1), found):
+        factor = 1 if df is None else way.count / (way.count - 1) * quotient(scores.nobs - 1, df)
+        sums = way.sums[:-1] if axes is None else axes.T @ way.sums[:-1]
+        meats.append(sign * factor * (sums @ sums.T))
+    meat = np.sum(meats, axis=0)
+    if axes is not None:  # along them, the diagonal is all there is
+        lost = np.abs(np.diag(meat)) < RESOLUTION * np.abs([np.diag(m) for m in meats]).sum(axis=0)
+        meat[lost] = meat[:, lost] = 0
+    return meat
+
+
+def residual_rounding(scores: Scores) -> float:
+    """The length of the residuals' rounding error, which can add up within a cluster."""
+    lengths = scores.sample.moments.about(scores.estimate.origin).lengths
+    return float(2 * EPS * lengths @ np.abs(scores.estimate.residual_coef))

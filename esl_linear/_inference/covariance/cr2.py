@@ -1,0 +1,247 @@
+"""CR2, the bias-reduced clustered covariance, and its stand-in for very large fits."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from esl_linear._data.source import Source
+from esl_linear._inference.covariance.base import Covariance, Reference
+from esl_linear._inference.covariance.cluster_sums import ClusterColumns, Clustering, sum_by_cluster
+from esl_linear._inference.covariance.clustered import Clustered, Clusters, residual_rounding
+from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._inference.covariance.unseen import (
+    coefficient_shares,
+    compressed,
+    unseen_by_cluster,
+)
+from esl_linear._linalg.moments import quotient
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# CR2: the clustered covariance that is unbiased if the errors are as the weights say.
+#
+# Cluster g has the score ãᵀe, where ã = W⁻¹B^(-1/2)U and B = W⁻¹(I − UUᵀ)W⁻¹ on its rows, with a
+# pseudo-inverse. All of it follows from sums over those rows, so B is never formed.
+
+MOST_CELLS = 30_000_000  # clusters × columns², of which a few arrays are held at once
+MOST_WEIGHTED_CELLS = 2_000_000  # the same if weights vary within clusters, which takes dozens
+_NODES_PER_LOG = 3.3  # the quadrature's error is about exp(−π² × this), or 1e-14
+
+
+class TooLargeError(EslLinearError):
+    """The fit is beyond CR2's limits."""
+
+
+class _Spectra(NamedTuple):
+    """Each cluster's UᵀU, by its eigenvalues and axes, and Uᵀe along those axes."""
+
+    leverages: Array
+    axes: Array
+    free: Array  # false where the cluster alone determines the fit, and so leaves no residual
+    scores: Array
+
+    @classmethod
+    def of(cls, grams: Array) -> _Spectra:
+        leverages, axes = np.linalg.eigh(grams[:, :-1, :-1])
+        free = leverages <= FULL_LEVERAGE
+        return cls(
+            leverages, axes, free, (axes.swapaxes(-1, -2) @ grams[:, :-1, -1:]) * free[..., None]
+        )
+
+    @property
+    def gaps(self) -> Array:
+        """The eigenvalues of I − UᵀU."""
+        return (1 - self.leverages) * self.free
+
+
+class _Adjusted(NamedTuple):
+    """For each cluster, along its own axes: ãᵀe, ãᵀ(I − UUᵀ)ã and Uᵀã."""
+
+    scores: Array
+    own: Array
+    overlaps: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class BiasReduced(WithEstimatedDf, Clustered):
+    """CR2, with Satterthwaite's degrees of freedom for a contrast, and the HTZ test for several."""
+
+    options = ("groups",)
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
+        if len(groups) != 1:
+            raise EslLinearError(
+                "CR2 is defined for one way of clustering. Name one column, or leave out cov_type."
+            )
+        return cls.of(scores, *sum_by_cluster(scores, groups, None))
+
+    @classmethod
+    def of(cls, scores: Scores, way: Clustering) -> BiasReduced:
+        """CR2 for some clusters, or a ``TooLargeError``."""
+        source = scores.sample.source
+        columns, ranges = _columns(scores, way)
+        spectra = _Spectra.of(columns.grams(source)[0])
+        found = _plain(spectra) if ranges is None else _weighted(spectra, columns, source, *ranges)
+        back = spectra.axes[:, : scores.width]
+        # No other cluster has a part along a direction that one determines alone.
+        overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
+        sums = (back @ found.scores)[..., 0]
+        # The leverage here includes that of any dummies, so nothing less than 1 hides variance.
+        leverage = float(not spectra.free.all())
+        return cls.of_meat(
+            scores,
+            sums.T @ sums,
+            lambda axes: (sums @ axes).T @ (sums @ axes),
+            kind="CR2",
+            unseen=compressed([unseen_by_cluster(scores, way, leverage)]),
+            reference=Reference(math.nan),
+            floor=residual_rounding(scores) ** 2,
+            clusters=Clusters.of([way]),
+            degrees=Satterthwaite.of(back @ found.own @ back.swapaxes(-1, -2), overlaps),
+        )
+
+
+def _columns(scores: Scores, way: Clustering) -> tuple[ClusterColumns, tuple[Array, Array] | None]:
+    """The columns to sum; and if weights vary within clusters, their least and greatest."""
+    sample, columns = scores.sample, ClusterColumns.of(scores, way)
+    _check_size(way.count, scores.width, columns.dummies, varying=False)
+    ranges = columns.weight_ranges(sample.source) if sample.weighted else None
+    if ranges is None or np.array_equal(*ranges):
+        return columns.with_dummies(sample.source), None
+    columns = replace(columns, inner=None)
+    _check_size(way.count, scores.width, columns.dummies, varying=True)
+    return columns.with_dummies(sample.source), ranges
+
+
+def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
+    limit = MOST_WEIGHTED_CELLS if varying else MOST_CELLS
+    if clusters * (rank + dummies) ** 2 > limit:
+        when = " when weights vary within clusters" if varying else ""
+        absorbed = f", of which {dummies:,} are absorbed levels" if dummies else ""
+        raise TooLargeError(
+            f"CR2 takes clusters × columns² up to {limit:,}{when}, and this fit has {clusters:,} "
+            f"clusters and {rank + dummies:,} columns{absorbed}. Leave out cov_type: cluster= "
+            "alone takes any size."
+        )
+
+
+def _plain(spectra: _Spectra) -> _Adjusted:
+    """With one weight in each cluster, ã = U(I − UᵀU)^(-1/2)."""
+    leverages, free = spectra.leverages, spectra.free
+    stretch = free / np.sqrt(np.where(free, spectra.gaps, 1))
+    scores = stretch[..., None] * spectra.scores
+    return _Adjusted(scores, _diagonal(leverages * free), _diagonal(leverages * stretch))
+
+
+def _weighted(
+    spectra: _Spectra, columns: ClusterColumns, source: Source, least: Array, greatest: Array
+) -> _Adjusted:
+    """Write B^(-1/2) as Σ ω(B + s)⁻¹, and invert each term by Woodbury's identity.
+
+    With f = 1/(1 + sw²), P = UᵀwfU and K = I − UᵀfU, a term of ã is wfU + fUK⁻¹P.
+    """
+    # With each cluster's least weight scaled to 1, the eigenvalues of B are at most 1.
+    smallest = np.where(spectra.free, spectra.gaps, 1).min(axis=1, initial=1)
+    shifts, shares = inverse_root_nodes((smallest * (least / greatest) ** 2).min())
+    grams = columns.grams(source, partial(_multipliers, least, shifts))
+    axes, gaps = spectra.axes, _diagonal(spectra.gaps)
+    turned = (
+        (axes.swapaxes(-1, -2) @ g[:, :-1, :-1] @ axes, axes.swapaxes(-1, -2) @ g[:, :-1, -1:])
+        for g in grams
+    )
+    own = _within_range(spectra, next(turned)[0], next(turned)[0])
+    scores, overlaps = np.zeros_like(spectra.scores), np.zeros_like(gaps)
+    for share in shares:
+        (damped, damped_scores), (rest, rest_scores) = next(turned), next(turned)
+        solved = np.linalg.solve(gaps + rest, damped)
+        scores += share * (damped_scores + solved.swapaxes(-1, -2) @ (spectra.scores - rest_scores))
+        overlaps += share * solved
+    return _Adjusted(scores, own, overlaps)
+
+
+def _multipliers(least: Array, shifts: Array, clusters: Array, weights: Array) -> Array:
+    """w and w²; then for each shift, wf and 1 − f."""
+    w = weights / least[clusters]
+    shifted = shifts[:, None] * w**2
+    pairs = np.stack([w / (1 + shifted), shifted / (1 + shifted)], axis=1)
+    return np.vstack([w, w**2, *pairs])
+
+
+def _within_range(spectra: _Spectra, first: Array, second: Array) -> Array:
+    """UᵀU less its part in the null space of B, WUv for the fixed axes v; from UᵀWU and UᵀW²U."""
+    fixed = ~spectra.free[..., None]
+    crossed, gram = first * fixed, second * fixed * fixed.swapaxes(-1, -2) + _diagonal(spectra.free)
+    return _diagonal(spectra.leverages) - crossed.swapaxes(-1, -2) @ np.linalg.solve(gram, crossed)
+
+
+def inverse_root_nodes(least: float) -> tuple[Array, Array]:
+    """Shifts s and shares ω with Σ ω/(x + s) = 1/√x, for x from ``least`` to 1.
+
+    This is the midpoint rule for (2/π)∫dt/(x + t²) with t the elliptic function cs, after Hale,
+    Higham and Trefethen (2008). Summed over its poles, cs keeps its digits for any ``least``.
+    """
+    length = math.log(4 / math.sqrt(least))
+    count, reach = math.ceil(_NODES_PER_LOG * length), math.ceil(20 / length)
+    step, poles = length / count, 2 * length * np.arange(-reach, reach + 1)
+    distances = (np.arange(count)[:, None] + 0.5) * step - poles
+    terms = 1 / np.sinh(distances)
+    return terms.sum(axis=1) ** 2, 2 / math.pi * step * (terms / np.tanh(distances)).sum(axis=1)
+
+
+def _diagonal(rows: Array) -> Array:
+    return rows[..., None] * np.eye(rows.shape[1])
+
+
+# Uneven clusters in a fit that is too large for CR2.
+
+# With G* effective clusters the usual variance is too small by about 1/G*. The t of
+# 0.7·G* − 0.5 degrees of freedom has the 5% point of t(G* − 1) stretched to make up for that.
+_PER_CLUSTER, _LESS = 0.7, 0.5
+
+
+class CoefficientDf(DfBound):
+    """Each contrast has the fewest degrees of freedom among the coefficients in it."""
+
+    def df(self, directions: Array) -> Array:
+        return np.where(self._shares(directions) != 0, self.exact, self.least).min(axis=1)
+
+    def joint_df(self, directions: Array) -> float:
+        return float(self.df(directions).min())
+
+    def cautions(self, directions: Array) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectiveClusters(BiasReduced):
+    """The usual meat, with degrees of freedom from the clusters that each coefficient rests on."""
+
+    f_name = "Wald F"
+
+    @classmethod
+    def from_usual(cls, usual: Clustered, scores: Scores, way: Clustering) -> EffectiveClusters:
+        """The same meat with those degrees of freedom."""
+        (shares,) = coefficient_shares(scores, [way.given])
+        directions, most = scores.coefficients, way.count - 1.0
+        df = _PER_CLUSTER * quotient(1, np.square(shares).sum(axis=1)) - _LESS
+        # A coefficient whose test is withheld would only spoil those of differences from it.
+        df = np.where(usual.unknown(directions), most, np.minimum(df, most))
+        estimated = directions.any(axis=1)
+        degrees = CoefficientDf(np.eye(scores.width), directions[estimated], df[estimated], most)
+        fields = {**vars(usual), "kind": "effective clusters", "reference": Reference(math.nan)}
+        return cls(**fields, degrees=degrees)
+
+    @property
+    def cov_type(self) -> str:
+        return "cluster"
+
+    @property
+    def df_name(self) -> str:
+        return "the effective clusters'"

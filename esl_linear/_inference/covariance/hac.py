@@ -1,0 +1,289 @@
+"""The HAC covariances, for errors that are correlated over time: Newey–West and the cosine
+estimator.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_count, counted, listing
+from esl_linear._data.sample import Sample
+from esl_linear._data.source import T, total
+from esl_linear._data.table import BLOCK_ROWS, Table
+from esl_linear._inference.covariance.base import Covariance, Reference, Wald
+from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._inference.covariance.sandwich import Sandwich
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._inference.covariance.unseen import compressed, unseen_by_cluster
+from esl_linear._linalg.moments import quotient
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# Sums over pairs of rows a few lags apart, which reach across blocks and chunks.
+
+
+@dataclass(frozen=True)
+class LagWindow:
+    """A sum over consecutive columns, and the columns at its ends that reach into a neighbour."""
+
+    summed: Callable[[Array], Array]  # over pairs within ``lags``, as if zeros lay beyond the ends
+    lags: int
+    sums: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def over(
+        cls, blocks: Iterable[Array], width: int, summed: Callable[[Array], Array], lags: int
+    ) -> LagWindow:
+        """The window of some consecutive blocks, each with ``width`` rows."""
+        window = cls._of(np.empty((width, 0)), summed, lags)
+        return sum((cls._of(block, summed, lags) for block in blocks), window)
+
+    @classmethod
+    def _of(cls, block: Array, summed: Callable[[Array], Array], lags: int) -> LagWindow:
+        tail = block[:, max(block.shape[1] - lags, 0) :]
+        return cls(summed, lags, summed(block), block[:, :lags].copy(), tail.copy())
+
+    def __add__(self, other: LagWindow) -> LagWindow:
+        lags, summed = self.lags, self.summed
+        seam = summed(np.hstack([self.tail, other.head])) - summed(self.tail) - summed(other.head)
+        head, tail = np.hstack([self.head, other.head]), np.hstack([self.tail, other.tail])
+        tail = tail[:, max(tail.shape[1] - lags, 0) :]
+        return LagWindow(summed, lags, self.sums + other.sums + seam, head[:, :lags], tail)
+
+
+# The scores as a time series, which is what the HAC covariances work on.
+
+IN_ROW_ORDER = "in the order of the rows"
+_NAME_TIME = "For HAC, give the model time=, and in a panel unit= too; or use cluster=."
+_MOSTLY = 0.7  # of the steps: a panel that is sorted by unit has more, and shuffled rows about half
+# Takes the number of earlier scores, their width, and consecutive blocks of them.
+SeriesWork = Callable[[int, int, Iterable[Array]], T]
+
+
+@dataclass(frozen=True)
+class ScoreSeries:
+    """A score for each time, in order."""
+
+    scores: Scores
+    length: int
+    order: str  # in words
+    sums: Array | None = None  # by period, if there is a clock; otherwise each row is a time
+    unseen: tuple[Array, ...] = ()  # within those periods
+
+    @classmethod
+    def of(cls, scores: Scores) -> ScoreSeries:
+        """The series of a fit's scores. In a panel it has their sums (Driscoll and Kraay 1998)."""
+        if (clock := scores.sample.clock) is None:
+            scores.sample.refuse_repeats(
+                "HAC needs each observation's place in time",
+                "Fit the single rows in their order, or cluster by period.",
+            )
+            if scores.design.absorbed:
+                raise EslLinearError(f"With a bar, the rows are not one series. {_NAME_TIME}")
+            return cls(scores, scores.nobs, IN_ROW_ORDER)
+        (way,) = sum_by_cluster(scores, [clock.time], scores_and_leverage)
+        if clock.unit is None and way.count < scores.sample.counts.used:
+            raise EslLinearError(
+                f"Several rows have one {clock.time}. In a panel, name the unit= too."
+            )
+        times = way.groups.labels
+        in_time = clock.sort(times)
+        order = f"in order of {clock.time}{clock.describe_sequence(times[in_time])}"
+        if clock.unit:
+            order += f", on the sums of {way.count:,} periods (Driscoll-Kraay)"
+        unseen = compressed([unseen_by_cluster(scores, way, way.sums[-1].max())])
+        return cls(scores, way.count, order, way.sums[:-1, in_time], unseen)
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of the usual tests."""
+        return (
+            min(self.scores.df_resid, self.length - 1)
+            if self.sums is not None
+            else self.scores.df_resid
+        )
+
+    def total(self, work: SeriesWork[T]) -> tuple[T, tuple[Array, ...]]:
+        """``work`` on each stretch of the series, added up in order; and the unseen variance."""
+        if self.sums is not None:
+            blocks = (
+                self.sums[:, at : at + BLOCK_ROWS] for at in range(0, self.length, BLOCK_ROWS)
+            )
+            return work(0, len(self.sums), blocks), self.unseen
+        found, lone = self.scores.reduce("HAC", partial(_on_rows, work), _merged)
+        return found, compressed([lone])
+
+    def turned(self, axes: Array) -> ScoreSeries:
+        """The same series along other orthonormal axes."""
+        sums = None if self.sums is None else axes.T @ self.sums
+        return replace(self, scores=self.scores.turned(axes), sums=sums)
+
+
+def refuse_disorder(sample: Sample) -> None:
+    """Raise if the rows have dates like a series' or a panel's, and do not run through them."""
+    if sample.clock or (table := sample.source.table_if_held()) is None:
+        return
+    suspects = []
+    for name, column in table.frame.dates().items():
+        places = pd.factorize(column.iloc[table.at()].dropna(), sort=True)[0]
+        steps = np.diff(places)
+        if max(np.sum(steps > 0), np.sum(steps < 0)) >= _MOSTLY * len(steps):
+            return
+        if steps.any() and (not np.ptp(np.bincount(places)) or (steps >= 0).all()):
+            suspects.append(name)
+    if suspects:
+        raise EslLinearError(f"The rows are not in order of {listing(suspects)}. {_NAME_TIME}")
+
+
+def _on_rows(work: SeriesWork[T], scores: Scores, table: Table) -> tuple[T, Array]:
+    lone = [np.empty((scores.width, 0))]
+
+    def products() -> Iterator[Array]:
+        for span, basis, resid in scores.blocks(table):
+            lone.append(basis[:, scores.known_leverage(table, span, basis) > FULL_LEVERAGE])
+            yield np.multiply(basis, resid, out=basis)
+
+    return work(table.start, scores.width, products()), np.hstack(lone).T
+
+
+def _merged(parts: Sequence[tuple[T, Array]]) -> tuple[T, Array]:
+    found, lone = zip(*parts)
+    return total(found), np.vstack(lone)
+
+
+# Newey and West's covariance for errors that are correlated over a few lags.
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeweyWest(Sandwich):
+    """M = Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ over the scores at most L rows apart."""
+
+    lags: int
+    corrected: bool
+    order: str = IN_ROW_ORDER
+    options = ("maxlags", "use_correction")
+
+    @classmethod
+    def estimate(
+        cls,
+        scores: Scores,
+        kind: str,
+        maxlags: Any = None,
+        use_correction: bool = False,
+        **options: Any,
+    ) -> Covariance:
+        series = ScoreSeries.of(scores)
+        lags = usual_lags(series.length) if maxlags is None else maxlags
+        lags = check_count("maxlags", lags, 0, series.length - 1)
+        factor = quotient(scores.nobs, scores.df_resid) if use_correction else 1
+
+        work = partial(_window, lags)
+        window, unseen = series.total(work)
+        return cls.of_meat(
+            scores,
+            window.sums * factor,
+            lambda axes: series.turned(axes).total(work)[0].sums * factor,
+            unseen=unseen,
+            order=series.order,
+            kind=kind,
+            reference=Reference(series.df),
+            lags=lags,
+            corrected=bool(use_correction),
+        )
+
+    @property
+    def description(self) -> str:
+        words = f"Newey-West (HAC), with {counted(self.lags, 'lag')} {self.order}"
+        return f"{words}, corrected" if self.corrected else words
+
+
+def _window(lags: int, start: int, width: int, blocks: Iterable[Array]) -> LagWindow:
+    return LagWindow.over(blocks, width, partial(_bartlett, lags=lags), lags)
+
+
+def _bartlett(scores: Array, lags: int) -> Array:
+    """Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ, as the mean square of moving sums of L + 1 scores."""
+    sums = np.zeros((len(scores), scores.shape[1] + 2 * lags + 1))
+    end = lags + 1 + scores.shape[1]
+    np.cumsum(scores, axis=1, out=sums[:, lags + 1 : end])
+    sums[:, end:] = sums[:, end - 1 : end]
+    moving = sums[:, lags + 1 :] - sums[:, : -lags - 1]
+    return moving @ moving.T / (lags + 1)
+
+
+def usual_lags(nobs: int) -> int:
+    """Newey and West's ⌊4(N/100)^(2/9)⌋, in whole numbers so that no rounding decides it."""
+    lags = 0
+    while (lags + 1) ** 9 * 100**2 <= 4**9 * int(nobs) ** 2 and lags + 1 < nobs:
+        lags += 1
+    return lags
+
+
+# The equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018).
+
+_MOST_TERMS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cosine(Sandwich):
+    """M = (2/ν) Σⱼ ΛⱼΛⱼᵀ, with Λⱼ = Σₜ sₜ cos(πj(t − ½)/N) for j from 1 to ν.
+
+    Its z-scores follow t with ν degrees of freedom, which allows for the noise in M.
+    """
+
+    order: str = IN_ROW_ORDER
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
+        series = ScoreSeries.of(scores)
+        terms = cosine_terms(series.length)
+        waves, unseen = series.total(partial(_projections, series.length, terms))
+        waves = waves * math.sqrt(2 / terms)
+        return cls.of_meat(
+            scores,
+            waves @ waves.T,
+            lambda axes: (axes.T @ waves) @ (axes.T @ waves).T,
+            kind=kind,
+            reference=Reference(terms),
+            unseen=unseen,
+            order=series.order,
+        )
+
+    @property
+    def cov_type(self) -> str:
+        return "HAC"
+
+    @property
+    def description(self) -> str:
+        return f"HAC, from {counted(self.reference.df, 'cosine')} {self.order}"
+
+    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        return self._hotelling(fvalue, len(directions), self.reference.df, squares)
+
+
+def cosine_terms(length: int) -> int:
+    """⌊0.4·N^(2/3)⌋, in whole numbers so that no rounding decides it; from 1 to 100."""
+    return max(n for n in range(1, _MOST_TERMS + 1) if n == 1 or 125 * n**3 <= 8 * length**2)
+
+
+def _projections(length: int, terms: int, start: int, width: int, blocks: Iterable[Array]) -> Array:
+    """Λ for consecutive blocks of scores. Each block turns the first one's waves by a phase."""
+    frequencies = np.pi * np.arange(1, terms + 1) / length
+    sums, waves = np.zeros((width, terms)), np.empty((0, 2 * terms))
+    for block in blocks:
+        if len(waves) < (count := block.shape[1]):
+            angles = np.outer(np.arange(count) + 0.5, frequencies)
+            waves = np.hstack([np.cos(angles), np.sin(angles)])
+        cosines, sines = np.hsplit(block @ waves[:count], 2)
+        sums += cosines * np.cos(start * frequencies) - sines * np.sin(start * frequencies)
+        start += count
+    return sums

@@ -1,0 +1,211 @@
+"""Every kind of covariance, the request for one, and what ``cluster=`` chooses by default."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_choice, check_flag, check_textbook, listing, suggestion
+from esl_linear._data.frame import as_pandas, package_of
+from esl_linear._inference.covariance.base import Covariance, FixedScale
+from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._inference.covariance.clustered import Clustered, usual_clustered
+from esl_linear._inference.covariance.cr2 import BiasReduced, EffectiveClusters, TooLargeError
+from esl_linear._inference.covariance.hac import Cosine, NeweyWest, refuse_disorder
+from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic, Robust
+from esl_linear._inference.covariance.sandwich import Sandwich
+from esl_linear._inference.covariance.scores import Scores
+from esl_linear._inference.covariance.two_way import TwoWay
+from esl_linear._methods.experiments.repeated import RepeatedMeasures
+from esl_linear._methods.experiments.strata import Strata
+from esl_linear._methods.shrinkage.ridge_covariance import Posterior, Sampling
+from esl_linear._methods.tuning.selected import Selected
+from esl_linear.errors import EslLinearError
+
+# What ``cluster=`` chooses when the user has not: a test that holds its level.
+
+_ALWAYS_CR2 = 500  # clusters
+_EVEN = 0.02  # if no cluster has more leverage, every contrast rests on 50 or more
+
+
+class AnyClusters(Clustered):
+    """CR2, or something as good where that is needless or out of reach."""
+
+    @classmethod
+    def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
+        ways = [_one_way(scores, given) for given in groups]
+        return replace(
+            ways[0] if len(ways) == 1 else TwoWay.of(scores, groups, ways), automatic=True
+        )
+
+
+def _one_way(scores: Scores, given: Any) -> Clustered:
+    (way,) = sum_by_cluster(scores, [given], None)
+    if way.count <= _ALWAYS_CR2:
+        with contextlib.suppress(TooLargeError):
+            return BiasReduced.of(scores, way)
+    (way,) = sum_by_cluster(scores, [given], scores_and_leverage)
+    if way.count > _ALWAYS_CR2 and way.sums[-1].max() <= _EVEN:
+        return usual_clustered(scores, [way])
+    try:
+        return BiasReduced.of(scores, way)
+    except TooLargeError:
+        usual = usual_clustered(scores, [way], spare_dummies=True)
+        return EffectiveClusters.from_usual(usual, scores, way)
+
+
+# Every kind of covariance, and the user's request for one.
+
+KINDS: dict[str, type[Covariance]] = {
+    "nonrobust": Covariance,
+    "robust": Robust,
+    **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], Heteroscedastic),
+    "cluster": Clustered,
+    "CR2": BiasReduced,
+    "HAC": NeweyWest,
+    "fixed scale": FixedScale,
+}
+# With those that a default or a method chooses.
+ALL_KINDS: dict[str, type[Covariance]] = {
+    **KINDS,
+    "any clusters": AnyClusters,
+    "effective clusters": EffectiveClusters,
+    "two-way": TwoWay,
+    "cosine": Cosine,
+    "sampling": Sampling,
+    "posterior": Posterior,
+    "selected": Selected,
+    "strata": Strata,
+    "repeated": RepeatedMeasures,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A kind of covariance with its options, for any fit on the same rows."""
+
+    kind: str = "nonrobust"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    use_t: bool = True
+    textbook: bool = False  # withhold nothing
+    by_units: bool = False  # the clusters are the model's units, as nothing else was asked for
+
+    @classmethod
+    def of(
+        cls,
+        kind: Any,
+        options: Any,
+        use_t: Any = True,
+        cluster: Any = None,
+        inference: Any = None,
+        unit: str | None = None,
+    ) -> Request:
+        """Check the arguments of ``fit``, and settle its defaults.
+
+        The model's ``unit`` gives the clusters, unless others or another kind are asked for.
+        """
+        if not isinstance(options, Mapping | None):
+            raise EslLinearError("cov_kwds must be a dict, such as {'groups': 'firm'}.")
+        textbook = check_textbook(inference)
+        if isinstance(kind, str):
+            kind = {name.lower(): name for name in KINDS}.get(kind.lower(), kind)
+        options = dict(options or {})
+        by_units = False
+        if unit and cluster is None and "groups" not in options:
+            by_units = kind is None or (isinstance(kind, str) and kind in ("cluster", "CR2"))
+        cluster = unit if by_units else cluster
+        kind = "nonrobust" if kind is None else kind
+        check_choice("cov_type", kind, tuple(KINDS))
+        automatic = cluster is not None and kind == "nonrobust"
+        if cluster is not None:
+            _refuse_clash(kind := "cluster" if automatic else kind, options)
+            options["groups"] = cluster
+        _check_options(kind, options)
+        if "groups" in options:
+            options["groups"] = _ways(options["groups"])
+        if not textbook and "use_correction" not in options:  # which only the textbook's have
+            if automatic:
+                kind = "any clusters"
+            elif kind == "HAC" and options.get("maxlags") is None:
+                kind = "cosine"
+        return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook, by_units)
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The labels of each way of clustering."""
+        return self.options.get("groups", ())
+
+    def under(self, strata: Sequence[tuple[str, ...]]) -> Request:
+        """The request under these terms of ``Error``. A resample draws the coarsest."""
+        if self.kind not in ("nonrobust", "strata", "repeated") and not self.by_units:
+            raise EslLinearError(
+                "The Error term sets the covariance. Leave it out, or else cov_type and cluster."
+            )
+        coarsest = (term for term in strata if not any(set(other) < set(term) for other in strata))
+        options = {"groups": tuple(map(":".join, coarsest))}
+        return replace(
+            self, kind="strata" if self.textbook else "repeated", options=options, by_units=False
+        )
+
+    def estimate(self, scores: Scores) -> Covariance:
+        """The covariance of these scores."""
+        if self.kind in ("HAC", "cosine") and not self.textbook:
+            refuse_disorder(scores.sample)
+        covariance = ALL_KINDS[self.kind].estimate(scores, self.kind, **self.options)
+        if self.textbook and isinstance(covariance, Sandwich):
+            covariance = replace(covariance, unseen=())
+        return replace(covariance, reference=replace(covariance.reference, use_t=self.use_t))
+
+
+def _refuse_clash(kind: str, options: dict[str, Any]) -> None:
+    if "groups" not in KINDS[kind].options:
+        raise EslLinearError(
+            f"cluster= does not go with cov_type={kind!r}. Leave out cov_type, or use 'CR2'."
+        )
+    if "groups" in options:
+        raise EslLinearError("cluster= and cov_kwds both give the groups. Leave out one.")
+
+
+def _check_options(kind: str, options: dict[str, Any]) -> None:
+    allowed = KINDS[kind].options
+    for name in options:
+        if name not in allowed:
+            owner = next((k for k, own in KINDS.items() if own.options[:1] == (name,)), None)
+            remedy = f" Use cov_type={owner!r}." if owner else suggestion(str(name), allowed)
+            raise EslLinearError(
+                f"cov_type={kind!r} has no option {name!r}.{remedy} "
+                f"Its cov_kwds are: {listing(allowed) or 'none'}."
+            )
+    if "groups" in allowed and options.get("groups") is None:
+        raise EslLinearError(f"cov_type={kind!r} needs cov_kwds={{'groups': ...}}, or cluster=.")
+    check_flag("use_correction", options.get("use_correction", True))
+
+
+def _ways(given: Any) -> tuple[Any, ...]:
+    """The labels of each way of clustering: names, or private copies of the user's vectors."""
+    ways: list[Any]
+    if isinstance(given, pd.DataFrame):
+        ways = [given.iloc[:, j] for j in range(given.shape[1])]
+    elif isinstance(given, np.ndarray) and given.ndim == 2:
+        ways = list(given.T)
+    elif isinstance(given, list | tuple) and _lists_ways(given):
+        ways = list(given)
+    else:
+        ways = [given]
+    if not 1 <= len(ways) <= 2:
+        raise EslLinearError(f"Clusters may be one-way or two-way, but groups has {len(ways)}.")
+    ways = [as_pandas(w).array if _is_foreign_vector(w) else w for w in ways]
+    return tuple(way.copy() if hasattr(way, "copy") else way for way in ways)
+
+
+def _is_foreign_vector(way: Any) -> bool:
+    return package_of(way) in ("polars", "pyarrow") and not hasattr(way, "columns")
+
+
+def _lists_ways(given: Sequence[Any]) -> bool:
+    return len(given) <= 3 and all(isinstance(g, str) or np.ndim(g) == 1 for g in given)

@@ -1,0 +1,113 @@
+"""When a robust variance depends on too few rows or clusters to be estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from esl_linear._data.table import Table
+from esl_linear._inference.covariance.cluster_sums import ClusterColumns, Clustering, sum_by_cluster
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._linalg.moments import column_norms, quotient, triangular
+from esl_linear._types import Array
+
+# How many clusters each coefficient rests on, however many there are in all.
+#
+# If cluster g has the share s_g of a coefficient's partial leverage, the effective number of
+# clusters
+# is 1 / Σ s_g² (Carter, Schnepel and Steigerwald 2017; MacKinnon, Nielsen and Webb 2023).
+
+_FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10% of true nulls
+
+
+class FewClusters(NamedTuple):
+    """A coefficient that rests on few clusters, in the way of clustering where they are fewest."""
+
+    coefficient: str
+    way: int
+    effective: float  # the effective number of clusters
+
+
+def coefficient_shares(scores: Scores, groups: Sequence[Any]) -> list[Array]:
+    """For each way of clustering, each cluster's share of each coefficient's partial leverage."""
+    return [way.sums for way in sum_by_cluster(scores, groups, _squared_parts)]
+
+
+def _squared_parts(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+    lengths = column_norms(scores.coefficients.T)
+    directions = scores.coefficients / np.where(lengths > 0, lengths, 1)[:, None]
+    for span, basis, _ in scores.blocks(table):
+        yield span, np.square(directions @ basis)
+
+
+def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ...]:
+    """The coefficients that rest on few clusters."""
+    shares = coefficient_shares(scores, groups)
+    squares = np.array([np.einsum("jg,jg->j", way, way) for way in shares])
+    effective = quotient(1, squares.max(axis=0)).round(1)
+    fewest = squares.round(9).argmax(axis=0)  # rounding error must not break a tie
+    return tuple(
+        FewClusters(name, int(fewest[j]), float(effective[j]))
+        for j, name in enumerate(scores.design.names[: len(effective)])  # instruments come last
+        if effective[j] < _FEW
+    )
+
+
+# Variance that a sandwich cannot see.
+#
+# A contrast is a weighted sum aᵀy. Within a cluster, the residuals are identically 0 along any
+# vector that lies in that cluster and in the span of the columns. The part of ‖a‖² in such vectors
+# is missing from every sandwich. It is ‖Nl‖² for the contrast's direction l, and this module finds
+# N.
+# Where each row is its own cluster, N is the rows of U that have leverage 1.
+
+MOST_UNSEEN = 0.1  # of a contrast's variance; with more, its standard error is withheld
+_ONE_CLUSTER = 1e-11  # a variance of the clusters' marks below this is rounding error
+_MOST_WORK = 3e10  # rows × columns², with the absorbed levels that cross the clusters
+_DOMINANT = 0.7  # one cluster's share of a coefficient, beyond which a 5% test rejects most nulls
+
+
+def unseen_by_cluster(scores: Scores, way: Clustering, leverage: float) -> Array:
+    """N for one way of clustering, given a bound on the leverage of any cluster."""
+    columns = ClusterColumns.of(scores, way)
+    found = np.empty((0, scores.width))
+    # Beside crossing dummies, such a vector lies only partly in the span of U.
+    if leverage > (MOST_UNSEEN if columns.dummies else FULL_LEVERAGE):
+        work = (scores.sample.counts.used + columns.dummies) * columns.dummies**2
+        found = _exact(columns, scores) if work <= _MOST_WORK else _dominated(scores, way)
+    # An absorbed level that lies within one cluster hides its share of the constant.
+    if (missed := way.enclosed - np.square(found[:, :1]).sum()) > 0:
+        found = np.vstack([found, missed**0.5 * np.eye(1, scores.width)])
+    return found
+
+
+def _exact(columns: ClusterColumns, scores: Scores) -> Array:
+    """Give each cluster its own mark r, and weigh the cross-products by it.
+
+    A vector within one cluster is then an eigenvector, and the only kind over which r is constant.
+    So one decomposition serves all the clusters.
+    """
+    source = scores.sample.source
+    marks = np.random.default_rng(0).permutation(np.linspace(-1, 1, columns.way.count))
+    first = int(columns.inner is not None)  # the constant is then part of that factor
+    grams = columns.with_dummies(source).marked_grams(source, marks)[:, first:-1, first:-1]
+    if not grams.size:
+        return np.empty((0, scores.width))
+    means, vectors = linalg.eigh(grams[1], grams[0])
+    variances = np.einsum("ij,ij->j", vectors, grams[2] @ vectors) - means**2
+    hidden = np.pad(vectors[:, variances < _ONE_CLUSTER].T, ((0, 0), (first, 0)))
+    return hidden[:, : scores.width]
+
+
+def _dominated(scores: Scores, way: Clustering) -> Array:
+    """With too many dummies for that: the coefficients that one cluster all but determines."""
+    (shares,) = coefficient_shares(scores, [way.given])
+    return linalg.orth(scores.coefficients[shares.max(axis=1) > _DOMINANT].T).T
+
+
+def compressed(found: Iterable[Array]) -> tuple[Array, ...]:
+    """Each N that can hide over a tenth of some contrast, with no more rows than columns."""
+    return tuple(triangular(n) for n in found if np.square(n).sum() > MOST_UNSEEN)

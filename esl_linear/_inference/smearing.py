@@ -1,0 +1,150 @@
+"""Duan's (1983) smearing: the mean of y, as that of f⁻¹(ẑ + e) over the fit's residuals e."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from esl_linear._checks import counted, warn
+from esl_linear._data.source import Source, total
+from esl_linear._data.table import Table
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.response import Link, to_undo, transform_of
+from esl_linear._inference.fit import PointFit, residuals
+from esl_linear._linalg.estimate import Estimate
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+_MOST_BINS = 2000  # more residuals than this are pooled with their neighbours
+_NOTICEABLE = 1e-3  # the relative change in a prediction that calls for a warning
+
+
+class Undone(NamedTuple):
+    """A transform, with the function from predictions of z to means of y."""
+
+    transform: Link
+    mean: Callable[[Array], Array]
+
+
+class _Bins(NamedTuple):
+    """Residuals in rising order, each alone or pooled with its neighbours."""
+
+    weights: Array
+    means: Array
+    mean_squares: Array
+
+
+def undone(fit: PointFit, scale: str) -> Undone | None:
+    """Return how the option ``scale`` asks to have predictions transformed back, if at all."""
+    if (transform := to_undo(fit.sample.design, scale)) is None:
+        return None
+    if transform.kind == "log":
+        return Undone(transform, partial(_mean_under_log, transform, _moments(fit, transform)[1]))
+    if transform.kind == "reciprocal":
+        return Undone(transform, partial(_mean_under_reciprocal, transform, _residual_bins(fit)))
+    if type(fit.sample.source) is Source:  # a loaded fit has no residuals
+        return Undone(
+            transform, partial(_mean_under_saved_root, transform, *_moments(fit, transform))
+        )
+    return Undone(transform, partial(_mean_under_root, transform, _residual_bins(fit)))
+
+
+def saved_smearing(fit: PointFit) -> tuple[float, float] | None:
+    """Return the two moments that a file needs for smearing, if they can still be found."""
+    transform = transform_of(fit.sample.design)
+    if transform and transform.kind != "reciprocal":
+        with contextlib.suppress(EslLinearError):
+            return _moments(fit, transform)
+    return None
+
+
+def _moments(fit: PointFit, transform: Link) -> tuple[float, float]:
+    """Return the mean of the residuals e, and that of baseᵉ under a log or of e² under a root."""
+
+    def find() -> tuple[float, float]:
+        work = partial(_moment_sums, fit.sample.design, fit.estimate, transform)
+        sums = fit.sample.source.reduce("scale='response'", work, total)
+        return float(sums[1] / sums[0]), float(sums[2] / sums[0])
+
+    return fit.remembered("smearing", find)
+
+
+def _moment_sums(design: Design, estimate: Estimate, transform: Link, table: Table) -> Array:
+    """Return one chunk's total weight, and its weighted sums for ``_moments``."""
+    e = residuals(design, estimate, table) if table.n_used else np.empty(0)
+    curved = transform.base**e if transform.kind == "log" else e**2
+    return np.array([np.ones(len(e)), e, curved]) @ table.weights
+
+
+def _residual_bins(fit: PointFit) -> _Bins:
+    """Return the distribution of the fit's residuals, from one pass over the rows."""
+    work = partial(_chunk_bins, fit.sample.design, fit.estimate)
+    return fit.remembered(
+        "residual bins", lambda: fit.sample.source.reduce("scale='response'", work, _merge_bins)
+    )
+
+
+def _chunk_bins(design: Design, estimate: Estimate, table: Table) -> _Bins:
+    """Return the distribution of one chunk's residuals."""
+    e = residuals(design, estimate, table) if table.n_used else np.empty(0)
+    return _merge_bins([_Bins(table.weights, e, e**2)])
+
+
+def _merge_bins(parts: Sequence[_Bins]) -> _Bins:
+    """Return several sets of bins as one, pooling neighbours if there are too many."""
+    weights, means, mean_squares = map(np.concatenate, zip(*parts))
+    ranks = np.argsort(np.argsort(means))
+    bins = ranks * min(len(means), _MOST_BINS) // max(len(means), 1)
+    totals = np.bincount(bins, weights)
+    return _Bins(totals, *(np.bincount(bins, weights * x) / totals for x in (means, mean_squares)))
+
+
+def _mean_under_log(transform: Link, smearing_factor: float, z: Array) -> Array:
+    """Return the mean of y at each prediction z of its logarithm."""
+    return transform.undo(z + np.log(smearing_factor) / np.log(transform.base))
+
+
+def _mean_under_root(transform: Link, bins: _Bins, z: Array) -> Array:
+    """Return the mean of y at each prediction z of its square root: that of max(z + e, 0)²."""
+    shares = bins.weights / bins.weights.sum()
+    powers = shares * np.array([np.ones(len(shares)), bins.means, bins.mean_squares])
+    # Only the residuals above −z count, so each power of e is summed from the top down.
+    tails = np.pad(powers[:, ::-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
+    share, first, second = tails[:, np.searchsorted(bins.means, -z, side="right")]
+    squares = np.maximum(share * z**2 + 2 * z * first + second, 0)
+    return (squares - transform.shift) / transform.factor
+
+
+def _mean_under_saved_root(transform: Link, mean: float, mean_square: float, z: Array) -> Array:
+    """Return ``_mean_under_root`` for normal residuals with these moments.
+
+    Their shape matters only where z + e can be negative, and a warning counts those rows.
+    """
+    scores = special.ndtri((np.arange(_MOST_BINS) + 0.5) / _MOST_BINS)
+    e = mean + np.sqrt(max(mean_square - mean**2, 0)) * scores / scores.std()
+    means = _mean_under_root(transform, _Bins(np.ones(_MOST_BINS), e, e**2), z)
+    untruncated = z**2 + 2 * z * mean + mean_square
+    truncated = means * transform.factor + transform.shift
+    if count := int(np.sum((truncated > 0) & (untruncated > truncated * (1 + _NOTICEABLE)))):
+        warn(
+            f"The mean is approximate for {counted(count, 'row')} whose predicted square root is "
+            "near 0. A saved fit holds no residuals, so they are taken to be normal."
+        )
+    return means
+
+
+def _mean_under_reciprocal(transform: Link, bins: _Bins, z: Array) -> Array:
+    """Return the mean of y at each prediction z of 1 / y, or NaN where z + e can be 0."""
+    if (poles := (z + bins.means[0] <= 0) & (z + bins.means[-1] >= 0)).any():
+        warn(
+            f"The mean is NaN for {counted(int(poles.sum()), 'row')} whose predicted 1 / y is "
+            "within a residual of 0, where y has no bound. Model log(y) instead."
+        )
+    z = np.where(poles, np.nan, z)
+    weighted = (weight * transform.undo(z + e) for e, weight in zip(bins.means, bins.weights))
+    return sum(weighted, np.zeros(len(z))) / bins.weights.sum()

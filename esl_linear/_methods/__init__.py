@@ -1,0 +1,1 @@
+"""A folder for each method. A method imports no other, except least squares and tuning."""

@@ -1,0 +1,1 @@
+"""Event studies, for a treatment that units adopt at different times."""

@@ -1,0 +1,271 @@
+"""An effect for each cohort and period (Sun and Abraham 2021), averages of them, and their
+covariance.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from esl_linear._absorption.within import LevelEffects
+from esl_linear._checks import listing
+from esl_linear._data.adoption import Adoption
+from esl_linear._inference.covariance.base import Reference, Wald
+from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.fit import Fit
+from esl_linear._linalg.moments import quotient
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# The covariance of averages over clusters, some of which have only a few clusters in them.
+
+_ROUNDING = 1e-9
+# If one cluster is more than half of an average, the others cannot show how much it varies.
+LARGEST_SHARE = 0.5 + 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class WelchClustered(Clustered):
+    """The covariance of estimates that are each a mean over treated clusters less one of controls.
+
+    The degrees of freedom are Welch and Satterthwaite's, for clusters that are equally noisy.
+    Every field is a sum over the clusters, so none describes a single one.
+    """
+
+    dominated: Array  # for each estimate, whether one cluster is over half of either mean
+    expected: Array  # each estimate's variance, if every cluster's is 1
+    spread: Array  # half the covariances of the estimated variances, in the same units
+    side_spreads: Array  # the same for the treated and for the controls alone, at variance 1
+    df_varies = True
+    f_name = "HTZ F"
+
+    @classmethod
+    def of_scores(
+        cls, scores: Array, treated: Array, controls: Array, clusters: Clusters, floor: float
+    ) -> WelchClustered:
+        """Return the covariance, from three arrays of clusters by estimates.
+
+        ``treated`` and ``controls`` hold each cluster's share of the two means. A variance under
+        ``floor`` is taken for rounding error.
+        """
+        dominated = np.maximum(treated.max(axis=0), controls.max(axis=0)) > LARGEST_SHARE
+        squares = np.square(treated + controls)
+        expected = squares.sum(axis=0)
+        # Without a standard error, these scores are of no use, and they describe one cluster.
+        kept = scores * ~dominated
+        return cls(
+            kind="cluster",
+            meat=kept.T @ kept,
+            reference=Reference(math.nan),
+            clusters=clusters,
+            floor=floor,
+            dominated=dominated,
+            expected=expected,
+            spread=_variance_spread(squares) * expected * expected[:, None],
+            side_spreads=np.array([_variance_spread(side**2) for side in (treated, controls)]),
+        )
+
+    @property
+    def why_unseen(self) -> str:
+        return (
+            "one unit or cluster has over half of the weight in that average, so its standard "
+            "error cannot be estimated."
+        )
+
+    def unknown(self, directions: Array) -> Array:
+        return (directions[:, self.dominated] != 0).any(axis=1)
+
+    def reference_of(self, directions: Array) -> Reference:
+        # Satterthwaite's df are 2 E(V)² / Var(V), for the estimated variance V.
+        squares = directions**2
+        spread = np.einsum("ij,ij->i", squares @ self.spread, squares)
+        return replace(self.reference, df=quotient((squares @ self.expected) ** 2, spread))
+
+    def wishart_df(self, estimates: Array) -> Array:
+        """Return the df of the joint covariance of the first of these estimates, the first two...
+
+        They are the fewer of the treated side's and the controls'. Pooling the two sides makes
+        the F-test reject too often.
+        """
+        totals = []
+        for side in self.side_spreads:
+            block = side[np.ix_(estimates, estimates)]
+            # Each estimate adds its row and its column to the sum of the block and its trace.
+            totals.append(np.cumsum(2 * np.tril(block).sum(axis=1)))
+        counts = np.arange(1, len(estimates) + 1)
+        return quotient(counts * (counts + 1), np.max(totals, axis=0))
+
+    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        """Return Hotelling's T² test, as in Pustejovsky and Tipton (2018)."""
+        if len(directions) == 1:  # so that it is the t-test
+            return self._hotelling(fvalue, 1, self.reference_of(directions).df[0], squares)
+        sizes = np.abs(directions).max(axis=0)
+        tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
+        return self._hotelling(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
+
+
+def _variance_spread(variances: Array) -> Array:
+    """Return half the covariances of estimated variances that are scaled to have mean 1.
+
+    ``variances`` holds what each cluster adds to each estimate's variance, and is overwritten.
+    With n equal clusters the diagonal is 1 / (n − 1), as for a sample variance.
+    """
+    variances /= variances.sum(axis=0).clip(np.finfo(float).tiny)
+    variances /= np.sqrt(1 - np.minimum(variances, LARGEST_SHARE))
+    return variances.T @ variances
+
+
+# An effect for each cohort and period (Sun and Abraham 2021), and averages of them.
+#
+# The regression on a dummy for each cohort and period, with unit and time absorbed, is the same as
+# the one that absorbs unit and cohort × time. We call a level of cohort × time a *cell*. Each
+# effect
+# is a difference in differences of four cells, so no dummy is ever made.
+
+UNITS, CELLS = 0, 1  # their places among the absorbed factors; the formula's own come after
+_IDENTIFIED = 1e-7  # what rounding leaves of a difference that is 0, beside terms of size 1
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The combinations of a cohort and a time that have rows, by cohort and then by time."""
+
+    cohort: Array
+    time: Array  # its place among the distinct times
+    since: Array  # the number of periods since the cohort adopted
+    is_control: Array
+    weight: Array  # of its rows
+
+    @classmethod
+    def of(cls, within: LevelEffects, adoption: Adoption) -> Cells:
+        """Return the cells that a regression absorbed."""
+        assert within.projection is not None
+        cohort, time = np.divmod(within.factors[CELLS].levels.to_numpy(), len(adoption.times))
+        is_control = cohort == len(adoption.starts)
+        since = adoption.periods[time] - np.append(adoption.starts, 0)[cohort]
+        return cls(cohort, time, since, is_control, within.projection.crossings.totals[CELLS])
+
+
+@dataclass(frozen=True)
+class Averages:
+    """The mean effect of all the treated rows, then that of each period, then of each cohort."""
+
+    cells: Cells
+    periods: Array
+    cohorts: pd.Index
+    effects: Array  # of each cell; 0 if it has none
+    shares: sparse.csr_array  # averages by cells: the weight of each cell's effect
+    contrasts: sparse.csr_array  # averages by cells: the weight of each cell's fixed effect
+    n_left_out: int  # cells whose effect the rows do not determine
+
+    @property
+    def values(self) -> Array:
+        """The estimate of each average."""
+        return self.shares @ self.effects
+
+
+def average_effects(regression: Fit, adoption: Adoption, reference: int) -> Averages:
+    """Return the averages of the effects that a regression with absorbed cells implies."""
+    within = regression.sample.design.level_effects
+    assert within is not None
+    cells = Cells.of(within, adoption)
+    differences = _differences_in_differences(cells, within, reference)
+    wanted = ~cells.is_control & (cells.since != reference)
+    compared = wanted & (np.diff(differences.indptr) > 0)
+    confounded = compared & _is_confounded(differences, regression, within)
+    if (lost := confounded & (cells.since >= 0)).any():
+        raise _confounding_error(cells, lost, adoption)
+    known = compared & ~confounded
+    treated = known & (cells.since >= 0)
+    if not treated.any():
+        raise EslLinearError(
+            f"No cohort has rows both in period {reference} and after it adopts, with control "
+            f"units at the same times. {adoption.period_note} If that is wrong, make the time "
+            "column an ordered Categorical. Otherwise choose another period with reference=."
+        )
+    periods, period_of = np.unique(cells.since[known], return_inverse=True)
+    cohorts, cohort_of = np.unique(cells.cohort[treated], return_inverse=True)
+    shares = sparse.vstack(
+        [
+            _shares_in_groups(cells, treated, np.zeros_like(cohort_of)),
+            _shares_in_groups(cells, known, period_of),
+            _shares_in_groups(cells, treated, cohort_of),
+        ],
+        format="csr",
+    )
+    return Averages(
+        cells=cells,
+        periods=periods,
+        cohorts=adoption.cohorts[cohorts],
+        effects=differences @ within.of(regression.estimate.residual_coef)[CELLS],
+        shares=shares,
+        contrasts=shares @ differences,
+        n_left_out=int(np.count_nonzero(wanted & ~known)),
+    )
+
+
+def _differences_in_differences(
+    cells: Cells, within: LevelEffects, reference: int
+) -> sparse.csr_array:
+    """Return a row for each cell's effect, over the cells' fixed effects.
+
+    The effect is the cell less its cohort's reference cell, less the same difference among the
+    controls. The row is empty if a cell is absent, or if no units connect a pair of them.
+    """
+    count = len(cells.cohort)
+    is_base = (cells.since == reference) & ~cells.is_control
+    base_of_cohort = np.full(cells.cohort.max() + 1, -1)
+    base_of_cohort[cells.cohort[is_base]] = np.flatnonzero(is_base)
+    control_at_time = np.full(cells.time.max() + 1, -1)
+    control_at_time[cells.time[cells.is_control]] = np.flatnonzero(cells.is_control)
+    base = base_of_cohort[cells.cohort]
+    corners = np.array(
+        [np.arange(count), base, control_at_time[cells.time], control_at_time[cells.time[base]]]
+    )
+    parts = within.connections.parts[0][1][corners]
+    complete = (corners >= 0).all(axis=0) & (parts[0] == parts[1]) & (parts[2] == parts[3])
+    signs = np.tile([1.0, -1.0, -1.0, 1.0], np.count_nonzero(complete))
+    row_starts = np.append(0, np.cumsum(4 * complete))
+    return sparse.csr_array((signs, corners.T[complete].ravel(), row_starts), (count, count))
+
+
+def _is_confounded(differences: sparse.csr_array, regression: Fit, within: LevelEffects) -> Array:
+    """Return whether each cell's effect could change with no change in any fitted value.
+
+    A contrast is identified only if it is 0 on every null vector of the design. Some of those
+    come from the absorbed factors alone, and there is one more for each aliased covariate.
+    """
+    null = regression.estimate.null
+    moments = regression.sample.moments
+    sizes = np.abs(null.T) @ moments.total_spreads[:-1] / np.sqrt(moments.weight)
+    of_covariates = (
+        null.T @ within.effects[CELLS][:-1] / np.where(sizes > 0, sizes, np.inf)[:, None]
+    )
+    confounded = np.zeros(differences.shape[0], bool)
+    for vector in (*within.connections.null[CELLS], *of_covariates):
+        confounded |= np.abs(differences @ vector) > _IDENTIFIED
+    return confounded
+
+
+def _confounding_error(cells: Cells, lost: Array, adoption: Adoption) -> EslLinearError:
+    """Return the error for the ``lost`` cells, whose effects are not identified."""
+    cohorts = listing(adoption.cohorts[np.unique(cells.cohort[lost])], 4)
+    times = listing(adoption.times[np.unique(cells.time[lost])], 4)
+    return EslLinearError(
+        f"The effect on the units that adopt at {cohorts} is not identified at the times {times}: "
+        "the formula's other terms can explain it just as well. That happens with a trend for "
+        "each unit, or with time effects for a group that has no control units. Remove that "
+        "term, or leave out those rows with subset=."
+    )
+
+
+def _shares_in_groups(cells: Cells, members: Array, groups: Array) -> sparse.csr_array:
+    """Return groups by cells: the share of its group's weight that each of the ``members`` has."""
+    weights = cells.weight[members]
+    totals = np.bincount(groups, weights)
+    entries = (weights / totals[groups], (groups, np.flatnonzero(members)))
+    return sparse.csr_array(entries, (len(totals), len(members)))

@@ -1,0 +1,267 @@
+"""The clustered covariance of an event study's averages, and of its covariates' coefficients.
+
+A cluster's *score* is the change in an estimate that its residuals would make if they were the
+response. The covariance is the sum of the products of the clusters' scores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from esl_linear._absorption.crossings import Crossings, cross_table
+from esl_linear._absorption.projection import rank_of
+from esl_linear._data.table import Table
+from esl_linear._inference.covariance.base import Reference
+from esl_linear._inference.covariance.cluster_sums import sum_by_cluster
+from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.covariance.sandwich import RESOLUTION
+from esl_linear._inference.covariance.scores import Scores
+from esl_linear._inference.covariance.unseen import coefficient_shares
+from esl_linear._inference.fit import Fit, residuals
+from esl_linear._methods.event_study.estimation import (
+    CELLS,
+    LARGEST_SHARE,
+    UNITS,
+    Averages,
+    WelchClustered,
+)
+from esl_linear._progress import progress
+from esl_linear._types import Array
+
+_BATCH_NUMBERS = 2**20  # averages × absorbed levels that are solved for at once
+
+
+def fit_of_averages(regression: Fit, averages: Averages, request: Request) -> Fit:
+    """Return a fit whose coefficients are the averages, followed by the covariates' slopes.
+
+    Aliased covariates are left out.
+    """
+    clustered = _ClusteredStudy(regression, averages, request)
+    covariance = clustered.usual() if request.textbook else clustered.welch()
+    reference = replace(covariance.reference, use_t=request.use_t)
+    slopes = regression.estimate.params[regression.sample.design.columns][clustered.estimated]
+    values = np.append(averages.values, slopes)
+    return with_coefficients(regression, values, replace(covariance, reference=reference), request)
+
+
+def with_coefficients(
+    regression: Fit, values: Array, covariance: Clustered, request: Request
+) -> Fit:
+    """Return a fit of the regression's rows that has these coefficients and this covariance."""
+    size = len(values)
+    estimate = replace(
+        regression.estimate,
+        origin=np.zeros(size + 1),
+        coef=values,
+        params=values,
+        constant=np.zeros(size),
+        bread=np.eye(size),
+        null=np.zeros((size, 0)),
+        null_slack=None,
+    )
+    return replace(regression, estimate=estimate, covariance=covariance, request=request, known={})
+
+
+class _ClusteredStudy:
+    """An event study's rows in their clusters, from which either covariance is made."""
+
+    def __init__(self, regression: Fit, averages: Averages, request: Request) -> None:
+        design = regression.sample.design
+        within = design.level_effects
+        assert within is not None and within.projection is not None
+        self.regression = regression
+        self.averages = averages
+        self.within = within
+        self.projection = within.projection
+        self.table = regression.sample.source.table("event_study")
+        (self.way,) = sum_by_cluster(regression.scores, request.groups, _covariate_scores)
+        self.clusters = self.way.codes(self.table)
+        self.levels = design.codes(self.table.values, self.table.at())
+        self.estimated = ~np.isnan(regression.estimate.params[design.columns])
+        moments = regression.sample.moments
+        self.floor = float((RESOLUTION * moments.total_spreads[-1]) ** 2 / moments.weight)
+
+    def usual(self) -> Clustered:
+        """Return fixest's covariance, which takes the cohorts' shares as fixed."""
+        scores = np.hstack([self._average_scores(), self._slope_scores()])
+        count = self.way.count
+        nobs = self.regression.nobs
+        factor = count / (count - 1) * (nobs - 1) / max(nobs - self._counted_parameters(), 1)
+        return Clustered(
+            kind="cluster",
+            meat=factor * (scores.T @ scores),
+            reference=Reference(count - 1),
+            clusters=Clusters.of([self.way]),
+            floor=self.floor,
+        )
+
+    def welch(self) -> WelchClustered:
+        """Return the default covariance, with HC2's correction and Welch's degrees of freedom."""
+        averages = self.averages
+        cells = averages.cells
+        weights = None if self.table.all_weights is None else self.table.weights
+        sizes = self._sum_by_cluster_and_level(weights, CELLS)
+        in_cell = sparse.csr_array(sizes @ sparse.diags_array(1 / cells.weight))
+        treated = (in_cell @ averages.shares.T).toarray()
+        of_controls = np.abs(averages.contrasts[:, cells.is_control].toarray())
+        of_controls /= of_controls.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        controls = in_cell[:, cells.is_control] @ of_controls.T
+        scores = self._average_scores()
+        # Which cohorts a sample has is chance too (Callaway and Sant'Anna 2021), so a cluster also
+        # scores the gaps between its cells' effects and their average.
+        scores += (in_cell @ sparse.diags_array(averages.effects) @ averages.shares.T).toarray()
+        scores -= treated * averages.values
+        # A cluster's leverage in a weighted mean is its share of the weight.
+        scores /= np.sqrt(1 - np.minimum(treated + controls, LARGEST_SHARE))
+        if self.estimated.any():
+            (parts,) = coefficient_shares(self.regression.scores, [self.way.given])
+            parts = parts[self.estimated].T
+            from_cells = sizes.multiply(in_cell).sum(axis=1) / sizes.sum(axis=1)
+            leverage = np.minimum(from_cells[:, None] + parts, LARGEST_SHARE)
+            # A slope is like a mean whose clusters add these parts to its variance.
+            shares = np.sqrt(parts) / np.sqrt(parts).sum(axis=0)
+            scores = np.hstack([scores, self._slope_scores() / np.sqrt(1 - leverage)])
+            treated = np.hstack([treated, shares])
+            controls = np.hstack([controls, np.zeros_like(shares)])
+        clusters = Clusters.of([self.way])
+        return WelchClustered.of_scores(scores, treated, controls, clusters, self.floor)
+
+    def _slope_scores(self) -> Array:
+        """Return the scores of the covariates' coefficients, as clusters by covariates."""
+        return self.way.sums.T @ self.regression.scores.coefficients[self.estimated].T
+
+    def _average_scores(self) -> Array:
+        """Return the scores of the averages, as clusters by averages."""
+        regression = self.regression
+        weighted = residuals(regression.sample.design, regression.estimate, self.table)
+        if self.table.all_weights is not None:
+            weighted *= self.table.weights
+        # The residuals add up to 0 in every level, so a factor within the clusters has no sums.
+        sums = {
+            factor: self._sum_by_cluster_and_level(weighted, factor)
+            for factor in range(len(self.levels))
+            if factor == CELLS or factor not in self.way.nested
+        }
+        only_units_and_cells = len(self.levels) == 2
+        scores = self._solve_by_cohort(sums) if only_units_and_cells else self._solve_jointly(sums)
+        if self.estimated.any():
+            # A change in the slopes moves each cell's fixed effect against its covariates'.
+            of_covariates = self.averages.contrasts @ self.within.effects[CELLS][:-1].T
+            scores -= self.way.sums.T @ (of_covariates @ regression.estimate.bread).T
+        return scores
+
+    def _solve_by_cohort(self, sums: dict[int, sparse.csc_array]) -> Array:
+        """Return the averages of the fixed effects that fit each cluster's ``sums`` of residuals.
+
+        No unit is in two cohorts, so each cohort is a small problem of its own.
+        """
+        crossings = self.projection.crossings
+        weights = sparse.csc_array(crossings.pair(UNITS, CELLS))
+        by_cell = sums[CELLS]
+        if UNITS in sums:  # take out the units' means
+            in_unit = sparse.diags_array(1 / crossings.totals[UNITS]) @ weights
+            by_cell = sparse.csc_array(by_cell - sums[UNITS] @ in_unit)
+        unit_parts, cell_parts = self.within.connections.parts[0]
+        contrasts = sparse.csc_array(self.averages.contrasts)
+        scores = np.zeros((self.way.count, contrasts.shape[0]))
+        firsts = np.unique(self.averages.cells.cohort, return_index=True)[1]
+        for start, stop in pairwise([*firsts, len(cell_parts)]):
+            units, block = _dense_columns(weights, start, stop)
+            clusters, cell_sums = _dense_columns(by_cell, start, stop)
+            effects = _time_effects(block, cell_sums.T, unit_parts[units], cell_parts[start:stop])
+            scores[clusters] += (contrasts[:, start:stop] @ effects).T
+        return scores
+
+    def _solve_jointly(self, sums: dict[int, sparse.csc_array]) -> Array:
+        """Return the same as ``_solve_by_cohort``, when further factors connect the cohorts.
+
+        The normal equations are symmetric, so one solution for each average serves every cluster.
+        """
+        contrasts = self.averages.contrasts
+        sizes = self.projection.crossings.sizes
+        scores = np.empty((self.way.count, contrasts.shape[0]))
+        step = max(_BATCH_NUMBERS // sum(sizes), 1)
+        with progress("Standard errors", contrasts.shape[0], "averages") as bar:
+            for start in range(0, contrasts.shape[0], step):
+                batch = contrasts[start : start + step].toarray()
+                targets = [np.zeros((len(batch), size)) for size in sizes]
+                targets[CELLS] = batch
+                lengths = np.sqrt(batch**2 @ (1 / self.averages.cells.weight))
+                effects = self.projection.solve(targets, lengths)
+                found = sum(by_level @ effects[factor].T for factor, by_level in sums.items())
+                scores[:, start : start + step] = found
+                bar.update(len(batch))
+        return scores
+
+    def _sum_by_cluster_and_level(self, values: Array | None, factor: int) -> sparse.csc_array:
+        """Return clusters by a factor's levels: the sum of the rows' values, or their count."""
+        shape = (self.way.count, self.projection.crossings.sizes[factor])
+        return sparse.csc_array(cross_table(self.clusters, self.levels[factor], shape, values))
+
+    def _counted_parameters(self) -> float:
+        """Return fixest's k: the rank, less that of fixed effects which lie within the clusters."""
+        times = np.unique(self.averages.cells.time, return_inverse=True)[1]
+        codes = [*self.levels]
+        codes[CELLS] = times[codes[CELLS]]
+        sizes = [int(code.max()) + 1 for code in codes]
+        crossings = Crossings.of(codes, sizes, None)
+        crossed = [f for f, code in enumerate(codes) if not _is_nested(code, self.clusters)]
+        coefficients = self.regression.estimate.trace - rank_of(crossings)
+        return coefficients + max(rank_of(crossings.select(crossed)), 1)
+
+
+def _covariate_scores(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+    """Yield each block's positions, and its orthonormal covariates times its residuals."""
+    for span, basis, resid in scores.blocks(table):
+        yield span, basis * resid
+
+
+def _is_nested(levels: Array, clusters: Array) -> bool:
+    """Return whether all the rows of each level are in one cluster."""
+    home = np.empty(levels.max() + 1, clusters.dtype)
+    home[levels] = clusters
+    return bool((home[levels] == clusters).all())
+
+
+def _dense_columns(table: sparse.csc_array, start: int, stop: int) -> tuple[Array, Array]:
+    """Return the rows that have an entry in a run of columns, and that block as a dense array."""
+    ends = table.indptr[start : stop + 1]
+    entries = slice(ends[0], ends[-1])
+    rows = table.indices[entries]
+    present = np.bincount(rows, minlength=table.shape[0]) > 0
+    columns = np.repeat(np.arange(stop - start), np.diff(ends))
+    block = np.zeros((np.count_nonzero(present), stop - start))
+    block[(np.cumsum(present) - 1)[rows], columns] = table.data[entries]
+    return np.flatnonzero(present), block
+
+
+def _time_effects(weights: Array, sums: Array, unit_parts: Array, time_parts: Array) -> Array:
+    """Return the time effects of a model with unit and time effects, for several responses.
+
+    ``weights`` is units by times. Each column of ``sums`` has a response's weighted sum at each
+    time, after its units' means were taken out. The parts number the connected sets of levels.
+    """
+    if len(weights) >= weights.shape[1]:
+        return _solve_for_columns(weights, sums, time_parts)
+    # With fewer units than times, the system for the units' effects is the smaller one.
+    totals = weights.sum(axis=0)[:, None]
+    unit_effects = _solve_for_columns(weights.T, -weights @ (sums / totals), unit_parts)
+    return (sums - weights.T @ unit_effects) / totals
+
+
+def _solve_for_columns(weights: Array, sums: Array, parts: Array) -> Array:
+    """Return the columns' effects in a two-way table, from their sums about the rows' means."""
+    links = weights.T @ (weights / weights.sum(axis=1, keepdims=True))
+    # The equations form a graph's Laplacian. Its rows add up to 0, which gives its diagonal
+    # without cancellation. One effect in each connected part is arbitrary, and is tied to 0.
+    np.fill_diagonal(links, 0)
+    diagonal = links.sum(axis=1)
+    anchors = np.unique(parts, return_index=True)[1]
+    diagonal[anchors] += weights.sum(axis=0).max()
+    return np.linalg.solve(np.diag(diagonal) - links, sums)

@@ -1,0 +1,196 @@
+"""Instrumental variables."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from esl_linear._checks import check_choice, listing
+from esl_linear._data.sample import Sample, read_sample
+from esl_linear._data.table import Table, combination
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.formula import Term
+from esl_linear._formula.syntax import Variable, quoted_name
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.fit import least_squares_fit
+from esl_linear._methods.instruments.fit import (
+    InstrumentedFit,
+    instrumented_fit,
+    without_instruments,
+)
+from esl_linear._methods.instruments.results import IVResults
+from esl_linear._methods.instruments.two_stage import TwoStages
+from esl_linear._methods.least_squares.model import ols_model
+from esl_linear._methods.least_squares.results import OLSResults
+from esl_linear._results.model import Made, Model
+from esl_linear._results.warnings import with_warnings
+from esl_linear._types import CovType, Missing, Singletons
+from esl_linear.errors import EslLinearError
+
+
+class IV(Model):
+    """A model with instruments. Get one from ``iv(formula, data)``."""
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(
+            without_instruments(sample) if sample.design.formula.instruments else sample
+        )
+        self._joint = sample
+
+    def fit(
+        self,
+        *,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool = True,
+        cluster: Any = None,
+        inference: Literal["textbook"] | None = None,
+    ) -> IVResults:
+        """Two-stage least squares: β̂ = (X̂ᵀWX̂)⁻¹X̂ᵀWy, where X̂ is X regressed on the instruments.
+
+        Parameters
+        ----------
+        cov_type, cov_kwds, use_t, cluster
+            As for ``ols``.
+        inference : "textbook", optional
+            The usual t-tests however weak the instruments are, and the usual clustered errors.
+        """
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
+        if not self._joint.design.formula.instruments:
+            raise EslLinearError("A saved fit holds no instruments. Make the model again with iv.")
+        fit = instrumented_fit(TwoStages(self._joint))
+        results = IVResults(self, with_warnings(fit.with_covariance(request)))
+        results._made = Made(self, {"cov_type": "nonrobust"})  # a draw needs only coefficients
+        return results
+
+    @property
+    def _whole(self) -> Sample:
+        return self._joint
+
+    def _on(self, sample: Sample) -> Self:
+        return type(self)(sample)
+
+    def _first_stage(self, fit: InstrumentedFit, column: int) -> OLSResults:
+        """The regression of an endogenous column on the controls and the instruments."""
+        joint = fit.require_stages().joint
+        formula = joint.design.formula
+        name = joint.design.labels[column]
+        response = formula.variables[name] if column in joint.design.lone_numbers else None
+        if response is None:  # a dummy or a product, which no table holds
+            response = Variable(name, f"Q({name!r})", (0, 0), name)
+            joint = replace(
+                joint, source=joint.source.mapped(partial(_with_column, joint.design, column))
+            )
+        response = response._replace(span=(0, len(response.source)))
+        sample = joint.equation((t for t in formula.terms if t not in formula.endogenous), response)
+        request = fit.request
+        if request.kind in ("nonrobust", "fixed scale"):
+            request = replace(request, textbook=False)
+        return ols_model(sample)._results(least_squares_fit(sample), request)
+
+
+def _with_column(design: Design, column: int, table: Table) -> Table:
+    values = combination(design.pooled, table, np.zeros(design.width), np.eye(design.width)[column])
+    return replace(table, values={**table.values, design.labels[column]: table.on_all_rows(values)})
+
+
+def iv(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+    singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
+) -> IV:
+    """A linear model some of whose terms are endogenous, with instruments for them.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ controls | endogenous ~ instruments"``, or with absorbed factors
+        ``"y ~ controls | firm + year | endogenous ~ instruments"``. Write 1 for no controls.
+    data, weights, freq_weights, missing, subset, namespace, singletons, time, unit
+        As for ``ols``.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, iv
+    >>> fit = iv("target ~ age | s2 ~ s1", datasets.load("diabetes")).fit()
+    >>> round(float(fit.params["s2"]), 2)
+    0.49
+    """
+    check_choice("singletons", singletons, get_args(Singletons))
+    options = weights, missing, subset, namespace, singletons, freq_weights
+    sample = read_sample(formula, data, *options, instrumented=True, time=time, unit=unit)
+    _check_roles(sample.design)
+    return IV(sample)
+
+
+def _check_roles(design: Design) -> None:
+    """Raise if a control or an instrument is made from an endogenous term."""
+    formula = design.formula
+    controls = [t for t in formula.terms if t not in formula.endogenous + formula.instruments]
+    read_by = {term: _values_read(design, term) for term in controls}
+    exogenous = set().union(*read_by.values())
+    for term in formula.endogenous:
+        name = ":".join(term)
+        # Controls may share some columns with the term, such as g in x:g or a common deflator.
+        # If they read all of its columns, then they read the one that makes it endogenous.
+        needed = _values_read(design, term)
+        if needed and needed <= exogenous:
+            sharing = [":".join(control) for control in controls if read_by[control] & needed]
+            raise EslLinearError(
+                f"{name!r} is endogenous, but the same data make the control {listing(sharing)}, "
+                "which is then endogenous too. Move that control after the |, and give it an "
+                "instrument, as in 'y ~ g | x + x:g ~ z + z:g' or "
+                "'y ~ 1 | x + I(x**2) ~ z + I(z**2)'."
+            )
+        # Only products are refused: a valid instrument may read x, as a leave-one-out mean does.
+        if products := [":".join(other) for other in formula.instruments if {*term} <= {*other}]:
+            raise EslLinearError(
+                f"The instrument {listing(products)} is a multiple of the endogenous {name!r}, so "
+                f"it is not a valid instrument. Replace {name} in it by one of the instruments."
+            )
+
+
+def _values_read(design: Design, term: Term) -> set[tuple[str, int]]:
+    """Each column that a term reads, with the number of periods by which it is lagged."""
+    found = set()
+    for variable in (design.formula.variables[name] for name in term):
+        if variable.column is not None:
+            found.add((variable.column, 0))
+        else:
+            found |= _lagged_columns(variable.tree, design.recipe.scope.columns)
+    return found
+
+
+def _lagged_columns(node: ast.AST, columns: Mapping[str, str]) -> set[tuple[str, int]]:
+    """Each column in an expression, with its lag. An earlier value of x is not x itself."""
+    if (name := quoted_name(node) or getattr(node, "id", None)) is not None:
+        return {(columns[name], 0)} if name in columns else set()
+    match node:
+        case ast.Call(func=ast.Name(id="lag" | "lead" | "diff" as move), args=[moved, *counts]):
+            pass
+        case ast.Call(func=ast.Attribute(attr="shift" | "diff" as move, value=moved), args=counts):
+            pass
+        case _:
+            parts = (_lagged_columns(child, columns) for child in ast.iter_child_nodes(node))
+            return set().union(*parts)
+    try:
+        given = [*counts, *(keyword.value for keyword in node.keywords)]
+        periods = int(ast.literal_eval(given[0])) if given else 1
+    except (TypeError, ValueError):  # a named count, or several: the lag is unknown
+        return set()
+    now = _lagged_columns(moved, columns)
+    earlier = {(column, lag + (-periods if move == "lead" else periods)) for column, lag in now}
+    return earlier | now if move == "diff" else earlier

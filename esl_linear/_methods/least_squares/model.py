@@ -1,0 +1,333 @@
+"""Ordinary and weighted least squares."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, Self, get_args
+
+from esl_linear._checks import check_choice, check_flag, warn
+from esl_linear._data.arrays import array_sample, with_constant
+from esl_linear._data.sample import Sample, read_sample
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.fit import Fit, least_squares_fit
+from esl_linear._methods.least_squares.constrained import constrained_fit
+from esl_linear._methods.least_squares.results import OLSResults
+from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsModel
+from esl_linear._results.model import Model
+from esl_linear._results.warnings import with_warnings
+from esl_linear._types import CovType, Missing, Singletons
+from esl_linear.errors import EslLinearError
+
+
+class OLS(StatsmodelsModel):
+    """Least squares from arrays: minimise Σ w (y − Xβ)². No intercept is added.
+
+    Parameters
+    ----------
+    endog : vector
+        The response y. A Series is matched to a DataFrame's rows by index.
+    exog : matrix or table
+        The design X. See ``add_constant``.
+    weights : vector, optional
+        Precision weights.
+    freq_weights : vector, optional
+        Whole counts. Every figure is that of the data with each row repeated so many times.
+    missing : {"drop", "raise", "none"}
+        What to do with incomplete rows. statsmodels' "none" is the same as "raise".
+    hasconst : bool, optional
+        Whether X spans a constant. That is found from X, and the other answer is an error.
+
+    Examples
+    --------
+    >>> from esl_linear import OLS, add_constant
+    >>> OLS([1, 3, 2, 5], add_constant([0, 1, 2, 3])).fit().params.round(2).to_dict()
+    {'const': 1.1, 'x1': 1.1}
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: Missing = "drop",
+        hasconst: bool | None = None,
+    ) -> None:
+        sample = array_sample(endog, exog, weights, missing, freq_weights)
+        super().__init__(_as_stated(sample, hasconst))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        hasconst: bool | None = None,
+        **options: Any,
+    ) -> Self:
+        """``ols(formula, data, subset=subset, **options)``, as statsmodels spells it."""
+        model = cls.__new__(cls)
+        sample = ols(formula, data, subset=subset, **options)._sample
+        Model.__init__(model, _as_stated(sample, hasconst))
+        return model
+
+    def fit(
+        self,
+        *,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool = True,
+        cluster: Any = None,
+        inference: Literal["textbook"] | None = None,
+    ) -> OLSResults:
+        """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"}
+            The covariance that every test and interval of the fit will use. The default is
+            "nonrobust", the classical one. With ``unit=``, it is clustered by unit.
+        cov_kwds : dict, optional
+            For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
+            For "HAC", ``maxlags`` gives Newey–West in place of the cosine estimator. Both take
+            ``use_correction``.
+        use_t : bool
+            Refer z-scores to t. If False, to the normal distribution.
+        cluster : str, Series, array or a list of two, optional
+            The clusters, which may be a combination such as ``"state:year"``. Without ``cov_type``
+            the errors are CR2, or as good for very many clusters.
+        inference : "textbook", optional
+            The usual clustered or Newey–West errors, with none withheld. They may reject too often.
+        """
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
+        return self._results(least_squares_fit(self._sample), request)
+
+    def fit_constrained(
+        self,
+        constraints: Any,
+        *,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool = True,
+        cluster: Any = None,
+        inference: Literal["textbook"] | None = None,
+    ) -> OLSResults:
+        """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
+
+        Parameters
+        ----------
+        constraints : str, matrix or (matrix, values)
+            Such as ``"x1 = 0, x2 + x3 = 1"``.
+        cov_type, cov_kwds, use_t, cluster, inference
+            As for ``fit``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ s1 + s2", datasets.load("diabetes")).fit_constrained("s1 = s2")
+        >>> fit.df_resid
+        440
+        """
+        request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
+        return self._results(constrained_fit(self._sample, constraints), request)
+
+    def _results(self, fit: Fit, request: Request) -> OLSResults:
+        return OLSResults(self, with_warnings(fit.with_covariance(request)))
+
+    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
+        """Least squares on some of the terms, in other rows."""
+        sample, design = self._sample, self._sample.design
+        if weights is None and sample.weighted and (weights := sample.weights_column) is None:
+            raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
+        recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
+        time = sample.clock.time if sample.clock else None
+        unit = (sample.clock and sample.clock.unit) or sample.unit
+        options: dict[str, Any] = {"namespace": recipe.scope.names, "time": time, "unit": unit}
+        model = ols(recipe.formula.text, data, weights=weights, **options)
+        ours, theirs = sample.moments, model._sample.moments
+        if ours.nobs == theirs.nobs and math.isclose(
+            ours.sizes[-1], theirs.sizes[-1], rel_tol=1e-12
+        ):
+            warn(
+                "These seem to be the rows that chose the terms, so the p-values overstate the "
+                "evidence. Call refit() without data, or give it other rows."
+            )
+        return model.fit()
+
+
+class WLS(OLS):
+    """Weighted least squares from arrays: ``OLS(endog, exog, weights=weights)``.
+
+    Examples
+    --------
+    >>> from esl_linear import WLS
+    >>> WLS([1, 2, 4], [1, 1, 1], [1, 1, 2]).fit().params.round(2).tolist()
+    [2.75]
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        weights: Any = 1.0,
+        *,
+        freq_weights: Any = None,
+        missing: Missing = "drop",
+        hasconst: bool | None = None,
+    ) -> None:
+        super().__init__(
+            endog,
+            exog,
+            weights=weights,
+            freq_weights=freq_weights,
+            missing=missing,
+            hasconst=hasconst,
+        )
+
+
+def _as_stated(sample: Sample, hasconst: bool | None) -> Sample:
+    """The sample, if the user is right about its constant. R² and F would be false otherwise."""
+    if hasconst is None or check_flag("hasconst", hasconst) == sample.has_constant:
+        return sample
+    if hasconst:
+        raise EslLinearError(
+            "hasconst=True, but no combination of the columns is constant. Use add_constant(X), "
+            "or leave out hasconst; R-squared about the mean is then 1 - ssr / centered_tss."
+        )
+    raise EslLinearError(
+        "hasconst=False, but the columns span a constant. Remove it, or leave out hasconst; "
+        "R-squared about zero is then 1 - ssr / uncentered_tss."
+    )
+
+
+def ols_model(sample: Sample) -> OLS:
+    """The least-squares model of a sample that is already read."""
+    model = OLS.__new__(OLS)
+    Model.__init__(model, sample)
+    return model
+
+
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+    singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
+) -> OLS:
+    """A least-squares model, which minimises Σ w (y − Xβ)².
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ x + np.log(z) * g"``. It is Python code: use only formulas that you trust.
+        Factors after a bar, as in ``"y ~ x | firm + year"``, are absorbed as fixed effects.
+    data : table, Dask DataFrame or function
+        A pandas, polars or Arrow table, or a mapping of columns. For more rows than memory
+        holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
+    weights : str, Series or array, optional
+        Precision weights: a column's name, a Series (matched by index) or an array.
+    freq_weights : str, Series or array, optional
+        Whole counts. Every figure is that of the data with each row repeated so many times.
+    missing : {"drop", "raise", "none"}
+        What to do with incomplete rows. statsmodels' "none" is the same as "raise".
+    subset : mask, index labels or str, optional
+        Use only these rows, as ``data.loc[subset]`` would; or the name of a column of booleans.
+    namespace : dict, optional
+        The formula's names that are not columns. By default, the calling code's variables.
+    singletons : {"drop", "keep"}
+        What to do with rows that are alone in a level of an absorbed factor.
+    time, unit : str, optional
+        Columns or index levels. ``lag``, ``lead``, ``diff``, HAC and the tests of serial
+        correlation go by ``time``, within each unit. The units are the independent observations:
+        by default, standard errors are clustered by unit, the bootstrap draws whole units, and
+        cross-validation keeps each unit in one fold. Either may be given alone.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, ols
+    >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': -117.77, 'bmi': 10.23}
+    """
+    check_choice("singletons", singletons, get_args(Singletons))
+    return ols_model(
+        read_sample(
+            formula,
+            data,
+            weights,
+            missing,
+            subset,
+            namespace,
+            singletons,
+            freq_weights,
+            time=time,
+            unit=unit,
+        )
+    )
+
+
+def wls(
+    formula: str,
+    data: Any,
+    weights: Any,
+    *,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+    singletons: Singletons = "drop",
+    time: str | None = None,
+    unit: str | None = None,
+) -> OLS:
+    """Weighted least squares: ``ols(formula, data, weights=weights)``.
+
+    Examples
+    --------
+    >>> from esl_linear import wls
+    >>> data = {"y": [1.0, 2.0, 4.0], "w": [1, 1, 2]}
+    >>> wls("y ~ 1", data, "w").fit().params.round(2).tolist()
+    [2.75]
+    """
+    return ols(
+        formula,
+        data,
+        weights=weights,
+        freq_weights=freq_weights,
+        missing=missing,
+        subset=subset,
+        namespace=namespace,
+        singletons=singletons,
+        time=time,
+        unit=unit,
+    )
+
+
+def add_constant(
+    data: Any, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
+) -> Any:
+    """A copy of X with a column of ones, named ``const`` in a table.
+
+    Parameters
+    ----------
+    data : matrix, vector, Series or table
+        X. A polars or Arrow table comes back as a dict of columns.
+    prepend : bool
+        Put the column first, rather than last.
+    has_constant : {"skip", "add", "raise"}
+        What to do if X already has a constant column that is not zero.
+
+    Examples
+    --------
+    >>> from esl_linear import add_constant
+    >>> add_constant([2, 3]).tolist()
+    [[1.0, 2.0], [1.0, 3.0]]
+    """
+    check_choice("has_constant", has_constant, ("skip", "add", "raise"))
+    return with_constant(data, check_flag("prepend", prepend), has_constant)

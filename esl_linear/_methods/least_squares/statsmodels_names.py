@@ -1,0 +1,223 @@
+"""statsmodels' names for what least squares has. Nothing else in the library needs them."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_flag
+from esl_linear._inference.contrasts import joint_test
+from esl_linear._inference.covariance.base import classical
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.fit import Fit, least_squares_fit
+from esl_linear._inference.nesting import compare
+from esl_linear._linalg.moments import quotient
+from esl_linear._results.answers import ChiSquareTest, FTest
+from esl_linear._results.base import Results, check_results
+from esl_linear._results.inference import InferenceResults
+from esl_linear._results.model import Model
+from esl_linear._results.warnings import with_warnings
+from esl_linear._types import Array, CovType
+from esl_linear.errors import EslLinearError
+
+_MODEL_INSTEAD = {
+    "fit_regularized": "Use ridge(formula, data) or lasso(formula, data), which choose a penalty.",
+    "data": "Use model.exog, model.endog, model.exog_names and model.formula, or make the model "
+    "with esl_linear.api.",
+}
+_RESULTS_INSTEAD = {
+    "summary2": "Use summary(), or coef_table() for the coefficients as a DataFrame.",
+    "t_test_pairwise": "Use marginal_means(factor).compare().",
+    "wald_test_terms": "Use anova(fit, typ=3), or typ=2.",
+}
+
+
+def _absent(owner: object, name: str, instead: dict[str, str]) -> Any:
+    """Raise the AttributeError for a name, with ours if it is one that we answer otherwise."""
+    if name in instead:
+        raise AttributeError(f"{type(owner).__name__} has no {name!r}. {instead[name]}")
+    return object.__getattribute__(owner, name)
+
+
+class StatsmodelsModel(Model):
+    """What scripts written for statsmodels read from a least-squares model."""
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each row used; ones if there are no weights."""
+        return np.array(self._sample.source.table("weights").precisions, float)
+
+    @property
+    def k_constant(self) -> int:
+        """1 if some combination of the columns is constant, and otherwise 0."""
+        return int(self._sample.has_constant)
+
+    @property
+    def df_model(self) -> float:
+        """The rank of the design, without the constant."""
+        return self._sample.moments.nobs - self.df_resid - self.k_constant
+
+    @property
+    def df_resid(self) -> float:
+        """N less the rank of the design."""
+        return least_squares_fit(self._sample).df_resid
+
+    if not TYPE_CHECKING:  # a type checker would take every misspelt name for valid
+
+        def __getattr__(self, name):
+            return _absent(self, name, _MODEL_INSTEAD)
+
+
+def _robust_se(kind: CovType) -> property:
+    def errors(self: StatsmodelsNames) -> pd.Series:
+        return self._by_name(self.get_robustcov_results(kind)._sd)
+
+    return property(errors, doc=f"The {kind} standard errors, whatever the fit's own covariance.")
+
+
+class StatsmodelsNames(InferenceResults):
+    """What scripts written for statsmodels read from a least-squares fit."""
+
+    HC0_se = _robust_se("HC0")
+    HC1_se = _robust_se("HC1")
+    HC2_se = _robust_se("HC2")
+    HC3_se = _robust_se("HC3")
+
+    @property
+    def k_constant(self) -> int:
+        """1 if some combination of the columns is constant, and otherwise 0."""
+        return int(self._fit.sample.has_constant)
+
+    @property
+    def centered_tss(self) -> float:
+        """Σ w (y − ȳ)², about the weighted mean."""
+        moments = self._fit.sample.moments
+        return self._fit.tss if self.k_constant else float(moments.spreads[-1] ** 2)
+
+    @property
+    def uncentered_tss(self) -> float:
+        """Σ w y²."""
+        return float(self._fit.sample.moments.sizes[-1] ** 2)
+
+    @property
+    def mse_total(self) -> float:
+        """TSS / (N − 1), or Σ w y² / N if the design spans no constant."""
+        return float(quotient(self._fit.tss, self.nobs - self.k_constant))
+
+    @property
+    def wresid(self) -> pd.Series:
+        """√w·(y − ŷ) for each row used."""
+        weights = self._table("wresid").precisions
+        return self._by_row(np.sqrt(weights) * self._resid, "wresid")
+
+    @property
+    def resid_pearson(self) -> Array:
+        """``wresid`` / σ̂. As in statsmodels, it is an array."""
+        return quotient(np.asarray(self.wresid), self.sigma2**0.5)
+
+    @property
+    def normalized_cov_params(self) -> pd.DataFrame:
+        """(XᵀWX)⁻¹, whatever the fit's own covariance."""
+        estimate, own = self._fit.estimate, np.ix_(self._design.columns, self._design.columns)
+        matrix = replace(classical(estimate), meat=np.ones(estimate.bread.shape[1])).matrix(
+            estimate
+        )
+        return pd.DataFrame(matrix[own], self._names.copy(), self._names.copy())
+
+    @property
+    def condition_number(self) -> float:
+        """The largest singular value of √W·X over the least; infinite with aliased columns.
+
+        It depends on the columns' units and offsets, which the accuracy of the fit does not.
+        ``vif()`` measures collinearity.
+        """
+        if self.aliased:
+            return np.inf
+        moments = self._fit.sample.moments
+        root = moments.r[1:] if moments.absorbed else moments.about(np.zeros(moments.width)).r
+        return float(np.linalg.cond(root[:, self._design.columns]))
+
+    def get_robustcov_results(
+        self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Self:
+        """The same fit with another covariance.
+
+        Parameters
+        ----------
+        cov_type : str
+            As for ``fit``.
+        use_t : bool, optional
+            By default, as in this fit.
+        **cov_kwds
+            ``groups``, ``maxlags`` or ``use_correction``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> fit.get_robustcov_results("HAC", maxlags=2).cov_type
+        'HAC'
+        """
+        request = Request.of(cov_type, cov_kwds, self.use_t if use_t is None else use_t)
+        return self._holding(with_warnings(self._fit.with_covariance(request)))
+
+    def wald_test(
+        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
+    ) -> FTest | ChiSquareTest:
+        """``f_test`` of q constraints, or the test of q·F against χ² with q degrees of freedom.
+
+        Parameters
+        ----------
+        r_matrix : str, matrix or (matrix, values)
+            As for ``f_test``.
+        use_f : bool, optional
+            Whether to use F. By default, the fit's ``use_t``.
+        scalar : True
+            The statistic is always one number.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi + bp + age", datasets.load("diabetes")).fit()
+        >>> fit.wald_test("bp = 0, age = 0", use_f=False).df
+        2
+        """
+        if not check_flag("scalar", scalar):
+            raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
+        if check_flag("use_f", self.use_t if use_f is None else use_f):
+            return self.f_test(r_matrix)
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
+        statistic = test.fvalue * test.df / test.shrinkage
+        pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
+        return ChiSquareTest(statistic, pvalue, test.df)._with_notes(self._type_3_notes(r_matrix))
+
+    def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
+        """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""
+        smaller = check_results(restricted, "compare_lr_test")._least_squares("compare_lr_test")
+        if smaller._fit.covariance.robust or self._fit.covariance.robust:
+            raise EslLinearError(
+                "The likelihood ratio test assumes independent errors of constant variance, so it "
+                "cannot use a robust covariance. Use compare_f_test, which does."
+            )
+        test = compare(smaller._fit, self._fit).warned()
+        statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
+        return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
+
+    def _holding(self, fit: Fit) -> Self:
+        """These results around another fit, with nothing cached from this one."""
+        results = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(results)[name]
+        results._fit = fit
+        return results
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            return _absent(self, name, _RESULTS_INSTEAD)

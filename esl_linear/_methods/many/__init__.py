@@ -1,0 +1,1 @@
+"""One formula, fitted for each of many responses, groups or windows."""

@@ -1,0 +1,1 @@
+"""Ridge, the lasso, the elastic net, and regression on components."""

@@ -1,0 +1,251 @@
+"""The lasso and the elastic net."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from esl_linear._checks import check_number, check_textbook, counted
+from esl_linear._data.sample import Sample, read_sample
+from esl_linear._inference.fit import PointFit, least_squares_fit
+from esl_linear._linalg.family import Candidates
+from esl_linear._methods.least_squares.constrained import constrained_fit
+from esl_linear._methods.least_squares.model import ols_model
+from esl_linear._methods.least_squares.results import OLSResults
+from esl_linear._methods.shrinkage.elastic_net_path import ElasticNetFamily
+from esl_linear._methods.shrinkage.lasso_path import LassoFamily
+from esl_linear._methods.shrinkage.model import PenalisedModel, keeping, point_fit, shrinkage_tuner
+from esl_linear._methods.shrinkage.results import ElasticNetResults, LassoResults
+from esl_linear._methods.shrinkage.standardized import Standardized
+from esl_linear._methods.tuning.after_selection import Inference, Procedure, allowing_for_selection
+from esl_linear._methods.tuning.choice import Options, Tuning, one_of
+from esl_linear._methods.tuning.model import repeatable
+from esl_linear._methods.tuning.results import LaterPath, SubsetResults
+from esl_linear._results.warnings import with_warnings
+from esl_linear._types import Missing, Rule, Select
+from esl_linear.errors import EslLinearError
+
+# The lasso.
+
+R = TypeVar("R", bound=LassoResults)
+
+
+class SparseModel(PenalisedModel[Any], Generic[R]):
+    """A method whose penalty sets slopes to 0: the lasso or the elastic net."""
+
+    @repeatable
+    def fit(
+        self,
+        *,
+        lam: Any = None,
+        fraction: float | None = None,
+        select: Select | None = None,
+        folds: Any = None,
+        groups: Any = None,
+        seed: int | None = None,
+        rule: Rule | None = None,
+        validation: Any = None,
+        inference: Literal["textbook"] | None = None,
+    ) -> R:
+        """Fit with one λ: the one given, or else the one that ``select`` chooses.
+
+        Parameters
+        ----------
+        lam : float or list of float, optional
+            λ, or a grid for ``select`` to choose from.
+        fraction : float, optional
+            Take the λ at which Σ |βⱼ| is this share of its value at the least-squares end.
+        select : {"cv", "aic", "aicc", "bic", "cp", "gcv", "validation"}, optional
+            The criterion; "cv" by default.
+        folds, seed, rule : optional
+            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
+            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
+            within one standard error.
+        groups : str or vector, optional
+            A column's name or a label for each row. Each group stays in one fold.
+        validation : table, optional
+            The rows for "validation".
+        inference : "textbook", optional
+            Accepted as by every ``fit``. It changes nothing, since this fit has no tests.
+        """
+        check_textbook(inference)
+        one_of(lam=lam, fraction=fraction)
+        options = Options(select, folds, seed, rule, validation, groups)
+        tuning, model = self._chosen(lam, fraction, options)
+        whole = partial(self._tuner.fixed, "lam", tuning.value("lam"), options) if model else None
+        return self._results(point_fit(self._sample, self._family, tuning, model), tuning, whole)
+
+    def _chosen(
+        self, lam: Any, fraction: Any, options: Options
+    ) -> tuple[Tuning, Candidates | None]:
+        """The path with its choice. For one λ, only that row, and its model."""
+        if lam is not None and not np.ndim(lam):
+            return self._tuner.alone("lam", check_number("lam", lam), options)
+        if fraction is None:
+            return self._tuned(lam, options), None
+        lam = self._family.penalty_for(check_number("fraction", fraction, 0, 1))
+        return self._tuner.fixed("fraction", lam, options), None
+
+    def _again(self, lam: Any, fraction: Any, sample: Sample, options: Options) -> Tuning:
+        return self._moved(sample)._chosen(lam, fraction, options)[0]
+
+    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
+        return ols_model(self._sample)._refit_on(terms, data, weights)
+
+    def _refit(self, results: LassoResults, inference: Inference | None) -> SubsetResults:
+        """Least squares on the columns that ``results`` chose."""
+        full, tuning, made = self._sample, results._tuning, results._made
+        chosen = results._fit.estimate.params != 0
+        terms = [term for term, own in full.design.terms.items() if chosen[own].any()]
+        if not terms and not full.design.formula.intercept:
+            raise EslLinearError("No column was chosen, so there is nothing to refit. Lower lam.")
+        sample = replace(full.equation(terms), unpenalised=None)
+        columns = full.design.equation(terms)[1][:-1]
+        left_out = np.eye(len(columns))[~chosen[columns] & (columns > 0)][:, sample.design.columns]
+        fit = least_squares_fit(sample)
+        if count := len(left_out):
+            constraint = f"the penalty left out {counted(count, 'column')} of these terms"
+            fit = replace(constrained_fit(sample, left_out), constraints=(constraint,))
+        procedure = None
+        if made:
+            again = partial(self._again, made.options.get("lam"), made.options.get("fraction"))
+            steps = self._steps(tuning, int(chosen.sum()))
+            procedure = Procedure(full, tuning.options or Options(), again, steps)
+        places = (np.arange(len(chosen))[:, None] == columns).astype(float)
+        fit = allowing_for_selection(with_warnings(fit), full, places, procedure, inference)
+        refitted = SubsetResults(ols_model(sample), fit, tuning, results._whole)
+        refitted._made = made and made._replace(refitted=True)
+        return refitted
+
+    def _steps(self, tuning: Tuning, size: int) -> float:
+        """The work of finding the path as far as the tuning needs it: a knot is two steps."""
+        return 2 * (size if len(tuning.coefs) == 1 else len(self._family.grid()))
+
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
+        raise NotImplementedError
+
+
+class Lasso(SparseModel[LassoResults]):
+    """A lasso model. Get one from ``lasso(formula, data)``."""
+
+    def __init__(self, sample: Sample, standardize: bool) -> None:
+        super().__init__(shrinkage_tuner(sample, "lasso", LassoFamily, standardize))
+
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> LassoResults:
+        return LassoResults(self, fit, tuning, whole)
+
+
+def lasso(
+    formula: str,
+    data: Any,
+    *,
+    standardize: bool = True,
+    keep: str | Iterable[str] | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
+) -> Lasso:
+    """A lasso model, which minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised.
+
+    Parameters
+    ----------
+    formula, data, standardize, keep, weights, missing, subset, namespace, time, unit
+        As for ``ridge``. Each column is penalised on its own, also the dummies of a factor.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, lasso
+    >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
+    7.0
+    """
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    return Lasso(keeping(sample, keep), standardize)
+
+
+# The elastic net.
+
+
+class ElasticNet(SparseModel[ElasticNetResults]):
+    """An elastic net model. Get one from ``elastic_net(formula, data)``."""
+
+    def __init__(self, sample: Sample, standardize: bool, l1_ratio: float) -> None:
+        self._l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1)
+        family = partial(_elastic_net_family, self._l1_ratio)
+        super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
+
+    def _steps(self, tuning: Tuning, size: int) -> float:
+        return 12 if len(tuning.coefs) == 1 else 3 * len(tuning.coefs)  # each λ is solved afresh
+
+    def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> ElasticNetResults:
+        """Return the results of a fit, which record this model's ``l1_ratio``."""
+        return ElasticNetResults(self, fit, replace(tuning, l1_ratio=self._l1_ratio), whole)
+
+
+def _elastic_net_family(
+    l1_ratio: float, columns: Standardized, share: float
+) -> LassoFamily | ElasticNetFamily:
+    """Return the elastic net's models for a ``share`` of the rows: the lasso's if α is 1."""
+    if l1_ratio == 1:
+        return LassoFamily(columns, share)
+    return ElasticNetFamily(columns, l1_ratio, share)
+
+
+def elastic_net(
+    formula: str,
+    data: Any,
+    *,
+    l1_ratio: float = 0.5,
+    standardize: bool = True,
+    keep: str | Iterable[str] | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    subset: Any = None,
+    namespace: Mapping[str, Any] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
+) -> ElasticNet:
+    """Set up an elastic net, whose penalty is a mixture of the lasso's and ridge's.
+
+    Like the lasso it sets some slopes to 0. Like ridge it shares a slope among correlated columns.
+    It minimises ½·RSS + λ(α Σ |βⱼ| + ½(1 − α) Σ βⱼ²).
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
+    l1_ratio : float
+        α, from 0 (ridge's coefficients) to 1 (the lasso). glmnet calls it ``alpha``.
+    standardize : bool
+        Penalise the coefficients of the columns scaled to unit variance (divisor N).
+    keep : str or list of str, optional
+        Terms that are not penalised, such as controls.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``. Weights are not rescaled.
+
+    Returns
+    -------
+    ElasticNet
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    lasso, ridge : The two ends of the mixture.
+
+    Examples
+    --------
+    >>> from esl_linear import datasets, elastic_net
+    >>> fit = elastic_net("target ~ .", datasets.load("diabetes")).fit(lam=20_000)
+    >>> fit.params.index[fit.params == 0].tolist()
+    ['age', 'sex', 's1', 's2']
+    """
+    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    return ElasticNet(keeping(sample, keep), standardize, l1_ratio)

@@ -1,0 +1,1 @@
+"""What tuned methods share: paths, folds, the choice of a model, and tests after it."""

@@ -1,0 +1,197 @@
+"""The tuning options, the record of a tuned method's path, and the rule that chooses a model from
+it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from esl_linear._checks import check_choice, check_count, listing
+from esl_linear._types import Array, Select
+from esl_linear.errors import EslLinearError
+
+# The tuning options of ``fit`` and ``path``, and their checks.
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to choose a model. None means that an option was not given."""
+
+    select: str | None = None
+    folds: Any = None
+    seed: Any = None
+    rule: str | None = None
+    validation: Any = None
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        """Check the types at once, since a vector cannot even be compared with a default."""
+        if not isinstance(self.select, str | None):
+            check_choice("select", self.select, get_args(Select))
+        if self.seed is not None:
+            check_count("seed", self.seed)
+
+    @property
+    def held_out(self) -> bool:
+        """Whether the models are to be tried on rows that they were not fitted on."""
+        return self.folds is not None or self.validation is not None
+
+    def refuse_beside(self, name: str) -> None:
+        """Refuse options for choosing when the user has already chosen."""
+        if given := [option for option, value in vars(self).items() if value is not None]:
+            raise EslLinearError(
+                f"{name}= fixes the model, so {listing(given)} would have no effect. "
+                "Give one or the other."
+            )
+
+    def check(self) -> None:
+        """Refuse options that the criterion would ignore."""
+        if self.rule is not None:
+            check_choice("rule", self.rule, ("min", "1se"))
+        rule = None if self.rule == "min" else self.rule
+        options = {"folds": self.folds, "groups": self.groups, "seed": self.seed, "rule": rule}
+        for name, value in {**options, "validation": self.validation}.items():
+            owner = "cv" if name in options else "validation"
+            if value is not None and self.select != owner:
+                raise EslLinearError(
+                    f"{name}= has no effect with select={self.select!r}. "
+                    f"Use select={owner!r}, or leave it out."
+                )
+        if self.select == "validation" and self.validation is None:
+            raise EslLinearError("select='validation' needs validation=frame. See split().")
+
+
+def one_of(**given: Any) -> tuple[str, Any] | None:
+    """The one way in which the user fixed the model, if any."""
+    named = [(name, value) for name, value in given.items() if value is not None]
+    if len(named) > 1:
+        raise EslLinearError(f"{listing(dict(named))} each fix the model. Give only one.")
+    return named[0] if named else None
+
+
+# The record of a tuned method's path, and the rule that chooses a model from it.
+
+SAME_SCORE = 1e-14  # scores or sums of squares this close, in proportion, differ only by rounding
+
+
+class Criterion(NamedTuple):
+    """A way to choose: the column of a path that it minimises, and its name in words."""
+
+    column: str
+    name: str
+    needs_spare_rows: bool = False  # it is undefined unless there are more rows than columns
+    sign: int = 1
+
+
+CRITERIA = {
+    "aic": Criterion("aic", "AIC", True),
+    "aicc": Criterion("aicc", "AICc"),
+    "bic": Criterion("bic", "BIC", True),
+    "cp": Criterion("cp", "Mallows' Cp", True),
+    "gcv": Criterion("gcv", "generalised cross-validation (GCV)"),
+    "loocv": Criterion("loocv", "leave-one-out cross-validation"),
+    "rsquared_adj": Criterion("rsquared_adj", "adjusted R-squared", True, sign=-1),
+    "cv": Criterion("cv_mse", "cross-validation"),
+    "validation": Criterion("val_mse", "the error on a validation set"),
+}
+HELD_OUT = ("cv", "validation")
+_INFORMATION = ("aic", "bic", "cp", "gcv")
+_OF_SUBSETS = (*_INFORMATION, "rsquared_adj", *HELD_OUT, "aicc")
+
+
+class Method(NamedTuple):
+    """What sets a tuned method apart, besides its family of models."""
+
+    name: str
+    parameter: str  # the first column of its path
+    axis: str  # the column that its plot is drawn against
+    default: str
+    criteria: tuple[str, ...] = (*_INFORMATION, *HELD_OUT, "aicc")
+
+
+METHODS = {
+    "ridge": Method("Ridge", "lam", "edf", "loocv", (*_INFORMATION, "loocv", *HELD_OUT, "aicc")),
+    "lasso": Method("Lasso", "lam", "fraction", "cv"),
+    "elastic_net": Method("Elastic net", "lam", "fraction", "cv"),
+    "pcr": Method("Principal components regression", "n_components", "n_components", "cv"),
+    "pls": Method("Partial least squares", "n_components", "n_components", "cv", HELD_OUT),
+    "best_subset": Method("Best subset", "size", "size", "bic", _OF_SUBSETS),
+    "forward": Method("Forward stepwise", "size", "size", "bic", _OF_SUBSETS),
+    "backward": Method("Backward stepwise", "size", "size", "bic", _OF_SUBSETS),
+    "both": Method("Two-way stepwise", "step", "step", "bic", ("aic", "bic")),
+}
+
+
+class Selection(NamedTuple):
+    """How a model was chosen: ``by`` a criterion, or by the argument that fixed it."""
+
+    by: str
+    size: int | None = None
+    rule: str | None = None
+    folds: int | None = None
+    instead_of: str | None = None  # only in old files: the criterion that failed on these data
+    random: bool | None = None  # whether the folds were drawn at random
+    grouped: bool | None = None  # whether each group was kept in one fold
+    splitter: str | None = None  # the class that made the folds
+
+    @property
+    def description(self) -> str:
+        """The selection in words, to follow "The model was"."""
+        if self.by not in CRITERIA:
+            return f"fixed by {self.by}={'' if self.size is None else self.size}"
+        if self.instead_of:
+            failed = CRITERIA[self.instead_of].name
+            return f"chosen by {CRITERIA[self.by].name}, as rows of high leverage misled {failed}"
+        if self.by != "cv":
+            return f"chosen by {CRITERIA[self.by].name}"
+        rule = "the one-standard-error rule" if self.rule == "1se" else "the least error"
+        how = (" of whole groups" if self.grouped else "") + (
+            f" ({self.splitter})" if self.splitter else ""
+        )
+        return f"chosen by {self.folds}-fold cross-validation{how}, with {rule}"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A method's models from simple to complex, and the one that was chosen, if any."""
+
+    method: str
+    formula: str
+    table: dict[str, Any]
+    coefs: Array
+    names: list[str]
+    spreads: Array  # the sd of each coefficient's column
+    standardize: bool | None = None
+    chosen: int | None = None
+    selection: Selection | None = None
+    l1_ratio: float | None = None  # of the elastic net
+    options: Options | None = None  # that chose, with their rows as moments; a file has none
+
+    def value(self, column: str) -> Any:
+        """One figure of the chosen model."""
+        return self.table[column][self.chosen]
+
+    @property
+    def reason(self) -> str:
+        """How the model was chosen, in words."""
+        return self.selection.description if self.selection else ""
+
+    @property
+    def criterion(self) -> str:
+        """The column that chose the model, or else the best guide to choosing one."""
+        if self.selection and self.selection.by in CRITERIA:
+            return CRITERIA[self.selection.by].column
+        preferred = ("cv_mse", "val_mse", METHODS[self.method].default, "gcv")
+        known = (n for n in preferred if n in self.table and not np.isnan(self.table[n]).all())
+        return next(known, "rss")
+
+
+def choose(table: dict[str, Any], select: str, rule: str | None = None) -> int:
+    """The row that a criterion chooses. Of equals, the simpler model wins."""
+    scores = table[CRITERIA[select].column] * CRITERIA[select].sign
+    least = np.nanmin(scores)
+    best = int(np.argmax(scores <= least + (SAME_SCORE * abs(least) if np.isfinite(least) else 0)))
+    return int(np.argmax(scores <= scores[best] + table["cv_se"][best])) if rule == "1se" else best

@@ -1,0 +1,391 @@
+"""Which rows go into which cross-validation fold, and the moments of each fold."""
+
+from __future__ import annotations
+
+import heapq
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import check_count, counted, listing, quoted
+from esl_linear._data.groups import Groups, GroupSums, group_sizes
+from esl_linear._data.reduction import moments_of, moments_of_part
+from esl_linear._data.sample import Sample
+from esl_linear._data.source import Source
+from esl_linear._data.table import Table, combination
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.expressions.identifiers import positions
+from esl_linear._formula.syntax import spelling
+from esl_linear._linalg.moments import Moments, merge
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# Which rows go where: whole groups dealt into parts, or the splits of a splitter.
+
+_LARGE = 2  # sorting every group by size would leave nothing to the seed
+
+
+def deal(sizes: Array, shares: Sequence[float], seed: int) -> Array:
+    """Each group's part, so that the parts' sizes are nearly in proportion to ``shares``.
+
+    The groups come in random order, and each joins the part that is least full. Those above twice
+    the mean size come first, so that the others can make up for them.
+    """
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    large = np.where(sizes > _LARGE * sizes.mean(), sizes, 0)
+    order = order[np.argsort(-large[order], kind="stable")]
+    fullness = sorted((0.0, -share, part) for part, share in enumerate(shares))
+    parts = np.empty(len(sizes), int)
+    for group, size in zip(order.tolist(), sizes[order].tolist()):
+        full, rank, part = fullness[0]
+        parts[group] = part
+        heapq.heapreplace(fullness, (full + size / shares[part], rank, part))
+    return parts
+
+
+def splits(splitter: Any, design: Design, table: Table, groups: Any) -> Iterator[list[Array]]:
+    """The positions, among the rows used, of each training set and its test set."""
+    name, count = type(splitter).__name__, table.n_used
+    if isinstance(splitter, type):
+        raise EslLinearError(f"folds needs an instance, such as {splitter.__name__}(5).")
+    codes, labels = np.arange(count), None
+    if groups is not None:
+        distinct, codes = Groups.of(table, groups, "The groups")
+        labels = distinct.checked().labels.to_numpy()[codes]
+    y = combination(
+        design, table, np.zeros(design.width), np.eye(1, design.width, design.width - 1)[0]
+    )
+    try:
+        pairs = list(splitter.split(np.zeros((count, 1)), y, labels))
+    except ValueError as error:
+        raise EslLinearError(f"{name} could not split the {count:,} rows used: {error}") from error
+    for pair in pairs:
+        train, test = (np.asarray(rows) for rows in pair)
+        if not (_are_positions(train, count) and _are_positions(test, count)):
+            raise EslLinearError(
+                f"{name} must give each training and test set as positions among the {count:,} "
+                "rows used, and none empty. Drop incomplete rows before making the splitter."
+            )
+        if np.isin(codes[test], codes[train]).any():
+            raise EslLinearError(
+                f"{name} puts a row in both a training set and its test set. Keep them apart."
+                if groups is None
+                else f"{name} puts a group in both a training set and its test set. Give folds a "
+                "number, or a splitter that uses groups, such as GroupKFold."
+            )
+        yield [train, test]
+
+
+def _are_positions(rows: Array, count: int) -> bool:
+    return bool(rows.size and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < count)
+
+
+# The moments of each cross-validation fold.
+
+FOLD_FOR_EACH_UNIT = sys.maxsize  # as a count of folds, it is cut down to the number of units
+
+_ONE_FOLD = "occur in one fold only"
+
+_Assigned = tuple[Array, Groups]  # each row's code, and the folds' labels
+_Assign = Callable[[Table], _Assigned]
+_Sides = Callable[[Table], tuple[Array, Array]]  # a chunk's training rows, and its held-out ones
+
+
+@dataclass(frozen=True)
+class _Fold:
+    moments: Moments
+    levels: dict[str, Array]  # for each factor, whether each level occurs
+
+    def __add__(self, other: _Fold | int) -> _Fold:
+        if not isinstance(other, _Fold):  # the 0 of a chunk with no rows in this fold
+            return self
+        levels = {name: seen | other.levels[name] for name, seen in self.levels.items()}
+        return _Fold(merge([self.moments, other.moments]), levels)
+
+    __radd__ = __add__
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The rows held out in turn, and any warning about them."""
+
+    held_out: list[Moments]
+    warning: str | None
+    # Makes each fold's training rows, where they need not be the other folds.
+    training: Sequence[Callable[[], Moments]] | None = None
+    rest: Sequence[Moments] = ()  # rows that are never held out
+    sides: Sequence[_Sides] = ()  # for each fold
+    columns: Sequence[str] = ()  # that those read
+    grouped: bool = False  # whether each group is kept in one fold
+    unit: str | None = None  # the column of those groups, if the model supplied it
+
+    def __len__(self) -> int:
+        return len(self.held_out)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentence that says so if the model's units decided the folds."""
+        if self.unit is None:
+            return []
+        return [
+            f"The {len(self)} folds keep the rows of each {self.unit} together, so this is the "
+            f"error of predicting a new {self.unit}."
+        ]
+
+    def __iter__(self) -> Iterator[tuple[Moments, Moments]]:
+        """The moments of each fold's training rows, and of its own."""
+        if self.training is None:
+            return zip(training_moments(self.held_out, self.rest), self.held_out)
+        return zip((make() for make in self.training), self.held_out)
+
+    def rows(self, sample: Sample) -> Iterator[tuple[Sample, Source]]:
+        """The sample of each fold's training rows, and its own rows."""
+        for sides in self.sides:
+            training, held_out = (partial(_side, sides, side) for side in (0, 1))
+            yield sample.part(training, self.columns), sample.source.mapped(held_out, self.columns)
+
+
+def is_splitter(folds: Any) -> bool:
+    """Whether ``folds`` splits rows as scikit-learn's cross-validators do."""
+    return not isinstance(folds, str | bytes) and callable(getattr(folds, "split", None))
+
+
+def is_count(folds: Any) -> bool:
+    """Whether ``folds`` asks for random folds, rather than naming them."""
+    return not (isinstance(folds, str) or is_splitter(folds) or pd.api.types.is_list_like(folds))
+
+
+def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> Folds:
+    """The folds for a count, a column's name, each row's label, or a splitter.
+
+    Random folds keep the model's units whole, and are no more than those units. A fold for each
+    row is the user's own choice, and overrides that.
+    """
+    if seed and not is_count(folds):
+        raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
+    random = groups is None and is_count(folds) and folds != sample.counts.used
+    if unit := sample.independent_groups if random else None:
+        sizes = group_sizes(sample.source, unit, "units")
+        if len(sizes.groups) > 1:  # a part of the rows may have just one
+            count = min(check_count("folds", folds, 2), len(sizes.groups))
+            return replace(_partition(sample, count, seed, unit, sizes), grouped=True, unit=unit)
+    if groups is not None:
+        _refuse_predictor(sample.design, groups, "group")
+    elif is_count(folds) or is_splitter(folds):
+        sample.refuse_repeats(
+            f"{'A number of random folds' if is_count(folds) else 'A splitter'} deals out single "
+            "observations",
+            "Give folds= a column of labels, which keeps each row's copies in one fold.",
+        )
+    if is_splitter(folds):
+        found = _split(sample, folds, groups)
+    else:
+        found = _partition(sample, folds, seed, groups)
+    if len(found) < 2:
+        raise EslLinearError(
+            "All the rows used are in one fold. Cross-validation needs two or more."
+            if found.training is None
+            else "Cross-validation needs two or more splits. For one, use validation=."
+        )
+    return replace(found, grouped=groups is not None)
+
+
+def single_rows(sample: Sample, folds: Any, seed: Any, groups: Any) -> Table | None:
+    """The rows, if they are in memory and ``folds`` is their number."""
+    if groups is not None or not is_count(folds) or sample.counts.copies:
+        return None
+    if check_count("folds", folds, 2) != sample.counts.used:
+        return None
+    check_count("seed", 0 if seed is None else seed)
+    return sample.source.table_if_held()
+
+
+def some_single_rows(design: Design, table: Table, chosen: Array) -> Folds:
+    """A fold for each row that is marked as ``chosen``, to be predicted from all the other rows."""
+    lone = {name: counts == 1 for name, counts in _level_counts(design, table).items()}
+    warning = _unseen_levels(design, lone, _ONE_FOLD)
+    reduced = partial(moments_of, design, refined=False)
+    held_out = [reduced(table.subset(row)) for row in np.argwhere(chosen)]
+    others = np.flatnonzero(~chosen)
+    rest = [reduced(table.subset(others))] if held_out and len(others) else []
+    return Folds(held_out, warning, rest=rest)
+
+
+def _partition(
+    sample: Sample, folds: Any, seed: Any, groups: Any, sizes: GroupSums | None = None
+) -> Folds:
+    """Folds that have each row once. With groups, their ``sizes`` take a pass unless given."""
+    assign: _Assign
+    if not is_count(folds):
+        if groups is not None:
+            raise EslLinearError(
+                "groups has no effect when folds names the folds. Give folds a number."
+            )
+        columns = sample.source.columns_for(folds, "folds")
+        _refuse_predictor(sample.design, folds, "fold")
+        assign = partial(_named, folds)
+    else:
+        folds = check_count("folds", folds, 2)
+        seed = check_count("seed", 0 if seed is None else seed)
+        if groups is None:
+            _refuse_too_many(folds, sample.counts.used, "row")
+            columns, assign = [], partial(_at_random, folds, seed)
+        else:
+            columns = sample.source.columns_for(groups, "groups")
+            sizes = sizes or group_sizes(sample.source, groups, "groups")
+            _refuse_too_many(folds, len(sizes.groups), "group")
+            dealt = deal(sizes.sums, [1] * folds, seed)
+            assign = partial(_by_group, groups, sizes.groups, dealt, folds)
+    work = partial(_folds, sample.moments.precision, sample.design, assign)
+    by_label = sample.source.reduce("Cross-validation", work, GroupSums.merged, columns)
+    assert by_label is not None
+    by_label.groups.checked()
+    found = [fold for fold in by_label.sums if fold]
+    lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
+    warning = _unseen_levels(sample.design, lone, _ONE_FOLD)
+    present = np.flatnonzero([bool(fold) for fold in by_label.sums])
+    sides = [partial(_by_label, assign, by_label.groups, fold) for fold in present.tolist()]
+    return Folds([fold.moments for fold in found], warning, sides=sides, columns=columns)
+
+
+def _by_label(assign: _Assign, labels: Groups, fold: int, table: Table) -> tuple[Array, Array]:
+    codes, own = assign(table)
+    held_out = positions(labels.labels, own.labels)[codes] == fold
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def _as_split(training: Array, held_out: Array, table: Table) -> tuple[Array, Array]:
+    return training, held_out
+
+
+def _side(sides: _Sides, side: int, table: Table) -> Table:
+    return table.subset(sides(table)[side]) if table.n_used else table
+
+
+def _split(sample: Sample, splitter: Any, groups: Any) -> Folds:
+    """Folds whose training rows the splitter names too."""
+    design, table = sample.design, sample.source.table("A splitter in folds=")
+    precision, held_out, training, sides = sample.moments.precision, [], [], []
+    unseen: dict[str, Array] = {}
+    for train, test in splits(splitter, design, table, groups):
+        fold, rest = _fold(precision, design, table.subset(test)), table.subset(train)
+        held_out.append(fold.moments)
+        sides.append(partial(_as_split, train, test))
+        training.append(partial(moments_of_part, precision, design, rest))
+        for name, seen in _levels(design, rest).items():
+            unseen[name] = unseen.get(name, False) | (fold.levels[name] & ~seen)
+    warning = _unseen_levels(design, unseen, "are in a fold but not in its training rows")
+    return Folds(held_out, warning, list(training), sides=sides)
+
+
+def _refuse_too_many(folds: int, count: int, unit: str) -> None:
+    if folds > count:
+        raise EslLinearError(
+            f"folds={folds} is more than the {counted(count, unit)} used. Use fewer folds."
+        )
+
+
+def _refuse_predictor(design: Design, given: Any, role: str) -> None:
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    if name in design.formula.dotted:
+        raise EslLinearError(
+            f"The {role} column {name!r} is also a predictor, since . takes every column. "
+            f"Write . - {spelling(name)} in the formula."
+        )
+
+
+def _named(given: Any, table: Table) -> _Assigned:
+    groups, codes = Groups.of(table, given, "The fold labels")
+    return codes, groups
+
+
+def _by_group(given: Any, groups: Groups, dealt: Array, folds: int, table: Table) -> _Assigned:
+    return dealt[groups.codes(table, given, "The groups")], _numbered(folds)
+
+
+def _numbered(folds: int) -> Groups:
+    return Groups("folds", pd.RangeIndex(folds), declared=True)
+
+
+def _at_random(folds: int, seed: int, table: Table) -> _Assigned:
+    return random_folds(table.start, table.n_used, folds, seed), _numbered(folds)
+
+
+def random_folds(start: int, count: int, folds: int, seed: int) -> Array:
+    """The folds of the rows from position ``start``. Each run of K rows is a permutation.
+
+    So the folds are balanced, and a row's fold does not depend on how the rows are chunked.
+    """
+    first, last = start // folds * folds, -(-(start + count) // folds) * folds
+    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    keys = _mixed(np.arange(first, last, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt)
+    return keys.reshape(-1, folds).argsort(axis=1).ravel()[start - first :][:count]
+
+
+def _mixed(z: Array) -> Array:
+    """SplitMix64's output function. It is fixed here so that a seed means the same for good."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        z = (z ^ (z >> np.uint64(shift))) * np.uint64(multiplier)
+    return z
+
+
+def _folds(
+    precision: Array | None, design: Design, assign: _Assign, table: Table
+) -> GroupSums | None:
+    """Each label's ``_Fold``, or 0 if it has no rows here."""
+    if not table.n_used:
+        return None
+    codes, labels = assign(table)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(codes, minlength=len(labels)))[:-1])
+    folds = [_fold(precision, design, table.subset(rows)) if len(rows) else 0 for rows in members]
+    return GroupSums(labels, np.array(folds, object))
+
+
+def _fold(precision: Array | None, design: Design, table: Table) -> _Fold:
+    return _Fold(moments_of_part(precision, design, table), _levels(design, table))
+
+
+def _levels(design: Design, table: Table) -> dict[str, Array]:
+    return {name: counts > 0 for name, counts in _level_counts(design, table).items()}
+
+
+def _level_counts(design: Design, table: Table) -> dict[str, Array]:
+    return {
+        name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels))
+        for name, encoding in design.encodings.items()
+        if encoding.kind == "factor"
+    }
+
+
+def _unseen_levels(design: Design, unseen: dict[str, Array], how: str) -> str | None:
+    lone = [
+        f"{listing(design.encodings[name].levels[j] for j in np.flatnonzero(marks))} "
+        f"of {quoted(name)}"
+        for name, marks in unseen.items()
+        if marks.any()
+    ]
+    if not lone:
+        return None
+    return (
+        f"Some levels {how}: {'; '.join(lone)}. That fold is predicted with "
+        "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
+    )
+
+
+def training_moments(folds: Sequence[Moments], rest: Sequence[Moments] = ()) -> Iterator[Moments]:
+    """For each fold in turn, the moments of all the others.
+
+    They are merged, by halves. Subtracting a fold from the total could lose every digit.
+    """
+    if len(folds) <= 1:
+        yield from rest[: len(folds)]
+        return
+    left, right = folds[: len(folds) // 2], folds[len(folds) // 2 :]
+    yield from training_moments(left, [merge([*rest, *right])])
+    yield from training_moments(right, [merge([*rest, *left])])

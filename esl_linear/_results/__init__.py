@@ -1,0 +1,1 @@
+"""What every method's results share: tests, means and effects, notes, and tables."""

@@ -1,0 +1,469 @@
+"""What the results of every method have: coefficients, predictions and a summary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cached_property, partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, Protocol, overload
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from esl_linear import _saving
+from esl_linear._checks import check_alpha, check_flag, listing, warn
+from esl_linear._data.chunked_rows import ChunkedRows
+from esl_linear._data.new_rows import held_out_rows, per_new_row, with_unseen
+from esl_linear._data.table import Table
+from esl_linear._formula.design.design import Design
+from esl_linear._inference.fit import PointFit, predictions, residuals
+from esl_linear._inference.prediction import held_out_error, predicted
+from esl_linear._inference.smearing import undone
+from esl_linear._linalg.moments import quotient
+from esl_linear._methods.tuning.choice import Tuning
+from esl_linear._report import numbers
+from esl_linear._report.document import Document, Fact, Grid
+from esl_linear._report.effect_plots import Look
+from esl_linear._report.summary import Summary, check_text
+from esl_linear._results.answers import PredictionError
+from esl_linear._results.bootstrap import Bootstrap
+from esl_linear._results.effects import plots
+from esl_linear._results.effects.methods import Effects
+from esl_linear._results.model import Made, Model
+from esl_linear._results.notes import data_notes, unseen_note
+from esl_linear._types import Array, ReadOnly, Scale, Unseen
+from esl_linear.errors import EslLinearError
+
+if TYPE_CHECKING:
+    from dask.dataframe import Series as DaskSeries
+    from matplotlib.axes import Axes
+
+    from esl_linear._methods.least_squares.results import OLSResults
+
+
+class _DaskFrame(Protocol):
+    @property
+    def npartitions(self) -> int: ...
+
+
+class Results(ReadOnly, Effects):
+    """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
+
+    model: Any  # the Model that it was fitted from
+    _made: Made | None = None  # how to repeat a tuned fit, unless it is from a file
+
+    def __init__(self, model: Model, fit: PointFit) -> None:
+        super().__init__(model=model)
+        self._fit = fit
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients β̂, in the data's units."""
+        return self._by_name(self._fit.estimate.params)
+
+    @property
+    def nobs(self) -> int:
+        """N: the number of rows used, or the sum of their ``freq_weights``."""
+        return self._fit.nobs
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out, for a missing value or a weight of zero."""
+        return self._fit.sample.counts.total - self._fit.sample.counts.used
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, Σ w (y − ŷ)²."""
+        return float(self._fit.estimate.rss)
+
+    ssr = rss
+
+    @property
+    def rsquared(self) -> float:
+        """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
+        return float(quotient(self._fit.ess, self._fit.tss))
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """ŷ for each row used."""
+        return self._by_row(self._fitted, "fittedvalues")
+
+    @property
+    def resid(self) -> pd.Series:
+        """y − ŷ for each row used. It is not multiplied by the weights."""
+        return self._by_row(self._resid, "resid")
+
+    @overload
+    def predict(
+        self,
+        exog: pd.DataFrame | pd.Series | None = None,
+        *,
+        unseen: Unseen = ...,
+        scale: Scale = ...,
+    ) -> pd.Series: ...
+    @overload
+    def predict(
+        self, exog: _DaskFrame, *, unseen: Unseen = ..., scale: Scale = ...
+    ) -> DaskSeries: ...
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, exog: Callable[[], Iterable[Any]], *, unseen: Unseen = ..., scale: Scale = ...
+    ) -> Iterator[pd.Series]: ...
+    @overload
+    def predict(self, exog: object, *, unseen: Unseen = ..., scale: Scale = ...) -> pd.Series: ...
+    def predict(self, exog: Any = None, *, unseen: Unseen = "raise", scale: Scale = "link") -> Any:
+        """ŷ = xᵀβ̂ for each row of new data.
+
+        Parameters
+        ----------
+        exog : table, mapping or Series, optional
+            Rows with the columns that the formula reads. By default, the rows used in the fit.
+        unseen : {"raise", "nan", "average"}
+            For a level that the fit has not seen. "average" gives it the mean of the factor's
+            effects over the fitted rows.
+        scale : {"link", "response"}
+            "response" undoes a log, a square root or ``I(1 / y)``. It gives the mean of y by Duan's
+            smearing: that of f⁻¹(xᵀβ̂ + e) over the residuals e.
+
+        Returns
+        -------
+        Series
+            A value for each row, in order; NaN where a needed value is missing. For a Dask
+            frame it is a lazy Dask Series, and for a function of chunks an iterator of Series.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> fit.predict({"bmi": [20, 30]}).round(1).tolist()
+        [86.9, 189.2]
+        """
+        fit, back = self._for_new_rows(unseen), undone(self._fit, scale)
+        if exog is None:
+            return self._by_row(back.mean(self._fitted) if back else self._fitted, "fittedvalues")
+        work = partial(predicted, fit.sample.design, fit.estimate, undone=back)
+        return per_new_row(fit.sample, exog, work)
+
+    def evaluate(
+        self,
+        test: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        unseen: Unseen = "average",
+        scale: Scale = "link",
+    ) -> PredictionError:
+        """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
+
+        Parameters
+        ----------
+        test : table
+            Rows with the response and the predictors. Incomplete rows are left out, and a note
+            counts them.
+        weights : str, Series or array, optional
+            The rows' weights. A weighted fit looks for its own weights column by default.
+        freq_weights : str, Series or array, optional
+            The rows' counts. A fit that has some looks for its own column by default.
+        unseen : {"average", "nan", "raise"}
+            As in ``predict``. "nan" leaves such rows out.
+        scale : {"link", "response"}
+            As in ``predict``. In the data's units, models of y and of log y can be compared.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> df = datasets.load("diabetes")
+        >>> round(ols("target ~ bmi", df[:300]).fit().evaluate(df[300:]).mse)
+        3744
+        """
+        fit = self._for_new_rows(unseen)
+        rows = held_out_rows(fit.sample, test, weights, freq_weights)
+        errors = held_out_error(fit, rows, undone(self._fit, scale))
+        if errors.unseen and unseen == "average":
+            warn(unseen_note(errors.unseen))
+        mse, mae = errors.squares.mean, errors.sizes.mean
+        return PredictionError(
+            mse, errors.se, errors.count, mae, errors.rsquared, errors.unseen, unseen, errors.notes
+        )
+
+    def bootstrap(self, reps: int = 1000, *, seed: int = 0, groups: Any = None) -> Bootstrap:
+        """Draw rows with replacement and repeat the whole fit, with any tuning, on each draw.
+
+        Parameters
+        ----------
+        reps : int
+            The number of draws.
+        seed : int
+            The same seed gives the same draws.
+        groups : str or vector, optional
+            Draw whole groups: a column's name or a label for each row. A clustered fit draws its
+            clusters by default.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> round(float(fit.bootstrap().bse["bmi"]), 1)
+        0.6
+        """
+        return Bootstrap(self, reps, seed, groups)
+
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        yname: str | None = None,
+        xname: Iterable[str] | None = None,
+        title: str | None = None,
+        slim: bool = False,
+    ) -> Summary:
+        """The fit, its coefficients, and notes on what to distrust.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals, where there are any, have coverage 1 − alpha.
+        yname : str, optional
+            The name of the response, for the title.
+        xname : list of str, optional
+            A name for each coefficient's row, in the order of ``params``.
+        title : str, optional
+            Replaces the method and the formula. An empty one is left out.
+        slim : bool
+            Leave out the residuals' statistics and notes, so that the rows are not read again.
+        """
+        heading = self._title(check_text("title", title), check_text("yname", yname))
+        names = _row_names(xname, self._design.names)
+        grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha), names)]
+        notes = self._notes()
+        if not check_flag("slim", slim):
+            grids, notes = grids + self._residual_grids(), notes + self._residual_notes()
+        return Summary(Document(heading, grids, notes))
+
+    def plot_coefficients(
+        self,
+        alpha: float = 0.05,
+        *,
+        keep: str | Iterable[str] | None = None,
+        drop: str | Iterable[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        vertical: bool = False,
+        label: str | None = None,
+        color: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw each coefficient with its 1 − alpha interval, if it has one. Returns the Axes.
+
+        Parameters
+        ----------
+        keep, drop : str or list of str, optional
+            Terms or coefficients to show or hide. By default, all show but the intercept.
+        labels : dict, optional
+            Names for display, by column, term or coefficient.
+        vertical : bool
+            Put the coefficients along the x axis, as in an event study. Those of one factor, or
+            of its interaction, stand over its levels, with the reference level at 0.
+        label, color : optional
+            The fit's name in the legend, and its colour.
+        ax : Axes, optional
+            Where to draw. A fit stands beside those that are there already.
+        """
+        look = Look(vertical, label, color)
+        return plots.plot_coefficients(self, alpha, keep, drop, labels, look, ax)
+
+    def plot_effect(
+        self,
+        variable: str,
+        *,
+        by: str | Iterable[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        scale: Scale = "link",
+        interval: Literal["confidence", "prediction"] = "confidence",
+        letters: bool = False,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the marginal means of a column, with pointwise intervals. Returns the Axes.
+
+        Behind them are the partial residuals, if the rows are in memory: each row's residual plus
+        the marginal mean at its own values.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the data. A number gives a curve, and a factor an interaction plot.
+        by : str or list of str, optional
+            Draw each of these groups in its own colour. A number needs values in ``at``.
+        at : dict, optional
+            As in ``marginal_means``. For a numeric ``variable``, the ends of the curve.
+        alpha : float
+            Intervals, where there are any, have coverage 1 − alpha.
+        scale : {"link", "response"}
+            As in ``marginal_means``.
+        interval : {"confidence", "prediction"}
+            For the means, or for new responses.
+        letters : bool
+            Write ``letters(alpha)`` over a factor's means. They hold within each ``by`` group.
+        ax : Axes, optional
+            Where to draw.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("body_mass_g ~ species * sex", datasets.load("penguins")).fit()
+        >>> fit.plot_effect("species", by="sex").get_ylabel()
+        'body_mass_g, with 95% confidence interval'
+        """
+        shown = plots.Drawn(alpha, scale, interval, letters)
+        return plots.plot_effect(self, variable, by, at, shown, ax)
+
+    def save(self, path: str | PathLike[str], *, fixed_effects: bool = False) -> None:
+        """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that exists is replaced only once the new one is known to open.
+        fixed_effects : bool
+            Keep each absorbed level's label and effect, which ``predict`` needs. They may
+            identify people.
+        """
+        if check_flag("fixed_effects", fixed_effects) and not self._design.absorbed:
+            raise EslLinearError("fixed_effects=True has no effect without a bar. Leave it out.")
+        _saving.write(path, self._fit, self._saved_tuning, fixed_effects)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._fit.sample.source, ChunkedRows):
+            self.summary()  # a function of chunks may not survive pickling, and its figures must
+        return vars(self)
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.sample.design
+
+    @property
+    def _method(self) -> str:
+        return "Least squares"
+
+    @property
+    def _why_no_percentiles(self) -> str | None:
+        """Why bootstrap intervals would not be valid, if they would not."""
+        return None
+
+    @property
+    def _predicting(self) -> PointFit:
+        """The fit with only the terms that a prediction reads."""
+        return self._fit
+
+    def _for_new_rows(self, unseen: Unseen) -> PointFit:
+        fit = self._predicting
+        design = with_unseen(self._fit.sample, fit.sample.design, unseen)
+        return replace(fit, sample=replace(fit.sample, design=design))
+
+    @property
+    def _saved_tuning(self) -> Tuning | None:
+        return None
+
+    def _least_squares(self, what: str) -> OLSResults:
+        """These results, for something whose formula is false for a shrunken fit."""
+        raise EslLinearError(
+            f"{what} holds for least squares only, and this fit is shrunken, so it is biased. "
+            "Use ols for tests and diagnostics, and compare shrunken fits by held-out error: "
+            "select='cv' or evaluate(test)."
+        )
+
+    def _title(self, title: str | None, yname: str | None) -> str:
+        if title is not None:
+            return title if yname is None else f"{title}: {yname}".removeprefix(": ")
+        formula = self.model.formula
+        if yname is not None:
+            terms = formula.removeprefix(self.model.endog_names).partition("~")[2]
+            formula = f"{yname} ~ {terms.strip()}"
+        return f"{self._method}{', weighted' * self._fit.sample.weighted}: {formula}"
+
+    def _facts(self) -> list[list[Fact]]:
+        """Columns of figures about the whole fit."""
+        rows = {"Rows used": self._fit.sample.counts.used, "Rows dropped": self.n_dropped}
+        if self._fit.sample.counts.copies:
+            rows = {"N (sum of counts)": self.nobs, **rows}
+        counts = [(label, numbers.count(value)) for label, value in rows.items()]
+        return [counts, [("R-squared", numbers.share(self.rsquared))]]
+
+    def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        raise NotImplementedError
+
+    def _limits(self, alpha: float) -> Array:
+        """Each coefficient's interval, which is NaN for a method that offers none."""
+        return np.full((len(self._names), 2), np.nan)
+
+    def _residual_grids(self) -> list[Grid]:
+        """The tables that need another pass over the rows."""
+        return []
+
+    def _residual_notes(self) -> list[str]:
+        """The notes that need another pass over the rows."""
+        return []
+
+    @property
+    def _noise(self) -> Array:
+        """The size at which each coefficient moves ŷ by no more than the rounding of y."""
+        moments = self._fit.sample.moments
+        return quotient(moments.rounding[-1], moments.sizes[self._design.columns])
+
+    def _notes(self) -> list[str]:
+        return [*self._method_notes(), *data_notes(self._fit)]
+
+    def _method_notes(self) -> list[str]:
+        """What a method other than plain least squares must say of itself."""
+        return []
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return self._design.index.copy(deep=True)
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return predictions(self._design, self._fit.estimate, self._table("fittedvalues"))
+
+    @cached_property
+    def _resid(self) -> Array:
+        return residuals(self._design, self._fit.estimate, self._table("resid"))
+
+    def _table(self, what: str) -> Table:
+        return self._fit.sample.source.table(what)
+
+    def _by_name(self, values: Array) -> pd.Series:
+        """Values for the columns [1, X], as a Series over the coefficients."""
+        return pd.Series(values[self._design.columns], self._names.copy(), copy=False)
+
+    def _by_row(self, values: Array, what: str) -> pd.Series:
+        return pd.Series(values, self._table(what).index.copy(), copy=True)
+
+
+def _row_names(xname: Any, own: Sequence[str]) -> Sequence[str]:
+    if xname is None:
+        return own
+    ordered = is_list_like(xname) and not isinstance(xname, Mapping | Set)
+    if not ordered or len(names := list(map(str, xname))) != len(own):
+        raise EslLinearError(
+            f"xname must be a list with a name for each of the {len(own):,} coefficients, in the "
+            f"order {listing(own)}."
+        )
+    return names
+
+
+def check_results(results: Any, what: str) -> Results:
+    """Require results as an argument of ``what``."""
+    if isinstance(results, Results):
+        return results
+    remedy = "Fit it with this library: ols(formula, data).fit()."
+    if isinstance(results, Model):
+        remedy = "Call .fit() on it first."
+    elif isinstance(results, list | tuple):
+        remedy = f"Pass them one by one: {what}(*fits)."
+    raise EslLinearError(f"{what} takes fitted results, not a {type(results).__name__}. {remedy}")

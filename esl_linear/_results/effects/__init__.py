@@ -1,0 +1,1 @@
+"""Adjusted means, marginal effects and their comparisons, as rows of contrasts."""

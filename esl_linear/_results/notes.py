@@ -1,0 +1,267 @@
+"""The sentences under a summary: how its figures were made, and reasons to distrust them."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from esl_linear._checks import counted, listing
+from esl_linear._data.timing import lag_note
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.expressions.evaluation import Evaluation
+from esl_linear._formula.syntax import Variable
+from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.residual_shape import residual_shape
+from esl_linear._methods.least_squares.diagnostics import collinear_terms
+from esl_linear._methods.shrinkage.ridge_covariance import Sampling
+from esl_linear._methods.tuning.choice import Selection
+from esl_linear._report import numbers
+from esl_linear._types import Array
+
+# The sentences under a summary.
+
+_MOST_NAMED = 5
+_NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
+
+
+def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
+    """Which rows were left out, and how columns were read."""
+    sample, notes = fit.sample, []
+    notes += _absorbed_notes(sample.design) if absorbed else []
+    notes += sample.counts.dropped_notes()
+    for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
+        if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
+            notes.append(f"Measured in {unit}: {listing(names)}.")
+    if periods := lag_note(sample.design.recipe):
+        notes.append(periods)
+    if not sample.has_constant:
+        notes.append(
+            "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
+            "compared with that of a model with one."
+        )
+    notes += numbered_column_notes(sample.design, sample.design.formula.variables)
+    return [*notes, *sample.warnings]
+
+
+def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
+    """Which degree or lag each column of a term is, as their names count from 0."""
+    notes = []
+    for name, variable in design.formula.variables.items():
+        width = design.encodings[name].width
+        if name in shown and width > 1 and (meanings := _meanings(design, variable, width)):
+            pairs = [f"[{j}] is {meaning}" for j, meaning in enumerate(meanings)]
+            listed = pairs if width <= _MOST_NAMED else [*pairs[:2], "...", pairs[-1]]
+            notes.append(f"In {name}, {', '.join(listed)}.")
+    return notes
+
+
+def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
+    match variable.tree:
+        case ast.Call(func=ast.Name(id="poly")) if "poly" not in design.recipe.scope.functions:
+            return [f"degree {j + 1}" for j in range(width)]
+        case ast.Call(func=ast.Attribute(attr="shift"), args=args, keywords=keywords):
+            given = [*args, *(k.value for k in keywords if k.arg == "periods")]
+            run = Evaluation(design.recipe.scope, pd.DataFrame().__getitem__, pd.Index([]), {})
+            steps = np.ravel(run.value(given[0]).data).tolist() if given else []
+            named = [f"lag {k}" if k >= 0 else f"lead {-k}" for k in steps]
+            return named if len(named) == width else []
+    return []
+
+
+def _absorbed_notes(design: Design) -> list[str]:
+    if not design.absorbed:
+        return []
+    factors = (f"{f.name} ({counted(len(f.levels), 'level')})" for f in design.absorbed)
+    rest = "F tests the coefficients shown." if design.names else "See fixed_effects()."
+    return [f"Absorbed fixed effects: {', '.join(factors)}. {rest}", *bounded_rank_notes(design)]
+
+
+def bounded_rank_notes(design: Design) -> list[str]:
+    """A note if the rank of the absorbed factors is only an upper bound."""
+    if (within := design.level_effects) is None or within.rank_is_exact:
+        return []
+    return [
+        f"The rank of the fixed effects is at most {within.rank:,}, which is what the "
+        "degrees of freedom count. If it is less, the standard errors are slightly too large."
+    ]
+
+
+def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
+    """The reference distribution of some contrasts, and the covariance."""
+    if note := fit.covariance.reference_note(directions):
+        return note
+    reference, covariance = fit.covariance.reference, fit.covariance.description
+    if fit.df_resid <= 0:
+        return "No degrees of freedom are left for estimating the variance."
+    df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
+    if fit.covariance.df_varies:
+        df = f"{fit.covariance.df_name} degrees"
+    distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
+    subject = "P-values and intervals" if tested else "Intervals"
+    if (columns := fit.covariance.cluster_columns) and all(columns):
+        by = f"clusters (by {' and '.join(map(str, columns))})"
+        covariance = covariance.replace("clusters", by, 1)
+    if isinstance(fit.covariance, Sampling) and np.isnan(reference.df):
+        return f"The covariance is {covariance}."
+    return f"{subject} use {distribution}. The covariance is {covariance}."
+
+
+def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
+    """Random folds put a row's neighbours among the rows that predict it."""
+    note = (
+        "The folds are random, but neighbouring residuals are correlated. If the rows are in order "
+        "of time or group, the cross-validated error is too small and favours complex models: "
+        "give groups= a column that marks each period or group, or use folds=TimeSeriesSplit()."
+    )
+    return [note] if selection and selection.random and residual_shape(fit).correlated else []
+
+
+def collinearity_notes(fit: Fit) -> list[str]:
+    """Return a note that names the terms which other predictors nearly explain, if any."""
+    if not (fit.sample.design.constant and fit.projection):
+        return []
+    inflation = collinear_terms(fit, _NEARLY_COLLINEAR)
+    if not inflation:
+        return []
+    has_vif = not (fit.aliased or fit.constraints)
+    return [
+        f"Nearly collinear columns: {listing(inflation, _MOST_NAMED)} (variance inflation up to "
+        f"{max(inflation.values()):,.0f}). Their separate coefficients are poorly determined"
+        + ("; see vif()." if has_vif else ".")
+    ]
+
+
+def unseen_note(count: int, unseen: str = "average") -> str:
+    """How many new rows have a level that the fit has not seen, and what became of them."""
+    fate = "are left out" if unseen == "nan" else "get the average effect of their factor"
+    return f"Levels that the fit has not seen, in {counted(count, 'row')}, {fate}."
+
+
+# Reasons to distrust a fit's tests. They are printed wherever its tests are.
+
+_MOST_CAUTIONED = 4
+_FEW_UNITS = 5
+_LONG_SERIES = 20  # periods
+_LARGE_SAMPLE = 200  # residual df, from which skew does the tests no harm
+_ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are most of the RSS
+
+
+def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """Return the notes that every table of the fit's tests must print, dropped rows included.
+
+    They concern all the coefficients, or those ``shown``. None costs another pass over chunks.
+    """
+    notes = [fit.covariance.reminder] if fit.covariance.reminder else []
+    notes += few_cluster_notes(fit, shown) + staggered_notes(fit, shown)
+    notes += fit.sample.counts.dropped_notes()
+    at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
+    return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
+
+
+def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """A note if the usual clustered errors of some coefficients rest on few clusters."""
+    covariance, design = fit.covariance, fit.sample.design
+    if note := _few_units_note(fit):
+        return [note]
+    if type(covariance) is not Clustered or fit.estimate.perfect:
+        return []
+    # The intercept counts only when it is alone, as it rests on whichever rows are the reference.
+    columns = [j for term in sorted(design.terms, key=len) for j in design.terms[term]]
+    variances = covariance.of_params(fit.estimate)
+    tested = [design.labels[j] for j in columns or design.columns if not np.isnan(variances[j])]
+    few = {own.coefficient: own for own in fit.few_clusters}
+    if not (found := [few[n] for n in tested if n in few and (shown is None or n in shown)]):
+        return []
+    fewest = min(found, key=lambda own: own.effective)
+    names = listing((own.coefficient for own in found), _MOST_CAUTIONED)
+    return [
+        f"Few clusters inform {names}, in effect as few as {fewest.effective:g} of the "
+        f"{covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and intervals "
+        "too narrow. Use fit(cluster=...) without cov_type."
+    ]
+
+
+def _few_units_note(fit: Fit) -> str:
+    """Return the note for a panel that is clustered by a handful of long series, or else ""."""
+    clock, covariance = fit.sample.clock, fit.covariance
+    if clock is None or not isinstance(covariance, Clustered):
+        return ""
+    units = covariance.clusters.counts[0]
+    by_unit = tuple(covariance.cluster_columns) == (clock.unit,)
+    if not by_unit or units > _FEW_UNITS or fit.nobs < _LONG_SERIES * units:
+        return ""
+    return (
+        f"There are only {units} units of {clock.unit}, so standard errors that are clustered by "
+        "unit are imprecise, and the tests have little power. With long series, cov_type='HAC' "
+        "uses the many periods instead."
+    )
+
+
+def residual_cautions(fit: Fit) -> list[str]:
+    """Strong signs that the errors are not as the covariance assumes. Mild ones would be noise."""
+    shape, covariance, biased = residual_shape(fit), fit.covariance, fit.estimate.shrunken
+    notes, where = [], ""
+    if covariance.kind == "selected":  # whose fit has no such options
+        where = " in ols on other rows"
+    if shape.unequal and not (covariance.robust or biased):
+        notes.append(
+            "The residuals' variance changes with the fitted values, so distrust the standard "
+            f"errors. Use cov_type='HC3'{where}, or transform the response."
+        )
+    matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
+    if shape.non_normal and matters and not _is_binary(fit):
+        notes.append(
+            "The residuals are skewed or heavy-tailed, so distrust prediction intervals, and "
+            "p-values in a small sample. Look for outliers"
+            + (" in resid." if biased else " with plot_diagnostics().")
+        )
+    if shape.correlated and (not covariance.robust or isinstance(covariance, Heteroscedastic)):
+        remedy = f" {_remedy_for_correlation(fit)}{where}."
+        notes.append(
+            "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
+            "are sorted by a predictor, the model may lack a curve in it."
+            + ("" if biased else remedy)
+        )
+    return notes
+
+
+def _remedy_for_correlation(fit: Fit) -> str:
+    """Return advice on correlated errors. Panels need clusters, as HAC needs a long series."""
+    clock = fit.sample.clock
+    absorbed = fit.sample.design.absorbed
+    if clock and clock.unit:
+        return f"Otherwise use cluster={clock.unit!r}"
+    if absorbed:
+        factors = " or ".join(f"cluster={factor.name!r}" for factor in absorbed)
+        return f"Otherwise cluster by the unit that neighbouring rows share, as with {factors}"
+    if clock:
+        return "Otherwise use cov_type='HAC'"
+    return (
+        "If they come in groups, such as the years of one firm, use cluster=. If they are one long "
+        "time series, use cov_type='HAC'"
+    )
+
+
+def _is_binary(fit: Fit) -> bool:
+    """Whether Σy² = Σy, as for a response of 0s and 1s."""
+    moments = fit.sample.moments
+    mean = moments.origin[-1] + moments.offsets[-1]
+    return math.isclose(moments.sizes[-1] ** 2 / moments.weight, mean, rel_tol=1e-9)
+
+
+def staggered_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """A note if one coefficient stands for a treatment that units adopt at different times."""
+    name = fit.staggered
+    if name is None or (shown is not None and name not in shown):
+        return []
+    return [
+        f"Units adopt {name} at different times, so its coefficient uses early adopters as "
+        "controls for late ones. If the effect changes with time it is biased, even in sign. Use "
+        "event_study."
+    ]

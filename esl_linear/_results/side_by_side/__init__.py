@@ -1,0 +1,1 @@
+"""Several fits in one table, as a paper shows them."""

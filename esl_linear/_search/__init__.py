@@ -1,1 +1,0 @@
-"""Searches among subsets of terms: arrays in, arrays out."""

@@ -1,1 +1,0 @@
-"""One model class for each method, and the tuning that they share."""

@@ -1,1 +1,0 @@
-"""The results of methods that choose a model from a path."""

@@ -1,0 +1,211 @@
+"""One reading of ``time=``: its order and its spacing, against periods that the test numbers."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import esl_linear as esl
+from esl_linear import EslLinearError, ols
+from tests.data.test_time import CLOCKS, WEEKS
+from tests.support import assert_close, words
+
+pytestmark = pytest.mark.filterwarnings("ignore:The result is NaN")
+
+
+def panel(times, units=5):
+    """y is last period's x, plus a little noise."""
+    rng = np.random.default_rng(0)
+    unit, period = np.divmod(np.arange(units * len(times)), len(times))
+    data = pd.DataFrame({"u": unit, "period": period, "x": rng.normal(size=len(unit))})
+    data["t"] = pd.Series(times).iloc[period].array
+    data["y"] = data.x.shift(1, fill_value=0) + 0.01 * rng.normal(size=len(unit))
+    return data
+
+
+def lagged(data, time="t"):
+    return ols("y ~ lag(x)", data, time=time, unit="u").fit()
+
+
+@pytest.mark.parametrize(
+    ("name", "length"),
+    [
+        ("every five years", "5"),
+        ("periods", "1 quarter"),
+        ("month ends", "1 month"),
+        ("weeks", "1 week"),
+        ("hours", "1 hour"),
+        ("dates every five years", "5 years"),
+        ("durations", "15 minutes"),
+        ("trading days", "1 business day"),
+        ("labels", "one category, in the declared order"),
+    ],
+)
+def test_a_summary_says_how_long_a_period_is(name, length, tmp_path):
+    data = panel(CLOCKS[name])
+    fit = lagged(data)
+    fit.save(tmp_path / "fit")
+    for either in (fit, esl.load(tmp_path / "fit")):
+        assert f"One period of t is {length}." in words(either.summary())
+    plain = ols("y ~ x", data, time="t", unit="u")
+    assert f"a period is {length}" in words(plain.fit(cov_type="HAC").summary())
+    assert "period" not in words(plain.fit(cov_type="nonrobust").summary())
+
+
+def test_labels_without_an_order_are_refused_from_every_source():
+    polars, dask = pytest.importorskip("polars"), pytest.importorskip("dask.dataframe")
+    text = panel(WEEKS)
+    columns = polars.DataFrame(text.to_dict("list"))
+    for data in (
+        text.astype({"t": "category"}),
+        columns.cast({"t": polars.Categorical}),
+        dask.from_pandas(text, 3),
+        lambda: [text],
+    ):
+        with pytest.raises(EslLinearError, match=r"no order in time.*ordered=True"):
+            ols("y ~ x", data, time="t", unit="u")
+    expected = lagged(text, "period").params
+    assert_close(lagged(columns.cast({"t": polars.Enum(WEEKS)})).params, expected)
+    assert_close(
+        lagged(text.assign(t=pd.Categorical(text.t, WEEKS, ordered=True))).params, expected
+    )
+
+
+def test_hac_on_chunks_follows_the_declared_order():
+    dask = pytest.importorskip("dask.dataframe")
+    labels = [f"w{week}" for week in range(120)]
+    data = panel(pd.Categorical(labels, labels, ordered=True), units=1)
+    data = data.assign(x=data.x.cumsum(), y=data.y.cumsum())
+
+    def errors(source, time="t"):
+        return ols("y ~ x", source, time=time).fit(cov_type="HAC", cov_kwds={"maxlags": 5}).bse
+
+    def trimmed(rows, categories):
+        return data[rows].assign(t=data.t[rows].cat.set_categories(labels[categories]))
+
+    overlapping = [trimmed(slice(60, None), slice(50, None)), trimmed(slice(60), slice(60))]
+    for source in (lambda: [data[70:], data[:70]], dask.from_pandas(data, 4), lambda: overlapping):
+        assert_close(errors(source), errors(data, "period"))
+    with pytest.raises(EslLinearError, match="same pd.CategoricalDtype"):
+        errors(lambda: [trimmed(slice(60), slice(60)), trimmed(slice(60, None), slice(60, None))])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [20103, 20104, 20111, 20112],
+        [202151, 202152, 202201, 202202],
+        [20190130, 20190131, 20190201, 20190202],
+        [2019364, 2019365, 2020001, 2020002],
+        [2019013122, 2019013123, 2019020100, 2019020101],
+        [8711, 8712, 8801, 8802],
+        [990130, 990131, 990201, 990202],
+        [20100331.0, 20100630.0, 20100930.0, 20101231.0],
+    ],
+)
+def test_packed_dates_are_refused_and_the_remedy_works(times):
+    data = panel(times)
+    with pytest.raises(EslLinearError, match=r"seem to be dates.*ordered Categorical"):
+        lagged(data)
+    assert lagged(data.assign(t=pd.Categorical(data.t, ordered=True))).nobs == 15
+
+
+@pytest.mark.parametrize(
+    "times",
+    [range(1998, 2002), range(20103, 20107), range(201901, 201905), range(201012, 201412, 100)],
+)
+def test_numbers_that_only_resemble_packed_dates_pass(times):
+    assert lagged(panel(times)).nobs == 15
+
+
+def test_firms_may_end_their_years_in_different_months():
+    data = panel(pd.date_range("2000-12-31", periods=8, freq="YE"), units=6)
+    data["t"] = data.t.where(data.u % 2 == 0, data.t - pd.offsets.MonthEnd(6))
+    assert_close(lagged(data).params, lagged(data, "period").params)
+    assert "is 1 year." in words(lagged(data).summary())
+    with pytest.raises(EslLinearError, match=r"No rows are left.*One period of t is the step"):
+        lagged(data.assign(t=data.t - pd.to_timedelta(data.u, "D")))
+
+
+def test_a_market_that_closes_has_no_gaps():
+    hours = pd.date_range("2024-01-01", periods=24 * 21, freq="h")
+    days = pd.date_range("2024-01-01", periods=30)
+    for times in (hours[(hours.hour > 8) & (hours.hour < 17)], days[days.day_of_week < 6]):
+        assert lagged(panel(times, units=1)).nobs == len(times) - 1
+
+
+@pytest.mark.parametrize("name", list(CLOCKS))
+def test_new_rows_keep_the_fitted_period(name, tmp_path):
+    data = panel(CLOCKS[name])
+    lagged(data).save(tmp_path / "fit")
+    new = data[data.period.isin([0, 5, 10, 11]) & (data.u == 0)]
+    found = esl.load(tmp_path / "fit").predict(new)
+    assert_close(found, [np.nan, np.nan, np.nan, lagged(data).fittedvalues[11]])
+
+
+def test_new_times_of_another_type_are_refused():
+    data = panel(pd.date_range("2000", periods=8, freq="QS"))
+    new = data.assign(t=data.t.dt.to_period("Q"))
+    with pytest.raises(EslLinearError, match=r"Periods of frequency Q.*to_timestamp"):
+        lagged(data).predict(new)
+    assert_close(
+        lagged(data).predict(new.assign(t=new.t.dt.to_timestamp())).dropna(),
+        lagged(data).fittedvalues,
+    )
+
+
+def test_new_labels_take_the_fitted_order():
+    data = panel(CLOCKS["labels"])
+    fit = lagged(data)
+    for dtype in (str, "category"):
+        new = data.astype({"t": str}).astype({"t": dtype})
+        assert_close(fit.predict(new).dropna(), fit.fittedvalues)
+    with pytest.raises(EslLinearError, match="'w13', which is not among"):
+        fit.predict(data[:2].assign(t=["w12", "w13"]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.assign(t=d.t.replace(3, np.inf)), "infinite"),
+        (lambda d: d.assign(u=np.nan), "unit='u' is missing in every row"),
+        (lambda d: d.assign(t=None), "time='t' is missing in every row"),
+        (lambda d: d[:0], "no rows"),
+    ],
+)
+def test_unusable_times_and_units_are_refused(change, message):
+    data = change(panel(np.arange(6.0)).assign(on=0))
+    with pytest.raises(EslLinearError, match=message):
+        lagged(data)
+    with pytest.raises(EslLinearError, match=message):
+        esl.event_study("y ~ 1", data, time="t", unit="u", treated="on")
+
+
+def test_a_lag_has_one_row_however_it_is_spelt():
+    data = panel(range(9)).assign(g=list("abc") * 15)
+    fits = [ols(f"y ~ {x}", data, time="t", unit="u").fit() for x in ("lag(x)", "lag(x, 1)")]
+    assert str(esl.summary_col(fits)).count("\nlag(x") == 1
+    both = ols("y ~ lag(x) + lag(x, range(1, 3)) + lag(x, k=2)", data, time="t", unit="u").fit()
+    assert list(both.params.index) == ["Intercept", "lag(x)", "lag(x, 2)"]
+    with pytest.raises(EslLinearError, match=r"Write C\(lag\(g\)\)"):
+        ols("y ~ lag(C(g))", data, time="t", unit="u")
+    assert len(ols("y ~ C(lag(g))", data, time="t", unit="u").fit().params) == 3
+
+
+def test_windows_are_plotted_over_any_times():
+    pytest.importorskip("matplotlib")
+    arrow = pytest.importorskip("pyarrow")
+    dates = [datetime.date(2020, 1, day) for day in range(1, 13)]
+    cases = [
+        (dates, "2020"),
+        (pd.array(dates, pd.ArrowDtype(arrow.date32())), "2020"),
+        (np.arange("1500", "1512", dtype="M8[Y]").astype("M8[s]"), "1508"),
+        (pd.timedelta_range(0, periods=12), "(days)"),
+        (CLOCKS["labels"], "w9"),
+    ]
+    for times, expected in cases:
+        ax = esl.ols_many("y ~ x", panel(times, 1), window=5, time="t").fit().plot("x")
+        ax.figure.draw_without_rendering()
+        shown = [label.get_text() for label in [*ax.get_xticklabels(), ax.xaxis.offsetText]]
+        assert expected in " ".join([*shown, ax.get_xlabel()])

@@ -1,0 +1,118 @@
+"""Likelihood-ratio tests with weak instruments, against ivmodels and against their definitions."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize
+
+import esl_linear as esl
+from esl_linear import iv, ols
+from tests.methods.instruments.test_iv import SEVERAL, TWO, each_covariance, rows
+from tests.support import assert_close, real, reference, words
+
+
+@pytest.mark.parametrize("case", reference("weak_instruments"), ids=lambda case: case["formula"])
+def test_against_ivmodels(case):
+    """ivmodels refers to χ² where we refer to F, so its p-values are slightly smaller."""
+    fit = iv(case["formula"], real(case["data"])).fit()
+    assert fit.first_stage_f.item() < 100
+    assert_close(fit.conf_int().loc["educ"], case["limits"], 0, 3e-4)
+    for value, endogenous, control in zip(case["values"], case["endogenous"], case["control"]):
+        test = fit.f_test(f"educ = {value}")
+        assert_close(test.fvalue, endogenous[0], 1e-7)
+        assert_close(test.pvalue, endogenous[1], 0, 1e-3)
+        # Our control's variance has the residuals of two-stage least squares, not the reduced form.
+        test = fit.f_test(f"exper = {value}")
+        assert_close(test.fvalue, control[0], 3e-3 if case["overidentification"] else 1e-7)
+    if case["overidentification"]:
+        assert_close([*fit.overidentification()], case["overidentification"], 3e-3, 1e-3)
+
+
+def test_instruments_that_disagree_do_not_shorten_the_interval():
+    states = real("AER/CigarettesSW").eval(
+        """
+        demand = log(packs)
+        cost = log(price / cpi)
+        earnings = log(income / population / cpi)
+        sales_tax = (taxs - tax) / cpi
+        excise = tax / cpi
+        """
+    )
+    years = states.set_index(["year", "state"])
+    changes = years.loc[1995] - years.loc[1985]
+    fit = iv("demand ~ earnings | cost ~ sales_tax + excise", changes).fit(cov_type="HC1")
+    assert fit.anderson_rubin(-1).pvalue < 0.05 < fit.t_test("cost = -1").pvalue
+    assert_close(fit.conf_int().loc["cost"], [-1.76, -0.87], 0, 0.04)
+    assert "The test of overidentification rejects" in words(fit.summary())
+
+
+@pytest.mark.parametrize("value", [0, 1.5, 2.2])
+def test_a_sum_is_tested_at_the_endogenous_value_that_suits_it_best(value):
+    data = rows(0.25)
+
+    def statistic(slope):
+        moved = ols("e ~ c + z1", data.assign(e=data.y - slope * data.x)).fit()
+        # The control's coefficient is that of the regression without the instrument.
+        rest = ols("e ~ c", data.assign(e=data.y - slope * data.x)).fit()
+        wald = ((rest.params["c"] + slope - value) / rest.bse["c"]) ** 2 * rest.sigma2
+        return moved.tvalues["z1"] ** 2 + wald / moved.sigma2
+
+    best = optimize.minimize_scalar(statistic, (0.5, 1))
+    assert_close(iv("y ~ c | x ~ z1", data).fit().f_test(f"x + c = {value}").fvalue, best.fun, 1e-7)
+
+
+@each_covariance
+@pytest.mark.parametrize("formula", [TWO, SEVERAL])
+def test_each_limit_has_the_p_value_alpha_by_every_method(formula, options):
+    fit = iv(formula, rows(0.6 if "x2" in formula else 0.4), weights="w").fit(**options)
+    for contrast in ("x", "c", "Intercept", "x - 2 * c"):
+        for limit in fit.t_test(f"{contrast} = 0").conf_int(0.1)[0]:
+            hypothesis = f"{contrast} = {limit:.14f}"
+            assert_close(
+                [fit.t_test(hypothesis).pvalue, fit.f_test(hypothesis).pvalue], [0.1] * 2, 1e-5
+            )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1000), st.sampled_from([0, 0.05, 0.1, 0.3]))
+def test_a_table_shows_the_values_that_its_tests_accept(seed, strength):
+    fit = iv(TWO, rows(strength, seed)).fit(cov_type="HC1")
+    for name, (lower, upper) in fit.conf_int().iterrows():
+        far = [fit.t_test(f"{name} = {value}").pvalue > 0.05 for value in (-1e9, 1e9)]
+        assert far == [lower == -np.inf, upper == np.inf]
+        if fit.pvalues[name] > 0.05:
+            assert lower < 0 < upper
+        else:
+            assert not lower < 0 < upper or " or " in words(fit.summary())
+
+
+@each_covariance
+def test_a_prediction_has_the_interval_of_its_contrast(options, tmp_path):
+    fit = iv(TWO, rows(0.4)).fit(**options)
+    new = {"c": [1.0, np.nan, 0.0], "x": [2.0, 1.0, -3.0]}
+    expected = fit.t_test(np.array([[1, 1, 2], [1, 0, -3]])).conf_int()
+    found = fit.get_prediction(new).conf_int()
+    assert_close(found, [expected[0], [np.nan] * 2, expected[1]], 1e-7)
+    fit.save(tmp_path / "fit")
+    assert words(esl.load(tmp_path / "fit").summary()) == words(fit.summary())
+
+
+def test_a_joint_test_does_not_depend_on_how_it_is_written():
+    fit = iv("y ~ c + z3 | x ~ z1 + z2", rows()).fit(cluster="g")
+    first = fit.f_test("c = 1, z3 = 0")
+    assert 0 < first.pvalue < 1
+    assert_close([*fit.f_test("c + 5 * z3 = 1, c - z3 = 1")], [*first], 1e-7)
+
+
+def test_the_tests_become_the_usual_ones_as_the_instruments_grow_strong():
+    model = iv(TWO, rows(0.72))
+    fit, usual = model.fit(), model.fit(inference="textbook")
+    assert 80 < fit.first_stage_f.item() < 100
+    assert ((fit.conf_int() - usual.conf_int()).abs().max(axis=1) < 0.4 * fit.bse).all()
+
+
+def test_more_instruments_than_clusters_give_no_tests_and_say_why():
+    fit = iv("y ~ c | x ~ z1 + z2 + z3 + v + w", rows().eval("g = g % 4")).fit(cluster="g")
+    assert fit.pvalues.isna().all() and "cannot test 5 instruments" in words(fit.summary())
+    assert fit.model.fit(cluster="g", inference="textbook").pvalues.notna().all()
