@@ -58,7 +58,7 @@ def test_a_sum_is_tested_at_the_endogenous_value_that_suits_it_best(value):
         wald = ((rest.params["c"] + slope - value) / rest.bse["c"]) ** 2 * rest.sigma2
         return moved.tvalues["z1"] ** 2 + wald / moved.sigma2
 
-    best = optimize.minimize_scalar(statistic, (0.5, 1))
+    best = optimize.minimize_scalar(statistic, bounds=(-2, 3))
     assert_close(iv("y ~ c | x ~ z1", data).fit().f_test(f"x + c = {value}").fvalue, best.fun, 1e-7)
 
 
@@ -106,7 +106,7 @@ def test_a_joint_test_does_not_depend_on_how_it_is_written():
 
 
 def test_the_tests_become_the_usual_ones_as_the_instruments_grow_strong():
-    model = iv(TWO, rows(0.72))
+    model = iv(TWO, rows(0.68))
     fit, usual = model.fit(), model.fit(inference="textbook")
     assert 80 < fit.first_stage_f.item() < 100
     assert ((fit.conf_int() - usual.conf_int()).abs().max(axis=1) < 0.4 * fit.bse).all()
