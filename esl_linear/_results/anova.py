@@ -13,10 +13,8 @@ from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare, fit_name
 from esl_linear._linalg.moments import quotient
-from esl_linear._methods.instruments.results import IVResults
-from esl_linear._methods.least_squares.results import least_squares_of
 from esl_linear._results.anova_table import AnovaTable, anova_table, covariance_note, marked_tests
-from esl_linear._results.base import Results
+from esl_linear._results.base import Results, check_results
 from esl_linear._results.effects.averaging import typical_values
 from esl_linear._results.notes import cautions_about
 from esl_linear.errors import EslLinearError
@@ -80,14 +78,11 @@ def anova(
     """
     if not fits:
         raise EslLinearError("anova needs at least one fit: anova(m) or anova(m0, m1).")
-    if isinstance(fits[0], IVResults) and len(fits) == 1:
-        return by_term(
-            fits[0]._fit, 2 if typ is None else typ, check_flag("effect_size", effect_size)
-        )
-    inner = [least_squares_of(results, "anova") for results in fits]
     effect_size = check_flag("effect_size", effect_size)
-    if len(inner) == 1:
-        return by_term(inner[0], typ, effect_size)
+    if len(fits) == 1:
+        fit, default_type = check_results(fits[0], "anova")._fit_for_term_tests()
+        return by_term(fit, default_type if typ is None else typ, effect_size)
+    inner = [check_results(results, "anova")._least_squares_fit("anova") for results in fits]
     if typ not in (None, 1, "I"):  # a comparison of fits is sequential
         raise EslLinearError("typ applies to the terms of one fit. Leave it out to compare fits.")
     if effect_size:

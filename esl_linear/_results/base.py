@@ -4,43 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial, singledispatch
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Protocol, overload
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from esl_linear import _saving
 from esl_linear._checks import check_alpha, check_flag, listing, warn
 from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.new_rows import held_out_rows, per_new_row, with_unseen
-from esl_linear._data.table import Table
-from esl_linear._formula.design.design import Design
-from esl_linear._inference.fit import PointFit, predictions, residuals
+from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.prediction import held_out_error, predicted
 from esl_linear._inference.smearing import undone
 from esl_linear._linalg.moments import quotient
-from esl_linear._methods.tuning.choice import Tuning
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
 from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary, check_text
 from esl_linear._results.answers import PredictionError
 from esl_linear._results.bootstrap import Bootstrap
-from esl_linear._results.effects import plots
+from esl_linear._results.effects import effect_plot, plots
 from esl_linear._results.effects.methods import Effects
-from esl_linear._results.model import Made, Model
+from esl_linear._results.model import Model
 from esl_linear._results.notes import data_notes, unseen_note
-from esl_linear._types import Array, ReadOnly, Scale, Unseen
+from esl_linear._types import Array, Scale, Unseen
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
     from dask.dataframe import Series as DaskSeries
     from matplotlib.axes import Axes
-
-    from esl_linear._methods.least_squares.results import OLSResults
 
 
 class _DaskFrame(Protocol):
@@ -48,20 +41,8 @@ class _DaskFrame(Protocol):
     def npartitions(self) -> int: ...
 
 
-class Results(ReadOnly, Effects):
+class Results(Effects):
     """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
-
-    model: Any  # the Model that it was fitted from
-    _made: Made | None = None  # how to repeat a tuned fit, unless it is from a file
-
-    def __init__(self, model: Model, fit: PointFit) -> None:
-        super().__init__(model=model)
-        self._fit = fit
-
-    @property
-    def params(self) -> pd.Series:
-        """The coefficients β̂, in the data's units."""
-        return self._by_name(self._fit.estimate.params)
 
     @property
     def nobs(self) -> int:
@@ -316,8 +297,8 @@ class Results(ReadOnly, Effects):
         >>> fit.plot_effect("species", by="sex").get_ylabel()
         'body_mass_g, with 95% confidence interval'
         """
-        shown = plots.Drawn(alpha, scale, interval, letters)
-        return plots.plot_effect(self, variable, by, at, shown, ax)
+        shown = effect_plot.Drawn(alpha, scale, interval, letters)
+        return effect_plot.plot_effect(self, variable, by, at, shown, ax)
 
     def save(self, path: str | PathLike[str], *, fixed_effects: bool = False) -> None:
         """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
@@ -332,7 +313,7 @@ class Results(ReadOnly, Effects):
         """
         if check_flag("fixed_effects", fixed_effects) and not self._design.absorbed:
             raise EslLinearError("fixed_effects=True has no effect without a bar. Leave it out.")
-        _saving.write(path, self._fit, self._saved_tuning, fixed_effects)
+        write_to_file(self, path, fixed_effects)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
@@ -343,17 +324,8 @@ class Results(ReadOnly, Effects):
         return vars(self)
 
     @property
-    def _design(self) -> Design:
-        return self._fit.sample.design
-
-    @property
     def _method(self) -> str:
         return "Least squares"
-
-    @property
-    def _why_no_percentiles(self) -> str | None:
-        """Why bootstrap intervals would not be valid, if they would not."""
-        return None
 
     @property
     def _predicting(self) -> PointFit:
@@ -365,17 +337,17 @@ class Results(ReadOnly, Effects):
         design = with_unseen(self._fit.sample, fit.sample.design, unseen)
         return replace(fit, sample=replace(fit.sample, design=design))
 
-    @property
-    def _saved_tuning(self) -> Tuning | None:
-        return None
-
-    def _least_squares(self, what: str) -> OLSResults:
+    def _least_squares_fit(self, what: str) -> Fit:
         """These results, for something whose formula is false for a shrunken fit."""
         raise EslLinearError(
             f"{what} holds for least squares only, and this fit is shrunken, so it is biased. "
             "Use ols for tests and diagnostics, and compare shrunken fits by held-out error: "
             "select='cv' or evaluate(test)."
         )
+
+    def _fit_for_term_tests(self) -> tuple[Fit, int]:
+        """Return the fit whose terms ``anova`` tests, and the default type of those tests."""
+        return self._least_squares_fit("anova"), 1
 
     def _title(self, title: str | None, yname: str | None) -> str:
         if title is not None:
@@ -396,10 +368,6 @@ class Results(ReadOnly, Effects):
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         raise NotImplementedError
-
-    def _limits(self, alpha: float) -> Array:
-        """Each coefficient's interval, which is NaN for a method that offers none."""
-        return np.full((len(self._names), 2), np.nan)
 
     def _residual_grids(self) -> list[Grid]:
         """The tables that need another pass over the rows."""
@@ -422,27 +390,15 @@ class Results(ReadOnly, Effects):
         """What a method other than plain least squares must say of itself."""
         return []
 
-    @cached_property
-    def _names(self) -> pd.Index:
-        return self._design.index.copy(deep=True)
 
-    @cached_property
-    def _fitted(self) -> Array:
-        return predictions(self._design, self._fit.estimate, self._table("fittedvalues"))
+@singledispatch
+def write_to_file(results: object, path: str | PathLike[str], fixed_effects: bool) -> None:
+    """Write results to a file.
 
-    @cached_property
-    def _resid(self) -> Array:
-        return residuals(self._design, self._fit.estimate, self._table("resid"))
-
-    def _table(self, what: str) -> Table:
-        return self._fit.sample.source.table(what)
-
-    def _by_name(self, values: Array) -> pd.Series:
-        """Values for the columns [1, X], as a Series over the coefficients."""
-        return pd.Series(values[self._design.columns], self._names.copy(), copy=False)
-
-    def _by_row(self, values: Array, what: str) -> pd.Series:
-        return pd.Series(values, self._table(what).index.copy(), copy=True)
+    The file format must know every method, and this layer knows none. So ``_saving`` registers
+    a writer here for each kind of results.
+    """
+    raise NotImplementedError
 
 
 def _row_names(xname: Any, own: Sequence[str]) -> Sequence[str]:

@@ -21,13 +21,12 @@ from esl_linear._progress import progress
 from esl_linear._report import effect_plots, numbers
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
+from esl_linear._results.fitted import Fitted
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from esl_linear._results.base import Results
 
 
 # Bootstrap draws. A draw is a count of repeats for each row, which the moments already take.
@@ -126,7 +125,7 @@ _ENOUGH_UNITS = 50
 class Bootstrap(ReadOnly, Displayed):
     """A fit repeated on rows drawn with replacement, from ``fit.bootstrap()``."""
 
-    def __init__(self, results: Results, reps: int, seed: int, groups: Any) -> None:
+    def __init__(self, results: Fitted, reps: int, seed: int, groups: Any) -> None:
         fit, made = results._fit, results._made
         table = fit.sample.source.table("bootstrap")
         sample = made.model._whole if made else fit.sample
@@ -250,7 +249,7 @@ def _all_params(results: Any) -> Any:
     return tuning.coefs[tuning.chosen]
 
 
-def _own_groups(results: Results) -> Any:
+def _own_groups(results: Fitted) -> Any:
     """The clusters or units of a fit that has some. Single rows would understate the errors."""
     fit = results._fit
     # A penalised or chosen fit has no covariance of its own that could override unit=.

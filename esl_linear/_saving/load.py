@@ -17,8 +17,9 @@ from esl_linear._methods.shrinkage.lasso import ElasticNet, Lasso
 from esl_linear._methods.shrinkage.results import ComponentResults, ElasticNetResults, LassoResults
 from esl_linear._methods.shrinkage.ridge import Ridge, RidgeResults
 from esl_linear._methods.tuning.choice import Tuning
-from esl_linear._methods.tuning.results import SubsetResults
-from esl_linear._saving.files import read
+from esl_linear._methods.tuning.results import SubsetResults, TunedResults
+from esl_linear._results.base import Results, write_to_file
+from esl_linear._saving.files import read, write
 from esl_linear.errors import EslLinearError
 
 # The results, and the model, of a fit that was saved.
@@ -50,6 +51,13 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
 
 
 # Open a fit that ``results.save`` wrote.
+
+
+@write_to_file.register(Results)
+def _write_results(results: Results, path: str | os.PathLike[str], fixed_effects: bool) -> None:
+    """Write a fit to a file, with the path that it was chosen from if it was tuned."""
+    tuning = results._whole_tuning if isinstance(results, TunedResults) else None
+    write(path, results._fit, tuning, fixed_effects)
 
 
 def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = None) -> AnyResults:

@@ -9,6 +9,7 @@ import pandas as pd
 from esl_linear._checks import check_choice, check_number
 from esl_linear._inference.covariance.base import f_pvalue
 from esl_linear._linalg.moments import quotient
+from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._results.anova import anova, by_term
 from esl_linear._results.base import Results, check_results
 from esl_linear.api._absent import absent
@@ -69,7 +70,8 @@ def anova_lm(
 
 def _table_of_terms(results: Results, typ: int | str, robust: str | None) -> pd.DataFrame:
     """Return the ANOVA table with a row for each term of one fit, in statsmodels' layout."""
-    fit = check_results(results, "anova_lm")._least_squares("anova_lm")
+    inner = check_results(results, "anova_lm")._least_squares_fit("anova_lm")
+    fit = results if isinstance(results, OLSResults) else OLSResults(results.model, inner)
     if robust is not None:
         kind: Any = str(robust).lower()
         check_choice("robust", kind, ("hc0", "hc1", "hc2", "hc3"))

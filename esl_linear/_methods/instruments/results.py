@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_alpha, counted, listing
+from esl_linear._inference.fit import Fit
 from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._report import numbers
@@ -138,7 +139,11 @@ class IVResults(AbsorbingResults):
             return None
         return "With weak instruments, bootstrap intervals do not hold. Use anderson_rubin()."
 
-    def _least_squares(self, what: str) -> OLSResults:
+    def _fit_for_term_tests(self) -> tuple[Fit, int]:
+        """Return the fit, with type 2 tests: sequential ones would need sums of squares."""
+        return self._fit, 2
+
+    def _least_squares_fit(self, what: str) -> Fit:
         raise EslLinearError(
             f"{what} compares sums of squares, which two-stage least squares does not minimise. "
             "Test terms of the larger fit with f_test, or anova(fit)."

@@ -111,7 +111,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
 
     def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
         """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
-        smaller = least_squares_of(restricted, "compare_f_test")
+        smaller = check_results(restricted, "compare_f_test")._least_squares_fit("compare_f_test")
         test = compare(smaller, self._fit).warned()
         return test.fvalue, test.pvalue, test.df
 
@@ -311,8 +311,9 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         label = term if len(known[term]) == 1 else f"contribution of {term}"
         return diagnostics.draw_partial(rows, slope, label, self.model.endog_names, ax)
 
-    def _least_squares(self, what: str) -> OLSResults:
-        return self
+    def _least_squares_fit(self, what: str) -> Fit:
+        """Return the fit, which is one of least squares."""
+        return self._fit
 
     def _require_free(self, what: str) -> None:
         if self._fit.constraints:
@@ -340,8 +341,3 @@ def _repeated(rows: pd.DataFrame, repeats: Array) -> pd.DataFrame:
             "Plot the columns of get_influence().summary_frame(), which has each row once."
         )
     return rows.iloc[np.repeat(np.arange(len(rows)), repeats.astype(int))]
-
-
-def least_squares_of(results: Any, what: str) -> Fit:
-    """The least-squares fit inside a result that a user passed to ``what``."""
-    return check_results(results, what)._least_squares(what)._fit

@@ -198,13 +198,13 @@ class StatsmodelsNames(InferenceResults):
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""
-        smaller = check_results(restricted, "compare_lr_test")._least_squares("compare_lr_test")
-        if smaller._fit.covariance.robust or self._fit.covariance.robust:
+        smaller = check_results(restricted, "compare_lr_test")._least_squares_fit("compare_lr_test")
+        if smaller.covariance.robust or self._fit.covariance.robust:
             raise EslLinearError(
                 "The likelihood ratio test assumes independent errors of constant variance, so it "
                 "cannot use a robust covariance. Use compare_f_test, which does."
             )
-        test = compare(smaller._fit, self._fit).warned()
+        test = compare(smaller, self._fit).warned()
         statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
         return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
 

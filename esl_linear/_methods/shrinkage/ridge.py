@@ -142,9 +142,9 @@ class RidgeResults(Shrunken, RegressionResults):
         """Whether the slopes are shrunk, which they are unless λ is 0."""
         return self.lam > 0
 
-    def _least_squares(self, what: str) -> OLSResults:
+    def _least_squares_fit(self, what: str) -> Fit:
         """Return the fit as least squares if λ is 0. Otherwise raise an error about ``what``."""
-        return super()._least_squares(what) if self._biased else OLSResults(self.model, self._fit)
+        return super()._least_squares_fit(what) if self._biased else self._fit
 
     def _facts(self) -> list[list[Fact]]:
         """Return the groups of figures at the top of the summary, with λ, edf and GCV added."""
@@ -208,7 +208,8 @@ def _at_zero_only(name: str) -> Callable[..., Any]:
     @wraps(getattr(OLSResults, name))
     def method(self: RidgeResults, *args: Any, **options: Any) -> Any:
         """Call the method of the same fit as least squares."""
-        return getattr(self._least_squares(name), name)(*args, **options)
+        least_squares = OLSResults(self.model, self._least_squares_fit(name))
+        return getattr(least_squares, name)(*args, **options)
 
     method.__doc__ = f"``OLSResults.{name}`` if λ is 0, and otherwise an error."
     return method

@@ -80,10 +80,6 @@ class TunedResults(Results):
         return float("nan")
 
     @property
-    def _saved_tuning(self) -> Tuning:
-        return self._whole_tuning
-
-    @property
     def _why_no_percentiles(self) -> str:
         return (
             "A shrunken or selected fit has no bootstrap intervals, as they would not cover the "

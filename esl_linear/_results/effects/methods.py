@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,21 @@ import pandas as pd
 from esl_linear._checks import listing
 from esl_linear._data.new_rows import new_table
 from esl_linear._data.table import matrix
-from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.response import Link, to_undo
 from esl_linear._inference.contrasts import Contrasts
-from esl_linear._inference.fit import PointFit
 from esl_linear._inference.simultaneous import BackTransformed
 from esl_linear._results.effects import marginal
 from esl_linear._results.effects.averaging import linearised
 from esl_linear._results.effects.grid import Axes, tied_columns
 from esl_linear._results.estimates import About, Estimates
+from esl_linear._results.fitted import Fitted
 from esl_linear._types import Scale
 
 Names = str | Iterable[str]
 
 
-class Effects:
+class Effects(Fitted):
     """The part of ``Results`` that speaks of the data's columns rather than of coefficients."""
-
-    if TYPE_CHECKING:
-        _fit: PointFit
-
-        @property
-        def _design(self) -> Design: ...
 
     def marginal_means(
         self,
