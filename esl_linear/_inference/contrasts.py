@@ -210,14 +210,14 @@ def wald(fit: Fit, directions: Array, effects: Array, given: int = 0) -> Wald:
 
 def overall_test(fit: Fit) -> Wald:
     """Test the model against a constant alone, or its absorbed factors; or else against zero."""
-    return fit.remembered("overall", partial(_overall_test, fit))
+    return fit.cache.get("overall", partial(_overall_test, fit))
 
 
 def _overall_test(fit: Fit) -> Wald:
     sample, estimate = fit.sample, fit.estimate
-    if not fit.projection:
+    if not fit.is_least_squares:
         return wald(fit, *slope_contrasts(fit))
-    by_squares = fit.by_squares and fit.covariance.tests_by_squares
+    by_squares = fit.f_denominator == "residual" and fit.covariance.tests_by_squares
     if by_squares and not (fit.constraints or sample.design.absorbed):
         return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
     null = Subspace.null_model(sample.moments, sample.has_constant)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from esl_linear._data.nests import Nest, find_nests
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._formula.design.design import Design
-from esl_linear._inference.covariance.base import Covariance, Reference, Wald, classical
+from esl_linear._inference.covariance.base import (
+    Covariance,
+    Denominator,
+    Reference,
+    Wald,
+    classical,
+)
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.unseen import FewClusters, few_clusters
@@ -27,6 +33,29 @@ from esl_linear._types import Array
 # A fit: a sample, an estimate from it, and the estimate's covariance.
 
 
+T = TypeVar("T")
+
+
+class Cache:
+    """A fit's figures that take another pass over the rows. A saved fit brings them with it."""
+
+    def __init__(self, **figures: object) -> None:
+        self._figures = figures
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._figures
+
+    def get(self, name: str, compute: Callable[[], T]) -> T:
+        """Return the figure of this name, which is computed the first time that it is needed."""
+        if name not in self._figures:
+            self._figures[name] = compute()
+        return cast(T, self._figures[name])
+
+    def store(self, **figures: object) -> None:
+        """Keep figures that were read from a file."""
+        self._figures.update(figures)
+
+
 @dataclass(frozen=True)
 class PointFit:
     """An estimate with no measure of its uncertainty, as the lasso gives."""
@@ -35,8 +64,12 @@ class PointFit:
     estimate: Estimate
     tss: float
     ess: float
-    # Figures that take another pass over the rows, by name. A file brings them with it.
-    known: dict[str, Any] = field(default_factory=dict, kw_only=True, compare=False)
+    cache: Cache = field(default_factory=Cache, kw_only=True, compare=False)
+    known: InitVar[object] = field(default=None, kw_only=True)  # the former name
+
+    def __post_init__(self, known: object) -> None:
+        if known is not None:
+            object.__setattr__(self, "cache", Cache())
 
     @property
     def nobs(self) -> int:
@@ -56,13 +89,7 @@ class PointFit:
     @property
     def nests(self) -> tuple[Nest, ...]:
         """The nested factors. They alias some columns, so other fits are spared the pass."""
-        return self.remembered("nests", lambda: find_nests(self.sample, self.estimate.null))
-
-    def remembered(self, name: str, find: Callable[[], Any]) -> Any:
-        """One of the ``known`` figures, found now if it is not."""
-        if name not in self.known:
-            self.known[name] = find()
-        return self.known[name]
+        return self.cache.get("nests", lambda: find_nests(self.sample, self.estimate.null))
 
 
 @dataclass(frozen=True)
@@ -72,7 +99,8 @@ class Fit(PointFit):
     covariance: Covariance
     constraints: tuple[str, ...] = ()
     request: Request = field(default_factory=Request)  # what made the covariance
-    projection: ClassVar[bool] = True  # ŷ is the projection of y, unless it is shrunken
+    # False if the residuals are not orthogonal to the columns, even without a penalty.
+    is_least_squares: ClassVar[bool] = True
 
     @cached_property
     def scores(self) -> Scores:
@@ -80,14 +108,14 @@ class Fit(PointFit):
         return Scores.of(self.sample, self.estimate)
 
     @property
-    def has_squares(self) -> bool:
-        """Whether each F is a mean square over that of some error, which need not be σ̂²."""
-        return self.projection and self.covariance.has_squares
+    def f_denominator(self) -> Denominator:
+        """Whose mean square is under each F; None if the tests are not from sums of squares."""
+        return self.covariance.f_denominator if self.is_least_squares else None
 
-    @property
-    def by_squares(self) -> bool:
-        """Whether its F-tests are ratios of sums of squares."""
-        return self.projection and not self.covariance.robust
+    # The former names.
+    projection = property(lambda self: self.is_least_squares)
+    has_squares = property(lambda self: self.f_denominator is not None)
+    by_squares = property(lambda self: self.f_denominator == "residual")
 
     def reference_of(self, directions: Array) -> Reference:
         """The distribution of some contrasts' z-scores."""
@@ -101,7 +129,7 @@ class Fit(PointFit):
         ``blocks()`` yields their directions, and ``arrange`` puts a figure for each in order.
         """
         reference = self.covariance.reference
-        if not self.covariance.df_varies:
+        if not self.covariance.df_name:
             return reference
         df = [np.broadcast_to(self.covariance.reference_of(b).df, len(b)) for b in blocks()]
         return replace(reference, df=arrange(np.hstack([np.empty(0), *df])))
@@ -118,20 +146,22 @@ class Fit(PointFit):
         """The same estimate with the covariance that is asked for."""
         if strata := self.sample.design.formula.strata:
             request = request.under(strata)
-        return replace(self, covariance=request.estimate(self.scores), request=request, known={})
+        return replace(
+            self, covariance=request.estimate(self.scores), request=request, cache=Cache()
+        )
 
     @property
     def few_clusters(self) -> tuple[FewClusters, ...]:
         """The coefficients that rest on few clusters. It takes a pass, so it waits to be asked."""
         groups = self.request.groups if self.request.kind == "cluster" else ()
-        return self.remembered("few", lambda: few_clusters(self.scores, groups) if groups else ())
+        return self.cache.get("few", lambda: few_clusters(self.scores, groups) if groups else ())
 
     @property
     def staggered(self) -> str | None:
         """The coefficient of a treatment with several dates of adoption, if there is one."""
         if len(self.sample.design.absorbed) < 2:
             return None
-        return self.remembered("staggered", lambda: staggered_column(self.sample))
+        return self.cache.get("staggered", lambda: staggered_column(self.sample))
 
     @property
     def sigma2(self) -> float:

@@ -47,6 +47,8 @@ class ResidualShape(NamedTuple):
     correlated: bool = False
     non_normal: bool = False
     unequal: bool = False  # the variance changes with the fitted values
+    # The coefficients whose classical standard errors are clearly too small.
+    understated: tuple[str, ...] | None = None
 
     @property
     def normality_pvalue(self) -> float:
@@ -56,9 +58,11 @@ class ResidualShape(NamedTuple):
 
 def residual_shape(fit: PointFit) -> ResidualShape:
     """Skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, in one pass."""
-    if isinstance(fit, Fit) and not fit.projection:  # they are judged as those of least squares
+    if (
+        isinstance(fit, Fit) and not fit.is_least_squares
+    ):  # they are judged as those of least squares
         return ResidualShape()
-    return fit.remembered("shape", partial(_in_order, fit.sample, fit.estimate))
+    return fit.cache.get("shape", partial(_in_order, fit.sample, fit.estimate))
 
 
 def _in_order(sample: Sample, estimate: Estimate) -> ResidualShape:

@@ -71,7 +71,7 @@ def _moments(fit: PointFit, transform: Link) -> tuple[float, float]:
         sums = fit.sample.source.reduce("scale='response'", work, total)
         return float(sums[1] / sums[0]), float(sums[2] / sums[0])
 
-    return fit.remembered("smearing", find)
+    return fit.cache.get("smearing", find)
 
 
 def _moment_sums(design: Design, estimate: Estimate, transform: Link, table: Table) -> Array:
@@ -84,7 +84,7 @@ def _moment_sums(design: Design, estimate: Estimate, transform: Link, table: Tab
 def _residual_bins(fit: PointFit) -> _Bins:
     """Return the distribution of the fit's residuals, from one pass over the rows."""
     work = partial(_chunk_bins, fit.sample.design, fit.estimate)
-    return fit.remembered(
+    return fit.cache.get(
         "residual bins", lambda: fit.sample.source.reduce("scale='response'", work, _merge_bins)
     )
 

@@ -24,13 +24,15 @@ def term_columns(design: Design) -> dict[Term, list[int]]:
 
 def sequential(fit: Fit) -> dict[str, Wald]:
     """Type 1: each term after those before it."""
-    if not fit.has_squares:
+    if fit.f_denominator is None:
         raise EslLinearError(
             "Sequential (type 1) tests need least squares with the classical covariance. Use typ=2."
         )
     design = fit.sample.design
     terms = term_columns(design)
-    if not (fit.by_squares and fit.covariance.tests_by_squares):  # the term's direction matters
+    if not (
+        fit.f_denominator == "residual" and fit.covariance.tests_by_squares
+    ):  # the term's direction matters
         columns = list(terms.values())
         return {
             ":".join(term): _by_submodels(fit, _joined(columns[j + 1 :]), columns[j])
@@ -80,7 +82,7 @@ def _touches_aliasing(fit: Fit, columns: list[int]) -> bool:
 
 def _by_submodels(fit: Fit, higher: list[int], columns: list[int]) -> Wald:
     """With aliased columns a term's coefficients are not estimable, but its subspace is."""
-    if not fit.projection:
+    if not fit.is_least_squares:
         refuse_aliased(fit, "Tests of terms", "Remove them, or use f_test")
     full, small = fit.subspace, without(fit, higher + columns)
     large = without(fit, higher) if higher else full

@@ -53,8 +53,8 @@ class Model:
         return f"<{type(self).__name__} {self.formula!r}, {self._sample.moments.nobs:,} rows>"
 
 
-class Made(NamedTuple):
-    """The model that some results came from, and the options of its ``fit``."""
+class FitCall(NamedTuple):
+    """The call that made some results: its model, and the options of its ``fit``."""
 
     model: Any
     options: dict[str, Any]
@@ -69,3 +69,6 @@ class Made(NamedTuple):
         """The results of the same procedure on other rows."""
         results = self.model._on(sample).fit(**self.options)
         return results.refit(inference="textbook") if self.refitted else results
+
+
+Made = FitCall  # the former name

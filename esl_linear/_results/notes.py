@@ -19,7 +19,6 @@ from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residual_shape import residual_shape
 from esl_linear._methods.least_squares.diagnostics import collinear_terms
-from esl_linear._methods.shrinkage.ridge_covariance import Sampling
 from esl_linear._methods.tuning.choice import Selection
 from esl_linear._report import numbers
 from esl_linear._types import Array
@@ -100,14 +99,14 @@ def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
-    if fit.covariance.df_varies:
+    if fit.covariance.df_name:
         df = f"{fit.covariance.df_name} degrees"
     distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
     if (columns := fit.covariance.cluster_columns) and all(columns):
         by = f"clusters (by {' and '.join(map(str, columns))})"
         covariance = covariance.replace("clusters", by, 1)
-    if isinstance(fit.covariance, Sampling) and np.isnan(reference.df):
+    if not fit.covariance.df_name and np.isnan(reference.df):  # it has no tests
         return f"The covariance is {covariance}."
     return f"{subject} use {distribution}. The covariance is {covariance}."
 
@@ -124,7 +123,7 @@ def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
 
 def collinearity_notes(fit: Fit) -> list[str]:
     """Return a note that names the terms which other predictors nearly explain, if any."""
-    if not (fit.sample.design.constant and fit.projection):
+    if not (fit.sample.design.constant and fit.is_least_squares):
         return []
     inflation = collinear_terms(fit, _NEARLY_COLLINEAR)
     if not inflation:
@@ -160,7 +159,7 @@ def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     notes = [fit.covariance.reminder] if fit.covariance.reminder else []
     notes += few_cluster_notes(fit, shown) + staggered_notes(fit, shown)
     notes += fit.sample.counts.dropped_notes()
-    at_hand = "shape" in fit.known or fit.sample.source.table_if_held() is not None
+    at_hand = "shape" in fit.cache or fit.sample.source.table_if_held() is not None
     return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
 
 

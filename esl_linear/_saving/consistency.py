@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from esl_linear._inference.covariance.base import Covariance
 from esl_linear._inference.covariance.clustered import Clustered
-from esl_linear._inference.covariance.kinds import ALL_KINDS
+from esl_linear._inference.covariance.cr2 import EffectiveClusters
+from esl_linear._inference.covariance.hac import Cosine
+from esl_linear._inference.covariance.kinds import ESTIMATORS
 from esl_linear._inference.covariance.satterthwaite import WithEstimatedDf
+from esl_linear._inference.covariance.two_way import TwoWay
+from esl_linear._methods.experiments.repeated import RepeatedMeasures
+from esl_linear._methods.experiments.strata import Strata
+from esl_linear._methods.shrinkage.ridge_covariance import Posterior, Sampling
+from esl_linear._methods.tuning.selected import Selected
 from esl_linear._saving.fields import require
 
 Document = dict[str, Any]
@@ -31,6 +39,19 @@ _METHODS = {
 _CRITERION_COLUMNS = {"cv": {"cv_mse", "cv_se"}, "validation": {"val_mse"}}
 # Figures that were computed in two ways must agree this well. It is far above their rounding error.
 _AGREEMENT = 1e-6
+
+# Every kind of covariance that a file may hold.
+ALL_KINDS: dict[str, type[Covariance]] = {
+    **ESTIMATORS,
+    "effective clusters": EffectiveClusters,
+    "two-way": TwoWay,
+    "cosine": Cosine,
+    "sampling": Sampling,
+    "posterior": Posterior,
+    "selected": Selected,
+    "strata": Strata,
+    "repeated": RepeatedMeasures,
+}
 
 
 def check_sizes(sizes: dict[str, int]) -> None:

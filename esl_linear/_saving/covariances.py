@@ -12,7 +12,7 @@ from typing import Any
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald
 from esl_linear._inference.covariance.clustered import Clustered, Clusters
 from esl_linear._inference.covariance.cr2 import CoefficientDf, EffectiveClusters
-from esl_linear._inference.covariance.kinds import ALL_KINDS, Request
+from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
 from esl_linear._inference.covariance.two_way import TwoWay
 from esl_linear._inference.fit import Fit
@@ -22,7 +22,7 @@ from esl_linear._methods.instruments.anderson_rubin import AndersonRubin
 from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._methods.shrinkage.ridge_covariance import Prior
 from esl_linear._methods.tuning.selected import Scheffe, Selected
-from esl_linear._saving.consistency import Document
+from esl_linear._saving.consistency import ALL_KINDS, Document
 from esl_linear._saving.fields import require
 
 # Covariances in a document. Each kind writes and reads the fields that it has.
@@ -110,8 +110,8 @@ def with_instruments(fit: Fit, saved: Document | None) -> Fit:
     endogenous, instruments = saved["endogenous"], saved["instruments"]
     require(0 < len(endogenous) <= len(instruments), "the number of instruments")
     require(max(endogenous) < len(fit.estimate.coef), "the endogenous columns")
-    fit.known["strengths"] = saved["strengths"]
-    fit.known.update({name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
+    fit.cache.store(strengths=saved["strengths"])
+    fit.cache.store(**{name: make(**saved[name]) for name, make in _TESTS.items() if saved[name]})
     fields: Document = vars(fit) | {"request": Request(textbook=saved["textbook"])}
     fields["likelihood_ratio"] = bool(saved["likelihood_ratio"])
     fit = InstrumentedFit(**fields, endogenous=endogenous, instruments=instruments)

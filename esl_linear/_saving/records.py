@@ -26,7 +26,7 @@ from esl_linear._formula.syntax import Variable
 from esl_linear._inference.contrasts import overall_test
 from esl_linear._inference.covariance.base import classical
 from esl_linear._inference.covariance.unseen import FewClusters
-from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.fit import Cache, Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
 from esl_linear._inference.smearing import saved_smearing
 from esl_linear._linalg.estimate import Estimate
@@ -140,7 +140,7 @@ def _inference_document(fit: Fit) -> Document:
     covariance = covariance_document(fit.covariance, fit.estimate)
     if clusters := covariance.get("clusters"):
         clusters["few"] = [few._asdict() for few in fit.few_clusters] or None
-    overall = overall_test(fit) if fit.covariance.df_varies or not fit.projection else None
+    overall = overall_test(fit) if fit.covariance.df_name or not fit.is_least_squares else None
     tests: Document = {"overall": overall, "instrumented": instrumented_document(fit)}
     tests["staggered"] = fit.staggered
     return {"covariance": covariance, "constraints": fit.constraints, **tests}
@@ -159,7 +159,7 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
         require(len(document["smearing"]) == 2, "the smearing")
         known["smearing"] = document["smearing"]
     if (inference := document["inference"]) is None:
-        return PointFit(*point, known=known), tuning
+        return PointFit(*point, cache=Cache(**known)), tuning
     known["staggered"] = inference["staggered"]
     if inference["overall"]:
         known["overall"] = saved_test(**inference["overall"])
@@ -170,7 +170,7 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     covariance = covariance_of(inference["covariance"])
     if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
         covariance = replace(classical(estimate), kind=covariance.kind)
-    fit = Fit(*point, covariance, inference["constraints"], known=known)
+    fit = Fit(*point, covariance, inference["constraints"], cache=Cache(**known))
     return with_instruments(fit, inference["instrumented"]), tuning
 
 

@@ -12,7 +12,7 @@ a ``Maybe``; any other change needs a new version. The dimensions are:
 
 import math
 
-from esl_linear._inference.covariance.kinds import ALL_KINDS
+from esl_linear._saving.consistency import ALL_KINDS
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
 FORMAT, VERSION = "esl_linear fit", 4
@@ -159,6 +159,8 @@ ONE_WAY = Record(
     undefined=Maybe(Numbers("undefined", "rank")),  # only formats 1 and 2 wrote this
     automatic=Maybe(FLAG),
     order=Maybe(TEXT),
+    rho=Maybe(FINITE),
+    true_meat=Maybe(Numbers("rank", "rank")),
     prior=Maybe(PRIOR),
     corrected=FLAG,
     lags=Maybe(COUNT),
@@ -258,6 +260,7 @@ RESIDUALS = Record(
     kurtosis=SIZE,
     jarque_bera=SIZE,
     durbin_watson=SIZE,
+    understated=Maybe(TEXTS),
     correlated=FLAG,
     non_normal=FLAG,
     unequal=FLAG,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,9 @@ from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
+
+# The mean square under each F: the residuals', that of an error stratum, or none in a Wald test.
+Denominator = Literal["residual", "stratum"] | None
 
 _CAPPED = 1e100  # SciPy's search for a quantile gives up here, as for a tiny fraction of a df
 
@@ -117,10 +120,15 @@ class Covariance:
 
     options: ClassVar[tuple[str, ...]] = ()  # the names in cov_kwds
     robust: ClassVar[bool] = False  # so σ̂² is not the denominator of its F-tests
-    has_squares: ClassVar[bool] = True  # each F is a mean square over that of some error
-    df_varies: ClassVar[bool] = False  # each contrast has its own degrees of freedom
+    f_denominator: ClassVar[Denominator] = "residual"
+    # Whose degrees of freedom each contrast has, or None if all have those of ``reference``.
+    df_name: ClassVar[str | None] = None
     f_name: ClassVar[str] = "F"
     tests_by_squares: ClassVar[bool] = True  # so ``of_squares`` can stand in for ``f_test``
+
+    def __init_subclass__(cls) -> None:
+        if vars(cls).get("df_varies"):  # the former name
+            cls.df_name = "Satterthwaite's"
 
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
@@ -143,11 +151,6 @@ class Covariance:
         return self.kind
 
     @property
-    def df_name(self) -> str:
-        """Whose degrees of freedom it has, if they vary."""
-        return "Satterthwaite's"
-
-    @property
     def why_no_new_responses(self) -> str | None:
         """Why σ̂² is not the variance of a new response, if the covariance says that it is not."""
         return None
@@ -160,7 +163,7 @@ class Covariance:
     @property
     def pools_variances(self) -> bool:
         """Whether comparisons share their estimates of variance, as Tukey's method assumes."""
-        return not self.df_varies
+        return not self.df_name
 
     @property
     def f_test_note(self) -> str:
@@ -271,7 +274,7 @@ class FixedScale(Covariance):
 _PARALLEL = 1e-9  # the most that rounding turns a direction by
 
 
-class Law(Protocol):
+class CoefficientTest(Protocol):
     """The test of one estimate, in units of its standard error."""
 
     def pvalue(self, score: float) -> float:
@@ -282,7 +285,7 @@ class Law(Protocol):
 
 
 @runtime_checkable
-class LawWithGaps(Protocol):
+class TestWithGaps(Protocol):
     """A test whose confidence set may be a union of intervals."""
 
     def accepted(self, alpha: float) -> Array:
@@ -290,43 +293,43 @@ class LawWithGaps(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WithLaws(Reference):
-    """A reference for some contrasts, of which a few have their own ``laws``, by row."""
+class MixedReference(Reference):
+    """A reference for some contrasts, of which a few have their own ``tests``, by row."""
 
     others: Reference
-    laws: Mapping[int, Law]
+    tests: Mapping[int, CoefficientTest]
     size: int = 1  # of the family, for Bonferroni's adjustment
 
     def bound(self, size: int) -> Reference:
         return self.others.bound(size) or replace(self, size=size)
 
     def special_rows(self, count: int) -> Array:
-        return self.others.special_rows(count) | np.isin(np.arange(count), list(self.laws))
+        return self.others.special_rows(count) | np.isin(np.arange(count), list(self.tests))
 
     def unions(self, centre: Array, sd: Array, alpha: float) -> dict[int, Array]:
         sets = {
             row: centre[row] + sd[row] * law.accepted(alpha / self.size)
-            for row, law in self.laws.items()
-            if isinstance(law, LawWithGaps)
+            for row, law in self.tests.items()
+            if isinstance(law, TestWithGaps)
         }
         others = self.others.unions(centre, sd, alpha / self.size)
-        sets |= {row: limits for row, limits in others.items() if row not in self.laws}
+        sets |= {row: limits for row, limits in others.items() if row not in self.tests}
         return {row: limits for row, limits in sets.items() if len(limits) > 1}
 
     def pvalues(self, scores: Array) -> Array:
         pvalues = np.array(self.others.pvalues(scores))
-        for row, law in self.laws.items():
+        for row, law in self.tests.items():
             pvalues[row] = np.nan if np.isnan(scores[row]) else law.pvalue(scores[row])
         return np.minimum(pvalues * self.size, 1)
 
     def interval(self, centre: Array, sd: Array, alpha: float) -> Array:
         limits = self.others.interval(centre, sd, alpha := check_alpha(alpha) / self.size)
-        for row, law in self.laws.items():
+        for row, law in self.tests.items():
             limits[row] = centre[row] + sd[row] * np.array(law.limits(alpha))
         return limits
 
 
-def matching(directions: Array, coefficients: Array) -> dict[int, tuple[int, int]]:
+def match_coefficients(directions: Array, coefficients: Array) -> dict[int, tuple[int, int]]:
     """For each contrast that is a multiple of a coefficient: which one, and the multiple's sign."""
     if not coefficients.size:
         return {}

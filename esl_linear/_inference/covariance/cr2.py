@@ -242,6 +242,4 @@ class EffectiveClusters(BiasReduced):
     def cov_type(self) -> str:
         return "cluster"
 
-    @property
-    def df_name(self) -> str:
-        return "the effective clusters'"
+    df_name = "the effective clusters'"

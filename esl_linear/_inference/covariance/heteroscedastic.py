@@ -197,9 +197,7 @@ class Robust(WithEstimatedDf, Heteroscedastic):
     def description(self) -> str:
         return "heteroscedasticity-robust (HC2)"
 
-    @property
-    def df_name(self) -> str:
-        return "Bell and McCaffrey's"
+    df_name = "Bell and McCaffrey's"
 
 
 class _HeldRows(NamedTuple):

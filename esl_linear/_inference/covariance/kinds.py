@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,6 @@ from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic, Ro
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.two_way import TwoWay
-from esl_linear._methods.experiments.repeated import RepeatedMeasures
-from esl_linear._methods.experiments.strata import Strata
-from esl_linear._methods.shrinkage.ridge_covariance import Posterior, Sampling
-from esl_linear._methods.tuning.selected import Selected
 from esl_linear.errors import EslLinearError
 
 # What ``cluster=`` chooses when the user has not: a test that holds its level.
@@ -70,19 +66,21 @@ KINDS: dict[str, type[Covariance]] = {
     "HAC": NeweyWest,
     "fixed scale": FixedScale,
 }
-# With those that a default or a method chooses.
-ALL_KINDS: dict[str, type[Covariance]] = {
-    **KINDS,
-    "any clusters": AnyClusters,
-    "effective clusters": EffectiveClusters,
-    "two-way": TwoWay,
-    "cosine": Cosine,
-    "sampling": Sampling,
-    "posterior": Posterior,
-    "selected": Selected,
-    "strata": Strata,
-    "repeated": RepeatedMeasures,
-}
+# With the kinds that ``Request`` chooses by default.
+ESTIMATORS: dict[str, type[Covariance]] = {**KINDS, "any clusters": AnyClusters, "cosine": Cosine}
+
+_Class = TypeVar("_Class", bound=type[Covariance])
+
+
+def register_kind(kind: str) -> Callable[[_Class], _Class]:
+    """Return a class decorator by which a method supplies a covariance that a formula asks for."""
+
+    def register(covariance: _Class) -> _Class:
+        """Return the class, once it is listed."""
+        ESTIMATORS[kind] = covariance
+        return covariance
+
+    return register
 
 
 @dataclass(frozen=True)
@@ -156,7 +154,7 @@ class Request:
         """The covariance of these scores."""
         if self.kind in ("HAC", "cosine") and not self.textbook:
             refuse_disorder(scores.sample)
-        covariance = ALL_KINDS[self.kind].estimate(scores, self.kind, **self.options)
+        covariance = ESTIMATORS[self.kind].estimate(scores, self.kind, **self.options)
         if self.textbook and isinstance(covariance, Sandwich):
             covariance = replace(covariance, unseen=())
         return replace(covariance, reference=replace(covariance.reference, use_t=self.use_t))

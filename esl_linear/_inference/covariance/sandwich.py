@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from esl_linear._checks import counted
-from esl_linear._inference.covariance.base import Covariance, Wald, f_pvalue
+from esl_linear._inference.covariance.base import Covariance, Denominator, Wald, f_pvalue
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.unseen import MOST_UNSEEN
 from esl_linear._linalg.estimate import Estimate
@@ -35,7 +35,8 @@ class Sandwich(Covariance):
     axes: Array | None = None
     floor: float = 0.0  # a variance below this cannot be told from rounding error
     unseen: tuple[Array, ...] = ()  # for each way of clustering, the N of ``unseen.py``
-    robust, has_squares = True, False
+    robust = True
+    f_denominator: ClassVar[Denominator] = None
     f_name = "Wald F"
 
     @classmethod

@@ -31,7 +31,7 @@ class WithEstimatedDf(Sandwich):
 
     degrees: Degrees | DfBound
 
-    df_varies = True
+    df_name = "Satterthwaite's"
     f_name = "HTZ F"
 
     def reference_of(self, directions: Array) -> Reference:

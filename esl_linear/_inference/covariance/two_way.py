@@ -28,8 +28,6 @@ class TwoWay(Clustered):
 
     ways: tuple[Clustered, ...]  # ``meat`` is that of their sum, less their pairs'
 
-    df_varies = True
-
     @classmethod
     def of(cls, scores: Scores, groups: Sequence[Any], ways: Sequence[Clustered]) -> TwoWay:
         """The covariance, from that of each way alone."""
@@ -60,9 +58,7 @@ class TwoWay(Clustered):
             f"{super().description}: the largest of the two one-way variances and the two-way one"
         )
 
-    @property
-    def df_name(self) -> str:
-        return "the fewer of the two ways'"
+    df_name = "the fewer of the two ways'"
 
     def variances(self, directions: Array) -> Array:
         each = [replace(way, unseen=()).variances(directions) for way in self.ways]

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from esl_linear._checks import listing
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald, f_pvalue
+from esl_linear._inference.covariance.kinds import register_kind
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.moments import quotient
 from esl_linear._methods.experiments.layout import ORTHOGONAL, Layout
@@ -23,6 +24,7 @@ from esl_linear._methods.experiments.strata import (
 from esl_linear._types import Array
 
 
+@register_kind("repeated")
 @dataclass(frozen=True, kw_only=True)
 class RepeatedMeasures(Designed):
     """The meat is Σ UᵢᵀSUᵢ, for the rows Uᵢ of subject i and the residuals' covariance S.
@@ -80,9 +82,7 @@ class RepeatedMeasures(Designed):
     def description(self) -> str:
         return f"that of repeated measures, with {listing(self.within)} within each {self.names[0]}"
 
-    @property
-    def df_name(self) -> str:
-        return "the subjects'"
+    df_name = "the subjects'"
 
     @property
     def f_test_note(self) -> str:

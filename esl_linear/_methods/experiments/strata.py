@@ -10,6 +10,7 @@ import numpy as np
 from esl_linear._checks import listing
 from esl_linear._formula.design.design import MAX_CELLS
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald, f_pvalue
+from esl_linear._inference.covariance.kinds import register_kind
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.moments import column_norms, quotient
@@ -30,7 +31,8 @@ class Designed(Sandwich):
 
     names: tuple[str, ...]  # of the terms in Error
     caution: str | None = None  # how the design was read, if it might be meant otherwise
-    df_varies = has_squares = True
+    df_name = "Satterthwaite's"
+    f_denominator = "stratum"
     f_name = "F"
 
     @property
@@ -63,6 +65,7 @@ class Designed(Sandwich):
         )
 
 
+@register_kind("strata")
 @dataclass(frozen=True, kw_only=True)
 class Strata(Designed):
     """Var(y) = Σ σₛ²Pₛ, for the projection Pₛ on each stratum, as in R's ``aov``."""

@@ -15,12 +15,12 @@ from esl_linear._checks import counted, listing, warn
 from esl_linear._data.sample import Sample
 from esl_linear._inference.contrasts import slope_contrasts
 from esl_linear._inference.covariance.base import (
-    Law,
+    CoefficientTest,
+    MixedReference,
     Reference,
     Wald,
-    WithLaws,
     classical,
-    matching,
+    match_coefficients,
 )
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
@@ -66,7 +66,7 @@ class InstrumentedFit(Fit):
     stages: TwoStages | None = field(default=None, compare=False)  # None in a saved fit
     # False in files of format 3, which have Anderson and Rubin's test and the usual ones only.
     likelihood_ratio: bool = True
-    projection = False
+    is_least_squares = False
 
     def require_stages(self) -> TwoStages:
         """Return ``stages``, or raise if the fit was loaded from a file and has none."""
@@ -85,14 +85,14 @@ class InstrumentedFit(Fit):
     @property
     def first_stage_f(self) -> Array:
         """The first-stage F of each endogenous column."""
-        return self.remembered(
+        return self.cache.get(
             "strengths", lambda: self.require_stages().first_stage_f(self.request)
         )
 
     @property
     def anderson_rubin(self) -> AndersonRubin:
         """The moments that give Anderson and Rubin's test at any values of the coefficients."""
-        return self.remembered(
+        return self.cache.get(
             "anderson_rubin",
             lambda: self.require_stages().anderson_rubin(self.estimate, self.request),
         )
@@ -100,7 +100,7 @@ class InstrumentedFit(Fit):
     @property
     def endogeneity(self) -> Wald:
         """Wu and Hausman's test that least squares is consistent too."""
-        return self.remembered(
+        return self.cache.get(
             "endogeneity", lambda: self.require_stages().endogeneity(self.estimate, self.request)
         )
 
@@ -112,7 +112,7 @@ class InstrumentedFit(Fit):
     @property
     def overidentification(self) -> Wald:
         """The test that the instruments agree, with its χ² statistic as ``fvalue``."""
-        return self.remembered("overidentification", self._test_overidentification)
+        return self.cache.get("overidentification", self._test_overidentification)
 
     def _test_overidentification(self) -> Wald:
         """Return Sargan's or Hansen's test; for weak instruments, that at the LIML estimate."""
@@ -221,13 +221,15 @@ class InstrumentedFit(Fit):
         if not (weak := self.weak):
             return usual
         others = usual
-        laws: dict[int, Law] = {}
+        laws: dict[int, CoefficientTest] = {}
         if self._tests_by_profile:
             others = self._profile_reference([directions], lambda values: values, usual)
-        for row, (j, sign) in matching(directions, self.estimate.directions[weak]).items():
+        for row, (j, sign) in match_coefficients(
+            directions, self.estimate.directions[weak]
+        ).items():
             testable = weak[j] not in self.untestable
             laws[row] = self._coefficient_test(weak[j], sign) if testable else _NoTest()
-        return WithLaws(usual.df, usual.use_t, others=others, laws=laws)
+        return MixedReference(usual.df, usual.use_t, others=others, tests=laws)
 
     def reference_of_blocks(
         self, blocks: Callable[[], Iterable[Array]], arrange: Callable[[Array], Array]
@@ -307,7 +309,7 @@ class InstrumentedFit(Fit):
                 return single.test(shifts[0] / single.unit)._replace(squares=usual.squares)
             return self.anderson_rubin.test(shifts)._replace(squares=usual.squares)
         if self.likelihood_ratio and self._is_overall_hypothesis(tested, effects[given:]):
-            return self.remembered("overall", self._test_reduced_form)
+            return self.cache.get("overall", self._test_reduced_form)
         too_weak = [] if self.likelihood_ratio else self._columns_weaker_than(VERY_WEAK_F)
         if fixed & {*too_weak, *self.untestable}:
             problem = (

@@ -27,7 +27,7 @@ from esl_linear._methods.instruments.results import IVResults
 from esl_linear._methods.instruments.two_stage import TwoStages
 from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.least_squares.results import OLSResults
-from esl_linear._results.model import Made, Model
+from esl_linear._results.model import FitCall, Model
 from esl_linear._results.warnings import with_warnings
 from esl_linear._types import CovType, Missing, Singletons
 from esl_linear.errors import EslLinearError
@@ -65,7 +65,7 @@ class IV(Model):
             raise EslLinearError("A saved fit holds no instruments. Make the model again with iv.")
         fit = instrumented_fit(TwoStages(self._joint))
         results = IVResults(self, with_warnings(fit.with_covariance(request)))
-        results._made = Made(self, {"cov_type": "nonrobust"})  # a draw needs only coefficients
+        results._made = FitCall(self, {"cov_type": "nonrobust"})  # a draw needs only coefficients
         return results
 
     @property

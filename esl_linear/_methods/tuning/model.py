@@ -10,7 +10,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._methods.tuning.choice import Options
 from esl_linear._methods.tuning.path import Path
 from esl_linear._methods.tuning.tuner import F, Tuner
-from esl_linear._results.model import Made, Model
+from esl_linear._results.model import FitCall, Model
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -21,7 +21,7 @@ def repeatable(fit: Method) -> Method:
     @wraps(fit)
     def recorded(model: TunedModel[Any], **options: Any) -> Any:
         results = fit(model, **options)
-        results._made = Made(model, options)
+        results._made = FitCall(model, options)
         return results
 
     return cast(Method, recorded)

@@ -13,11 +13,11 @@ from scipy import special
 
 from esl_linear._inference.covariance.base import (
     Covariance,
+    MixedReference,
     Reference,
     Wald,
-    WithLaws,
     f_pvalue,
-    matching,
+    match_coefficients,
 )
 from esl_linear._types import Array
 
@@ -177,19 +177,19 @@ class Selected(Covariance):
 
     def reference_of(self, directions: Array) -> Reference:
         bound = replace(self.reference, dimension=self._dimensions(directions))
-        found = matching(directions, self.coefficients)
+        found = match_coefficients(directions, self.coefficients)
         if not found or self.sets is None:
             return bound
         df, dimensions, laws = bound.df, self._dimensions(self.coefficients), {}
         for row, (j, sign) in found.items():
             ends = sign * self.sets[j][:, ::sign]
             laws[row] = Truncated(sign * self.scores[j], ends, dimensions[j], df, bound.scale)
-        return WithLaws(df, others=bound, laws=laws)
+        return MixedReference(df, others=bound, tests=laws)
 
     def reference_note(self, directions: Array) -> str:
         if not self._known:
             return _NO_VARIANCE
-        if isinstance(reference := self.reference_of(directions), WithLaws):
+        if isinstance(reference := self.reference_of(directions), MixedReference):
             return (
                 "P-values and intervals allow for the choice of terms: among samples that choose "
                 "these terms, a 5% test of a coefficient errs 5% of the time. Other tests use "

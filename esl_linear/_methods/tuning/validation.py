@@ -31,7 +31,7 @@ from esl_linear._methods.tuning.held_out import (
 from esl_linear._methods.tuning.model import TunedModel
 from esl_linear._progress import progress
 from esl_linear._results.answers import PredictionError
-from esl_linear._results.model import Made
+from esl_linear._results.model import FitCall
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -116,7 +116,7 @@ def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionErr
     known = inspect.signature(model.fit).parameters  # type: ignore[attr-defined]
     if not isinstance(options, Mapping | None) or not set(options or ()) <= set(known):
         raise EslLinearError(f"fit must be a dict of the options of fit(): {listing(known, 12)}.")
-    made, squares = Made(model, dict(options or {})), []
+    made, squares = FitCall(model, dict(options or {})), []
     if folds.warning:
         warn(folds.warning)
     with progress("Cross-validation", len(folds), "folds") as bar, quietly():

@@ -145,7 +145,7 @@ def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
         ways = f"CR2, clustered by {ways}"
     else:
         ways = f"clustered by {ways}{'' if covariance.corrected else ', uncorrected'}"
-    if covariance.df_varies and covariance.reference.use_t:
+    if covariance.df_name and covariance.reference.use_t:
         ways += f", and tests use {covariance.df_name} degrees of freedom"
     return f"Standard errors are {ways}."
 
