@@ -37,8 +37,7 @@ nav:
       - Tuning: tuning.md
       - Subsets: subsets.md
       - After choosing a model: after-selection.md
-      - Ridge: ridge.md
-      - Lasso, elastic net, PCR, PLS: lasso.md
+      - Ridge, lasso, elastic net, PCR and PLS: ridge-and-lasso.md
   - Report and keep it:
       - Tables: tables.md
       - Saving: saving.md
