@@ -1,1 +1,1 @@
-"""Factors after the bar. The rest of the library sees them through ``Within``."""
+"""Absorbed fixed effects: least squares on the dummies of many levels, without making them."""

@@ -1,11 +1,13 @@
-"""An effect for each cohort and period (Sun and Abraham 2021), averages of them, and their
-covariance.
+"""An effect for each cohort and period (Sun and Abraham 2021), and averages of them.
+
+The regression on a dummy for each cohort and period, with unit and time absorbed, is the same as
+the one that absorbs unit and cohort × time. We call a level of cohort × time a *cell*. Each effect
+is a difference in differences of four cells, so no dummy is ever made.
 """
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,120 +15,14 @@ from scipy import sparse
 
 from esl_linear._absorption.within import LevelEffects
 from esl_linear._checks import listing
-from esl_linear._data.adoption import Adoption
-from esl_linear._inference.covariance.base import Reference, Wald
-from esl_linear._inference.covariance.clustered import Clustered, Clusters
 from esl_linear._inference.fit import Fit
-from esl_linear._linalg.moments import quotient
+from esl_linear._methods.event_study.cohorts import Adoption
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-# The covariance of averages over clusters, some of which have only a few clusters in them.
-
-_ROUNDING = 1e-9
-# If one cluster is more than half of an average, the others cannot show how much it varies.
-LARGEST_SHARE = 0.5 + 1e-6
-
-
-@dataclass(frozen=True, kw_only=True)
-class WelchClustered(Clustered):
-    """The covariance of estimates that are each a mean over treated clusters less one of controls.
-
-    The degrees of freedom are Welch and Satterthwaite's, for clusters that are equally noisy.
-    Every field is a sum over the clusters, so none describes a single one.
-    """
-
-    dominated: Array  # for each estimate, whether one cluster is over half of either mean
-    expected: Array  # each estimate's variance, if every cluster's is 1
-    spread: Array  # half the covariances of the estimated variances, in the same units
-    side_spreads: Array  # the same for the treated and for the controls alone, at variance 1
-    df_varies = True
-    f_name = "HTZ F"
-
-    @classmethod
-    def of_scores(
-        cls, scores: Array, treated: Array, controls: Array, clusters: Clusters, floor: float
-    ) -> WelchClustered:
-        """Return the covariance, from three arrays of clusters by estimates.
-
-        ``treated`` and ``controls`` hold each cluster's share of the two means. A variance under
-        ``floor`` is taken for rounding error.
-        """
-        dominated = np.maximum(treated.max(axis=0), controls.max(axis=0)) > LARGEST_SHARE
-        squares = np.square(treated + controls)
-        expected = squares.sum(axis=0)
-        # Without a standard error, these scores are of no use, and they describe one cluster.
-        kept = scores * ~dominated
-        return cls(
-            kind="cluster",
-            meat=kept.T @ kept,
-            reference=Reference(math.nan),
-            clusters=clusters,
-            floor=floor,
-            dominated=dominated,
-            expected=expected,
-            spread=_variance_spread(squares) * expected * expected[:, None],
-            side_spreads=np.array([_variance_spread(side**2) for side in (treated, controls)]),
-        )
-
-    @property
-    def why_unseen(self) -> str:
-        return (
-            "one unit or cluster has over half of the weight in that average, so its standard "
-            "error cannot be estimated."
-        )
-
-    def unknown(self, directions: Array) -> Array:
-        return (directions[:, self.dominated] != 0).any(axis=1)
-
-    def reference_of(self, directions: Array) -> Reference:
-        # Satterthwaite's df are 2 E(V)² / Var(V), for the estimated variance V.
-        squares = directions**2
-        spread = np.einsum("ij,ij->i", squares @ self.spread, squares)
-        return replace(self.reference, df=quotient((squares @ self.expected) ** 2, spread))
-
-    def wishart_df(self, estimates: Array) -> Array:
-        """Return the df of the joint covariance of the first of these estimates, the first two...
-
-        They are the fewer of the treated side's and the controls'. Pooling the two sides makes
-        the F-test reject too often.
-        """
-        totals = []
-        for side in self.side_spreads:
-            block = side[np.ix_(estimates, estimates)]
-            # Each estimate adds its row and its column to the sum of the block and its trace.
-            totals.append(np.cumsum(2 * np.tril(block).sum(axis=1)))
-        counts = np.arange(1, len(estimates) + 1)
-        return quotient(counts * (counts + 1), np.max(totals, axis=0))
-
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        """Return Hotelling's T² test, as in Pustejovsky and Tipton (2018)."""
-        if len(directions) == 1:  # so that it is the t-test
-            return self._hotelling(fvalue, 1, self.reference_of(directions).df[0], squares)
-        sizes = np.abs(directions).max(axis=0)
-        tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
-        return self._hotelling(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
-
-
-def _variance_spread(variances: Array) -> Array:
-    """Return half the covariances of estimated variances that are scaled to have mean 1.
-
-    ``variances`` holds what each cluster adds to each estimate's variance, and is overwritten.
-    With n equal clusters the diagonal is 1 / (n − 1), as for a sample variance.
-    """
-    variances /= variances.sum(axis=0).clip(np.finfo(float).tiny)
-    variances /= np.sqrt(1 - np.minimum(variances, LARGEST_SHARE))
-    return variances.T @ variances
-
-
-# An effect for each cohort and period (Sun and Abraham 2021), and averages of them.
-#
-# The regression on a dummy for each cohort and period, with unit and time absorbed, is the same as
-# the one that absorbs unit and cohort × time. We call a level of cohort × time a *cell*. Each
-# effect
-# is a difference in differences of four cells, so no dummy is ever made.
-
-UNITS, CELLS = 0, 1  # their places among the absorbed factors; the formula's own come after
+# their places among the absorbed factors; the formula's own come after
+UNITS = 0
+CELLS = 1
 _IDENTIFIED = 1e-7  # what rounding leaves of a difference that is 0, beside terms of size 1
 
 

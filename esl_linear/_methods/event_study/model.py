@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 
 from esl_linear._checks import quoted
-from esl_linear._data.adoption import Adoption, read_adoption
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.subset import subset_of
@@ -19,6 +18,7 @@ from esl_linear._formula.special_terms import absorbed_factors, instrumented_par
 from esl_linear._formula.syntax import find_bar, spelling, tidy
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.fit import least_squares_fit
+from esl_linear._methods.event_study.cohorts import Adoption, read_adoption
 from esl_linear._methods.event_study.estimation import average_effects
 from esl_linear._methods.event_study.results import EventStudyResults, Study
 from esl_linear._methods.event_study.standard_errors import fit_of_averages

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_flag, counted, listing, quoted
-from esl_linear._data.adoption import Adoption
 from esl_linear._inference.contrasts import Contrasts, wald
 from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
-from esl_linear._methods.event_study.estimation import UNITS, Averages, WelchClustered
+from esl_linear._methods.event_study.cohorts import Adoption
+from esl_linear._methods.event_study.estimation import UNITS, Averages
+from esl_linear._methods.event_study.welch import WelchClustered
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
@@ -346,10 +347,11 @@ class EventStudyResults(ReadOnly, Displayed):
     ) -> Estimates:
         """Return a labelled table of the estimates at these places."""
         contrasts = self._contrasts(places)
+        notes = [*self._method_notes(), *self._fit.sample.counts.dropped_notes()]
         about = About(
             "events",
             f"{title} on {self.model.endog_names}",
-            notes=[*self._method_notes(), reference_note(self._fit, True, contrasts.working)],
+            notes=[*notes, reference_note(self._fit, True, contrasts.working)],
             adjust="sidak" if simultaneous else "none",
             source=self,
             reference=reference,

@@ -23,14 +23,9 @@ from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.sandwich import RESOLUTION
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.unseen import coefficient_shares
-from esl_linear._inference.fit import Fit, residuals
-from esl_linear._methods.event_study.estimation import (
-    CELLS,
-    LARGEST_SHARE,
-    UNITS,
-    Averages,
-    WelchClustered,
-)
+from esl_linear._inference.fit import Fit
+from esl_linear._methods.event_study.estimation import CELLS, UNITS, Averages
+from esl_linear._methods.event_study.welch import LARGEST_SHARE, WelchClustered
 from esl_linear._progress import progress
 from esl_linear._types import Array
 
@@ -81,7 +76,7 @@ class _ClusteredStudy:
         self.projection = within.projection
         self.table = regression.sample.source.table("event_study")
         (self.way,) = sum_by_cluster(regression.scores, request.groups, _covariate_scores)
-        self.clusters = self.way.codes(self.table)
+        self.clusters = self.way.codes(self.table).astype(np.int32)
         self.levels = design.codes(self.table.values, self.table.at())
         self.estimated = ~np.isnan(regression.estimate.params[design.columns])
         moments = regression.sample.moments
@@ -124,11 +119,10 @@ class _ClusteredStudy:
             parts = parts[self.estimated].T
             from_cells = sizes.multiply(in_cell).sum(axis=1) / sizes.sum(axis=1)
             leverage = np.minimum(from_cells[:, None] + parts, LARGEST_SHARE)
-            # A slope is like a mean whose clusters add these parts to its variance.
-            shares = np.sqrt(parts) / np.sqrt(parts).sum(axis=0)
+            # A slope is a mean of the clusters' own slopes, weighted by these parts.
             scores = np.hstack([scores, self._slope_scores() / np.sqrt(1 - leverage)])
-            treated = np.hstack([treated, shares])
-            controls = np.hstack([controls, np.zeros_like(shares)])
+            treated = np.hstack([treated, parts])
+            controls = np.hstack([controls, np.zeros_like(parts)])
         clusters = Clusters.of([self.way])
         return WelchClustered.of_scores(scores, treated, controls, clusters, self.floor)
 
@@ -139,9 +133,10 @@ class _ClusteredStudy:
     def _average_scores(self) -> Array:
         """Return the scores of the averages, as clusters by averages."""
         regression = self.regression
-        weighted = residuals(regression.sample.design, regression.estimate, self.table)
-        if self.table.all_weights is not None:
-            weighted *= self.table.weights
+        weighted = np.empty(self.table.n_used)
+        for span, _, resid in regression.scores.blocks(self.table):
+            root_weights = self.table.root_weights(span)
+            weighted[span] = resid if root_weights is None else resid * root_weights
         # The residuals add up to 0 in every level, so a factor within the clusters has no sums.
         sums = {
             factor: self._sum_by_cluster_and_level(weighted, factor)

@@ -50,7 +50,7 @@ def test_the_errors_are_near_dids():
     theirs = dict(zip(did["periods"], did["se"]))
     assert_close(ours.loc[-7:3], [theirs[period] for period in ours.loc[-7:3].index], 0.04)
     assert ours.index[ours.isna()].tolist() == [-10, 4]  # which have one state each
-    assert fit.pretrend_test().df_num == 7
+    assert fit.pretrend_test().periods == tuple(range(-9, -1))
 
 
 def test_units_treated_throughout_are_dropped_and_counted():
