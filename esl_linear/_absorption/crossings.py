@@ -127,7 +127,7 @@ def cross_table(down: Array, across: Array, shape: tuple[int, int], weights: Arr
 
 
 def _dense_or_sparse(table: Table) -> Table:
-    """Return the table as a sparse array if most of its cells are empty, and else as a dense one."""
+    """Return the table as a sparse array if most of its cells are empty, or else a dense one."""
     is_dense = isinstance(table, np.ndarray)
     entries = np.count_nonzero(table) if is_dense else table.nnz
     if table.shape[0] * table.shape[1] <= _CELLS_PER_ENTRY * entries:
@@ -249,7 +249,7 @@ class Schur:
         return sparse.block_array(rows, format="csr")
 
     def _first_factor_shares(self, f: int) -> Table:
-        """Return T⁻¹B: for each level of the first factor, the share of its weight in f's levels."""
+        """Return T⁻¹B: each first-factor level's share of its weight in each level of f."""
         table = self.crossings.pair(0, f)
         if isinstance(table, np.ndarray):
             return table / self.first[:, None]

@@ -253,7 +253,7 @@ class Projection:
         return self._by_factor(-schur.first_means(effects), effects)
 
     def _by_factor(self, first: Array, others: Array) -> list[Array]:
-        """Return each factor's effects as columns by levels, in the caller's order of the factors."""
+        """Return each factor's effects as columns by levels, in the caller's order of factors."""
         effects = [first, *(others[span] for span in self._schur.spans.values())]
         return [np.ascontiguousarray(effects[place].T) for place in np.argsort(self._order)]
 

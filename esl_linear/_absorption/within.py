@@ -73,7 +73,7 @@ class Within:
         """Subtract the levels' effects from a block of [1, X, y]."""
 
     def explained(self, values: Values, rows: Positions, coefs: Array) -> Array | float:
-        """Return what the fixed effects explain of [1, X, y] @ coefs in each row, about its mean."""
+        """Return what the fixed effects explain of [1, X, y] @ coefs by row, about its mean."""
         return 0.0
 
     def leverage(self, values: Values, rows: Positions) -> Array | float:
@@ -93,7 +93,7 @@ class Within:
         return iter(())
 
     def with_average(self) -> Within:
-        """Return a copy in which a level that was not fitted has the mean of its factor's effects."""
+        """Return a copy in which a new level has the mean of its factor's effects."""
         return self
 
     @property
