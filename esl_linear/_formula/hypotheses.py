@@ -38,20 +38,23 @@ def parse_hypothesis(given: Any, names: Sequence[str]) -> Hypothesis:
     if isinstance(given, list | tuple) and given and all(isinstance(item, str) for item in given):
         given = ", ".join(given)
     matrix, values = (
-        _from_text(given, names) if isinstance(given, str) else _from_arrays(given, names)
+        _hypothesis_from_text(given, names)
+        if isinstance(given, str)
+        else _hypothesis_from_arrays(given, names)
     )
     if not (np.isfinite(matrix).all() and np.isfinite(values).all() and matrix.any(axis=1).all()):
         raise EslLinearError("Each constraint needs finite numbers and at least one coefficient.")
     return Hypothesis(matrix, values)
 
 
-def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
+def _hypothesis_from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
+    """Return the hypothesis for a matrix C, labelled or not, or for a pair (C, d)."""
     paired = isinstance(given, tuple) and len(given) == 2 and np.iterable(given[0])
     matrix, values = given if paired else (given, 0.0)
     if isinstance(matrix, pd.Series):
         matrix = matrix.to_frame().T
     if isinstance(matrix, pd.DataFrame) and not isinstance(matrix.columns, pd.RangeIndex):
-        find = _finder(names)
+        find = _position_finder(names)
         positions = [find(str(name)) for name in matrix.columns]
         if len(set(positions)) < len(positions):
             raise EslLinearError(f"A coefficient is named twice in {listing(matrix.columns)}.")
@@ -69,16 +72,21 @@ def _from_arrays(given: Any, names: Sequence[str]) -> Hypothesis:
     return Hypothesis(matrix, targets)
 
 
-def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
+def _hypothesis_from_text(text: str, names: Sequence[str]) -> Hypothesis:
+    """Return the hypothesis for equations in the coefficients' names, separated by commas."""
     if not text.strip():
         raise EslLinearError("The hypothesis is empty. Write one like 'x1 = 0'.")
     # patsy needs a name spaced exactly as it wrote it, so it gets simple stand-ins.
-    find, squeezed = _finder(names), _squeezed(text)
-    present = [n for n in names if _squeezed(n) in squeezed and not re.fullmatch(_NUMBER, n)]
-    spelt = "|".join(_pattern(name) for name in sorted(present, key=len, reverse=True)) or "(?!)"
+    find = _position_finder(names)
+    squeezed = _without_spaces(text)
+    present = [n for n in names if _without_spaces(n) in squeezed and not re.fullmatch(_NUMBER, n)]
+    spelt = (
+        "|".join(_name_pattern(name) for name in sorted(present, key=len, reverse=True)) or "(?!)"
+    )
     pattern = rf"`([^`]+)`|(?<![\w.])({spelt})(?![\w.\[:])|{_NUMBER}|({_OTHER_NAME})"
 
     def stand_in(match: re.Match[str]) -> str:
+        """Return b0_, b1_, … for a matched coefficient's name, and a number as it is."""
         name = match[1] or match[2] or match[3]
         if match[3] and re.fullmatch(r"[^(\[]*[<>!≤≥≠].*", match[3]):
             raise EslLinearError(
@@ -92,7 +100,7 @@ def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
     try:
         with np.errstate(all="ignore"):
             # One at a time, as patsy recurses at each comma and each sign.
-            parts = [_constraint(part, len(names)) for part in simple.split(",")]
+            parts = [_parse_constraint(part, len(names)) for part in simple.split(",")]
     except (patsy.PatsyError, ValueError, ZeroDivisionError, AssertionError):
         raise EslLinearError(
             f"Cannot read {text!r} as linear constraints. Write them like 'x1 = 0, x2 + 2*x3 = 1', "
@@ -106,7 +114,8 @@ def _from_text(text: str, names: Sequence[str]) -> Hypothesis:
     return Hypothesis(*map(np.concatenate, zip(*parts)))
 
 
-def _constraint(simple: str, width: int) -> Hypothesis:
+def _parse_constraint(simple: str, width: int) -> Hypothesis:
+    """Return the hypothesis for one equation in the stand-in names b0_, b1_, …."""
     used = list(dict.fromkeys(re.findall(r"b(\d+)_", simple)))
     parsed = patsy.DesignInfo([f"b{j}_" for j in used]).linear_constraint(simple)
     matrix = np.zeros((len(parsed.coefs), width))
@@ -114,18 +123,20 @@ def _constraint(simple: str, width: int) -> Hypothesis:
     return Hypothesis(matrix, parsed.constants[:, 0])
 
 
-def _finder(names: Sequence[str]) -> Callable[[str], int]:
+def _position_finder(names: Sequence[str]) -> Callable[[str], int]:
     """A function from a coefficient's name, in any spelling, to its position."""
     exact = {name: j for j, name in enumerate(names)}
 
     @cache
     def loose() -> dict[tuple[str, ...], int]:
+        """Return each coefficient's position by its ``name_key``."""
         return {name_key(name): j for name, j in exact.items()}
 
     def find(name: str) -> int:
+        """Return a coefficient's position, or raise an error if there is none of this name."""
         j = exact[name] if name in exact else loose().get(name_key(name))
         if j is None:
-            raise _unknown(name, names)
+            raise _unknown_name_error(name, names)
         return j
 
     return find
@@ -133,8 +144,9 @@ def _finder(names: Sequence[str]) -> Callable[[str], int]:
 
 def name_key(name: str) -> tuple[str, ...]:
     """What a name's spellings share, whatever their spaces, quotes, and order in a product."""
-    pieces, depth = [""], 0
-    for letter in _squeezed(name):
+    pieces = [""]
+    depth = 0
+    for letter in _without_spaces(name):
         depth += (letter in "([") - (letter in ")]")
         if letter == ":" and not depth:
             pieces.append("")
@@ -143,17 +155,20 @@ def name_key(name: str) -> tuple[str, ...]:
     return tuple(sorted(pieces))
 
 
-def _squeezed(name: str) -> str:
+def _without_spaces(name: str) -> str:
+    """Return a name with no spaces, and with its single quotes made double."""
     return "".join(name.replace("'", '"').split())
 
 
-def _pattern(name: str) -> str:
+def _name_pattern(name: str) -> str:
+    """Return a regular expression that matches a name however its calls are spaced or quoted."""
     if "(" not in name:
         return re.escape(name)
-    return r"\s*".join("['\"]" if c == '"' else re.escape(c) for c in _squeezed(name))
+    return r"\s*".join("['\"]" if c == '"' else re.escape(c) for c in _without_spaces(name))
 
 
-def _unknown(name: str, names: Sequence[str]) -> EslLinearError:
+def _unknown_name_error(name: str, names: Sequence[str]) -> EslLinearError:
+    """Return the error for a name that is not a coefficient's, with the nearest one."""
     return EslLinearError(
         f"There is no coefficient {name!r}.{suggestion(name, names)} "
         f"The coefficients are {listing(names, 12)}."
@@ -168,7 +183,7 @@ _TYPED = 1e-10  # values that agree to ten digits are meant to be equal
 
 def read_hypothesis(design: Design, given: Any) -> Hypothesis:
     """A user's hypothesis, with a column of C for each of the columns [1, X]."""
-    named = parse_hypothesis(_spelt_out(design, given), design.names)
+    named = parse_hypothesis(_expand_term_names(design, given), design.names)
     matrix = np.zeros((len(named.matrix), design.width - 1))
     matrix[:, design.columns] = named.matrix
     return Hypothesis(matrix, named.values)
@@ -186,8 +201,11 @@ def terms_named(design: Design, given: Any) -> list[Term]:
     return [terms[name_key(name)] for name in names] if known else []
 
 
-def _spelt_out(design: Design, given: Any) -> Any:
-    """A term's name, or a list of them, stands for all the term's coefficients."""
+def _expand_term_names(design: Design, given: Any) -> Any:
+    """Return the matrix C for "all these terms' coefficients are 0", if ``given`` names terms.
+
+    Any other hypothesis is returned as it is.
+    """
     columns = [column for term in terms_named(design, given) for column in design.terms[term]]
     return np.equal.outer(columns, design.columns).astype(float) if columns else given
 
@@ -212,7 +230,9 @@ def independent(hypothesis: Hypothesis) -> Hypothesis:
     lengths = column_norms(scaled.T)
     r, order = linalg.qr(scaled.T / lengths, mode="r", pivoting=True)
     rank = int((np.abs(np.diag(r)) > DEPENDENT).sum())
-    kept, others, targets = order[:rank], order[rank:], values / lengths
+    kept = order[:rank]
+    others = order[rank:]
+    targets = values / lengths
     shares = np.linalg.solve(r[:rank, :rank], r[:rank, rank:])
     slack = np.abs(targets[kept]) @ (_TYPED * np.abs(shares) + 5 * EPS)
     if (np.abs(targets[kept] @ shares - targets[others]) > slack).any():

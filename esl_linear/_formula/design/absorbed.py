@@ -28,7 +28,7 @@ from esl_linear.errors import EslLinearError
 # Rows that are alone in a level, and those that become so once others are dropped.
 
 # A round of NumPy calls costs as much as dropping this many rows one at a time.
-_FEW = 32
+_FEWEST_IN_ROUND = 32
 
 
 def singletons(codes: Sequence[Array], sizes: Sequence[Array]) -> Array | None:
@@ -46,7 +46,7 @@ def singletons(codes: Sequence[Array], sizes: Sequence[Array]) -> Array | None:
         np.add.at(total, code, places)
     dropped = np.zeros(len(places), bool)
     alone = np.unique(np.concatenate([total[size == 1] for total, size in zip(sums, sizes)]))
-    while len(alone) >= _FEW:
+    while len(alone) >= _FEWEST_IN_ROUND:
         dropped[alone] = True
         alone = _drop_together(alone, codes, sizes, sums)
     _drop_in_turn(alone.tolist(), codes, sizes, sums, dropped)
@@ -73,7 +73,11 @@ def _drop_in_turn(
     sums: Sequence[Array],
     dropped: Array,
 ) -> None:
-    """Follow chains to their ends. A memoryview reads single numbers faster than an array."""
+    """Drop the ``waiting`` rows one by one, with any that this leaves alone in a level.
+
+    It updates ``sizes``, ``sums`` and ``dropped``.
+    """
+    # A memoryview reads single numbers faster than an array does.
     factors = [(code.data, size.data, total.data) for code, size, total in zip(codes, sizes, sums)]
     gone = dropped.data
     while waiting:
@@ -123,64 +127,77 @@ class LevelRule:
     def apply(self, labels: LabelColumns, dropped: Mask, repeats: Array | None = None) -> RowLevels:
         """The level of each row. Those that are not ``dropped`` count ``repeats`` times."""
         if self.known is None:
-            return self._learned(labels, dropped, repeats)
-        codes = {factor.key: _looked_up(factor, labels) for factor in self.known}
+            return self._learn_levels(labels, dropped, repeats)
+        codes = {factor.key: _look_up_levels(factor, labels) for factor in self.known}
         outside = None
-        for code in codes.values() if self.drop else ():
-            outside = either(outside, mask_of(code < 0))
+        if self.drop:
+            for code in codes.values():
+                outside = either(outside, mask_of(code < 0))
         if outside is not None and dropped is not None:
             outside = mask_of(outside & ~dropped)
         return RowLevels(self.known, codes, outside)
 
-    def _learned(self, labels: LabelColumns, dropped: Mask, repeats: Array | None) -> RowLevels:
+    def _learn_levels(
+        self, labels: LabelColumns, dropped: Mask, repeats: Array | None
+    ) -> RowLevels:
+        """Return the levels that the kept rows have, after dropping singletons if that is asked."""
         for name, column in labels.items():  # before a mistyped label is dropped as a singleton
             codes_used = column.codes if dropped is None else column.codes[~dropped]
             refuse_misread(name, replace(column, codes=codes_used))
-        found = [_joined([labels[name] for name in columns]) for columns in self.combinations]
+        found = [
+            _combine_columns([labels[name] for name in columns]) for columns in self.combinations
+        ]
         kept = [f.codes if dropped is None else f.codes[~dropped] for f in found]
         repeats = repeats if repeats is None or dropped is None else repeats[~dropped]
-        sizes = [_sizes(code, repeats, len(f.labels)) for code, f in zip(kept, found)]
+        sizes = [_level_sizes(code, repeats, len(f.labels)) for code, f in zip(kept, found)]
         alone = singletons(kept, sizes) if self.drop else None
         if alone is not None and dropped is not None:
-            alone, among_kept = np.zeros(len(dropped), bool), alone
+            among_kept = alone
+            alone = np.zeros(len(dropped), bool)
             alone[~dropped] = among_kept
-        factors, codes = [], {}
+        factors = []
+        codes = {}
         for columns, every, size in zip(self.combinations, found, sizes):
             used = every.only(size > 0)
-            factors.append(AbsorbedFactor(columns, _named(used.labels, columns)))
+            factors.append(AbsorbedFactor(columns, _name_by_columns(used.labels, columns)))
             codes[factors[-1].key] = used.codes
         return RowLevels(tuple(factors), codes, alone)
 
 
-def _joined(parts: Sequence[Identifiers]) -> Identifiers:
+def _combine_columns(parts: Sequence[Identifiers]) -> Identifiers:
+    """Return the labels of one column, or the combinations of those of several."""
     return parts[0] if len(parts) == 1 else combined(parts)
 
 
-def _sizes(codes: Array, repeats: Array | None, count: int) -> Array:
+def _level_sizes(codes: Array, repeats: Array | None, count: int) -> Array:
+    """Return the number of rows in each of ``count`` levels, with each row's repeats counted."""
     return np.bincount(codes, repeats, count).astype(np.int64, copy=False)
 
 
-def _named(labels: pd.Index, columns: Combination) -> pd.Index:
+def _name_by_columns(labels: pd.Index, columns: Combination) -> pd.Index:
+    """Return a fixed effect's levels named by its columns, without any unused labels."""
     if not isinstance(labels, pd.MultiIndex):
         return labels.rename(columns[0])
     # pandas' remove_unused_levels would put the labels in the order of their first use.
     parts = [
-        Identifiers(np.asarray(c), own).occurring() for c, own in zip(labels.codes, labels.levels)
+        Identifiers(np.asarray(c), level).occurring()
+        for c, level in zip(labels.codes, labels.levels)
     ]
     return multi_index([p.labels for p in parts], [p.codes for p in parts]).set_names(columns)
 
 
-def _by_column(factor: AbsorbedFactor) -> list[tuple[str, pd.Index]]:
+def _levels_by_column(factor: AbsorbedFactor) -> list[tuple[str, pd.Index]]:
+    """Return each column of a fixed effect with the labels that the fit has for it."""
     levels = factor.levels
     return list(
         zip(factor.columns, levels.levels if isinstance(levels, pd.MultiIndex) else [levels])
     )
 
 
-def _looked_up(factor: AbsorbedFactor, labels: LabelColumns) -> Array:
+def _look_up_levels(factor: AbsorbedFactor, labels: LabelColumns) -> Array:
     """The level of each row, or -1 if the factor has no such level."""
     parts = []
-    for name, levels in _by_column(factor):
+    for name, levels in _levels_by_column(factor):
         given = labels[name].occurring()
         if kinds := clash(levels, given.labels):
             raise EslLinearError(
@@ -213,7 +230,7 @@ class Cells:
             codes = column.codes if rows is None else column.codes[rows]
             column = replace(column, codes=codes, missing=None)
             kept[name] = column if column.declared else column.occurring()
-        return _distinct(kept, repeats)
+        return _distinct_cells(kept, repeats)
 
 
 @dataclass(frozen=True)
@@ -233,10 +250,11 @@ class Tally:
             return self.parts[0]
         names = self.parts[0].labels
         labels = {name: stacked(name, [p.labels[name] for p in self.parts]) for name in names}
-        return _distinct(labels, np.concatenate([part.repeats for part in self.parts]))
+        return _distinct_cells(labels, np.concatenate([part.repeats for part in self.parts]))
 
 
-def _distinct(labels: LabelColumns, repeats: Array | None) -> Cells:
+def _distinct_cells(labels: LabelColumns, repeats: Array | None) -> Cells:
+    """Return the combinations of labels that occur, and the number of rows with each."""
     cells = combined(list(labels.values())).occurring()
     assert isinstance(cells.labels, pd.MultiIndex)
     members = (np.asarray(codes, np.int32) for codes in cells.labels.codes)

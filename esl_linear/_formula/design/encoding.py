@@ -16,6 +16,7 @@ from esl_linear._formula.design.statistics import PLAIN_NUMBERS, VariableStatist
 from esl_linear._formula.expressions.levels import (
     MAX_LEVELS,
     Contrast,
+    Label,
     describe_labels,
     level_key,
     misread_text,
@@ -74,10 +75,10 @@ class Encoding:
         return self.full if full else self.reduced
 
     def sum_coded(self) -> Encoding:
-        """The same variable with sum-to-zero contrasts."""
+        """Return the same variable with sum-to-zero contrasts."""
         if self.kind != "factor":
             return self
-        return replace(self, reduced=_coding(patsy.Sum(), list(self.levels), full=False))
+        return replace(self, reduced=_build_coding(patsy.Sum(), list(self.levels), full=False))
 
 
 _PLAIN = Encoding("number")
@@ -89,9 +90,9 @@ def encode(name: str, found: VariableStatistics) -> Encoding:
         return _PLAIN
     if found.counts is None:
         return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable)
-    levels = _levels(name, found, found.counts)
+    levels = _checked_levels(name, found, found.counts)
     try:
-        reduced, full = (_coding(found.contrast, levels, full) for full in (False, True))
+        reduced, full = (_build_coding(found.contrast, levels, full) for full in (False, True))
     except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
         problem = str(getattr(error, "message", error))
         problem += "" if problem.endswith((".", "?")) else "."
@@ -113,7 +114,8 @@ def least_width(found: VariableStatistics) -> int:
     return len(found.counts) - 1 if known else 1
 
 
-def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[Any]:
+def _checked_levels(name: str, found: VariableStatistics, counts: Counter[Label]) -> list[Label]:
+    """Return a factor's levels in order, or raise an error if they look like a mistake."""
     if len(counts) > MAX_LEVELS:
         raise too_many_levels(name, counts)
     if found.kind == "text" and len(counts) > max(20, 0.8 * counts.total()):
@@ -135,7 +137,7 @@ def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[
             f"{name} has the one level {listing(counts)} in the rows used, so its effect cannot "
             "be estimated. Remove it from the formula."
         )
-    if len({_label(level) for level in levels}) < len(levels):
+    if len({_level_as_text(level) for level in levels}) < len(levels):
         raise EslLinearError(
             f"{name} mixes numbers with the same numbers as text. If they mean the same, "
             "convert it with .map(str, na_action='ignore'), which keeps missing values missing."
@@ -143,7 +145,8 @@ def _levels(name: str, found: VariableStatistics, counts: Counter[Any]) -> list[
     return levels
 
 
-def _declared_levels(name: str, levels: Any, counts: Counter[Any]) -> list[Any]:
+def _declared_levels(name: str, levels: object, counts: Counter[Label]) -> list[Label]:
+    """Return the user's ``levels=``, or raise an error unless it lists each label once."""
     if not isinstance(levels, list):
         raise EslLinearError(f"In {name}, levels= must be a list of labels.")
     listed = Counter(map(level_key, levels))
@@ -154,23 +157,31 @@ def _declared_levels(name: str, levels: Any, counts: Counter[Any]) -> list[Any]:
     return levels
 
 
-def _label(level: Any) -> str:
+def _level_as_text(level: Label) -> str:
+    """Return a level as it is written in the name of a coefficient."""
     return level if isinstance(level, str) else repr(level)
 
 
-def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
+def _build_coding(contrast: Any, levels: list[Label], full: bool) -> Coding:
+    """Return the columns that a contrast gives to the levels.
+
+    ``contrast`` is None for dummies, one of patsy's contrasts, or a matrix. A ``full`` coding also
+    spans the constant, and so has a column for every level.
+    """
     contrast = patsy.Treatment() if contrast is None else rebuilt(contrast)
     contrast = rebuilt(contrast()) if callable(contrast) else contrast
     if type(contrast) is patsy.Treatment:
         if full:
-            return Coding(tuple(f"[{_label(level)}]" for level in levels))
-        reference = _reference(contrast.reference, levels)
+            return Coding(tuple(f"[{_level_as_text(level)}]" for level in levels))
+        reference = _reference_position(contrast.reference, levels)
         others = levels[:reference] + levels[reference + 1 :]
-        return Coding(tuple(f"[T.{_label(level)}]" for level in others), reference=reference)
+        return Coding(
+            tuple(f"[T.{_level_as_text(level)}]" for level in others), reference=reference
+        )
     if isinstance(contrast, patsy.Sum) and contrast.omit is not None:
-        _reference(contrast.omit, levels)
+        _reference_position(contrast.omit, levels)
     if isinstance(contrast, patsy.Treatment):
-        _reference(contrast.reference, levels)
+        _reference_position(contrast.reference, levels)
     if type(contrast) is patsy.Poly and len(levels) > _MOST_POLY_LEVELS:
         raise ValueError(
             f"Poly is inaccurate past {_MOST_POLY_LEVELS} levels, but poly(x, 3) is not"
@@ -179,7 +190,8 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
         code = contrast.code_with_intercept if full else contrast.code_without_intercept
         contrast = rebuilt(code(levels))
     if isinstance(contrast, patsy.ContrastMatrix):
-        matrix, suffixes = np.array(contrast.matrix, float), tuple(contrast.column_suffixes)
+        matrix = np.array(contrast.matrix, float)
+        suffixes = tuple(contrast.column_suffixes)
     else:
         matrix = np.array(contrast, float)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
@@ -189,7 +201,8 @@ def _coding(contrast: Any, levels: list[Any], full: bool) -> Coding:
     return Coding(suffixes, matrix)
 
 
-def _reference(reference: Any, levels: list[Any]) -> int:
+def _reference_position(reference: Label, levels: list[Label]) -> int:
+    """Return the position among the levels of the reference that the user named."""
     if reference is None:
         return 0
     if reference in levels:
@@ -255,6 +268,7 @@ def plan(
 
 
 def _numeric_subterm(term: Term, encodings: dict[str, Encoding]) -> Subterm:
+    """Return the one subterm of a term that has no factor."""
     if len(term) == 1:
         return Subterm(term, ((term[0], True),), encodings[term[0]].width)
     width = math.prod(encodings[name].width for name in term)

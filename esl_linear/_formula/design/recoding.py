@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -38,8 +37,10 @@ def change_of_basis(
     # The relation holds for any data, so made-up rows that cover every cell reveal it.
     values, count = _made_up_rows(design)
     centred = values | {name: values[name] - centre for name, centre in (centres or {}).items()}
-    have, want = _matrix(design, values, count), _matrix(other, centred, count)
-    have, want = have[:, design.regressors], want[:, 1:-1]
+    have = _design_matrix(design, values, count)
+    want = _design_matrix(other, centred, count)
+    have = have[:, design.regressors]
+    want = want[:, 1:-1]
     shares = np.linalg.lstsq(have, want, rcond=None)[0]
     if not np.allclose(have @ shares, want, rtol=0, atol=_MISFIT):
         raise EslLinearError(
@@ -52,6 +53,10 @@ def change_of_basis(
 
 
 def _made_up_rows(design: Design) -> tuple[dict[str, Array], int]:
+    """Return random values for each variable, and their number of rows.
+
+    The rows cover every cell of every term several times, so the design has its full rank on them.
+    """
     random = np.random.default_rng(0)
     encodings = {name: design.encodings[name] for name in design.formula.variables}
     grids = []
@@ -75,7 +80,8 @@ def _made_up_rows(design: Design) -> tuple[dict[str, Array], int]:
     return values, count
 
 
-def _matrix(design: Design, values: dict[str, Array], count: int) -> Array:
+def _design_matrix(design: Design, values: dict[str, Array], count: int) -> Array:
+    """Return the columns [1, X, y] for ``count`` rows with these values."""
     out = np.empty((count, design.width), order="F")
     design.pooled.fill(values, slice(None), np.zeros(design.width), out)
     return out
@@ -104,8 +110,10 @@ def own_columns(design: Design, parents: list[frozenset[int]]) -> tuple[list[lis
     In ``x:g + x:h``, the second term lacks a column only because the first is there. Such a term
     gets the columns that it has alone, as further combinations of [1, X], which are returned too.
     """
-    terms, size = list(design.terms), design.width - 1
-    columns, extra = list(design.terms.values()), np.zeros((size, 0))
+    terms = list(design.terms)
+    size = design.width - 1
+    columns = list(design.terms.values())
+    extra = np.zeros((size, 0))
     for j, term in enumerate(terms):
         if all(design.encodings[name].kind != "factor" for name in term):
             continue
@@ -119,24 +127,28 @@ def own_columns(design: Design, parents: list[frozenset[int]]) -> tuple[list[lis
     return columns, extra
 
 
-def find_terms(design: Design, given: Any) -> set[int]:
+def find_terms(design: Design, given: str | Iterable[str] | None) -> set[int]:
     """The places of the terms that the user names, however they are spaced or ordered."""
-    wanted = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-    if given is None or not wanted:
+    if given is None:
         return set()
-    variables, terms = design.formula.variables, list(design.terms)
+    wanted = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not wanted:
+        return set()
+    variables = design.formula.variables
+    terms = list(design.terms)
     names = [":".join(term) for term in terms]
     written = [":".join(variables[name].source for name in term) for term in terms]
-    place = {_key(text): j for texts in (written, names) for j, text in enumerate(texts)}
+    place = {_term_key(text): j for texts in (written, names) for j, text in enumerate(texts)}
     exact = {name: j for j, name in enumerate(names)}
     for name in wanted:
-        if not isinstance(name, str) or _key(name) not in place:
+        if not isinstance(name, str) or _term_key(name) not in place:
             raise EslLinearError(
                 f"keep names {name!r}, which is not a term of the formula."
                 f"{suggestion(str(name), names)} The terms are {listing(names, 12)}."
             )
-    return {exact.get(name, place[_key(name)]) for name in wanted}
+    return {exact.get(name, place[_term_key(name)]) for name in wanted}
 
 
-def _key(text: str) -> frozenset[str]:
+def _term_key(text: str) -> frozenset[str]:
+    """Return what all the spellings of a term share: its set of variables, without spaces."""
     return frozenset("".join(text.split()).split(":"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from esl_linear._checks import check_choice, quietly
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.compute import Recipe
 from esl_linear._formula.expressions.evaluation import Evaluation
+from esl_linear._formula.expressions.operations import Operand
 from esl_linear._formula.syntax import free_names, quoted_name
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -100,10 +100,10 @@ def transform_of(design: Design) -> Link | None:
         case ast.Call(func=ast.Name(id="I"), args=[inner]):
             tree = inner
     match tree:
-        case ast.BinOp(top, ast.Div(), argument) if _number(recipe, top) == 1:
+        case ast.BinOp(top, ast.Div(), argument) if _constant_number(recipe, top) == 1:
             link: Link | None = Link("reciprocal")
         case ast.Call(func=callee, args=[argument], keywords=[]):
-            link = _recognise(_function(recipe, callee))
+            link = _recognise_link(_called_function(recipe, callee))
         case _:
             return None
     if link is None or (line := _as_line(recipe, argument)) is None:
@@ -126,7 +126,7 @@ def to_undo(design: Design, scale: str) -> Link | None:
     return transform
 
 
-def _constant(recipe: Recipe, node: ast.expr) -> object:
+def _constant_value(recipe: Recipe, node: ast.expr) -> object:
     """Return the value of part of the response, or None if it differs from row to row."""
     states = recipe.states.get(recipe.formula.response.name, {})
     no_columns = pd.DataFrame().__getitem__
@@ -136,26 +136,26 @@ def _constant(recipe: Recipe, node: ast.expr) -> object:
         return None
 
 
-def _number(recipe: Recipe, node: ast.expr) -> float | None:
+def _constant_number(recipe: Recipe, node: ast.expr) -> float | None:
     """Return the number that part of the response stands for, or None if it is not one."""
-    value = _constant(recipe, node)
+    value = _constant_value(recipe, node)
     return float(value) if isinstance(value, Real) else None
 
 
-def _function(recipe: Recipe, callee: ast.expr) -> object:
+def _called_function(recipe: Recipe, callee: ast.expr) -> object:
     """Return the function that ``log`` or ``np.log`` refers to in this formula."""
     if isinstance(callee, ast.Name):
         return None if callee.id == "Q" else recipe.scope.function(callee.id)
-    return _constant(recipe, callee)
+    return _constant_value(recipe, callee)
 
 
-def _recognise(function: object) -> Link | None:
+def _recognise_link(function: Operand) -> Link | None:
     """Return the known transform that has the same values as a function, if any."""
-    if not isinstance(function, Callable):  # type: ignore[arg-type]
+    if not callable(function):
         return None
     try:
         with quietly():
-            values = np.asarray(function(pd.Series(_TRIAL_POINTS)), float)  # type: ignore[operator]
+            values = np.asarray(function(pd.Series(_TRIAL_POINTS)), float)
             return next(
                 k for k in _KNOWN_LINKS if np.allclose(values, k.apply(_TRIAL_POINTS), 1e-9)
             )
@@ -188,8 +188,8 @@ def _as_line(recipe: Recipe, node: ast.expr) -> _Line | None:
         line = _as_line(recipe, node.operand)
         return line and line.times(-1)
     if isinstance(node, ast.BinOp):
-        left = _number(recipe, node.left)
-        right = _number(recipe, node.right)
+        left = _constant_number(recipe, node.left)
+        right = _constant_number(recipe, node.right)
         number = right if left is None else left
         if number is not None:
             line = _as_line(recipe, node.left if left is None else node.right)

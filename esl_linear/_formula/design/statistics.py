@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from esl_linear._absorption.within import AbsorbedFactor
 from esl_linear._checks import counted
 from esl_linear._formula.design.absorbed import Tally
 from esl_linear._formula.expressions.compute import Columns, Computed, Recipe
-from esl_linear._formula.expressions.levels import MAX_LEVELS, describe_labels, describe_text
+from esl_linear._formula.expressions.levels import MAX_LEVELS, Label, describe_labels, describe_text
 from esl_linear._formula.expressions.operations import SAME_UNIT, TICKS
 from esl_linear._formula.expressions.transforms import State, Transform
 from esl_linear._formula.expressions.values import Labelled, Labels, Numbers, classify, plain
@@ -50,18 +50,18 @@ class Predictor:
     def __add__(self, other: Predictor) -> Predictor:
         if not (self.count and other.count):  # a blank chunk does not show the column's type
             known, blank = (self, other) if self.count else (other, self)
-            return replace(known, levels=_union(known.levels, blank.levels or ()))
+            return replace(known, levels=_union_of_levels(known.levels, blank.levels or ()))
         count = self.count + other.count
         return replace(
             self,
-            levels=_union(self.levels, other.levels),
+            levels=_union_of_levels(self.levels, other.levels),
             categories=self.categories if self.categories == other.categories else None,
             count=count,
             mean=self.mean + (other.mean - self.mean) * other.count / count,
             low=min(self.low, other.low),
             high=max(self.high, other.high),
             binary=self.binary and other.binary,
-            few=self.few and other.few and _few(np.array(self.few + other.few)),
+            few=self.few and other.few and _few_distinct_values(np.array(self.few + other.few)),
         )
 
     @property
@@ -79,7 +79,7 @@ class Predictor:
         if self.kind in ("number", "label"):
             return column
         if column.dtype.kind in "iuf":
-            column = _from_days(column.to_numpy(float), self.kind)
+            column = _times_from_days(column.to_numpy(float), self.kind)
         if self.kind == "duration" or self.zone is None:
             return column
         return pd.to_datetime(column, utc=True).dt.tz_convert(self.zone)
@@ -91,7 +91,7 @@ class Predictor:
         return numbers.data.astype(float)
 
 
-def _from_days(days: Array, kind: str) -> pd.Series:
+def _times_from_days(days: Array, kind: str) -> pd.Series:
     """Durations, or dates in UTC. A date in days is too coarse to hold its nanoseconds."""
     fits = np.fmax.reduce(np.abs(days), initial=0) < _NANOSECOND_DAYS
     if kind == "duration" and fits:
@@ -101,7 +101,7 @@ def _from_days(days: Array, kind: str) -> pd.Series:
     return column.dt.as_unit("ns") if fits else column
 
 
-def _few(x: Array) -> tuple[float, ...] | None:
+def _few_distinct_values(x: Array) -> tuple[float, ...] | None:
     """The distinct values in order, or None if there are many."""
     if len(np.unique(x[:1000])) > _MOST_FEW:  # most columns show it at once
         return None
@@ -109,7 +109,10 @@ def _few(x: Array) -> tuple[float, ...] | None:
     return tuple(distinct.tolist()) if len(distinct) <= _MOST_FEW else None
 
 
-def _union(a: tuple[Any, ...] | None, b: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+def _union_of_levels(
+    a: tuple[Any, ...] | None, b: tuple[Any, ...] | None
+) -> tuple[Any, ...] | None:
+    """Return the levels of two chunks together, or None if they are unknown or too many."""
     levels = None if a is None or b is None else tuple(dict.fromkeys(a + b))
     return None if levels is None or len(levels) > MAX_LEVELS else levels
 
@@ -124,16 +127,20 @@ def describe(
     """The columns in some rows. Those that the variables ``factors`` read have levels."""
     labelled = set(recipe.predictors_of(recipe.formula.variables[name] for name in factors))
     columns = recipe.predictors
-    return {name: _described(frame.column(name), rows, name, labelled, repeats) for name in columns}
+    return {
+        name: _describe_column(frame.column(name), rows, name, labelled, repeats)
+        for name in columns
+    }
 
 
-def _described(
+def _describe_column(
     column: pd.Series,
     rows: Array | None,
     name: str,
     labelled: Collection[str],
     repeats: Array | None,
 ) -> Predictor:
+    """Return what a column holds in some rows. If its name is in ``labelled``, it has levels."""
     column = column if rows is None else column.iloc[rows]
     try:
         values = classify(column)
@@ -142,13 +149,13 @@ def _described(
     if isinstance(values, Labels):
         count = int(np.sum((values.codes >= 0) * (1 if repeats is None else repeats)))
         categories = None if values.order is None else tuple(values.order)
-        return Predictor("label", _levels(values), categories, count)
-    levels = _levels(classify(Labelled(column))) if name in labelled else None
+        return Predictor("label", _levels_present(values), categories, count)
+    levels = _levels_present(cast(Labels, classify(Labelled(column)))) if name in labelled else None
     zone = getattr(plain(column).dtype, "tz", None) if values.kind == "date" else None
-    return replace(_summarised(values, repeats), levels=levels, zone=zone)
+    return replace(_describe_numbers(values, repeats), levels=levels, zone=zone)
 
 
-def _levels(labels: Any) -> tuple[Any, ...] | None:
+def _levels_present(labels: Labels) -> tuple[Any, ...] | None:
     """The labels that occur, and None for a gap, which a term may fill."""
     counts = np.bincount(labels.codes.astype(np.intp) + 1)
     if len(present := np.flatnonzero(counts[1:])) > MAX_LEVELS:
@@ -156,19 +163,23 @@ def _levels(labels: Any) -> tuple[Any, ...] | None:
     return tuple(labels.labels[j] for j in present) + (None,) * bool(counts[0])
 
 
-def _summarised(values: Numbers, repeats: Array | None) -> Predictor:
+def _describe_numbers(values: Numbers, repeats: Array | None) -> Predictor:
+    """Return the count, the mean and the range of the numbers that are not missing."""
     x = values.data if values.missing is None else values.data[~values.missing]
     if not len(x):
         return Predictor(values.kind)
-    low, high = float(x.min()), float(x.max())
-    few = _few(x) if values.kind == "number" else None
+    low = float(x.min())
+    high = float(x.max())
+    few = _few_distinct_values(x) if values.kind == "number" else None
     binary = few is not None and {*few} <= {0, 1}
     with np.errstate(all="ignore"):
         if repeats is None:
-            count, mean = len(x), float(x.mean(dtype=float))
+            count = len(x)
+            mean = float(x.mean(dtype=float))
         else:
             repeats = repeats if values.missing is None else repeats[~values.missing]
-            count, mean = int(repeats.sum()), float(np.average(x, weights=repeats))
+            count = int(repeats.sum())
+            mean = float(np.average(x, weights=repeats))
     return Predictor(values.kind, None, None, count, mean, low, high, binary, few=few)
 
 
@@ -231,7 +242,7 @@ class VariableStatistics:
 
     kind: str
     width: int = 1
-    counts: Counter[Any] | None = None  # of each label; None for numbers
+    counts: Counter[Label] | None = None  # of each label; None for numbers
     order: list[Any] | None = None
     contrast: Any = None
     levels: Any = None
@@ -240,14 +251,15 @@ class VariableStatistics:
     dropped: tuple[Any, ...] = ()  # a few labels that only dropped rows have
 
     @property
-    def seen(self) -> Counter[Any]:
+    def seen(self) -> Counter[Label]:
         """The counts, with the dropped labels too: one "?" there makes a whole column text."""
         return Counter({**dict.fromkeys(self.dropped, 0), **(self.counts or {})})
 
     @classmethod
     def of(cls, computed: Computed, rows: Array | None, portable: bool) -> VariableStatistics:
         """The statistics of the kept rows."""
-        values, reads = computed.values, computed.run.reads if computed.run else {}
+        values = computed.values
+        reads = computed.run.reads if computed.run else {}
         if isinstance(values, Numbers):
             width = 1 if values.data.ndim == 1 else values.data.shape[1]
             return cls(values.kind, width, reads=reads, portable=portable)
@@ -270,9 +282,9 @@ class VariableStatistics:
                 f"In {name}, the chunks count time in different units. {SAME_UNIT}"
             )
         if clash or (self.counts is None, self.width) != (other.counts is None, other.width):
-            raise _changing_type(clash[0] if clash else name, self.counts or other.counts)
+            raise _changing_type_error(clash[0] if clash else name, self.counts or other.counts)
         if self.kind != other.kind and {self.kind, other.kind} != {"text", "declared"}:
-            raise _changing_type(name, None)
+            raise _changing_type_error(name, None)
         merged = replace(
             self, reads=self.reads | other.reads, portable=self.portable and other.portable
         )
@@ -281,7 +293,7 @@ class VariableStatistics:
         counts = self.counts + other.counts
         kinds = set(map(type, self.counts)) | set(map(type, other.counts))
         if kinds == {int, float}:  # as if the chunks had been concatenated
-            counts = Counter({float(label): count for label, count in counts.items()})
+            counts = Counter({float(cast(float, label)): count for label, count in counts.items()})
         if len(counts) > MAX_LEVELS:
             raise too_many_levels(name, counts)
         order = self.order if self.order == other.order else None
@@ -292,16 +304,17 @@ class VariableStatistics:
 PLAIN_NUMBERS = VariableStatistics("number")  # shared, as there may be very many such columns
 
 
-def too_many_levels(name: str, counts: Counter[Any]) -> EslLinearError:
+def too_many_levels(name: str, counts: Counter[Label]) -> EslLinearError:
     """The error for a factor past the limit on levels."""
     hint = " " + describe_labels(name, counts) if isinstance(next(iter(counts)), str) else ""
     return EslLinearError(
         f"{name} has over {MAX_LEVELS:,} levels, the limit for a factor. "
-        f"Absorb it with a bar, as in ols('y ~ x | firm', data), or remove the term.{hint}"
+        f"Make it a fixed effect, as in ols('y ~ x | firm', data), or remove the term.{hint}"
     )
 
 
-def _changing_type(name: str, counts: Counter[Any] | None) -> EslLinearError:
+def _changing_type_error(name: str, counts: Counter[Label] | None) -> EslLinearError:
+    """Return the error for a column whose type differs between chunks."""
     hint = f" {describe_text(name, counts)}" if counts else ""
     return EslLinearError(
         f"{name!r} has one type in some chunks and another in others. "
@@ -325,7 +338,8 @@ class FrameStatistics:
     tally: Tally = field(default_factory=Tally)  # only in chunks, until the levels are known
 
     def __add__(self, other: FrameStatistics) -> FrameStatistics:
-        variables, learned = dict(self.variables), dict(self.learned)
+        variables = dict(self.variables)
+        learned = dict(self.learned)
         for name, more in other.variables.items():
             variables[name] = variables[name].merge(more, name) if name in variables else more
         for key, (transform, state) in other.learned.items():
@@ -335,7 +349,8 @@ class FrameStatistics:
             c: self.predictors[c] + p for c, p in other.predictors.items() if c in self.predictors
         }
         predictors = self.predictors | other.predictors | both
-        rows, tally = self.rows + other.rows, self.tally + other.tally
+        rows = self.rows + other.rows
+        tally = self.tally + other.tally
         return FrameStatistics(rows, variables, learned, {}, predictors, tally=tally)
 
     def added_to(self, recipe: Recipe) -> Recipe:

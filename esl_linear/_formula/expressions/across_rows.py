@@ -1,6 +1,6 @@
 """Terms whose value in one row depends on other rows, as a lag or a rank does.
 
-A function cannot be read, so a term is tried: on some of the rows, or on all in another order.
+We cannot see inside a function, so we try the term on some of the rows, or on all in another order.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ class Rows(Columns, Protocol):
     def whole(self) -> tuple[Rows, Array] | None:
         """The table that these rows are a subset of, and their positions in it."""
 
-    def has(self, name: Any) -> bool:
+    def has(self, name: str) -> bool:
         """Whether there is such a column."""
 
     def take(self, positions: Array) -> Rows:
@@ -44,7 +44,10 @@ class Rows(Columns, Protocol):
 def seeing_all_rows(
     recipe: Recipe, variable: Variable, frame: Rows, computed: Computed
 ) -> Computed:
-    """A variable on a subset. If it goes by position, it is computed before the rows are picked."""
+    """Return a variable on a subset, computed on the whole table if it goes by row position.
+
+    So ``x.shift(1)`` takes the row before in the data, even if ``subset=`` leaves that row out.
+    """
     run = computed.run
     if run is None or frame.whole is None or not (run.opaque or run.windowed or run.timed):
         return computed
@@ -70,16 +73,18 @@ def refuse_crossing_units(
     ``units`` are the columns that may mark the units, as the levels of a MultiIndex may.
     """
     if computed.whole is not None and frame.whole is not None:
-        frame, computed = frame.whole[0], computed.whole
-    index, run = frame.index, computed.run
+        frame = frame.whole[0]
+        computed = computed.whole
+    index = frame.index
+    run = computed.run
     levels = range(index.nlevels) if isinstance(index, pd.MultiIndex) else ()
     if run is None or not (units or levels):
         return
-    settled = _settled(recipe, variable, run)
+    settled = _freeze_aggregates(recipe, variable, run)
     if _ignores_order(settled, variable, frame, computed):
         return
     read = [name for name in recipe.scope.columns_of([variable]) if name not in units]
-    groupings: list[Any] = [
+    groupings: list[pd.Series | pd.Index] = [
         *map(frame.column, [*units, *read]),
         *map(index.get_level_values, levels),
     ]
@@ -94,13 +99,13 @@ def refuse_crossing_units(
     raise recipe.error(
         variable,
         f"{variable.name} goes by the position of the rows, so in this panel it runs from one unit "
-        f"into the next. Use lag(x) with time= and unit=, or {_grouped(variable, unit)}. If the "
-        "rows are one series, compute it as a column first.",
+        f"into the next. Use lag(x) with time= and unit=, or {_suggest_groupby(variable, unit)}. "
+        "If the rows are one series, compute it as a column first.",
     )
 
 
-def _grouped(variable: Variable, unit: str) -> str:
-    """The term with ``groupby`` before each method that goes by position, or else an example."""
+def _suggest_groupby(variable: Variable, unit: str) -> str:
+    """Return the term rewritten with ``groupby(unit)``, for a message; or else an example."""
     methods = "|".join(sorted(WINDOWS | _CUMULATIVE))
     pattern = rf"(\bnp|\.groupby\([^()]*\))?\.({methods})\("
     text = re.sub(pattern, lambda m: m[0] if m[1] else f".groupby({unit}){m[0]}", variable.name)
@@ -108,6 +113,7 @@ def _grouped(variable: Variable, unit: str) -> str:
 
 
 def _ignores_order(recipe: Recipe, variable: Variable, frame: Rows, computed: Computed) -> bool:
+    """Return whether each row keeps its value of the variable when the rows are shuffled."""
     shuffled = np.random.default_rng(0).permutation(frame.nrows)
     return _same_in_order(recipe, variable, frame, computed, shuffled)
 
@@ -120,19 +126,22 @@ def _same_in_order(
         reordered = compute(recipe, variable, frame.take(order))
     except EslLinearError:
         return False
-    before, after = _comparable_parts(computed), _comparable_parts(reordered)
-    return len(before) == len(after) and all(_alike(a[order], b) for a, b in zip(before, after))
+    before = _comparable_parts(computed)
+    after = _comparable_parts(reordered)
+    return len(before) == len(after) and all(
+        _equal_up_to_summation(a[order], b) for a, b in zip(before, after)
+    )
 
 
 def _comparable_parts(computed: Computed) -> list[Array]:
     """A variable's values or, while its transforms have yet to learn, their inputs."""
     if computed.values is not None:
-        return [_comparable(computed.values)]
+        return [_as_comparable(computed.values)]
     assert computed.run is not None
     return [x for pending in computed.run.pending for x in pending.inputs]
 
 
-def _alike(a: Array, b: Array) -> bool:
+def _equal_up_to_summation(a: Array, b: Array) -> bool:
     """Whether two columns agree but for the rounding of sums taken in another order."""
     if a.shape != b.shape or "U" in (a.dtype.kind, b.dtype.kind):
         return np.array_equal(a, b)
@@ -140,26 +149,25 @@ def _alike(a: Array, b: Array) -> bool:
     return np.allclose(a, b, rtol=0, atol=_SAME_SUM * size, equal_nan=True)
 
 
-def _settled(recipe: Recipe, variable: Variable, run: Evaluation) -> Recipe:
-    """The recipe with figures such as ``x.mean()`` held at what this run found."""
+def _freeze_aggregates(recipe: Recipe, variable: Variable, run: Evaluation) -> Recipe:
+    """Return the recipe with figures such as ``x.mean()`` held at what this run found."""
     return replace(recipe, states={**recipe.states, variable.name: {**run.states, **run.frozen}})
 
 
 def looks_across_rows(recipe: Recipe, variable: Variable, frame: Rows, computed: Computed) -> bool:
-    """Whether a row's value depends on which other rows are present, as a rank does.
+    """Return whether a row's value depends on which other rows are present, as a rank does.
 
-    An unknown function cannot be read, so it is tried on a few subsets of the rows, under
-    other labels.
+    An unknown function cannot be read, so it is tried on a few subsets of the rows.
     """
     if computed.whole is not None and frame.whole is not None:
         return looks_across_rows(recipe, variable, frame.whole[0], computed.whole)
     run = computed.run
     if run is None or computed.values is None or not run.opaque or run.timed:
         return False
-    settled = _settled(recipe, variable, run)
+    settled = _freeze_aggregates(recipe, variable, run)
     columns = {name: frame.column(name) for name in recipe.scope.columns_of([variable])}
-    expected = _comparable(computed.values)
-    for rows in _trial_rows(computed, frame.nrows, run.windowed):
+    expected = _as_comparable(computed.values)
+    for rows in _trial_subsets(computed, frame.nrows, run.windowed):
         some = {name: column.iloc[rows] for name, column in columns.items()}
         try:
             part = evaluate(settled, variable, some, pd.RangeIndex(len(rows)), fitted=False)
@@ -168,11 +176,11 @@ def looks_across_rows(recipe: Recipe, variable: Variable, frame: Rows, computed:
         if part.values is None:
             return True
         shown = np.ones(len(rows), bool)
-        if (skip := part.missing if run.windowed else None) is not None:
-            shown &= ~skip
+        if run.windowed and part.missing is not None:
+            shown &= ~part.missing
         if computed.missing is not None:
             shown &= ~computed.missing[rows]
-        if not _agree(_comparable(part.values)[shown], expected[rows][shown]):
+        if not _equal_up_to_rounding(_as_comparable(part.values)[shown], expected[rows][shown]):
             return True
     return False
 
@@ -181,10 +189,15 @@ def same_values(recipe: Recipe, variable: Variable, one: Columns, other: Columns
     """Whether a variable is the same on two frames, row by row."""
     a, b = (compute(recipe, variable, frame, fitted=True).values for frame in (one, other))
     assert a is not None and b is not None
-    return pd.DataFrame(_comparable(a)).equals(pd.DataFrame(_comparable(b)))
+    return pd.DataFrame(_as_comparable(a)).equals(pd.DataFrame(_as_comparable(b)))
 
 
-def _trial_rows(computed: Computed, nrows: int, windowed: bool) -> list[Array]:
+def _trial_subsets(computed: Computed, nrows: int, windowed: bool) -> list[Array]:
+    """Return a few sets of rows on which a term that depends on other rows would change.
+
+    They are a thin sample in reverse, and the rows with the least, the greatest and the last value.
+    A ``windowed`` term needs its neighbours, so it gets the first half of the rows.
+    """
     if windowed:
         return [np.arange(min(nrows // 2 + 1, 1000))]
     rows = np.arange(nrows) if computed.missing is None else np.flatnonzero(~computed.missing)
@@ -197,13 +210,15 @@ def _trial_rows(computed: Computed, nrows: int, windowed: bool) -> list[Array]:
     return [rows[:: -max(2, len(rows) // 50)], ends[[0, 0, 0]], ends[[1, 1]], ends[[2]]]
 
 
-def _comparable(values: Numbers | Labels) -> Array:
+def _as_comparable(values: Numbers | Labels) -> Array:
+    """Return a variable's numbers, or its labels as text, so that two runs can be compared."""
     if isinstance(values, Numbers):
         return values.data
     return np.array([*map(repr, values.labels), ""])[values.codes]
 
 
-def _agree(a: Array, b: Array) -> bool:
+def _equal_up_to_rounding(a: Array, b: Array) -> bool:
+    """Return whether two columns of numbers or of text agree in every row."""
     if a.shape != b.shape or (a.dtype.kind == "U") != (b.dtype.kind == "U"):
         return False
     same = a == b if a.dtype.kind == "U" else np.isclose(a, b, rtol=_SAME_VALUE, atol=0)

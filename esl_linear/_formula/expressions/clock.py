@@ -147,7 +147,8 @@ class Timeline:
     @cached_property
     def _rows(self) -> Any:
         """What gives the row of each cell, or −1."""
-        cells, units = self.cells, 1 if self.units is None else len(self.units.labels)
+        cells = self.cells
+        units = 1 if self.units is None else len(self.units.labels)
         if (size := units * (len(self.times.labels) + 1)) > _DENSE * len(cells):
             return pd.Index(np.where(cells < 0, -2 - np.arange(len(cells)), cells))
         table = np.full(size, -1, np.int32)
@@ -157,7 +158,8 @@ class Timeline:
 
     def refuse_repeats(self) -> None:
         """Raise if two rows have the same unit and time."""
-        rows, known = self._rows, self.cells >= 0
+        rows = self._rows
+        known = self.cells >= 0
         dense = isinstance(rows, np.ndarray)
         if np.count_nonzero(rows >= 0) == np.count_nonzero(known) if dense else rows.is_unique:
             return
@@ -209,7 +211,8 @@ class Timeline:
         A row is replaced by a new one of the same unit and time, and then has no neighbours.
         """
         new.refuse_repeats()
-        spacing, nrows = self.spacing, len(self.cells)
+        spacing = self.spacing
+        nrows = len(self.cells)
         parts = [
             Identifiers(line.times.codes, pd.Index(line._places(spacing))) for line in (self, new)
         ]
@@ -235,7 +238,8 @@ class Timeline:
 
         A time between two periods gets a fraction, and one outside the data lies beyond the ends.
         """
-        spacing, other = self.spacing, identifiers(name, time_values(column)).occurring()
+        spacing = self.spacing
+        other = identifiers(name, time_values(column)).occurring()
         ours = spacing.measure(self.clock.time, self.times.labels, self.categories)
         theirs = spacing.measure(name, other.labels)
         periods = self.periods()

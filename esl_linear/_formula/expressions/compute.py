@@ -134,21 +134,22 @@ class Computed:
     def of_rows(self, rows: Array) -> Computed:
         """An expression's values in some of the rows that it was computed on."""
 
-        def some(mask: Mask) -> Mask:
+        def mask_in_rows(mask: Mask) -> Mask:
+            """Return the part of a mask that is in the rows."""
             return None if mask is None else mask_of(mask[rows])
 
         values = self.values
         run = copy.copy(self.run)
         assert run is not None
-        run.undefined = some(run.undefined)
-        run.outside = some(run.outside)
+        run.undefined = mask_in_rows(run.undefined)
+        run.outside = mask_in_rows(run.outside)
         run.pending = [p._replace(inputs=[x[rows] for x in p.inputs]) for p in run.pending]
         if isinstance(values, Numbers):
-            masks = some(values.missing), some(values.infinite)
+            masks = mask_in_rows(values.missing), mask_in_rows(values.infinite)
             values = Numbers(values.data[rows], values.kind, *masks, values.extreme)
         elif values is not None:
-            values = replace(values, codes=values.codes[rows], missing=some(values.missing))
-        return Computed(values, some(self.missing), run, whole=self)
+            values = replace(values, codes=values.codes[rows], missing=mask_in_rows(values.missing))
+        return Computed(values, mask_in_rows(self.missing), run, whole=self)
 
 
 def replayed(tree: ast.expr, scope: Scope) -> ast.expr:
@@ -168,7 +169,7 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         try:
             values = classify(column)
         except (ValueError, TypeError, OverflowError) as error:
-            raise _explained(recipe, variable, frame, error) from None
+            raise _explain_failure(recipe, variable, frame, error) from None
         return Computed(values, values.missing)
     if variable.code == ANY_RESPONSE and variable is recipe.formula.response:
         return Computed(Numbers(np.zeros(frame.nrows)), None, None, True)
@@ -195,7 +196,7 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
             for blank in ("object", "datetime64[ns]"):
                 with contextlib.suppress(Exception):
                     return evaluate(recipe, variable, columns, frame.index, fitted, blank, timeline)
-        raise _explained(recipe, variable, frame, error) from None
+        raise _explain_failure(recipe, variable, frame, error) from None
 
 
 def compute_all(
@@ -222,7 +223,8 @@ def evaluate(
 ) -> Computed:
     """Compute an expression on these columns, and let its errors through."""
     run = Evaluation(recipe.scope, columns.__getitem__, index, recipe.states.get(variable.name, {}))
-    run.blank, run.timeline = blank, timeline
+    run.blank = blank
+    run.timeline = timeline
     run.lags_given = recipe.scope.clock is not None and timeline is None
     tree = replayed(variable.tree, recipe.scope) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
@@ -237,19 +239,21 @@ def evaluate(
         raise EslLinearError("it does not give one value for each row. Check the expression")
     inner = in_row_order(inner, index)
     values = classify(replace(data, data=inner) if isinstance(data, Labelled) else inner)
-    if isinstance(values, Labels) and run.integral and all(map(_is_whole, values.labels)):
+    if isinstance(values, Labels) and run.integral and all(map(_is_whole_float, values.labels)):
         values.labels = [int(label) for label in values.labels]
         values.order = values.order and values.labels
     return Computed(values, either(missing, values.missing), run)
 
 
-def _is_whole(label: object) -> bool:
+def _is_whole_float(label: object) -> bool:
+    """Return whether a label is a float such as 3.0, which stands for an integer."""
     return isinstance(label, float) and label.is_integer()
 
 
-def _explained(
+def _explain_failure(
     recipe: Recipe, variable: Variable, frame: Columns, error: Exception
 ) -> EslLinearError:
+    """Return our error for an exception from the user's expression, with any likely remedy."""
     if isinstance(error, CaretError):
         meant = recipe.formula.text[slice(*variable.span)].replace("^", "**")
         meant = meant if isinstance(variable.tree, ast.Call) else f"I({meant})"

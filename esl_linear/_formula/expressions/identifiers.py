@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -46,14 +46,14 @@ class Identifiers:
     declared: bool = False  # by a Categorical: the labels are meant as they are, and in its order
 
     def only(self, wanted: Array) -> Identifiers:
-        """With the labels that a mask picks. Rows with any other get the code -1."""
+        """Return the same rows with only the ``wanted`` labels. Any other becomes the code -1."""
         if wanted.all():
             return self
         places = np.where(wanted, np.cumsum(wanted) - 1, -1)
         return replace(self, codes=recoded(self.codes, places), labels=self.labels[wanted])
 
     def occurring(self) -> Identifiers:
-        """With the labels that some row has."""
+        """Return the same rows without the labels that no row has."""
         seen = np.zeros(len(self.labels) + 1, bool)
         seen[self.codes[:: len(self.codes) // (20 * len(seen)) + 1]] = True
         if seen[:-1].all():  # a sample of the rows often has them all
@@ -63,7 +63,7 @@ class Identifiers:
 
 
 def recoded(codes: Array, places: Array) -> Array:
-    """The place of each code. -1 stays."""
+    """Return ``places[codes]`` as int32, with the code -1 of a missing label left as it is."""
     return np.append(places, -1).astype(np.int32)[codes]
 
 
@@ -74,15 +74,18 @@ def identifiers(name: str, column: pd.Series) -> Identifiers:
     if not (column.dtype == object or "decimal" in str(column.dtype)):  # these may pass 64 bits
         column = plain(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, labels = column.cat.codes.to_numpy(np.int32, copy=True), column.cat.categories
-        return Identifiers(codes, _standard(name, labels), mask_of(codes < 0), declared=True)
+        codes = column.cat.codes.to_numpy(np.int32, copy=True)
+        labels = column.cat.categories
+        return Identifiers(
+            codes, _standardize_labels(name, labels), mask_of(codes < 0), declared=True
+        )
     if str(column.dtype) in _INTEGERS:
-        return _of_integers(column.to_numpy())
+        return _identifiers_of_integers(column.to_numpy())
     try:
         codes, found = pd.factorize(column)
-        if column.dtype == np.float32 and _passes(found, _EXACT_SINGLES):
-            raise EslLinearError(f"{_merged_labels(name, 7)} {_IF_MEANT}")
-        places, labels = in_order(_standard(name, found))
+        if column.dtype == np.float32 and _any_reaches(found, _EXACT_SINGLES):
+            raise EslLinearError(f"{_rounded_labels_message(name, 7)} {_IF_MEANT}")
+        places, labels = in_order(_standardize_labels(name, found))
     except TypeError:
         raise EslLinearError(
             f"The cells of {name!r} hold lists, or labels of several types. "
@@ -92,16 +95,17 @@ def identifiers(name: str, column: pd.Series) -> Identifiers:
 
 
 def in_order(labels: pd.Index) -> tuple[Array, pd.Index]:
-    """The place of each label among the distinct ones, and those, sorted."""
+    """Return each label's position among the sorted distinct labels, and those labels."""
     return cast("tuple[Array, pd.Index]", labels.factorize(sort=True))
 
 
-def multi_index(levels: Any, codes: Any) -> pd.MultiIndex:
+def multi_index(levels: list[pd.Index], codes: list[Array]) -> pd.MultiIndex:
     """Combinations, from each column's labels and codes that are known to fit them."""
-    return pd.MultiIndex(levels, codes, verify_integrity=False)
+    return pd.MultiIndex(levels, codes, verify_integrity=False)  # type: ignore[arg-type]
 
 
-def _of_integers(values: Array) -> Identifiers:
+def _identifiers_of_integers(values: Array) -> Identifiers:
+    """Return the codes and labels of integers, without hashing if their range is small."""
     low, high = (int(values.min()), int(values.max())) if len(values) else (0, -1)
     if high - low >= min(_SPARSEST * len(values), np.iinfo(np.int32).max):
         codes, labels = pd.factorize(values.astype(np.int64, copy=False), sort=True)
@@ -111,10 +115,10 @@ def _of_integers(values: Array) -> Identifiers:
     return Identifiers(codes, pd.Index(low + np.arange(high - low + 1)))
 
 
-def _standard(name: str, labels: pd.Index) -> pd.Index:
+def _standardize_labels(name: str, labels: pd.Index) -> pd.Index:
     """Distinct labels in one type for each kind, so that they match however they were read."""
     if labels.dtype == object or "decimal" in str(labels.dtype):
-        labels = _from_objects(name, labels.astype(object))
+        labels = _labels_from_objects(name, labels.astype(object))
     if labels.dtype.kind == "f":
         values = labels.to_numpy(float)
         whole = (np.abs(values) < EXACT_INTEGERS).all() and (values == np.trunc(values)).all()
@@ -125,7 +129,8 @@ def _standard(name: str, labels: pd.Index) -> pd.Index:
     return pd.Index(labels.to_numpy(bool)) if labels.dtype.kind == "b" else labels.rename(None)
 
 
-def _from_objects(name: str, labels: pd.Index) -> pd.Index:
+def _labels_from_objects(name: str, labels: pd.Index) -> pd.Index:
+    """Return labels held as Python objects in a proper dtype. 7 beside "7" is an error."""
     held = types.infer_dtype(labels)
     if held == "string":
         return labels
@@ -141,6 +146,7 @@ def _from_objects(name: str, labels: pd.Index) -> pd.Index:
 
 
 def _is_whole(number: float) -> bool:
+    """Return whether a number is finite and has no fractional part."""
     return abs(number) != np.inf and number == int(number)
 
 
@@ -155,9 +161,10 @@ def refuse_misread(name: str, found: Identifiers) -> None:
     """Raise if some labels in use seem to be mistyped, or to have been rounded into one."""
     if found.declared:
         return
-    labels, problem = found.labels, None
-    if labels.dtype.kind == "f" and _passes(labels, EXACT_INTEGERS):
-        problem = _merged_labels(name, 15)
+    labels = found.labels
+    problem = None
+    if labels.dtype.kind == "f" and _any_reaches(labels, EXACT_INTEGERS):
+        problem = _rounded_labels_message(name, 15)
     elif labels.dtype.kind == "O":
         texts = (label for label in found.occurring().labels.tolist() if isinstance(label, str))
         problem = mistyped_labels(name, texts)
@@ -165,12 +172,14 @@ def refuse_misread(name: str, found: Identifiers) -> None:
         raise EslLinearError(f"{problem} {_IF_MEANT}")
 
 
-def _passes(floats: pd.Index, limit: int) -> bool:
+def _any_reaches(floats: pd.Index, limit: int) -> bool:
+    """Return whether any finite value is at least ``limit`` in magnitude."""
     sizes = np.abs(floats.to_numpy())
     return bool(((sizes >= limit) & np.isfinite(sizes)).any())
 
 
-def _merged_labels(name: str, digits: int) -> str:
+def _rounded_labels_message(name: str, digits: int) -> str:
+    """Return the message for identifiers stored as floats with too few digits to hold them."""
     return (
         f"{name!r} holds floats with over {digits} digits, so different identifiers may have been "
         f"rounded to one. {KEEP_DIGITS}"
@@ -215,14 +224,19 @@ def combined(parts: Sequence[Identifiers]) -> Identifiers:
     for part in parts:
         missing = either(missing, part.missing)
     rows = slice(None) if missing is None else ~missing
-    codes, members = parts[0].codes[rows], [np.arange(len(parts[0].labels))]
+    codes = parts[0].codes[rows]
+    members = [np.arange(len(parts[0].labels))]
     for part in parts[1:]:
         size = max(len(part.labels), 1)
-        pairs = _of_integers(codes.astype(np.int64) * size + part.codes[rows]).occurring()
+        pairs = _identifiers_of_integers(
+            codes.astype(np.int64) * size + part.codes[rows]
+        ).occurring()
         earlier, last = np.divmod(pairs.labels.to_numpy(), size)
-        codes, members = pairs.codes, [*(member[earlier] for member in members), last]
+        codes = pairs.codes
+        members = [*(member[earlier] for member in members), last]
     if missing is not None:
-        codes, complete = np.full(len(missing), -1, np.int32), codes
+        complete = codes
+        codes = np.full(len(missing), -1, np.int32)
         codes[rows] = complete
     labels = multi_index([part.labels for part in parts], members)
     return Identifiers(codes, labels, missing)
@@ -244,6 +258,6 @@ def stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
     if isinstance(first, pd.DatetimeIndex) and first.tz is not None:
         others = [pd.DatetimeIndex(labels).tz_convert(first.tz) for labels in others]
     places, labels = in_order(first.append(others))
-    own = np.split(places, np.cumsum([len(part.labels) for part in parts[:-1]]))
-    codes = np.concatenate([recoded(part.codes, at) for part, at in zip(parts, own)])
+    places_by_part = np.split(places, np.cumsum([len(part.labels) for part in parts[:-1]]))
+    codes = np.concatenate([recoded(part.codes, at) for part, at in zip(parts, places_by_part)])
     return Identifiers(codes, labels, declared=all(part.declared for part in parts))

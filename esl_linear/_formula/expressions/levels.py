@@ -6,9 +6,9 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import patsy
@@ -16,12 +16,12 @@ from pandas.api import types
 
 from esl_linear._checks import listing, quoted
 
-# The levels of a categorical variable, and checks that it is really one.
+Label: TypeAlias = Hashable  # one value of a categorical variable: text, a number, a date, ...
 
 MAX_LEVELS = 5_000
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_DRESSED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-+]?\d+)?[-%$€£)]?\s*")
+_FORMATTED_NUMBER = re.compile(r"\s*[-+−(<>]?[$€£¥]?\s*-?\d[\d.,'\s]*([eE][-+]?\d+)?[-%$€£)]?\s*")
 # Matched exactly, since "Nan", "None" and "NA" are also a name, a category and a country.
 MISSING_MARKS = {"?", "-", "--", "—", ".", "nan", "NaN", "<NA>", "NaT", "NULL", "#N/A"}
 MISSING_MARKS |= {"n.a.", "N.A.", "n/a", "N/A"}
@@ -42,45 +42,45 @@ def sorted_labels(labels: Iterable[Any]) -> list[Any]:
         return sorted(labels, key=lambda label: (type(label).__name__, str(label)))
 
 
-def level_key(label: Any) -> str | int | float:
+def level_key(label: object) -> str | int | float:
     """A label as plain data. Dates, intervals and the like are known by their ``repr``."""
     if isinstance(label, pd.Timestamp) and label.tz:  # one instant is one level, in any zone
         label = label.tz_convert("UTC")
     return label if isinstance(label, str | int | float) else repr(label)
 
 
-def misread_numbers(name: str, counts: Counter[Any]) -> str | None:
-    """If most labels look like numbers: what keeps them from being read as such, and the remedy."""
+def misread_numbers(name: str, counts: Counter[Label]) -> str | None:
+    """Return why labels that look like numbers were read as text, and the remedy; or None."""
     texts = {str(label): count for label, count in counts.items()}
     plain = {text for text in texts if _PLAIN_NUMBER.fullmatch(text)}
     ranges = [text for text in texts if _RANGE.fullmatch(text)]
     whole = all(text.strip().isdigit() for text in plain)
     if ranges and whole and len(texts) <= _MOST_SCALE_POINTS and MISSING_MARKS.isdisjoint(texts):
         return None
-    dressed = [t for t in texts if t not in plain and _DRESSED_NUMBER.fullmatch(t)]
-    numeric = [*plain, *dressed]
+    formatted = [t for t in texts if t not in plain and _FORMATTED_NUMBER.fullmatch(t)]
+    numeric = [*plain, *formatted]
     most_rows = 2 * sum(texts[text] for text in numeric) >= counts.total()
     if not most_rows and len(numeric) <= 0.8 * len(texts):
         return None
-    if dressed and _DATE.match(dressed[0]):
+    if formatted and _DATE.match(formatted[0]):
         return None
     if ranges:
         return (
             f"{name!r} holds numbers, but also bounds or ranges such as {ranges[0]!r}. These are "
             "not missing: choose a number for each, then convert it with pd.to_numeric."
         )
-    if dressed:
+    if formatted:
         remedy = (
             "remove the symbols, put a plain - before any number that they mark as negative, and "
             "convert it with pd.to_numeric"
         )
-        if "," in dressed[0]:
+        if "," in formatted[0]:
             remedy = "read the file with decimal=',' or thousands=',', whichever it uses"
-        return f"{name!r} holds numbers written as text, such as {dressed[0]!r}: {remedy}."
+        return f"{name!r} holds numbers written as text, such as {formatted[0]!r}: {remedy}."
     if others := [text for text in texts if text not in plain]:
         return (
             f"{name!r} holds numbers, but also {listing(others, 3)}. Only if that means missing, "
-            f"read the file with na_values={others[:3]}; otherwise correct those cells, or remove "
+            f"read the file with na_values={others[:3]}. Otherwise correct those cells, or remove "
             "rows that are not data, and convert it with pd.to_numeric."
         )
     if len(plain) > _MOST_SCALE_POINTS or not all(isinstance(label, str) for label in counts):
@@ -95,13 +95,13 @@ def text_hint(name: str, column: pd.Series) -> str:
     if not types.is_string_dtype(column.dtype):
         return ""
     labels = column.dropna().iloc[:100_000].tolist()
-    counts = Counter(label for label in labels if isinstance(label, str | int | float))
+    counts: Counter[Label] = Counter(x for x in labels if isinstance(x, str | int | float))
     if not any(isinstance(label, str) for label in counts):
         return ""
     return " " + describe_text(name, counts)
 
 
-def describe_text(name: str, counts: Counter[Any]) -> str:
+def describe_text(name: str, counts: Counter[Label]) -> str:
     """What a text column seems to hold, and how to convert it."""
     example = next(iter(counts))
     if not isinstance(example, str | int | float):
@@ -116,12 +116,12 @@ def describe_text(name: str, counts: Counter[Any]) -> str:
     )
 
 
-def describe_labels(name: str, labels: Iterable[Any]) -> str:
-    """``describe_text`` from the first distinct labels, of which there may be millions."""
+def describe_labels(name: str, labels: Iterable[Label]) -> str:
+    """Return ``describe_text`` for the first of some labels, of which there may be millions."""
     return describe_text(name, Counter(itertools.islice(labels, 2_000)))
 
 
-def misread_text(name: str, counts: Counter[Any]) -> str | None:
+def misread_text(name: str, counts: Counter[Label]) -> str | None:
     """Why these labels may not be the levels of a factor, with the remedy; or None."""
     if not any(isinstance(label, str) for label in counts):
         return None
@@ -132,7 +132,7 @@ def misread_text(name: str, counts: Counter[Any]) -> str | None:
 
 
 def mistyped_labels(name: str, labels: Iterable[str]) -> str | None:
-    """Which of some distinct labels stands for a gap, or respells another; or None."""
+    """Return a message if a label looks like a missing value or respells another; or None."""
     labels = list(labels)
     spellings: dict[str, str] = {}
     marks = MISSING_MARKS - {"-", "--"} if "+" in labels else MISSING_MARKS

@@ -148,7 +148,8 @@ class Spacing:
                 "make it an ordered Categorical, so that each value is one period."
             )
         if self.step and len(twins := np.flatnonzero(np.diff(places) == 0)):
-            first, second = times[twins[0]], times[twins[0] + 1]
+            first = times[twins[0]]
+            second = times[twins[0] + 1]
             raise EslLinearError(
                 f"One period of {name} is {self.length}, but {quoted(first)} and {quoted(second)} "
                 "fall in the same period. Write the times as the fitted ones were written."
@@ -225,7 +226,8 @@ def spacing_of(times: pd.Index) -> Spacing:
 
 def _spacing_of_dates(dates: pd.DatetimeIndex) -> Spacing:
     """Months, days or a shorter step, whichever the dates keep to."""
-    months, days = _on_scale(dates, MONTHS), _on_scale(dates, DAYS)
+    months = _on_scale(dates, MONTHS)
+    days = _on_scale(dates, DAYS)
     monthly = bool(np.diff(months).all())
     if monthly and (dates.is_month_end.all() or dates.day.nunique() == 1):
         return Spacing(MONTHS, _common_step(months))
@@ -259,7 +261,8 @@ def _has_closing_times(dates: pd.DatetimeIndex, spacing: Spacing) -> bool:
 def _regular(times: pd.Index, scale: str) -> Spacing | None:
     """The spacing on this scale if at least half of the times are one step apart; else None."""
     places = _on_scale(times, scale)
-    step, gaps = _common_step(places), np.diff(places)
+    step = _common_step(places)
+    gaps = np.diff(places)
     weekly = scale == DAYS and step == 7
     if gaps.all() and (weekly or 2 * np.count_nonzero(gaps == step) >= len(gaps)):
         return Spacing(scale, step)
@@ -324,7 +327,9 @@ def packs_dates(times: pd.Index, step: int) -> bool:
         year = math.prod(base for base, _, _ in fields)
         if not first_year <= numbers[0] // year <= numbers[-1] // year <= last_year:
             continue
-        valid, carries, place = True, False, 1
+        valid = True
+        carries = False
+        place = 1
         for base, least, most in reversed(fields):
             digits = numbers // place % base
             valid &= least <= digits.min() and digits.max() <= most

@@ -110,7 +110,10 @@ class Scope:
 
 
 def own_version(function: Any) -> Any:
-    """Our stand-in for one of patsy's functions, so that ``from patsy import bs`` is harmless."""
+    """Return our version of one of patsy's functions, and any other function as it is.
+
+    That makes ``from patsy import bs`` harmless.
+    """
     if str(getattr(function, "__module__", "")).startswith("patsy."):
         for name in ("C", *TRANSFORMS):
             if function is getattr(patsy, name, None):
@@ -126,8 +129,12 @@ def resolve(
     lengths: Collection[int],
     levels: Collection[Any] = (),
 ) -> tuple[Scope, dict[str, Any]]:
-    """Bind every name. Also returns the caller's vectors that stand in for columns."""
-    scope, vectors = Scope(), {}
+    """Return the meaning of every name, and the caller's vectors that stand in for columns.
+
+    ``lengths`` are those that such a vector may have. ``levels`` names the levels of the index.
+    """
+    scope = Scope()
+    vectors = {}
     for variable in variables:
         if variable.column is not None:
             continue
@@ -140,7 +147,8 @@ def resolve(
             if (column := column_named(name, columns)) is not None:
                 scope.columns[name] = column
             elif _is_vector(caller.get(name), lengths) and not _is_setting(name, variable.tree):
-                scope.columns[name], vectors[name] = name, caller[name]
+                scope.columns[name] = name
+                vectors[name] = caller[name]
             elif name in levels and (name not in caller or alone):
                 scope.columns[name] = name
             elif not _bind_value(scope, name, caller, variable, formula):
@@ -152,12 +160,12 @@ def resolve(
         if not scope.columns_of([variable]):
             message = f"{variable.name} uses no column of the data."
             if named := [name for name in values if name not in ("np", "pd")]:
-                message = _outside_the_data(variable, named[-1], columns)
+                message = _explain_no_column(variable, named[-1], columns)
             raise formula_error(formula, variable.span, message)
     return scope, vectors
 
 
-def _outside_the_data(variable: Variable, name: str, columns: Collection[str]) -> str:
+def _explain_no_column(variable: Variable, name: str, columns: Collection[str]) -> str:
     """The message for a term that reads only the caller's own variables."""
     if isinstance(variable.tree, ast.Name):
         return unknown_column(name, columns)
@@ -170,6 +178,10 @@ def _outside_the_data(variable: Variable, name: str, columns: Collection[str]) -
 def _bind_function(
     scope: Scope, name: str, caller: Mapping[str, Any], variable: Variable, formula: str
 ) -> None:
+    """Record in ``scope`` the function that a called name means, or raise an error.
+
+    The caller's function comes before ours of the same name, except for C and I.
+    """
     function = caller.get(name)
     # math's functions take no arrays, and patsy's have stand-ins.
     shadowed = str(getattr(function, "__module__", "")).partition(".")[0] in ("math", "patsy")
@@ -193,6 +205,7 @@ def _bind_function(
 def _bind_value(
     scope: Scope, name: str, caller: Mapping[str, Any], variable: Variable, formula: str
 ) -> bool:
+    """Record in ``scope`` a copy of the caller's value for a name. Return whether it has one."""
     if name in caller:
         value = caller[name]
     elif name in ("np", *_CONTRASTS):
@@ -218,7 +231,8 @@ def _bind_value(
     return True
 
 
-def _is_vector(value: Any, lengths: Collection[int]) -> bool:
+def _is_vector(value: object, lengths: Collection[int]) -> bool:
+    """Return whether a value is a vector with one of these ``lengths``, and so like a column."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return False
     kinds = (np.ndarray, pd.Series, pd.Categorical, pd.Index, list, range)

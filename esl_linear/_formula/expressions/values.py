@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api import types
 
 from esl_linear._formula.expressions.levels import MAX_LEVELS, with_plain_contrasts
@@ -21,8 +22,9 @@ from esl_linear.errors import EslLinearError
 
 # Checksums of columns, which depend on the order of the rows, to tell if they have changed.
 
-BASE, MODULUS = 0x9E3779B97F4A7C15, 2**64
-_RUN = 2**15
+BASE = 0x9E3779B97F4A7C15
+MODULUS = 2**64
+_CHECKSUM_RUN = 2**15
 _LANES = 1021  # sums that stay in the nearest cache; a prime, so that no usual period fits it
 SHORT = 2048  # with up to this many rows, a call to NumPy for each column outweighs its work
 
@@ -30,19 +32,21 @@ SHORT = 2048  # with up to this many rows, a call to NumPy for each column outwe
 def exact_checksum(column: Array) -> int:
     """Σ bitsᵢ · BASEⁱ, so that the checksums of consecutive parts can be joined."""
     bits = column.view(f"u{column.itemsize}")
-    value, mixed = 0, np.empty(_RUN, np.uint64)
-    for start in range(0, len(bits), _RUN):
-        run = bits[start : start + _RUN].astype(np.uint64, copy=False)
+    value = 0
+    mixed = np.empty(_CHECKSUM_RUN, np.uint64)
+    for start in range(0, len(bits), _CHECKSUM_RUN):
+        run = bits[start : start + _CHECKSUM_RUN].astype(np.uint64, copy=False)
         # A float differs from its neighbours in its top bits, which a product would push out.
         out = np.right_shift(run, np.uint64(32), out=mixed[: len(run)])
         out ^= run
-        value += int(out @ _powers()[: len(run)]) * pow(BASE, start, MODULUS)
+        value += int(out @ _powers_of_base()[: len(run)]) * pow(BASE, start, MODULUS)
     return value
 
 
 @cache
-def _powers() -> Array:
-    return np.cumprod(np.full(_RUN, BASE, np.uint64))
+def _powers_of_base() -> Array:
+    """Return BASE, BASE², … modulo 2⁶⁴, with one power for each value of a run."""
+    return np.cumprod(np.full(_CHECKSUM_RUN, BASE, np.uint64))
 
 
 def lane_sums(column: Array) -> Array:
@@ -74,7 +78,9 @@ Mask = Array | None  # None stands for "no row", which saves a pass over clean d
 
 _FLOAT = np.dtype(float)
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-SMALLEST, LARGEST = 1e-100, 1e100  # sizes whose weighted squares stay well inside float64
+# sizes whose weighted squares stay well inside float64
+SMALLEST = 1e-100
+LARGEST = 1e100
 _SAFE_SUMS = 1e-90, 1e90  # the largest lane sum in this range puts the largest value in that one
 
 
@@ -89,7 +95,7 @@ class Labelled:
     def __post_init__(self) -> None:
         self.contrast = with_plain_contrasts(self.contrast)
         if np.iterable(self.levels) and not isinstance(self.levels, str):
-            self.levels = _unwrapped(itertools.islice(self.levels, MAX_LEVELS + 1))
+            self.levels = _python_scalars(itertools.islice(self.levels, MAX_LEVELS + 1))
         if isinstance(inner := self.data, Labelled):
             self.data = inner.data
             self.contrast = inner.contrast if self.contrast is None else self.contrast
@@ -126,12 +132,12 @@ def either(a: Mask, b: Mask) -> Mask:
     return b if a is None else a if b is None else a | b
 
 
-def mask_of(flags: Any) -> Mask:
+def mask_of(flags: ArrayLike) -> Mask:
     """Flags for rows, or for each cell of the rows, as a mask."""
-    flags = np.asarray(flags)
-    if not flags.any():
+    cells: Array = np.asarray(flags)
+    if not cells.any():
         return None
-    return flags if flags.ndim == 1 else flags.reshape(len(flags), -1).any(axis=1)
+    return cells if cells.ndim == 1 else np.asarray(cells.reshape(len(cells), -1).any(axis=1))
 
 
 def plain(column: pd.Series) -> pd.Series:
@@ -139,9 +145,9 @@ def plain(column: pd.Series) -> pd.Series:
     column = native(column)
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
-        column = _from_arrow(column)
+        column = _plain_from_arrow(column)
     elif types.is_object_dtype(dtype):
-        column = _from_objects(column)
+        column = _plain_from_objects(column)
     elif isinstance(dtype, pd.SparseDtype):
         column = column.sparse.to_dense()  # type: ignore[attr-defined]
     if isinstance(column.dtype, np.dtype | pd.CategoricalDtype):
@@ -149,7 +155,7 @@ def plain(column: pd.Series) -> pd.Series:
     if types.is_bool_dtype(column.dtype):
         return column.astype("boolean" if column.hasnans else bool)
     if types.is_numeric_dtype(column.dtype) and not _needs_all_digits(column):
-        return pd.Series(_floats(column), copy=False)
+        return pd.Series(_as_numpy_numbers(column), copy=False)
     return column
 
 
@@ -163,7 +169,7 @@ def native(column: pd.Series) -> pd.Series:
     return column.astype(dtype.newbyteorder("=")) if swapped else column  # type: ignore[union-attr]
 
 
-def is_view(kind: Any) -> bool:
+def is_view(kind: object) -> bool:
     """Whether an Arrow type is one of the views, which Arrow itself can do little with."""
     return str(kind) in ("string_view", "binary_view")
 
@@ -171,15 +177,19 @@ def is_view(kind: Any) -> bool:
 def from_arrow(column: Any) -> pd.Series:
     """An Arrow array as a Series."""
     if hasattr(column.type, "index_type"):
-        return _from_dictionary(column)
+        return _categorical_from_dictionary(column)
     if str(column.type) in ("int64", "uint64") and column.null_count:
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     return column.to_pandas()
 
 
-def _from_dictionary(column: Any) -> pd.Series:
-    """pandas' own conversion refuses a dictionary with a null or a repeated entry."""
-    kind, parts = column.type, []
+def _categorical_from_dictionary(column: Any) -> pd.Series:
+    """Return an Arrow dictionary array as a Categorical.
+
+    pandas' own conversion refuses a dictionary with a null or a repeated entry.
+    """
+    kind = column.type
+    parts = []
     for chunk in getattr(column, "chunks", [column]) or [column.combine_chunks()]:
         places, labels = pd.factorize(from_arrow(chunk.dictionary))
         codes = np.append(places, -1)[chunk.indices.cast("int64").fill_null(-1).to_numpy()]
@@ -197,14 +207,16 @@ def _needs_all_digits(column: pd.Series) -> bool:
     return column.count() > 0 and max(int(column.max()), -int(column.min())) > 2**53
 
 
-def _floats(column: pd.Series) -> Array:
+def _as_numpy_numbers(column: pd.Series) -> Array:
+    """Return a nullable numeric column as floats with NaN, or as integers if it has no gap."""
     if column.hasnans:
         return column.to_numpy(dtype=float, na_value=np.nan)
     dtype: Any = column.dtype
     return column.to_numpy(dtype=dtype.numpy_dtype if dtype.kind in "iu" else float)
 
 
-def _from_arrow(column: pd.Series) -> pd.Series:
+def _plain_from_arrow(column: pd.Series) -> pd.Series:
+    """Return a column with an Arrow dtype in a NumPy one. Text and integers stay as they are."""
     name = str(column.dtype)
     if name.startswith(("string[", "large_string[")):
         return column
@@ -215,7 +227,8 @@ def _from_arrow(column: pd.Series) -> pd.Series:
     return plain(from_arrow(column.array.__arrow_array__()))
 
 
-def _from_objects(column: pd.Series) -> pd.Series:
+def _plain_from_objects(column: pd.Series) -> pd.Series:
+    """Return a column of Python objects in the dtype that they share. Text stays as it is."""
     held = types.infer_dtype(column, skipna=True)
     if held.startswith("mixed") or held == "unknown-array":  # NaT among numbers, for one
         present = column.dropna()
@@ -230,13 +243,13 @@ def _from_objects(column: pd.Series) -> pd.Series:
     if held == "boolean":
         return column.astype("boolean")
     if held in ("date", "datetime", "datetime64"):
-        return _from_dates(column)
+        return _dates_from_objects(column)
     if held in ("timedelta", "timedelta64"):
         return pd.to_timedelta(column)
     return column.astype(complex) if held == "complex" else column
 
 
-def _from_dates(column: pd.Series) -> pd.Series:
+def _dates_from_objects(column: pd.Series) -> pd.Series:
     """Dates in the time zone that they share, or else in UTC."""
     zones = {str(zone): zone for zone in {getattr(v, "tzinfo", None) for v in column.dropna()}}
     try:
@@ -247,28 +260,29 @@ def _from_dates(column: pd.Series) -> pd.Series:
 
 
 def classify(value: Any) -> Numbers | Labels:
-    """The numbers or labels that a column or an expression's result stands for."""
+    """Return a column or an expression's result as numbers or as labels, whichever it holds."""
     if isinstance(value, pd.Series) and value.dtype is _FLOAT:
-        return _numbers(np.asarray(value.values))
+        return _inspect_numbers(np.asarray(value.values))
     if isinstance(value, Labelled):
-        labels = _labels(as_series(value.data), "declared")
-        labels.contrast, labels.levels = value.contrast, value.levels
+        labels = _factorize_labels(as_series(value.data), "declared")
+        labels.contrast = value.contrast
+        labels.levels = value.levels
         return labels
     if np.ndim(value) == 2 and np.shape(value)[1] != 1:
-        return _numbers(np.asarray(value, dtype=float))
+        return _inspect_numbers(np.asarray(value, dtype=float))
     column = plain(as_series(value))
     kind = column.dtype.kind
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _labels(column, "declared")
+        return _factorize_labels(column, "declared")
     if kind == "c":
         raise EslLinearError("it holds complex numbers. Use np.real(...) or np.abs(...) of them")
     if kind in "iuf":
-        return _numbers(
-            column.to_numpy() if isinstance(column.dtype, np.dtype) else _floats(column)
+        return _inspect_numbers(
+            column.to_numpy() if isinstance(column.dtype, np.dtype) else _as_numpy_numbers(column)
         )
     if kind in "Mm":
-        return _numbers(days(column), "date" if kind == "M" else "duration")
-    return _labels(column, "boolean" if kind == "b" else "text")
+        return _inspect_numbers(days(column), "date" if kind == "M" else "duration")
+    return _factorize_labels(column, "boolean" if kind == "b" else "text")
 
 
 def as_series(value: Any) -> pd.Series:
@@ -286,7 +300,8 @@ def days(column: pd.Series) -> Array:
     return (naive.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
 
-def _numbers(data: Array, kind: str = "number") -> Numbers:
+def _inspect_numbers(data: Array, kind: str = "number") -> Numbers:
+    """Return numbers with their missing and infinite rows, and whether their size is extreme."""
     if data.dtype.kind != "f":
         return Numbers(data, kind)
     if data.itemsize not in (4, 8):
@@ -295,9 +310,11 @@ def _numbers(data: Array, kind: str = "number") -> Numbers:
     sums = lane_sums(flat)
     if _SAFE_SUMS[0] < np.abs(sums).max(initial=0) < _SAFE_SUMS[1]:  # one pass, for most columns
         return Numbers(data, kind, checksum=checksum(data, sums))
-    size, infinite = _largest(flat), None
+    size = _largest_size(flat)
+    infinite = None
     if size == np.inf:
-        size, infinite = _largest(flat[np.isfinite(flat)]), mask_of(np.isinf(data))
+        size = _largest_size(flat[np.isfinite(flat)])
+        infinite = mask_of(np.isinf(data))
     extreme = size > LARGEST or 0 < size < SMALLEST
     return Numbers(data, kind, mask_of(np.isnan(data)), infinite, extreme)
 
@@ -310,30 +327,35 @@ def are_ordinary(block: Array) -> Array:
     return (sizes == 0) | ((sizes >= SMALLEST) & (sizes <= LARGEST))
 
 
-def _largest(flat: Array) -> float:
+def _largest_size(flat: Array) -> float:
+    """Return the largest absolute value of a vector, ignoring NaN."""
     return max(float(np.fmax.reduce(flat, initial=0)), -float(np.fmin.reduce(flat, initial=0)))
 
 
-def _labels(column: pd.Series, kind: str) -> Labels:
+def _factorize_labels(column: pd.Series, kind: str) -> Labels:
+    """Return a column as codes into its distinct labels."""
     if kind == "declared" and not str(column.dtype).lower().startswith(("int", "uint")):
         # Nullable integers keep their labels, and other kinds are plain already.
         column = plain(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, labels = column.cat.codes.to_numpy(), _python(column.cat.categories)
+        codes = column.cat.codes.to_numpy()
+        labels = _index_as_list(column.cat.categories)
         return Labels(codes, labels, kind, mask_of(codes < 0), order=labels)
     try:
         codes, found = pd.factorize(column)
     except TypeError:
         message = "its cells hold lists or other containers. Give each cell one value"
         raise EslLinearError(message) from None
-    return Labels(codes, _python(found), kind, mask_of(codes < 0))
+    return Labels(codes, _index_as_list(found), kind, mask_of(codes < 0))
 
 
-def _python(labels: pd.Index) -> list[Any]:
-    return _unwrapped(labels.tolist()) if labels.dtype == object else labels.tolist()
+def _index_as_list(labels: pd.Index) -> list[Any]:
+    """Return the labels of an index as Python's own objects."""
+    return _python_scalars(labels.tolist()) if labels.dtype == object else labels.tolist()
 
 
-def _unwrapped(labels: Iterable[Any]) -> list[Any]:
+def _python_scalars(labels: Iterable[Any]) -> list[Any]:
+    """Return the labels as a list, with NumPy's scalars turned into Python's."""
     return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 
