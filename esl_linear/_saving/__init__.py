@@ -1,1 +1,1 @@
-"""The file format of saved fits."""
+"""The file format of saved fits. Start at ``load.py``; ``schema.py`` lists every field."""

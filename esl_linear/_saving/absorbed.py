@@ -24,7 +24,7 @@ def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> 
         within.require_effects("fixed_effects=True")
         null, parts = within.connections
         levels = (
-            {"columns": _columns(factor), "effects": effects, "null": own, "parts": linked}
+            {"columns": _label_columns(factor), "effects": effects, "null": own, "parts": linked}
             for factor, effects, own, linked in zip(
                 design.absorbed, _needed_effects(within, estimate), null, [None, *parts]
             )
@@ -43,16 +43,16 @@ def _needed_effects(within: LevelEffects, estimate: Estimate) -> list[Array]:
     return needed
 
 
-def _columns(factor: AbsorbedFactor) -> list[Document]:
+def _label_columns(factor: AbsorbedFactor) -> list[Document]:
     levels = factor.levels
     found = zip(levels.levels, levels.codes) if factor.columns[1:] else [(levels, None)]  # type: ignore[attr-defined]
     return [
-        {"name": name, **_labels(name, labels), "codes": codes}
+        {"name": name, **labels_document(name, labels), "codes": codes}
         for name, (labels, codes) in zip(factor.columns, found)
     ]
 
 
-def _labels(name: str, labels: pd.Index) -> Document:
+def labels_document(name: str, labels: pd.Index) -> Document:
     if isinstance(labels, pd.PeriodIndex):
         return {"labels": labels.asi8, "period": labels.freqstr}
     if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
@@ -60,7 +60,7 @@ def _labels(name: str, labels: pd.Index) -> Document:
     values = labels.to_numpy()
     if not is_plain(values):
         raise EslLinearError(
-            f"The labels of the absorbed {name!r} are of a type that cannot be saved. "
+            f"The labels of {name!r} are of a type that cannot be saved. "
             "Convert the column with .astype(str), and fit again."
         )
     return {"labels": values}
@@ -72,15 +72,18 @@ def absorbed_fields(saved: Document | None) -> dict[str, Any]:
         return {}
     sizes = [factor["size"] for factor in saved["factors"]]
     require(sizes and max(sizes) <= saved["rank"] <= sum(sizes), "the absorbed rank")
-    factors, ranks = tuple(map(_factor, saved["factors"])), (saved["rank"], saved["rank_is_exact"])
+    factors, ranks = (
+        tuple(map(_factor_of, saved["factors"])),
+        (saved["rank"], saved["rank_is_exact"]),
+    )
     within = LevelEffects(factors, (), *ranks, saved_shares=saved["shares"])
     if any(levels := [factor["levels"] for factor in saved["factors"]]):
-        within = replace(within, **_effects(levels, sizes))
+        within = replace(within, **_effect_fields(levels, sizes))
     require(within.effects or saved["shares"] is not None, "the absorbed shares")
     return {"absorbed": factors, "within": within, "margins": saved["margins"]}
 
 
-def _effects(levels: list[Document], sizes: list[int]) -> dict[str, Any]:
+def _effect_fields(levels: list[Document], sizes: list[int]) -> dict[str, Any]:
     effects, null, parts = ([own[k] for own in levels] for k in ("effects", "null", "parts"))
     require(sizes == [e.shape[1] for e in effects] == [n.shape[1] for n in null], "the effects")
     for size, linked in zip(sizes[1:], parts[1:]):
@@ -90,13 +93,13 @@ def _effects(levels: list[Document], sizes: list[int]) -> dict[str, Any]:
     return {"effects": effects, "saved": Connections(null, parts[1:])}
 
 
-def _factor(saved: Document) -> AbsorbedFactor:
+def _factor_of(saved: Document) -> AbsorbedFactor:
     require(names := saved["names"], "an absorbed factor's columns")
     if saved["levels"] is None:
         return AbsorbedFactor(names, pd.RangeIndex(saved["size"]))
     columns = saved["levels"]["columns"]
     require(names == tuple(column["name"] for column in columns), "an absorbed factor's columns")
-    labels: list[Any] = [_index(column) for column in columns]
+    labels: list[Any] = [labels_of(column) for column in columns]
     levels = labels[0]
     if columns[1:]:
         require(all(np.min(column["codes"]) >= 0 for column in columns), "a level's labels")
@@ -105,7 +108,7 @@ def _factor(saved: Document) -> AbsorbedFactor:
     return AbsorbedFactor(names, levels)
 
 
-def _index(column: Document) -> pd.Index:
+def labels_of(column: Document) -> pd.Index:
     labels = column["labels"]
     require(isinstance(labels, np.ndarray) and labels.ndim == 1, "the labels of a level")
     if column["period"]:

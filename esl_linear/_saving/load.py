@@ -1,12 +1,17 @@
-"""Open a saved fit as the results of the method that made it."""
+"""The steps from results to a file, and back."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._methods.event_study.results import EventStudyResults
 from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._methods.instruments.model import IV
 from esl_linear._methods.instruments.results import IVResults
@@ -19,18 +24,27 @@ from esl_linear._methods.shrinkage.ridge import Ridge, RidgeResults
 from esl_linear._methods.tuning.choice import Tuning
 from esl_linear._methods.tuning.results import SubsetResults, TunedResults
 from esl_linear._results.base import Results, write_to_file
-from esl_linear._saving.files import read, write
+from esl_linear._saving import archive, consistency, records, version_1, version_2
+from esl_linear._saving.consistency import Document
+from esl_linear._saving.event_study import event_study_document, event_study_of
+from esl_linear._saving.fields import Reading, require
+from esl_linear._saving.schema import FIT, FORMAT, VERSION
+from esl_linear._saving.withheld import with_figures_withheld
 from esl_linear.errors import EslLinearError
 
-# The results, and the model, of a fit that was saved.
-
 AnyResults: TypeAlias = (
-    OLSResults | IVResults | RidgeResults | SubsetResults | LassoResults | ComponentResults
+    OLSResults
+    | IVResults
+    | RidgeResults
+    | SubsetResults
+    | LassoResults
+    | ComponentResults
+    | EventStudyResults
 )
 
 
 def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
-    """The results of the method that ``tuning`` names, or else of least squares."""
+    """Return the results of the method that ``tuning`` names, or else of least squares."""
     sample = fit.sample
     if isinstance(fit, InstrumentedFit):
         return IVResults(IV(sample), fit)
@@ -50,14 +64,20 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
     return RidgeResults(Ridge(sample, standardize), fit, tuning)
 
 
-# Open a fit that ``results.save`` wrote.
-
-
 @write_to_file.register(Results)
 def _write_results(results: Results, path: str | os.PathLike[str], fixed_effects: bool) -> None:
     """Write a fit to a file, with the path that it was chosen from if it was tuned."""
     tuning = results._whole_tuning if isinstance(results, TunedResults) else None
-    write(path, results._fit, tuning, fixed_effects)
+    _write(path, results._fit, records.document_of(results._fit, tuning, fixed_effects))
+
+
+@write_to_file.register(EventStudyResults)
+def _write_event_study(
+    results: EventStudyResults, path: str | os.PathLike[str], fixed_effects: bool
+) -> None:
+    """Write an event study to a file: its regression, and its estimates beside that."""
+    document = records.document_of(results._regression, None, fixed_effects)
+    _write(path, results._regression, document | {"event_study": event_study_document(results)})
 
 
 def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = None) -> AnyResults:
@@ -73,6 +93,11 @@ def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = 
     namespace : dict, optional
         Your own functions and modules that the formula uses, by name.
 
+    Returns
+    -------
+    results
+        The same kind of results as was saved, such as ``OLSResults``.
+
     Examples
     --------
     >>> import pathlib, tempfile
@@ -85,4 +110,55 @@ def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = 
     """
     if not isinstance(namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
-    return results_of(*read(path, namespace or {}))
+    return _read(path, namespace or {})
+
+
+def _write(path: str | os.PathLike[str], fit: PointFit, document: Document) -> None:
+    """Write a fit's document to a file, after checking that it opens again."""
+    arrays: archive.Arrays = {}
+    content = FIT.encode(document, arrays)
+    namespace = fit.sample.design.recipe.scope.names
+    index = {"format": FORMAT, "version": VERSION, "content": content}
+    archive.write(path, index, arrays, partial(_refuse_unreadable, namespace))
+
+
+def _refuse_unreadable(namespace: Mapping[str, Any], path: Path) -> None:
+    """Raise if a file that was just written cannot be loaded."""
+    try:
+        _read(path, namespace)
+    except EslLinearError as error:
+        cause = error.__cause__ or error
+        raise EslLinearError(
+            f"This fit cannot be saved, as the file would not open again ({cause}). "
+            "Give its levels plain types, such as text, and fit again; or use pickle."
+        ) from error
+
+
+def _read(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> AnyResults:
+    """Return the results in a file of any version, after checking every field."""
+    with archive.opened(path) as source:
+        index = source.index()
+        version, content = index["version"], index["content"]
+        require(index["format"] == FORMAT and type(version) is int and version >= 1, "the format")
+        if version > VERSION:
+            raise EslLinearError(
+                f"{path} has format version {version}, which is newer than this release reads "
+                f"({VERSION}). Upgrade esl_linear."
+            )
+        if version == 1:
+            content = version_1.converted(content, source.scalar)
+        if version <= 2:
+            content = version_2.converted(content, lambda name: source.outline(name).shape)
+        # The shapes come first, from the arrays' headers, so that a wrong one is never inflated.
+        outline = Reading(source, headers_only=True)
+        FIT.decode(content, outline)
+        consistency.check_sizes(outline.sizes)
+        document = FIT.decode(content, Reading(source))
+        with np.errstate(all="ignore"):  # damaged figures may overflow
+            consistency.check(document)
+        fit, tuning = records.records_of(document, namespace)
+        if version <= 2 and isinstance(fit, Fit):
+            fit = with_figures_withheld(fit, document["inference"]["covariance"])
+        if document["event_study"]:
+            return event_study_of(fit, document["event_study"])
+        return results_of(fit, tuning)

@@ -15,7 +15,8 @@ import math
 from esl_linear._saving.consistency import ALL_KINDS
 from esl_linear._saving.fields import ByName, ListOf, Maybe, Numbers, Record, Scalar, Value, one_of
 
-FORMAT, VERSION = "esl_linear fit", 4
+FORMAT = "esl_linear fit"
+VERSION = 4
 
 TEXT = Scalar((str,))
 FLAG = Scalar((bool,))
@@ -307,6 +308,28 @@ TUNING = Record(
     selection=SELECTION,
     l1_ratio=Maybe(NUMBER),
 )
+EVENT_STUDY = Record(
+    treatment=TEXT,
+    periods=Numbers(None, kinds="i"),
+    cohorts=ABSORBED_COLUMN,
+    covariates=TEXTS,
+    reference=Scalar((int,), lambda period: period < 0),
+    n_units=POSITIVE_COUNT,
+    notes=TEXTS,  # only ever printed
+    estimates=Numbers("estimates"),  # the ATT, then by period, by cohort and by covariate
+    meat=Numbers("estimates", "estimates"),
+    floor=SIZE,
+    distribution=Record(df=SIZE, use_t=FLAG),
+    clusters=Record(columns=ListOf(Maybe(TEXT)), counts=ListOf(COUNT), fingerprints=TEXTS),
+    welch=Maybe(
+        Record(
+            dominated=Numbers("estimates", kinds="b"),
+            expected=Numbers("estimates"),
+            spread=Numbers("estimates", "estimates"),
+            side_spreads=Numbers(None, "estimates", "estimates"),
+        )
+    ),
+)
 FIT = Record(
     design=DESIGN,
     sample=SAMPLE,
@@ -318,4 +341,5 @@ FIT = Record(
     smearing=Maybe(ListOf(NUMBER)),
     inference=Maybe(INFERENCE),  # absent for the lasso, the elastic net, PCR and PLS
     tuning=Maybe(TUNING),  # absent for plain least squares
+    event_study=Maybe(EVENT_STUDY),  # the other fields then describe its regression
 )

@@ -33,9 +33,11 @@ _CELL = "cohort × time"
 class EventStudy(Model):
     """A model with an effect for each cohort and period. Get one from ``event_study``."""
 
-    def __init__(self, sample: Sample, adoption: Adoption, treatment: str, reference: int) -> None:
+    def __init__(
+        self, sample: Sample, adoption: Adoption | None, treatment: str, reference: int
+    ) -> None:
         super().__init__(sample)
-        self._adoption = adoption
+        self._adoption = adoption  # None in a loaded fit, which has no rows
         self._treatment = treatment
         self._reference = reference
 
@@ -67,6 +69,11 @@ class EventStudy(Model):
             The average effect on the treated, the effects by period and by cohort, and a test of
             pre-trends.
         """
+        if self._adoption is None:
+            raise EslLinearError(
+                "A loaded event study has no rows, so it cannot be fitted again. Call event_study "
+                "with the data."
+            )
         assert self._sample.clock is not None
         is_named = isinstance(cov_type, str) and cov_type == "cluster"
         groups = self._sample.clock.unit if cluster is None else cluster
@@ -79,7 +86,8 @@ class EventStudy(Model):
         regression = with_warnings(least_squares_fit(self._sample))
         averages = average_effects(regression, self._adoption, self._reference)
         study = Study.of(regression, averages, self._adoption, self._treatment, self._reference)
-        return EventStudyResults(self, fit_of_averages(regression, averages, request), study)
+        fit = fit_of_averages(regression, averages, request)
+        return EventStudyResults(self, regression, fit, study)
 
 
 def event_study(

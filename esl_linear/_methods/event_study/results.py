@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NoReturn
+from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,16 @@ from esl_linear._report import numbers
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
 from esl_linear._results.answers import FTest
+from esl_linear._results.base import write_to_file
 from esl_linear._results.estimates import About, Estimates
+from esl_linear._results.model import Model
 from esl_linear._results.notes import data_notes, reference_note
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
 
 Window = tuple[int | None, int | None]
 
@@ -97,11 +101,12 @@ class EventStudyResults(ReadOnly, Displayed):
     Each average weights a cohort's effect in a period by its number of rows, or by their weights.
     """
 
-    model: Any
+    model: Model
 
-    def __init__(self, model: Any, fit: Fit, study: Study) -> None:
+    def __init__(self, model: Model, regression: Fit, fit: Fit, study: Study) -> None:
         super().__init__(model=model)
-        self._fit = fit
+        self._regression = regression  # on the covariates, with units and cells absorbed
+        self._fit = fit  # whose coefficients are the study's estimates
         self._study = study
 
     @property
@@ -198,7 +203,7 @@ class EventStudyResults(ReadOnly, Displayed):
         window: Window | None = None,
         simultaneous: bool = False,
         label: str | None = None,
-        color: Any = None,
+        color: ColorType | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the effect in each period since adoption, with its confidence interval.
@@ -265,12 +270,23 @@ class EventStudyResults(ReadOnly, Displayed):
         grids = [Grid.of_facts(*facts), *(grid for part in documents for grid in part.grids)]
         return Summary(Document(title, grids, list(dict.fromkeys(notes))))
 
-    def save(self, path: Any) -> NoReturn:
-        """An event study has no file, since its tests need a figure for each unit."""
-        raise EslLinearError(
-            "An event study cannot be saved, as its tests need a figure for each unit. Use pickle, "
-            "or save by_period().summary_frame()."
-        )
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the results to a file that ``esl_linear.load`` opens.
+
+        The loaded results have the same tables, tests and plots. The file holds no row, and no
+        label or fixed effect of a unit. It does hold the tables' estimates, even that of a cohort
+        with a single unit.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that exists is replaced only once the new one is known to open.
+
+        Returns
+        -------
+        None
+        """
+        write_to_file(self, path, False)
 
     @cached_property
     def _default_pretrend(self) -> PretrendTest | None:

@@ -23,7 +23,8 @@ from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.sandwich import RESOLUTION
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.unseen import coefficient_shares
-from esl_linear._inference.fit import Fit
+from esl_linear._inference.fit import Cache, Fit
+from esl_linear._inference.residual_shape import ResidualShape
 from esl_linear._methods.event_study.estimation import CELLS, UNITS, Averages
 from esl_linear._methods.event_study.welch import LARGEST_SHARE, WelchClustered
 from esl_linear._progress import progress
@@ -60,7 +61,11 @@ def with_coefficients(
         null=np.zeros((size, 0)),
         null_slack=None,
     )
-    return replace(regression, estimate=estimate, covariance=covariance, request=request, known={})
+    # These checks would read the estimates as the coefficients of the regression's columns.
+    cache = Cache(few=(), staggered=None, shape=ResidualShape())
+    return replace(
+        regression, estimate=estimate, covariance=covariance, request=request, cache=cache
+    )
 
 
 class _ClusteredStudy:

@@ -29,7 +29,7 @@ class WelchClustered(Clustered):
     expected: Array  # each estimate's variance, if every cluster's is 1
     spread: Array  # half the covariances of the estimated variances, in the same units
     side_spreads: Array  # the same for the treated and for the controls alone, at variance 1
-    df_varies = True
+    df_name = "Satterthwaite's"
     f_name = "HTZ F"
 
     @classmethod

@@ -1,0 +1,56 @@
+"""The standard errors that a fit from format 1 or 2 must withhold, found without its rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from esl_linear._data.predictors import plain_column
+from esl_linear._inference.covariance.base import Reference
+from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.sandwich import Sandwich
+from esl_linear._inference.covariance.unseen import compressed
+from esl_linear._inference.fit import Fit
+from esl_linear._methods.shrinkage.ridge_covariance import Sampling
+from esl_linear._saving.consistency import Document
+from esl_linear._types import Array
+
+
+def with_figures_withheld(fit: Fit, saved: Document) -> Fit:
+    """The fit with no intervals if it is ridge, and with its unseen variance if it is robust."""
+    covariance = fit.covariance
+    if isinstance(covariance, Sampling):
+        covariance = replace(covariance, reference=Reference(math.nan))
+    elif isinstance(covariance, Sandwich) and not fit.estimate.perfect:
+        covariance = replace(covariance, unseen=compressed(_unseen(fit, covariance, saved)))
+    return replace(fit, covariance=covariance)
+
+
+def _unseen(fit: Fit, covariance: Sandwich, saved: Document) -> Iterator[Array]:
+    if saved["undefined"] is not None:
+        yield saved["undefined"]
+        return
+    counts = covariance.clusters.counts if isinstance(covariance, Clustered) else (fit.nobs,)
+    variances, axes = np.linalg.eigh(covariance.between(np.eye(len(covariance.meat))))
+    empty = np.abs(variances) <= covariance.floor
+    # Where no score has a part, either nothing is seen or the clusters are too few to show it.
+    if len(counts) == 1 and np.count_nonzero(~empty) < counts[0] - 1:
+        yield axes[:, empty].T
+    if not isinstance(covariance, Clustered):
+        return
+    design, estimate = fit.sample.design, fit.estimate
+    r = fit.sample.moments.about(estimate.origin).r[:, :-1]
+    for name in filter(None, covariance.cluster_columns):
+        factors = (
+            n for n in design.factors if plain_column(design, design.formula.variables[n]) == name
+        )
+        dummies = [j for factor in factors for j in design.terms.get((factor,), ())]
+        if dummies or name in design.formula.absorbed_columns:
+            yield linalg.orth((r @ estimate.bread).T @ r[:, [0, *dummies]]).T
+    single = [few["coefficient"] for few in saved["clusters"]["few"] or () if few["single"]]
+    for name in set(single).intersection(design.names):
+        yield linalg.orth(estimate.directions[[design.labels.index(name)]].T).T
