@@ -20,6 +20,7 @@ from esl_linear._data.table import Table, combination
 from esl_linear._formula.design.design import Design
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.unequal_variances import understated_coefficients, variance_sums
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._types import Array
@@ -30,11 +31,15 @@ _MOST_HELD = 250_000  # cells of the hat matrix's root. Larger designs are judge
 _SAME_RSS = 1e-9  # the fast path's RSS has about ten digits
 _FEWEST_DF = 5  # with fewer, residuals show the design and not the errors
 # Tail areas under the assumptions. Together, they allow a false note in one data set of 150.
-_SERIAL_LEVEL, _SKEW_LEVEL, _KURTOSIS_LEVEL = 0.003, 0.001, 0.001
+_SERIAL_LEVEL = 0.003
+_SKEW_LEVEL = 0.001
+_KURTOSIS_LEVEL = 0.001
+_VARIANCE_LEVEL = 0.002
 # Smaller departures do no harm, however certain a large sample makes them.
-_SERIAL_SIZE, _SKEW_SIZE, _KURTOSIS_SIZE = 0.2, 0.3, 3.6
-
-_VARIANCE_LEVEL, _VARIANCE_SIZE = 0.002, 0.3  # the size is the change in σ² over one sd of the fit
+_SERIAL_SIZE = 0.2
+_SKEW_SIZE = 0.3
+_KURTOSIS_SIZE = 3.6
+_VARIANCE_SIZE = 0.3  # the change in σ² over one standard deviation of the fitted values
 
 
 class ResidualShape(NamedTuple):
@@ -56,63 +61,99 @@ class ResidualShape(NamedTuple):
         return math.exp(-self.jarque_bera / 2)
 
 
+class _Totals(NamedTuple):
+    """Sums over the rows, for scaled residuals e and fitted values f."""
+
+    e: float
+    e2: float
+    e3: float
+    e4: float
+    squared_steps: float  # from each residual to the next
+    f: float
+    f2: float
+    e2_f: float
+    rises: float  # the number of times that the response rises from one row to the next
+    falls: float
+
+
+_STEPS = _Totals._fields.index("squared_steps")
+
+
 def residual_shape(fit: PointFit) -> ResidualShape:
-    """Skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, in one pass."""
-    if (
-        isinstance(fit, Fit) and not fit.is_least_squares
-    ):  # they are judged as those of least squares
+    """Return skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, from one pass."""
+    if isinstance(fit, Fit) and not fit.is_least_squares:  # the verdicts are for least squares
         return ResidualShape()
-    return fit.cache.get("shape", partial(_in_order, fit.sample, fit.estimate))
+    return fit.cache.get("shape", partial(_shape_in_time_order, fit))
 
 
-def _in_order(sample: Sample, estimate: Estimate) -> ResidualShape:
-    """Chunks cannot be put in order of time, so with a clock they have no Durbin–Watson."""
+def _shape_in_time_order(fit: PointFit) -> ResidualShape:
+    """Return the residuals' shape, with the rows sorted by ``time=`` if it was given.
+
+    Chunks cannot be sorted, so in that case they have no Durbin–Watson statistic.
+    """
+    sample = fit.sample
+    classical = isinstance(fit, Fit) and not (fit.covariance.robust or fit.estimate.shrunken)
     if sample.clock and sample.source.table_if_held() is None:
-        return _measured(sample, estimate)._replace(durbin_watson=math.nan, correlated=False)
-    return _measured(sample.in_time_order("The summary"), estimate)
+        shape = _measure_shape(sample, fit.estimate, classical)
+        return shape._replace(durbin_watson=math.nan, correlated=False)
+    return _measure_shape(sample.in_time_order("The summary"), fit.estimate, classical)
 
 
-def _measured(sample: Sample, estimate: Estimate) -> ResidualShape:
+def _measure_shape(sample: Sample, estimate: Estimate, classical: bool) -> ResidualShape:
+    """Return the shape of an estimate's residuals, with the verdicts on those of least squares.
+
+    If the covariance is ``classical``, its standard errors are compared with the robust ones too.
+    """
     if estimate.perfect or not estimate.rss:
         return ResidualShape()
-    n, judged = sample.moments.nobs, _unbiased(sample, estimate)
+    n = sample.moments.nobs
+    judged = _unshrunken(sample, estimate)
     estimates = [estimate] if judged is estimate or judged is None else [estimate, judged]
     small = judged is not None and not judged.absorbed and n * max(judged.trace, 1) <= _MOST_HELD
-    scaled = [_Scaled.of(sample, each) for each in estimates]
-    held = Scores.of(sample, judged).detached if judged and small else None
-    work = partial(_power_sums, sample.design, scaled, held)
+    scaled = [_ScaledResiduals.of(sample, each) for each in estimates]
+    scores = Scores.of(sample, judged).detached if judged else None
+    work = partial(
+        _chunk_sums, sample.design, scaled, scores if small else None, scores if classical else None
+    )
     # The RSS shows a change in the rows, which spares reading them all for their checksums.
     source = sample.source if small else sample.source.spot_checked()
     sums = source.reduce("The summary", work, total)
-    if source is not sample.source and not scaled[0].has_squares(sums.sums[0] / n):
+    if source is not sample.source and not scaled[0].matches_rss(sums.means(0, n)):
         sums = sample.source.reduce("The summary", work, total)
-    shapes = [_shape(row / n, n) for row in sums.sums]
+    shape = _shape_statistics(sums.means(0, n), n)
     if judged is None:
-        return shapes[0]
-    null = _Null.exact(sums.basis) if small else _Null.bounded(n, judged.df_resid)
+        return shape
+    means = sums.means(-1, n)
+    judged_shape = _shape_statistics(means, n)
+    null = _NullShape.exact(sums.basis) if small else _NullShape.bounded(n, judged.df_resid)
     # Sorting by the response alone brings Durbin–Watson down to about 2R².
     explained = 1 - judged.rss / sample.moments.total_spreads[-1] ** 2
-    merely_sorted = 0 in sums.sums[-1, 8:] and shapes[-1].durbin_watson > explained
-    return shapes[0]._replace(
-        correlated=null.correlated(shapes[-1]) and not merely_sorted,
-        non_normal=null.non_normal(shapes[-1]),
-        unequal=_variance_changes(sums.sums[-1] / n, n),
+    merely_sorted = 0 in (means.rises, means.falls) and judged_shape.durbin_watson > explained
+    understated = understated_coefficients(sums.variance_sums) if classical else ()
+    return shape._replace(
+        correlated=null.correlated(judged_shape) and not merely_sorted,
+        non_normal=null.non_normal(judged_shape),
+        unequal=_variance_changes(means, n),
+        understated=tuple(sample.design.names[j] for j in understated) or None,
     )
 
 
-def _variance_changes(means: Array, n: int) -> bool:
-    """Koenker's test of the squared residuals on the fitted values, if their slope is steep too."""
-    _, square, _, fourth, _, fit, fit_squared, product = means[:8].tolist()
-    spread, variance = fit_squared - fit**2, fourth - square**2
-    if not (spread > _SAME_RSS * max(fit_squared, 1) and variance > _ALL_EQUAL):
+def _variance_changes(means: _Totals, n: int) -> bool:
+    """Return whether e² changes with the fitted values both steeply and by Koenker's test."""
+    variance_of_fit = means.f2 - means.f**2
+    variance_of_squares = means.e4 - means.e2**2
+    if not (variance_of_fit > _SAME_RSS * max(means.f2, 1) and variance_of_squares > _ALL_EQUAL):
         return False
-    slope = (product - square * fit) / math.sqrt(spread)
-    pvalue = special.chdtrc(1, n * slope**2 / variance)
-    return bool(abs(slope) > _VARIANCE_SIZE * square and pvalue < _VARIANCE_LEVEL)
+    slope = (means.e2_f - means.e2 * means.f) / math.sqrt(variance_of_fit)
+    pvalue = special.chdtrc(1, n * slope**2 / variance_of_squares)
+    return bool(abs(slope) > _VARIANCE_SIZE * means.e2 and pvalue < _VARIANCE_LEVEL)
 
 
-def _unbiased(sample: Sample, estimate: Estimate) -> Estimate | None:
-    """The least-squares estimate, since a shrunken fit leaves signal in its residuals."""
+def _unshrunken(sample: Sample, estimate: Estimate) -> Estimate | None:
+    """Return the least-squares estimate, or None if it leaves too few residuals to judge.
+
+    A shrunken fit will not do, as it leaves signal in its residuals.
+    """
     design = sample.design
     if estimate.shrunken:
         if sample.moments.df_resid(len(design.columns)) < _FEWEST_DF:
@@ -121,51 +162,67 @@ def _unbiased(sample: Sample, estimate: Estimate) -> Estimate | None:
     return None if estimate.perfect or estimate.df_resid < _FEWEST_DF else estimate
 
 
-class _Scaled(NamedTuple):
-    """Residuals over their sd, less about their mean: their powers neither overflow nor cancel."""
+class _ScaledResiduals(NamedTuple):
+    """The residuals over their sd and about their mean, so powers neither overflow nor cancel."""
 
     origin: Array
-    coef: Array
+    coef: Array  # the combination of [1, X, y] − origin that gives them
     centre: float
 
     @classmethod
-    def of(cls, sample: Sample, estimate: Estimate) -> _Scaled:
+    def of(cls, sample: Sample, estimate: Estimate) -> _ScaledResiduals:
+        """Return the recipe for the scaled residuals of an estimate."""
         moments = sample.moments.about(estimate.origin)
         coef = estimate.residual_coef / math.sqrt(estimate.rss / moments.nobs)
         centre = moments.offsets @ coef * math.sqrt(moments.weight / moments.nobs)
         return cls(estimate.origin, coef, float(centre))
 
-    def has_squares(self, means: Array) -> bool:
-        """Whether residuals with these means of powers have the estimate's RSS."""
-        return bool(abs(means[1] + (2 * means[0] + self.centre) * self.centre - 1) < _SAME_RSS)
+    def matches_rss(self, means: _Totals) -> bool:
+        """Return whether residuals with these means of powers have the estimate's RSS."""
+        return bool(abs(means.e2 + (2 * means.e + self.centre) * self.centre - 1) < _SAME_RSS)
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """For each set of residuals e, with fitted values f: the sums of e to e⁴, of squared steps,
-    of f, f² and e²f; and the numbers of rises and of falls in the response.
-    """
+    """What the pass finds in some consecutive rows."""
 
-    sums: Array
+    totals: Array  # a row of ``_Totals`` for each set of residuals
     ends: tuple[Array, ...]  # the first and the last residuals, if there are any
     basis: Array  # Uᵀ, if it is wanted
+    variance_sums: Array  # for ``understated_coefficients``, if they are wanted
 
     def __add__(self, other: _Sums) -> _Sums:
-        sums, ends = self.sums + other.sums, self.ends + other.ends
-        if len(ends) == 4:
-            sums[:, 4] += (ends[2] - ends[1]) ** 2
-        return _Sums(sums, ends[:1] + ends[-1:], np.hstack([self.basis, other.basis]))
+        totals = self.totals + other.totals
+        if self.ends and other.ends:
+            totals[:, _STEPS] += (other.ends[0] - self.ends[1]) ** 2
+        ends = self.ends + other.ends
+        basis = np.hstack([self.basis, other.basis])
+        return _Sums(totals, ends[:1] + ends[-1:], basis, self.variance_sums + other.variance_sums)
+
+    def means(self, which: int, n: int) -> _Totals:
+        """Return the totals of one set of residuals, divided by the number of rows."""
+        return _Totals(*(self.totals[which] / n).tolist())
 
 
-def _power_sums(design: Design, scaled: list[_Scaled], held: Scores | None, table: Table) -> _Sums:
-    none = np.empty((0 if held is None else held.width, 0))
-    blocks = () if held is None else held.blocks(table)
-    basis = np.hstack([none, *(u for _, u, _ in blocks)])
-    if held is not None and table.all_repeats is not None:
-        basis = np.repeat(table.per_copy(basis, power=0.5), table.repeats.astype(int), axis=1)
-    found = _Sums(np.zeros((len(scaled), 10)), (), basis)
+def _chunk_sums(
+    design: Design,
+    scaled: list[_ScaledResiduals],
+    for_basis: Scores | None,
+    for_variances: Scores | None,
+    table: Table,
+) -> _Sums:
+    """Return one chunk's sums; with its rows of U and sums for variances if those are wanted."""
+    no_rows = np.empty((for_basis.width if for_basis else 0, 0))
+    basis = no_rows
+    if for_basis:
+        basis = np.hstack([no_rows, *(block for _, block, _ in for_basis.blocks(table))])
+        if table.all_repeats is not None:
+            basis = np.repeat(table.per_copy(basis, power=0.5), table.repeats.astype(int), axis=1)
+    nothing = np.zeros(())
+    variances = variance_sums(for_variances, table) if for_variances else nothing
+    sums = _Sums(np.zeros((len(scaled), len(_Totals._fields))), (), basis, variances)
     residuals = [combination(design, table, each.origin, each.coef) for each in scaled]
-    response = table.values.get(design.formula.response.name, none)
+    response = table.values.get(design.formula.response.name, no_rows)
     for start in range(0, table.n_used, _RUN):
         span = slice(start, start + _RUN)
         e = np.array([every[span] for every in residuals])
@@ -175,41 +232,48 @@ def _power_sums(design: Design, scaled: list[_Scaled], held: Scores | None, tabl
             e *= table.per_copy(root_weights, span, 0.5)
         e -= [[each.centre] for each in scaled]
         repeats = None if table.all_repeats is None else table.all_repeats[table.at(span)]
-        found += _Sums(_run_sums(e, fitted, y, repeats), (e[:, 0].copy(), e[:, -1].copy()), none)
-    return found
+        ends = (e[:, 0].copy(), e[:, -1].copy())
+        sums += _Sums(_run_totals(e, fitted, y, repeats), ends, no_rows, nothing)
+    return sums
 
 
-def _run_sums(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Array:
-    square = e * e
-    copies, f = (e, fitted) if repeats is None else (e * repeats, fitted * repeats)
-    squares = square if repeats is None else copies * e
-    steps = np.diff(e) if repeats is None else np.full_like(e, np.nan)  # copies have no order
-    products = (
-        np.einsum("ij,ij->i", *pair) for pair in ((squares, e), (squares, square), (steps, steps))
+def _run_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Array:
+    """Return a row of ``_Totals`` for each row of residuals ``e``, over a run of the data."""
+    squares = e * e
+    if repeats is None:
+        counted_e, counted_squares, counted_fit = e, squares, fitted
+        steps = np.diff(e)
+    else:
+        counted_e, counted_squares, counted_fit = e * repeats, squares * repeats, fitted * repeats
+        steps = np.full_like(e, np.nan)  # copies have no order
+    totals = _Totals(
+        e=counted_e.sum(axis=1),
+        e2=counted_squares.sum(axis=1),
+        e3=np.einsum("ij,ij->i", counted_squares, e),
+        e4=np.einsum("ij,ij->i", counted_squares, squares),
+        squared_steps=np.einsum("ij,ij->i", steps, steps),
+        f=counted_fit.sum(),
+        f2=counted_fit @ fitted,
+        e2_f=counted_squares @ fitted,
+        rises=int(np.count_nonzero(y[1:] > y[:-1])),
+        falls=int(np.count_nonzero(y[1:] < y[:-1])),
     )
-    sums = [
-        copies.sum(axis=1),
-        squares.sum(axis=1),
-        *products,
-        f.sum(),
-        f @ fitted,
-        squares @ fitted,
-    ]
-    sums += [np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])]
-    return np.column_stack(np.broadcast_arrays(*sums))
+    return np.column_stack(np.broadcast_arrays(*totals))
 
 
-def _shape(means: Array, n: int) -> ResidualShape:
-    m1, m2, m3, m4, steps = means[:5].tolist()
+def _shape_statistics(means: _Totals, n: int) -> ResidualShape:
+    """Return skew, kurtosis, Jarque–Bera and Durbin–Watson from the means of n scaled residuals."""
+    m1, m2, m3, m4 = means.e, means.e2, means.e3, means.e4
     variance = m2 - m1**2
     if not variance > _ALL_EQUAL:
-        return ResidualShape(durbin_watson=steps)
+        return ResidualShape(durbin_watson=means.squared_steps)
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
     kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2
-    return ResidualShape(skew, kurtosis, n * (skew**2 + (kurtosis - 3) ** 2 / 4) / 6, steps)
+    jarque_bera = n * (skew**2 + (kurtosis - 3) ** 2 / 4) / 6
+    return ResidualShape(skew, kurtosis, jarque_bera, means.squared_steps)
 
 
-class _Null(NamedTuple):
+class _NullShape(NamedTuple):
     """What the design makes of normal, independent errors. d is the diagonal of M."""
 
     n: int
@@ -220,19 +284,25 @@ class _Null(NamedTuple):
     serial_variance: float
 
     @classmethod
-    def exact(cls, basis: Array) -> _Null:
-        """Durbin and Watson's moments, from traces of MA for the matrix A of squared steps."""
+    def exact(cls, basis: Array) -> _NullShape:
+        """Return the moments for the design with these orthonormal columns, given as rows.
+
+        Durbin and Watson (1950) find theirs from traces of MA, for the matrix A of squared steps.
+        """
         rank, n = basis.shape
-        d, df, steps = 1 - np.einsum("ij,ij->j", basis, basis), n - rank, np.diff(basis)
-        inner, bends = steps @ steps.T, np.diff(steps, prepend=0, append=0)
+        df = n - rank
+        d = 1 - np.einsum("ij,ij->j", basis, basis)
+        steps = np.diff(basis)
+        inner = steps @ steps.T  # UᵀAU
+        bends = np.diff(steps, prepend=0, append=0)  # −UᵀA
         trace = 2 * (n - 1) - np.trace(inner)
         trace2 = 6 * n - 8 - 2 * np.square(bends).sum() + np.square(inner).sum()
         variance = 2 * (trace2 - trace**2 / df) / (df * (df + 2))
         return cls(n, df, d @ d, d**2 @ d, (trace / df, trace / df), variance)
 
     @classmethod
-    def bounded(cls, n: int, df: float) -> _Null:
-        """The worst that any design of this size can do."""
+    def bounded(cls, n: int, df: float) -> _NullShape:
+        """Return bounds on the moments that hold for any design of this size."""
         reach = min(2 * (n - df + 1) / df, 2)
         return cls(n, df, df, df, (2 - reach, 2 + reach), 4 * n / df**2)
 

@@ -17,7 +17,7 @@ from esl_linear._formula.syntax import Variable
 from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.residual_shape import residual_shape
+from esl_linear._inference.residual_shape import ResidualShape, residual_shape
 from esl_linear._methods.least_squares.diagnostics import collinear_terms
 from esl_linear._methods.tuning.choice import Selection
 from esl_linear._report import numbers
@@ -208,11 +208,8 @@ def residual_cautions(fit: Fit) -> list[str]:
     notes, where = [], ""
     if covariance.kind == "selected":  # whose fit has no such options
         where = " in ols on other rows"
-    if shape.unequal and not (covariance.robust or biased):
-        notes.append(
-            "The residuals' variance changes with the fitted values, so distrust the standard "
-            f"errors. Use cov_type='HC3'{where}, or transform the response."
-        )
+    if not (covariance.robust or biased):
+        notes += _unequal_variance_notes(shape)
     matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
     if shape.non_normal and matters and not _is_binary(fit):
         notes.append(
@@ -228,6 +225,19 @@ def residual_cautions(fit: Fit) -> list[str]:
             + ("" if biased else remedy)
         )
     return notes
+
+
+def _unequal_variance_notes(shape: ResidualShape) -> list[str]:
+    """Return the note for a classical fit whose residuals plainly have unequal variances."""
+    if not (shape.understated or shape.unequal):
+        return []
+    cause = "changes with the fitted values" if shape.unequal else "differs between rows"
+    effect = "distrust the standard errors"
+    if shape.understated:
+        names = listing(shape.understated, _MOST_CAUTIONED)
+        effect = f"the standard error is too small for {names}"
+    remedy = ", or transform the response" if shape.unequal else ""
+    return [f"The residuals' variance {cause}, so {effect}. Use cov_type='robust'{remedy}."]
 
 
 def _remedy_for_correlation(fit: Fit) -> str:

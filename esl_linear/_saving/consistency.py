@@ -9,8 +9,8 @@ import numpy as np
 
 from esl_linear._inference.covariance.base import Covariance
 from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.cosine import Cosine
 from esl_linear._inference.covariance.cr2 import EffectiveClusters
-from esl_linear._inference.covariance.hac import Cosine
 from esl_linear._inference.covariance.kinds import ESTIMATORS
 from esl_linear._inference.covariance.satterthwaite import WithEstimatedDf
 from esl_linear._inference.covariance.two_way import TwoWay
@@ -171,6 +171,7 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "sandwich": ALL_KINDS[kind].robust,
         "lags": kind == "HAC",
         "clusters": issubclass(ALL_KINDS[kind], Clustered),
+        **dict.fromkeys(["rho", "true_meat"], kind == "adjusted cosine"),
         "ways": kind == "two-way",
         **{name: kind == name for name in ("selected", "strata", "repeated")},
     }

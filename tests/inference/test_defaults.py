@@ -162,20 +162,6 @@ def test_two_ways_take_the_largest_variance(tmp_path):
     assert str(load(tmp_path / "fit").summary()) == str(fit.summary())
 
 
-@pytest.mark.parametrize(("rows", "terms"), [(100, 8), (1000, 40), (40_000, 100)])
-def test_hac_is_the_cosine_estimator(rows, terms):
-    data = panel(rows // 5, 5)
-    x = np.column_stack([np.ones(rows), data.x, data.w])
-    scores = x * (data.y - x @ np.linalg.lstsq(x, data.y, rcond=None)[0]).to_numpy()[:, None]
-    waves = np.cos(np.pi * np.outer(np.arange(1, terms + 1), np.arange(rows) + 0.5) / rows)
-    parts = np.sqrt(2 / terms) * waves @ scores @ np.linalg.inv(x.T @ x)
-    for source in (data, lambda: [data[:33], data[33:]]):
-        fit = ols("y ~ x + w", source).fit(cov_type="HAC")
-        assert_close(fit.cov_params(), parts.T @ parts)
-    assert_close(fit.pvalues, 2 * stats.t.sf(np.abs(fit.tvalues), terms))
-    assert fit.cov_type == "HAC" and fit.f_test("x = 0, w = 0").df_denom == terms - 1
-
-
 def test_the_api_keeps_statsmodels_formulas(d):
     theirs, model = sm.formula.ols("y ~ x", d), ols("y ~ x", d)
     for options in ({"cluster": "cl"}, {"cov_type": "HAC"}):

@@ -43,10 +43,10 @@ def test_notes_are_rare_under_the_assumptions(name):
     serial = np.square(np.diff(e)).sum(axis=1) / np.square(e).sum(axis=1)
     rows = zip(stats.skew(e, axis=1), stats.kurtosis(e, axis=1, fisher=False), serial, serial)
     shapes = [shape_module.ResidualShape(*row) for row in rows]
-    exact = shape_module._Null.exact(basis.T)
+    exact = shape_module._NullShape.exact(basis.T)
     assert_close(exact.serial_means[0], serial.mean(), rtol=0.02)
     assert_close(exact.serial_variance, serial.var(), rtol=0.1)
-    for null in (exact, shape_module._Null.bounded(len(x), exact.df)):
+    for null in (exact, shape_module._NullShape.bounded(len(x), exact.df)):
         assert np.mean([null.correlated(s) or null.non_normal(s) for s in shapes]) <= 0.01
 
 

@@ -178,6 +178,11 @@ class Covariance:
         """Return the columns that say what distribution each F of a table is referred to."""
         return {"df_denom": [float(test.df_denom) for test in tests]}
 
+    @property
+    def estimated_options(self) -> dict[str, float]:
+        """The options of ``estimate`` that were not given but found from the residuals."""
+        return {}
+
     def reference_note(self, directions: Array) -> str | None:
         """How these contrasts are tested, unless it is by t or the normal curve."""
         return None

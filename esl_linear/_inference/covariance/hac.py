@@ -1,10 +1,7 @@
-"""The HAC covariances, for errors that are correlated over time: Newey–West and the cosine
-estimator.
-"""
+"""The scores as a time series, and Newey and West's HAC covariance of them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_count, counted, listing
+from esl_linear._data.groups import Groups
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import T, total
 from esl_linear._data.table import BLOCK_ROWS, Table
-from esl_linear._inference.covariance.base import Covariance, Reference, Wald
+from esl_linear._inference.covariance.base import Covariance, Reference
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
@@ -78,6 +76,7 @@ class ScoreSeries:
     order: str  # in words
     sums: Array | None = None  # by period, if there is a clock; otherwise each row is a time
     unseen: tuple[Array, ...] = ()  # within those periods
+    periods: Groups | None = None  # the labels of those periods, in order of time
 
     @classmethod
     def of(cls, scores: Scores) -> ScoreSeries:
@@ -100,8 +99,9 @@ class ScoreSeries:
         order = f"in order of {clock.time}{clock.describe_sequence(times[in_time])}"
         if clock.unit:
             order += f", on the sums of {way.count:,} periods (Driscoll-Kraay)"
+        periods = replace(way.groups, labels=times[in_time])
         unseen = compressed([unseen_by_cluster(scores, way, way.sums[-1].max())])
-        return cls(scores, way.count, order, way.sums[:-1, in_time], unseen)
+        return cls(scores, way.count, order, way.sums[:-1, in_time], unseen, periods)
 
     @property
     def df(self) -> float:
@@ -111,6 +111,17 @@ class ScoreSeries:
             if self.sums is not None
             else self.scores.df_resid
         )
+
+    @property
+    def detached(self) -> ScoreSeries:
+        """The series without its rows and sums, to be sent to Dask's workers."""
+        return replace(self, scores=self.scores.detached, sums=None)
+
+    def periods_of(self, table: Table) -> Array:
+        """Return the place in the series of each row of one chunk, counted from 0."""
+        if self.periods is None:
+            return np.arange(table.start, table.start + table.n_used)
+        return self.periods.codes(table, self.periods.name, "The times")
 
     def total(self, work: SeriesWork[T]) -> tuple[T, tuple[Array, ...]]:
         """``work`` on each stretch of the series, added up in order; and the unseen variance."""
@@ -226,64 +237,3 @@ def usual_lags(nobs: int) -> int:
     while (lags + 1) ** 9 * 100**2 <= 4**9 * int(nobs) ** 2 and lags + 1 < nobs:
         lags += 1
     return lags
-
-
-# The equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018).
-
-_MOST_TERMS = 100
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cosine(Sandwich):
-    """M = (2/ν) Σⱼ ΛⱼΛⱼᵀ, with Λⱼ = Σₜ sₜ cos(πj(t − ½)/N) for j from 1 to ν.
-
-    Its z-scores follow t with ν degrees of freedom, which allows for the noise in M.
-    """
-
-    order: str = IN_ROW_ORDER
-
-    @classmethod
-    def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
-        series = ScoreSeries.of(scores)
-        terms = cosine_terms(series.length)
-        waves, unseen = series.total(partial(_projections, series.length, terms))
-        waves = waves * math.sqrt(2 / terms)
-        return cls.of_meat(
-            scores,
-            waves @ waves.T,
-            lambda axes: (axes.T @ waves) @ (axes.T @ waves).T,
-            kind=kind,
-            reference=Reference(terms),
-            unseen=unseen,
-            order=series.order,
-        )
-
-    @property
-    def cov_type(self) -> str:
-        return "HAC"
-
-    @property
-    def description(self) -> str:
-        return f"HAC, from {counted(self.reference.df, 'cosine')} {self.order}"
-
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        return self._hotelling(fvalue, len(directions), self.reference.df, squares)
-
-
-def cosine_terms(length: int) -> int:
-    """⌊0.4·N^(2/3)⌋, in whole numbers so that no rounding decides it; from 1 to 100."""
-    return max(n for n in range(1, _MOST_TERMS + 1) if n == 1 or 125 * n**3 <= 8 * length**2)
-
-
-def _projections(length: int, terms: int, start: int, width: int, blocks: Iterable[Array]) -> Array:
-    """Λ for consecutive blocks of scores. Each block turns the first one's waves by a phase."""
-    frequencies = np.pi * np.arange(1, terms + 1) / length
-    sums, waves = np.zeros((width, terms)), np.empty((0, 2 * terms))
-    for block in blocks:
-        if len(waves) < (count := block.shape[1]):
-            angles = np.outer(np.arange(count) + 0.5, frequencies)
-            waves = np.hstack([np.cos(angles), np.sin(angles)])
-        cosines, sines = np.hsplit(block @ waves[:count], 2)
-        sums += cosines * np.cos(start * frequencies) - sines * np.sin(start * frequencies)
-        start += count
-    return sums

@@ -15,8 +15,9 @@ from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._inference.covariance.base import Covariance, FixedScale
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
 from esl_linear._inference.covariance.clustered import Clustered, usual_clustered
+from esl_linear._inference.covariance.cosine import AdjustedCosine
 from esl_linear._inference.covariance.cr2 import BiasReduced, EffectiveClusters, TooLargeError
-from esl_linear._inference.covariance.hac import Cosine, NeweyWest, refuse_disorder
+from esl_linear._inference.covariance.hac import NeweyWest, refuse_disorder
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic, Robust
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
@@ -67,7 +68,11 @@ KINDS: dict[str, type[Covariance]] = {
     "fixed scale": FixedScale,
 }
 # With the kinds that ``Request`` chooses by default.
-ESTIMATORS: dict[str, type[Covariance]] = {**KINDS, "any clusters": AnyClusters, "cosine": Cosine}
+ESTIMATORS: dict[str, type[Covariance]] = {
+    **KINDS,
+    "any clusters": AnyClusters,
+    "adjusted cosine": AdjustedCosine,
+}
 
 _Class = TypeVar("_Class", bound=type[Covariance])
 
@@ -130,7 +135,7 @@ class Request:
             if automatic:
                 kind = "any clusters"
             elif kind == "HAC" and options.get("maxlags") is None:
-                kind = "cosine"
+                kind = "adjusted cosine"
         return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook, by_units)
 
     @property
@@ -150,9 +155,16 @@ class Request:
             self, kind="strata" if self.textbook else "repeated", options=options, by_units=False
         )
 
+    def with_options_of(self, covariance: Covariance) -> Request:
+        """Return the request with what a covariance estimated held fixed, for other responses.
+
+        The result is then a quadratic form in the response, as tests that are inverted need.
+        """
+        return replace(self, options={**self.options, **covariance.estimated_options})
+
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""
-        if self.kind in ("HAC", "cosine") and not self.textbook:
+        if self.kind in ("HAC", "adjusted cosine") and not self.textbook:
             refuse_disorder(scores.sample)
         covariance = ESTIMATORS[self.kind].estimate(scores, self.kind, **self.options)
         if self.textbook and isinstance(covariance, Sandwich):

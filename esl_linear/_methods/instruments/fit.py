@@ -94,7 +94,9 @@ class InstrumentedFit(Fit):
         """The moments that give Anderson and Rubin's test at any values of the coefficients."""
         return self.cache.get(
             "anderson_rubin",
-            lambda: self.require_stages().anderson_rubin(self.estimate, self.request),
+            lambda: self.require_stages().anderson_rubin(
+                self.estimate, self.request.with_options_of(self.covariance)
+            ),
         )
 
     @property

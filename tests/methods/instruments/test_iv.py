@@ -20,7 +20,7 @@ COVARIANCES = {
     "HC3": {"cov_type": "HC3"},
     "CR2": {"cluster": "g"},
     "two-way": {"cluster": ["g", "h"]},
-    "HAC": {"cov_type": "HAC"},
+    "HAC": {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
 }
 each_covariance = pytest.mark.parametrize("options", COVARIANCES.values(), ids=COVARIANCES)
 
