@@ -1,6 +1,4 @@
-"""Project absorbed fixed effects out of a design, and find the columns and margins that they
-explain.
-"""
+"""Project fixed effects out of a design, and find the columns and terms that they explain."""
 
 from __future__ import annotations
 
@@ -19,8 +17,8 @@ from esl_linear._absorption.projection import Projection
 from esl_linear._absorption.within import LevelEffects
 from esl_linear._data.predictors import plain_column
 from esl_linear._data.reduction import (
-    checked_sizes,
     origin_of,
+    refuse_extreme_sizes,
     source_moments,
 )
 from esl_linear._data.source import Source, total
@@ -43,27 +41,37 @@ _CANCELLED = 1e-3
 
 
 def absorbed_moments(pooled: Design, source: Source, what: str) -> tuple[Design, Moments]:
-    """The design with its levels' effects, and the moments of what those leave."""
+    """Return the design with its fixed effects estimated, and the moments of their residuals.
+
+    By the Frisch-Waugh-Lovell theorem, least squares on those residuals gives the slopes of the
+    model
+    with a dummy for each level.
+    """
     sums = _level_sums(pooled, source, what)
     assert sums.crossings is not None
-    projection, products = Projection(sums.crossings), sums.centred_products
+    projection = Projection(sums.crossings)
+    products = sums.centred_products
     spreads = np.sqrt(np.diag(products).clip(0))
-    ranks = projection.rank, projection.rank_is_exact
-    within = LevelEffects(pooled.absorbed, sums.effects(projection, spreads), *ranks, projection)
+    effects = sums.effects(projection, spreads)
+    within = LevelEffects(
+        pooled.absorbed, effects, projection.rank, projection.rank_is_exact, projection
+    )
     design = replace(pooled, within=within)
     moments = source_moments(design, source, what)
     if (moments.spreads < _CANCELLED * spreads).any():
+        # One step of iterative refinement: fit the effects again to what the first ones left.
         missed = _level_sums(design, source, what).effects(projection, spreads)
         effects = [first + rest for first, rest in zip(within.effects, missed)]
         design = replace(pooled, within=replace(within, effects=effects))
         moments = source_moments(design, source, what)
-    between = _root(products - moments.r[1:].T @ moments.r[1:], spreads)
+    between = _matrix_root(products - moments.r[1:].T @ moments.r[1:], spreads)
     return design, replace(moments, absorbed=Absorbed(projection.rank - 1, between))
 
 
 def with_present_levels(design: Design, table: Table) -> tuple[Design, Table]:
-    """The design and the table without the absorbed levels that none of its rows has."""
-    factors, values = [], dict(table.values)
+    """Return the design and the table without the absorbed levels that none of its rows has."""
+    factors = []
+    values = dict(table.values)
     for factor in design.absorbed:
         present = np.bincount(table.used(values[factor.key]), minlength=len(factor.levels)) > 0
         factors.append(replace(factor, levels=factor.levels[present]))
@@ -73,8 +81,8 @@ def with_present_levels(design: Design, table: Table) -> tuple[Design, Table]:
     return replace(design.pooled, absorbed=tuple(factors)), replace(table, values=values)
 
 
-def _root(products: Array, spreads: Array) -> Array:
-    """Rows whose cross-products are these, to the rounding of columns of such spreads."""
+def _matrix_root(products: Array, spreads: Array) -> Array:
+    """Return a matrix B with BᵀB = ``products``. Columns are first scaled by their ``spreads``."""
     units = np.where(spreads > 0, spreads, 1)
     values, axes = np.linalg.eigh(products / units / units[:, None])
     return np.sqrt(values.clip(0))[:, None] * axes.T * spreads
@@ -91,12 +99,13 @@ class _LevelSums:
 
     @classmethod
     def of(cls, design: Design, table: Table) -> _LevelSums | None:
-        """The sums of one chunk, which may have no rows."""
+        """Return the sums of one chunk, or None if it has no rows."""
         if not table.n_used:
             return None
         codes = design.codes(table.values, table.at())
         sizes = [len(factor.levels) for factor in design.absorbed]
-        origin, products = origin_of(design, table), np.zeros((design.width, design.width))
+        origin = origin_of(design, table)
+        products = np.zeros((design.width, design.width))
         sums = [np.zeros((design.width, size)) for size in sizes]
         for span, block in blocks(design, table, origin, weighted=True):
             products += block.T @ block
@@ -111,6 +120,7 @@ class _LevelSums:
         return cls(origin, products, sums, crossings)
 
     def __add__(self, other: _LevelSums) -> _LevelSums:
+        """Return the sums of two chunks, about the first one's origin."""
         shift = np.eye(len(self.origin))
         shift[0] += other.origin - self.origin
         return _LevelSums(
@@ -122,66 +132,75 @@ class _LevelSums:
 
     @property
     def centred_products(self) -> Array:
-        """The cross-products about the means."""
+        """The cross-products of the columns about their means."""
         first = self.products[0]
         centred = self.products - np.outer(first, first / first[0])
         centred[0] = centred[:, 0] = 0
         return centred
 
     def effects(self, projection: Projection, spreads: Array) -> list[Array]:
-        """The least-squares effects of each factor, about their means."""
+        """Return each factor's least-squares effects on every column, centred on their means."""
         means = self.products[0, 1:, None] / self.products[0, 0]
-        solved = projection.solve([own[1:] - means * own[0] for own in self.sums], spreads[1:])
-        return [
-            np.vstack([np.zeros_like(own[0]), found - (found @ own[0] / own[0].sum())[:, None]])
-            for found, own in zip(solved, self.sums)
-        ]
+        centred = [sums[1:] - means * sums[0] for sums in self.sums]
+        effects = []
+        for solved, sums in zip(projection.solve(centred, spreads[1:]), self.sums):
+            weights = sums[0]  # of the levels
+            mean = solved @ weights / weights.sum()
+            effects.append(np.vstack([np.zeros_like(weights), solved - mean[:, None]]))
+        return effects
 
 
 def _level_sums(design: Design, source: Source, what: str) -> _LevelSums:
+    """Return the cross-products and the sums by absorbed level of all the rows, from one pass."""
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = source.reduce(what, partial(_LevelSums.of, design), _merged)
+        sums = source.reduce(what, partial(_LevelSums.of, design), _add_level_sums)
     assert sums is not None
-    checked_sizes(design, np.sqrt(np.diag(sums.products)))
+    refuse_extreme_sizes(design, np.sqrt(np.diag(sums.products)))
     return sums
 
 
-def _merged(parts: Sequence[_LevelSums | None]) -> _LevelSums | None:
+def _add_level_sums(parts: Sequence[_LevelSums | None]) -> _LevelSums | None:
+    """Return the total of the sums of several chunks, or None if none has a row."""
     present = [part for part in parts if part is not None]
     return total(present) if present else None
 
 
-# Which of the data's own columns the absorbed factors explain, as firms do their region.
+# Which of the data's own columns the fixed effects explain, as firms do their region.
 
 _LEFT = 1e-6  # of a column's spread: what the rounding of float32 may leave
 
 
 def explained_columns(design: Design, source: Source) -> set[str]:
-    """Those with no term of their own. One that has a term is aliased there, if it is explained."""
+    """Return the predictors that the fixed effects explain completely.
+
+    Only those without a term of their own are tried. One that has a term is aliased there.
+    """
     alone = (design.formula.variables[term[0]] for term in design.formula.terms if len(term) == 1)
     known = {*design.formula.absorbed_columns, *(plain_column(design, v) for v in alone)}
     if not (columns := [name for name in design.recipe.predictors if name not in known]):
         return set()
-    trial = replace(design.pooled, subterms=()).with_columns(map(_key, columns))
-    rows = source.mapped(partial(_with_numbers, columns))
+    trial = replace(design.pooled, subterms=()).with_columns(map(_trial_name, columns))
+    rows = source.mapped(partial(_with_trial_columns, columns))
     moments = absorbed_moments(trial, rows, "Describing the predictors")[1]
     explained = moments.spreads <= _LEFT * moments.between
     return set(compress(columns, (explained & (moments.between > 0))[1:-1]))
 
 
-def _key(column: str) -> str:
+def _trial_name(column: str) -> str:
+    """Return a name for a column's numbers in a table, which no variable of a formula can have."""
     return f"~ {column}"  # it can be no variable's name
 
 
-def _with_numbers(columns: Sequence[str], table: Table) -> Table:
+def _with_trial_columns(columns: Sequence[str], table: Table) -> Table:
+    """Return the table with these columns of the data added to its values, as numbers."""
     if not table.n_used:
         return table
-    added = {_key(name): _as_numbers(table.frame.column(name)) for name in columns}
+    added = {_trial_name(name): _as_numbers(table.frame.column(name)) for name in columns}
     return replace(table, values=table.values | added)
 
 
 def _as_numbers(column: pd.Series) -> Array:
-    """A column's numbers, or an arbitrary number for each label that every chunk agrees on."""
+    """Return a column's numbers, or for labels an arbitrary number that every chunk agrees on."""
     try:
         values = classify(column)
     except (ValueError, TypeError, OverflowError):  # lists or the like, which a function reads
@@ -196,7 +215,11 @@ def _as_numbers(column: pd.Series) -> Array:
 
 
 def with_margins_absorbed(design: Design, moments: Moments) -> tuple[Design, Moments]:
-    """In ``C(period):treated | state``, treated is explained, so period loses its reference."""
+    """Return the design and moments, recoded if the fixed effects explain part of an interaction.
+
+    In ``C(period):treated | state``, the states explain ``treated``. So one period becomes the
+    reference, as it would if ``treated`` were a term.
+    """
     if not (within := design.level_effects) or not (absent := _absent_margins(design)):
         return design, moments
     if not least_squares(moments, design.columns, design.constant).estimate.null.size:
@@ -213,7 +236,7 @@ def with_margins_absorbed(design: Design, moments: Moments) -> tuple[Design, Mom
 
 
 def _absent_margins(design: Design) -> list[Term]:
-    """Each interaction less some of its factors, unless that is a term."""
+    """Return the lower-order terms that the formula lacks: each interaction less some factors."""
     found: dict[frozenset[str], Term] = {}
     for term in design.formula.terms:
         factors = [name for name in term if design.encodings[name].kind == "factor"]
@@ -226,6 +249,7 @@ def _absent_margins(design: Design) -> list[Term]:
 
 
 def _is_explained(design: Design, moments: Moments, margin: Term) -> bool:
+    """Return whether the fixed effects explain every column of a lower-order term, to rounding."""
     width = math.prod(len(suffixes(design.encodings[name], True)) for name in margin)
     cells = Subterm(margin, tuple((name, True) for name in margin), width)
     try:

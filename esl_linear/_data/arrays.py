@@ -7,10 +7,11 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import check_choice, listing
-from esl_linear._data.frame import BY_POSITION, Frame, is_foreign_table, refuse_dask
-from esl_linear._data.learning import FrameReader
+from esl_linear._data.frame import BY_POSITION, Frame, RowValues, is_foreign_table, refuse_dask
+from esl_linear._data.learning import FrameReader, ReadOptions
 from esl_linear._data.reduction import source_moments
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._data.source import InMemory
@@ -30,8 +31,14 @@ from esl_linear.errors import EslLinearError
 _MOST_PLAIN_CELLS = 50_000
 
 
-def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any = None) -> Sample:
-    """The sample of y on the columns of X, with no intercept added."""
+def array_sample(
+    y: RowValues,
+    x: Any,
+    weights: RowValues | None,
+    missing: Missing,
+    freq_weights: RowValues | None = None,
+) -> Sample:
+    """Return the sample of y on the columns of X, with no intercept added."""
     check_choice("missing", missing, get_args(Missing))
     if isinstance(y, str):
         raise EslLinearError("OLS takes the arrays y and X. For a formula, use ols(formula, data).")
@@ -39,15 +46,15 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any =
         return _plain_sample(block)
     refuse_dask(x, "X")
     given = Frame(_with_names(x))
-    columns = {name: _numbers(given, name) for name in given.names}
+    columns = {name: _numeric_column(given, name) for name in given.names}
     if not columns:
         raise EslLinearError("X has no columns. For a mean alone, give it one column of ones.")
     index = _row_labels(given, has_index(x), y, weights, freq_weights)
     frame = Frame(pd.DataFrame(columns, index=index, copy=False))
     response = _response_name(y, frame)
     frame.add_vector(response, y)
-    formula = _formula(response, list(columns))
-    reader = FrameReader(frame, weights, missing, freq_weights=freq_weights)
+    formula = _additive_formula(response, list(columns))
+    reader = FrameReader(frame, ReadOptions(weights, missing, freq_weights=freq_weights))
     sample = sample_of(Recipe(formula, Scope()), reader)
     ones = sample.moments.ones
     design = replace(
@@ -57,41 +64,50 @@ def array_sample(y: Any, x: Any, weights: Any, missing: Any, freq_weights: Any =
 
 
 def _plain_block(y: Any, x: Any) -> Array | None:
-    """A copy of [X, y]ᵀ, if they are small arrays of floats with nothing to drop or explain."""
+    """Return a copy of [X, y]ᵀ if both are small arrays of finite floats, and otherwise None."""
     if not all(type(given) is np.ndarray and given.dtype == float for given in (y, x)):
         return None
     if x.ndim != 2 or y.shape != x.shape[:1] or not 0 < x.size <= _MOST_PLAIN_CELLS:
         return None
     block = np.empty((x.shape[1] + 1, len(y)))
-    block[:-1], block[-1] = x.T, y
+    block[:-1] = x.T
+    block[-1] = y
     return block if are_ordinary(block).all() else None
 
 
 def _plain_sample(block: Array) -> Sample:
-    """The sample that reading these columns one by one would give, at a fraction of the cost."""
-    width, nrows = len(block) - 1, block.shape[1]
-    design = _plain_design(nrows, width, _first_ones(block[:-1].T))
+    """Return the sample of a block [X, y]ᵀ of finite floats, without going through a DataFrame."""
+    width = len(block) - 1
+    nrows = block.shape[1]
+    design = _plain_design(nrows, width, _column_of_ones(block[:-1].T))
     values = dict(zip(["y", *design.names], [block[-1], *block[:-1]]))
     source = InMemory(Table(Frame.of_numbers(values, design.names), values, None, None))
     moments = source_moments(design, source, "Fitting")
-    return Sample(design, moments, RowCounts(nrows, nrows), False, None, (), source, True)
+    counts = RowCounts(nrows, nrows)
+    return Sample(design, moments, counts, False, None, (), source, from_arrays=True)
 
 
 @lru_cache(maxsize=8)
 def _plain_design(nrows: int, width: int, ones: int | None) -> Design:
-    """The design of unnamed columns. A loop reuses it."""
+    """Return the design of ``width`` unnamed columns, of which number ``ones`` is the constant.
+
+    It is cached, so that a loop of small fits makes it once.
+    """
     names = _default_names(width, ones)
     variables = dict.fromkeys(["y", *names], PLAIN_NUMBERS)
     statistics = FrameStatistics(RowCounts(nrows, nrows), variables=variables)
-    bare = make_design(Recipe(_formula("y", names), Scope()), statistics, nrows)
+    bare = make_design(Recipe(_additive_formula("y", names), Scope()), statistics, nrows)
     return replace(bare, ones_column=None if ones is None else names[ones])
 
 
 def _row_labels(
-    x: Frame, indexed: bool, y: Any, weights: Any, freq_weights: Any
+    x: Frame, indexed: bool, y: Any, weights: RowValues | None, freq_weights: RowValues | None
 ) -> pd.Index | None:
-    """The index of the first argument that has one. Arrays have none, so they go by position."""
-    vectors = {"y": y, "weights": weights, "freq_weights": freq_weights}
+    """Return the pandas index of the first argument that has one, or None if all are arrays.
+
+    It raises if the lengths or the indexes do not match. ``indexed`` says whether X came with one.
+    """
+    vectors: dict[str, Any] = {"y": y, "weights": weights, "freq_weights": freq_weights}
     for name, vector in vectors.items():
         shape = np.shape(vector)
         if (shape or name == "y") and shape not in ((x.nrows,), (x.nrows, 1)):
@@ -110,18 +126,19 @@ def _row_labels(
     return indexes[0] if indexes else None
 
 
-def has_index(x: Any) -> bool:
-    """Whether pandas labels the rows."""
+def has_index(x: object) -> bool:
+    """Return whether the rows have pandas labels."""
     parts = x.values() if isinstance(x, Mapping) else [x]
     return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
 
 
-def _is_table(x: Any) -> bool:
+def _is_table(x: object) -> bool:
+    """Return whether X has named columns: a pandas, polars or Arrow table, or a dict."""
     return is_foreign_table(x) or isinstance(x, pd.DataFrame | Mapping)
 
 
 def as_matrix(x: Any) -> np.ndarray:
-    """A matrix, or a vector as its one column."""
+    """Return X as a two-dimensional array. A vector becomes its one column."""
     try:
         matrix = np.ma.filled(x.astype(float), np.nan) if np.ma.isMA(x) else np.asarray(x)
     except ValueError:
@@ -134,27 +151,33 @@ def as_matrix(x: Any) -> np.ndarray:
 
 
 def _with_names(x: Any) -> Any:
-    """X as a table. Columns without names get statsmodels': const, x1, x2, ..."""
+    """Return X as a table.
+
+    Columns without names get statsmodels' names: const, x1, x2 and so on.
+    """
     if _is_table(x) or (isinstance(x, pd.Series) and x.name is not None):
         return x.to_frame() if isinstance(x, pd.Series) else x
     matrix = np.array(as_matrix(x), order="F")
-    names = _default_names(matrix.shape[1], _first_ones(matrix))
+    names = _default_names(matrix.shape[1], _column_of_ones(matrix))
     return pd.DataFrame(
         matrix, getattr(x, "index", None) if isinstance(x, pd.Series) else None, names, copy=False
     )
 
 
-def _first_ones(matrix: Array) -> int | None:
+def _column_of_ones(matrix: Array) -> int | None:
+    """Return the position of the first column that is all 1, or None."""
     candidates = np.flatnonzero(matrix[0] == 1).tolist() if len(matrix) else []
     return next((j for j in candidates if (matrix[:, j] == 1).all()), None)
 
 
 def _default_names(width: int, ones: int | None) -> list[str]:
+    """Return the names x1, x2 and so on, with "const" at the position ``ones`` if that is given."""
     names = [f"x{j + 1}" for j in range(width)]
     return names if ones is None else [*names[:ones], "const", *names[ones:-1]]
 
 
-def _numbers(frame: Frame, name: str) -> Any:
+def _numeric_column(frame: Frame, name: str) -> Array | ExtensionArray:
+    """Return one column of X as numbers or dates, or raise if it holds labels."""
     column = frame.column(name)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufcMm":
         return column.array
@@ -166,7 +189,8 @@ def _numbers(frame: Frame, name: str) -> Any:
     return numbers.data if numbers.kind == "number" else column.array
 
 
-def _response_name(y: Any, frame: Frame) -> str:
+def _response_name(y: object, frame: Frame) -> str:
+    """Return y's own name, or else "y", with underscores added until no column of X has it."""
     label = next(iter(Frame(y).names), None) if _is_table(y) else getattr(y, "name", None)
     name = "y" if label is None else str(label)
     while name in frame.names:
@@ -174,14 +198,15 @@ def _response_name(y: Any, frame: Frame) -> str:
     return name
 
 
-def _formula(response: str, names: list[str]) -> Formula:
+def _additive_formula(response: str, names: list[str]) -> Formula:
+    """Return the formula of the response on these columns, with no intercept."""
     variables = {name: Variable(name, f"Q({name!r})", (0, 0), name) for name in names}
     left = Variable(response, f"Q({response!r})", (0, len(response)), response)
     return Formula("", left, variables, (), False).with_terms((name,) for name in names)
 
 
 def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
-    """X with a column of ones, and with no names or index that it did not have."""
+    """Return X with a column of ones, and with no names or index that it did not have."""
     if _is_table(x) and not isinstance(x, pd.DataFrame):
         given = Frame(x)
         columns = pd.DataFrame({name: given.column(name) for name in given.names})
@@ -204,18 +229,20 @@ def with_constant(x: Any, prepend: bool, has_constant: str) -> Any:
 
 
 def _is_named_row(x: pd.Series, names: list[str]) -> bool:
-    """For an X of one column, a Series is more likely that column than a row."""
+    """Return whether a Series is one new row, indexed by column names, and not a column of X."""
     has_text = any(isinstance(label, str) for label in x.index[: len(names)])
     return set(names) <= set(map(str, x.index)) or (has_text and len(names) > 1)
 
 
 def by_position(x: Any, names: list[str]) -> Any:
-    """New rows for a fit from arrays. Only those without column names are matched by position."""
+    """Return new rows for a fit from arrays as a table. Unnamed columns take X's names in order."""
     if _is_table(x) or (isinstance(x, pd.Series) and _is_named_row(x, names)):
         return x
     matrix = as_matrix(x)
     one_row = np.ndim(x) == 1 and len(names) > 1
-    if (matrix := matrix.T if one_row else matrix).shape[1] != len(names):
+    if one_row:
+        matrix = matrix.T
+    if matrix.shape[1] != len(names):
         raise EslLinearError(
             f"The new rows have {matrix.shape[1]} columns, but X had {len(names)}: "
             f"{listing(names)}. If X had a constant, use add_constant(X, has_constant='add')."

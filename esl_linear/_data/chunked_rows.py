@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from esl_linear._data.chunks import Chunks, PassResult, checksum_of, merge_results
 from esl_linear._data.frame import Frame, columns_in
@@ -19,8 +18,11 @@ from esl_linear.errors import EslLinearError
 _ChunkWork = Callable[[Frame, int], tuple[T, int]]
 
 
-def column_name(given: Any, option: str) -> list[str]:
-    """The column that an option names, since a vector cannot be matched to chunks."""
+def column_name(given: object, option: str) -> list[str]:
+    """Return the column that an option names, as a list of one or none.
+
+    It raises for a vector, which cannot be matched to chunks.
+    """
     if not isinstance(given, str | None):
         raise EslLinearError(
             f"With chunked or Dask data, {option} must be the name of a column. Add it to the data."
@@ -40,36 +42,45 @@ class Passes:
     def run(
         self, what: str, work: _ChunkWork[T], merge: Merge[T], more: Sequence[str] = ()
     ) -> tuple[T, Passes]:
-        """The merged results of ``work``, which may read ``more`` columns."""
-        step, first = partial(_step, work, self.columns, self.subset, more), self.first
-        columns, used = list(dict.fromkeys([*self.columns, *more])), first.used if first else ()
+        """Return the merged results of ``work`` on each chunk, and the record for later passes.
+
+        ``work`` may read ``more`` columns. It raises if the rows differ from those of the first
+        pass.
+        """
+        step = partial(_work_on_chunk, work, self.columns, self.subset, more)
+        columns = list(dict.fromkeys([*self.columns, *more]))
+        first = self.first
+        used = first.used if first else ()
         whole = self.chunks.reduce(what, step, partial(merge_results, merge), columns, used)
         if first and (whole.nrows, whole.checksum) != (first.nrows, first.checksum):
-            raise _changed(first.nrows, whole.nrows)
+            raise _changed_rows_error(first.nrows, whole.nrows)
         if not whole.results:
             raise EslLinearError("The data have no rows. Check the filter or files that made them.")
         return whole.results[0], replace(self, first=replace(whole, results=()))
 
 
-def _step(
-    work: _ChunkWork[Any],
+def _work_on_chunk(
+    work: _ChunkWork[object],
     columns: Sequence[str],
     subset: str | None,
     more: Sequence[str],
     frame: Frame,
     start: int,
 ) -> PassResult:
-    for name in (*columns, *more) if frame.nrows else ():
-        if not frame.has(name):
+    """Return the result of ``work`` on one chunk's subset, with its count of rows and checksum."""
+    for name in (*columns, *more):
+        if frame.nrows and not frame.has(name):
             raise EslLinearError(f"In chunk {frame.chunk}: {unknown_column(name, frame.names)}")
-    if not (frame := subset_of(frame, subset)).nrows:
+    frame = subset_of(frame, subset)
+    if not frame.nrows:
         return PassResult(used=(0,))
     result, used = work(frame, start)
     checksum = checksum_of(frame, columns)
     return PassResult((result,), frame.nrows, checksum, (used,))
 
 
-def _changed(before: int, now: int) -> EslLinearError:
+def _changed_rows_error(before: int, now: int) -> EslLinearError:
+    """Return the error for a source whose rows differ between passes, given their two counts."""
     if not now:
         return EslLinearError(
             "The source gave no rows when it was read again, as an iterator works only once. Pass "
@@ -99,33 +110,37 @@ class ChunkedRows(Source):
     )
 
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
-        return self.passes.run(what, partial(_on_table, self.encode, work), merge, columns)[0]
+        return self.passes.run(what, partial(_encode_and_work, self.encode, work), merge, columns)[
+            0
+        ]
 
-    def columns_for(self, given: Any, option: str) -> list[str]:
-        combined = isinstance(given, str) and ":" in given
-        return (
-            columns_in(given, self.passes.chunks.head()) if combined else column_name(given, option)
-        )
+    def columns_for(self, given: object, option: str) -> list[str]:
+        if isinstance(given, str) and ":" in given:
+            return columns_in(given, self.passes.chunks.head())
+        return column_name(given, option)
 
-    def __deepcopy__(self, memo: Any) -> ChunkedRows:
+    def __deepcopy__(self, memo: object) -> ChunkedRows:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A lambda cannot be pickled. The copy then has no rows, like a saved fit."""
+    def __reduce__(self) -> tuple[object, ...]:
+        """Return what pickle needs. A lambda cannot be pickled, so its copy has no rows."""
         if not self.passes.chunks.picklable:
-            return _Unpickled, ()
+            return _LostChunks, ()
         return ChunkedRows, (self.passes, self.encode)
 
 
-class _Unpickled(Source):
+class _LostChunks(Source):
+    """The rows of a pickled model whose chunks came from a function that pickle cannot keep."""
+
     why_no_table = (
         "needs the rows that the model was fitted on, and its chunks came from a lambda or a local "
         "function, which pickle cannot keep. Use predict(data) or evaluate(data), or fit it again."
     )
 
 
-def _on_table(
+def _encode_and_work(
     encode: Callable[[Frame], Table], work: Work[T], frame: Frame, start: int
 ) -> tuple[T, int]:
+    """Return the result of ``work`` on one encoded chunk, and the number of rows that it used."""
     table = replace(encode(frame), start=start)
     return work(table), table.n_used

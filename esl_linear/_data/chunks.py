@@ -41,10 +41,11 @@ Step = Callable[[Frame, int], PassResult]  # takes a chunk, and the number of ro
 
 
 def merge_results(merge: Merge[Any], parts: Sequence[PassResult]) -> PassResult:
-    """Join consecutive parts of a pass, with ``merge`` for their results."""
+    """Return consecutive parts of a pass joined into one, with ``merge`` for their results."""
     results = [result for part in parts for result in part.results]
     nrows = checksum = 0
     for part in parts:
+        # A polynomial hash, as in Rabin-Karp: shifting by BASE**nrows joins consecutive parts.
         checksum = (checksum + part.checksum * pow(BASE, nrows, MODULUS)) % MODULUS
         nrows += part.nrows
     merged = (merge(results),) if len(results) > 1 else tuple(results)
@@ -53,14 +54,15 @@ def merge_results(merge: Merge[Any], parts: Sequence[PassResult]) -> PassResult:
 
 
 def checksum_of(frame: Frame, columns: Sequence[str]) -> int:
-    """A checksum of some columns of one chunk, which depends on the order of the rows."""
+    """Return a checksum of some columns of one chunk, which depends on the order of the rows."""
     value = 0
     for name in columns:
-        value = value * 0xBF58476D1CE4E5B9 + exact_checksum(_bits(frame.column(name)))
+        value = value * 0xBF58476D1CE4E5B9 + exact_checksum(_as_bits(frame.column(name)))
     return value % MODULUS
 
 
-def _bits(column: pd.Series) -> Array:
+def _as_bits(column: pd.Series) -> Array:
+    """Return a 64-bit integer for each value of a column, whatever its numeric type."""
     column = plain(column)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column.to_numpy(float).view(np.uint64)
@@ -86,7 +88,7 @@ class DaskChunks:
         self._frame = frame.copy()  # so that a later df["x"] = ... changes no result
 
     def __getstate__(self) -> bytes:
-        """The graph may hold lambdas. cloudpickle, which comes with Dask, can keep them."""
+        """Return the frame as bytes. Its graph may hold lambdas, which need cloudpickle."""
         import cloudpickle
 
         return cloudpickle.dumps(self._frame)
@@ -95,12 +97,13 @@ class DaskChunks:
         self._frame = pickle.loads(state)
 
     def head(self) -> Frame:
-        """The columns' names, with nothing computed."""
+        """Return an empty frame with the columns' names, without computing anything."""
         return Frame(
             pd.DataFrame(index=self._frame._meta.index, columns=self._frame.columns), chunk=0
         )
 
-    def _only(self, columns: Sequence[str]) -> Any:
+    def _select_columns(self, columns: Sequence[str]) -> Any:
+        """Return the Dask DataFrame with only these columns, so that workers read no others."""
         head = self.head()
         for name in columns:
             head.column(name)  # our error, for a column that is absent or repeated
@@ -110,26 +113,31 @@ class DaskChunks:
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
     ) -> PassResult:
-        """Each partition is reduced in the task that makes it, and the results merge in a tree."""
+        """Return the merged results of a step on each partition, from one pass.
+
+        Each partition is reduced in the task that makes it, and the results merge in a tree.
+        ``used`` has
+        the number of rows used in each partition, if an earlier pass found them.
+        """
         from dask import delayed
         from dask.base import get_scheduler
 
         # This may import distributed. Left to ``optimize``, that happens inside a temporary
         # configuration, which then fails to close.
         client = getattr(get_scheduler(), "__self__", None)
-        boxed = partial(_boxed, step, np.cumsum([0, *used]), client is not None)
+        run_step = partial(_run_step, step, np.cumsum([0, *used]), client is not None)
         options = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
         # Optimising may join small partitions, which must happen before they are numbered.
-        frame = self._only(columns).optimize()
-        level = leaves = frame.map_partitions(_Task(boxed), **options).to_delayed()
+        frame = self._select_columns(columns).optimize()
+        level = leaves = frame.map_partitions(_Task(run_step), **options).to_delayed()
         while len(level) > 1:
             groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
-            level = [delayed(_merged)(merge, *group) for group in groups]
-        return _opened(_computed(what, level[0], leaves, client))
+            level = [delayed(_merge_wrapped)(merge, *group) for group in groups]
+        return _unwrap_result(_compute_with_progress(what, level[0], leaves, client))
 
     def map(self, work: Callable[[Frame], pd.Series], columns: Sequence[str]) -> Any:
-        """A Dask Series with the frame's own partitions and index."""
-        frame = self._only(columns) if columns else self._frame
+        """Return a lazy Dask Series of ``work`` on each partition, with the frame's own index."""
+        frame = self._select_columns(columns) if columns else self._frame
         return frame.map_partitions(_Task(work), meta=(None, float))
 
 
@@ -137,27 +145,40 @@ class _Task:
     """Work on one partition, in the form in which Dask tells it the partition's number."""
 
     def __init__(self, work: Callable[[Frame], pd.Series]) -> None:
-        self.work, self.token = work, uuid.uuid4().hex
+        self.work = work
+        self.token = uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
-        """Dask would hash a pickle, which a user's function may refuse, and reuse an old pass."""
+        """Return a unique name. Dask would otherwise hash a pickle, and might reuse an old pass."""
         return self.token
 
-    def __call__(self, partition: pd.DataFrame, partition_info: Any = None) -> pd.Series:
+    def __call__(
+        self, partition: pd.DataFrame, partition_info: Mapping[str, int] | None = None
+    ) -> pd.Series:
         return self.work(Frame(partition, partition_info["number"] if partition_info else 0))
 
 
-def _boxed(step: Step, starts: Array, travels: bool, frame: Frame) -> pd.Series:
-    return _box(step(frame, int(starts.take(frame.chunk or 0, mode="clip"))), travels)
+def _run_step(step: Step, starts: Array, serialise: bool, frame: Frame) -> pd.Series:
+    """Return the wrapped result of a step on one partition.
+
+    ``starts`` has the number of rows used before each partition.
+    """
+    return _wrap_result(step(frame, int(starts.take(frame.chunk or 0, mode="clip"))), serialise)
 
 
-def _merged(merge: Merge, *boxes: pd.Series) -> pd.Series:
-    return _box(merge([_opened(box) for box in boxes]), isinstance(boxes[0].iloc[0], bytes))
+def _merge_wrapped(merge: Merge, *wrapped: pd.Series) -> pd.Series:
+    """Return the merge of some wrapped results, wrapped in the same way."""
+    return _wrap_result(
+        merge([_unwrap_result(part) for part in wrapped]), isinstance(wrapped[0].iloc[0], bytes)
+    )
 
 
-def _box(result: PassResult, travels: bool) -> pd.Series:
-    """A result that travels is pickled in its task: a cluster hangs on one that it cannot send."""
-    if not travels:
+def _wrap_result(result: PassResult, serialise: bool) -> pd.Series:
+    """Return a result inside a Series of one item, since Dask needs a Series from each partition.
+
+    For a cluster it is pickled here (``serialise``), as a cluster hangs on one that it cannot send.
+    """
+    if not serialise:
         return pd.Series([result])
     import cloudpickle
 
@@ -170,13 +191,14 @@ def _box(result: PassResult, travels: bool) -> pd.Series:
         ) from None
 
 
-def _opened(box: pd.Series) -> PassResult:
-    held = box.iloc[0]
+def _unwrap_result(wrapped: pd.Series) -> PassResult:
+    """Return the result that ``_wrap_result`` put inside a Series."""
+    held = wrapped.iloc[0]
     return pickle.loads(held) if isinstance(held, bytes) else held
 
 
-def _computed(what: str, root: Any, leaves: list[Any], client: Any) -> Any:
-    """The root's value, with a bar that advances at each leaf."""
+def _compute_with_progress(what: str, root: Any, leaves: list[Any], client: Any) -> Any:
+    """Return the value of the Dask task ``root``, with a progress bar over its ``leaves``."""
     from dask.callbacks import Callback
 
     with progress(what, len(leaves), "partitions") as bar:
@@ -189,7 +211,8 @@ def _computed(what: str, root: Any, leaves: list[Any], client: Any) -> Any:
         from distributed import as_completed
 
         futures = client.compute([root, *leaves])
-        final, waiting = futures[0], as_completed(futures, loop=client.loop)
+        final = futures[0]
+        waiting = as_completed(futures, loop=client.loop)
         del futures  # a worker keeps each result for as long as its future lives
         for future in waiting:
             if future is final:
@@ -199,20 +222,20 @@ def _computed(what: str, root: Any, leaves: list[Any], client: Any) -> Any:
 
 
 def as_chunks(data: Any) -> Chunks:
-    """The chunks of a Dask frame or of a function."""
+    """Return the chunks of a Dask DataFrame, or of a function that yields frames."""
     return DaskChunks(data) if is_dask(data) else FunctionChunks(data)
 
 
 class FunctionChunks:
     """The frames that a function yields, afresh at each call."""
 
-    def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
+    def __init__(self, function: Callable[[], Iterable[object]]) -> None:
         self._function = function
         self._opened: Iterator[Frame] | None = None  # so that ``head`` costs no pass
         self.picklable = _has_global_name(function)
 
     def head(self) -> Frame:
-        """The first chunk that has columns."""
+        """Return the first chunk that has columns. The next pass goes on from it."""
         frames = self._frames()
         first = next((frame for frame in frames if frame.names), None)
         if first is None:
@@ -224,7 +247,11 @@ class FunctionChunks:
         return first
 
     def _frames(self) -> Iterator[Frame]:
-        opened, self._opened = self._opened, None
+        """Return an iterator over the chunks from the start, or raise if the function cannot give
+        one.
+        """
+        opened = self._opened
+        self._opened = None
         if opened is not None:
             return opened
         started = _iterators_seen_by(self._function)
@@ -245,25 +272,32 @@ class FunctionChunks:
     def reduce(
         self, what: str, step: Step, merge: Merge, columns: Sequence[str], used: Sequence[int]
     ) -> PassResult:
-        """Take a step on each chunk, and merge in order. Only Dask needs the last two hints."""
-        whole, start = PassResult(), 0
+        """Return the merged results of a step on each chunk.
+
+        Only Dask needs the last two arguments.
+        """
+        whole = PassResult()
+        start = 0  # the number of rows used so far
         with progress(what, unit="rows") as bar:
             for frame in self._frames():
                 part = step(frame, start)
-                whole, start = merge([whole, replace(part, used=())]), start + sum(part.used)
+                whole = merge([whole, replace(part, used=())])
+                start += sum(part.used)
                 bar.update(frame.nrows)
         return whole
 
-    def map(self, work: Callable[[Frame], pd.Series], columns: Sequence[str]) -> Any:
-        """A Series for each chunk, computed only when it is asked for."""
+    def map(
+        self, work: Callable[[Frame], pd.Series], columns: Sequence[str]
+    ) -> Iterator[pd.Series]:
+        """Yield the Series of ``work`` on each chunk, computed only when it is asked for."""
         return (work(frame) for frame in self._frames())
 
 
 Chunks = FunctionChunks | DaskChunks
 
 
-def _iterators_seen_by(function: Any) -> list[Any]:
-    """The iterators among a function's globals and enclosing variables."""
+def _iterators_seen_by(function: object) -> list[object]:
+    """Return the iterators among a function's globals and enclosing variables."""
     values = list(getattr(function, "__globals__", {}).values())
     for cell in getattr(function, "__closure__", None) or ():
         with contextlib.suppress(ValueError):  # a variable that has no value yet
@@ -271,8 +305,8 @@ def _iterators_seen_by(function: Any) -> list[Any]:
     return [value for value in values if hasattr(type(value), "__next__")]
 
 
-def _has_global_name(value: Any) -> bool:
-    """Whether pickle can find it, or its class. It cannot a ``<lambda>``, or ``<locals>``."""
+def _has_global_name(value: object) -> bool:
+    """Return whether pickle can find a function or an object's class by name, unlike a lambda."""
     if isinstance(value, partial):
         return all(map(_has_global_name, [value.func, *value.args, *value.keywords.values()]))
     return "<" not in (value if inspect.isroutine(value) else type(value)).__qualname__

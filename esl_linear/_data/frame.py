@@ -5,12 +5,14 @@ import copy
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import quoted
 from esl_linear._formula.design.stacked import Stacked
@@ -32,6 +34,9 @@ from esl_linear._formula.expressions.values import (
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+# A value for each row, as a user gives it: a column's name, a Series or a vector.
+RowValues: TypeAlias = str | pd.Series | pd.DataFrame | ArrayLike
+
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
 _DATED = re.compile("date|period|timestamp", re.I)  # how the names of such types start
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
@@ -40,32 +45,32 @@ _LONGEST_GAP = 10  # in mean steps: how far from 0 the row numbers that a filter
 _BLOCK_TYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
 
 
-def package_of(value: Any) -> str:
-    """The library that a value comes from, found without importing it."""
+def package_of(value: object) -> str:
+    """Return the name of the library that a value comes from, without importing it."""
     return type(value).__module__.partition(".")[0]
 
 
-def is_dask(value: Any) -> bool:
-    """Whether it is a Dask collection."""
+def is_dask(value: object) -> bool:
+    """Return whether a value is a Dask collection."""
     return package_of(value) in ("dask", "dask_expr")
 
 
-def is_chunked(data: Any) -> bool:
-    """Whether the data come in chunks, and not as one table in memory."""
+def is_chunked(data: object) -> bool:
+    """Return whether the data come in chunks, and not as one table in memory."""
     return is_dask(data) or (callable(data) and not hasattr(data, "columns"))
 
 
 def columns_in(name: str, frame: "Frame") -> list[str]:
-    """The column of this name, or else those of a combination such as ``"state:year"``."""
+    """Return the column of this name, or else the columns of a combination such as "state:year"."""
     return [name] if frame.has(name) else [part.strip() for part in name.split(":")]
 
 
-def is_foreign_table(value: Any) -> bool:
-    """Whether it is a polars or Arrow table."""
+def is_foreign_table(value: object) -> bool:
+    """Return whether a value is a polars or Arrow table."""
     return package_of(value) in ("polars", "pyarrow") and hasattr(type(value), "columns")
 
 
-def refuse_dask(value: Any, what: str) -> None:
+def refuse_dask(value: object, what: str) -> None:
     """Refuse a Dask collection where values in memory are needed."""
     if is_dask(value):
         raise EslLinearError(
@@ -75,6 +80,9 @@ def refuse_dask(value: Any, what: str) -> None:
 
 
 def _copies_on_write() -> bool:
+    """Return whether pandas copies a shared column before writing to it, as it does from version
+    3.
+    """
     return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
 
 
@@ -83,6 +91,7 @@ class Frame:
 
     def __init__(self, data: Any, chunk: int | None = None) -> None:
         self.chunk = chunk
+        # Whether the user could write to the columns, which must then be copied when they are read.
         self._shared = chunk is None and not (isinstance(data, pd.DataFrame) and _copies_on_write())
         parts = data.values() if isinstance(data, Mapping) else [data]
         self._indexed = any(isinstance(part, pd.DataFrame | pd.Series | Mapping) for part in parts)
@@ -94,7 +103,7 @@ class Frame:
         self._repeated = set()
         if len(self._labels) < len(labels):
             self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
-        self._extra: dict[str, pd.Series] = {}
+        self._extra: dict[str, pd.Series] = {}  # vectors that stand in for columns
         self._in_blocks: dict[str, Array] = {}  # perhaps copies, which later readings must match
         self.stacked: Stacked | None = None  # the most columns that were read as one block
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
@@ -107,16 +116,21 @@ class Frame:
 
     @staticmethod
     def of_numbers(columns: dict[str, Array], names: Sequence[str]) -> "Frame":
-        """Vectors of finite numbers that nobody else holds. Only those in ``names`` are listed."""
+        """Return a frame of finite vectors that nobody else holds.
+
+        Only ``names`` are listed as columns.
+        """
         frame = copy.copy(_empty_frame())
-        frame._in_blocks, frame._labels = dict(columns), dict(zip(names, names))
-        frame._extra, frame.label_checksums = {}, {}
+        frame._in_blocks = dict(columns)
+        frame._labels = dict(zip(names, names))
+        frame._extra = {}
+        frame.label_checksums = {}
         frame.nrows = len(columns[names[0]])
         frame.index = pd.RangeIndex(frame.nrows)
         return frame
 
     @property
-    def names(self) -> Mapping[str, Any]:
+    def names(self) -> Mapping[str, Hashable]:
         """The names of the columns, in order."""
         return self._labels
 
@@ -131,29 +145,37 @@ class Frame:
         names = self.index.names
         return [n for n in names if isinstance(n, str) and n not in self._labels]
 
-    def has(self, name: Any) -> bool:
-        """Whether a name is that of a column, an added vector or a level of the index."""
+    def has(self, name: object) -> bool:
+        """Return whether a name is that of a column, an added vector or a level of the index."""
         return name in self._labels or name in self._extra or name in self.levels
 
     def dates(self) -> dict[str, pd.Series]:
-        """The columns and the levels of the index that hold dates or periods."""
+        """Return, by name, the columns and the levels of the index that hold dates or periods."""
         found = {}
         for level, name in enumerate(self.index.names):
             found[name or "the index"] = pd.Series(self.index.get_level_values(level))
         for name, dtype in zip(self._labels, getattr(self._data, "dtypes", ())):
             found |= {name: self.column(name)} if _DATED.match(str(dtype)) else {}
-        return {str(name): own for name, own in found.items() if _DATED.match(str(own.dtype))}
+        return {str(name): c for name, c in found.items() if _DATED.match(str(c.dtype))}
 
     def take(self, positions: Array) -> "Frame":
-        """Some of the rows. A vector for them may also have a value for every row of the whole."""
+        """Return a frame of some of the rows, which remembers the whole that it was taken from."""
         part = copy.copy(self)
-        part.whole, part._extra, part.label_checksums = (self, positions), {}, {}
-        part.stacked = part.timeline = None
-        part.nrows, part.index = len(positions), self.index[positions]
+        part.whole = (self, positions)
+        part.nrows = len(positions)
+        part.index = self.index[positions]
+        # What was read from all the rows does not hold for these.
+        part._extra = {}
+        part.label_checksums = {}
+        part.stacked = None
+        part.timeline = None
         return part
 
     def column(self, name: str) -> pd.Series:
-        """One column, as a Series whose index means nothing."""
+        """Return one column as a Series.
+
+        Its values are in row order, and its index means nothing.
+        """
         if name in self._extra:
             return self._extra[name]
         if self.whole is not None:
@@ -162,13 +184,9 @@ class Frame:
             label = self._labels.get(name)
             return pd.Series(self._in_blocks[name], self.index, name=label, copy=False)
         if name in self.lags:
-            clock, source, count = self.lags[name]
-            rows = Timeline.of(clock, self).rows_before(count)
-            values = plain(self.column(source))
-            values = values.astype("boolean") if values.dtype == bool else values
-            return pd.Series(values.array.take(rows, allow_fill=True), self.index, name=name)
+            return self._lagged_column(*self.lags[name]).rename(name)
         if name not in self._labels:
-            return self._level(name)
+            return self._index_level(name)
         if name in self._repeated:
             raise EslLinearError(
                 f"The data have several columns named {name!r}. Rename or drop one."
@@ -183,8 +201,16 @@ class Frame:
             return column
         return native(column.copy() if self._shared else column)
 
+    def _lagged_column(self, clock: Clock, name: str, count: int) -> pd.Series:
+        """Return a column's values ``count`` periods earlier, missing if there is no such row."""
+        rows = Timeline.of(clock, self).rows_before(count)
+        values = plain(self.column(name))
+        if values.dtype == bool:
+            values = values.astype("boolean")  # which can be missing
+        return pd.Series(values.array.take(rows, allow_fill=True), self.index)
+
     def ordinary_numbers(self, names: Sequence[str]) -> dict[str, Array]:
-        """Those of many short columns that are plain finite numbers, read a block at a time.
+        """Return those of many short columns that are plain finite numbers, read a block at a time.
 
         Any others are left to ``column``, and to the checks that explain what is wrong with them.
         """
@@ -194,7 +220,8 @@ class Frame:
         suited = len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT
         if not suited or self._repeated or not isinstance(self._data, pd.DataFrame):
             return {}
-        labels, wanted = list(self._labels), set(names).difference(self._extra, self._in_blocks)
+        labels = list(self._labels)
+        wanted = set(names).difference(self._extra, self._in_blocks)
         by_type = defaultdict(list)
         for position, dtype in enumerate(self._data.dtypes.tolist()):
             if labels[position] in wanted and isinstance(dtype, np.dtype):
@@ -210,7 +237,7 @@ class Frame:
         return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
 
     def matrix(self, names: Sequence[str]) -> Array:
-        """Numeric columns as the rows of a new matrix of floats, with NaN for a gap."""
+        """Return numeric columns as the rows of a new matrix of floats, with NaN where missing."""
         if self.whole is not None:
             return self.whole[0].matrix(names)[:, self.whole[1]]
         if isinstance(self._data, pd.DataFrame) and not self._repeated:
@@ -220,7 +247,8 @@ class Frame:
                     return block.to_numpy(float, copy=True).T
         return np.array([_as_floats(name, self.column(name)) for name in names])
 
-    def _level(self, name: str) -> pd.Series:
+    def _index_level(self, name: str) -> pd.Series:
+        """Return the level of the index with this name as a column, or raise if there is none."""
         if name not in self.levels:
             raise EslLinearError(unknown_column(name, [*self._labels, *self.levels]))
         if self.levels.count(name) > 1:
@@ -238,9 +266,10 @@ class Frame:
         return None
 
     def per_row(self, given: Any, what: str) -> tuple[pd.Series, Mask]:
-        """A column's name, a Series (by index) or an array (by position), as a value for each row.
+        """Return a value for each row, and a mask of the rows for which a Series has no entry.
 
-        Also returns the rows for which a Series has no entry.
+        ``given`` is a column's name, a Series (matched by index) or an array (matched by position).
+        ``what`` names it in errors.
         """
         if isinstance(given, str):
             return self.column(given), None
@@ -303,17 +332,19 @@ class Frame:
         return None
 
     def row_name(self, position: int) -> str:
-        """A row, as a message should name it."""
+        """Return how a message should name the row at this position."""
         name = f"row {quoted(self.index[position])}"
         return name if self.chunk is None else f"{name} of chunk {self.chunk}"
 
 
 @cache
 def _empty_frame() -> Frame:
+    """Return one shared frame with no rows, which is quicker to copy than a new one is to make."""
     return Frame(pd.DataFrame())
 
 
 def _as_floats(name: str, column: pd.Series) -> Array:
+    """Return a response column as floats with NaN where missing, or raise if it is not numeric."""
     values = classify(column)
     if (numbers := as_numbers(values)) is None or numbers.kind != "number":
         held = describe_labels(name, values.labels) if isinstance(values, Labels) else "Convert it."
@@ -322,7 +353,7 @@ def _as_floats(name: str, column: pd.Series) -> Array:
 
 
 def _was_a_column(index: pd.Index) -> bool:
-    """Whether an index without a name may hold data, and not row numbers, shuffled or filtered."""
+    """Return whether an unnamed index may hold data, and not row numbers (shuffled or filtered)."""
     if any(name is not None for name in index.names):
         return False
     if index.dtype.kind not in "iu":
@@ -335,25 +366,26 @@ def _was_a_column(index: pd.Index) -> bool:
     return not (labels.min() == 0 or (index.is_unique and filtered))
 
 
-def _only_column(table: Frame, what: str) -> Any:
+def _only_column(table: Frame, what: str) -> ExtensionArray:
+    """Return the values of a table's one column, or raise if it has several."""
     if len(table.names) != 1:
         raise EslLinearError(f"{what} must be one column, not a table of {len(table.names)}.")
     return table.column(*table.names).array
 
 
 def as_pandas(column: Any) -> pd.Series:
-    """A polars or Arrow column as a Series."""
+    """Return a polars or Arrow column as a Series."""
     return from_arrow(column) if package_of(column) == "pyarrow" else _from_polars(column)
 
 
 def _was_categorical(field: Any) -> bool:
-    """Whether an Arrow field is the export of a polars Categorical, whose entries have no order."""
+    """Return whether an Arrow field was exported from a polars Categorical, which has no order."""
     marked = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
     return marked and hasattr(field.type, "index_type")
 
 
 def _from_polars(column: Any) -> pd.Series:
-    """By way of ``to_numpy``, which unlike ``to_pandas`` needs no pyarrow."""
+    """Return a polars column as a Series, by way of NumPy, so that pyarrow is not needed."""
     dtype = column.dtype
     kind = type(dtype).__name__
     if kind in ("String", "Categorical", "Enum"):
@@ -371,7 +403,10 @@ def _from_polars(column: Any) -> pd.Series:
 
 
 def _polars_labels(column: Any, kind: str) -> pd.Series:
-    """Through codes, so that no Python string is made for each row."""
+    """Return a polars column of text or categories as a Series.
+
+    It goes through integer codes, so that no Python string is made for each row.
+    """
     polars = sys.modules["polars"]
     if kind != "Enum":
         text = column.cast(polars.String)
@@ -384,7 +419,7 @@ def _polars_labels(column: Any, kind: str) -> pd.Series:
 
 
 def as_table(data: Any) -> Any:
-    """A pandas, polars or Arrow table, to which the user can add no column."""
+    """Return the data as a pandas, polars or Arrow table to which the user can add no column."""
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     kind = type(data).__name__
@@ -414,6 +449,7 @@ def as_table(data: Any) -> Any:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    """Return a dict of columns, or of the values of one row, as a DataFrame."""
     columns = {
         name: as_pandas(value) if package_of(value) in ("polars", "pyarrow") else value
         for name, value in data.items()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted
-from esl_linear._data.frame import Frame, columns_in, package_of
+from esl_linear._data.frame import Frame, RowValues, columns_in, package_of
 from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._formula.expressions.identifiers import (
@@ -28,7 +28,10 @@ from esl_linear.errors import EslLinearError
 
 
 def read_labels(table: Table, given: Any, what: str) -> Identifiers:
-    """The labels of the rows used, from a column's name, a Series (by index) or an array."""
+    """Return the labels of the rows used, from a column's name, a Series or an array.
+
+    A Series is matched by index. ``what`` names the labels in the error for a missing one.
+    """
     if isinstance(given, pd.MultiIndex):
         given = given.to_flat_index()
     by_position = pd.api.types.is_list_like(given) or package_of(given) in ("polars", "pyarrow")
@@ -48,6 +51,7 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
             "would make those rows one group."
         )
     if isinstance(given, str) and table.frame.chunk is None:
+        # The model's own checksums do not cover this column, so compare its readings.
         now = exact_checksum(found.codes)
         rows = 0 if table.rows is None else exact_checksum(table.rows)
         if table.frame.label_checksums.setdefault((given, rows), now) != now:
@@ -68,8 +72,8 @@ def _how_to_drop_unlabelled(given: object) -> str:
     return f"{start} with subset=pd.notna(labels)."
 
 
-def label_name(given: Any) -> str:
-    """What messages call some labels: by their column, if they have one."""
+def label_name(given: object) -> str:
+    """Return what messages call some labels: the name of their column, or else "groups"."""
     name = getattr(given, "name", given)
     return name if isinstance(name, str) else "groups"
 
@@ -83,11 +87,11 @@ class Groups:
     declared: bool  # by a Categorical
 
     @classmethod
-    def of(cls, table: Table, given: Any, what: str) -> tuple[Groups, Array]:
-        """The groups of the rows used, and each row's position among them."""
+    def of(cls, table: Table, given: RowValues, what: str) -> tuple[Groups, Array]:
+        """Return the groups of the rows used, and each row's position among them."""
         if isinstance(given, str) and len(names := columns_in(given, table.frame)) > 1:
             parts = [cls.of(table, name, what) for name in names]
-            pairs, codes = reduce(cls.crossed, [(own.checked(), at) for own, at in parts])
+            pairs, codes = reduce(cls.crossed, [(groups.checked(), at) for groups, at in parts])
             places, labels = in_order(pairs.labels)
             return cls(given, labels, declared=True), places[codes]
         found = read_labels(table, given, what)
@@ -95,7 +99,7 @@ class Groups:
 
     @classmethod
     def merged(cls, parts: Sequence[Groups]) -> tuple[Groups, list[Array]]:
-        """The groups of several chunks, and where each chunk's are among them."""
+        """Return the groups of several chunks, and where each chunk's groups are among them."""
         name = parts[0].name
         whole = stacked(name, [part._identifiers for part in parts])
         places = np.split(whole.codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
@@ -103,7 +107,7 @@ class Groups:
 
     @classmethod
     def crossed(cls, *ways: tuple[Groups, Array]) -> tuple[Groups, Array]:
-        """The pairs that occur in two labellings, each known by a hash, and each row's pair."""
+        """Return the pairs that occur in two groupings, known by hashes, and each row's pair."""
         (first, rows), (second, columns) = ways
         codes, pairs = pd.factorize(rows.astype(np.int64) * len(second) + columns)
         left, right = np.divmod(pairs, len(second))
@@ -127,8 +131,8 @@ class Groups:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def codes(self, table: Table, given: Any, what: str) -> Array:
-        """The position among these groups of each row used in one chunk."""
+    def codes(self, table: Table, given: RowValues, what: str) -> Array:
+        """Return the position among these groups of each row used in one chunk."""
         found, codes = Groups.of(table, given, what)
         places = positions(self.labels, found.labels)
         if (places < 0).any():
@@ -136,12 +140,13 @@ class Groups:
         return places[codes]
 
     def checked(self) -> Groups:
-        """The groups of all the rows, unless some labels seem to be mistyped."""
+        """Return these groups, or raise if some labels seem to be mistyped or rounded together."""
         refuse_misread(self.name, self._identifiers)
         return self
 
     @property
     def _identifiers(self) -> Identifiers:
+        """The groups as a column of labels, with one row for each group."""
         return Identifiers(np.arange(len(self), dtype=np.int32), self.labels, None, self.declared)
 
 
@@ -154,29 +159,31 @@ class GroupSums:
 
     @classmethod
     def total(cls, parts: Sequence[GroupSums]) -> GroupSums:
-        """The sums of several chunks."""
+        """Return the sums of several chunks, matched by label."""
         groups, places = Groups.merged([part.groups for part in parts])
         sums = np.zeros((*parts[0].sums.shape[:-1], len(groups)), parts[0].sums.dtype)
-        for part, own in zip(parts, places):
-            sums[..., own] += part.sums
+        for part, columns in zip(parts, places):
+            sums[..., columns] += part.sums
         return cls(groups, sums)
 
     @classmethod
     def merged(cls, chunks: Sequence[GroupSums | None]) -> GroupSums | None:
-        """The same, where a chunk with no rows has None."""
+        """Return the total of the chunks that have rows, or None if none has."""
         parts = [part for part in chunks if part is not None]
         return cls.total(parts) if parts else None
 
 
-def group_sizes(source: Source, given: Any, option: str) -> GroupSums:
-    """The groups that an option names, with the number of observations in each."""
-    work, columns = partial(_sizes, given, f"The {option}"), source.columns_for(given, option)
+def group_sizes(source: Source, given: RowValues, option: str) -> GroupSums:
+    """Return the groups that an option names, with the number of observations in each."""
+    work = partial(_group_sizes_in_chunk, given, f"The {option}")
+    columns = source.columns_for(given, option)
     sizes = source.reduce("Counting groups", work, GroupSums.merged, columns)
     assert sizes is not None
     return replace(sizes, groups=sizes.groups.checked())
 
 
-def _sizes(given: Any, what: str, table: Table) -> GroupSums | None:
+def _group_sizes_in_chunk(given: RowValues, what: str, table: Table) -> GroupSums | None:
+    """Return the number of observations in each group of one chunk, or None if it is empty."""
     if not table.n_used:
         return None
     groups, codes = Groups.of(table, given, what)

@@ -19,7 +19,9 @@ from esl_linear.errors import EslLinearError
 _SAME_ROWS = "Fit both to one frame, after dropping the rows with a missing value in either model."
 # Relative gaps that rounding explains: in sums over the rows, which depend on their order and
 # chunks; in sums of logarithms, which cancel; and in one value computed in two ways.
-_PRODUCT_TOLERANCE, _WEIGHT_TOLERANCE, _VALUE_TOLERANCE = 1e-11, 1e-10, 1e-13
+_PRODUCT_TOLERANCE = 1e-11
+_WEIGHT_TOLERANCE = 1e-10
+_VALUE_TOLERANCE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Difference:
 
     @property
     def cause(self) -> str:
-        """A phrase that follows "fitted on"."""
+        """The difference as a phrase that follows "fitted on"."""
         counts = [f"{sample.counts.used:,}" for sample in (self.a, self.b)]
         names = [sample.design.formula.response.name for sample in (self.a, self.b)]
         return {
@@ -46,7 +48,7 @@ class Difference:
 
     @property
     def remedy(self) -> str:
-        """A sentence."""
+        """A sentence that tells the user how to make the data the same."""
         if self.kind == "count" and self.a.counts.singletons != self.b.counts.singletons:
             return (
                 f"They dropped different singletons: fit both with singletons='keep'. {_SAME_ROWS}"
@@ -56,30 +58,31 @@ class Difference:
 
 
 def positions_within(small: Sample, large: Sample) -> Array | None:
-    """Where the small sample's columns are among the large one's, if they hold the same values."""
+    """Return where the small sample's columns are in the large one, or None if it lacks any."""
     place = {label: j for j, label in enumerate(large.design.labels)}
     if small.counts.used != large.counts.used or not place.keys() >= set(small.design.labels):
         return None
     positions = np.array([*map(place.get, small.design.labels), large.design.width - 1])
-    return positions if _agree(small.moments, large.moments, positions) else None
+    return positions if _moments_agree(small.moments, large.moments, positions) else None
 
 
-def _agree(moments: Moments, wider: Moments, positions: Array) -> bool:
-    """Whether the moments are those of some columns of wider ones."""
-    a, b = moments.about(wider.origin[positions]).r, wider.r[:, positions]
+def _moments_agree(moments: Moments, wider: Moments, positions: Array) -> bool:
+    """Return whether ``moments`` equal, to rounding, those of some columns of ``wider`` ones."""
+    a = moments.about(wider.origin[positions]).r
+    b = wider.r[:, positions]
     lengths = wider.lengths[positions]
     slack = np.outer(lengths, _PRODUCT_TOLERANCE * lengths + noise_of(wider)[positions])
     return bool((np.abs(a.T @ a - b.T @ b) <= slack + slack.T).all())
 
 
 def difference(a: Sample, b: Sample) -> Difference | None:
-    """How the data of two samples differ; None if they do not."""
+    """Return how the rows, responses or weights of two samples differ, or None if they do not."""
     if a.counts.used != b.counts.used:
         return Difference("count", a, b)
     if a.moments.nobs != b.moments.nobs:
         return Difference("freq_weights", a, b)
     ends = [np.array([0, sample.design.width - 1]) for sample in (a, b)]
-    same = _agree(a.moments.pooled.select(ends[0]), b.moments.pooled, ends[1])
+    same = _moments_agree(a.moments.pooled.select(ends[0]), b.moments.pooled, ends[1])
     if (first := a.source.table_if_held()) and (second := b.source.table_if_held()):
         same = same and aligned(a, b) is not None
         labels = first.index, second.index
@@ -95,8 +98,12 @@ def difference(a: Sample, b: Sample) -> Difference | None:
 
 
 def aligned(a: Sample, b: Sample) -> Table | None:
-    """The first sample's rows in the second's order, if both are held and then match."""
-    first, second = a.source.table_if_held(), b.source.table_if_held()
+    """Return the first sample's rows in the second's order.
+
+    It is None unless both are in memory, and their responses and weights then match.
+    """
+    first = a.source.table_if_held()
+    second = b.source.table_if_held()
     if first is None or second is None:
         return None
     options = [first]
@@ -114,23 +121,33 @@ def aligned(a: Sample, b: Sample) -> Table | None:
 
 
 def joint_moments(small: Sample, large: Sample, names: str) -> tuple[Moments, Array, Array]:
-    """The moments of both samples' columns, and where each one's are in it."""
+    """Return the moments of both samples' columns, then the places of the small and the large
+    one's.
+
+    ``names`` names the two fits in the error that is raised if their rows differ.
+    """
     origin = np.concatenate([large.moments.origin, small.moments.origin])
-    work = partial(_joint, large.design, small.design, aligned(small, large), origin)
+    work = partial(
+        _joint_moments_of_chunk, large.design, small.design, aligned(small, large), origin
+    )
     what = "anova of fits that do not share their columns"
     joint = large.source.reduce(what, work, merged, small.design.columns_read(response=True))
     places = np.append(0, np.arange(large.design.width + 1, len(origin)))
     if joint and large.moments.absorbed and small.moments.absorbed:  # for the columns' rounding
         between = block_diag(large.moments.absorbed.between, small.moments.absorbed.between)
         joint = replace(joint, absorbed=Absorbed(large.moments.absorbed_df, between))
-    if joint is None or not _agree(small.moments, joint, places):
+    if joint is None or not _moments_agree(small.moments, joint, places):
         raise EslLinearError(f"{names} were fitted on different rows. {_SAME_ROWS}")
     return joint, places, np.arange(large.design.width)
 
 
-def _joint(
+def _joint_moments_of_chunk(
     large: Design, small: Design, rows: Table | None, origin: Array, table: Table
 ) -> Moments | None:
+    """Return one chunk's moments of both designs' columns side by side, or None if it is empty.
+
+    ``rows`` is the small design's table if it is in memory. Otherwise the chunk is encoded again.
+    """
     if not table.n_used:
         return None
     rows = rows or same_rows(small, table)
@@ -143,5 +160,5 @@ def _joint(
 
 
 def same_rows(design: Design, table: Table) -> Table:
-    """The rows of a chunk, read through another design."""
+    """Return the rows of a chunk, encoded for another design."""
     return replace(encoded(design, table.frame, response=True)[0], rows=table.rows)

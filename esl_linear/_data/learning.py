@@ -3,8 +3,8 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
+from esl_linear._data.chunked_rows import ChunkedRows, Passes
 from esl_linear._data.chunks import Chunks
-from esl_linear._data.frame import Frame
+from esl_linear._data.frame import Frame, RowValues
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
@@ -24,19 +24,21 @@ from esl_linear._formula.design.absorbed import LevelRule, Tally
 from esl_linear._formula.design.design import Design, make_design
 from esl_linear._formula.design.model_frame import ModelFrame
 from esl_linear._formula.design.statistics import FrameStatistics, Variables
+from esl_linear._formula.expressions.clock import Clock
 from esl_linear._formula.expressions.compute import Recipe
 from esl_linear._formula.expressions.identifiers import identifiers
 from esl_linear._formula.expressions.periods import spacing_of_categories, united_categories
 from esl_linear._formula.expressions.scope import Scope
 from esl_linear._formula.syntax import free_names
 from esl_linear._linalg.moments import Moments
+from esl_linear._types import Missing, Singletons
 from esl_linear.errors import EslLinearError
 
 # Wider designs wait for the count of rows, which says whether their moments are within the limit.
 _MOST_EARLY_TERMS = 5_000
 
 
-class _Found(NamedTuple):
+class _PassFindings(NamedTuple):
     """What a pass learns from some chunks."""
 
     statistics: FrameStatistics
@@ -45,27 +47,42 @@ class _Found(NamedTuple):
     units: set[str]  # up to two of the units in the rows used
 
 
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options of a model that say which rows to read, and how."""
+
+    weights: RowValues | None = None
+    missing: Missing = "drop"
+    subset: Any = None
+    namespace: Mapping[str, Any] | None = None  # None stands for the caller's variables
+    time: str | Clock | None = None
+    unit: str | None = None
+    _: KW_ONLY
+    freq_weights: RowValues | None = None
+    singletons: Singletons | None = None  # None for a method that cannot absorb fixed effects
+    instrumented: bool = False  # the method takes instruments
+    reserved: Sequence[str] = ()  # further columns that "." leaves out
+
+
 class FrameReader:
     """One frame. It keeps its values, so that each expression is computed once."""
 
-    moments = None
+    moments = None  # unlike chunks, a frame is reduced only after its design is known
 
-    def __init__(
-        self,
-        frame: Frame,
-        weights: Any,
-        missing: str,
-        rule: LevelRule | None = None,
-        freq_weights: Any = None,
-    ) -> None:
-        self.frame, self.missing, self.rule = frame, missing, rule
-        self.weights = read_weights(weights, frame, freq_weights) if frame.nrows else None
-        self.weighted, self.weights_column = weights is not None, weights_column(weights, frame)
-        self.freq_column = weights_column(freq_weights, frame)
+    def __init__(self, frame: Frame, options: ReadOptions, rule: LevelRule | None = None) -> None:
+        self.frame = frame
+        self.missing = options.missing
+        self.rule = rule
+        self.weights = None
+        if frame.nrows:
+            self.weights = read_weights(options.weights, frame, options.freq_weights)
+        self.weighted = options.weights is not None
+        self.weights_column = weights_column(options.weights, frame)
+        self.freq_column = weights_column(options.freq_weights, frame)
         self._values: ModelFrame | None = None
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
-        """What the rows used hold, with the transforms as far as the recipe has them."""
+        """Return what the rows used hold, with the transforms as far as the recipe has them."""
         if not self.frame.nrows:
             return FrameStatistics()
         self._values = ModelFrame(
@@ -76,12 +93,12 @@ class FrameReader:
         return self._values.statistics()
 
     def tally(self) -> Tally:
-        """The combinations of absorbed labels in the rows used."""
+        """Return the combinations of absorbed labels in the rows used, with their counts."""
         assert self._values is not None
         return self._values.tally()
 
     def some_units(self, column: str | None) -> set[str]:
-        """Up to two of the labels that a column has in the rows used, as text."""
+        """Return up to two of the labels that a column has in the rows used, as text."""
         if column is None or self._values is None:
             return set()
         labels = self.frame.column(column)
@@ -89,11 +106,11 @@ class FrameReader:
         return set(map(str, identifiers(column, labels).occurring().labels[:2]))
 
     def with_panel(self, recipe: Recipe) -> Recipe:
-        """The recipe with what the rows used have shown about their units."""
-        return _with_units(recipe, self.some_units(recipe.scope.unit))
+        """Return the recipe with what the rows used have shown about their units."""
+        return _forget_single_unit(recipe, self.some_units(recipe.scope.unit))
 
     def source(self, design: Design) -> InMemory:
-        """The rows, encoded as the design requires."""
+        """Return the rows, encoded as the design requires."""
         assert self._values is not None
         return InMemory(Table.of(self._values, design, self.frame))
 
@@ -102,74 +119,73 @@ class ChunkReader:
     """A frame reader on each chunk. A pass also gives the moments, once the columns are known."""
 
     def __init__(
-        self,
-        chunks: Chunks,
-        head: Frame,
-        recipe: Recipe,
-        weights: Any,
-        missing: str,
-        subset: Any,
-        rule: LevelRule,
-        freq_weights: Any = None,
+        self, chunks: Chunks, head: Frame, recipe: Recipe, options: ReadOptions, rule: LevelRule
     ) -> None:
-        columns = recipe.columns(response=True) + column_name(weights, "weights")
-        columns += column_name(freq_weights, "freq_weights")
-        columns += column_name(subset, "subset") + rule.columns
-        columns += recipe.scope.clock.columns if recipe.scope.clock else []
-        columns += column_name(recipe.scope.unit, "unit")
-        _refuse_local_terms(recipe)
-        self.weighted, self.weights_column = weights is not None, weights
-        self.freq_column = freq_weights
+        _refuse_chunk_dependent_terms(recipe)
+        clock = recipe.scope.clock
+        self.weighted = options.weights is not None
+        self.weights_column = weights_column(options.weights, head)
+        self.freq_column = weights_column(options.freq_weights, head)
         self.moments: Moments | None = None
-        self._passes = Passes(chunks, tuple(dict.fromkeys(columns)), subset)
-        self._open = partial(
-            FrameReader, weights=weights, missing=missing, freq_weights=freq_weights
-        )
+        named = [self.weights_column, self.freq_column, options.subset, *rule.columns, options.unit]
+        columns = recipe.columns(response=True) + [name for name in named if name is not None]
+        columns += clock.columns if clock else []
+        self._passes = Passes(chunks, tuple(dict.fromkeys(columns)), options.subset)
+        # The user's namespace is left out, since these options may be sent to Dask's workers.
+        self._options = replace(options, namespace=None)
         self._dotted = set(head.names) if recipe.formula.dotted else set()
         self._known: Variables = {}  # from the pass before
-        self._learn = rule
+        self._learning_rule = rule
         self._rule = LevelRule(rule.combinations)  # for a chunk, with the levels known so far
         self._used: int | None = None  # the rows in those levels
         self._orders: set[tuple[str, ...]] = set()
         self._units: set[str] = set()
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
-        """The merged statistics of the chunks, from one pass, or two if there are singletons."""
+        """Return the merged statistics of the chunks, from one pass, or two if there are
+        singletons.
+        """
         first = bool(recipe.formula.absorbed) and self._used is None
-        statistics = self._with_levels(recipe) if first else self._pass(recipe)
+        statistics = self._learn_levels(recipe) if first else self._read_all(recipe)
         # A transform that has just learned may leave more rows undefined, and so alone.
         if self._used not in (None, statistics.rows.used):
-            statistics = self._with_levels(recipe)
+            statistics = self._learn_levels(recipe)
         self._known = statistics.variables
         if not statistics.learned:
-            _refuse_twins(statistics)
+            _refuse_split_levels(statistics)
         return replace(statistics, absorbed=self._rule.known or (), tally=Tally())
 
-    def _with_levels(self, recipe: Recipe) -> FrameStatistics:
-        """Learn the absorbed levels, and give the statistics of the rows that stay."""
-        statistics = self._pass(recipe, tally=True)
+    def _learn_levels(self, recipe: Recipe) -> FrameStatistics:
+        """Learn the absorbed levels, and return the statistics of the rows that are not
+        singletons.
+        """
+        statistics = self._read_all(recipe, tally=True)
         if not statistics.rows.used:
             return statistics
         cells = statistics.tally.merged()
-        levels = self._learn.apply(cells.labels, None, cells.repeats)
+        levels = self._learning_rule.apply(cells.labels, None, cells.repeats)
         self._rule = LevelRule.of(levels.factors, drop=True)
         if levels.singletons is not None:
-            statistics = self._pass(recipe)
+            statistics = self._read_all(recipe)
         self._used = statistics.rows.used
         return statistics
 
-    def _pass(self, recipe: Recipe, tally: bool = False) -> FrameStatistics:
-        open_ = partial(self._open, rule=self._rule)
-        read = partial(_read, open_, recipe, self._dotted, self._known, tally)
-        found, self._passes = self._passes.run("Reading", read, _merged)
+    def _read_all(self, recipe: Recipe, tally: bool = False) -> FrameStatistics:
+        """Take one pass, and return the chunks' merged statistics.
+
+        With ``tally``, they include the counts of the absorbed labels.
+        """
+        make_reader = partial(FrameReader, options=self._options, rule=self._rule)
+        read = partial(_read_chunk, make_reader, recipe, self._dotted, self._known, tally)
+        found, self._passes = self._passes.run("Reading", read, _merge_findings)
         self.moments = found.moments
         self._orders = found.orders
         self._units = found.units
         return found.statistics
 
     def with_panel(self, recipe: Recipe) -> Recipe:
-        """The recipe with what the chunks have shown about their units and their order of time."""
-        recipe = _with_units(recipe, self._units)
+        """Return the recipe with what the chunks have shown about their units and order of time."""
+        recipe = _forget_single_unit(recipe, self._units)
         clock = recipe.scope.clock
         if clock is None or not self._orders:
             return recipe
@@ -177,13 +193,13 @@ class ChunkReader:
         return replace(recipe, scope=replace(recipe.scope, clock=replace(clock, spacing=spacing)))
 
     def source(self, design: Design) -> ChunkedRows:
-        """The rows, to be encoded afresh at each pass."""
-        encode = partial(_encoded_again, design, self.weights_column, self.freq_column)
+        """Return the rows as a source that encodes them afresh at each pass."""
+        encode = partial(_encode_chunk, design, self.weights_column, self.freq_column)
         return ChunkedRows(self._passes, encode)
 
 
-def _with_units(recipe: Recipe, units: set[str]) -> Recipe:
-    """The recipe without ``unit=`` as its observations, if the rows used are of just one unit."""
+def _forget_single_unit(recipe: Recipe, units: set[str]) -> Recipe:
+    """Return the recipe, without its ``unit`` if the rows used have just one of the ``units``."""
     column = recipe.scope.unit
     if column is None or len(units) > 1:
         return recipe
@@ -192,34 +208,46 @@ def _with_units(recipe: Recipe, units: set[str]) -> Recipe:
     return replace(recipe, scope=replace(recipe.scope, unit=None))
 
 
-def _read(
-    open_: Any,
+def _read_chunk(
+    make_reader: Callable[[Frame], FrameReader],
     recipe: Recipe,
     dotted: set[str],
     known: Variables,
     tally: bool,
     frame: Frame,
     start: int,
-) -> tuple[_Found, int]:
+) -> tuple[_PassFindings, int]:
+    """Return what one chunk adds to a pass's findings, and the number of its rows that are used.
+
+    ``dotted`` has the first chunk's columns if the formula uses ".", ``known`` has the statistics
+    of
+    the pass before, and ``tally`` asks for the counts of the absorbed labels.
+    """
     if dotted and (new := [name for name in frame.names if name not in dotted]):
         raise EslLinearError(
             f"Chunk {frame.chunk} has columns that the first lacks, {listing(new)}, so . is "
             "ambiguous. Name the terms, or give every chunk the same columns."
         )
     orders = declared_periods(recipe.scope.clock, frame)
-    reader = open_(frame)
-    statistics, moments = reader.statistics(recipe), None
+    reader = make_reader(frame)
+    statistics = reader.statistics(recipe)
+    moments = None
     if recipe.formula.absorbed:
         statistics = replace(statistics, absorbed=(), tally=reader.tally() if tally else Tally())
-    elif statistics.rows.used and (variables := _settled(recipe, statistics, known)):
+    elif statistics.rows.used and (variables := _final_statistics(recipe, statistics, known)):
         design = make_design(recipe, replace(statistics, variables=variables), 0)
         moments = moments_of(design, reader.source(design).held)
     units = reader.some_units(recipe.scope.unit)
-    return _Found(statistics, moments, orders, units), statistics.rows.used
+    return _PassFindings(statistics, moments, orders, units), statistics.rows.used
 
 
-def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> Variables | None:
-    """Statistics that give the final design's columns; None if levels may be still to come."""
+def _final_statistics(
+    recipe: Recipe, statistics: FrameStatistics, known: Variables
+) -> Variables | None:
+    """Return variables' statistics that already fix the design's columns, or else None.
+
+    They do if no transform is still learning, and no later chunk can bring a new level.
+    """
     if statistics.learned or len(recipe.formula.terms) > _MOST_EARLY_TERMS:
         return None
     variables = dict(known)
@@ -233,20 +261,25 @@ def _settled(recipe: Recipe, statistics: FrameStatistics, known: Variables) -> V
     return variables
 
 
-def _encoded_again(design: Design, weights: Any, freq_weights: Any, frame: Frame) -> Table:
+def _encode_chunk(
+    design: Design, weights: str | None, freq_weights: str | None, frame: Frame
+) -> Table:
+    """Return the table of a chunk that is read again, or raise if it no longer fits the design."""
     try:
-        return encoded(design, frame, True, weights, own=True, freq_weights=freq_weights)[0]
+        return encoded(design, frame, True, weights, fitted_rows=True, freq_weights=freq_weights)[0]
     except EslLinearError as error:  # the first pass found nothing wrong
         raise EslLinearError(
             f"The rows seem to have changed between two passes over the data. Now {error}"
         ) from None
 
 
-def _refuse_local_terms(recipe: Recipe) -> None:
+def _refuse_chunk_dependent_terms(recipe: Recipe) -> None:
     """Refuse terms that pass every trial within a chunk, yet mean something else in the next."""
     for variable in recipe.formula.all_variables():
-        for node in ast.walk(variable.tree) if variable.column is None else ():
-            if cause := _local_cause(node, recipe.scope):
+        if variable.column is not None:
+            continue
+        for node in ast.walk(variable.tree):
+            if cause := _why_chunk_dependent(node, recipe.scope):
                 raise recipe.error(
                     variable,
                     f"{cause}, so {variable.name} cannot be computed chunk by chunk. "
@@ -254,7 +287,8 @@ def _refuse_local_terms(recipe: Recipe) -> None:
                 )
 
 
-def _local_cause(node: ast.AST, scope: Scope) -> str | None:
+def _why_chunk_dependent(node: ast.AST, scope: Scope) -> str | None:
+    """Return why this part of an expression would differ between chunks, or else None."""
     if isinstance(node, ast.Attribute) and node.attr == "codes":
         return "Each chunk may number its categories in its own way"
     if isinstance(node, ast.BinOp | ast.Compare):
@@ -266,8 +300,11 @@ def _local_cause(node: ast.AST, scope: Scope) -> str | None:
     return None
 
 
-def _refuse_twins(statistics: FrameStatistics) -> None:
-    """``k.astype(str)`` is "3" in a chunk of integers, and "3.0" in one with a missing value."""
+def _refuse_split_levels(statistics: FrameStatistics) -> None:
+    """Raise if one number has become two text levels, "3" and "3.0", in different chunks.
+
+    ``k.astype(str)`` does that where only some chunks of integers have a missing value.
+    """
     for name, variable in statistics.variables.items():
         labels = [label for label in variable.counts or () if isinstance(label, str)]
         twins = len({re.sub(r"\.0(?!\d)", "", label) for label in labels}) < len(labels)
@@ -278,9 +315,10 @@ def _refuse_twins(statistics: FrameStatistics) -> None:
             )
 
 
-def _merged(parts: Sequence[_Found]) -> _Found:
+def _merge_findings(parts: Sequence[_PassFindings]) -> _PassFindings:
+    """Return the findings of several chunks as one."""
     whole = total([part.statistics for part in parts])  # first: it refuses chunks that disagree
     moments = [part.moments for part in parts if part.statistics.rows.used]
     orders = set().union(*(part.orders for part in parts))
     units = set(sorted(set().union(*(part.units for part in parts)))[:2])
-    return _Found(whole, merged(moments) if all(moments) else None, orders, units)
+    return _PassFindings(whole, merged(moments) if all(moments) else None, orders, units)

@@ -1,6 +1,4 @@
-"""Reduce a table to its moments: by the fast path if that keeps ten digits, and otherwise with
-care.
-"""
+"""Reduce rows to their moments: by the fast path if that keeps ten digits, or else with care."""
 
 from __future__ import annotations
 
@@ -47,37 +45,46 @@ _LONG_INTEGERS = 2.0**40, 2.0**52
 
 
 def precision_of(design: Design, table: Table) -> Array | None:
-    """A ``Precision`` for each of the columns [1, X, y]; None if all are plain float64."""
+    """Return a ``Precision`` for each of the columns [1, X, y], or None if all are plain float64.
+
+    The test of rank needs it: a column that was rounded to float32 is aliased if it is within that
+    rounding of the others.
+    """
     few = table.at(slice(0, table.n_used, table.n_used // _SAMPLED_ROWS + 1))
-    found = dict.fromkeys(_single_variables(design, table, few), Precision.SINGLE)
-    found |= dict.fromkeys(_exact_variables(design, table), Precision.EXACT)
+    found = dict.fromkeys(_float32_variables(design, table, few), Precision.SINGLE)
+    found |= dict.fromkeys(_long_integer_variables(design, table), Precision.EXACT)
     if not found:
         return None
     precision = np.zeros(design.width, int)
     for subterm, start in zip(design.subterms, design.starts):
-        own = [found.get(name, Precision.DOUBLE) for name, _ in subterm.variables]
-        precision[start : start + subterm.width] = (
-            max(*own, Precision.DOUBLE) if own[1:] else own[0]
-        )
+        factors = [found.get(name, Precision.DOUBLE) for name, _ in subterm.variables]
+        # A product is as coarse as its coarsest factor, and is itself rounded to float64.
+        coarsest = max(*factors, Precision.DOUBLE) if len(factors) > 1 else factors[0]
+        precision[start : start + subterm.width] = coarsest
     precision[-1] = found.get(design.formula.response.name, Precision.DOUBLE)
     return precision
 
 
-def _vectors(design: Design, names: Iterable[str]) -> list[str]:
-    """Those of some variables that are one column of numbers."""
+def _numeric_variables(design: Design, names: Iterable[str]) -> list[str]:
+    """Return those of the named variables that are a single column of numbers."""
     return [n for n in names if (e := design.encodings[n]).kind == "number" and e.width == 1]
 
 
-def _single_variables(design: Design, table: Table, few: slice | Array) -> list[str]:
-    """The predictors that were rounded to float32, or are computed from a column that was."""
+def _float32_variables(design: Design, table: Table, few: slice | Array) -> list[str]:
+    """Return the predictors that were rounded to float32, or come from a column that was.
+
+    ``few`` picks the sample of rows on which that is judged.
+    """
     variables = design.formula.variables
-    if not (names := _vectors(design, variables)):
+    if not (names := _numeric_variables(design, variables)):
         return []
     first = gathered(table.values, names, table.at(slice(_FIRST_LOOK)))
     single = set()
-    if unsure := [n for n in compress(names, _may_be_single(first)) if n != design.ones_column]:
+    if unsure := [n for n in compress(names, _may_be_float32(first)) if n != design.ones_column]:
         held = np.array([table.values[name].dtype == np.float32 for name in unsure])
-        single = set(compress(unsure, rounded_to_single(gathered(table.values, unsure, few), held)))
+        single = set(
+            compress(unsure, _is_rounded_to_float32(gathered(table.values, unsure, few), held))
+        )
     computed = [name for name in names if variables[name].column is None]
     if not (single or computed):
         return []
@@ -87,44 +94,55 @@ def _single_variables(design: Design, table: Table, few: slice | Array) -> list[
         sources = (table.frame.column(c) for c in _columns_read(design, name) if readers[c] == 1)
         floats = (source.iloc[few].dropna() for source in sources if source.dtype.kind == "f")
         if any(
-            rounded_to_single(s.to_numpy(float)[None], s.dtype == np.float32)[0] for s in floats
+            _is_rounded_to_float32(s.to_numpy(float)[None], s.dtype == np.float32)[0]
+            for s in floats
         ):
             single.add(name)
     return [name for name in single if readers[variables[name].column or ""] < 2]
 
 
-def _may_be_single(values: Array) -> Array:
-    """For each row of a few values, whether they leave it open. Whole numbers always do."""
+def _may_be_float32(values: Array) -> Array:
+    """Return, for each row of a few values, whether they could have come from float32.
+
+    It is a quick first test, which whole numbers always pass.
+    """
     with np.errstate(all="ignore"):
         fits = np.abs(values - values.astype(np.float32)) <= _PRINTED * np.abs(values)
         return np.asarray((fits | _has_digits(values, 9)).all(axis=1))
 
 
 def _columns_read(design: Design, name: str) -> list[str]:
+    """Return the names of the data's columns that one variable is computed from."""
     column = design.formula.variables[name].column
     return [column] if column else list(design.encodings[name].reads)
 
 
-def _exact_variables(design: Design, table: Table) -> list[str]:
-    """The variables that are long integers, such as times in microseconds."""
-    names = [design.formula.response.name, *_vectors(design, design.formula.variables)]
+def _long_integer_variables(design: Design, table: Table) -> list[str]:
+    """Return the variables that hold long, exact integers, such as times in microseconds."""
+    names = [design.formula.response.name, *_numeric_variables(design, design.formula.variables)]
     rows = table.at(np.array([0, table.n_used - 1]))
-    ends = np.vstack([gathered(table.values, own, rows) for own in (names[:1], names[1:]) if own])
+    ends = np.vstack(
+        [gathered(table.values, part, rows) for part in (names[:1], names[1:]) if part]
+    )
     long = compress(names, np.abs(ends).max(axis=1) >= _LONG_INTEGERS[0])
-    return [name for name in long if long_integers(table.used(table.values[name]).astype(float))]
+    return [
+        name for name in long if _are_long_integers(table.used(table.values[name]).astype(float))
+    ]
 
 
-def rounded_to_single(values: Array, held_as_single: Array | bool = False) -> Array:
-    """For each row, whether it holds float32 values that needed all its bits, unlike years.
+def _is_rounded_to_float32(values: Array, held_as_single: Array | bool = False) -> Array:
+    """Return, for each row of values, whether they lost digits by being stored as float32.
 
-    They may be held as float32, in full, or as the eight or nine digits that it is written with.
+    Values such as years fit in float32 exactly, and do not count. The others may be held as
+    float32,
+    as float64, or as the eight or nine digits that float32 is printed with.
     """
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)
         error = np.abs(values - single)
         found = np.asarray((error <= _PRINTED * np.abs(values)).all(axis=1))
         if (unsure := ~found & _has_digits(values[:, :_FIRST_LOOK], 9).all(axis=1)).any():
-            found[unsure] = _written_from_single(values[unsure], error[unsure])
+            found[unsure] = _is_printed_float32(values[unsure], error[unsure])
     inexact = (single != np.rint(single)) | (np.abs(single) > _SINGLE_INTEGERS)
     found &= (inexact & (single.view(np.uint32) & _LAST_BITS > 0)).any(axis=1)
     for j in np.flatnonzero(found & ~np.asarray(held_as_single)):
@@ -133,51 +151,65 @@ def rounded_to_single(values: Array, held_as_single: Array | bool = False) -> Ar
 
 
 def _could_be_chance(distinct: Array) -> bool:
-    """Whether values fit float32 for being so few, or for being steps such as days in seconds."""
+    """Return whether distinct values may fit in float32 without having been rounded to it.
+
+    That can happen if they are very few, or are in steps such as whole days counted in seconds.
+    """
     if len(distinct) < _ENOUGH:
         return True
     whole = (distinct == np.rint(distinct)).all()
     return bool(whole and math.gcd(*map(int, np.diff(distinct))).bit_count() > 1)
 
 
-def _written_from_single(values: Array, error: Array) -> Array:
-    """Whether each row has some long fractions, and equals its float32 to the last digit."""
-    short, fractions = _has_digits(values, 7), values != np.rint(values)
+def _is_printed_float32(values: Array, error: Array) -> Array:
+    """Return, for each row of values, whether they look like float32 values that were printed.
+
+    Some must be long fractions, and each must be within half a last digit of the nearest float32.
+    ``error`` is that distance.
+    """
+    short = _has_digits(values, 7)
+    fractions = values != np.rint(values)
     if not (long := (~short & fractions).any(axis=1)).any():
         return long
     digits = np.where(_has_digits(values, 8), 8, 9)
-    same = short | (_has_digits(values, 9) & (error <= _last_digit(values, digits) / 2))
+    same = short | (_has_digits(values, 9) & (error <= _last_digit_size(values, digits) / 2))
     return long & same.all(axis=1)
 
 
 def _has_digits(values: Array, digits: int) -> Array:
-    """Whether each value has at most this many significant digits."""
-    steps = values / _last_digit(values, digits)
+    """Return whether each value has at most this many significant decimal digits."""
+    steps = values / _last_digit_size(values, digits)
     return np.abs(steps - np.rint(steps)) <= _PRINTED * np.abs(steps)
 
 
-def _last_digit(values: Array, digits: int | Array) -> Array:
+def _last_digit_size(values: Array, digits: int | Array) -> Array:
+    """Return what one unit in the last of this many significant digits is worth, for each value."""
     return 10.0 ** (np.floor(np.log10(np.where(values == 0, 1, np.abs(values)))) + 1 - digits)
 
 
-def long_integers(values: Array) -> bool:
-    """Whether these are integers so long that only their being whole shows them to be exact."""
+def _are_long_integers(values: Array) -> bool:
+    """Return whether the values are whole, and so large that float64 rounding would matter."""
     low, high = _LONG_INTEGERS
     return bool(low <= np.abs(values).max() < high and (values == np.rint(values)).all())
 
 
 # The moments of a design with a wide set of dummies, which are eliminated and never filled.
 #
-# Less their level's means, the other columns are orthogonal to the dummies. So a row for each level
-# and the triangle of what is left within levels have the cross-products of all the rows.
+# Less their level's means, the other columns are orthogonal to the dummies (the between-within
+# decomposition). So a row for each level, stacked on the triangle of what is left within levels,
+# has the cross-products of all the rows.
 
 _BLOCK_CELLS = 2**15  # the extended arithmetic makes many temporaries, which must stay in cache
 
 
-def fast_by_level(design: Design, table: Table, origin: Array, dummies: Dummies) -> Moments | None:
-    """From plain sums, or None unless about ten digits survive. Rare levels cost none."""
-    size, levels = len(dummies.others), dummies.subterm.width + 1
-    gram, sums = np.zeros((size, size)), np.zeros((size, levels))
+def _fast_moments_by_level(
+    design: Design, table: Table, origin: Array, dummies: Dummies
+) -> Moments | None:
+    """Return the moments from plain sums by level, or None unless about ten digits survive."""
+    size = len(dummies.others)
+    levels = dummies.subterm.width + 1
+    gram = np.zeros((size, size))
+    sums = np.zeros((size, levels))
     for span, block in blocks(
         design, table, origin[dummies.others], weighted=True, skip=dummies.subterm
     ):
@@ -187,37 +219,49 @@ def fast_by_level(design: Design, table: Table, origin: Array, dummies: Dummies)
         codes = dummies.codes(table, span)
         for total, column in zip(sums, block.T):
             total += np.bincount(codes, column, levels)
-    means, squares = _means(sums), np.diag(gram).copy()
+    means = _level_means(sums)
+    squares = np.diag(gram).copy()
     squares[0] = 0  # nothing is left of the constant
     within = safe_root(gram - means @ sums.T, squares)
-    return None if within is None else _assembled(within, sums, origin, dummies, table.nobs)
+    return None if within is None else _assemble_moments(within, sums, origin, dummies, table.nobs)
 
 
-def careful_by_level(
+def _careful_moments_by_level(
     design: Design, table: Table, origin: Array, dummies: Dummies, refined: bool
 ) -> Moments:
-    """From sums to 32 digits, and Householder QR within levels."""
-    refined, levels = refined and design.width <= MAX_REFINED_COLUMNS, dummies.subterm.width + 1
-    size, own = len(dummies.others), origin[dummies.others]
-    gram, sums = Extended.of(np.zeros((size, size))), Extended.of(np.zeros((size, levels)))
-    for block, codes, root in _rows(design, table, dummies):
-        exact = _weighted(exact_sum(block, -own), root)
-        sums += sums_by(codes, _weighted(exact, root), levels)
+    """Return the moments from sums by level to 32 digits, and Householder QR within levels.
+
+    If ``refined``, they also hold the cross-products to 32 digits, for iterative refinement.
+    """
+    refined = refined and design.width <= MAX_REFINED_COLUMNS
+    size = len(dummies.others)
+    levels = dummies.subterm.width + 1
+    shift = origin[dummies.others]
+    gram = Extended.of(np.zeros((size, size)))
+    sums = Extended.of(np.zeros((size, levels)))
+    for block, codes, root in _blocks_with_levels(design, table, dummies):
+        exact = _times_root_weights(exact_sum(block, -shift), root)
+        sums += sums_by(codes, _times_root_weights(exact, root), levels)
         if refined:
             gram += cross_product(exact)
-    means, within = _means(sums.high), np.empty((0, size))
-    for block, codes, root in _rows(design, table, dummies):
-        block -= own
+    means = _level_means(sums.high)
+    within = np.empty((0, size))
+    for block, codes, root in _blocks_with_levels(design, table, dummies):
+        block -= shift
         block -= means.take(codes, axis=1).T
         within = triangular(np.vstack([within, block if root is None else block * root]))
-    whole = Extended(*(_gram(*halves, dummies) for halves in zip(gram.halves, sums.halves)))
-    return _assembled(within, sums.high, origin, dummies, table.nobs, whole if refined else None)
+    whole = Extended(
+        *(_cross_products(*halves, dummies) for halves in zip(gram.halves, sums.halves))
+    )
+    return _assemble_moments(
+        within, sums.high, origin, dummies, table.nobs, whole if refined else None
+    )
 
 
-def _rows(
+def _blocks_with_levels(
     design: Design, table: Table, dummies: Dummies
 ) -> Iterator[tuple[Array, Array, Array | None]]:
-    """Blocks of the other columns, with their rows' levels and a column of root weights."""
+    """Yield blocks of the columns other than the dummies, with their rows' levels and √weights."""
     width = len(dummies.others)
     size = max(_BLOCK_CELLS // width, 8 * width)
     for span, block in blocks(design, table, np.zeros(width), skip=dummies.subterm, size=size):
@@ -225,24 +269,30 @@ def _rows(
         yield block, dummies.codes(table, span), None if root is None else root[:, None]
 
 
-def _weighted(rows: Extended, root: Array | None) -> Extended:
+def _times_root_weights(rows: Extended, root: Array | None) -> Extended:
+    """Return the rows times the square roots of their weights, or as they are if unweighted."""
     return rows if root is None else rows * Extended.of(root)
 
 
-def _means(sums: Array) -> Array:
+def _level_means(sums: Array) -> Array:
+    """Return each column's mean in each level, from sums whose first row is the levels' weight."""
     return sums / np.where(sums[0] > 0, sums[0], 1)  # a chunk may lack some levels
 
 
-def _gram(dense: Array, sums: Array, dummies: Dummies) -> Array:
-    others, columns, sums = dummies.others, dummies.columns, sums[:, dummies.levels]
+def _cross_products(dense: Array, sums: Array, dummies: Dummies) -> Array:
+    """Return ZᵀWZ of all columns, from that of the ``dense`` ones and their ``sums`` by level."""
+    others = dummies.others
+    columns = dummies.columns
+    sums = sums[:, dummies.levels]
     gram = np.zeros((len(others) + len(columns),) * 2)
     gram[np.ix_(others, others)] = dense
-    gram[np.ix_(others, columns)], gram[np.ix_(columns, others)] = sums, sums.T
+    gram[np.ix_(others, columns)] = sums
+    gram[np.ix_(columns, others)] = sums.T
     gram[columns, columns] = sums[0]
     return gram
 
 
-def _assembled(
+def _assemble_moments(
     within: Array,
     sums: Array,
     origin: Array,
@@ -250,9 +300,13 @@ def _assembled(
     nobs: int,
     gram: Extended | None = None,
 ) -> Moments:
-    levels, root = sums.shape[1], np.sqrt(sums[0])
+    """Return the moments of all columns, from the sums by level and the triangle ``within``
+    levels.
+    """
+    levels = sums.shape[1]
+    root = np.sqrt(sums[0])  # of each level's total weight
     rows = np.zeros((levels + len(within), len(origin)))
-    rows[:levels, dummies.others] = (_means(sums) * root).T
+    rows[:levels, dummies.others] = (_level_means(sums) * root).T
     rows[dummies.levels, dummies.columns] = root[dummies.levels]
     rows[levels:, dummies.others] = within
     origin = origin.copy()
@@ -260,7 +314,7 @@ def _assembled(
     return Moments(triangular(rows[rows.any(axis=1)]), origin, nobs, gram)
 
 
-# Reduce a table to its moments, by the fast path if it keeps ten digits, else with care.
+# The moments of any design.
 
 # Up to this many cells the careful path takes a few hundredths of a second, so it is always used.
 SMALL_CELLS = 250_000
@@ -271,62 +325,75 @@ _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay i
 
 
 def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
-    """The moments of the rows used. Unless it is to be ``refined``, ten digits always do."""
-    return replace(_reduced(design, table, refined), precision=precision_of(design, table))
+    """Return the moments of the rows used.
+
+    If ``refined``, a small or ill-conditioned problem keeps more than ten digits.
+    """
+    return replace(_reduce_rows(design, table, refined), precision=precision_of(design, table))
 
 
 def moments_of_part(precision: Array | None, design: Design, table: Table) -> Moments:
-    """Those of a fold, to ten digits. Its columns have the ``precision`` of all the rows."""
-    return replace(_reduced(design, table, False), precision=precision)
+    """Return a fold's moments to ten digits. Its columns have the ``precision`` of all the rows."""
+    return replace(_reduce_rows(design, table, False), precision=precision)
 
 
-def _reduced(design: Design, table: Table, refined: bool) -> Moments:
-    nrows, nobs, width = table.n_used, table.nobs, design.width
+def _reduce_rows(design: Design, table: Table, refined: bool) -> Moments:
+    """Return the moments of the rows used, by the quickest method that is accurate enough."""
+    nrows = table.n_used
+    nobs = table.nobs
+    width = design.width
     with np.errstate(over="ignore", invalid="ignore"):
-        origin, dummies = origin_of(design, table), Dummies.of(design, table)
+        origin = origin_of(design, table)
+        dummies = Dummies.of(design, table)
         if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
-            moments = _fast(design, table, origin, dummies)
+            moments = _fast_moments(design, table, origin, dummies)
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
-                return _checked(design, moments)
+                return _require_usual_sizes(design, moments)
         if dummies and nrows > width:
-            return _checked(design, careful_by_level(design, table, origin, dummies, refined))
+            return _require_usual_sizes(
+                design, _careful_moments_by_level(design, table, origin, dummies, refined)
+            )
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
         first = origin if design.level_effects else np.zeros(width)
-        rows = partial(_with_root_weights, design, table, first, size)
+        rows = partial(_blocks_with_root_weights, design, table, first, size)
         tall = refined and width <= MAX_REFINED_COLUMNS and nrows > _TALL * width
         moments = exact_moments(rows(), origin - first, nobs) if tall else None
         moments = moments or careful_moments(rows(), origin - first, nobs, refined)
-        return _checked(design, replace(moments, origin=origin))
+        return _require_usual_sizes(design, replace(moments, origin=origin))
 
 
-def _with_root_weights(
+def _blocks_with_root_weights(
     design: Design, table: Table, origin: Array, size: int
 ) -> Iterator[tuple[Array, Array | None]]:
+    """Yield blocks of ``size`` rows of [1, X, y] − origin, each with its √weights or None."""
     rows = blocks(design, table, origin, size=size)
     return ((block, table.root_weights(span)) for span, block in rows)
 
 
 def moments_if_any(design: Design, table: Table, refined: bool = True) -> Moments | None:
-    """The moments of a chunk, which may have no rows."""
+    """Return the moments of a chunk, or None if it has no rows."""
     return moments_of(design, table, refined) if table.n_used else None
 
 
 def source_moments(design: Design, source: Source, what: str) -> Moments:
-    """The moments of all the rows, from one pass."""
+    """Return the moments of all the rows, from one pass. ``what`` names the job in messages."""
     moments = source.reduce(what, partial(moments_if_any, design), merged)
     assert moments is not None
     return moments
 
 
 def merged(parts: Sequence[Moments | None]) -> Moments | None:
-    """The moments of several chunks."""
+    """Return the moments of several chunks together, or None if none has a row."""
     present = [moments for moments in parts if moments is not None]
     return merge(present) if present else None
 
 
 def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
-    """With no intercept or the like to absorb them, the offsets come back in the solution."""
+    """Return whether columns far from 0 would cost the fast path its accuracy.
+
+    They do only in a model with no constant, where the offsets come back in the solution.
+    """
     if design.constant or len(moments.ones):
         return False
     spreads = moments.spreads
@@ -334,29 +401,33 @@ def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
 
 
 def origin_of(design: Design, table: Table) -> Array:
-    """Each column's median over a few rows: near the mean, and unmoved by an outlier."""
+    """Return each column's median over a few rows: near the mean, and unmoved by an outlier."""
     few = table.subset(np.arange(0, table.n_used, table.n_used // 64 + 1))
     origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.n_used // 2].copy()
     origin[0] = 0
     return origin
 
 
-def _fast(design: Design, table: Table, origin: Array, dummies: Dummies | None) -> Moments | None:
+def _fast_moments(
+    design: Design, table: Table, origin: Array, dummies: Dummies | None
+) -> Moments | None:
+    """Return the moments from the Cholesky factor of ZᵀWZ, or None unless ten digits survive."""
     if dummies:
-        return fast_by_level(design, table, origin, dummies)
+        return _fast_moments_by_level(design, table, origin, dummies)
     gram = np.zeros((design.width, design.width))
     for _, block in blocks(design, table, origin, weighted=True):
         gram += block.T @ block
     return fast_moments(gram, origin, table.nobs, design.constant)
 
 
-def _checked(design: Design, moments: Moments) -> Moments:
+def _require_usual_sizes(design: Design, moments: Moments) -> Moments:
+    """Return the moments unchanged, or raise if a column is too large or too small to square."""
     if not design.level_effects:  # its columns were checked whole, and nothing may be left of one
-        checked_sizes(design, np.abs(moments.r).max(axis=0))
+        refuse_extreme_sizes(design, np.abs(moments.r).max(axis=0))
     return moments
 
 
-def checked_sizes(design: Design, sizes: Array) -> None:
+def refuse_extreme_sizes(design: Design, sizes: Array) -> None:
     """Refuse columns whose squares would leave the range of float64."""
     extreme = ~(sizes < _MAX_ENTRY) | ((sizes > 0) & (sizes < 1 / _MAX_ENTRY))
     if extreme.any():

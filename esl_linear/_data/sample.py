@@ -24,8 +24,8 @@ from esl_linear._data.absorbing import (
 from esl_linear._data.chunked_rows import column_name
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
-from esl_linear._data.learning import ChunkReader, FrameReader
-from esl_linear._data.predictors import inferred, settled
+from esl_linear._data.learning import ChunkReader, FrameReader, ReadOptions
+from esl_linear._data.predictors import match_levels_to_design, predictors_from_moments
 from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
@@ -66,16 +66,21 @@ class Sample:
 
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
-        """The data's own columns that the terms read."""
-        design, has_rows = self.design, type(self.source) is not Source
+        """The data's columns that the terms read, and their lags: each with its levels or its
+        range.
+        """
+        design = self.design
+        has_rows = self.source.has_rows
         if self.described is not None:
             found = {column: self.described[column] for column in design.recipe.predictors}
         elif has_rows:
             work = partial(_describe_chunk, design, bool(self.counts.copies))
             parts = self.source.reduce("Describing the predictors", work, total)
-            found = settled(design, {c: total([part[c] for part in parts]) for c in parts[0]})
+            found = match_levels_to_design(
+                design, {c: total([part[c] for part in parts]) for c in parts[0]}
+            )
         else:
-            return inferred(design, self.moments, self.weighted)
+            return predictors_from_moments(design, self.moments, self.weighted)
         explained = explained_columns(design, self.source) if design.absorbed and has_rows else ()
         return found | {column: replace(found[column], explained=True) for column in explained}
 
@@ -85,7 +90,7 @@ class Sample:
             raise EslLinearError(f"{what}, so it cannot be used with freq_weights. {remedy}")
 
     def reread(self, design: Design, source: Source, what: str) -> Sample:
-        """The sample of the same rows with other columns, from another pass over them."""
+        """Return the sample of the same rows with other columns, from another pass over them."""
         if design.absorbed:
             design, moments = absorbed_moments(design.pooled, source, what)
         else:
@@ -93,16 +98,20 @@ class Sample:
         return replace(self, design=design, moments=moments, source=source)
 
     def part(self, choose: Callable[[Table], Table], columns: Sequence[str] = ()) -> Sample:
-        """The sample of the rows that ``choose`` keeps of each chunk. The design stays the same."""
-        design, source = self.design, self.source
+        """Return the sample of the rows that ``choose`` keeps of each chunk, in this design."""
+        design = self.design
+        source = self.source
         if (table := source.table_if_held()) is not None:
             design, table = with_present_levels(design, choose(table))
-            source, used = Held(table), table.n_used
+            source = Held(table)
+            used = table.n_used
         else:  # random folds go by a row's place among those that are kept
-            sizes = self.source.reduce("Counting rows", partial(_kept, choose), total, columns)
+            sizes = self.source.reduce(
+                "Counting rows", partial(_count_chosen, choose), total, columns
+            )
             *starts, used = accumulate((size for _, size in sizes), initial=0)
             places = dict(zip((start for start, _ in sizes), starts))
-            source = self.source.mapped(partial(_renumbered, choose, places), columns)
+            source = self.source.mapped(partial(_choose_and_renumber, choose, places), columns)
         # The predictors' means and levels were those of all the rows, so they must be found again.
         sample = replace(self, counts=replace(self.counts, used=used), described=None)
         return sample.reread(design, source, "Fitting")
@@ -133,7 +142,7 @@ class Sample:
         return largest[0] if largest else self.unit
 
     def in_time_order(self, what: str) -> Sample:
-        """The sample with its rows by unit and time, if it has a clock."""
+        """Return the sample with its rows sorted by unit and time, if the model has ``time=``."""
         if self.clock is None:
             return self
         table = self.source.table(what)
@@ -141,7 +150,7 @@ class Sample:
         return replace(self, source=Held(table.subset(order)))
 
     def equation(self, terms: Iterable[Term], response: Variable | None = None) -> Sample:
-        """The sample [1, X, y] of one regression among these columns. No row is read again."""
+        """Return the sample [1, X, y] of one regression among these columns. No row is read."""
         design, columns = self.design.equation(terms, response)
         return replace(self, design=design, moments=self.moments.select(columns))
 
@@ -151,12 +160,14 @@ class Sample:
         if self.design.constant:
             return True
         moments = self.moments.about(np.zeros(self.moments.width))
-        order, last = np.append(self.design.columns, 0), len(self.design.columns)
+        # Enter the constant after the model's columns: they span it if it is then aliased.
+        order = np.append(self.design.columns, 0)
+        last = len(self.design.columns)
         return not Triangle.in_order(moments.r[:, order], noise_of(moments)[order], last).add(last)
 
 
 def _describe_chunk(design: Design, repeated: bool, table: Table) -> list[dict[str, Predictor]]:
-    """The predictors in one chunk's rows, as a list that is empty if it has no rows."""
+    """Return the predictors in one chunk's rows, as a list that is empty if it has no rows."""
     name_lags(design.recipe, table.frame)
     if not table.n_used:
         return []
@@ -164,56 +175,43 @@ def _describe_chunk(design: Design, repeated: bool, table: Table) -> list[dict[s
     return [describe(design.recipe, table.frame, table.rows, design.factors, repeats)]
 
 
-def _kept(choose: Callable[[Table], Table], table: Table) -> list[tuple[int, int]]:
+def _count_chosen(choose: Callable[[Table], Table], table: Table) -> list[tuple[int, int]]:
+    """Return a list of one pair: a chunk's first position, and how many rows ``choose`` keeps."""
     return [(table.start, choose(table).n_used)]
 
 
-def _renumbered(choose: Callable[[Table], Table], places: dict[int, int], table: Table) -> Table:
+def _choose_and_renumber(
+    choose: Callable[[Table], Table], places: dict[int, int], table: Table
+) -> Table:
+    """Return a chunk's chosen rows, numbered by their place among all the chosen rows.
+
+    ``places`` maps each chunk's former first position to its new one.
+    """
     return replace(choose(table), start=places[table.start])
 
 
-def read_sample(
-    formula: Any,
-    data: Any,
-    weights: Any,
-    missing: Any,
-    subset: Any = None,
-    namespace: Any = None,
-    singletons: Singletons | None = None,
-    freq_weights: Any = None,
-    *,
-    time: Any = None,
-    unit: Any = None,
-    instrumented: bool = False,
-    reserved: Sequence[str] = (),
-) -> Sample:
-    """Read the data through the formula, and warn of anything suspect.
-
-    ``singletons`` is None for a method that cannot absorb factors. "." leaves out the columns
-    that are ``reserved``.
-    """
-    check_choice("missing", missing, get_args(Missing))
-    if not isinstance(namespace, Mapping | None):
+def read_sample(formula: str, data: object, options: Any, *rest: Any, **named: Any) -> Sample:
+    """Return the sample of a formula on a table or on chunks, and warn of anything suspect."""
+    if not isinstance(options, ReadOptions):  # until every caller passes the record
+        named |= zip(("singletons", "freq_weights"), rest[3:])
+        options = ReadOptions(options, *rest[:3], **named)
+    check_choice("missing", options.missing, get_args(Missing))
+    if not isinstance(options.namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
-    names = _callers_names() if namespace is None else namespace
+    names = _callers_names() if options.namespace is None else options.namespace
     if not is_chunked(data):
         with _without_collection():
-            frame = subset_of(data if isinstance(data, Frame) else Frame(data), subset)
-            columns = [weights_column(given, frame) for given in (weights, freq_weights)]
-            options = [*columns, subset, *reserved]
-            recipe = bind(formula, frame, names, options, time, unit)
-            rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
-            return sample_of(recipe, FrameReader(frame, weights, missing, rule, freq_weights))
-    column_name(weights, "weights")  # refuse a vector before anything is read
-    column_name(freq_weights, "freq_weights")
-    column_name(subset, "subset")
+            frame = subset_of(data if isinstance(data, Frame) else Frame(data), options.subset)
+            recipe = _bind_formula(formula, frame, names, options)
+            rule = _level_rule(recipe.formula, options.singletons)
+            return sample_of(recipe, FrameReader(frame, options, rule))
+    for option in ("weights", "freq_weights", "subset"):
+        column_name(getattr(options, option), option)  # refuse a vector before anything is read
     chunks = as_chunks(data)
     head = chunks.head()
-    options = [weights, freq_weights, subset, *reserved]
-    recipe = bind(formula, head, names, options, time, unit)
-    rule = _level_rule(_checked_roles(recipe.formula, instrumented), singletons)
-    reader = ChunkReader(chunks, head, recipe, weights, missing, subset, rule, freq_weights)
-    return sample_of(recipe, reader)
+    recipe = _bind_formula(formula, head, names, options)
+    rule = _level_rule(recipe.formula, options.singletons)
+    return sample_of(recipe, ChunkReader(chunks, head, recipe, options, rule))
 
 
 @contextmanager
@@ -228,65 +226,72 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _checked_roles(formula: Formula, instrumented: bool) -> Formula:
-    """The formula, if it has instruments just when the method takes them."""
+def _check_instruments(formula: Formula, instrumented: bool) -> None:
+    """Raise unless the formula has instruments just when the method takes them."""
     if formula.instruments and not instrumented:
         raise EslLinearError(f"This formula has instruments. Use iv({formula.text!r}, data).")
     if instrumented and not formula.instruments:
         raise EslLinearError(
-            "iv needs an endogenous term and its instrument after a bar, as in "
+            "iv needs an endogenous term and its instrument after a |, as in "
             "iv('y ~ controls | x ~ z', data), or 'y ~ 1 | x ~ z' with no controls."
         )
-    return formula
 
 
 def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
-    """How to learn the levels after the bar, if the method and its options go with one."""
+    """Return how to learn the levels of the fixed effects, or raise if the method cannot have
+    them.
+    """
     if formula.strata and (singletons is None or formula.absorbed or formula.instruments):
         raise EslLinearError(
-            "Error strata are for ols, with no bar. Leave out the Error term, and name the groups "
-            "in fit(cluster=...), or for a tuned method in fit(groups=...)."
+            "Error strata are for ols, without fixed effects or instruments. Leave out the Error "
+            "term, and give the model unit= with the column of the subjects or plots."
         )
     if formula.absorbed and singletons is None:
         terms = [":".join(f"C({spelling(c)})" for c in factor) for factor in formula.absorbed]
         raise formula_error(
             formula.text,
             (outline(formula.text).rindex("|"), len(formula.text)),
-            f"Only ols and wls absorb factors. Write + {' + '.join(terms)} in place of the bar, "
-            f"and pass keep={terms} to hold them in every model.",
+            f"Only ols and wls absorb fixed effects. Write + {' + '.join(terms)} in place of "
+            f"the part from | on, and pass keep={terms} to hold them in every model.",
         )
     if singletons == "keep" and not formula.absorbed:
         raise EslLinearError(
-            "singletons='keep' has no effect without factors to absorb, as in y ~ x | firm. "
+            "singletons='keep' has no effect without fixed effects, as in y ~ x | firm. "
             "Leave it out."
         )
     return LevelRule(formula.absorbed, None, singletons == "drop")
 
 
-def bind(
-    text: Any, frame: Frame, names: Mapping[str, Any], options: list[Any], time: Any, unit: Any
+def _bind_formula(
+    text: str, frame: Frame, names: Mapping[str, Any], options: ReadOptions
 ) -> Recipe:
-    """Parse the formula, and fix the meaning of its names. "." leaves out the options' columns."""
-    clock = None if time is unit is None else read_clock(frame, time, unit)
+    """Return the parsed formula with the meaning of each name: a column, or one of ``names``."""
+    weights = [weights_column(given, frame) for given in (options.weights, options.freq_weights)]
+    clock = read_clock(frame, options.time, options.unit)
     frame.refuse_shifted()
-    reserved = [name for name in (*options, unit, clock and clock.time) if isinstance(name, str)]
+    # "." leaves out every column that an option names.
+    named = [*weights, options.subset, *options.reserved, options.unit]
+    named += clock.columns if clock else []
+    reserved = [name for name in named if isinstance(name, str)]
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names, {}))
-    _check_groups(formula, frame)
+    _check_group_columns(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
     variables = formula.all_variables(response=formula.response.code != ANY_RESPONSE)
     scope, vectors = resolve(
         formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )
-    scope = replace(scope, clock=clock, unit=unit)
+    scope = replace(scope, clock=clock, unit=options.unit)
     for name, vector in vectors.items():
         frame.add_vector(name, vector)
     for variable in removed:  # a mistake there would otherwise remove nothing, silently
         if variable.column is None and frame.nrows:
             compute(Recipe(formula, scope), variable, frame)
+    _check_instruments(formula, options.instrumented)
     return Recipe(formula, scope.only(variables) if removed else scope)
 
 
-def _check_groups(formula: Formula, frame: Frame) -> None:
+def _check_group_columns(formula: Formula, frame: Frame) -> None:
+    """Raise if the data lack a column that the fixed effects or ``Error()`` name."""
     for name in (*formula.absorbed_columns, *chain.from_iterable(formula.strata)):
         if not frame.has(name):
             start = formula.text.rfind(name)
@@ -295,8 +300,10 @@ def _check_groups(formula: Formula, frame: Frame) -> None:
 
 
 def _callers_names() -> Mapping[str, Any]:
+    """Return the local and global variables of the user's code that called the library."""
     user = caller()[0]
-    snapshot, code = user.f_locals, user.f_code
+    snapshot = user.f_locals
+    code = user.f_code
     names = ChainMap(dict(snapshot), user.f_globals)
     # Before Python 3.13 the frame keeps this snapshot, and with it variables deleted later.
     if code.co_flags & inspect.CO_OPTIMIZED and isinstance(snapshot, dict):
@@ -306,16 +313,16 @@ def _callers_names() -> Mapping[str, Any]:
 
 
 def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
-    """Learn the design from the rows, and reduce them to its moments."""
+    """Learn the design from the rows, reduce them to its moments, and return that sample."""
     while True:  # once more for each level of transforms that learn
         statistics = reader.statistics(recipe)
         if not statistics.rows.used:
-            raise _no_rows(statistics.rows, lag_note(recipe))
+            raise _no_rows_error(statistics.rows, lag_note(recipe))
         recipe = statistics.added_to(recipe)
         if not statistics.learned:
             break
     recipe = reader.with_panel(recipe)
-    warnings = _lost_rows(statistics.rows)
+    warnings = _lost_rows_warning(statistics.rows)
     try:
         design = make_design(recipe, statistics, statistics.rows.used)
     except EslLinearError as error:  # the few rows that are left may be its cause
@@ -332,14 +339,24 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     ]
     for warning in warnings:
         warn(warning)
-    weighted, column = reader.weighted, reader.weights_column
-    sample = Sample(design, moments, statistics.rows, weighted, column, tuple(warnings), source)
-    sample, found = replace(sample, freq_column=reader.freq_column), statistics.predictors
-    return replace(sample, described=settled(design, found)) if found else sample
+    found = statistics.predictors
+    return Sample(
+        design,
+        moments,
+        statistics.rows,
+        reader.weighted,
+        reader.weights_column,
+        tuple(warnings),
+        source,
+        described=match_levels_to_design(design, found) if found else None,
+        freq_column=reader.freq_column,
+    )
 
 
-def _lost_rows(counts: RowCounts) -> list[str]:
-    """A warning if missing values cost over half the rows, with the columns that do the most."""
+def _lost_rows_warning(counts: RowCounts) -> list[str]:
+    """Return a list with a warning if missing values cost over half the rows, or else an empty
+    one.
+    """
     lost = counts.total - counts.used - counts.zero_weight - counts.singletons
     if 2 * lost <= counts.total:
         return []
@@ -352,8 +369,11 @@ def _lost_rows(counts: RowCounts) -> list[str]:
     ]
 
 
-def _no_rows(counts: RowCounts, periods: str) -> EslLinearError:
-    """The error for data that leave nothing to fit. ``periods`` says what a lag means, if any."""
+def _no_rows_error(counts: RowCounts, periods: str) -> EslLinearError:
+    """Return the error for data that leave nothing to fit.
+
+    ``periods`` is the sentence on the length of a period, if the formula has a lag.
+    """
     if not counts.total:
         return EslLinearError("The data have no rows. Check the filter or file that made them.")
     if counts.singletons:

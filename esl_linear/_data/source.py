@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from esl_linear._data.table import Table
 from esl_linear.errors import EslLinearError
@@ -16,18 +16,18 @@ Work = Callable[[Table], T]
 Merge = Callable[[Sequence[T]], T]
 
 ROWS_CHANGED = (
-    "needs the rows that the model was made from, and the rows changed since: an array that they "
-    "share memory with was written to. Make the model again, from a copy if you will write to it."
+    "needs the rows that the model was made from, but the rows changed afterwards: your code wrote "
+    "to an array that holds them. Make the model again, from data.copy() if they will change."
 )
 
 
 def total(parts: Sequence[T]) -> T:
-    """Merge results that add, in order."""
+    """Return the sum, in order, of the results of several chunks."""
     return reduce(add, parts)
 
 
 def total_each(parts: Sequence[Sequence[T]]) -> list[T]:
-    """Merge lists of results that add, place by place."""
+    """Return the sums, place by place, of lists of results from several chunks."""
     return [total(own) for own in zip(*parts)]
 
 
@@ -39,6 +39,11 @@ class Source:
         "Use predict(data) or evaluate(data), or fit the model again."
     )
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether the model came with its rows, as a loaded one does not."""
+        return type(self) is not Source
+
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
         """Do ``work`` on each chunk and ``merge`` the results in order.
 
@@ -46,44 +51,59 @@ class Source:
         """
         return work(self.table(what))
 
-    def columns_for(self, given: Any, option: str) -> list[str]:
-        """The columns that an option with a value for each row reads."""
+    def columns_for(self, given: object, option: str) -> list[str]:
+        """Return the columns that an option with a value for each row needs to read."""
         return [given] if isinstance(given, str) else []
 
     def table(self, what: str) -> Table:
-        """All the rows at once, for a result that has a value for each."""
+        """Return all the rows at once, or raise an error on why ``what`` cannot have them."""
         if (table := self.table_if_held()) is None:
             raise EslLinearError(f"{what} {self.why_no_table}")
         return table
 
     def table_if_held(self) -> Table | None:
-        """All the rows at once, if they are in memory."""
+        """Return all the rows at once if they are in memory and unchanged, and otherwise None."""
         return None
 
     def spot_checked(self) -> Source:
-        """The rows for one pass whose own result would show a change in their values."""
+        """Return the source for a pass whose own result would reveal a change in the rows' values.
+
+        Such a pass needs only a check that the rows are still in their order. The summary's is one,
+        since
+        it finds the RSS again.
+        """
         return self
 
     def mapped(self, change: Callable[[Table], Table], columns: Sequence[str] = ()) -> Source:
-        """The same rows, each chunk put through ``change``, which may read further ``columns``."""
-        return _Mapped(self, change, columns)
+        """Return the same rows with each chunk put through ``change``, which may read more
+        ``columns``.
+        """
+        return _MappedRows(self, change, columns)
 
 
 class InMemory(Source):
-    """Rows held as one table. They are not copied, so each later reading checks them."""
+    """Rows held as one table. They are not copied, so each later reading checks them.
+
+    The check is a checksum of every array, which costs about a quarter of a plain fit. So the two
+    passes that nearly every fit takes are spared it: the first, whose checksums come from the
+    search
+    for missing values, and the summary's (see ``spot_checked``).
+    """
 
     def __init__(self, table: Table, just_read: bool = True) -> None:
         self._checksums = table.checksums()
-        self.held = replace(table, known=())
+        self.held = replace(table, read_checksums=())
         self._spots = table.spots()
         self._just_read = just_read  # the call that makes a source also takes the first pass
 
-    def _changed(self) -> bool:
+    def _has_changed(self) -> bool:
+        """Return whether an array of the table was written to since the model was made."""
         return self.held.checksums() != self._checksums
 
     def table(self, what: str) -> Table:
-        just_read, self._just_read = self._just_read, False
-        if not just_read and self._changed():
+        just_read = self._just_read
+        self._just_read = False
+        if not just_read and self._has_changed():
             raise EslLinearError(f"{what} {ROWS_CHANGED}")
         return self.held
 
@@ -91,11 +111,14 @@ class InMemory(Source):
         return Held(self.held) if self.held.spots() == self._spots else self
 
     def table_if_held(self) -> Table | None:
-        return None if self._changed() else self.held
+        return None if self._has_changed() else self.held
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy takes its own checksums, as they hold only within one process."""
-        return (_Changed, ()) if self._changed() else (InMemory, (self.held, False))
+    def __reduce__(self) -> tuple[object, ...]:
+        """Return what pickle needs.
+
+        A copy takes new checksums, as they hold only within one process.
+        """
+        return (_ChangedRows, ()) if self._has_changed() else (InMemory, (self.held, False))
 
 
 @dataclass(frozen=True)
@@ -108,12 +131,16 @@ class Held(Source):
         return self.held
 
 
-class _Changed(Source):
+class _ChangedRows(Source):
+    """A copy of rows that had been written to already, and so can no longer be read."""
+
     why_no_table = ROWS_CHANGED
 
 
 @dataclass(frozen=True)
-class _Mapped(Source):
+class _MappedRows(Source):
+    """Another source's rows, with each chunk put through a function as it is read."""
+
     inner: Source
     change: Callable[[Table], Table]
     reads: Sequence[str]
@@ -124,7 +151,7 @@ class _Mapped(Source):
             what, lambda table: work(change(table)), merge, [*self.reads, *columns]
         )
 
-    def columns_for(self, given: Any, option: str) -> list[str]:
+    def columns_for(self, given: object, option: str) -> list[str]:
         return self.inner.columns_for(given, option)
 
     def table(self, what: str) -> Table:

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._data.frame import Frame, as_pandas, package_of, refuse_dask
+from esl_linear._data.frame import Frame, RowValues, as_pandas, package_of, refuse_dask
 from esl_linear._formula.expressions.values import plain
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
 def subset_of(frame: Frame, subset: Any) -> Frame:
-    """The frame's rows that a mask, a column of booleans or a list of index labels picks."""
+    """Return the frame's rows that a mask, a column of booleans or a list of index labels picks."""
     if subset is None or not frame.nrows:
         return frame
     refuse_dask(subset, "subset")
@@ -24,7 +24,7 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
             raise EslLinearError(
                 f"subset takes a mask, not an expression. Use data.eval({subset!r})."
             )
-        return frame.take(_marked(frame, subset))
+        return frame.take(_true_positions(frame, subset))
     if isinstance(subset, list) and subset and isinstance(subset[0], list | np.ndarray):
         subset = np.array(subset, object)
     flat = pd.api.types.is_list_like(subset) and getattr(subset, "ndim", 1) == 1
@@ -32,7 +32,7 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
         raise EslLinearError("subset takes a mask such as data.x > 0, or a list of index labels.")
     values = plain(pd.Series(subset))
     if values.dtype.kind == "b":
-        return frame.take(_marked(frame, subset))
+        return frame.take(_true_positions(frame, subset))
     if len(values) == frame.nrows > 2 and values.isin([0, 1]).all():
         raise EslLinearError(
             "subset holds only 0 and 1, which would be taken as index labels. Write subset == 1."
@@ -43,8 +43,8 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
     return frame.take(frame.index.get_indexer_for(labels))
 
 
-def _marked(frame: Frame, mask: Any) -> Array:
-    """The positions where a mask is true. A missing value is not."""
+def _true_positions(frame: Frame, mask: RowValues) -> Array:
+    """Return the positions of the rows where a mask is true. A missing value counts as false."""
     column, absent = frame.per_row(mask, "subset")
     if absent is not None:
         raise EslLinearError(

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from esl_linear._data.frame import Frame
+from esl_linear._data.frame import Frame, RowValues
 from esl_linear._data.weights import read_weights
 from esl_linear._formula.design.absorbed import LevelRule
 from esl_linear._formula.design.design import Design
@@ -37,24 +36,31 @@ class Table:
     all_weights: Array | None  # each row's precision times its repeats
     rows: Array | None  # None if all are used
     start: int = 0  # the number of rows used in earlier chunks
-    known: tuple[tuple[Array, int], ...] = ()  # arrays whose checksums came with reading them
+    read_checksums: tuple[tuple[Array, int], ...] = ()  # of arrays, found while reading them
     all_repeats: Array | None = None  # the frequency weights
     counts: RowCounts = field(default_factory=RowCounts)  # of new rows: why some are not used
 
     @classmethod
     def of(cls, model_frame: ModelFrame, design: Design, frame: Frame) -> Table:
-        """Encode a model frame as the design requires."""
+        """Return the table of a model frame, encoded as the design requires."""
         weights = None if model_frame.weights is None else model_frame.weights.values
         read = [computed.values for computed in model_frame.computed.values()]
         known = [(v.data, v.checksum) for v in read if isinstance(v, Numbers) and v.checksum]
         values = model_frame.encoded(design.encodings)
         if frame.stacked:
             values = frame.stacked.within(values)
-        return cls(frame, values, weights, model_frame.rows, 0, tuple(known), model_frame.repeats)
+        return cls(
+            frame,
+            values,
+            weights,
+            model_frame.rows,
+            read_checksums=tuple(known),
+            all_repeats=model_frame.repeats,
+        )
 
     def checksums(self) -> list[int]:
-        """Of the arrays that may share the user's memory: as first read, if that is ``known``."""
-        known = {id(array): value for array, value in self.known}
+        """Return a checksum of each array that may share the user's memory."""
+        known = {id(array): value for array, value in self.read_checksums}
         stacks, others = apart(self.values)
         arrays = [*others, self.all_weights, self.all_repeats]
         found = [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
@@ -62,16 +68,16 @@ class Table:
         return found + [exact_checksum(stack.ravel("K")) for stack in stacks]
 
     def spots(self) -> list[bytes]:
-        """A few rows from all over the table, which show if it has been put in another order."""
+        """Return the bytes of a few rows from all over the table, to reveal a new order."""
         step = self.frame.nrows // _SPOTS + 1
         stacks, others = apart(self.values)
         return [v[::step].tobytes() for v in others] + [s[:, ::step].tobytes() for s in stacks]
 
     def private(self) -> Table:
-        """The table with arrays that the user cannot write to."""
+        """Return the table with copies of its arrays, which the user cannot write to."""
         weights = None if self.all_weights is None else self.all_weights.copy()
-        values = {name: np.array(own) for name, own in self.values.items()}
-        return replace(self, values=values, all_weights=weights, known=())
+        values = {name: np.array(array) for name, array in self.values.items()}
+        return replace(self, values=values, all_weights=weights, read_checksums=())
 
     @property
     def n_used(self) -> int:
@@ -104,25 +110,28 @@ class Table:
         return self.per_copy(self.weights)
 
     def per_copy(self, values: Array, span: slice = slice(None), power: float = 1) -> Array:
-        """One copy's share of values for the rows used that grow as this power of the repeats."""
+        """Return one copy's share of values that grow as this power of the frequency weights.
+
+        ``span`` says which of the rows used the values belong to.
+        """
         if self.all_repeats is None:
             return values
         return values / self.all_repeats[self.at(span)] ** power
 
     def used(self, values: Array) -> Array:
-        """Keep the rows used, out of a value for every row."""
+        """Return the values of the rows used, out of a value for every row."""
         return values if self.rows is None else values[self.rows]
 
     def at(self, span: slice | Array = slice(None)) -> slice | Array:
-        """Positions in the frame, from positions among the rows used."""
+        """Return positions in the frame, given positions among the rows used."""
         return span if self.rows is None else self.rows[span]
 
     def position(self, used: int) -> int:
-        """The position in the frame of one of the rows used."""
+        """Return the position in the frame of one of the rows used."""
         return used if self.rows is None else int(self.rows[used])
 
     def on_all_rows(self, values: Array) -> Array:
-        """Values for the rows used, with NaN for the others."""
+        """Return a value for every row, from those of the rows used and NaN for the others."""
         if self.rows is None:
             return values
         out = np.full(self.frame.nrows, np.nan)
@@ -130,11 +139,11 @@ class Table:
         return out
 
     def subset(self, positions: Array) -> Table:
-        """Some of the rows used."""
+        """Return the table with only some of its rows used, by their positions among those."""
         return replace(self, rows=positions if self.rows is None else self.rows[positions])
 
     def root_weights(self, span: slice) -> Array | None:
-        """√w for some of the rows used."""
+        """Return √w for some of the rows used, or None if there are no weights."""
         return None if self.all_weights is None else np.sqrt(self.all_weights[self.at(span)])
 
 
@@ -142,29 +151,27 @@ def encoded(
     design: Design,
     frame: Frame,
     response: bool = True,
-    weights: Any = None,
-    own: bool = False,
-    freq_weights: Any = None,
+    weights: RowValues | None = None,
+    fitted_rows: bool = False,
+    freq_weights: RowValues | None = None,
 ) -> tuple[Table, RowCounts]:
-    """A frame read through a design that is already settled, and why any rows are not used.
+    """Return a frame's table under a finished design, and the counts of rows that are not used.
 
-    A level that an absorbed factor lacks has the code -1. Among the fit's ``own`` rows, it marks a
+    A level that an absorbed factor lacks has the code -1. If these are the ``fitted_rows``, that
+    marks a
     singleton, which is dropped again.
     """
     if not frame.nrows:
         return Table(frame, {}, None, None), RowCounts()
     checked = read_weights(weights, frame, freq_weights)
-    rule = LevelRule.of(design.absorbed, drop=own)
+    rule = LevelRule.of(design.absorbed, drop=fitted_rows)
     model_frame = ModelFrame(
         design.recipe, frame, checked, response=response, fitted=True, rule=rule
     )
     for name, computed in model_frame.computed.items():
         # A fit made in memory may have a lag, which would start afresh in each chunk.
-        if (
-            frame.chunk is not None
-            and computed.run
-            and (computed.run.windowed or computed.run.timed)
-        ):
+        run = computed.run
+        if frame.chunk is not None and run and (run.windowed or run.timed):
             raise design.recipe.error(
                 model_frame.variables[name],
                 f"{name} depends on neighbouring rows, so it cannot be computed chunk by chunk. "
@@ -183,7 +190,11 @@ def blocks(
     skip: Subterm | None = None,
     size: int | None = None,
 ) -> Iterator[tuple[slice, Array]]:
-    """Blocks of [1, X, y] − origin, times √w if ``weighted``. Each overwrites the last."""
+    """Yield each span of the rows used with its block of [1, X, y] − origin, times √w if
+    ``weighted``.
+
+    Each block overwrites the last. The columns of the subterm ``skip`` are left out.
+    """
     width = len(origin)
     size = size or min(BLOCK_ROWS, max(256, _BLOCK_CELLS // width))
     block = np.empty((0, width))
@@ -208,7 +219,7 @@ class Dummies:
 
     @classmethod
     def of(cls, design: Design, table: Table) -> Dummies | None:
-        """The design's dummies, if it has enough of them and every row has one of their levels."""
+        """Return the design's widest dummies, or None if they are few or some row has no level."""
         wide = [
             (subterm, start, coding)
             for subterm, start in zip(design.subterms, design.starts)
@@ -229,19 +240,20 @@ class Dummies:
         )
 
     def codes(self, table: Table, span: slice) -> Array:
-        """The level of each row in a block."""
+        """Return the level of each row in a block."""
         return table.values[self.subterm.variables[0][0]][table.at(span)].astype(np.intp)
 
     def by_level(self, origin: Array, coefs: Array) -> Array:
-        """(dummies − origin) @ coefs for each level, given coefficients for every column."""
-        own = coefs[self.columns]
-        values = np.full((self.subterm.width + 1, *own.shape[1:]), -origin[self.columns] @ own)
-        values[self.levels] += own
+        """Return (dummies − origin) @ coefs for each level, given coefficients for every column."""
+        effects = coefs[self.columns]
+        shape = (self.subterm.width + 1, *effects.shape[1:])
+        values = np.full(shape, -origin[self.columns] @ effects)
+        values[self.levels] += effects
         return values
 
 
 def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Array:
-    """([1, X, y] − origin) @ coefs, for each row used."""
+    """Return ([1, X, y] − origin) @ coefs for each row used, such as a residual."""
     out = np.empty(table.n_used)
     dummies = Dummies.of(design, table)
     if dummies is None:
@@ -255,11 +267,11 @@ def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Ar
 
 
 def absorbed_part(design: Design, table: Table, coefs: Array) -> Array | float:
-    """What the absorbed factors explain of [1, X, y] @ coefs, about its mean, for each row used."""
+    """Return what the fixed effects explain of [1, X, y] @ coefs, about its mean, for each row."""
     return design.within.explained(table.values, table.at(), coefs) if table.n_used else 0.0
 
 
 def matrix(design: Design, table: Table, origin: Array) -> Array:
-    """All the rows of [1, X, y] − origin at once, for callers who ask for them."""
+    """Return all the rows of [1, X, y] − origin at once, for callers who ask for them."""
     whole = blocks(design, table, origin, size=max(1, table.n_used))
     return next((block for _, block in whole), np.empty((0, design.width)))

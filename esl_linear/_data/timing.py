@@ -21,8 +21,11 @@ from esl_linear._formula.syntax import MAX_TERMS, Variable
 from esl_linear.errors import EslLinearError
 
 
-def read_clock(frame: Frame, time: Any, unit: Any, repeats: bool = False) -> Clock | None:
-    """Check ``time=`` and ``unit=`` against a frame, and learn the length of a period.
+def read_clock(
+    frame: Frame, time: str | Clock | None, unit: str | None, repeats: bool = False
+) -> Clock | None:
+    """Return the columns of ``time=`` and ``unit=`` with the length of a period; None without a
+    time.
 
     With ``repeats``, several rows may share a unit and a time. A ``time`` that has been read
     already is returned as it is. Chunks are checked later, one at a time.
@@ -63,7 +66,7 @@ def declared_periods(clock: Clock | None, chunk: Frame) -> set[tuple[str, ...]]:
 
 
 def lag_note(recipe: Recipe) -> str:
-    """The sentence on the length of a period if the formula has a lag, and otherwise ""."""
+    """Return the sentence on the length of a period if the formula has a lag, and otherwise ""."""
     clock = recipe.scope.clock
     variables = recipe.formula.all_variables() if clock else []
     lagged = any(recipe.scope.has_lag(variable) for variable in variables)
@@ -73,16 +76,19 @@ def lag_note(recipe: Recipe) -> str:
 def name_lags(recipe: Recipe, frame: Frame) -> None:
     """Let the frame give each lag that the terms read as a column, named as in ``lag(x)``."""
     clock = recipe.scope.clock
-    for variable in recipe.formula.all_variables(response=False) if clock else ():
+    if clock is None:
+        return
+    for variable in recipe.formula.all_variables(response=False):
         for column, count in recipe.lagged_reads(variable):
-            if clock and count:
+            if count:
                 frame.uncut.lags[lagged_name(column, count)] = (clock, column, count)
 
 
 def each_lag(
     names: Mapping[str, Any], seen: dict[str, Variable], variable: Variable
 ) -> list[Variable]:
-    """``lag(x, 1)`` and ``lag(x, 2)`` for ``lag(x, range(1, 3))``. Any other variable is itself.
+    """Return ``lag(x, 1)`` and ``lag(x, 2)`` for ``lag(x, range(1, 3))``, or else just the
+    variable.
 
     ``seen`` keeps the first spelling of each lag, so that ``lag(x)`` and ``lag(x, 1)`` are one.
     """
@@ -93,7 +99,7 @@ def each_lag(
 
 
 def _expand_range(names: Mapping[str, Any], variable: Variable) -> list[Variable]:
-    """A variable for each lag in a range or list of them; otherwise just the variable."""
+    """Return a variable for each lag in a range or list of them, or else just the variable."""
     match variable.tree:
         case (
             ast.Call(func=ast.Name(id=name), args=[x, k], keywords=[])
@@ -106,8 +112,8 @@ def _expand_range(names: Mapping[str, Any], variable: Variable) -> list[Variable
     return [variable]
 
 
-def _whole_numbers(node: ast.expr, names: Mapping[str, Any]) -> list[Any]:
-    """The members of a range or a list. For anything else, the evaluator has the message."""
+def _whole_numbers(node: ast.expr, names: Mapping[str, Any]) -> list[object]:
+    """Return the members of a range or list in a formula, or an empty list for anything else."""
     try:
         value = eval(compile(ast.Expression(node), "<formula>", "eval"), {}, names)
         return list(value) if len(value) <= MAX_TERMS else []
