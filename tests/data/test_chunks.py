@@ -128,6 +128,6 @@ def test_large_chunks_that_lack_the_reference_level_are_exact_and_fast(monkeypat
     formula = "y ~ . - g + C(g)"
     whole = ols(formula, frame, weights="w").fit()
     monkeypatch.setattr("esl_linear._data.reduction.careful_moments", None)
-    monkeypatch.setattr("esl_linear._data.reduction.careful_by_level", None)
+    monkeypatch.setattr("esl_linear._data.reduction._careful_moments_by_level", None)
     chunked = ols(formula, lambda: (frame[:30_000], frame[30_000:]), weights="w").fit()
     assert_close(chunked.coef_table(), whole.coef_table(), rtol=1e-9, atol=1e-11)

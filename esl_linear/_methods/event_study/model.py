@@ -10,6 +10,7 @@ import numpy as np
 
 from esl_linear._checks import quoted
 from esl_linear._data.frame import Frame, is_chunked
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.subset import subset_of
 from esl_linear._data.timing import read_clock
@@ -180,9 +181,10 @@ def event_study(
     frame = whole if rows is None else whole.take(rows)
     frame.add_vector(_CELL, cells)
     absorbing = _with_units_and_cells(text, frame, unit, time)
-    sample = read_sample(
-        absorbing, frame, weights, missing, None, namespace, "keep", time=clock, reserved=[column]
+    options = ReadOptions(
+        weights, missing, None, namespace, clock, singletons="keep", reserved=[column]
     )
+    sample = read_sample(absorbing, frame, options)
     if treated in sample.design.recipe.columns(response=False):
         raise EslLinearError(
             f"The effects of {treated} are fitted already. Write the formula without it."

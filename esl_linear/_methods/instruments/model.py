@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from esl_linear._checks import check_choice, listing
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.table import Table, combination
 from esl_linear._formula.design.design import Design
@@ -130,8 +131,18 @@ def iv(
     0.49
     """
     check_choice("singletons", singletons, get_args(Singletons))
-    options = weights, missing, subset, namespace, singletons, freq_weights
-    sample = read_sample(formula, data, *options, instrumented=True, time=time, unit=unit)
+    options = ReadOptions(
+        weights,
+        missing,
+        subset,
+        namespace,
+        time,
+        unit,
+        freq_weights=freq_weights,
+        singletons=singletons,
+        instrumented=True,
+    )
+    sample = read_sample(formula, data, options)
     _check_roles(sample.design)
     return IV(sample)
 

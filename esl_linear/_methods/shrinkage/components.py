@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 from esl_linear._checks import check_count, check_textbook, warn
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._methods.shrinkage.component_path import PartialFamily, PrincipalFamily
 from esl_linear._methods.shrinkage.model import point_fit, shrinkage_tuner
@@ -143,7 +144,7 @@ def pcr(
     4
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
+        read_sample(formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)),
         "pcr",
         standardize,
         max_components,
@@ -197,7 +198,7 @@ def pls(
     0.51
     """
     return ComponentModel(
-        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
+        read_sample(formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)),
         "pls",
         standardize,
         max_components,

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_number, check_textbook, listing, warn
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference import criteria
 from esl_linear._inference.covariance.base import Covariance, Reference
@@ -448,5 +449,7 @@ def ridge(
     >>> round(fit.edf, 1)
     9.6
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    sample = read_sample(
+        formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
+    )
     return Ridge(keeping(sample, keep), standardize)
