@@ -1,28 +1,23 @@
-"""Checks of a least-squares fit: tests of its assumptions, variance inflation, and plots."""
+"""Checks of a least-squares fit: the RESET test, variance inflation, and plots."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from esl_linear._checks import check_count
-from esl_linear._data.source import total
 from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.formula import Term
 from esl_linear._inference.contrasts import wald
 from esl_linear._inference.covariance.base import Wald
-from esl_linear._inference.covariance.hac import LagWindow
-from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.fit import Fit, least_squares_fit, residuals
+from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.terms import term_columns, without
-from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import column_norms, triangular
 from esl_linear._linalg.triangle import double_noise_of
@@ -39,44 +34,27 @@ from esl_linear._report.canvas import (
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 # Tests that run a second regression, on a fit's residuals or fitted values.
 
 _POWERS = {"the fit, squared": 2, "the fit, cubed": 3}
 _UNEXPLAINED = 1e-10  # of the response's spread: the fast moments keep only about ten digits
-_EQUAL_SQUARES = 1e-20  # a variance of ε̂²/σ̂² below this is rounding error
-
-
-def breusch_pagan(fit: Fit) -> tuple[float, float, int]:
-    """N·R² from regressing w·ε̂² on a constant and the predictors; its p-value; and its df."""
-    design = fit.sample.design
-    source = fit.sample.source.mapped(partial(_with_squares, design, fit.estimate, fit.sigma2))
-    moments = fit.sample.reread(design, source, "breusch_pagan").moments
-    solution = least_squares(moments, range(design.width - 1), (0,))
-    explained, df = float(np.square(solution.effects[1:]).sum()), int(solution.estimate.trace) - 1
-    explained += float(moments.between[-1] ** 2)
-    if not df:
-        raise EslLinearError("breusch_pagan needs a predictor for the variance to depend on.")
-    squares = explained + solution.estimate.rss  # zero if all residuals are of one size
-    statistic = fit.nobs * explained / squares if squares > _EQUAL_SQUARES * fit.nobs else 0.0
-    return statistic, float(special.chdtrc(df, statistic)), df
-
-
-def _with_squares(design: Design, estimate: Estimate, sigma2: float, table: Table) -> Table:
-    squares = table.on_all_rows(table.precisions * residuals(design, estimate, table) ** 2 / sigma2)
-    values = {**table.values, design.formula.response.name: squares}
-    return replace(table, values=values, all_weights=table.all_repeats)
 
 
 def reset(fit: Fit) -> Wald:
-    """The test of ŷ² and ŷ³ as further predictors."""
-    sample, design = fit.sample, fit.sample.design
+    """Return Ramsey's RESET: the F-test of ŷ² and ŷ³ as further predictors."""
+    sample = fit.sample
+    design = sample.design
     if not fit.estimate.absorbed and _fits_a_constant(fit):
         raise EslLinearError(
             "reset has nothing to test: the fitted values are constant, and so are their powers. "
             "To look for curvature, add a term such as I(x**2) and test that."
         )
     wider = design.with_columns(_POWERS)
-    source = sample.source.mapped(partial(_with_powers, design, *_standard_fit(fit)))
+    source = sample.source.mapped(partial(_with_powers, design, _standardized_fit(fit)))
     larger = least_squares_fit(sample.reread(wider, source, "reset"))
     if larger.estimate.trace == fit.estimate.trace or larger.df_resid < 1:
         raise EslLinearError(
@@ -89,82 +67,63 @@ def reset(fit: Fit) -> Wald:
 
 
 def _fits_a_constant(fit: Fit) -> bool:
-    """Whether ŷ varies by no more than rounding error."""
-    moments, estimate = fit.sample.moments.about(fit.estimate.origin), fit.estimate
+    """Return whether the fitted values vary by no more than rounding error."""
+    estimate = fit.estimate
+    moments = fit.sample.moments.about(estimate.origin)
     rounding = double_noise_of(moments) @ np.abs(estimate.residual_coef)
     spread = np.linalg.norm(moments.r[1:, :-1] @ estimate.coef)
     return bool(spread <= rounding + _UNEXPLAINED * moments.spreads[-1])
 
 
-def _standard_fit(fit: Fit) -> tuple[Array, Array, float]:
-    """The origin, coefficients and scale that standardise ŷ, so that its powers keep digits."""
-    moments, coef = fit.sample.moments, np.append(fit.estimate.coef, 0)
+class _StandardizedFit(NamedTuple):
+    """The fitted values as ([1, X, y] − origin) @ coef / scale."""
+
+    origin: Array
+    coef: Array
+    scale: float
+
+
+def _standardized_fit(fit: Fit) -> _StandardizedFit:
+    """Return how to centre and scale the fitted values, so that their powers keep digits."""
+    moments = fit.sample.moments
+    coef = np.append(fit.estimate.coef, 0)
     scale = math.sqrt(fit.ess / moments.weight) or 1.0
     if not fit.sample.has_constant:
-        return np.zeros(moments.width), coef, scale
+        # Without a constant, a shift of ŷ would change what its powers span.
+        return _StandardizedFit(np.zeros(moments.width), coef, scale)
     coef[0] = 0
-    return np.append(0, (moments.origin + moments.offsets)[1:]), coef, scale
+    return _StandardizedFit(np.append(0, (moments.origin + moments.offsets)[1:]), coef, scale)
 
 
-def _with_powers(design: Design, origin: Array, coef: Array, scale: float, table: Table) -> Table:
+def _with_powers(design: Design, fit: _StandardizedFit, table: Table) -> Table:
+    """Return the rows with two more columns: the standardised fitted values, squared and cubed."""
+    origin, coef, scale = fit
     levels = absorbed_part(design, table, np.append(-coef[:-1], 1))
     fitted = table.on_all_rows((combination(design.pooled, table, origin, coef) + levels) / scale)
     return replace(table, values={**table.values, **{n: fitted**k for n, k in _POWERS.items()}})
 
 
-# The Breusch–Godfrey test: do earlier residuals help to predict the next?
-
-_MOST_LAGS = 1000
-_NO_ROOM = 1e-10  # the share of a lagged residual's squares, outside the design, that is rounding
-
-
-def breusch_godfrey(fit: Fit, lags: int) -> tuple[float, float, int]:
-    """N·R² from regressing the residuals on the design and their own lags; its p-value and df."""
-    if fit.sample.design.absorbed or (fit.sample.clock and fit.sample.clock.unit):
-        raise EslLinearError(
-            "breusch_godfrey is for one time series, and unit= or a bar makes a panel, whose "
-            "residuals are correlated by construction. Cluster by the unit instead."
-        )
-    lags = check_count("lags", lags, 1, min(max(int(fit.df_resid) - 1, 1), _MOST_LAGS))
-    scores = replace(fit.scores, sample=fit.sample.in_time_order("With time=, breusch_godfrey"))
-    window = scores.reduce("breusch_godfrey", partial(_window, lags, fit.sigma2**0.5), total)
-    # Lags start from zeros, and each lacks the products that would lie past the last row.
-    past = linalg.toeplitz(np.zeros(lags), np.append(0, window.tail[-1, ::-1]))
-    own = linalg.toeplitz(window.sums[-1]) - past.T @ past
-    # The residuals are orthogonal to the design already, so only their lags need to be made so.
-    design = window.sums[:-1, 1:]
-    values, axes = np.linalg.eigh(own[1:, 1:] - design.T @ design)
-    kept = values > _NO_ROOM * own[0, 0]
-    statistic = float(
-        fit.nobs * ((own[0, 1:] @ axes[:, kept]) ** 2 / values[kept]).sum() / own[0, 0]
-    )
-    return statistic, float(special.chdtrc(lags, statistic)), lags
-
-
-def _window(lags: int, sd: float, scores: Scores, table: Table) -> LagWindow:
-    rows = (np.vstack([basis, resid / sd]) for _, basis, resid in scores.blocks(table))
-    return LagWindow.over(rows, scores.width + 1, partial(_lag_products, lags=lags), lags)
-
-
-def _lag_products(rows: Array, lags: int) -> Array:
-    """Each of the rows [U, e] times e at each lag, from 0 on."""
-    count = rows.shape[1]
-    return np.array([rows[:, lag:] @ rows[-1, : max(count - lag, 0)] for lag in range(lags + 1)]).T
-
-
-# Variance inflation by term, and what is left of a term after the others.
+# Collinearity.
 
 
 def inflation(fit: Fit, centred: bool) -> dict[str, tuple[float, int]]:
-    """Each term's GVIF and df: det(XⱼᵀXⱼ) times the determinant of its block of (XᵀX)⁻¹."""
-    moments, root = fit.sample.moments.pooled, fit.estimate.bread
+    """Return each term's generalised variance inflation factor and its number of columns.
+
+    The factor is det(XⱼᵀXⱼ) times the determinant of the term's block of (XᵀX)⁻¹.
+    """
+    moments = fit.sample.moments.pooled
+    root = fit.estimate.bread  # of (XᵀWX)⁻¹
     if centred:
         columns = moments.r[1:]
     else:
-        columns, root = moments.about(np.zeros(moments.width)).r, fit.estimate.in_data_units(root)
+        columns = moments.about(np.zeros(moments.width)).r
+        root = fit.estimate.in_data_units(root)
     return {
-        ":".join(term): (np.exp(_log_volume(columns[:, own]) + _log_volume(root[own].T)), len(own))
-        for term, own in term_columns(fit.sample.design).items()
+        ":".join(term): (
+            np.exp(_log_volume(columns[:, places]) + _log_volume(root[places].T)),
+            len(places),
+        )
+        for term, places in term_columns(fit.sample.design).items()
     }
 
 
@@ -214,65 +173,74 @@ def _unit_rows(rows: Array) -> Array:
 
 
 def _log_volume(columns: Array) -> float:
+    """Return log det(AᵀA) for the matrix A of these columns."""
     return 2 * np.log(np.abs(np.diag(triangular(columns)))).sum()
 
 
-def added_variable(fit: Fit, own: list[int]) -> tuple[Array, float]:
-    """A term's residual after the other columns, for each row; and its slope in the fit.
+def added_variable(fit: Fit, columns: list[int]) -> tuple[Array, float]:
+    """Return a term's residuals after the other terms, and the response's slope on them.
 
     A term of several columns stands for its contribution Xⱼβ̂ⱼ, whose slope is 1.
     """
-    design, params = fit.sample.design, np.nan_to_num(fit.estimate.params)
+    design = fit.sample.design
+    params = np.nan_to_num(fit.estimate.params)
+    # The term takes the place of the response, and is regressed on the other columns.
     transform = np.eye(design.width)
-    transform[-1, -1], transform[own, -1] = 0, params[own] if len(own) > 1 else 1
-    constant = () if set(design.constant) & set(own) else design.constant
+    transform[-1, -1] = 0
+    transform[columns, -1] = params[columns] if len(columns) > 1 else 1
+    constant = () if set(design.constant) & set(columns) else design.constant
     moments = fit.sample.moments.about(fit.sample.moments.origin * bool(constant))
-    others = np.setdiff1d(design.columns, own).astype(int)
+    others = np.setdiff1d(design.columns, columns).astype(int)
     estimate = least_squares(moments.combine(transform), others, constant).estimate
     origin = np.append(estimate.origin[:-1], 0)
     table = fit.sample.source.table("plot_partial")
     rest = combination(design, table, origin, transform @ estimate.residual_coef)
-    return rest, 1.0 if len(own) > 1 else float(params[own[0]])
+    return rest, 1.0 if len(columns) > 1 else float(params[columns[0]])
 
 
 # The plots of one fit.
 
 
-def draw_diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Any:
-    """Four panels, from the columns fitted, resid, standard and leverage."""
+def draw_diagnostics(rows: pd.DataFrame, rank: float, weighted: bool) -> Figure:
+    """Return the four diagnostic plots, from the columns fitted, resid, standard and leverage."""
     figure, panels = pyplot().subplots(2, 2, figsize=(10, 7.5), layout="constrained")
-    (residuals, quantiles), (spread, influence) = panels
+    (against_fit, quantiles), (spread, influence) = panels
     fitted, resid, standard, leverage = rows.to_numpy().T
-    for ax, y in ((residuals, resid), (spread, np.sqrt(np.abs(standard)))):
+    for ax, y in ((against_fit, resid), (spread, np.sqrt(np.abs(standard)))):
         scatter(ax, fitted, y)
         trend(ax, fitted, y)
         label_extremes(ax, fitted, y, np.abs(y), rows.index)
         ax.set_xlabel("Fitted value")
-    residuals.axhline(0, color=guide(residuals), linewidth=0.8)
-    residuals.set(
+    against_fit.axhline(0, color=guide(against_fit), linewidth=0.8)
+    against_fit.set(
         title="Residuals against fit", ylabel="Weighted residual" if weighted else "Residual"
     )
     spread.set(title="Scale–location", ylabel="√|standardised residual|")
-    _normal_quantiles(quantiles, standard, rows.index)
-    _leverage(influence, leverage, standard, rank, rows.index)
+    _draw_normal_quantiles(quantiles, standard, rows.index)
+    _draw_leverage(influence, leverage, standard, rank, rows.index)
     return figure
 
 
-def _normal_quantiles(ax: Any, standard: Array, index: pd.Index) -> None:
+def _draw_normal_quantiles(ax: Axes, standard: Array, index: pd.Index) -> None:
+    """Draw the normal Q–Q plot of the standardised residuals."""
     order = np.argsort(standard)[: np.count_nonzero(~np.isnan(standard))]
     n = len(order)
     # Of many rows, those are drawn that are evenly spaced on the axis, which keeps both tails.
     spaced = (n * special.ndtr(np.linspace(-7, 7, 5000))).astype(int)
     ranks = np.arange(n) if n <= 5000 else np.unique(np.minimum(spaced, n - 1))
-    shift = 3 / 8 if n <= 10 else 1 / 2
-    x, y = special.ndtri((ranks + 1 - shift) / (n + 1 - 2 * shift)), standard[order[ranks]]
+    shift = 3 / 8 if n <= 10 else 1 / 2  # the plotting positions of R's ppoints
+    x = special.ndtri((ranks + 1 - shift) / (n + 1 - 2 * shift))
+    y = standard[order[ranks]]
     scatter(ax, x, y)
     ax.axline((0, 0), slope=1, color=guide(ax), linewidth=0.8)
     label_extremes(ax, x, y, np.abs(y), index[order[ranks]])
     ax.set(title="Normal Q–Q", xlabel="Normal quantile", ylabel="Standardised residual")
 
 
-def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.Index) -> None:
+def _draw_leverage(
+    ax: Axes, leverage: Array, standard: Array, rank: float, index: pd.Index
+) -> None:
+    """Draw the standardised residuals against leverage, with contours of Cook's distance."""
     scatter(ax, leverage, standard)
     ax.axhline(0, color=guide(ax), linewidth=0.8)
     widest = 1.06 * leverage[leverage < 1].max() or 1
@@ -285,16 +253,20 @@ def _leverage(ax: Any, leverage: Array, standard: Array, rank: float, index: pd.
         both = np.r_[h, np.nan, h], np.r_[limit, np.nan, -limit]
         ax.plot(*both, style, color=accent(ax), linewidth=1, label=f"Cook's D = {distance}")
     # Under the axis, since any corner may hold the very rows that matter.
-    place = {"loc": "upper left", "bbox_to_anchor": (0, -0.08), "borderaxespad": 0}
-    ax.legend(fontsize=8, frameon=False, **place)
+    ax.legend(
+        fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(0, -0.08), borderaxespad=0
+    )
     ax.locator_params(axis="x", nbins=5)
     ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel="Standardised residual")
 
 
-def draw_partial(rows: pd.DataFrame, slope: float, term: str, response: str, ax: Any) -> Any:
-    """An added-variable plot, from the columns x, resid and weight."""
+def draw_partial(
+    rows: pd.DataFrame, slope: float, term: str, response: str, ax: Axes | None
+) -> Axes:
+    """Draw an added-variable plot from the columns x, resid and weight, and return its Axes."""
     x, resid, weight = rows.to_numpy().T
-    ax, values = axes(ax), resid + slope * x
+    ax = axes(ax)
+    values = resid + slope * x
     scatter(ax, x, values)
     ends = np.array([x.min(), x.max()])
     ax.plot(ends, slope * ends, color=accent(ax), label=f"slope {slope:.4g}")

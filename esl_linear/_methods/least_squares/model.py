@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self, get_args
 
+from numpy.typing import ArrayLike
+
 from esl_linear._checks import check_choice, check_flag, warn
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
@@ -17,9 +19,13 @@ from esl_linear._results.warnings import with_warnings
 from esl_linear._types import CovType, Missing, Singletons
 from esl_linear.errors import EslLinearError
 
+Weights = str | ArrayLike  # a column's name, or a value for each row
+
 
 class OLS(StatsmodelsModel):
-    """Least squares from arrays: minimise Σ w (y − Xβ)². No intercept is added.
+    """A linear regression from arrays, as in statsmodels. No intercept is added.
+
+    It minimises Σ w (y − Xβ)². Call ``fit()`` for the results. For a formula, use ``ols``.
 
     Parameters
     ----------
@@ -45,75 +51,96 @@ class OLS(StatsmodelsModel):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
+        endog: ArrayLike,
+        exog: object,
         *,
-        weights: Any = None,
-        freq_weights: Any = None,
+        weights: Weights | None = None,
+        freq_weights: Weights | None = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
         sample = array_sample(endog, exog, weights, missing, freq_weights)
-        super().__init__(_as_stated(sample, hasconst))
+        super().__init__(_checked_for_constant(sample, hasconst))
 
     @classmethod
     def from_formula(
         cls,
         formula: str,
-        data: Any,
-        subset: Any = None,
+        data: object,
+        subset: object = None,
         *,
         hasconst: bool | None = None,
         **options: Any,
     ) -> Self:
-        """``ols(formula, data, subset=subset, **options)``, as statsmodels spells it."""
+        """Make the model from a formula, as statsmodels spells ``ols(formula, data)``.
+
+        Parameters
+        ----------
+        formula, data, subset, **options
+            As for ``ols``.
+        hasconst : bool, optional
+            As for ``OLS``.
+
+        Returns
+        -------
+        OLS
+        """
         model = cls.__new__(cls)
         sample = ols(formula, data, subset=subset, **options)._sample
-        Model.__init__(model, _as_stated(sample, hasconst))
+        Model.__init__(model, _checked_for_constant(sample, hasconst))
         return model
 
     def fit(
         self,
         *,
         cov_type: CovType | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
         use_t: bool = True,
-        cluster: Any = None,
+        cluster: object = None,
         inference: Literal["textbook"] | None = None,
     ) -> OLSResults:
-        """Estimate β̂ = (XᵀWX)⁻¹XᵀWy and its covariance.
+        """Estimate the coefficients and their standard errors.
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"}
+        cov_type : {"nonrobust", "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC"}
             The covariance that every test and interval of the fit will use. The default is
-            "nonrobust", the classical one. With ``unit=``, it is clustered by unit.
+            "nonrobust", the classical one. With ``unit=``, it is clustered by unit. Use "robust"
+            if the errors' variance may differ between rows, and "HAC" for a time series.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column's name, a Series, an array, or two of them.
             For "HAC", ``maxlags`` gives Newey–West in place of the cosine estimator. Both take
             ``use_correction``.
         use_t : bool
-            Refer z-scores to t. If False, to the normal distribution.
+            Take p-values from Student's t. If False, take them from the normal distribution.
         cluster : str, Series, array or a list of two, optional
             The clusters, which may be a combination such as ``"state:year"``. Without ``cov_type``
-            the errors are CR2, or as good for very many clusters.
+            the standard errors are CR2, which suits few clusters as well as many.
         inference : "textbook", optional
-            The usual clustered or Newey–West errors, with none withheld. They may reject too often.
+            Give the usual tests wherever the default differs, with none withheld. They may reject
+            true null hypotheses too often.
+
+        Returns
+        -------
+        OLSResults
+            Call its ``summary()`` for the table of coefficients.
         """
         request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
         return self._results(least_squares_fit(self._sample), request)
 
     def fit_constrained(
         self,
-        constraints: Any,
+        constraints: object,
         *,
         cov_type: CovType | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
         use_t: bool = True,
-        cluster: Any = None,
+        cluster: object = None,
         inference: Literal["textbook"] | None = None,
     ) -> OLSResults:
-        """Least squares subject to Cβ = d. Each independent constraint adds one to ``df_resid``.
+        """Fit by least squares, subject to linear constraints Cβ = d on the coefficients.
+
+        Each independent constraint adds one to ``df_resid``.
 
         Parameters
         ----------
@@ -121,6 +148,10 @@ class OLS(StatsmodelsModel):
             Such as ``"x1 = 0, x2 + x3 = 1"``.
         cov_type, cov_kwds, use_t, cluster, inference
             As for ``fit``.
+
+        Returns
+        -------
+        OLSResults
 
         Examples
         --------
@@ -133,9 +164,10 @@ class OLS(StatsmodelsModel):
         return self._results(constrained_fit(self._sample, constraints), request)
 
     def _results(self, fit: Fit, request: Request) -> OLSResults:
+        """Return the results of this fit with the requested covariance, after any warning."""
         return OLSResults(self, with_warnings(fit.with_covariance(request)))
 
-    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
+    def _refit_on(self, terms: Collection[str], data: object, weights: Any) -> OLSResults:
         """Least squares on some of the terms, in other rows."""
         sample, design = self._sample, self._sample.design
         if weights is None and sample.weighted and (weights := sample.weights_column) is None:
@@ -157,7 +189,16 @@ class OLS(StatsmodelsModel):
 
 
 class WLS(OLS):
-    """Weighted least squares from arrays: ``OLS(endog, exog, weights=weights)``.
+    """A weighted linear regression from arrays: ``OLS(endog, exog, weights=weights)``.
+
+    Parameters
+    ----------
+    endog, exog
+        As for ``OLS``.
+    weights : vector
+        Each row's precision: a number in proportion to 1 / the variance of its error.
+    freq_weights, missing, hasconst
+        As for ``OLS``.
 
     Examples
     --------
@@ -168,11 +209,11 @@ class WLS(OLS):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
-        weights: Any = 1.0,
+        endog: ArrayLike,
+        exog: object,
+        weights: Weights = 1.0,
         *,
-        freq_weights: Any = None,
+        freq_weights: Weights | None = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
@@ -186,8 +227,8 @@ class WLS(OLS):
         )
 
 
-def _as_stated(sample: Sample, hasconst: bool | None) -> Sample:
-    """The sample, if the user is right about its constant. R² and F would be false otherwise."""
+def _checked_for_constant(sample: Sample, hasconst: bool | None) -> Sample:
+    """Return the sample, or raise if ``hasconst`` is wrong about its constant."""
     if hasconst is None or check_flag("hasconst", hasconst) == sample.has_constant:
         return sample
     if hasconst:
@@ -202,7 +243,7 @@ def _as_stated(sample: Sample, hasconst: bool | None) -> Sample:
 
 
 def ols_model(sample: Sample) -> OLS:
-    """The least-squares model of a sample that is already read."""
+    """Return the least-squares model of a sample that is already read."""
     model = OLS.__new__(OLS)
     Model.__init__(model, sample)
     return model
@@ -210,29 +251,33 @@ def ols_model(sample: Sample) -> OLS:
 
 def ols(
     formula: str,
-    data: Any,
+    data: object,
     *,
-    weights: Any = None,
-    freq_weights: Any = None,
+    weights: Weights | None = None,
+    freq_weights: Weights | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     singletons: Singletons = "drop",
     time: str | None = None,
     unit: str | None = None,
 ) -> OLS:
-    """A least-squares model, which minimises Σ w (y − Xβ)².
+    """Make a linear regression model, to be fitted by ordinary least squares.
+
+    The fit minimises the sum of squared residuals, Σ w (y − Xβ)², where the weights w are 1 unless
+    you give some.
 
     Parameters
     ----------
     formula : str
         Such as ``"y ~ x + np.log(z) * g"``. It is Python code: use only formulas that you trust.
-        Factors after a bar, as in ``"y ~ x | firm + year"``, are absorbed as fixed effects.
+        Factors after ``|``, as in ``"y ~ x | firm + year"``, are absorbed as fixed effects.
     data : table, Dask DataFrame or function
         A pandas, polars or Arrow table, or a mapping of columns. For more rows than memory
         holds, a Dask DataFrame or a function that returns a fresh iterable of frames.
     weights : str, Series or array, optional
-        Precision weights: a column's name, a Series (matched by index) or an array.
+        Each row's precision, in proportion to 1 / the variance of its error. Give a column's name,
+        a Series (matched by index) or an array.
     freq_weights : str, Series or array, optional
         Whole counts. Every figure is that of the data with each row repeated so many times.
     missing : {"drop", "raise", "none"}
@@ -248,6 +293,17 @@ def ols(
         correlation go by ``time``, within each unit. The units are the independent observations:
         by default, standard errors are clustered by unit, the bootstrap draws whole units, and
         cross-validation keeps each unit in one fold. Either may be given alone.
+
+    Returns
+    -------
+    OLS
+        The model. Call its ``fit()`` for the results.
+
+    See Also
+    --------
+    wls : The same, with the weights as the third argument.
+    anova : F-tests of a fit's terms, or between fits.
+    ols_many : A fit for each response, group or window.
 
     Examples
     --------
@@ -275,18 +331,34 @@ def ols(
 
 def wls(
     formula: str,
-    data: Any,
-    weights: Any,
+    data: object,
+    weights: Weights,
     *,
-    freq_weights: Any = None,
+    freq_weights: Weights | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     singletons: Singletons = "drop",
     time: str | None = None,
     unit: str | None = None,
 ) -> OLS:
-    """Weighted least squares: ``ols(formula, data, weights=weights)``.
+    """Make a linear regression model, to be fitted by weighted least squares.
+
+    This is ``ols(formula, data, weights=weights)``.
+
+    Parameters
+    ----------
+    formula, data
+        As for ``ols``.
+    weights : str, Series or array
+        Each row's precision: a number in proportion to 1 / the variance of its error.
+    freq_weights, missing, subset, namespace, singletons, time, unit
+        As for ``ols``.
+
+    Returns
+    -------
+    OLS
+        The model. Call its ``fit()`` for the results.
 
     Examples
     --------
@@ -310,9 +382,9 @@ def wls(
 
 
 def add_constant(
-    data: Any, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
+    data: object, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
 ) -> Any:
-    """A copy of X with a column of ones, named ``const`` in a table.
+    """Add a column of ones to X, so that ``OLS`` fits an intercept.
 
     Parameters
     ----------
@@ -322,6 +394,11 @@ def add_constant(
         Put the column first, rather than last.
     has_constant : {"skip", "add", "raise"}
         What to do if X already has a constant column that is not zero.
+
+    Returns
+    -------
+    array, DataFrame or dict
+        A copy of X. In a table the new column is named ``const``.
 
     Examples
     --------

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from esl_linear._checks import counted, listing, suggestion, warn
@@ -14,10 +15,18 @@ from esl_linear._formula.design.response import transform_of
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
-from esl_linear._methods.least_squares import diagnostics
-from esl_linear._methods.least_squares.diagnostics import added_variable, inflation
+from esl_linear._methods.least_squares.breusch_godfrey import breusch_godfrey
+from esl_linear._methods.least_squares.breusch_pagan import breusch_pagan
+from esl_linear._methods.least_squares.diagnostics import (
+    added_variable,
+    draw_diagnostics,
+    draw_partial,
+    inflation,
+    reset,
+)
 from esl_linear._methods.least_squares.influence import Influence
 from esl_linear._methods.least_squares.inverse import ReadingWeights, inverse_of
+from esl_linear._methods.least_squares.simulated_null import AssumptionTest
 from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsNames
 from esl_linear._methods.least_squares.wild_bootstrap import BootstrapTest
 from esl_linear._methods.tuning.held_out import leave_one_out, leave_one_unit_out
@@ -33,14 +42,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_WITHOUT_ALIASED = "Write the same model without them; the note under summary() names the cause"
+_WITHOUT_ALIASED = "Write the same model without them. The note under summary() names the cause"
 _MOST_COPIES = 10_000_000  # to draw; their columns take a third of a gigabyte
 
 
 class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
-    """A least-squares fit: β̂ = (XᵀWX)⁻¹XᵀWy, with Var(β̂) = σ̂²(XᵀWX)⁻¹ unless it is robust.
+    """The results of a linear regression by ordinary or weighted least squares.
 
-    Get one from ``ols(formula, data).fit()``.
+    Get one from ``ols(formula, data).fit()``, and start with ``summary()``. The coefficients are β̂
+    = (XᵀWX)⁻¹XᵀWy. Their classical covariance is σ̂²(XᵀWX)⁻¹, and ``cov_type`` names the one in
+    use.
 
     Examples
     --------
@@ -52,9 +63,10 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
 
     @property
     def loocv(self) -> float:
-        """The mean of (ε̂ / (1 − h))²: leave-one-out error of these terms. NaN if some h is 1.
+        """The leave-one-out cross-validation error: the mean of (ε̂ / (1 − h))² over the rows.
 
-        If the fit's covariance follows ``unit=``, each unit is left out in turn.
+        If the standard errors follow ``unit=``, each unit is left out in turn. It is NaN, with a
+        warning, if one row or unit alone determines a coefficient.
         """
         if self._fit.request.by_units:
             return self._error_for_new_units()
@@ -81,12 +93,13 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return error
 
     def wild_bootstrap(
-        self, hypothesis: Any, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
+        self, hypothesis: object, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
     ) -> BootstrapTest:
-        """Test aᵀβ = d on a one-way clustered fit by the restricted wild cluster bootstrap.
+        """Test one hypothesis by the wild cluster bootstrap, which suits few clusters.
 
-        With ỹ and ε̃ from the fit under the null, each draw refits y* = ỹ + v·ε̃, with one
-        random v for each cluster. The p-value is the share of draws with |t*| ≥ |t|.
+        The fit must have one-way clusters. With ỹ and ε̃ from the fit under the null hypothesis aᵀβ
+        = d, each draw refits y* = ỹ + v·ε̃, with one random v for each cluster. The p-value is the
+        share of draws with |t*| ≥ |t|.
 
         Parameters
         ----------
@@ -96,9 +109,14 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             The number of draws. Below 12 clusters, v takes Webb's six values. Otherwise it is
             ±1, and all 2ᴳ patterns are used if they are at most ``reps``.
         seed : int
-            Of the draws.
+            The same seed gives the same draws.
         alpha : float
-            The interval has coverage 1 − alpha.
+            0.05 gives a 95% confidence interval.
+
+        Returns
+        -------
+        BootstrapTest
+            It has ``pvalue``, ``conf_int()`` and ``summary()``.
 
         Examples
         --------
@@ -110,24 +128,40 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return BootstrapTest(self._fit, hypothesis, reps, seed, alpha)
 
     def compare_f_test(self, restricted: Results) -> tuple[float, float, int]:
-        """F, its p-value and the difference in df, against a smaller fit. See ``anova``."""
+        """Test this fit against a smaller one that is nested in it.
+
+        Parameters
+        ----------
+        restricted : OLSResults
+            A fit of the same response on the same rows, with fewer terms.
+
+        Returns
+        -------
+        tuple
+            F, its p-value, and the difference in degrees of freedom.
+
+        See Also
+        --------
+        anova : The same test as a table, for any number of fits.
+        """
         smaller = check_results(restricted, "compare_f_test")._least_squares_fit("compare_f_test")
         test = compare(smaller, self._fit).warned()
         return test.fvalue, test.pvalue, test.df
 
     def inverse_predict(
         self,
-        y: Any,
+        y: ArrayLike,
         *,
         variable: str | None = None,
         replicates: int = 1,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         weights: ReadingWeights | None = None,
     ) -> Estimates:
-        """The x that gave a new reading: the root of ŷ(x) = y, as in a calibration.
+        """Estimate the x that gave a new reading y, as from a calibration curve.
 
-        Its standard error is √(Var ŷ(x) + σ̂² / replicates) / |ŷ′(x)|. Its interval is the x whose
-        prediction interval holds the reading, and is unbounded if the slope may be 0.
+        The estimate is the root of ŷ(x) = y, with the standard error √(Var ŷ(x) + σ̂² / replicates)
+        / |ŷ′(x)|. The confidence interval is the x whose prediction interval holds the reading, and
+        is unbounded if the slope may be 0.
 
         Parameters
         ----------
@@ -143,6 +177,11 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             For a curve that was fitted with weights: the weight of one new reading, or a function
             of x that gives it, such as ``lambda x: 1 / x**2``.
 
+        Returns
+        -------
+        Estimates
+            A row for each reading. Print it, or call ``summary_frame()``.
+
         Examples
         --------
         >>> from esl_linear import ols
@@ -151,15 +190,17 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         [2.5]
         """
         inverse = inverse_of(self._fit, y, variable, at, replicates, weights)
-        transform, response = transform_of(self._design), self._design.formula.response
-        name, own = inverse.variable, self._fit.sample.predictors[inverse.variable]
+        transform = transform_of(self._design)
+        response = self._design.formula.response
+        name = inverse.variable
+        predictor = self._fit.sample.predictors[name]
         notes = [
             f"Each interval allows for the noise of {counted(int(replicates), 'new reading')}."
         ]
-        if ((inverse.roots < own.low) | (inverse.roots > own.high)).any():
+        if ((inverse.roots < predictor.low) | (inverse.roots > predictor.high)).any():
             notes.append(
-                f"The fitted {name} runs from {own.low:g} to {own.high:g}, so estimates beyond "
-                "that are extrapolated."
+                f"The fitted {name} runs from {predictor.low:g} to {predictor.high:g}, so "
+                "estimates beyond that are extrapolated."
             )
         notes += self._inference_notes(inverse.contrasts)
         about = About("readings", f"Inverse prediction of {name}", (), notes, False, source=self)
@@ -171,7 +212,19 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         )
 
     def get_influence(self) -> Influence:
-        """Studentised residuals, Cook's distances, DFFITS, DFBETAS and the like."""
+        """Measure how much each row affects the fit.
+
+        Returns
+        -------
+        Influence
+            Leverages, studentised residuals, Cook's distances, DFFITS and DFBETAS. Printed, it
+            shows the five most influential rows.
+
+        See Also
+        --------
+        outlier_test : Whether a residual is too large for chance.
+        plot_diagnostics : The same measures as pictures.
+        """
         table = self._table("get_influence")
         if len(lone := np.flatnonzero(self._leverage == 1)):
             warn(
@@ -183,10 +236,18 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return Influence(self._fit, table, self._leverage, self._resid)
 
     def vif(self) -> pd.DataFrame:
-        """Fox and Monette's generalised variance inflation of each term.
+        """Measure multicollinearity by each term's variance inflation factor (VIF).
 
-        For one column, ``gvif`` is 1 / (1 − R²) from regressing it on the others.
-        ``gvif_adjusted`` is gvif^(1 / (2·df)), which is comparable between terms.
+        These are Fox and Monette's generalised factors, as in R's ``car::vif``. They depend on the
+        predictors and the weights, and not on ``cov_type``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term. For one column, ``gvif`` is 1 / (1 − R²) from regressing it on the
+            others. ``df`` counts the term's columns. ``gvif_adjusted`` is gvif^(1 / (2·df)), the
+            factor by which collinearity widens a confidence interval, which can be compared between
+            terms.
 
         Examples
         --------
@@ -196,7 +257,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         s1   5.1   1           2.26
         s2   5.1   1           2.26
         """
-        self._require_free("vif")
+        self._require_unconstrained("vif")
         refuse_aliased(self._fit, "Variance inflation factors", _WITHOUT_ALIASED)
         if not (centred := bool(self._design.intercept_columns)):
             warn("With no intercept, vif measures the columns about zero. Add one to centre them.")
@@ -206,15 +267,19 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return table.assign(gvif_adjusted=table["gvif"] ** (0.5 / table["df"]))
 
     def outlier_test(self) -> pd.DataFrame:
-        """Each row's externally studentised residual, tested against t with df_resid − 1.
+        """Test whether each row's response is too far from the fit for chance.
+
+        Each studentised residual is referred to t with df_resid − 1 degrees of freedom. That
+        assumes independent normal errors of one variance, whatever the fit's ``cov_type``.
 
         Returns
         -------
         DataFrame
-            ``student_resid``, its two-sided ``unadj_p``, and Bonferroni's ``bonf(p)``: the
-            p-value times the number of rows tested, at most 1.
+            ``student_resid``, its two-sided p-value ``unadj_p``, and Bonferroni's ``bonf(p)``,
+            which is that p-value times the number of rows tested. Judge the most extreme row by
+            ``bonf(p)``.
         """
-        self._require_one_error("outlier_test")
+        self._require_no_strata("outlier_test")
         scores = self.get_influence().resid_studentized_external
         pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
         table = self._table("outlier_test")
@@ -223,21 +288,45 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return pd.DataFrame(columns, table.index)
 
     def breusch_pagan(self) -> ChiSquareTest:
-        """Koenker's test of constant variance: N·R² from regressing w·ε̂² on the predictors."""
-        self._require_one_error("breusch_pagan")
+        """Test for heteroskedasticity: whether the errors' variance depends on the predictors.
+
+        The statistic is Koenker's N·R², from regressing w·ε̂² on the predictors, as in R's
+        ``lmtest::bptest``. The p-value is from χ² where that is accurate for the design, and always
+        with ``inference="textbook"``. With clusters, HAC or many absorbed levels it is from scores
+        summed within them. In other small designs it is simulated from normal errors. A note says
+        which.
+
+        Returns
+        -------
+        ChiSquareTest
+            It has ``statistic``, ``pvalue`` and ``df``. A small p-value suggests
+            ``cov_type="robust"``.
+        """
+        self._require_no_strata("breusch_pagan")
         self._require_residuals("breusch_pagan")
-        return ChiSquareTest(*diagnostics.breusch_pagan(self._fit))
+        return _chi_square_test(breusch_pagan(self._fit))
 
     def breusch_godfrey(self, lags: int = 1) -> ChiSquareTest:
-        """Test for serial correlation: N·R² from regressing ε̂ on the predictors and its own lags.
+        """Test a time series for autocorrelation: whether earlier errors predict the next.
 
-        The rows are taken in order of ``time=``, or else as given, and residuals before the first
-        are 0.
+        The statistic is N·R², from regressing ε̂ on the predictors and its own lags, as in R's
+        ``lmtest::bgtest``. The rows are taken in order of ``time=``, or else as given. Residuals
+        before the first row count as 0, and dropped rows leave no gap.
+
+        The p-value is from χ² where that is accurate for the design, and always with
+        ``inference="textbook"``. Otherwise it allows for the correlation that fitting gives to the
+        residuals, and a note says so.
 
         Parameters
         ----------
         lags : int
             The longest lag, which is also the degrees of freedom of χ².
+
+        Returns
+        -------
+        ChiSquareTest
+            It has ``statistic``, ``pvalue`` and ``df``. A small p-value suggests
+            ``cov_type="HAC"``.
 
         Examples
         --------
@@ -249,25 +338,43 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             "breusch_godfrey needs each observation's place in time",
             "Fit the single rows in their order.",
         )
-        self._require_free("breusch_godfrey")
+        self._require_unconstrained("breusch_godfrey")
         self._require_residuals("breusch_godfrey")
-        return ChiSquareTest(*diagnostics.breusch_godfrey(self._fit, lags))
+        return _chi_square_test(breusch_godfrey(self._fit, lags))
 
     def reset(self) -> FTest:
-        """Ramsey's test for curvature: the F-test of adding ŷ² and ŷ³, by the fit's covariance."""
-        self._require_free("reset")
-        self._require_one_error("reset")
+        """Test for a curve that the model lacks, by Ramsey's RESET.
+
+        It adds the squares and the cubes of the fitted values to the model, and tests them with the
+        fit's own weights and covariance. A power that the model already spans is not counted.
+
+        Returns
+        -------
+        FTest
+            It has ``statistic`` and ``pvalue``. A small p-value suggests a spline, a power or an
+            interaction.
+        """
+        self._require_unconstrained("reset")
+        self._require_no_strata("reset")
         self._require_residuals("reset")
-        test = diagnostics.reset(self._fit)
+        test = reset(self._fit)
         return FTest(test.warned().fvalue, test.pvalue, test.df, test.df_denom)
 
     def plot_diagnostics(self) -> Figure:
-        """Draw residuals against fit, normal Q–Q, scale–location, and leverage with Cook's D.
+        """Draw the four usual plots of the residuals.
 
-        The most extreme rows of each panel are labelled. Returns the matplotlib Figure.
+        They are the residuals against the fitted values, a normal Q–Q plot, the scale–location
+        plot, and the residuals against leverage with contours of Cook's distance. The three most
+        extreme rows of each are labelled. Above 5,000 rows, a scatter shows one point for each
+        occupied cell of a fine grid, darker where it is fuller, so an isolated row always shows.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         self._require_residuals("plot_diagnostics")
-        influence, table = self.get_influence(), self._table("plot_diagnostics")
+        influence = self.get_influence()
+        table = self._table("plot_diagnostics")
         columns = {
             "fitted": self._fitted,
             "resid": self._resid * np.sqrt(table.precisions),
@@ -276,16 +383,14 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         }
         rows = pd.DataFrame(columns, table.index)
         if self._fit.sample.counts.copies:
-            rows = _repeated(rows, table.repeats)
-        return diagnostics.draw_diagnostics(
-            rows, self._fit.estimate.trace, self._fit.sample.weighted
-        )
+            rows = _with_each_copy(rows, table.repeats)
+        return draw_diagnostics(rows, self._fit.estimate.trace, self._fit.sample.weighted)
 
     def plot_partial(self, term: str, *, ax: Axes | None = None) -> Axes:
-        """Draw the response against a term, each after removing the other terms.
+        """Draw an added-variable plot: the response against a term, both adjusted for the rest.
 
         The line has the coefficient as its slope. A term of several columns is drawn as its
-        contribution to the fit, with slope 1. Returns the matplotlib Axes.
+        contribution to the fit, with slope 1.
 
         Parameters
         ----------
@@ -293,8 +398,12 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             The name of a term or of a coefficient.
         ax : Axes, optional
             Where to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
-        self._require_free("plot_partial")
+        self._require_unconstrained("plot_partial")
         design = self._design
         known = {name: [j] for name, j in zip(design.names, design.columns.tolist())}
         known.update({":".join(names): columns for names, columns in design.terms.items()})
@@ -309,19 +418,22 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             {"x": rest, "resid": self._resid, "weight": table.precisions}, table.index
         )
         label = term if len(known[term]) == 1 else f"contribution of {term}"
-        return diagnostics.draw_partial(rows, slope, label, self.model.endog_names, ax)
+        return draw_partial(rows, slope, label, self.model.endog_names, ax)
 
     def _least_squares_fit(self, what: str) -> Fit:
         """Return the fit, which is one of least squares."""
         return self._fit
 
-    def _require_free(self, what: str) -> None:
+    def _require_unconstrained(self, what: str) -> None:
+        """Raise if the fit has constraints. ``what`` names the caller in the message."""
         if self._fit.constraints:
             raise EslLinearError(
-                f"{what} needs free coefficients. Use it on the unconstrained fit."
+                f"{what} does not work with constraints, as it needs free coefficients. Use it on "
+                "the unconstrained fit."
             )
 
-    def _require_one_error(self, what: str) -> None:
+    def _require_no_strata(self, what: str) -> None:
+        """Raise if the formula has an Error term. ``what`` names the caller in the message."""
         if self._design.formula.strata:
             raise EslLinearError(
                 f"{what} takes the rows to be independent, and under an Error term they are not. "
@@ -329,12 +441,18 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             )
 
     def _require_residuals(self, what: str) -> None:
+        """Raise if the fit is perfect. ``what`` names the caller in the message."""
         if self._fit.estimate.perfect:
             raise EslLinearError(f"The fit is perfect, so {what} has no residuals to examine.")
 
 
-def _repeated(rows: pd.DataFrame, repeats: Array) -> pd.DataFrame:
-    """A row for each copy, since quantiles and trends count them."""
+def _chi_square_test(test: AssumptionTest) -> ChiSquareTest:
+    """Return the public form of a test of an assumption, which prints its notes."""
+    return ChiSquareTest(test.statistic, test.pvalue, test.df)._with_notes(test.notes)
+
+
+def _with_each_copy(rows: pd.DataFrame, repeats: Array) -> pd.DataFrame:
+    """Return each row as often as its ``repeats``, since quantiles and trends count copies."""
     if repeats.sum() > _MOST_COPIES:
         raise EslLinearError(
             f"plot_diagnostics draws every copy of a row, and the limit is {_MOST_COPIES:,}. "

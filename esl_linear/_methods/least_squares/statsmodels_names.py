@@ -59,12 +59,12 @@ class StatsmodelsModel(Model):
 
     @property
     def df_model(self) -> float:
-        """The rank of the design, without the constant."""
+        """The number of independent coefficients, without the constant."""
         return self._sample.moments.nobs - self.df_resid - self.k_constant
 
     @property
     def df_resid(self) -> float:
-        """N less the rank of the design."""
+        """The residual degrees of freedom: N less the rank of the design."""
         return least_squares_fit(self._sample).df_resid
 
     if not TYPE_CHECKING:  # a type checker would take every misspelt name for valid
@@ -74,7 +74,10 @@ class StatsmodelsModel(Model):
 
 
 def _robust_se(kind: CovType) -> property:
+    """Return the property that gives one kind of robust standard errors, such as ``HC3_se``."""
+
     def errors(self: StatsmodelsNames) -> pd.Series:
+        """Return the standard errors of this kind."""
         return self._by_name(self.get_robustcov_results(kind)._sd)
 
     return property(errors, doc=f"The {kind} standard errors, whatever the fit's own covariance.")
@@ -95,39 +98,40 @@ class StatsmodelsNames(InferenceResults):
 
     @property
     def centered_tss(self) -> float:
-        """Σ w (y − ȳ)², about the weighted mean."""
+        """The total sum of squares about the weighted mean, Σ w (y − ȳ)²."""
         moments = self._fit.sample.moments
         return self._fit.tss if self.k_constant else float(moments.spreads[-1] ** 2)
 
     @property
     def uncentered_tss(self) -> float:
-        """Σ w y²."""
+        """The total sum of squares about zero, Σ w y²."""
         return float(self._fit.sample.moments.sizes[-1] ** 2)
 
     @property
     def mse_total(self) -> float:
-        """TSS / (N − 1), or Σ w y² / N if the design spans no constant."""
+        """The response's variance: TSS / (N − 1), or Σ w y² / N if the model has no constant."""
         return float(quotient(self._fit.tss, self.nobs - self.k_constant))
 
     @property
     def wresid(self) -> pd.Series:
-        """√w·(y − ŷ) for each row used."""
+        """The weighted residuals, √w·(y − ŷ), for each row used."""
         weights = self._table("wresid").precisions
         return self._by_row(np.sqrt(weights) * self._resid, "wresid")
 
     @property
     def resid_pearson(self) -> Array:
-        """``wresid`` / σ̂. As in statsmodels, it is an array."""
+        """The weighted residuals over σ̂. As in statsmodels, it is an array."""
         return quotient(np.asarray(self.wresid), self.sigma2**0.5)
 
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
-        """(XᵀWX)⁻¹, whatever the fit's own covariance."""
-        estimate, own = self._fit.estimate, np.ix_(self._design.columns, self._design.columns)
+        """The classical covariance without its factor σ̂², (XᵀWX)⁻¹, whatever ``cov_type`` is."""
+        estimate = self._fit.estimate
+        reported = np.ix_(self._design.columns, self._design.columns)
         matrix = replace(classical(estimate), meat=np.ones(estimate.bread.shape[1])).matrix(
             estimate
         )
-        return pd.DataFrame(matrix[own], self._names.copy(), self._names.copy())
+        return pd.DataFrame(matrix[reported], self._names.copy(), self._names.copy())
 
     @property
     def condition_number(self) -> float:
@@ -143,9 +147,9 @@ class StatsmodelsNames(InferenceResults):
         return float(np.linalg.cond(root[:, self._design.columns]))
 
     def get_robustcov_results(
-        self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: Any
+        self, cov_type: CovType = "HC1", use_t: bool | None = None, **cov_kwds: object
     ) -> Self:
-        """The same fit with another covariance.
+        """Return the same fit with other standard errors, without fitting again.
 
         Parameters
         ----------
@@ -155,6 +159,10 @@ class StatsmodelsNames(InferenceResults):
             By default, as in this fit.
         **cov_kwds
             ``groups``, ``maxlags`` or ``use_correction``.
+
+        Returns
+        -------
+        OLSResults
 
         Examples
         --------
@@ -167,9 +175,12 @@ class StatsmodelsNames(InferenceResults):
         return self._holding(with_warnings(self._fit.with_covariance(request)))
 
     def wald_test(
-        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
+        self, r_matrix: object, *, use_f: bool | None = None, scalar: bool = True
     ) -> FTest | ChiSquareTest:
-        """``f_test`` of q constraints, or the test of q·F against χ² with q degrees of freedom.
+        """Test several constraints at once, by F or by χ².
+
+        The first is ``f_test``. The second refers q·F to χ² with q degrees of freedom, for q
+        constraints.
 
         Parameters
         ----------
@@ -179,6 +190,11 @@ class StatsmodelsNames(InferenceResults):
             Whether to use F. By default, the fit's ``use_t``.
         scalar : True
             The statistic is always one number.
+
+        Returns
+        -------
+        FTest or ChiSquareTest
+            Each has ``statistic`` and ``pvalue``.
 
         Examples
         --------
@@ -197,7 +213,20 @@ class StatsmodelsNames(InferenceResults):
         return ChiSquareTest(statistic, pvalue, test.df)._with_notes(self._type_3_notes(r_matrix))
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
-        """The likelihood ratio N·log(RSS₀ / RSS₁) against a smaller fit, its χ² p-value and df."""
+        """Test this fit against a smaller one by the likelihood ratio.
+
+        This is a test for large samples. ``compare_f_test`` is exact.
+
+        Parameters
+        ----------
+        restricted : OLSResults
+            A fit of the same response on the same rows, with fewer terms.
+
+        Returns
+        -------
+        tuple
+            N·log(RSS₀ / RSS₁), its χ² p-value, and its degrees of freedom.
+        """
         smaller = check_results(restricted, "compare_lr_test")._least_squares_fit("compare_lr_test")
         if smaller.covariance.robust or self._fit.covariance.robust:
             raise EslLinearError(
@@ -209,7 +238,9 @@ class StatsmodelsNames(InferenceResults):
         return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
 
     def _holding(self, fit: Fit) -> Self:
-        """These results around another fit, with nothing cached from this one."""
+        """Return a copy of these results that holds another fit, with nothing cached from this
+        one.
+        """
         results = copy.copy(self)
         for name in vars(self):
             if isinstance(getattr(type(self), name, None), cached_property):

@@ -1,11 +1,18 @@
-"""The restricted wild cluster bootstrap of a t statistic, for every null value at once."""
+"""The restricted wild cluster bootstrap of a t statistic, for every null value at once.
+
+No model is fitted again. With U the orthonormal columns, a contrast is aᵀy for a = Ul, scaled here
+to length 1. A null value δ below the estimate has the residuals e + δa. Write aᵍ for a with zeros
+outside cluster g. If each cluster's part of a vector z is multiplied by a weight vₕ, the refit's
+score in cluster g is v_g aᵍᵀzᵍ − Σₕ aᵍᵀHzʰ vₕ. The hat matrix H has low rank, so this needs only
+sums over each cluster's rows (Roodman et al., 2019).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -26,50 +33,48 @@ from esl_linear._report.summary import Displayed, Summary
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
-# What refitting does to each cluster's score, from sums over the clusters' rows.
-#
-# With U the orthonormal columns, a contrast is aᵀy for a = Ul, scaled here to length 1. A null
-# value
-# δ below the estimate has the residuals e + δa. Write aᵍ for a with zeros outside cluster g. If
-# each
-# cluster's part of a vector z is multiplied by v_g, the refit's score in g is
-# v_g aᵍᵀzᵍ − Σₕ aᵍᵀHzʰ vₕ, and the hat matrix H has low rank (Roodman et al., 2019).
-
 _MOST_CELLS = 10_000_000  # in a table of clusters by absorbed levels, of which a few are held
 
 
 @dataclass(frozen=True)
 class Refit:
-    """For one vector z: aᵍᵀzᵍ for each cluster, and the factors of the G × G matrix aᵍᵀHzʰ."""
+    """The sums that give each cluster's score after a vector z is reweighted and refitted.
 
-    own: Array
+    ``diagonal`` is aᵍᵀzᵍ for each cluster, and left @ right.T is the G × G matrix aᵍᵀHzʰ.
+    """
+
+    diagonal: Array
     left: Array
     right: Array
 
     def scores(self, draws: Array) -> Array:
-        """Each cluster's score after the refit, with a row for each draw of v."""
-        return draws * self.own - draws @ self.right @ self.left.T
+        """Return each cluster's score after the refit, with a row for each draw of the weights."""
+        return draws * self.diagonal - draws @ self.right @ self.left.T
 
 
-def refits(scores: Scores, groups: Sequence[Any], direction: Array) -> tuple[Refit, Refit]:
-    """Those of e and of a, with the clusters in the order of their labels."""
-    direction, design = direction / np.linalg.norm(direction), scores.design
-    (way,) = sum_by_cluster(scores, groups, partial(_products, direction))
+def refits(scores: Scores, groups: Sequence[object], direction: Array) -> tuple[Refit, Refit]:
+    """Return the ``Refit`` of the residuals e and of the contrast's weights a."""
+    direction = direction / np.linalg.norm(direction)
+    design = scores.design
+    (way,) = sum_by_cluster(scores, groups, partial(_score_products, direction))
     crossed = [f for f in range(len(design.absorbed)) if f not in way.nested]
     rights = np.hsplit(way.sums.T, 2)
-    left, owns = rights[1], [right @ direction for right in rights]
+    left = rights[1]
+    diagonals = [right @ direction for right in rights]
     if crossed:
         _check_size(design, crossed, way.count)
         work = partial(_level_sums, direction, way, crossed)
         levels = scores.reduce("wild_bootstrap", work, total, groups)
-        more_left, more_rights = _absorbed_factors(design, crossed, levels)
+        more_left, more_rights = _absorbed_hat_factors(design, crossed, levels)
         left = np.hstack([left, more_left])
         rights = [np.hstack(pair) for pair in zip(rights, more_rights)]
-    return Refit(owns[0], left, rights[0]), Refit(owns[1], left, rights[1])
+    return Refit(diagonals[0], left, rights[0]), Refit(diagonals[1], left, rights[1])
 
 
-def _products(direction: Array, scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
-    """Each row's uᵢeᵢ over its uᵢaᵢ."""
+def _score_products(
+    direction: Array, scores: Scores, table: Table
+) -> Iterator[tuple[slice, Array]]:
+    """Yield blocks of each row's uᵢeᵢ stacked on its uᵢaᵢ, to be summed by cluster."""
     for span, basis, resid in scores.blocks(table):
         yield span, np.vstack([basis * resid, basis * (direction @ basis)])
 
@@ -77,12 +82,14 @@ def _products(direction: Array, scores: Scores, table: Table) -> Iterator[tuple[
 def _level_sums(
     direction: Array, way: Clustering, crossed: Sequence[int], scores: Scores, table: Table
 ) -> Array:
-    """Dᵀeᵍ and Dᵀaᵍ, each as clusters by levels, for the dummies D that cross the clusters."""
-    factors, clusters = [scores.design.absorbed[f] for f in crossed], way.codes(table)
+    """Return Dᵀeᵍ and Dᵀaᵍ, as clusters by levels, for the dummies D that cross the clusters."""
+    factors = [scores.design.absorbed[f] for f in crossed]
+    clusters = way.codes(table)
     starts = np.cumsum([0, *(len(factor.levels) for factor in factors)])
     sums = np.zeros((2, way.count * starts[-1]))
     for span, basis, resid in scores.blocks(table):
-        values, root_weights = np.array([resid, direction @ basis]), table.root_weights(span)
+        values = np.array([resid, direction @ basis])
+        root_weights = table.root_weights(span)
         for factor, start in zip(factors, starts):
             cells = clusters[span] * starts[-1] + start + factor.codes(table.values, table.at(span))
             add_by(cells, values if root_weights is None else values * root_weights, sums)
@@ -90,6 +97,7 @@ def _level_sums(
 
 
 def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
+    """Raise if the table of clusters by absorbed levels would be too large."""
     sizes = [len(factor.levels) for factor in design.absorbed]
     levels = sum(sizes[f] for f in crossed)
     if (cells := max(clusters * levels, min(clusters, levels) * sum(sizes))) > _MOST_CELLS:
@@ -100,12 +108,13 @@ def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
         )
 
 
-def _absorbed_factors(
+def _absorbed_hat_factors(
     design: Design, crossed: Sequence[int], levels: Array
 ) -> tuple[Array, list[Array]]:
-    """Factors of (Dᵀaᵍ)ᵀ(DᵀWD)⁻(Dᵀzʰ), less the constant's part, which U has already.
+    """Return the absorbed levels' part of ``Refit.left``, and of each ``Refit.right``.
 
-    In a factor that is nested in the clusters, these sums are all zero.
+    They are factors of (Dᵀaᵍ)ᵀ(DᵀWD)⁻(Dᵀzʰ), less the constant's part, which U has already. In a
+    factor that is nested in the clusters, these sums are all zero.
     """
     within = design.level_effects
     assert within and within.projection
@@ -114,7 +123,7 @@ def _absorbed_factors(
     # So there is one system to solve for each cluster or each level, whichever are fewer.
     left, combined = np.linalg.qr(levels[1])
     ends = np.cumsum([len(totals[f]) for f in crossed])
-    sides = [np.zeros((len(combined), len(own))) for own in totals]
+    sides = [np.zeros((len(combined), len(weights))) for weights in totals]
     for f, side in zip(crossed, np.split(combined, ends[:-1], axis=1)):
         sides[f] = side
     solved = projection.solve(sides, np.ones(len(combined)))
@@ -137,7 +146,7 @@ _HALVINGS = 40  # of a step of the grid, which leaves twelve digits
 
 
 @dataclass(frozen=True)
-class Bootstrap:
+class WildDraws:
     """The draws for one contrast. No t here has the small-sample correction, which cancels.
 
     For the null value at which the data give t, a draw gives t* = (n₀ + n₁t) / √(d₀ + d₁t + d₂t²).
@@ -152,48 +161,58 @@ class Bootstrap:
     withheld: str | None = None  # why there is no test
 
     def pvalue(self, null: float) -> float:
-        """The share of |t*| ≥ |t|."""
-        return np.nan if self.withheld else self._share((self.effect - null) / self.unit)
+        """Return the p-value of this null value: the share of draws with |t*| ≥ |t|."""
+        return np.nan if self.withheld else self._pvalue_at((self.effect - null) / self.unit)
 
     def interval(self, alpha: float) -> Array:
-        """The least and the greatest null value whose p-value exceeds alpha."""
-        return self.effect - self.unit * np.array([self._end(side, alpha) for side in (1, -1)])
+        """Return the least and the greatest null value whose p-value exceeds alpha."""
+        return self.effect - self.unit * np.array(
+            [self._extreme_accepted_t(side, alpha) for side in (1, -1)]
+        )
 
-    def _share(self, t: float) -> float:
+    def _pvalue_at(self, t: float) -> float:
+        """Return the p-value of the null value at which the data give this t."""
         n0, n1, d0, d1, d2 = self.terms
         least = max(abs(t) - _TIED * max(abs(t), 1), 0)
         return float(np.mean((n0 + n1 * t) ** 2 >= least**2 * (d0 + t * (d1 + t * d2))))
 
-    def _end(self, side: int, alpha: float) -> float:
-        """The p-value need not fall steadily, so the search comes from outside."""
+    def _extreme_accepted_t(self, side: int, alpha: float) -> float:
+        """Return the most extreme t on one side, 1 or −1, whose p-value exceeds alpha.
+
+        The p-value need not fall steadily, so the search comes from outside.
+        """
         outside = side * np.inf
         for inside in side * _GRID[::-1]:
-            if self._share(inside) > alpha:
+            if self._pvalue_at(inside) > alpha:
                 break
             outside = inside
         if np.isinf(outside):
             return outside
         for _ in range(_HALVINGS):
             middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if self._share(middle) > alpha else (inside, middle)
+            inside, outside = (
+                (middle, outside) if self._pvalue_at(middle) > alpha else (inside, middle)
+            )
         return float(inside)
 
 
-def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> Bootstrap:
-    """Draw for the left side of one constraint."""
+def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> WildDraws:
+    """Return the bootstrap's draws for the left side of one constraint."""
     if len(hypothesis.matrix) != 1:
         raise EslLinearError(
             f"wild_bootstrap tests one constraint, and this has {len(hypothesis.matrix)}. Test "
             "each in turn, or all at once with f_test on a fit with cluster=."
         )
-    fit = _one_way(fit)
+    fit = _with_usual_clusters(fit)
     contrast = contrasts(fit, hypothesis.matrix)
-    covariance, directions = fit.covariance, contrast.working[0] @ fit.estimate.bread
+    covariance = fit.covariance
+    directions = contrast.working[0] @ fit.estimate.bread
     assert isinstance(covariance, Clustered)
-    effect, (count,) = float(contrast.values[0]), covariance.clusters.counts
+    effect = float(contrast.values[0])
+    (count,) = covariance.clusters.counts
     if covariance.unknown(directions[None])[0]:
         none, why = np.zeros((5, 1)), covariance.why_unseen
-        return Bootstrap(effect, np.nan, np.nan, none, weights_for(count, reps), count, why)
+        return WildDraws(effect, np.nan, np.nan, none, weights_for(count, reps), count, why)
     if not (sd := float(contrast.sd[0])) > 0:
         raise EslLinearError(
             "This contrast has no clustered standard error, so there is no t to bootstrap. "
@@ -201,14 +220,16 @@ def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> Bootstr
             "another."
         )
     resid, contrast_part = refits(fit.scores, fit.request.groups, directions)
-    length = float(np.linalg.norm(resid.own))
-    blocks = [_terms(resid, contrast_part, length, block) for block in draws(count, reps, seed)]
+    length = float(np.linalg.norm(resid.diagonal))
+    blocks = [
+        _t_coefficients(resid, contrast_part, length, block) for block in draws(count, reps, seed)
+    ]
     unit = length * float(np.linalg.norm(directions))
-    return Bootstrap(effect, sd, unit, np.hstack(blocks), weights_for(count, reps), count)
+    return WildDraws(effect, sd, unit, np.hstack(blocks), weights_for(count, reps), count)
 
 
-def _one_way(fit: Fit) -> Fit:
-    """The fit with the usual covariance for its clusters."""
+def _with_usual_clusters(fit: Fit) -> Fit:
+    """Return the fit with the usual clustered covariance; raise unless it has one-way clusters."""
     if not fit.covariance.cluster_columns:
         raise EslLinearError("wild_bootstrap needs clusters. Use fit(cluster='firm').")
     if len(fit.covariance.cluster_columns) > 1:
@@ -224,34 +245,42 @@ def _one_way(fit: Fit) -> Fit:
 
 
 def weights_for(clusters: int, reps: int) -> Weights:
-    """The kind of weights for this many clusters."""
+    """Return the kind of random weights to use for this many clusters."""
     if clusters < _WEBB_BELOW:
         return "webb"
     return "enumerated" if clusters < reps.bit_length() else "rademacher"
 
 
 def draws(clusters: int, reps: int, seed: int) -> Iterator[Array]:
-    """Blocks of weights, with a row for each draw and a column for each cluster."""
-    weights, random = weights_for(clusters, reps), np.random.default_rng(seed)
+    """Yield blocks of weights, with a row for each draw and a column for each cluster."""
+    weights = weights_for(clusters, reps)
+    random = np.random.default_rng(seed)
     values = _WEBB if weights == "webb" else _SIGNS
-    reps, step = 2**clusters if weights == "enumerated" else reps, max(_BLOCK_CELLS // clusters, 1)
+    reps = 2**clusters if weights == "enumerated" else reps
+    step = max(_BLOCK_CELLS // clusters, 1)
     for start in range(0, reps, step):
         numbers = np.arange(start, min(start + step, reps))
         if weights == "enumerated":
+            # The binary digits of a draw's number are its signs.
             yield values[numbers[:, None] >> np.arange(clusters) & 1]
         else:
             yield values[random.integers(len(values), size=(len(numbers), clusters))]
 
 
-def _terms(resid: Refit, contrast_part: Refit, length: float, block: Array) -> Array:
-    fixed, moving = resid.scores(block) / length, contrast_part.scores(block)
+def _t_coefficients(resid: Refit, contrast_part: Refit, length: float, block: Array) -> Array:
+    """Return n₀, n₁, d₀, d₁ and d₂ of ``WildDraws``, for one block of weights."""
+    fixed = resid.scores(block) / length
+    moving = contrast_part.scores(block)  # the part that grows with the null's distance
     # Equal weights give t* = ±t. Times a large t, rounding error here would break that tie.
     moving[_dots(moving, moving) < _TIED**2] = 0
-    tops = [block @ resid.own / length, block @ contrast_part.own]
-    return np.array([*tops, _dots(fixed, fixed), 2 * _dots(fixed, moving), _dots(moving, moving)])
+    numerators = [block @ resid.diagonal / length, block @ contrast_part.diagonal]
+    return np.array(
+        [*numerators, _dots(fixed, fixed), 2 * _dots(fixed, moving), _dots(moving, moving)]
+    )
 
 
 def _dots(left: Array, right: Array) -> Array:
+    """Return the dot product of each row of ``left`` with the same row of ``right``."""
     return np.einsum("ij,ij->i", left, right)
 
 
@@ -286,15 +315,14 @@ class BootstrapTest(ReadOnly, Displayed):
     pvalue: float
     reps: int
 
-    def __init__(self, fit: Fit, given: Any, reps: int, seed: int, alpha: float) -> None:
-        self._alpha, self._seed = check_alpha(alpha), check_count("seed", seed)
+    def __init__(self, fit: Fit, given: object, reps: int, seed: int, alpha: float) -> None:
+        self._alpha = check_alpha(alpha)
+        self._seed = check_count("seed", seed)
         reps = check_count("reps", reps, 1, _MOST_REPS)
         hypothesis = read_hypothesis(fit.sample.design, given)
         self._draws = draws = bootstrap(fit, hypothesis, reps, self._seed)
-        self._names, self._kind = (
-            spelt_constraints(fit.sample.design, hypothesis),
-            fit.covariance.cov_type,
-        )
+        self._names = spelt_constraints(fit.sample.design, hypothesis)
+        self._kind = fit.covariance.cov_type
         self._dropped_notes = fit.sample.counts.dropped_notes()
         null = float(hypothesis.values[0])
         super().__init__(
@@ -308,14 +336,32 @@ class BootstrapTest(ReadOnly, Displayed):
             warn(caution)
 
     def conf_int(self, alpha: float | None = None) -> Array:
-        """The least and greatest d whose p-value exceeds alpha, by default that of the call.
+        """Return the confidence interval: the values that the test does not reject.
 
-        An end is infinite if no value on that side is rejected.
+        Parameters
+        ----------
+        alpha : float, optional
+            0.05 gives a 95% interval. By default it is that of the call to ``wild_bootstrap``.
+
+        Returns
+        -------
+        ndarray
+            The lower and the upper limit. A limit is infinite if no value on its side is rejected.
         """
         return self._draws.interval(self._level(alpha))
 
     def summary(self, alpha: float | None = None) -> Summary:
-        """A printable table of the test and its interval."""
+        """Return a printable table of the test and its confidence interval.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            As in ``conf_int``.
+
+        Returns
+        -------
+        Summary
+        """
         alpha = self._level(alpha)
         row = [self.effect, self.sd, self.statistic, self.pvalue, *self.conf_int(alpha)]
         grid = coefficient_grid(self._names, np.array([row]), alpha)
@@ -326,23 +372,28 @@ class BootstrapTest(ReadOnly, Displayed):
         return Summary(Document("Wild cluster bootstrap", [grid], self._notes()))
 
     def _level(self, alpha: float | None) -> float:
+        """Return this alpha, or the one that the test was made with."""
         return self._alpha if alpha is None else check_alpha(alpha)
 
     def _notes(self) -> list[str]:
+        """Return the sentences that say how the figures were made."""
         weights = _WEIGHTS[self._draws.weights].format(counted(self.reps, "draw"), self._seed)
         notes = [
             f"The p-value is from {weights} on {self._draws.clusters:,} clusters, with the "
-            "null imposed. The interval holds the values that this test does not reject."
+            "null imposed. The confidence interval holds the values that this test does "
+            "not reject."
         ]
         if self._kind != "cluster":
             notes.append(
-                f"The standard error and score are the usual clustered ones (CR1), not the fit's "
+                f"The standard error and z-score are the usual clustered ones (CR1), not the fit's "
                 f"{self._kind}."
             )
         return notes + self._cautions() + self._dropped_notes
 
     def _cautions(self) -> list[str]:
+        """Return the reason why the figures are NaN, if they are."""
         return [f"The figures are NaN: {self._draws.withheld}"] if self._draws.withheld else []
 
     def _display(self) -> Document:
+        """Return the table that is printed."""
         return self.summary()._document

@@ -8,7 +8,6 @@ from scipy import linalg
 import esl_linear as esl
 from esl_linear import EslLinearError
 from esl_linear._methods.least_squares import wild_bootstrap
-from esl_linear._methods.least_squares import wild_bootstrap as wild_sums
 from tests.reference.wild import clustered_rows
 from tests.support import assert_close, reference
 
@@ -118,7 +117,7 @@ def test_what_cannot_be_done_says_why(tmp_path, monkeypatch):
     model = esl.ols("y ~ x + z | a", rows)
     fit = model.fit(**BY_CL)
     fit.save(tmp_path / "fit")
-    monkeypatch.setattr(wild_sums, "_MOST_CELLS", 40)
+    monkeypatch.setattr(wild_bootstrap, "_MOST_CELLS", 40)
     for other, message in [
         (model.fit(), "needs clusters"),
         (model.fit(cov_type="cluster", cov_kwds={"groups": ["cl", "b"]}), "one-way"),
