@@ -196,7 +196,7 @@ def _with_trial_columns(columns: Sequence[str], table: Table) -> Table:
     if not table.n_used:
         return table
     added = {_trial_name(name): _as_numbers(table.frame.column(name)) for name in columns}
-    return replace(table, values=table.values | added)
+    return table.with_values(added)
 
 
 def _as_numbers(column: pd.Series) -> Array:

@@ -16,6 +16,7 @@ from esl_linear._data.reduction import source_moments
 from esl_linear._data.sample import Sample, sample_of
 from esl_linear._data.source import InMemory
 from esl_linear._data.table import Table
+from esl_linear._formula.design.block import BlockValues, NumberBlock
 from esl_linear._formula.design.design import Design, make_design
 from esl_linear._formula.design.statistics import PLAIN_NUMBERS, FrameStatistics, RowCounts
 from esl_linear._formula.expressions.compute import Recipe
@@ -80,8 +81,10 @@ def _plain_sample(block: Array) -> Sample:
     width = len(block) - 1
     nrows = block.shape[1]
     design = _plain_design(nrows, width, _column_of_ones(block[:-1].T))
-    values = dict(zip(["y", *design.names], [block[-1], *block[:-1]]))
-    source = InMemory(Table(Frame.of_numbers(values, design.names), values, None, None))
+    names = [*design.names, "y"]
+    columns = NumberBlock(block, [block.dtype] * len(names), dict(zip(names, range(len(names)))))
+    frame = Frame.of_block(columns, design.names)
+    source = InMemory(Table(frame, BlockValues(columns, {}), None, None))
     moments = source_moments(design, source, "Fitting")
     counts = RowCounts(nrows, nrows)
     return Sample(design, moments, counts, False, None, (), source, from_arrays=True)

@@ -4,9 +4,10 @@ import contextlib
 import copy
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import compress, count, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import quoted
-from esl_linear._formula.design.stacked import Stacked
+from esl_linear._formula.design.block import NO_BLOCK, NumberBlock
 from esl_linear._formula.expressions.clock import Clock, Timeline
 from esl_linear._formula.expressions.levels import describe_labels
 from esl_linear._formula.expressions.scope import unknown_column
@@ -23,7 +24,6 @@ from esl_linear._formula.expressions.values import (
     SHORT,
     Labels,
     Mask,
-    are_ordinary,
     as_numbers,
     classify,
     from_arrow,
@@ -99,13 +99,12 @@ class Frame:
         is_pandas = isinstance(data, pd.DataFrame)
         labels = data.column_names if package_of(data) == "pyarrow" else data.columns
         labels = labels.tolist() if is_pandas else labels
-        self._labels = {str(label): label for label in labels}
+        self._labels = dict(zip(map(str, labels), labels))
         self._repeated = set()
         if len(self._labels) < len(labels):
-            self._repeated = {n for n, count in Counter(map(str, labels)).items() if count > 1}
+            self._repeated = {n for n, uses in Counter(map(str, labels)).items() if uses > 1}
         self._extra: dict[str, pd.Series] = {}  # vectors that stand in for columns
-        self._in_blocks: dict[str, Array] = {}  # perhaps copies, which later readings must match
-        self.stacked: Stacked | None = None  # the most columns that were read as one block
+        self._block = NO_BLOCK  # a copy of many columns, which later readings must match
         self.label_checksums: dict[tuple[str, int], int] = {}  # of clusters and folds, once read
         self.whole: tuple[Frame, Array] | None = None  # the whole frame, and these rows in it
         self.timeline: Timeline | None = None  # once it is read
@@ -115,17 +114,14 @@ class Frame:
         self.index: pd.Index = data.index if is_pandas else pd.RangeIndex(self.nrows)
 
     @staticmethod
-    def of_numbers(columns: dict[str, Array], names: Sequence[str]) -> "Frame":
-        """Return a frame of finite vectors that nobody else holds.
-
-        Only ``names`` are listed as columns.
-        """
+    def of_block(block: NumberBlock, names: Sequence[str]) -> "Frame":
+        """Return a frame of the columns of a block. Only ``names`` are listed as columns."""
         frame = copy.copy(_empty_frame())
-        frame._in_blocks = dict(columns)
+        frame._block = block
         frame._labels = dict(zip(names, names))
         frame._extra = {}
         frame.label_checksums = {}
-        frame.nrows = len(columns[names[0]])
+        frame.nrows = block.data.shape[1]
         frame.index = pd.RangeIndex(frame.nrows)
         return frame
 
@@ -167,7 +163,7 @@ class Frame:
         # What was read from all the rows does not hold for these.
         part._extra = {}
         part.label_checksums = {}
-        part.stacked = None
+
         part.timeline = None
         return part
 
@@ -180,9 +176,9 @@ class Frame:
             return self._extra[name]
         if self.whole is not None:
             return self.whole[0].column(name).iloc[self.whole[1]]
-        if name in self._in_blocks:
+        if name in self._block.places:
             label = self._labels.get(name)
-            return pd.Series(self._in_blocks[name], self.index, name=label, copy=False)
+            return pd.Series(self._block.column(name), self.index, name=label, copy=False)
         if name in self.lags:
             return self._lagged_column(*self.lags[name]).rename(name)
         if name not in self._labels:
@@ -209,32 +205,29 @@ class Frame:
             values = values.astype("boolean")  # which can be missing
         return pd.Series(values.array.take(rows, allow_fill=True), self.index)
 
-    def ordinary_numbers(self, names: Sequence[str]) -> dict[str, Array]:
-        """Return those of many short columns that are plain finite numbers, read a block at a time.
+    def number_block(self, names: Sequence[str]) -> NumberBlock:
+        """Return those of the named columns that are plain numbers, if they are many and short.
 
         Any others are left to ``column``, and to the checks that explain what is wrong with them.
         """
         if self.whole is not None:
-            whole, rows = self.whole
-            return {name: data[rows] for name, data in whole.ordinary_numbers(names).items()}
+            block = self.whole[0].number_block(names)
+            return block.take(self.whole[1]) if block.places else block
+        if self._block.places:
+            return self._block.only(names)
         suited = len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT
         if not suited or self._repeated or not isinstance(self._data, pd.DataFrame):
-            return {}
-        labels = list(self._labels)
-        wanted = set(names).difference(self._extra, self._in_blocks)
-        by_type = defaultdict(list)
-        for position, dtype in enumerate(self._data.dtypes.tolist()):
-            if labels[position] in wanted and isinstance(dtype, np.dtype):
-                by_type[dtype].append(position)
-        for dtype in _BLOCK_TYPES.intersection(by_type):
-            positions = by_type[dtype]
-            block = self._data.iloc[:, np.array(positions)].to_numpy(copy=self._shared).T
-            ordinary = np.flatnonzero(are_ordinary(block)).tolist()
-            places = {labels[positions[j]]: j for j in ordinary}
-            columns = Stacked({name: block[j] for name, j in places.items()}, block, places)
-            self._in_blocks.update(columns)
-            self.stacked = max(self.stacked or columns, columns, key=len)
-        return {name: self._in_blocks[name] for name in names if name in self._in_blocks}
+            return NO_BLOCK
+        place_of = dict(zip(self._labels, count()))
+        places = np.fromiter(map(place_of.get, names, repeat(-1)), np.intp, len(names))
+        dtypes = self._data.dtypes.to_numpy()[places].tolist()
+        usable = np.fromiter(map(_BLOCK_TYPES.__contains__, dtypes), bool) & (places >= 0)
+        data = self._data.iloc[:, places[usable]].to_numpy(float, copy=True).T
+        flags = usable.tolist()
+        self._block = NumberBlock.of(
+            list(compress(names, flags)), np.ascontiguousarray(data), list(compress(dtypes, flags))
+        )
+        return self._block
 
     def matrix(self, names: Sequence[str]) -> Array:
         """Return numeric columns as the rows of a new matrix of floats, with NaN where missing."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -13,8 +13,9 @@ import numpy as np
 
 from esl_linear._data.source import Source
 from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
+from esl_linear._formula.design.block import gather
 from esl_linear._formula.design.design import Design
-from esl_linear._formula.design.stacked import gathered
+from esl_linear._formula.design.encoding import NumberRun
 from esl_linear._linalg.extended import Extended, cross_product, exact_sum, sums_by
 from esl_linear._linalg.moments import (
     MAX_REFINED_COLUMNS,
@@ -56,18 +57,16 @@ def precision_of(design: Design, table: Table) -> Array | None:
     if not found:
         return None
     precision = np.zeros(design.width, int)
-    for subterm, start in zip(design.subterms, design.starts):
-        factors = [found.get(name, Precision.DOUBLE) for name, _ in subterm.variables]
+    for start, piece in design.pieces:
+        columns = precision[start : start + piece.width]
+        if isinstance(piece, NumberRun):
+            columns[:] = [found.get(name, Precision.DOUBLE) for name in piece.names]
+            continue
+        factors = [found.get(name, Precision.DOUBLE) for name, _ in piece.variables]
         # A product is as coarse as its coarsest factor, and is itself rounded to float64.
-        coarsest = max(*factors, Precision.DOUBLE) if len(factors) > 1 else factors[0]
-        precision[start : start + subterm.width] = coarsest
+        columns[:] = max(*factors, Precision.DOUBLE) if len(factors) > 1 else factors[0]
     precision[-1] = found.get(design.formula.response.name, Precision.DOUBLE)
     return precision
-
-
-def _numeric_variables(design: Design, names: Iterable[str]) -> list[str]:
-    """Return those of the named variables that are a single column of numbers."""
-    return [n for n in names if (e := design.encodings[n]).kind == "number" and e.width == 1]
 
 
 def _float32_variables(design: Design, table: Table, few: slice | Array) -> list[str]:
@@ -76,20 +75,23 @@ def _float32_variables(design: Design, table: Table, few: slice | Array) -> list
     ``few`` picks the sample of rows on which that is judged.
     """
     variables = design.formula.variables
-    if not (names := _numeric_variables(design, variables)):
+    if not (names := design.vectors):
         return []
-    first = gathered(table.values, names, table.at(slice(_FIRST_LOOK)))
+    first = gather(table.values, names, table.at(slice(_FIRST_LOOK)))
     single = set()
     if unsure := [n for n in compress(names, _may_be_float32(first)) if n != design.ones_column]:
         held = np.array([table.values[name].dtype == np.float32 for name in unsure])
         single = set(
-            compress(unsure, _is_rounded_to_float32(gathered(table.values, unsure, few), held))
+            compress(unsure, _is_rounded_to_float32(gather(table.values, unsure, few), held))
         )
-    computed = [name for name in names if variables[name].column is None]
+    expressions = design.formula.expressions
+    computed = {variable.name for variable in expressions if variable.column is None}
+    computed.intersection_update(names)
     if not (single or computed):
         return []
     # Powers of x are exact functions of x as it is stored, so its rounding does them no harm.
-    readers = Counter(column for name in variables for column in _columns_read(design, name))
+    readers = Counter(design.formula.bare_columns)
+    readers.update(column for v in expressions for column in _columns_read(design, v.name))
     for name in computed:  # center(x) inherits the rounding of x
         sources = (table.frame.column(c) for c in _columns_read(design, name) if readers[c] == 1)
         floats = (source.iloc[few].dropna() for source in sources if source.dtype.kind == "f")
@@ -119,11 +121,9 @@ def _columns_read(design: Design, name: str) -> list[str]:
 
 def _long_integer_variables(design: Design, table: Table) -> list[str]:
     """Return the variables that hold long, exact integers, such as times in microseconds."""
-    names = [design.formula.response.name, *_numeric_variables(design, design.formula.variables)]
+    names = [design.formula.response.name, *design.vectors]
     rows = table.at(np.array([0, table.n_used - 1]))
-    ends = np.vstack(
-        [gathered(table.values, part, rows) for part in (names[:1], names[1:]) if part]
-    )
+    ends = np.vstack([gather(table.values, part, rows) for part in (names[:1], names[1:]) if part])
     long = compress(names, np.abs(ends).max(axis=1) >= _LONG_INTEGERS[0])
     return [
         name for name in long if _are_long_integers(table.used(table.values[name]).astype(float))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain
@@ -200,11 +198,10 @@ def read_sample(formula: str, data: object, options: Any, *rest: Any, **named: A
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")
     names = _callers_names() if options.namespace is None else options.namespace
     if not is_chunked(data):
-        with _without_collection():
-            frame = subset_of(data if isinstance(data, Frame) else Frame(data), options.subset)
-            recipe = _bind_formula(formula, frame, names, options)
-            rule = _level_rule(recipe.formula, options.singletons)
-            return sample_of(recipe, FrameReader(frame, options, rule))
+        frame = subset_of(data if isinstance(data, Frame) else Frame(data), options.subset)
+        recipe = _bind_formula(formula, frame, names, options)
+        rule = _level_rule(recipe.formula, options.singletons)
+        return sample_of(recipe, FrameReader(frame, options, rule))
     for option in ("weights", "freq_weights", "subset"):
         column_name(getattr(options, option), option)  # refuse a vector before anything is read
     chunks = as_chunks(data)
@@ -212,18 +209,6 @@ def read_sample(formula: str, data: object, options: Any, *rest: Any, **named: A
     recipe = _bind_formula(formula, head, names, options)
     rule = _level_rule(recipe.formula, options.singletons)
     return sample_of(recipe, ChunkReader(chunks, head, recipe, options, rule))
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A wide formula has records for each column, and the search for cycles is slow."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _check_instruments(formula: Formula, instrumented: bool) -> None:
@@ -276,7 +261,8 @@ def _bind_formula(
     formula, removed = parse(text, frame.names, reserved, partial(each_lag, names, {}))
     _check_group_columns(formula, frame)
     lengths = frame.lengths if frame.chunk is None else set()
-    variables = formula.all_variables(response=formula.response.code != ANY_RESPONSE)
+    response = [] if formula.response.code == ANY_RESPONSE else [formula.response]
+    variables = [*response, *formula.expressions]  # a bare column has no name to resolve
     scope, vectors = resolve(
         formula.text, [*variables, *removed], frame.names, names, lengths, frame.levels
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,12 +11,12 @@ import pandas as pd
 from esl_linear._data.frame import Frame, RowValues
 from esl_linear._data.weights import read_weights
 from esl_linear._formula.design.absorbed import LevelRule
+from esl_linear._formula.design.block import outside_block, with_values
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.encoding import Subterm
 from esl_linear._formula.design.model_frame import ModelFrame
-from esl_linear._formula.design.stacked import apart
 from esl_linear._formula.design.statistics import RowCounts
-from esl_linear._formula.expressions.values import Numbers, checksum, exact_checksum
+from esl_linear._formula.expressions.values import Numbers, checksum
 from esl_linear._types import Array
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
@@ -32,7 +32,7 @@ class Table:
     """The variables of one frame on all its rows, and which rows are used."""
 
     frame: Frame
-    values: dict[str, Array]
+    values: Mapping[str, Array]
     all_weights: Array | None  # each row's precision times its repeats
     rows: Array | None  # None if all are used
     start: int = 0  # the number of rows used in earlier chunks
@@ -47,8 +47,6 @@ class Table:
         read = [computed.values for computed in model_frame.computed.values()]
         known = [(v.data, v.checksum) for v in read if isinstance(v, Numbers) and v.checksum]
         values = model_frame.encoded(design.encodings)
-        if frame.stacked:
-            values = frame.stacked.within(values)
         return cls(
             frame,
             values,
@@ -61,23 +59,23 @@ class Table:
     def checksums(self) -> list[int]:
         """Return a checksum of each array that may share the user's memory."""
         known = {id(array): value for array, value in self.read_checksums}
-        stacks, others = apart(self.values)
-        arrays = [*others, self.all_weights, self.all_repeats]
-        found = [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
-        # In a sum of floats, a column in large units would hide a change in another.
-        return found + [exact_checksum(stack.ravel("K")) for stack in stacks]
+        arrays = [*outside_block(self.values).values(), self.all_weights, self.all_repeats]
+        return [known.get(id(a)) or checksum(a) for a in arrays if a is not None]
 
     def spots(self) -> list[bytes]:
         """Return the bytes of a few rows from all over the table, to reveal a new order."""
         step = self.frame.nrows // _SPOTS + 1
-        stacks, others = apart(self.values)
-        return [v[::step].tobytes() for v in others] + [s[:, ::step].tobytes() for s in stacks]
+        return [array[::step].tobytes() for array in outside_block(self.values).values()]
 
     def private(self) -> Table:
         """Return the table with copies of its arrays, which the user cannot write to."""
         weights = None if self.all_weights is None else self.all_weights.copy()
-        values = {name: np.array(array) for name, array in self.values.items()}
-        return replace(self, values=values, all_weights=weights, read_checksums=())
+        copies = {name: np.array(array) for name, array in outside_block(self.values).items()}
+        return replace(self.with_values(copies), all_weights=weights, read_checksums=())
+
+    def with_values(self, values: Mapping[str, Array]) -> Table:
+        """Return the table with these variables, given on all rows, added or replaced."""
+        return replace(self, values=with_values(self.values, values))
 
     @property
     def n_used(self) -> int:
@@ -222,8 +220,9 @@ class Dummies:
         """Return the design's widest dummies, or None if they are few or some row has no level."""
         wide = [
             (subterm, start, coding)
-            for subterm, start in zip(design.subterms, design.starts)
-            if subterm.width >= _MANY_LEVELS and (coding := design.indicators(subterm))
+            for start, subterm in design.pieces
+            if isinstance(subterm, Subterm) and subterm.width >= _MANY_LEVELS
+            if (coding := design.indicators(subterm))
         ]
         if not wide or design.absorbed:
             return None

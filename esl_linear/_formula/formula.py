@@ -9,8 +9,10 @@ from __future__ import annotations
 import keyword
 import math
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from patsy.infix_parser import ParseNode
@@ -39,13 +41,30 @@ from esl_linear.errors import EslLinearError
 Term = tuple[str, ...]  # the names of the variables that it multiplies
 
 
+class _DottedVariables(Mapping[str, Variable]):
+    """Variables by name. Those that only "." brought in are made when they are asked for."""
+
+    def __init__(self, written: dict[str, Variable | None], dot: syntax.Span) -> None:
+        self.written = written  # None for a column of the "."
+        self.dot = dot
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.written[name] or Variable(name, f"Q({name!r})", self.dot, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.written)
+
+    def __len__(self) -> int:
+        return len(self.written)
+
+
 @dataclass(frozen=True)
 class Formula:
     """A formula with its operators expanded."""
 
     text: str
     response: Variable
-    variables: dict[str, Variable]  # those that the terms use
+    variables: Mapping[str, Variable]  # those that the terms use
     terms: tuple[Term, ...]
     intercept: bool
     dotted: tuple[str, ...] = ()  # the columns that entered through "."
@@ -57,6 +76,19 @@ class Formula:
     def all_variables(self, response: bool = True) -> list[Variable]:
         """The response, if it is wanted, and then the variables of the terms."""
         return ([self.response] if response else []) + list(self.variables.values())
+
+    @cached_property
+    def expressions(self) -> list[Variable]:
+        """The variables of the terms that are more than a column under its own name."""
+        variables = self.variables
+        written = variables.written if isinstance(variables, _DottedVariables) else variables
+        return [v for v in filter(None, written.values()) if v.column != v.name]
+
+    @cached_property
+    def bare_columns(self) -> list[str]:
+        """The names of the other variables of the terms, each of which is a column's."""
+        names = {variable.name for variable in self.expressions}
+        return list(filterfalse(names.__contains__, self.variables))
 
     @property
     def absorbed_columns(self) -> list[str]:
@@ -119,10 +151,18 @@ def column_named(name: str, columns: Collection[str]) -> str | None:
 
 @dataclass
 class _TermSum:
-    """The terms of a sum, keyed by their sets of variables so that a:b and b:a are one."""
+    """The terms of a sum, keyed by their sorted variables so that a:b and b:a are one."""
 
-    terms: dict[frozenset[str], Term] = field(default_factory=dict)
+    terms: dict[Term, Term] = field(default_factory=dict)
     intercept: bool | None = None  # None if the formula has not said
+
+    @classmethod
+    def of(cls, terms: Iterable[Term]) -> _TermSum:
+        """Return the sum of these terms. Of two spellings of a term, the first is kept."""
+        total = cls()
+        for term in terms:
+            total.terms.setdefault(tuple(sorted(term)), term)
+        return total
 
 
 class _Part(NamedTuple):
@@ -143,7 +183,9 @@ class _Expander:
         self.columns = columns
         self.reserved = set(reserved)
         self.known: dict[str, Variable] = {}  # by column or code, so that x is Q("x")
-        self.dotted: list[str] = []
+        self.dotted: list[str] = []  # the names of the variables that "." stands for
+        self.unwritten: dict[str, None] = {}  # those of them that were not written before it
+        self.dot = (0, 0)  # where it stands
         self.useless_subtractions: list[_Part] = []  # those that removed nothing
         self.several: Callable[[Variable], list[Variable]] = lambda variable: [variable]
         self.error_term: ParseNode | None = None
@@ -172,9 +214,11 @@ class _Expander:
             right.intercept = True
         terms = (*right.terms.values(), *endogenous, *instruments)
         by_name = {variable.name: variable for variable in self.known.values()}
-        if len(by_name) < len(self.known):
+        hiding = any(name in self.unwritten and v.column != name for name, v in by_name.items())
+        if hiding or len(by_name) < len(self.known):
             raise self._error(tree, "A column has the same name as a term. Rename the column.")
-        used = {name: by_name[name] for term in terms for name in term}
+        used: dict[str, Variable | None] = dict.fromkeys(chain.from_iterable(terms))
+        used.update({name: variable for name, variable in by_name.items() if name in used})
         if response.name in used:
             start = self.text.rfind(response.source, tree.args[1].origin.start)
             span = (start, start + len(response.source)) if start > 0 else response.span
@@ -184,12 +228,17 @@ class _Expander:
             raise self._error(
                 tree.args[1], "The model has no terms. For a mean alone, write y ~ 1."
             )
-        dotted = tuple(name for name in self.dotted if name in used)
+        dotted = tuple(filter(used.__contains__, self.dotted))
         removed = [v for name, v in by_name.items() if name not in used and v is not response]
-        self._warn_of_useless_subtractions(by_name)
+        self._warn_of_useless_subtractions(
+            _DottedVariables({**self.unwritten, **by_name}, self.dot)
+        )
+        variables = _DottedVariables(used, self.dot)
         intercept = right.intercept is not False
         roles = {"endogenous": endogenous, "instruments": instruments, "strata": strata}
-        return Formula(self.text, response, used, terms, intercept, dotted, (), **roles), removed
+        return Formula(
+            self.text, response, variables, terms, intercept, dotted, (), **roles
+        ), removed
 
     def _strata(self, node: ParseNode) -> tuple[tuple[str, ...], ...]:
         """Return the columns of each term in ``Error(...)``. "." leaves out the first term's."""
@@ -235,7 +284,7 @@ class _Expander:
             raise self._error(right.node, message)
         return tuple(left.expanded.terms.values()), excluded
 
-    def _warn_of_useless_subtractions(self, variables: dict[str, Variable]) -> None:
+    def _warn_of_useless_subtractions(self, variables: Mapping[str, Variable]) -> None:
         """Warn of each ``- term`` that removed nothing, which is usually a slip."""
         for node, subtracted in self.useless_subtractions:
             read = {
@@ -270,12 +319,12 @@ class _Expander:
         """Return the terms that a node stands for. ``depth`` is how deeply the node is nested."""
         if depth > MAX_DEPTH:
             raise syntax.too_deep(self.text, self._span(node))
-        chain = []  # a + b + c + ... leans left, and may be thousands long
+        steps = []  # a + b + c + ... leans left, and may be thousands long
         while len(node.args) == 2:
-            chain.append(node)
+            steps.append(node)
             node = node.args[0]
         total = self._expand_operand(node, depth)
-        for step in reversed(chain):
+        for step in reversed(steps):
             total = self._apply_operator(step, total, depth)
         return total
 
@@ -290,7 +339,8 @@ class _Expander:
             names = (
                 self._expand_dot(node) if node.token.extra == "." else self._variable_names(node)
             )
-            return self._add_terms(node, _TermSum(), ((name,) for name in names))
+            terms = list(zip(names))
+            return self._add_terms(node, _TermSum(), _TermSum(dict(zip(terms, terms))))
         if kind == "+":
             return self._expand(node.args[0], depth + 1)
         if kind == "-" and node.args[0].type in ("ZERO", "ONE"):
@@ -318,7 +368,7 @@ class _Expander:
             # patsy 1.0 ignores "+ -1", which both its manual and R take to remove the intercept.
             if right.intercept or operand.type == "ZERO" or _is_negated(operand):
                 left.intercept = right.intercept
-            return self._add_terms(node, left, right.terms.values())
+            return self._add_terms(node, left, right)
         if operator == "-":
             if right.intercept or operand.type == "ZERO":
                 left.intercept = not right.intercept
@@ -341,7 +391,7 @@ class _Expander:
         if node.type == "/":
             first = [tuple(dict.fromkeys(name for term in first for name in term))]
         products = self._products(node, first, second)
-        return self._add_terms(node, self._add_terms(node, _TermSum(), kept), products)
+        return self._add_terms(node, _TermSum.of(kept), _TermSum.of(products))
 
     def _products(self, node: ParseNode, left: list[Term], right: list[Term]) -> Iterable[Term]:
         """Return the interaction of each term on the left with each on the right."""
@@ -369,29 +419,29 @@ class _Expander:
         highest = first
         for _ in range(1, order):
             known = len(total.terms)
-            self._add_terms(node, total, self._products(node, first, highest))
+            self._add_terms(node, total, _TermSum.of(self._products(node, first, highest)))
             highest = list(total.terms.values())[known:]
         return total
 
-    def _add_terms(self, node: ParseNode, total: _TermSum, terms: Iterable[Term]) -> _TermSum:
+    def _add_terms(self, node: ParseNode, total: _TermSum, more: _TermSum) -> _TermSum:
         """Add to ``total`` the terms that it lacks, and return it. Too many terms are an error."""
-        for term in terms:
-            total.terms.setdefault(frozenset(term), term)
-            if len(total.terms) > MAX_TERMS:
-                raise syntax.too_many_terms(self.text, self._span(node))
+        spellings = {key: total.terms[key] for key in more.terms.keys() & total.terms.keys()}
+        total.terms.update(more.terms)
+        total.terms.update(spellings)
+        if len(total.terms) > MAX_TERMS:
+            raise syntax.too_many_terms(self.text, self._span(node))
         return total
 
     def _expand_dot(self, node: ParseNode) -> list[str]:
         """Return the names of the variables for ".": one for each column that is not reserved."""
-        columns = [column for column in self.columns if column not in self.reserved]
+        columns = list(filterfalse(self.reserved.__contains__, self.columns))
         if len(columns) > MAX_TERMS:
             raise syntax.too_many_terms(self.text, self._span(node))
-        span = self._span(node)
-        codes = (f"Q({column!r})" for column in columns)
-        self.dotted = [
-            self.known.setdefault(code, Variable(column, code, span, column)).name
-            for column, code in zip(columns, codes)
-        ]
+        if not self.dotted:
+            self.dot = self._span(node)
+        written = {v.column: v.name for v in self.known.values() if v.column is not None}
+        self.unwritten.update(dict.fromkeys(filterfalse(written.__contains__, columns)))
+        self.dotted = list(map(written.get, columns, columns))
         return self.dotted
 
     def _variable_names(self, node: ParseNode) -> list[str]:
@@ -426,12 +476,12 @@ class _Expander:
 
     def _register(self, variable: Variable) -> Variable:
         """Record a variable, and return the first spelling that the formula has of it."""
-        key = (
-            syntax.as_python(variable.name)
-            if variable.column is None
-            else f"Q({variable.column!r})"
-        )
-        return self.known.setdefault(key, variable)
+        if variable.column is None:
+            return self.known.setdefault(syntax.as_python(variable.name), variable)
+        code = f"Q({variable.column!r})"
+        if variable.column in self.unwritten:
+            variable = Variable(variable.column, code, self.dot, variable.column)
+        return self.known.setdefault(code, variable)
 
     def _refuse_numbered_column(self, node: ParseNode) -> None:
         """Raise an error that asks for quotes, if the node is a number that names a column."""

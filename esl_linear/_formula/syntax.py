@@ -12,6 +12,7 @@ import tokenize
 import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from patsy import PatsyError
@@ -135,7 +136,7 @@ def parse_tree(
     With a ``start``, only that part is parsed, as the right side of a formula.
     """
     bare = _QUOTED.sub(lambda match: "\0" * len(match[0]), text)
-    refuse_unquoted(text, (name for name in columns if not name.isidentifier()))
+    refuse_unquoted(text, filterfalse(str.isidentifier, columns))
     _check_characters(text, bare)
     _check_brackets(text, bare)
     _check_tilde(text, bare)
@@ -185,7 +186,7 @@ def _explain_parse_error(before: str, token: str) -> str:
 def refuse_unquoted(text: str, names: Iterable[str]) -> None:
     """Refuse a column name such as ``x-z`` that the formula would read as something else."""
     bare = _QUOTED.sub("\0", text)
-    found = [n for n in names if n == n.strip() and any(map(str.isalpha, n))]
+    found = [n for n in names if n in text and n == n.strip() and any(map(str.isalpha, n))]
     found = [n for n in found if n in (text if _QUOTED.search(n) else bare)]
     for name in sorted(found, key=len, reverse=True):
         pattern = rf"(?<![\w.`'\"])({re.escape(name)})(?![\w.(])|{_QUOTED.pattern}"

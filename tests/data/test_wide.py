@@ -1,5 +1,6 @@
 """Many short columns are read as a block, and behave as those read one at a time."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -71,3 +72,45 @@ def test_writing_to_the_array_changes_no_result(order):
         assert_close(model.fit(cov_type="HC3").bse, expected)
     except EslLinearError as error:
         assert "rows changed" in str(error)
+
+
+def test_missing_values_are_counted_in_the_order_of_the_formula():
+    arrays = columns()
+    for name in ("x30", "x2", "y"):
+        arrays[name][int(name[1:] or 40)] = np.nan
+    block, single = (ols("y ~ .", make(arrays)).fit() for make in (pd.DataFrame, one_at_a_time))
+    assert block.nobs == 86
+    assert str(block.summary()) == str(single.summary())
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ x9:g + . + x1:x2", "y ~ 0 + . - x0", 'y ~ Q("x8") + np.exp(x0) + . + poly(x1, 2) - x1'],
+)
+def test_other_terms_among_the_columns(formula):
+    block, single = (ols(formula, make(columns())).fit() for make in (pd.DataFrame, one_at_a_time))
+    pd.testing.assert_series_equal(block.params, single.params, rtol=1e-12)
+
+
+def test_a_column_that_was_fitted_as_a_factor_is_not_read_as_numbers():
+    frame = pd.DataFrame(columns())
+    fit = ols("y ~ .", frame.astype({"x5": "category"})).fit()
+    assert_close(fit.predict(frame.dropna()), fit.fittedvalues)
+
+
+def test_integers_too_long_for_floats_keep_their_digits_as_cluster_labels():
+    labels = 2**60 + np.arange(90) % 45 + 2**50 * (np.arange(90) % 3)
+    model = ols("y ~ . - x6", pd.DataFrame(columns()).assign(id=labels))
+    by_name, by_values = (model.fit(cluster=given).bse for given in ("id", labels))
+    assert_close(by_name, by_values)
+
+
+def test_no_object_is_made_for_each_column():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3000))).add_prefix("x")
+    ridge("x0 ~ .", frame.iloc[:, :50]).fit()  # whatever is imported on first use
+    gc.collect()
+    before = len(gc.get_objects())
+    fit = ridge("x0 ~ .", frame).fit()
+    gc.collect()
+    assert len(gc.get_objects()) - before < 2000
+    assert len(fit.params) == 3000

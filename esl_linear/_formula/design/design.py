@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,17 +15,20 @@ import pandas as pd
 
 from esl_linear._absorption.within import NOTHING_ABSORBED, AbsorbedFactor, LevelEffects, Within
 from esl_linear._checks import listing
+from esl_linear._formula.design.block import BlockValues, gather
 from esl_linear._formula.design.encoding import (
+    PLAIN_ENCODING,
     Coding,
     Encoding,
+    NumberRun,
+    Plan,
     Subterm,
     encode,
     least_width,
     plan,
     suffixes,
 )
-from esl_linear._formula.design.stacked import gathered
-from esl_linear._formula.design.statistics import FrameStatistics, VariableStatistics
+from esl_linear._formula.design.statistics import PLAIN_NUMBERS, FrameStatistics, VariableStatistics
 from esl_linear._formula.expressions.compute import Recipe
 from esl_linear._formula.expressions.levels import describe_labels
 from esl_linear._formula.formula import Formula, Term
@@ -34,19 +37,21 @@ from esl_linear._types import Array, Unseen
 from esl_linear.errors import EslLinearError
 
 MAX_CELLS = 10**8
-# Columns this short are quicker gathered, so many at a time that they stay in cache.
-_FEW_ROWS, _RUN_COLUMNS = 512, 128
+_FEW_ROWS = 512  # columns this short are quicker gathered into one array than taken one by one
 # What pandas, polars and Arrow call an index that was written out without a name.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
 
 
 @dataclass(frozen=True)
 class Design:
-    """Column 0 is always the constant, whether or not the model has an intercept."""
+    """Plain data that says how a formula's variables become the columns [1, X, y].
+
+    Column 0 is always the constant, whether or not the model has an intercept.
+    """
 
     recipe: Recipe
     encodings: dict[str, Encoding]
-    subterms: tuple[Subterm, ...]
+    subterms: Sequence[Subterm]
     ones_column: str | None = None  # the intercept of a design given as arrays
     absorbed: tuple[AbsorbedFactor, ...] = ()
     within: Within = NOTHING_ABSORBED  # their effects, once found; ``fill`` takes them out
@@ -63,10 +68,29 @@ class Design:
         """The first column of each subterm, then the response's column."""
         return list(itertools.accumulate((subterm.width for subterm in self.subterms), initial=1))
 
-    @property
+    @cached_property
+    def pieces(self) -> list[tuple[int, Subterm | NumberRun]]:
+        """Each subterm after its first column, with adjacent numeric variables joined in runs."""
+        pieces: list[tuple[int, Subterm | NumberRun]] = []
+        start = 1
+        for piece in self.subterms.pieces if isinstance(self.subterms, Plan) else self.subterms:
+            if isinstance(piece, Subterm) and len(piece.variables) == piece.width == 1:
+                name = piece.variables[0][0]
+                if self.encodings[name].kind != "factor":
+                    piece = NumberRun([name])
+            if not isinstance(piece, NumberRun):
+                pieces.append((start, piece))
+            elif pieces and isinstance(last := pieces[-1][1], NumberRun):
+                last.names.extend(piece.names)
+            else:
+                pieces.append((start, NumberRun(piece.names.copy())))
+            start += piece.width
+        return pieces
+
+    @cached_property
     def width(self) -> int:
         """The number of columns in [1, X, y]."""
-        return self.starts[-1] + 1
+        return 2 + sum(piece.width for _, piece in self.pieces)
 
     @cached_property
     def columns(self) -> Array:
@@ -94,25 +118,27 @@ class Design:
 
     @cached_property
     def lone_numbers(self) -> dict[int, str]:
-        """The columns that are each one numeric variable, and its name."""
-        return {
-            start: name
-            for subterm, start in zip(self.subterms, self.starts)
-            if len(subterm.variables) == subterm.width == 1
-            and self.encodings[name := subterm.variables[0][0]].kind != "factor"
-        }
+        """The name of each column that is one numeric variable, by the column's position."""
+        runs = (enumerate(p.names, start) for start, p in self.pieces if isinstance(p, NumberRun))
+        return dict(itertools.chain.from_iterable(runs))
+
+    @cached_property
+    def vectors(self) -> list[str]:
+        """The variables of the terms that are each one column of numbers, and not of dates."""
+        others = {n for n, e in self.encodings.items() if e.kind != "number" or e.width != 1}
+        return list(itertools.filterfalse(others.__contains__, self.formula.variables))
 
     @cached_property
     def labels(self) -> list[str]:
         """patsy's names for the columns [1, X]. The left-most variable varies fastest."""
         labels = ["Intercept"]
-        for subterm, start in zip(self.subterms, self.starts):
-            if subterm.width and start in self.lone_numbers:
-                labels.append(self.lone_numbers[start])
+        for _, piece in self.pieces:
+            if isinstance(piece, NumberRun):
+                labels += piece.names
                 continue
             choices = [
                 [name + suffix for suffix in suffixes(self.encodings[name], full)]
-                for name, full in reversed(subterm.variables)
+                for name, full in reversed(piece.variables)
             ]
             labels += [":".join(reversed(names)) for names in itertools.product(*choices)]
         return labels
@@ -147,11 +173,14 @@ class Design:
         """Columns that add up to 1 by construction: the intercept, or the dummies of ``0 + g``."""
         if self.formula.intercept:
             return (0,)
-        for subterm, start in zip(self.subterms, self.starts):
-            codings = [self.encodings[name].coding(full) for name, full in subterm.variables]
-            cells = all(c is not None and c.matrix is None and c.reference is None for c in codings)
-            if cells or subterm.term == (self.ones_column,):
-                return tuple(range(start, start + subterm.width))
+        for start, piece in self.pieces:
+            if isinstance(piece, NumberRun):
+                if self.ones_column in piece.names:
+                    return (start + piece.names.index(self.ones_column),)
+                continue
+            codings = [self.encodings[name].coding(full) for name, full in piece.variables]
+            if all(c is not None and c.matrix is None and c.reference is None for c in codings):
+                return tuple(range(start, start + piece.width))
         return ()
 
     @property
@@ -173,7 +202,8 @@ class Design:
         states = {name: self.recipe.states[name] for name in names if name in self.recipe.states}
         encodings = {name: self.encodings.get(name, Encoding("number")) for name in names}
         scope = self.recipe.scope.only(formula.all_variables())
-        recipe, subterms = Recipe(formula, scope, states), plan(formula, encodings)
+        recipe = Recipe(formula, scope, states)
+        subterms = plan(formula, encodings)
         return Design(recipe, encodings, subterms, absorbed=self.absorbed)
 
     def with_columns(self, names: Iterable[str]) -> Design:
@@ -185,8 +215,12 @@ class Design:
     def equation(
         self, terms: Iterable[Term], response: Variable | None = None
     ) -> tuple[Design, Array]:
-        """Some terms, coded as here, and any column as the response; with their places here."""
-        formula, wanted = self.formula, set(terms)
+        """Return the design of some terms, and where its columns [1, X, y] are in this design.
+
+        The terms are coded as they are here. ``response`` may be any of this design's columns.
+        """
+        formula = self.formula
+        wanted = set(terms)
         subterms = tuple(subterm for subterm in self.subterms if subterm.term in wanted)
         places = [j for term in wanted for j in self.terms[term]]
         last = self.width - 1 if response is None else self.labels.index(response.name)
@@ -194,7 +228,9 @@ class Design:
         design = self.with_terms((t for t in formula.terms if t in wanted), response)
         within = self.within
         if isinstance(within, LevelEffects):
-            within = replace(within, effects=[own[columns] for own in within.effects])
+            within = replace(
+                within, effects=[effects_of_factor[columns] for effects_of_factor in within.effects]
+            )
         return replace(design, subterms=subterms, within=within, margins=self.margins), columns
 
     def sum_coded(self) -> Design:
@@ -207,20 +243,6 @@ class Design:
         coding = self.encodings[subterm.variables[0][0]].coding(subterm.variables[0][1])
         return coding if len(subterm.variables) == 1 and coding and coding.matrix is None else None
 
-    @cached_property
-    def _runs(self) -> list[Subterm | list[str]]:
-        """The subterms, with the names of adjacent lone numbers in place of theirs."""
-        runs: list[Subterm | list[str]] = []
-        names = map(self.lone_numbers.get, self.starts)
-        for subterm, name in zip(self.subterms, names):
-            if name is None or not subterm.width:
-                runs.append(subterm)
-            elif runs and isinstance(last := runs[-1], list) and len(last) < _RUN_COLUMNS:
-                last.append(name)
-            else:
-                runs.append([name])
-        return runs
-
     def fill(
         self,
         values: Mapping[str, Array],
@@ -232,16 +254,15 @@ class Design:
         """Write these rows of [1, X, y] − origin into ``out``, leaving out the subterm ``skip``."""
         out[:, 0] = 1
         start = 1
-        for run in self._runs:
-            if run is skip:
+        for _, piece in self.pieces:
+            if piece is skip:
                 continue
-            if isinstance(run, Subterm):
-                end = start + run.width
-                block = self.product(run.variables, values, rows)
-                np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
+            end = start + piece.width
+            if isinstance(piece, NumberRun):
+                _fill_numbers(values, piece.names, rows, origin[start:end], out[:, start:end])
             else:
-                end = start + len(run)
-                _fill_numbers(values, run, rows, origin[start:end], out[:, start:end])
+                block = self.product(piece.variables, values, rows)
+                np.subtract(block, origin[start:end], out=out[:, start:end], dtype=float)
             start = end
         response = values.get(self.formula.response.name)
         y = origin[-1] if response is None else response[rows]
@@ -258,7 +279,8 @@ class Design:
         """The products of some variables' columns. The first varies fastest."""
         product = None
         for name, full in variables:
-            data, coding = values[name][rows], self.encodings[name].coding(full)
+            data = values[name][rows]
+            coding = self.encodings[name].coding(full)
             columns = data.reshape(len(data), -1).T if coding is None else coding.columns(data).T
             if coding and (shares := self.encodings[name].shares) is not None:
                 columns = np.where(data < 0, coding.average(shares)[:, None], columns)
@@ -274,8 +296,9 @@ class Design:
 def _fill_numbers(
     values: Mapping[str, Array], names: list[str], rows: slice | Array, origin: Array, out: Array
 ) -> None:
-    if len(out) <= _FEW_ROWS:
-        np.subtract(gathered(values, names, rows).T, origin, out=out, dtype=float)
+    """Write some rows of numeric variables, less their ``origin``, into the columns of ``out``."""
+    if len(out) <= _FEW_ROWS or isinstance(values, BlockValues):
+        np.subtract(gather(values, names, rows), origin[:, None], out=out.T)
         return
     for name, offset, target in zip(names, origin, out.T):
         np.subtract(values[name][rows], offset, out=target, dtype=float)
@@ -283,26 +306,30 @@ def _fill_numbers(
 
 def make_design(recipe: Recipe, statistics: FrameStatistics, nrows: int) -> Design:
     """The design for ``nrows`` rows with these statistics."""
-    formula, found = recipe.formula, statistics.variables
+    formula = recipe.formula
+    found = statistics.variables
     for name in filter(_SAVED_INDEX.fullmatch, formula.dotted):
         raise EslLinearError(
             f"{name!r} entered through '.', and looks like row labels that were saved with the "
             f"data. Read the file with index_col=0, or write . - `{name}`. If it is a predictor, "
             "rename it."
         )
-    encodings = {formula.response.name: _response(recipe, found[formula.response.name])}
-    widths = {name: least_width(found[name]) for name in formula.variables}
-    check_least_size(formula, widths, nrows)
-    for name, variable in formula.variables.items():
+    encodings = {formula.response.name: _response_encoding(recipe, found[formula.response.name])}
+    encodings.update(dict.fromkeys(formula.variables, PLAIN_ENCODING))
+    others = [name for name in formula.variables if found[name] is not PLAIN_NUMBERS]
+    check_least_size(formula, {name: least_width(found[name]) for name in others}, nrows)
+    for name in others:
         try:
             encodings[name] = encode(name, found[name])
         except EslLinearError as error:
+            variable = formula.variables[name]
             hint = f" (To leave it out, write . - {variable.source})"
             message = f"{error}{hint}" if name in formula.dotted else str(error)
             raise recipe.error(variable, message) from None
     design = Design(recipe, encodings, plan(formula, encodings), absorbed=statistics.absorbed)
     _check_size(nrows, design.width - 2)
-    if twins := [name for name, count in Counter(design.names).items() if count > 1]:
+    if len(set(design.names)) < len(design.names):
+        twins = [name for name, count in Counter(design.names).items() if count > 1]
         raise EslLinearError(
             f"Two coefficients would be named {listing(twins)}. Rename the column."
         )
@@ -310,19 +337,23 @@ def make_design(recipe: Recipe, statistics: FrameStatistics, nrows: int) -> Desi
 
 
 def check_least_size(formula: Formula, widths: Mapping[str, int], nrows: int) -> None:
-    """Refuse a model that is too large even if its variables have only these ``widths``."""
-    _check_size(nrows, sum(math.prod(map(widths.__getitem__, term)) for term in formula.terms))
+    """Refuse a model that is too large if its variables have these ``widths``, and others 1."""
+    wide_terms = list(itertools.filterfalse(widths.keys().isdisjoint, formula.terms))
+    columns = sum(math.prod(widths.get(name, 1) for name in term) for term in wide_terms)
+    _check_size(nrows, columns + len(formula.terms) - len(wide_terms))
 
 
 def _check_size(nrows: int, columns: int) -> None:
+    """Raise an error if the moments of so many rows and columns would pass the limit."""
     if min(nrows, columns + 2) * (columns + 2) > MAX_CELLS:
         raise EslLinearError(
-            f"The model has at least {min(columns, 10**18):,} columns, so its triangular factor "
-            f"would have over {MAX_CELLS:,} cells, the limit. Use fewer terms or levels."
+            f"The model has at least {min(columns, 10**18):,} columns, so fitting it would take a "
+            f"matrix of over {MAX_CELLS:,} cells, the limit. Use fewer terms or levels."
         )
 
 
-def _response(recipe: Recipe, found: VariableStatistics) -> Encoding:
+def _response_encoding(recipe: Recipe, found: VariableStatistics) -> Encoding:
+    """Return the response's encoding, or raise an error unless it is one column of numbers."""
     response = recipe.formula.response
     if found.counts is not None and found.kind != "boolean":
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +16,7 @@ import patsy
 from patsy.redundancy import pick_contrasts_for_term
 
 from esl_linear._checks import listing, quoted, suggestion
-from esl_linear._formula.design.statistics import PLAIN_NUMBERS, VariableStatistics, too_many_levels
+from esl_linear._formula.design.statistics import VariableStatistics, too_many_levels
 from esl_linear._formula.expressions.levels import (
     MAX_LEVELS,
     Contrast,
@@ -81,13 +85,12 @@ class Encoding:
         return replace(self, reduced=_build_coding(patsy.Sum(), list(self.levels), full=False))
 
 
-_PLAIN = Encoding("number")
+PLAIN_ENCODING = Encoding("number")
 
 
 def encode(name: str, found: VariableStatistics) -> Encoding:
     """The encoding of a variable. Text that may have been misread is refused."""
-    if found is PLAIN_NUMBERS:
-        return _PLAIN
+
     if found.counts is None:
         return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable)
     levels = _checked_levels(name, found, found.counts)
@@ -229,48 +232,107 @@ class Subterm(NamedTuple):
     width: int
 
 
-def plan(
-    formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()
-) -> tuple[Subterm, ...]:
-    """The subterms of the design in patsy's order, without the intercept or the ``given`` terms."""
+class NumberRun(NamedTuple):
+    """Adjacent columns that are each a term of one numeric variable."""
+
+    names: list[str]
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.names)
+
+
+class Plan(Sequence[Subterm]):
+    """A design's subterms, held as ``pieces``. Those of a run are made when they are asked for."""
+
+    def __init__(self, pieces: list[Subterm | NumberRun]) -> None:
+        self.pieces = pieces
+
+    @cached_property
+    def _subterms(self) -> list[Subterm]:
+        """Every subterm, with one for each column of a run."""
+        subterms = []
+        for piece in self.pieces:
+            if isinstance(piece, NumberRun):
+                subterms += [Subterm((name,), ((name, True),), 1) for name in piece.names]
+            else:
+                subterms.append(piece)
+        return subterms
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._subterms[index]
+
+    def __iter__(self) -> Iterator[Subterm]:
+        return iter(self._subterms)
+
+    def __len__(self) -> int:
+        return len(self._subterms)
+
+
+def plan(formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ...] = ()) -> Plan:
+    """Return the subterms in patsy's order, without the intercept or the ``given`` terms."""
     if instruments := formula.instruments:  # they stand in for the endogenous terms
-        own = replace(formula, terms=formula.terms[: -len(instruments)], instruments=())
-        controls = tuple(term for term in own.terms if term not in formula.endogenous)
-        excluded = plan(replace(own, terms=instruments), encodings, (*controls, *given))
-        return plan(own, encodings, given) + excluded
-    factors = {name for name in formula.variables if encodings[name].kind == "factor"}
-    if not factors and not given:
-        return tuple(_numeric_subterm(term, encodings) for term in formula.terms)
+        fitted = replace(formula, terms=formula.terms[: -len(instruments)], instruments=())
+        controls = tuple(term for term in fitted.terms if term not in formula.endogenous)
+        excluded = plan(replace(fitted, terms=instruments), encodings, (*controls, *given))
+        return Plan(plan(fitted, encodings, given).pieces + excluded.pieces)
+    factors = {name for name, encoding in encodings.items() if encoding.kind == "factor"}
+    # A numeric variable has a column to itself, unless it has several or a factor multiplies it.
+    tied = {name for name, encoding in encodings.items() if encoding.width != 1} | factors
+    terms = (*given, *formula.terms)
+    tied.update(*given, *(term for term in terms if len(term) > 1 and not factors.isdisjoint(term)))
+    alone = [len(term) == 1 and term[0] not in tied for term in terms]
+
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
-    for term in (*given, *formula.terms):
-        groups.setdefault(frozenset(term) - factors, []).append(term)
-    subterms = []
-    for numeric, terms in groups.items():
-        if all(map(factors.isdisjoint, terms)):
-            subterms += [_numeric_subterm(term, encodings) for term in terms]
+    order: list[frozenset[str] | NumberRun] = [frozenset()]
+    for is_run, adjacent in groupby(zip(alone, terms), itemgetter(0)):
+        if is_run:
+            order.append(NumberRun([term[0] for _, term in adjacent]))
             continue
-        spanned: set[Any] = set()  # by the group's earlier terms; patsy adds to it
-        if formula.intercept and not numeric:
-            pick_contrasts_for_term(patsy.INTERCEPT, numeric, spanned)
-        for term in sorted(terms, key=len):
-            if len(term) - len(numeric) > MAX_CROSSED_FACTORS:
-                raise EslLinearError(
-                    f"{':'.join(term)} crosses over {MAX_CROSSED_FACTORS} factors, the limit. "
-                    "Combine them into one column first."
-                )
-            for chosen in pick_contrasts_for_term(patsy.Term(term), numeric, spanned):
-                in_full = dict.fromkeys(numeric, True) | chosen
-                variables = tuple((name, in_full[name]) for name in term if name in in_full)
-                width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
-                subterms.append(Subterm(term, variables, width))
-    return tuple(subterm for subterm in subterms if subterm.term not in given)
+        for _, term in adjacent:
+            numeric = frozenset(term) - factors
+            if numeric not in groups:
+                order.append(numeric)
+            groups.setdefault(numeric, []).append(term)
+    pieces: list[Subterm | NumberRun] = []
+    for key in order:
+        if isinstance(key, NumberRun):
+            pieces.append(key)
+        else:
+            subterms = _plan_group(groups[key], key, formula.intercept, encodings)
+            pieces += [subterm for subterm in subterms if subterm.term not in given]
+    return Plan(pieces)
+
+
+def _plan_group(
+    terms: list[Term], numeric: frozenset[str], intercept: bool, encodings: dict[str, Encoding]
+) -> list[Subterm]:
+    """Return the subterms of terms that multiply the same ``numeric`` variables by any factors."""
+    if all(len(term) == len(numeric) for term in terms):
+        return [_numeric_subterm(term, encodings) for term in terms]
+    spanned: set[object] = set()  # by the group's earlier terms; patsy adds to it
+    if intercept and not numeric:
+        pick_contrasts_for_term(patsy.INTERCEPT, numeric, spanned)
+    subterms = []
+    for term in sorted(terms, key=len):
+        if len(term) - len(numeric) > MAX_CROSSED_FACTORS:
+            raise EslLinearError(
+                f"{':'.join(term)} crosses over {MAX_CROSSED_FACTORS} factors, the limit. "
+                "Combine them into one column first."
+            )
+        for chosen in pick_contrasts_for_term(patsy.Term(term), numeric, spanned):
+            in_full = dict.fromkeys(numeric, True) | chosen
+            variables = tuple((name, in_full[name]) for name in term if name in in_full)
+            width = math.prod(len(suffixes(encodings[name], full)) for name, full in variables)
+            subterms.append(Subterm(term, variables, width))
+    return subterms
 
 
 def _numeric_subterm(term: Term, encodings: dict[str, Encoding]) -> Subterm:
     """Return the one subterm of a term that has no factor."""
-    if len(term) == 1:
-        return Subterm(term, ((term[0], True),), encodings[term[0]].width)
+
     width = math.prod(encodings[name].width for name in term)
     return Subterm(term, tuple((name, True) for name in term), width)
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
+from typing import Protocol, cast
 
 import numpy as np
 
 from esl_linear._checks import counted, listing, quoted, suggestion
 from esl_linear._formula.design.absorbed import Cells, LevelRule, RowLevels, Tally
+from esl_linear._formula.design.block import NO_BLOCK, BlockValues, NumberBlock
 from esl_linear._formula.design.design import check_least_size
 from esl_linear._formula.design.encoding import Encoding, least_width
 from esl_linear._formula.design.statistics import (
@@ -23,7 +27,7 @@ from esl_linear._formula.expressions.across_rows import (
     refuse_crossing_units,
     seeing_all_rows,
 )
-from esl_linear._formula.expressions.compute import Computed, Recipe, compute_all
+from esl_linear._formula.expressions.compute import Computed, Recipe, compute
 from esl_linear._formula.expressions.evaluation import PendingTransform
 from esl_linear._formula.expressions.identifiers import Identifiers, identifiers
 from esl_linear._formula.expressions.levels import describe_labels, level_key
@@ -43,6 +47,13 @@ from esl_linear.errors import EslLinearError
 _KINDS = {"number": "numbers", "date": "dates", "duration": "durations"}
 
 
+class BlockRows(Rows, Protocol):
+    """A table that can give many of its numeric columns at once."""
+
+    def number_block(self, names: Sequence[str]) -> NumberBlock:
+        """Return the block of any of these columns that are quicker read together."""
+
+
 @dataclass(frozen=True)
 class Weights:
     """Checked weights for every row of a frame."""
@@ -53,7 +64,14 @@ class Weights:
 
 
 class ModelFrame:
-    """Expressions are computed on all rows; everything else is learned from the kept ones."""
+    """The values of a formula's variables on one frame, and which of its rows are kept.
+
+    Expressions are computed on all rows, and everything else is learned from the kept ones. Many
+    short numeric columns travel as one ``block``, and have no entry in ``computed``.
+
+    ``fitted`` says that the levels are already known. ``earlier`` is a model frame of the same
+    rows, whose finished variables are reused. With ``only``, one variable alone is computed.
+    """
 
     def __init__(
         self,
@@ -67,23 +85,39 @@ class ModelFrame:
         only: Variable | None = None,
         rule: LevelRule | None = None,
     ) -> None:
-        self.recipe, self.frame, self.weights = recipe, frame, weights
+        self.recipe = recipe
+        self.frame = frame
+        self.weights = weights
         self.repeats = None if weights is None else weights.repeats
-        wanted = [only] if only else recipe.formula.all_variables(response)
+        formula = recipe.formula
+        if only:
+            self.block = NO_BLOCK
+            wanted = [only]
+        else:
+            read = cast(BlockRows, frame).number_block
+            self.block = earlier.block if earlier else read(formula.bare_columns)
+            separate = filterfalse(self.block.places.__contains__, formula.variables)
+            wanted = [formula.response] if response else []
+            wanted += [formula.variables[name] for name in separate]
         self.variables = {variable.name: variable for variable in wanted}
         before = {} if earlier is None else earlier.computed
         waiting = [v for v in wanted if v.name not in before or before[v.name].values is None]
-        self.computed: dict[str, Computed] = before | compute_all(recipe, waiting, frame, fitted)
-        for variable in waiting if frame.whole else ():
-            found = self.computed[variable.name]
+        self.computed: dict[str, Computed] = dict(before)
+        for variable in waiting:
+            found = compute(recipe, variable, frame, fitted)
             self.computed[variable.name] = seeing_all_rows(recipe, variable, frame, found)
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
+        if in_block := self.block.missing():  # messages name the variables in the formula's order
+            both = self.missing | in_block
+            self.missing = {
+                n: both[n] for n in (formula.response.name, *formula.variables) if n in both
+            }
         self.labels: dict[str, Identifiers] = {
             name: earlier.labels[name] if earlier else identifiers(name, frame.column(name))
             for name in (rule.columns if rule else ())
         }
         self.missing |= {n: c.missing for n, c in self.labels.items() if c.missing is not None}
-        dropped = self._dropped()
+        dropped = self._rows_to_drop()
         self.levels = RowLevels()
         if rule and self.labels:
             self.levels = rule.apply(self.labels, dropped, self.repeats)
@@ -93,7 +127,8 @@ class ModelFrame:
             if not computed.is_ordinary:
                 self._check_finite(self.variables[name], computed, fitted)
 
-    def _dropped(self) -> Mask:
+    def _rows_to_drop(self) -> Mask:
+        """Return the mask of rows that have a missing value or no positive weight."""
         dropped = None
         for name, missing in self.missing.items():
             run = self.computed[name].run if name in self.computed else None
@@ -101,7 +136,7 @@ class ModelFrame:
                 missing = missing & ~run.outside
             dropped = either(dropped, missing)
         if self.weights is not None:
-            if row := self._first(self.weights.absent, dropped):
+            if row := self._first_row_name(self.weights.absent, dropped):
                 raise EslLinearError(
                     f"The weights are matched by index, and have no entry for {row}. "
                     "Give them the data's index, or pass .to_numpy() to match by position."
@@ -111,24 +146,27 @@ class ModelFrame:
             dropped = either(dropped, mask_of(~(self.weights.values > 0)))
         return dropped
 
-    def _first(self, flagged: Mask, dropped: Mask) -> str | None:
-        """The first flagged row that is not dropped anyway."""
+    def _first_row_name(self, flagged: Mask, dropped: Mask) -> str | None:
+        """Return the name of the first flagged row that is not dropped anyway, or None."""
         if flagged is not None and dropped is not None:
             flagged = mask_of(flagged & ~dropped)
         return None if flagged is None else self.frame.row_name(int(flagged.argmax()))
 
     def _check_finite(self, variable: Variable, computed: Computed, fitted: bool) -> None:
-        values, run, problem = computed.values, computed.run, None
+        """Raise an error if a kept row is infinite, extreme or outside a spline's range."""
+        values = computed.values
+        run = computed.run
+        problem = None
         infinite = values.infinite if isinstance(values, Numbers) else None
         for pending in run.pending if run else ():
             infinite = either(infinite, mask_of(np.isinf(np.column_stack(pending.inputs))))
-        if row := self._first(infinite, self.dropped):
+        if row := self._first_row_name(infinite, self.dropped):
             problem = (
                 f"is infinite in {row}. Correct it if it is a mistake, or else change the term"
             )
         elif isinstance(values, Numbers) and values.extreme and not fitted:
             problem = "has a size outside 1e-100 to 1e100, too extreme to square. Change its units"
-        elif run and (row := self._first(run.outside, self.dropped)):
+        elif run and (row := self._first_row_name(run.outside, self.dropped)):
             problem = (
                 f"is defined from {run.domain[0]:g} to {run.domain[1]:g}, and {row} lies outside. "
                 "Fit with a wider lower_bound= and upper_bound=, or use ns(), which extrapolates"
@@ -139,32 +177,35 @@ class ModelFrame:
     def refuse_missing(self) -> None:
         """Raise if any value is missing."""
         for name, missing in self.missing.items():
+            row = self._first_row_name(missing, None)
             raise EslLinearError(
-                f"There are missing values in {name}, first in {self._first(missing, None)}. "
+                f"There are missing values in {name}, first in {row}. "
                 "Use missing='drop' to leave those rows out."
             )
 
     def statistics(self) -> FrameStatistics:
-        """What the kept rows hold, and what the transforms learn from them."""
+        """Return what the kept rows hold, and what the transforms learn from them."""
         statistics = FrameStatistics(self.counts(), absorbed=self.levels.factors)
         if not statistics.rows.used:
             return statistics
         repeats = self._kept_repeats()
+        statistics.variables.update(dict.fromkeys(self.block.places, PLAIN_NUMBERS))
         waiting: dict[str, list[PendingTransform]] = {}
         for name, computed in self.computed.items():
             if computed.is_ordinary:
                 statistics.variables[name] = PLAIN_NUMBERS
                 continue
-            variable, run = self.variables[name], computed.run
+            variable = self.variables[name]
+            run = computed.run
             across = bool(run) and looks_across_rows(self.recipe, variable, self.frame, computed)
             if self.frame.chunk is not None and run is not None:
                 whole = any(not pending.transform.mergeable for pending in run.pending)
                 if across or whole or run.windowed or run.frozen or run.timed:
-                    raise self.recipe.error(variable, _needs_all_rows(name, whole))
+                    raise self.recipe.error(variable, _explain_needs_all_rows(name, whole))
             if run is not None and (across or run.windowed or (run.opaque and run.pending)):
                 refuse_crossing_units(self.recipe, variable, self.frame, computed, self._units)
             if repeats is not None and run is not None and (across or run.windowed or run.frozen):
-                raise self.recipe.error(variable, _ignores_repeats(name))
+                raise self.recipe.error(variable, _explain_ignores_repeats(name))
             if computed.values is not None:
                 statistics.variables[name] = VariableStatistics.of(computed, self.rows, not across)
             if run and run.frozen:
@@ -183,7 +224,8 @@ class ModelFrame:
                 statistics.learned[name, key] = transform, state
         if self.frame.chunk is not None:  # rows in memory can be described when they are asked for
             terms = self.recipe.formula.variables
-            factors = [name for name in terms if isinstance(self.computed[name].values, Labels)]
+            factors = [n for n, c in self.computed.items() if isinstance(c.values, Labels)]
+            factors = [name for name in factors if name in terms]
             described = describe(self.recipe, self.frame, self.rows, factors, repeats)
             statistics.predictors.update(described)
         return statistics
@@ -215,9 +257,11 @@ class ModelFrame:
         )
 
     def _kept(self, values: Array) -> Array:
+        """Return the values of the kept rows, from a value for every row."""
         return values if self.rows is None else values[self.rows]
 
     def _kept_repeats(self) -> Array | None:
+        """Return the frequency weights of the kept rows, or None if there are none."""
         return None if self.repeats is None else self._kept(self.repeats)
 
     def counts(self) -> RowCounts:
@@ -227,17 +271,21 @@ class ModelFrame:
             run = self.computed[name].run if name in self.computed else None
             if run and run.undefined is not None and (made := (run.undefined & missing).sum()):
                 undefined[name] = int(made)
-        zero_weight, log_weights, copies = 0, 0.0, 0
+        zero_weight = 0
+        log_weights = 0.0
+        copies = 0
         if self.weights is not None:
             zero = self.weights.values == 0
             for missing in self.missing.values():
                 zero &= ~missing
             zero_weight = int(zero.sum())
-            weights, repeats = self._kept(self.weights.values), self._kept_repeats()
+            weights = self._kept(self.weights.values)
+            repeats = self._kept_repeats()
             if repeats is None:
                 log_weights = float(np.log(weights).sum())
             else:
-                log_weights, copies = float(repeats @ np.log(weights / repeats)), int(repeats.sum())
+                log_weights = float(repeats @ np.log(weights / repeats))
+                copies = int(repeats.sum())
         used = self.frame.nrows if self.rows is None else len(self.rows)
         counts = {name: int(missing.sum()) for name, missing in self.missing.items()}
         alone = 0 if self.levels.singletons is None else int(self.levels.singletons.sum())
@@ -245,13 +293,26 @@ class ModelFrame:
             self.frame.nrows, used, zero_weight, log_weights, counts, undefined, alone, copies
         )
 
-    def encoded(self, encodings: dict[str, Encoding]) -> dict[str, Array]:
-        """Numbers, or codes into the fitted levels, for each variable and absorbed factor."""
-        values = {name: self._encode(name, encodings[name]) for name in self.computed}
-        return values | self.levels.codes
+    def encoded(self, encodings: dict[str, Encoding]) -> Mapping[str, Array]:
+        """Return numbers, or codes into the fitted levels, for each variable and fixed effect."""
+        values = {
+            name: self._encode(self.variables[name], computed, encodings[name])
+            for name, computed in self.computed.items()
+        }
+        values |= self.levels.codes
+        if not self.block.places:
+            return values
+        # In new rows, a column may hold numbers though it was fitted as a factor or as dates.
+        for name in [name for name, encoding in encodings.items() if encoding.kind != "number"]:
+            if name in self.block.places:
+                variable = self.recipe.formula.variables[name]
+                computed = compute(self.recipe, variable, self.frame, fitted=True)
+                values[name] = self._encode(variable, computed, encodings[name])
+        return BlockValues(self.block, values)
 
-    def _encode(self, name: str, encoding: Encoding) -> Array:
-        computed, variable = self.computed[name], self.variables[name]
+    def _encode(self, variable: Variable, computed: Computed, encoding: Encoding) -> Array:
+        """Return a variable's numbers or level codes. A type unlike the fitted one is an error."""
+        name = variable.name
         values = computed.values
         assert values is not None
         if isinstance(values, Numbers) and computed.run is None and values.kind == encoding.kind:
@@ -262,7 +323,7 @@ class ModelFrame:
                 remedy = SAME_UNIT if TICKS in kind else "Convert it."
                 raise self.recipe.error(variable, f"{message}{encoding.reads[column]}. {remedy}")
         if encoding.kind == "factor":
-            return self._codes(variable, values, encoding)
+            return self._level_codes(variable, values, encoding)
         numbers = as_numbers(values)
         blank = computed.missing is not None and computed.missing.all()
         if numbers is not None and (numbers.kind == encoding.kind or blank):
@@ -274,12 +335,20 @@ class ModelFrame:
             message += describe_labels(name, values.labels)
         raise self.recipe.error(variable, message)
 
-    def _codes(self, variable: Variable, values: Numbers | Labels, encoding: Encoding) -> Array:
+    def _level_codes(
+        self, variable: Variable, values: Numbers | Labels, encoding: Encoding
+    ) -> Array:
+        """Return each row's position among the fitted levels.
+
+        A level that the fit has not seen is an error, unless it is to get the average effect: then
+        its code is −1.
+        """
         if isinstance(values, Numbers):
             found, codes = np.unique(values.data, return_inverse=True)
             labels = found.tolist()
         else:
-            labels, codes = values.labels, values.codes
+            labels = values.labels
+            codes = values.codes
         position = {level: i for i, level in enumerate(encoding.levels)}
         lookup = np.array([*(position.get(level_key(label), -1) for label in labels), 0], np.int16)
         recoded = lookup[codes]
@@ -298,14 +367,16 @@ class ModelFrame:
         return recoded
 
 
-def _needs_all_rows(name: str, spline: bool) -> str:
+def _explain_needs_all_rows(name: str, spline: bool) -> str:
+    """Return the message for a term that cannot be computed chunk by chunk."""
     remedy = "Compute it as a column on all the rows first. To centre, use center(x)."
     if spline:
         remedy = "Give the spline knots=[...] in place of df=, and no centring constraint."
     return f"{name} depends on other rows, so it cannot be computed chunk by chunk. {remedy}"
 
 
-def _ignores_repeats(name: str) -> str:
+def _explain_ignores_repeats(name: str) -> str:
+    """Return the message for a term that would ignore the frequency weights."""
     return (
         f"{name} depends on other rows, and would count each once whatever its freq_weights. "
         "Use center(x) or standardize(x), which count the copies, or compute it as a column first."

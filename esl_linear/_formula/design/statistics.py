@@ -276,6 +276,8 @@ class VariableStatistics:
 
     def merge(self, other: VariableStatistics, name: str) -> VariableStatistics:
         """The statistics of two chunks."""
+        if other is self is PLAIN_NUMBERS:
+            return self
         clash = [c for c, kind in self.reads.items() if other.reads.get(c, kind) != kind]
         if clash and TICKS in self.reads[clash[0]]:
             raise EslLinearError(

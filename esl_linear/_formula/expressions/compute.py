@@ -6,7 +6,7 @@ import ast
 import contextlib
 import copy
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -54,9 +54,6 @@ class Columns(Protocol):
 
     def column(self, name: str) -> pd.Series:
         """One column."""
-
-    def ordinary_numbers(self, names: Sequence[str]) -> dict[str, Array]:
-        """Any of these columns that are quicker read together, and need no further check."""
 
     def row_name(self, position: int) -> str:
         """A row, as a message should name it."""
@@ -197,19 +194,6 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
                 with contextlib.suppress(Exception):
                     return evaluate(recipe, variable, columns, frame.index, fitted, blank, timeline)
         raise _explain_failure(recipe, variable, frame, error) from None
-
-
-def compute_all(
-    recipe: Recipe, variables: Sequence[Variable], frame: Columns, fitted: bool
-) -> dict[str, Computed]:
-    """Compute several variables, by name."""
-    ready = frame.ordinary_numbers([v.column for v in variables if v.column is not None])
-    return {
-        variable.name: Computed(Numbers(ready[variable.column]), None, None, True)
-        if variable.column in ready
-        else compute(recipe, variable, frame, fitted)
-        for variable in variables
-    }
 
 
 def evaluate(
