@@ -16,7 +16,11 @@ from esl_linear.errors import EslLinearError
 
 
 def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> Document | None:
-    """What a file holds of them: their sizes or, ``with_levels``, enough to predict."""
+    """Return what a file holds of the absorbed factors, or None if there are none.
+
+    That is their sizes or, ``with_levels``, also the labels and fixed effects that predictions
+    need.
+    """
     if (within := design.level_effects) is None:
         return None
     factors = [{"names": f.columns, "size": len(f.levels)} for f in design.absorbed]
@@ -24,26 +28,36 @@ def absorbed_document(design: Design, estimate: Estimate, with_levels: bool) -> 
         within.require_effects("fixed_effects=True")
         null, parts = within.connections
         levels = (
-            {"columns": _label_columns(factor), "effects": effects, "null": own, "parts": linked}
-            for factor, effects, own, linked in zip(
+            {
+                "columns": _label_columns(factor),
+                "effects": effects,
+                "null": vectors,
+                "parts": linked,
+            }
+            for factor, effects, vectors, linked in zip(
                 design.absorbed, _needed_effects(within, estimate), null, [None, *parts]
             )
         )
-        factors = [factor | {"levels": own} for factor, own in zip(factors, levels)]
+        factors = [factor | {"levels": saved} for factor, saved in zip(factors, levels)]
     shares = within.shares(estimate.null)
     return {**vars(within), "factors": factors, "margins": design.margins, "shares": shares}
 
 
 def _needed_effects(within: LevelEffects, estimate: Estimate) -> list[Array]:
-    """Effects that give the same predictions, and the same rows that have none, but no means."""
+    """Return fixed effects that give the same predictions, but reveal no level's means.
+
+    They keep only the net effect on the response, and what shows which rows cannot be predicted.
+    """
     needed = [np.zeros_like(effects) for effects in within.effects]
     relations = np.pad(estimate.null.T, ((0, 0), (0, 1)))
-    for own, net, tied in zip(needed, within.of(estimate.residual_coef), within.of(relations)):
-        own[-1], own[estimate.aliased] = net, tied
+    for table, net, tied in zip(needed, within.of(estimate.residual_coef), within.of(relations)):
+        table[-1] = net
+        table[estimate.aliased] = tied
     return needed
 
 
 def _label_columns(factor: AbsorbedFactor) -> list[Document]:
+    """Return a document for the labels of each of a factor's columns."""
     levels = factor.levels
     found = zip(levels.levels, levels.codes) if factor.columns[1:] else [(levels, None)]  # type: ignore[attr-defined]
     return [
@@ -53,6 +67,7 @@ def _label_columns(factor: AbsorbedFactor) -> list[Document]:
 
 
 def labels_document(name: str, labels: pd.Index) -> Document:
+    """Return labels as an array, with the frequency or the time zone that they need."""
     if isinstance(labels, pd.PeriodIndex):
         return {"labels": labels.asi8, "period": labels.freqstr}
     if isinstance(labels, pd.DatetimeIndex) and labels.tz is not None:
@@ -67,15 +82,13 @@ def labels_document(name: str, labels: pd.Index) -> Document:
 
 
 def absorbed_fields(saved: Document | None) -> dict[str, Any]:
-    """The fields of a design that tell of absorbed factors."""
+    """Return the fields of a ``Design`` that describe its absorbed factors."""
     if saved is None:
         return {}
     sizes = [factor["size"] for factor in saved["factors"]]
     require(sizes and max(sizes) <= saved["rank"] <= sum(sizes), "the absorbed rank")
-    factors, ranks = (
-        tuple(map(_factor_of, saved["factors"])),
-        (saved["rank"], saved["rank_is_exact"]),
-    )
+    factors = tuple(map(_factor_of, saved["factors"]))
+    ranks = (saved["rank"], saved["rank_is_exact"])
     within = LevelEffects(factors, (), *ranks, saved_shares=saved["shares"])
     if any(levels := [factor["levels"] for factor in saved["factors"]]):
         within = replace(within, **_effect_fields(levels, sizes))
@@ -84,16 +97,24 @@ def absorbed_fields(saved: Document | None) -> dict[str, Any]:
 
 
 def _effect_fields(levels: list[Document], sizes: list[int]) -> dict[str, Any]:
-    effects, null, parts = ([own[k] for own in levels] for k in ("effects", "null", "parts"))
+    """Return the fields of ``LevelEffects`` that a file with fixed effects adds."""
+    effects, null, parts = (
+        [saved[key] for saved in levels] for key in ("effects", "null", "parts")
+    )
     require(sizes == [e.shape[1] for e in effects] == [n.shape[1] for n in null], "the effects")
     for size, linked in zip(sizes[1:], parts[1:]):
-        require(linked and [len(own) for own in linked] == [sizes[0], size], "the connected parts")
+        require(
+            linked and [len(part) for part in linked] == [sizes[0], size], "the connected parts"
+        )
         labels = np.arange(linked[1].max() + 1) if linked[1].max() < size else ()
-        require(all(np.array_equal(np.unique(own), labels) for own in linked), "the parts' labels")
+        require(
+            all(np.array_equal(np.unique(part), labels) for part in linked), "the parts' labels"
+        )
     return {"effects": effects, "saved": Connections(null, parts[1:])}
 
 
 def _factor_of(saved: Document) -> AbsorbedFactor:
+    """Return a saved factor. If its labels were not saved, its levels are numbered."""
     require(names := saved["names"], "an absorbed factor's columns")
     if saved["levels"] is None:
         return AbsorbedFactor(names, pd.RangeIndex(saved["size"]))
@@ -109,6 +130,7 @@ def _factor_of(saved: Document) -> AbsorbedFactor:
 
 
 def labels_of(column: Document) -> pd.Index:
+    """Return the labels that ``labels_document`` wrote."""
     labels = column["labels"]
     require(isinstance(labels, np.ndarray) and labels.ndim == 1, "the labels of a level")
     if column["period"]:

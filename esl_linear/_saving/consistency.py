@@ -55,7 +55,7 @@ ALL_KINDS: dict[str, type[Covariance]] = {
 
 
 def check_sizes(sizes: dict[str, int]) -> None:
-    """The named dimensions, before any array is read."""
+    """Refuse a file whose named dimensions do not fit each other. No array has been read yet."""
     require(sizes["width"] == sizes["columns"] + 1 > 1, "the number of columns")
     require(1 <= sizes["triangle"] <= sizes["width"], "the rows of the moments")
     for name, size in {"ends": 2, "point": sizes.get("endogenous", 0) + 1}.items():
@@ -66,8 +66,10 @@ def check_sizes(sizes: dict[str, int]) -> None:
 
 def check(document: Document) -> None:
     """Refuse a document whose parts contradict each other."""
-    sample, estimate = document["sample"], document["estimate"]
-    inference, tuning = document["inference"], document["tuning"]
+    sample = document["sample"]
+    estimate = document["estimate"]
+    inference = document["inference"]
+    tuning = document["tuning"]
     method = tuning and tuning["method"]
     _check_design(document["design"], len(estimate["coef"]))
     _check_sample(sample)
@@ -76,7 +78,8 @@ def check(document: Document) -> None:
     if tuning:
         _check_tuning(tuning)
     penalised = method == "ridge" and tuning["table"]["lam"][tuning["chosen"]] > 0
-    factors, absorbed = document["design"]["absorbed"], sample["moments"]["absorbed"]
+    factors = document["design"]["absorbed"]
+    absorbed = sample["moments"]["absorbed"]
     df = absorbed["df"] if absorbed else 0
     require((factors and factors["rank"] - 1) == (absorbed and df), "the absorbed factors")
     require(not (factors and tuning), "absorbed factors in a tuned fit")
@@ -90,7 +93,9 @@ def check(document: Document) -> None:
 
 
 def _check_design(design: Document, columns: int) -> None:
-    response, terms = design["response"], design["terms"]
+    """Refuse a design whose variables, terms and number of ``columns`` disagree."""
+    response = design["response"]
+    terms = design["terms"]
     variables = {variable["name"]: variable for variable in design["variables"]}
     for variable in (response, *design["variables"]):
         _check_variable(variable, columns)
@@ -110,7 +115,7 @@ def _check_design(design: Document, columns: int) -> None:
 
 
 def subterm_width(subterm: Document, variables: dict[str, Document]) -> int:
-    """The product of the widths of its variables, as they are coded there."""
+    """Return a subterm's number of columns: the product of those of its variables' codings."""
     widths = []
     for use in subterm["variables"]:
         variable = variables[use["name"]]
@@ -120,14 +125,17 @@ def subterm_width(subterm: Document, variables: dict[str, Document]) -> int:
 
 
 def _check_variable(variable: Document, columns: int) -> None:
-    levels, codings = variable["levels"], (variable["reduced"], variable["full"])
+    """Refuse a variable whose kind, levels and codings disagree."""
+    levels = variable["levels"]
+    codings = (variable["reduced"], variable["full"])
     require(len(variable["span"]) == 2 and variable["width"] <= columns, "a variable's extent")
     if variable["kind"] != "factor":
         require(not levels and codings == (None, None), "levels of a number")
         return
     require(len(set(levels)) == len(levels) > 1 and all(codings), "a factor's levels")
     for coding in codings:
-        width, reference = len(coding["suffixes"]), coding["reference"]
+        width = len(coding["suffixes"])
+        reference = coding["reference"]
         if coding["matrix"] is not None:
             fits = coding["matrix"].shape == (len(levels), width) and reference is None
         else:
@@ -136,7 +144,9 @@ def _check_variable(variable: Document, columns: int) -> None:
 
 
 def _check_sample(sample: Document) -> None:
-    rows, r = sample["rows"], sample["moments"]["r"]
+    """Refuse impossible counts of rows, or moments that contradict the cross-products."""
+    rows = sample["rows"]
+    r = sample["moments"]["r"]
     require(
         rows["used"] + rows["zero_weight"] + (rows["singletons"] or 0) <= rows["total"],
         "the counts of rows",
@@ -153,7 +163,9 @@ def _check_sample(sample: Document) -> None:
 
 
 def _check_estimate(estimate: Document, nobs: int, absorbed: int, least_squares: bool) -> None:
-    trace, df_resid = estimate["trace"], estimate["df_resid"]
+    """Refuse an estimate whose rank and degrees of freedom do not add up to ``nobs``."""
+    trace = estimate["trace"]
+    df_resid = estimate["df_resid"]
     require(estimate["null"].size or not np.isnan(estimate["params"]).any(), "aliased columns")
     # Ridge's df_resid is computed without this cancellation, so the two may differ by rounding.
     require(not abs(nobs - trace - df_resid) > _AGREEMENT * nobs, "the residual degrees of freedom")
@@ -164,7 +176,9 @@ def _check_estimate(estimate: Document, nobs: int, absorbed: int, least_squares:
 
 
 def _check_covariance(covariance: Document, method: str | None, nobs: int) -> None:
-    kind, clusters = covariance["kind"], covariance["clusters"]
+    """Refuse a covariance that lacks a field of its kind, or has one of another kind."""
+    kind = covariance["kind"]
+    clusters = covariance["clusters"]
     require((kind in ("sampling", "posterior")) == (method == "ridge"), "the method's covariance")
     present = {
         "diagonal": not ALL_KINDS[kind].robust,
@@ -201,9 +215,12 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
 
 
 def _check_tuning(tuning: Document) -> None:
-    table, selection = tuning["table"], tuning["selection"]
+    """Refuse a path whose columns or whose choice of model do not suit its method."""
+    table = tuning["table"]
+    selection = tuning["selection"]
     own, fixing = _METHODS[tuning["method"]]
-    by, columns = selection["by"], _SHARED | own
+    by = selection["by"]
+    columns = _SHARED | own
     if by not in fixing:
         require(by not in ("edf", "size"), "the argument that fixed the model")
         columns |= _CRITERION_COLUMNS.get(by, {by})

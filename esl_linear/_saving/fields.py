@@ -6,7 +6,7 @@ import datetime
 import math
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -14,37 +14,39 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._saving import archive
-from esl_linear._saving.archive import Archive, Arrays
+from esl_linear._saving.archive import Archive, Arrays, Json
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-# A user's values as JSON: a formula's constants, levels, and what transforms have learned.
 
 # Three numbers could stand for gigabytes, so a longer range is written out as an array.
 _MAX_RANGE = 100_000
 
 
-def _range(parts: Any) -> range:
+def _decode_range(parts: Json) -> range:
+    """Return the range of [start, stop, step], or raise if it is too long."""
     if (numbers := range(*parts))[_MAX_RANGE:]:
         raise ValueError("a range is too long")
     return numbers
 
 
-def _series(parts: Any) -> Any:
+def _decode_series(parts: Json) -> pd.Series:
+    """Return the Series of [values, labels]."""
     values, labels = parts
     return pd.Series(values, labels)
 
 
-def _objects(items: list[Any]) -> Array:
-    """A tuple is one item, where NumPy would take it for a row."""
+def _decode_objects(items: list[object]) -> Array:
+    """Return an array of objects. A tuple stays one item, where NumPy would make it a row."""
     if any(isinstance(item, tuple) for item in items):
         return np.fromiter(items, object, len(items))
     return np.array(items, object)
 
 
-def zone_name(zone: Any) -> str:
-    """A name by which pandas finds a time zone again."""
-    name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+def zone_name(zone: str | datetime.tzinfo) -> str:
+    """Return a name by which pandas finds a time zone again."""
+    if isinstance(zone, str):
+        return zone
+    name: str | None = getattr(zone, "key", getattr(zone, "zone", None))  # zoneinfo's, or pytz's
     if name is None and (offset := zone.utcoffset(None)) is not None:
         name = str(datetime.timezone(offset))
     if name is None and (found := re.search(r"zoneinfo/(.+)'", repr(zone))):  # dateutil's
@@ -57,8 +59,8 @@ def zone_name(zone: Any) -> str:
     return name
 
 
-def _in_order(items: Any) -> list[Any]:
-    """A set's own order changes from one process to the next."""
+def _sorted_items(items: Iterable[object]) -> list[object]:
+    """Return a set's items in an order that is the same in every process."""
     return sorted(items, key=repr)
 
 
@@ -68,35 +70,35 @@ TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
     "tuple": (tuple, list, tuple),
     "dict": (dict, lambda d: [list(item) for item in d.items()], dict),
-    "set": (set, _in_order, set),
-    "frozenset": (frozenset, _in_order, frozenset),
-    "range": (range, lambda r: [r.start, r.stop, r.step], _range),
-    "objects": (np.ndarray, np.ndarray.tolist, _objects),
-    "series": (pd.Series, lambda s: [s.to_numpy(), s.index.tolist()], _series),
+    "set": (set, _sorted_items, set),
+    "frozenset": (frozenset, _sorted_items, frozenset),
+    "range": (range, lambda r: [r.start, r.stop, r.step], _decode_range),
+    "objects": (np.ndarray, np.ndarray.tolist, _decode_objects),
+    "series": (pd.Series, lambda s: [s.to_numpy(), s.index.tolist()], _decode_series),
     "timestamp": (datetime.datetime, lambda time: time.isoformat(), pd.Timestamp),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     "timedelta": (datetime.timedelta, lambda span: pd.Timedelta(span).value, pd.Timedelta),
 }
 
 
-def is_plain(value: Any) -> bool:
-    """Whether a user's value can be stored."""
+def is_plain(value: object) -> bool:
+    """Return whether a user's value can be stored in a file."""
     try:
-        encoded(value, {})
+        encode_value(value, {})
     except (EslLinearError, RecursionError):
         return False
     return True
 
 
-def encoded(value: Any, arrays: archive.Arrays) -> Any:
-    """A value as JSON. Its arrays are added to ``arrays``."""
+def encode_value(value: Any, arrays: Arrays) -> Json:
+    """Return a user's value as JSON. Its arrays are added to ``arrays``."""
     kind = type(value)
     if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
         return value
     if kind is list:
-        return [encoded(item, arrays) for item in value]
+        return [encode_value(item, arrays) for item in value]
     if kind is range and value[_MAX_RANGE:]:
-        return encoded(np.arange(value.start, value.stop, value.step), arrays)
+        return encode_value(np.arange(value.start, value.stop, value.step), arrays)
     if kind is np.ndarray and not value.dtype.hasobject:
         return {"array": archive.add(arrays, value)}
     # A defaultdict, a masked array or a named tuple would come back acting otherwise.
@@ -105,25 +107,25 @@ def encoded(value: Any, arrays: archive.Arrays) -> Any:
     ):
         for tag, (base, parts, _) in TAGS.items():
             if isinstance(value, base):
-                return {tag: encoded(parts(value), arrays)}
+                return {tag: encode_value(parts(value), arrays)}
     raise EslLinearError(
         f"The formula depends on a {kind.__name__}, which cannot be saved. "
         "Compute that term as a column, and fit again."
     )
 
 
-def decoded(value: Any, array: Callable[[str], Array]) -> Any:
-    """The value that some JSON stands for. ``array`` reads a member of the archive."""
+def decode_value(value: Json, array: Callable[[str], Array]) -> Any:
+    """Return the value that some JSON stands for. ``array`` reads a member of the archive."""
     if isinstance(value, list):
-        return [decoded(item, array) for item in value]
+        return [decode_value(item, array) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, parts),) = value.items()
-    return array(parts) if tag == "array" else TAGS[tag][2](decoded(parts, array))
+    return array(parts) if tag == "array" else TAGS[tag][2](decode_value(parts, array))
 
 
-def require(condition: Any, what: str) -> None:
-    """Refuse a file. The user is told that it is damaged, with this as the cause."""
+def require(condition: object, what: str) -> None:
+    """Refuse the file unless the condition holds. ``what`` names the damaged part."""
     if not condition:
         raise ValueError(f"invalid: {what}")
 
@@ -138,7 +140,7 @@ class Reading:
     used: set[str] = field(default_factory=set)
 
     def array(self, name: str) -> Array:
-        """A member. Each serves once, or a short index could multiply it."""
+        """Return a member. Each may be used once, or a short index could multiply its size."""
         require(name not in self.used, f"a second use of {name}")
         self.used.add(name)
         return self.source.outline(name) if self.headers_only else self.source.array(name)
@@ -151,11 +153,11 @@ class Reading:
 class Field(Protocol):
     """A type in the schema."""
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
-        """The value as JSON."""
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return the value as JSON, and add its arrays to ``arrays``."""
 
-    def decode(self, data: Any, reading: Reading) -> Any:
-        """The value that some JSON stands for, if it is valid."""
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return the value that some JSON stands for, or raise if it is invalid."""
 
 
 @dataclass(frozen=True)
@@ -165,11 +167,13 @@ class Scalar:
     types: tuple[type, ...]
     valid: Callable[[Any], bool] = lambda value: True
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return the value as a plain Python scalar, or as text if it is not finite."""
         value = value.item() if isinstance(value, np.generic) else value
         return repr(value) if type(value) is float and not math.isfinite(value) else value
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return the scalar, after checking its type and value."""
         value = float(data) if float in self.types and data in ("nan", "inf", "-inf") else data
         require(type(value) in self.types, f"the type of {value!r:.40}")
         exact = type(value) is not int or abs(value) <= 2**53  # as a float
@@ -178,30 +182,36 @@ class Scalar:
 
 
 def one_of(*words: str) -> Scalar:
-    """One of a few words."""
+    """Return the type of a field that holds one of these words."""
     return Scalar((str,), words.__contains__)
 
 
 class Value:
     """A user's own value, of any type that can be stored."""
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
-        return encoded(value, arrays)
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return the value as JSON, with a tag if JSON lacks its type."""
+        return encode_value(value, arrays)
 
-    def decode(self, data: Any, reading: Reading) -> Any:
-        return None if reading.headers_only else decoded(data, reading.array)
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return the value, or None on the pass that only checks shapes."""
+        return None if reading.headers_only else decode_value(data, reading.array)
 
 
 class Numbers:
     """An array with named dimensions, or with None for one that is checked elsewhere."""
 
     def __init__(self, *shape: str | None, kinds: str = "f", finite: bool = True) -> None:
-        self.shape, self.kinds, self.finite = shape, kinds, finite
+        self.shape = shape
+        self.kinds = kinds
+        self.finite = finite
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Add the array to the archive, and return the name of its member."""
         return archive.add(arrays, np.asarray(value))
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return the named array, after checking its type, shape and values."""
         array = reading.array(data)
         kind = array.dtype.kind
         require(kind in self.kinds and (kind != "f" or array.itemsize == 8), f"the type of {data}")
@@ -221,10 +231,12 @@ class ListOf:
     item: Field
     dimension: str | None = None
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return a list of the encoded items."""
         return [self.item.encode(item, arrays) for item in value]
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return a tuple of the decoded items."""
         require(type(data) is list, "a list")
         if self.dimension:
             reading.measure(self.dimension, len(data))
@@ -237,10 +249,12 @@ class ByName:
 
     item: Field
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return a dict of the encoded items."""
         return {name: self.item.encode(item, arrays) for name, item in value.items()}
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return a dict of the decoded items."""
         require(type(data) is dict, "an object")
         return {name: self.item.decode(item, reading) for name, item in data.items()}
 
@@ -251,10 +265,12 @@ class Maybe:
 
     item: Field
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return the encoded item, or None."""
         return None if value is None else self.item.encode(value, arrays)
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return the decoded item, or None."""
         return None if data is None else self.item.decode(data, reading)
 
 
@@ -267,7 +283,8 @@ class Record:
     def __init__(self, **fields: Field) -> None:
         self.fields = fields
 
-    def encode(self, value: Any, arrays: Arrays) -> Any:
+    def encode(self, value: Any, arrays: Arrays) -> Json:
+        """Return a dict of the encoded fields, without optional ones that are None."""
         data = {}
         for name, kind in self.fields.items():
             item = value.get(name) if isinstance(value, Mapping) else getattr(value, name)
@@ -275,6 +292,7 @@ class Record:
                 data[name] = kind.encode(item, arrays)
         return data
 
-    def decode(self, data: Any, reading: Reading) -> Any:
+    def decode(self, data: Json, reading: Reading) -> Any:
+        """Return a dict of every decoded field."""
         require(type(data) is dict and data.keys() <= self.fields.keys(), "a record's fields")
         return {name: kind.decode(data.get(name), reading) for name, kind in self.fields.items()}

@@ -25,11 +25,12 @@ from esl_linear._methods.tuning.choice import Tuning
 from esl_linear._methods.tuning.results import SubsetResults, TunedResults
 from esl_linear._results.base import Results, write_to_file
 from esl_linear._saving import archive, consistency, records, version_1, version_2
+from esl_linear._saving.archive import FilePath
 from esl_linear._saving.consistency import Document
 from esl_linear._saving.event_study import event_study_document, event_study_of
 from esl_linear._saving.fields import Reading, require
 from esl_linear._saving.schema import FIT, FORMAT, VERSION
-from esl_linear._saving.withheld import with_figures_withheld
+from esl_linear._saving.withheld import withhold_unreliable_errors
 from esl_linear.errors import EslLinearError
 
 AnyResults: TypeAlias = (
@@ -65,16 +66,14 @@ def results_of(fit: PointFit, tuning: Tuning | None) -> AnyResults:
 
 
 @write_to_file.register(Results)
-def _write_results(results: Results, path: str | os.PathLike[str], fixed_effects: bool) -> None:
+def _write_results(results: Results, path: FilePath, fixed_effects: bool) -> None:
     """Write a fit to a file, with the path that it was chosen from if it was tuned."""
     tuning = results._whole_tuning if isinstance(results, TunedResults) else None
     _write(path, results._fit, records.document_of(results._fit, tuning, fixed_effects))
 
 
 @write_to_file.register(EventStudyResults)
-def _write_event_study(
-    results: EventStudyResults, path: str | os.PathLike[str], fixed_effects: bool
-) -> None:
+def _write_event_study(results: EventStudyResults, path: FilePath, fixed_effects: bool) -> None:
     """Write an event study to a file: its regression, and its estimates beside that."""
     document = records.document_of(results._regression, None, fixed_effects)
     _write(path, results._regression, document | {"event_study": event_study_document(results)})
@@ -113,7 +112,7 @@ def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = 
     return _read(path, namespace or {})
 
 
-def _write(path: str | os.PathLike[str], fit: PointFit, document: Document) -> None:
+def _write(path: FilePath, fit: PointFit, document: Document) -> None:
     """Write a fit's document to a file, after checking that it opens again."""
     arrays: archive.Arrays = {}
     content = FIT.encode(document, arrays)
@@ -134,11 +133,12 @@ def _refuse_unreadable(namespace: Mapping[str, Any], path: Path) -> None:
         ) from error
 
 
-def _read(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> AnyResults:
+def _read(path: FilePath, namespace: Mapping[str, Any]) -> AnyResults:
     """Return the results in a file of any version, after checking every field."""
-    with archive.opened(path) as source:
+    with archive.open_archive(path) as source:
         index = source.index()
-        version, content = index["version"], index["content"]
+        version = index["version"]
+        content = index["content"]
         require(index["format"] == FORMAT and type(version) is int and version >= 1, "the format")
         if version > VERSION:
             raise EslLinearError(
@@ -146,9 +146,9 @@ def _read(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> AnyResu
                 f"({VERSION}). Upgrade esl_linear."
             )
         if version == 1:
-            content = version_1.converted(content, source.scalar)
+            content = version_1.convert(content, source.scalar)
         if version <= 2:
-            content = version_2.converted(content, lambda name: source.outline(name).shape)
+            content = version_2.convert(content, lambda name: source.outline(name).shape)
         # The shapes come first, from the arrays' headers, so that a wrong one is never inflated.
         outline = Reading(source, headers_only=True)
         FIT.decode(content, outline)
@@ -158,7 +158,7 @@ def _read(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> AnyResu
             consistency.check(document)
         fit, tuning = records.records_of(document, namespace)
         if version <= 2 and isinstance(fit, Fit):
-            fit = with_figures_withheld(fit, document["inference"]["covariance"])
+            fit = withhold_unreliable_errors(fit, document["inference"]["covariance"])
         if document["event_study"]:
             return event_study_of(fit, document["event_study"])
         return results_of(fit, tuning)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from esl_linear._data.nests import Nest
 from esl_linear._data.predictors import factor_of, plain_column
@@ -42,16 +42,22 @@ from esl_linear._saving.covariances import (
     saved_test,
     with_instruments,
 )
-from esl_linear._saving.expressions import Known, for_saving, restored
+from esl_linear._saving.expressions import NamedFunction, for_saving, restore_recipe
 from esl_linear._saving.fields import is_plain, require, zone_name
 from esl_linear._types import Array
 
 # A column that is not itself a factor may hold names, unless its values are few and shared.
-_MOST_RAW, _LEAST_ROWS = 50, 5
+_MOST_RAW_LEVELS = 50
+_LEAST_ROWS_PER_LEVEL = 5
+
+T = TypeVar("T")
 
 
 def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Document:
-    """What a file holds of a fit, ``with_levels`` of its absorbed factors or not."""
+    """Return what a file holds of a fit.
+
+    ``with_levels`` adds its fixed effects and their labels.
+    """
     design = fit.sample.design
     absorbed = absorbed_document(design, fit.estimate, with_levels)
     return {
@@ -62,7 +68,7 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
             **vars(fit.sample),
             "moments": fit.sample.moments.as_triangle(),
             "rows": fit.sample.counts,
-            "predictors": _predictors(fit),
+            "predictors": _saved_predictors(fit),
         },
         "inference": _inference_document(fit) if isinstance(fit, Fit) else None,
         "residuals": residual_shape(fit),
@@ -72,15 +78,19 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
     }
 
 
-def _predictors(fit: PointFit) -> dict[str, Predictor]:
-    """The data's own columns, with only such labels as the model's coefficients are about."""
-    design, saved = fit.sample.design, {}
+def _saved_predictors(fit: PointFit) -> dict[str, Predictor]:
+    """Return the descriptions of the predictors, without labels that might identify a row."""
+    design = fit.sample.design
+    saved = {}
     clusters = fit.covariance.cluster_columns if isinstance(fit, Fit) else ()
     identifiers = {*design.formula.absorbed_columns, *clusters}
     for column, predictor in fit.sample.predictors.items():
-        levels, categories = predictor.levels, predictor.categories
+        levels = predictor.levels
+        categories = predictor.categories
         if levels is not None and not factor_of(design, column):
-            shared = len(levels) <= min(_MOST_RAW, max(predictor.count // _LEAST_ROWS, 2))
+            shared = len(levels) <= min(
+                _MOST_RAW_LEVELS, max(predictor.count // _LEAST_ROWS_PER_LEVEL, 2)
+            )
             levels = levels if shared and column not in identifiers else None
         if categories is not None and (levels is None or not {*categories} <= {*levels}):
             # Without its unused categories, g.cat.codes would mean something else.
@@ -88,55 +98,65 @@ def _predictors(fit: PointFit) -> dict[str, Predictor]:
             categories = levels and tuple(label for label in categories if label in levels)
         zone = predictor.zone and zone_name(predictor.zone)
         saved[column] = replace(
-            predictor, levels=_storable(levels), categories=_storable(categories), zone=zone
+            predictor,
+            levels=_storable_labels(levels),
+            categories=_storable_labels(categories),
+            zone=zone,
         )
     return saved
 
 
 def _reads_codes(design: Design, column: str) -> bool:
+    """Return whether some term reads the codes of a Categorical column, as ``g.cat.codes`` does."""
     readers = (v for v in design.formula.variables.values() if not plain_column(design, v))
     return any(".codes" in v.code and column in design.recipe.predictors_of([v]) for v in readers)
 
 
-def _storable(labels: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
-    """Labels that no file can hold are known by their keys."""
+def _storable_labels(labels: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """Return the labels, with a key in place of any whose type a file cannot hold."""
     return labels and tuple(label if is_plain(label) else level_key(label) for label in labels)
 
 
 def _design_document(design: Design) -> Document:
-    recipe, formula = for_saving(design.recipe), design.formula
+    """Return what a file holds of a design, apart from its absorbed factors."""
+    recipe = for_saving(design.recipe)
+    formula = design.formula
     positions = {term: position for position, term in enumerate(formula.terms)}
 
-    def described(variable: Variable) -> Document:
+    def variable_fields(variable: Variable) -> Document:
+        """Return a variable with its encoding and what its transforms learned."""
         learned = recipe.states.get(variable.name, {})
         return {**variable._asdict(), **vars(design.encodings[variable.name]), "learned": learned}
 
-    def coded(subterm: Subterm) -> Document:
+    def subterm_fields(subterm: Subterm) -> Document:
+        """Return the position of a subterm's term, and how each of its variables is coded."""
         variables = [{"name": name, "full": full} for name, full in subterm.variables]
         return {"term": positions[subterm.term], "variables": variables}
 
     return {
         **vars(formula),
         "formula": formula.text,
-        "response": described(formula.response),
-        "variables": map(described, formula.variables.values()),
-        "subterms": map(coded, design.subterms),
+        "response": variable_fields(formula.response),
+        "variables": map(variable_fields, formula.variables.values()),
+        "subterms": map(subterm_fields, design.subterms),
         "ones_column": design.ones_column,
         "scope": _scope_document(recipe.scope),
     }
 
 
 def _scope_document(scope: Scope) -> Document:
+    """Return what each name in the formula stands for, by kind."""
     return {
         "columns": scope.columns,
         "clock": scope.clock,
-        "constants": {n: v for n, v in scope.values.items() if not isinstance(v, Known)},
-        "objects": {n: v.name for n, v in scope.values.items() if isinstance(v, Known)},
+        "constants": {n: v for n, v in scope.values.items() if not isinstance(v, NamedFunction)},
+        "objects": {n: v.name for n, v in scope.values.items() if isinstance(v, NamedFunction)},
         "functions": {n: v.name for n, v in scope.functions.items()},
     }
 
 
 def _inference_document(fit: Fit) -> Document:
+    """Return a fit's covariance and constraints, and the tests that would need its rows."""
     covariance = covariance_document(fit.covariance, fit.estimate)
     if clusters := covariance.get("clusters"):
         clusters["few"] = [few._asdict() for few in fit.few_clusters] or None
@@ -147,14 +167,14 @@ def _inference_document(fit: Fit) -> Document:
 
 
 def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointFit, Tuning | None]:
-    """The fit and the tuning in a checked document."""
-    sample = _sample(document["sample"], _design(document["design"], namespace))
+    """Return the fit in a checked document, and its tuning if it has one."""
+    sample = _sample_of(document["sample"], _design_of(document["design"], namespace))
     fields = dict(document["estimate"])
     estimate = Estimate(bread=fields.pop("root"), **fields, absorbed=sample.moments.absorbed_df)
     point = sample, estimate, document["tss"], document["ess"]
-    tuning = _optional(_tuning, document["tuning"])
+    tuning = _build_if_present(_tuning_of, document["tuning"])
     known: dict[str, Any] = {"shape": ResidualShape(**document["residuals"])}
-    known["nests"] = tuple(_nest(sample.design, **own) for own in document["nests"] or ())
+    known["nests"] = tuple(_nest_of(sample.design, **nest) for nest in document["nests"] or ())
     if document["smearing"] is not None:
         require(len(document["smearing"]) == 2, "the smearing")
         known["smearing"] = document["smearing"]
@@ -165,7 +185,7 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
         known["overall"] = saved_test(**inference["overall"])
     if clusters := inference["covariance"]["clusters"]:
         known["few"] = tuple(
-            FewClusters(*itemgetter(*FewClusters._fields)(own)) for own in clusters["few"] or ()
+            FewClusters(*itemgetter(*FewClusters._fields)(few)) for few in clusters["few"] or ()
         )
     covariance = covariance_of(inference["covariance"])
     if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
@@ -174,11 +194,13 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     return with_instruments(fit, inference["instrumented"]), tuning
 
 
-def _optional(make: Callable[..., Any], fields: Document | None) -> Any:
+def _build_if_present(make: Callable[..., T], fields: Document | None) -> T | None:
+    """Return ``make(**fields)``, or None if the fields are absent."""
     return None if fields is None else make(**fields)
 
 
-def _nest(design: Design, outer: str, inner: str, occurs: Array) -> Nest:
+def _nest_of(design: Design, outer: str, inner: str, occurs: Array) -> Nest:
+    """Return a pair of nested factors, after checking it against the factors' levels."""
     sizes = [
         len(design.encodings[name].levels) for name in (outer, inner) if name in design.factors
     ]
@@ -186,10 +208,12 @@ def _nest(design: Design, outer: str, inner: str, occurs: Array) -> Nest:
     return Nest(outer, inner, occurs)
 
 
-def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
+def _design_of(design: Document, namespace: Mapping[str, Any]) -> Design:
+    """Return the design in a document, with the user's functions from ``namespace``."""
     saved = {v["name"]: v for v in (design["response"], *design["variables"])}
     variables = {n: Variable(n, v["code"], v["span"], v["column"]) for n, v in saved.items()}
-    response, terms = variables.pop(design["response"]["name"]), design["terms"]
+    response = variables.pop(design["response"]["name"])
+    terms = design["terms"]
     absorbed = absorbed_fields(design["absorbed"])
     factors = tuple(factor.columns for factor in absorbed.get("absorbed", ()))
     formula = Formula(
@@ -203,7 +227,7 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
         strata=design["strata"] or (),
     )
     states = {name: variable["learned"] for name, variable in saved.items()}
-    recipe = restored(Recipe(formula, _scope(**design["scope"]), states), namespace)
+    recipe = restore_recipe(Recipe(formula, _scope_of(**design["scope"]), states), namespace)
     subterms = tuple(
         Subterm(
             terms[subterm["term"]],
@@ -212,46 +236,56 @@ def _design(design: Document, namespace: Mapping[str, Any]) -> Design:
         )
         for subterm in design["subterms"]
     )
-    encodings = {name: _encoding(variable) for name, variable in saved.items()}
+    encodings = {name: _encoding_of(variable) for name, variable in saved.items()}
     return Design(recipe, encodings, subterms, design["ones_column"], **absorbed)
 
 
-def _scope(
-    columns: Document, constants: Document, objects: Document, functions: Document, clock: Any
+def _scope_of(
+    columns: Document,
+    constants: Document,
+    objects: Document,
+    functions: Document,
+    clock: Document | None,
 ) -> Scope:
-    values = constants | {name: Known(known) for name, known in objects.items()}
-    functions = {name: Known(known) for name, known in functions.items()}
-    return Scope(columns, values, functions, _optional(_clock, clock))
+    """Return the scope of a formula, in which functions are still only named."""
+    values = constants | {name: NamedFunction(known) for name, known in objects.items()}
+    functions = {name: NamedFunction(known) for name, known in functions.items()}
+    return Scope(columns, values, functions, _build_if_present(_clock_of, clock))
 
 
-def _clock(time: str, unit: str | None, step: int, spacing: Document | None) -> Clock:
-    return Clock(time, unit, _optional(Spacing, spacing), step)
+def _clock_of(time: str, unit: str | None, step: int, spacing: Document | None) -> Clock:
+    """Return the columns of time and of the units, with the length of a period."""
+    return Clock(time, unit, _build_if_present(Spacing, spacing), step)
 
 
-def _encoding(variable: Document) -> Encoding:
-    codings = {name: _optional(Coding, variable[name]) for name in ("reduced", "full")}
+def _encoding_of(variable: Document) -> Encoding:
+    """Return how a saved variable becomes columns."""
+    codings = {name: _build_if_present(Coding, variable[name]) for name in ("reduced", "full")}
     rest = {name: variable[name] for name in ("kind", "width", "levels", "reads", "portable")}
     return Encoding(**codings, **rest)
 
 
-def _sample(sample: Document, design: Design) -> Sample:
+def _sample_of(sample: Document, design: Design) -> Sample:
+    """Return a sample that has its counts and moments, but no rows."""
     rest = dict(sample)
-    rows, saved = rest.pop("rows"), rest.pop("moments")
+    rows = rest.pop("rows")
+    saved = rest.pop("moments")
     counts = RowCounts(**{name: count for name, count in rows.items() if count is not None})
-    gram, absorbed = _optional(Extended, saved["gram"]), _optional(Absorbed, saved["absorbed"])
+    gram = _build_if_present(Extended, saved["gram"])
+    absorbed = _build_if_present(Absorbed, saved["absorbed"])
     nobs = counts.copies or counts.used
     moments = Moments(saved["r"], saved["origin"], nobs, gram, saved["precision"], absorbed)
     if (found := rest.pop("predictors")) is not None:
         names = design.recipe.predictors
         require(list(found) in (names, design.recipe.columns(response=False)), "the predictors")
-        described = {column: _predictor(**fields) for column, fields in found.items()}
+        described = {column: _predictor_of(**fields) for column, fields in found.items()}
         # A file of format 3 describes no lags, so their values must be given with at=.
         rest["described"] = {name: described.get(name, Predictor("number")) for name in names}
     return Sample(design, moments, counts, **rest)
 
 
-def _predictor(explained: bool | None, **fields: Any) -> Predictor:
-    """A file keeps a time's offset, and the predictor its zone."""
+def _predictor_of(explained: bool | None, **fields: Any) -> Predictor:
+    """Return the description of a predictor, with any dates in their time zone again."""
     predictor = Predictor(**fields, explained=bool(explained))
     if predictor.zone and predictor.levels:
         levels = (level and level.tz_convert(predictor.zone) for level in predictor.levels)
@@ -259,7 +293,10 @@ def _predictor(explained: bool | None, **fields: Any) -> Predictor:
     return predictor
 
 
-def _tuning(table: Document, names: Any, selection: Document, **fields: Any) -> Tuning:
+def _tuning_of(
+    table: Document, names: tuple[str, ...], selection: Document, **fields: Any
+) -> Tuning:
+    """Return the path of a tuned fit, and how its model was chosen."""
     columns = {name: column for name, column in table.items() if column is not None}
     if "terms" in columns:
         columns["terms"] = list(columns["terms"])

@@ -1,4 +1,4 @@
-"""Format 1, converted to a format 2 document. Frozen: it imports nothing else of ours.
+"""Format 1, convert to a format 2 document. Frozen: it imports nothing else of ours.
 
 Format 1 named the classes and fields of the first release, and kept some facts only in sentences.
 The result is checked like any other document, so a damaged file may fail here in any way.
@@ -49,11 +49,12 @@ _MAX_RANGE = 100_000  # format 2's limit
 _USER_VALUES = ("values", "states", "levels")  # fields whose tags format 2 shares
 
 
-def converted(content: Any, scalar: Callable[[str], Any]) -> Fields:
-    """The content of a format 2 file. ``scalar`` reads a number from the archive."""
-    results = _untagged(content, scalar)
+def convert(content: Any, scalar: Callable[[str], Any]) -> Fields:
+    """Return the content of a format 1 file in format 2. ``scalar`` reads a stored number."""
+    results = _remove_tags(content, scalar)
     fit = results["_fit"]
-    sample, estimate = fit["sample"], fit["estimate"]
+    sample = fit["sample"]
+    estimate = fit["estimate"]
     moments = sample["factor"]
     if moments.pop("nobs") != sample["counts"]["used"]:
         raise ValueError("the counts of rows differ")
@@ -74,40 +75,46 @@ def converted(content: Any, scalar: Callable[[str], Any]) -> Fields:
     }
 
 
-def _untagged(value: Any, scalar: Callable[[str], Any]) -> Any:
-    """Records and dicts as objects, tuples as lists, and arrays as the names of members."""
+def _remove_tags(value: Any, scalar: Callable[[str], Any]) -> Any:
+    """Return a tagged value as plain JSON, with the names of members for arrays."""
     if isinstance(value, list):
-        return [_untagged(item, scalar) for item in value]
+        return [_remove_tags(item, scalar) for item in value]
     if not isinstance(value, dict):
         return value
     if "record" in value:
         fields = value["fields"].items()
-        return {n: item if n in _USER_VALUES else _untagged(item, scalar) for n, item in fields}
+        return {n: item if n in _USER_VALUES else _remove_tags(item, scalar) for n, item in fields}
     ((tag, parts),) = value.items()
     if tag == "scalar":
         return scalar(parts["array"])
     if tag == "dict":
-        return dict(_untagged(parts, scalar))
-    return _untagged(parts, scalar)
+        return dict(_remove_tags(parts, scalar))
+    return _remove_tags(parts, scalar)
 
 
 def _pick(fields: Fields, *names: str) -> Fields:
+    """Return the fields that have these names."""
     return {name: fields[name] for name in names}
 
 
 def _df_resid(fit: Fields) -> Any:
-    df, trace = fit["covariance"]["df"], fit["estimate"]["trace"]
+    """Return the residual degrees of freedom, which format 1 stored only for a shrunken fit."""
+    df = fit["covariance"]["df"]
+    trace = fit["estimate"]["trace"]
     if fit["shrunken"] and str(df) != "nan":
         return df
     return trace if trace == "nan" else fit["sample"]["counts"]["used"] - trace
 
 
 def _design(design: Fields) -> Fields:
+    """Return a format 1 design in format 2."""
     recipe = design["recipe"]
-    formula, states = recipe["formula"], dict(recipe["states"]["dict"])
+    formula = recipe["formula"]
+    states = dict(recipe["states"]["dict"])
     positions = {tuple(term): position for position, term in enumerate(formula["terms"])}
 
-    def described(variable: Fields) -> Fields:
+    def variable_fields(variable: Fields) -> Fields:
+        """Return a variable with its encoding and what its transforms learned."""
         encoding = design["encodings"][variable["name"]]
         places = states.get(variable["name"], {"dict": []})["dict"]
         learned = {place: dict(state["dict"]) for place, state in places}
@@ -115,23 +122,26 @@ def _design(design: Fields) -> Fields:
         levels = [_UTC.sub(r"\1UTC')", v) if isinstance(v, str) else v for v in saved]
         return {**variable, **encoding, "levels": levels, "learned": learned}
 
-    def coded(part: Fields) -> Fields:
+    def subterm_fields(part: Fields) -> Fields:
+        """Return the position of a subterm's term, and how each of its variables is coded."""
         variables = [{"name": name, "full": full} for name, full in part["pieces"]]
         return {"term": positions[tuple(part["term"])], "variables": variables}
 
     return {
         **_pick(formula, "intercept", "terms", "dotted"),
         "formula": formula["text"],
-        "response": described(formula["response"]),
-        "variables": [described(variable) for variable in formula["variables"].values()],
-        "subterms": [coded(part) for part in design["parts"]],
+        "response": variable_fields(formula["response"]),
+        "variables": [variable_fields(variable) for variable in formula["variables"].values()],
+        "subterms": [subterm_fields(part) for part in design["parts"]],
         "ones_column": design["constant"],
         "scope": _scope(recipe["scope"]),
     }
 
 
 def _scope(scope: Fields) -> Fields:
-    constants, objects = {}, {}
+    """Return the formula's names in format 2, which separates constants from objects."""
+    constants = {}
+    objects = {}
     for name, value in scope["values"]["dict"]:
         match value:
             case {"record": "Known", "fields": {"name": known}}:
@@ -149,8 +159,10 @@ def _scope(scope: Fields) -> Fields:
 
 
 def _inference(fit: Fields) -> Fields:
+    """Return the covariance and constraints in format 2. Some facts are read from old sentences."""
     old = fit["covariance"]
-    kind, description = old["kind"], old["description"]
+    kind = old["kind"]
+    description = old["description"]
     numbers = [int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", description)]
     covariance = {
         **_pick(old, "kind", "floor", "undefined", "prior"),
@@ -174,10 +186,14 @@ def _inference(fit: Fields) -> Fields:
 
 
 def _residuals(fit: Fields) -> Fields:
-    """With the verdicts that format 1's release printed, since new ones would need the rows."""
+    """Return the residuals' shape, with the verdicts that the first release printed.
+
+    Today's verdicts would need the rows.
+    """
     names = ("skew", "kurtosis", "jarque_bera", "durbin_watson")
     shape = {name: float((fit["saved_shape"] or {}).get(name, "nan")) for name in names}
-    drift, nobs = abs(shape["durbin_watson"] - 2), fit["sample"]["counts"]["used"]
+    drift = abs(shape["durbin_watson"] - 2)
+    nobs = fit["sample"]["counts"]["used"]
     large = abs(shape["skew"]) > 0.3 or shape["kurtosis"] > 3.6
     non_normal = large and shape["jarque_bera"] > -2 * math.log(0.001)
     verdicts = {"correlated": drift > max(0.2, 8 / nobs**0.5), "non_normal": non_normal}
@@ -185,8 +201,13 @@ def _residuals(fit: Fields) -> Fields:
 
 
 def _clusters(covariance: Fields, counts: list[int], design: Fields) -> Fields:
-    """Chunked fits kept the columns' names; the others kept hashes. Neither kept their order."""
-    columns, fingerprints = covariance["grouping"], []
+    """Return the clusters in format 2.
+
+    Fits on chunks kept the names of the columns, and the others kept hashes. Neither kept their
+    order.
+    """
+    columns = covariance["grouping"]
+    fingerprints = []
     if all(map(_FINGERPRINT.fullmatch, columns)):
         variables = design["recipe"]["formula"]["variables"]
         dummies = [found[1] for found in map(_DUMMIES.match, covariance["cautions"]) if found]
@@ -197,7 +218,7 @@ def _clusters(covariance: Fields, counts: list[int], design: Fields) -> Fields:
 
 
 def _column(variable: Fields) -> str:
-    """The column in ``g`` or ``C(g, ...)``."""
+    """Return the name of the column in ``g`` or ``C(g, ...)``."""
     if variable["column"] is not None:
         return str(variable["column"])
     node: Any = ast.parse(variable["code"], mode="eval").body
@@ -207,6 +228,7 @@ def _column(variable: Fields) -> str:
 
 
 def _tuning(results: Fields) -> Fields:
+    """Return a tuned fit's path in format 2."""
     path = results["path"]
     title, _, formula = path["_title"].partition(": ")
     return {
@@ -220,6 +242,7 @@ def _tuning(results: Fields) -> Fields:
 
 
 def _selection(reason: str) -> Fields:
+    """Return how a model was chosen, from the sentence in which format 1 said so."""
     if found := re.fullmatch(r"fixed by (\w+)=(\d*)", reason):
         return {"by": found[1], "size": int(found[2]) if found[2] else None}
     if found := re.fullmatch(r"chosen by (\d+)-fold cross-validation, with (.*)", reason):

@@ -1,4 +1,4 @@
-"""Format 2, converted to a format 3 document. Frozen: it imports nothing else of ours.
+"""Format 2, convert to a format 3 document. Frozen: it imports nothing else of ours.
 
 The result is checked like any other document, so a damaged file may fail here in any way.
 """
@@ -17,9 +17,10 @@ Fields = dict[str, Any]
 _ZONED = re.compile(r"Timestamp\('([^']*[-+]\d{4,6})', tz=.*\)")
 
 
-def converted(content: Fields, shape: Callable[[str], tuple[int, ...]]) -> Fields:
-    """The content of a format 3 file. ``shape`` reads that of an array in the archive."""
-    design, predictors = content["design"], content["sample"].get("predictors") or {}
+def convert(content: Fields, shape: Callable[[str], tuple[int, ...]]) -> Fields:
+    """Return the content of a format 2 file in format 3. ``shape`` reads a stored array's shape."""
+    design = content["design"]
+    predictors = content["sample"].get("predictors") or {}
     for variable in design["variables"]:
         variable["levels"] = list(map(_in_utc, variable["levels"]))
     for predictor in predictors.values():
@@ -38,14 +39,14 @@ def converted(content: Fields, shape: Callable[[str], tuple[int, ...]]) -> Field
     return content
 
 
-def _in_utc(level: Any) -> Any:
-    """Format 3 knows a time that is a level by its instant."""
+def _in_utc(level: object) -> object:
+    """Return a level unchanged, or in UTC if it is a time with a zone."""
     found = isinstance(level, str) and _ZONED.fullmatch(level)
     return repr(pd.Timestamp(found[1]).tz_convert("UTC")) if found else level
 
 
 def _zone(text: str) -> str:
-    """Format 2 kept a zone as it printed, which for dateutil's is no name."""
+    """Return the name of a time zone from its printed form, or "UTC" if it has none."""
     if found := re.search(r"zoneinfo/(.+)'", text):
         return found[1]
     try:
@@ -56,6 +57,7 @@ def _zone(text: str) -> str:
 
 
 def _factor(levels: Fields, shape: Callable[[str], tuple[int, ...]]) -> Fields:
+    """Return an absorbed factor in format 3, with its names and size apart from its levels."""
     for column in levels["columns"]:
         if column.get("zone"):
             column["zone"] = _zone(column["zone"])
@@ -64,12 +66,13 @@ def _factor(levels: Fields, shape: Callable[[str], tuple[int, ...]]) -> Fields:
 
 
 def _wrap_bars(design: Fields, tuning: Fields | None) -> None:
-    """Write ``I(a | b)`` for the "or" of two booleans, as a bare bar now absorbs."""
+    """Rewrite ``a | b`` as ``I(a | b)`` in the formula, since ``|`` now starts fixed effects."""
     for variable in design["variables"]:
         tree = None if variable.get("column") else ast.parse(variable["code"], mode="eval").body
         if not isinstance(getattr(tree, "op", None), ast.BitOr):
             continue
-        (start, end), text = variable["span"], design["formula"]
+        (start, end) = variable["span"]
+        text = design["formula"]
         design["formula"] = f"{text[:start]}I({text[start:end]}){text[end:]}"
         for other in design["variables"]:
             other["span"] = [at + len("I()") * (at >= end) for at in other["span"]]

@@ -20,17 +20,23 @@ from esl_linear._saving.consistency import Document
 from esl_linear._types import Array
 
 
-def with_figures_withheld(fit: Fit, saved: Document) -> Fit:
-    """The fit with no intervals if it is ridge, and with its unseen variance if it is robust."""
+def withhold_unreliable_errors(fit: Fit, saved: Document) -> Fit:
+    """Return the fit with today's safeguards, which its format did not store.
+
+    Ridge gets no intervals, and a robust standard error that cannot be estimated becomes NaN.
+    """
     covariance = fit.covariance
     if isinstance(covariance, Sampling):
         covariance = replace(covariance, reference=Reference(math.nan))
     elif isinstance(covariance, Sandwich) and not fit.estimate.perfect:
-        covariance = replace(covariance, unseen=compressed(_unseen(fit, covariance, saved)))
+        covariance = replace(
+            covariance, unseen=compressed(_inestimable_directions(fit, covariance, saved))
+        )
     return replace(fit, covariance=covariance)
 
 
-def _unseen(fit: Fit, covariance: Sandwich, saved: Document) -> Iterator[Array]:
+def _inestimable_directions(fit: Fit, covariance: Sandwich, saved: Document) -> Iterator[Array]:
+    """Yield sets of contrasts, as rows, whose variance the stored sandwich cannot estimate."""
     if saved["undefined"] is not None:
         yield saved["undefined"]
         return
@@ -42,7 +48,8 @@ def _unseen(fit: Fit, covariance: Sandwich, saved: Document) -> Iterator[Array]:
         yield axes[:, empty].T
     if not isinstance(covariance, Clustered):
         return
-    design, estimate = fit.sample.design, fit.estimate
+    design = fit.sample.design
+    estimate = fit.estimate
     r = fit.sample.moments.about(estimate.origin).r[:, :-1]
     for name in filter(None, covariance.cluster_columns):
         factors = (
