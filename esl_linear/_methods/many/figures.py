@@ -1,10 +1,21 @@
-"""Least squares for many fits at once, by the quickest path that keeps their digits."""
+"""Least squares for many fits at once, by the quickest way that keeps each fit's digits.
+
+There are four ways, and each fit takes the first that is accurate enough for it.
+
+1. The normal equations of a whole slab are solved together.
+2. They are solved once more, on columns that the first solution has made nearly orthonormal.
+3. Each fit's moments are found and solved as ``ols`` does it, in one pass for the slab.
+4. The fit is made alone, with its own passes. Clustered covariances always need this.
+
+The last axis of every array goes through the fits.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,60 +30,77 @@ from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.sandwich import TOO_UNSEEN
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE
 from esl_linear._inference.fit import Fit, least_squares_fit
+from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import MAX_INFLATION, SINGLE_ROUNDING, Moments, Precision, quotient
 from esl_linear._linalg.triangle import ROUNDING
-from esl_linear._methods.many.batch import Batch, Sums, add_by_fit
+from esl_linear._methods.many.batch import Batch, Sums, Totals, add_by_fit
+from esl_linear._methods.many.ranges import RangeBatch
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-# Many small problems at once. The last axis of every array goes through them.
+_MARGIN = 8  # a fit within this factor of being aliased or perfect is solved as ``ols`` does it
+_TEST_INFLATION = 1e7  # the inflation of rounding error that leaves nine digits of a test
+_MOST_ALONE = 100  # on chunks, where each such fit takes its own passes
+_REFINED_SHARE = 0.01  # a second pass over a slab costs as much as solving this share one by one
+
+
+class InverseRoots(NamedTuple):
+    """For each Gram matrix G, an upper-triangular T with TᵀGT = I."""
+
+    matrices: Array  # a column that is exactly 0 is passed over, and has zeros here
+    inflation: Array  # of rounding error: the sum of the variance inflation factors, or NaN
 
 
 @np.errstate(all="ignore")
-def inverse_roots(grams: Array) -> tuple[Array, Array]:
-    """Return an upper-triangular T with TᵀGT = I for each Gram matrix G, and its inflation.
-
-    The inflation is the sum of the variance inflation factors, which says how many digits T has
-    lost. It is NaN if G is singular. A column that is exactly 0 is passed over, and has zeros in T.
-    """
+def inverse_roots(grams: Array) -> InverseRoots:
+    """Return the inverse of each Gram matrix's Cholesky factor, and how accurate it is."""
     size = len(grams)
-    places = np.arange(len(grams))
+    places = np.arange(size)
     squares = grams[places, places]
-    # Elimination turns [G, I] into [R, R⁻ᵀ].
+    # Gaussian elimination turns [G, I] into [R, R⁻ᵀ], where RᵀR = G.
     rows = np.concatenate([grams, np.zeros_like(grams)], axis=1)
     rows[places, size + places] = 1
     for j in places:
-        live = slice(j + 1, size + j + 1)
-        rows[j, live] *= np.where(squares[j] == 0, 0, rows[j, j] ** -0.5)
-        rows[j + 1 :, live] -= rows[j, j + 1 : size, None] * rows[j, live]
+        nonzero = slice(j + 1, size + j + 1)
+        rows[j, nonzero] *= np.where(squares[j] == 0, 0, rows[j, j] ** -0.5)
+        rows[j + 1 :, nonzero] -= rows[j, j + 1 : size, None] * rows[j, nonzero]
     roots = rows[:, size:].swapaxes(0, 1)
-    return roots, np.einsum("ijn,ijn,in->n", roots, roots, squares)
+    return InverseRoots(roots, np.einsum("ijn,ijn,in->n", roots, roots, squares))
 
 
-def times(left: Array, right: Array) -> Array:
-    """The product of each pair of matrices. A stack of one serves for all."""
+def _multiply(left: Array, right: Array) -> Array:
+    """Return the product of each pair of matrices. A stack of one matrix serves for all fits."""
     return np.moveaxis(np.moveaxis(left, -1, 0) @ np.moveaxis(right, -1, 0), 0, -1)
 
 
-def between(rows: Array, meat: Array | None = None) -> Array:
-    """Return A M Aᵀ for each matrix A of ``rows`` and M of ``meat``. By default M is I."""
-    return times(rows if meat is None else times(rows, meat), rows.swapaxes(0, 1))
-
-
-def applied(matrices: Array, vectors: Array) -> Array:
-    """Each matrix times its vector."""
+def _apply(matrices: Array, vectors: Array) -> Array:
+    """Return each matrix times its vector."""
     return np.einsum("ij...,j...->i...", matrices, vectors)
 
 
-# Least squares for a slab of fits at once. The last axis of every array goes through them.
+def _covariances(directions: Array, meat: Array | None = None) -> Array:
+    """Return A M Aᵀ for each matrix A of ``directions`` and M of ``meat``. By default M is I."""
+    left = directions if meat is None else _multiply(directions, meat)
+    return _multiply(left, directions.swapaxes(0, 1))
 
-_MARGIN = 8  # a fit this near to being aliased or perfect is left to the careful path
+
+def _variances(directions: Array, meat: Array | None = None) -> Array:
+    """Return the diagonals of the matrices that ``_covariances`` returns."""
+    left = directions if meat is None else _multiply(directions, meat)
+    return (left * directions).sum(axis=1)
+
+
+class Meats(NamedTuple):
+    """The middle matrices of each fit's heteroskedasticity-robust covariance."""
+
+    meat: Array
+    lone_rows: Array  # the cross-products of the rows of leverage 1, which have no residual
 
 
 @dataclass(frozen=True)
 class Stack:
-    """The fields of many an ``Estimate``. An aliased column has a row of 0 in the bread."""
+    """The fields of an ``Estimate``, for each fit of a slab. Aliased columns have a bread of 0."""
 
     origin: Array
     level: Array  # the origin of y
@@ -83,49 +111,28 @@ class Stack:
     rsquared: Array
     nobs: Array
     df_resid: Array
+    accurate: Array  # whether the fit has kept ten digits, and has a certain rank
+    estimates: Sequence[Estimate] = ()  # if the fits were solved one by one
 
     @classmethod
-    @np.errstate(all="ignore")
-    def solved(cls, batch: Batch, sums: Sums) -> tuple[Stack, Array]:
-        """The fits by the fast path, and whether each has kept ten digits and a certain rank."""
-        sample, basis = batch.sample, batch.basis
-        nobs, weight, wy, wyy = sums.totals
-        roots, inflation = inverse_roots(sums.xx)
-        roots[..., ~(inflation <= MAX_INFLATION)] = 0
-        bread = np.tensordot(basis, roots, 1)
-        effects = applied(roots.swapaxes(0, 1), sums.xy)
-        coef, rss = applied(bread, effects), sums.yy - np.square(effects).sum(axis=0)
-        tss = wyy - sample.has_constant * wy**2 / weight
-        ess = tss - rss
-        if len(sample.design.constant) == 1 and not sample.design.absorbed:
-            ess = np.square(effects[1:]).sum(axis=0)  # they keep their digits, however small
-        rank = np.count_nonzero(roots.any(axis=0), axis=0) + sample.moments.absorbed_df
-
-        rounding = ROUNDING + SINGLE_ROUNDING * (sample.moments.precisions[:-1] == Precision.SINGLE)
-        noise = _MARGIN * rounding[:, None] * np.abs(sums.origin) * np.sqrt(weight)
-        floor = _MARGIN * ROUNDING * np.abs(sums.level) * np.sqrt(weight) + (
-            noise * np.abs(coef)
-        ).sum(0)
-        squares = np.einsum("iin->in", sums.xx)
-        cancelled = wyy + (squares * applied(roots, effects) ** 2).sum(axis=0)
-        safe = (inflation <= MAX_INFLATION) & (rss * MAX_INFLATION > cancelled) & (rss > floor**2)
-        safe &= (applied(np.abs(bread).swapaxes(0, 1), noise) < 1).all(axis=0) & (nobs > rank)
-        constant = batch.pooled.estimate.constant
-        fields = coef, bread, rss, ess / (ess + rss), nobs, nobs - rank
-        return cls(sums.origin, sums.level, constant, *fields), safe
-
-    @classmethod
-    def of(cls, fits: Sequence[Fit]) -> Stack:
-        """The same fields of fits that were made one by one."""
-        estimates, columns = [fit.estimate for fit in fits], len(fits[0].estimate.coef)
-        origin = np.column_stack([own.origin for own in estimates])
-        breads = [
-            np.pad(own.bread, ((0, 0), (0, columns - own.bread.shape[1]))) for own in estimates
-        ]
-        figures = [(f.estimate.rss, quotient(f.ess, f.tss), f.nobs, f.df_resid) for f in fits]
-        coef, bread = np.column_stack([own.coef for own in estimates]), np.stack(breads, -1)
+    def of_fits(cls, fits: Sequence[Fit]) -> Stack:
+        """Return the stack of fits that were solved one by one."""
+        estimates = [fit.estimate for fit in fits]
+        width = len(estimates[0].coef)
+        origin = np.column_stack([estimate.origin for estimate in estimates])
+        breads = [np.pad(e.bread, ((0, 0), (0, width - e.bread.shape[1]))) for e in estimates]
         return cls(
-            origin[:-1], origin[-1], estimates[0].constant, coef, bread, *np.array(figures).T
+            origin=origin[:-1],
+            level=origin[-1],
+            constant=estimates[0].constant,
+            coef=np.column_stack([estimate.coef for estimate in estimates]),
+            bread=np.stack(breads, axis=-1),
+            rss=np.array([estimate.rss for estimate in estimates]),
+            rsquared=np.array([quotient(fit.ess, fit.tss) for fit in fits]),
+            nobs=np.array([fit.nobs for fit in fits]),
+            df_resid=np.array([fit.df_resid for fit in fits]),
+            accurate=np.ones(len(fits), bool),
+            estimates=estimates,
         )
 
     @cached_property
@@ -133,98 +140,258 @@ class Stack:
         """Whether each column has a coefficient."""
         return np.asarray(self.bread.any(axis=1))
 
-    @property
+    @cached_property
     def params(self) -> Array:
         """The coefficients in the data's units, with 0 for those that are aliased."""
+        if self.estimates:  # they have more digits of the intercept
+            return np.nan_to_num(np.column_stack([e.params for e in self.estimates]))
         shift = self.level - (self.origin * self.coef).sum(axis=0)
         return (self.coef + np.outer(self.constant, shift)) * self.estimated
 
     @cached_property
     def directions(self) -> Array:
-        """For each parameter, the aᵀT of the contrast that picks it out."""
-        shift = times(self.origin[None], self.bread)
+        """For each parameter, the direction aᵀT of the contrast a that picks it out."""
+        shift = _multiply(self.origin[None], self.bread)
         return (self.bread - self.constant[:, None, None] * shift) * self.estimated[:, None]
 
-    def sandwich(self, batch: Batch, fits: Array, kind: str) -> tuple[Array, Array]:
-        """The meats of HC0 to HC3, and the cross-products of the rows that have leverage 1."""
-        meat, lone = batch.reduce(kind, partial(_meats, self, fits, POWERS[kind]), total)
+    def can_estimate(self, contrasts: Array, kept: Array) -> Array:
+        """Return, for each fit, whether its rows determine all of some contrasts.
+
+        The pooled rows must determine them, and ``kept`` lists the columns not aliased there.
+        """
+        if self.estimates:
+            return np.array([e.estimable(e.working(contrasts)).all() for e in self.estimates])
+        # The normal equations pass over a column only if it equals its origin in every row.
+        levels = (contrasts @ self.constant)[:, None, None] * self.origin
+        working = contrasts[..., None] - levels
+        return ~((working != 0) & ~self.estimated)[:, kept].any(axis=(0, 1))
+
+    def meats(self, batch: Batch, fits: Array, kind: str) -> Meats:
+        """Return the meats of one of the covariances HC0 to HC3, from a pass over the rows."""
+        meat, lone_rows = batch.reduce(kind, partial(_chunk_meats, self, fits, POWERS[kind]), total)
         factor = quotient(self.nobs, self.df_resid) if kind == "HC1" else 1
-        return np.moveaxis(meat, 0, -1) * factor, np.moveaxis(lone, 0, -1)
+        return Meats(np.moveaxis(meat, 0, -1) * factor, np.moveaxis(lone_rows, 0, -1))
 
 
-def _meats(stack: Stack, fits: Array, power: int, batch: Batch, table: Table) -> Array:
-    columns, rank = stack.bread.shape[:2]
+def _chunk_meats(stack: Stack, fits: Array, power: int, batch: Batch, table: Table) -> Array:
+    """Return the two fields of ``Meats`` over one chunk, stacked, with the fits on the next axis.
+
+    Each squared residual is divided by this ``power`` of 1 − leverage.
+    """
+    width, rank = stack.bread.shape[:2]
     origin = np.vstack([np.broadcast_to(stack.origin, stack.coef.shape), stack.level])
-    both = np.zeros((len(fits), columns + 1, rank + 1))
-    both[:, :-1, :-1], both[:, :-1, -1], both[:, -1, -1] = (
-        np.moveaxis(stack.bread, -1, 0),
-        -stack.coef.T,
-        1,
-    )
+    # One product with [1, X, y] gives the orthonormal columns, and then the residuals.
+    combinations = np.zeros((len(fits), width + 1, rank + 1))
+    combinations[:, :-1, :-1] = np.moveaxis(stack.bread, -1, 0)
+    combinations[:, :-1, -1] = -stack.coef.T
+    combinations[:, -1, -1] = 1
     sums = np.zeros((2, len(fits), rank, rank))
     for places, block in batch.blocks(table, fits, origin):
-        product = block @ both[places]
-        basis, resid = product[..., :-1], product[..., -1]
+        product = block @ combinations[places]
+        basis = product[..., :-1]
+        residuals = product[..., -1]
         leverage = np.einsum("nij,nij->ni", basis, basis)
-        if (full := leverage > FULL_LEVERAGE).any():
-            lone = basis * full[..., None]
-            add_by_fit(sums[1], places, lone.swapaxes(1, 2) @ lone)
-            leverage[full] = resid[full] = 0
-        scores = basis * (resid / (1 - leverage) ** (power / 2))[..., None]
+        if (is_lone := leverage > FULL_LEVERAGE).any():
+            lone_rows = basis * is_lone[..., None]
+            add_by_fit(sums[1], places, lone_rows.swapaxes(1, 2) @ lone_rows)
+            leverage[is_lone] = 0
+            residuals[is_lone] = 0
+        scores = basis * (residuals / (1 - leverage) ** (power / 2))[..., None]
         add_by_fit(sums[0], places, scores.swapaxes(1, 2) @ scores)
     return sums
 
 
-# The figures of every fit, found by the quickest path that keeps their digits.
+class _Solution(NamedTuple):
+    """The solutions of some normal equations, in the columns that those were summed in."""
 
-_MOST_LOST = 1e7  # the inflation of rounding that leaves nine digits of a test
-_MOST_ALONE = 100  # on chunks, where each such fit takes its own passes
+    roots: Array  # the inverse Cholesky factors
+    effects: Array  # Qᵀy
+    coef: Array
+    rss: Array
+    inflation: Array  # of rounding error, in the coefficients or in the RSS
 
 
-@dataclass
+def _solve_normal_equations(sums: Sums) -> _Solution:
+    """Return each fit's solution of the normal equations. A singular one is 0."""
+    roots, inflation = inverse_roots(sums.xx)
+    roots[..., ~np.isfinite(inflation)] = 0
+    effects = _apply(roots.swapaxes(0, 1), sums.xy)
+    coef = _apply(roots, effects)
+    rss = sums.yy - np.square(effects).sum(axis=0)
+    return _Solution(
+        roots, effects, coef, rss, np.maximum(inflation, _rss_inflation(sums, coef, rss))
+    )
+
+
+def _rss_inflation(sums: Sums, coef: Array, rss: Array) -> Array:
+    """Return the size of the terms that cancel in each residual sum of squares, over that sum."""
+    terms = Totals(*sums.totals).squares + np.einsum("iin,in->n", sums.xx, coef**2)
+    return np.where(rss > 0, terms / rss, np.inf)
+
+
+def _solve_again(batch: RangeBatch, fits: Array, sums: Sums, rough: _Solution) -> _Solution:
+    """Return better solutions, from cross-products of the columns that ``rough`` orthonormalises.
+
+    The normal equations lose digits as the square of the condition number. A second pass in the new
+    columns, with the rough residuals as the response, loses them only as its first power. This is
+    the method CholeskyQR2 (Yamamoto, Nakatsukasa, Yanagisawa and Fukaya 2015).
+    """
+    kept = batch.kept
+    width = batch.sample.design.width
+    transforms = np.zeros((width, width, len(fits)))
+    transforms[kept[:, None], kept] = rough.roots
+    transforms[kept, -1] = -rough.coef
+    diagonal = np.arange(width)
+    transforms[diagonal, diagonal] += transforms[diagonal, diagonal] == 0
+    again = batch.sums(fits, transforms)
+    assert again.transforms is not None
+    change = again.transforms[kept[:, None], kept]
+    better = _solve_normal_equations(again)
+    roots = _multiply(change, better.roots)
+    coef = _apply(change, better.coef) - again.transforms[kept, -1]
+    effects = _apply(roots.swapaxes(0, 1), sums.xy)
+    squared_loss = np.einsum("ijn,ijn,iin->n", roots, roots, sums.xx)
+    loss = np.sqrt(np.maximum(squared_loss, _rss_inflation(sums, coef, better.rss)))
+    # A column that the rough solution of a neighbouring window needed may be constant in this one.
+    inflation = np.where(roots.any(axis=0).all(axis=0), np.maximum(better.inflation, loss), np.inf)
+    return _Solution(roots, effects, coef, better.rss, inflation)
+
+
+@np.errstate(all="ignore")
+def solve_together(batch: Batch, fits: Array) -> Stack:
+    """Return the fits of a slab from their normal equations, and say which are accurate."""
+    sample = batch.sample
+    sums = batch.sums(fits)
+    totals = Totals(*sums.totals)
+    solution = _solve_normal_equations(sums)
+    improvable = (solution.inflation > MAX_INFLATION) & (totals.nobs > len(batch.kept))
+    if isinstance(batch, RangeBatch) and improvable.mean() > _REFINED_SHARE:
+        better = _solve_again(batch, fits, sums, solution)
+        solution = _Solution(*(np.where(improvable, *pair) for pair in zip(better, solution)))
+    roots, effects, _, rss, inflation = solution
+    bread = np.tensordot(batch.basis, roots, 1)
+    coef = batch.basis @ solution.coef
+    ess = totals.squares - sample.has_constant * totals.response**2 / totals.weight - rss
+    if len(sample.design.constant) == 1 and not sample.design.absorbed:
+        ess = np.square(effects[1:]).sum(axis=0)  # these keep their digits, however small
+    rank = np.count_nonzero(roots.any(axis=0), axis=0) + sample.moments.absorbed_df
+
+    # The data themselves are rounded. That must not account for a column, or for the residuals.
+    single = sample.moments.precisions[:-1] == Precision.SINGLE
+    scale = _MARGIN * np.sqrt(totals.weight)
+    noise = scale * (ROUNDING + SINGLE_ROUNDING * single)[:, None] * np.abs(sums.origin)
+    residual_noise = scale * ROUNDING * np.abs(sums.level) + (noise * np.abs(coef)).sum(axis=0)
+    accurate = (inflation <= MAX_INFLATION) & (totals.nobs > rank) & (rss > residual_noise**2)
+    accurate &= (_apply(np.abs(bread).swapaxes(0, 1), noise) < 1).all(axis=0)
+    return Stack(
+        origin=sums.origin,
+        level=sums.level,
+        constant=batch.pooled.estimate.constant,
+        coef=coef,
+        bread=bread,
+        rss=rss,
+        rsquared=ess / (ess + rss),
+        nobs=totals.nobs,
+        df_resid=totals.nobs - rank,
+        accurate=accurate,
+    )
+
+
+class Constraints(NamedTuple):
+    """The hypothesis ``matrix @ params = values``, to be tested in every fit."""
+
+    matrix: Array
+    values: Array
+    # A term is tested by those of its columns that a fit has. Anything else is NaN in a fit that
+    # cannot estimate all of it.
+    is_term: bool
+
+
+class HypothesisFigures(NamedTuple):
+    """Each fit's test of one hypothesis. The last two fields are of its first constraint."""
+
+    scaled_fvalue: Array  # F times the fit's ``scale``
+    df: Array
+    df_denom: Array
+    estimate: Array
+    variance: Array  # over the fit's ``scale``
+
+
 class Figures:
-    """A column for each fit. Its variances are ``scale`` times those that are kept here.
+    """The estimates and tests of every fit. Making it solves the fits.
 
-    The scale is σ̂², or 1 under a robust covariance.
+    The variances that are kept here must be multiplied by ``scale``. That is σ̂² under the classical
+    covariance, so that a moderated variance can take its place, and otherwise 1.
     """
 
-    batch: Batch
-    request: Request
-    terms: Mapping[str, Array]  # the contrasts of each term that has an F-test
-    failures: dict[int, str] = field(default_factory=dict)
+    def __init__(
+        self, batch: Batch, request: Request, hypotheses: Mapping[str, Constraints]
+    ) -> None:
+        """Solve every fit with the covariance that is requested, and test the ``hypotheses``."""
+        self.batch = batch
+        self.request = request
+        self.hypotheses = hypotheses
+        self.failures: dict[int, str] = {}  # the error of each fit that could not be made
+        count = len(batch.keys)
+        width = batch.sample.design.width - 1
+        self._constant = list(batch.sample.design.constant)
+        self._classical = request.kind == "nonrobust"
+        robust_together = request.kind in POWERS and not batch.sample.design.absorbed
+        self._solved_together = self._classical or robust_together
 
-    def __post_init__(self) -> None:
-        count, columns = len(self.batch.keys), self.batch.sample.design.width - 1
-        self.params, self.variances = np.full((2, columns, count), np.nan)
-        self._at_origin = np.full((len(self._constant), count), np.nan)
-        self.df = np.full((columns if self.request.groups else 1, count), np.nan)
-        self.df_resid, self.sigma2, self.rsquared, self.scale = np.full((4, count), np.nan)
+        def blank(*shape: int) -> Array:
+            """Return an array of NaN with a last axis for the fits."""
+            return np.full((*shape, count), np.nan)
+
+        self.params = blank(width)
+        self.variances = blank(width)
+        self.df = blank(1 if self._solved_together else width)  # of each coefficient's t
+        self.df_resid = blank()
+        self.sigma2 = blank()
+        self.rsquared = blank()
+        self.scale = blank()
         self.nobs = np.zeros(count, int)
-        self.tests = {name: np.full((3, count), np.nan) for name in self.terms}  # F·scale, both df
+        self.tests = {name: HypothesisFigures(*blank(5)) for name in hypotheses}
+        self._constant_at_origin = blank(len(self._constant))
+        self._solve_all()
 
-    def find(self) -> Figures:
+    def _solve_all(self) -> None:
         """Solve the fits together; then those that need care; then any that must go alone."""
-        batch, kind = self.batch, self.request.kind
-        done, shared = np.zeros(len(batch.keys), bool), not batch.sample.design.absorbed
-        stacked = kind == "nonrobust" or (kind in POWERS and shared)
-        with progress("Fitting", len(done), "fits") as bar:
-            doubtful = []
-            for fits in (own for part in batch.together() for own in batch.slabs(part) if stacked):
-                stack, safe = Stack.solved(batch, batch.sums(fits))
-                done[fits] = safe & self._record(fits, stack)
-                doubtful.append(fits[~safe & shared])
-                bar.update(done[fits].sum())
-            for fits in batch.slabs(np.hstack([np.empty(0, int), *doubtful])):
-                done[fits] = self._carefully(fits)
-                bar.update(done[fits].sum())
-            for fit in self._alone(np.flatnonzero(~done & ~(batch.idle & (self.nobs == 0)))):
-                self._record_alone(fit)
+        batch = self.batch
+        waiting = np.zeros(len(batch.keys), bool)
+        waiting[batch.wanted] = True
+        with progress("Fitting", len(batch.wanted), "fits") as bar:
+            inaccurate = [np.empty(0, int)]
+            sets = batch.sets_solved_together() if self._solved_together else []
+            for fits in (slab for together in sets for slab in batch.slabs(together)):
+                stack = solve_together(batch, fits)
+                done = stack.accurate & self._record(fits, stack)
+                waiting[fits] = ~done
+                bar.update(done.sum())
+                if not batch.sample.design.absorbed:  # or each fit has its own fixed effects
+                    inaccurate.append(fits[~stack.accurate])
+            for fits in batch.slabs(np.hstack(inaccurate)):
+                done = self._solve_from_moments(fits)
+                waiting[fits] = ~done
+                bar.update(done.sum())
+            if waiting.sum() > _MOST_ALONE and not batch.in_memory:
+                raise EslLinearError(
+                    f"{counted(int(waiting.sum()), 'fit')} would each need their own passes over "
+                    f"the chunks, as clustered fits do, and the limit is {_MOST_ALONE}. Fit fewer "
+                    "at a time, or load the data into memory."
+                )
+            for fit in np.flatnonzero(waiting).tolist():
+                self._solve_alone(fit)
                 bar.update()
-        self._blank(~(self.df_resid > 0) & (self.nobs < len(batch.kept)))
-        return self
+        self._erase(~(self.df_resid > 0) & (self.nobs < len(batch.kept)))
+        if isinstance(batch, RangeBatch) and batch.in_memory:  # for windows that were not solved
+            self.nobs = batch.ranges(batch.sample.source.table("Counting rows")).lengths
+        if (originals := batch.originals) is not None:
+            for array in self._arrays():
+                array[...] = array[..., originals]
 
     def fit(self, position: int) -> Fit:
-        """One fit, like any other."""
+        """Return one of the fits as an ordinary fit."""
         sample = self.batch.sample_of(position)
         request = self.request
         if request.by_units and len(group_sizes(sample.source, sample.unit, "units").groups) < 2:
@@ -236,117 +403,158 @@ class Figures:
         """The coefficients about the origin of all the rows, where offsets cost no digits."""
         coef = self.params.copy()
         coef[: self.batch.sample.design.regressors[0]] = 0
-        coef[self._constant] = self._at_origin
+        coef[self._constant] = self._constant_at_origin
         return coef
-
-    @property
-    def _constant(self) -> list[int]:
-        return list(self.batch.sample.design.constant)
 
     @np.errstate(all="ignore")
     def _record(self, fits: Array, stack: Stack) -> Array:
-        """Keep a slab's figures, and say for which fits its tests have kept their digits."""
+        """Keep a slab's figures, and return for each fit whether its tests are accurate."""
         self._record_estimates(fits, stack)
-        directions, params, fine = stack.directions, stack.params, np.ones(len(fits), bool)
-        variances, meat, lone = np.square(directions).sum(axis=1), None, None
-        if self.request.kind != "nonrobust":
-            meat, lone = stack.sandwich(self.batch, fits, self.request.kind)
-            unseen = _diagonal(directions, lone) > TOO_UNSEEN * variances
-            floor = variances * np.maximum(np.abs(meat).max(axis=(0, 1)), self.sigma2[fits])
-            variances = np.where(unseen, np.nan, _diagonal(directions, meat))
-            fine = ~(variances * _MOST_LOST < floor).any(axis=0)
-            # A perfect fit has no scores.
-            variances, fine = (
-                np.where(stack.rss > 0, variances, self.sigma2[fits]),
-                fine | (stack.rss == 0),
-            )
-            self.scale[fits] = 1
+        variances = _variances(stack.directions)
+        accurate = np.ones(len(fits), bool)
+        meats = None
+        if not self._classical:
+            meats = stack.meats(self.batch, fits, self.request.kind)
+            if self.request.textbook:  # which gives the formula's figure whatever the leverages
+                meats.lone_rows[...] = 0
+            unknown = _variances(stack.directions, meats.lone_rows) > TOO_UNSEEN * variances
+            largest = variances * np.maximum(np.abs(meats.meat).max(axis=(0, 1)), self.sigma2[fits])
+            variances = np.where(unknown, np.nan, _variances(stack.directions, meats.meat))
+            perfect = stack.rss == 0  # so it has no scores
+            accurate = perfect | ~(variances * _TEST_INFLATION < largest).any(axis=0)
+            variances = np.where(perfect, self.sigma2[fits], variances)
         self.variances[:, fits] = np.where(stack.estimated, variances, np.nan)
-        for name, rows in self.terms.items():
-            own = np.tensordot(rows, directions, 1)
-            roots, inflation = inverse_roots(between(own, meat))
-            df = np.count_nonzero(own.any(axis=1), axis=0)
-            fvalues = np.square(applied(roots.swapaxes(0, 1), rows @ params)).sum(axis=0) / df
-            withheld = _mixes_aliased(rows, stack.estimated) | (meat is not None and stack.rss == 0)
-            if lone is not None and lone.any():
-                unit = np.nan_to_num(times(inverse_roots(between(own))[0].swapaxes(0, 1), own))
-                withheld = withheld | (
-                    np.linalg.eigvalsh(between(unit, lone).T)[:, -1] > TOO_UNSEEN
-                )
-            fine &= withheld | (inflation <= _MOST_LOST)
-            test = np.where(withheld, np.nan, fvalues), df, stack.df_resid
-            self.tests[name][:, fits] = np.broadcast_arrays(*test)
-        return fine
+        for name, hypothesis in self.hypotheses.items():
+            accurate &= self._record_test(self.tests[name], fits, stack, hypothesis, meats)
+        return accurate
+
+    def _record_test(
+        self,
+        test: HypothesisFigures,
+        fits: Array,
+        stack: Stack,
+        hypothesis: Constraints,
+        meats: Meats | None,
+    ) -> Array:
+        """Keep a slab's Wald tests in ``test``, and return whether each is accurate."""
+        directions = np.tensordot(hypothesis.matrix, stack.directions, 1)
+        estimates = hypothesis.matrix @ stack.params
+        meat = None if meats is None else meats.meat
+        # The constraints are made orthonormal first, so that nearly parallel ones keep more digits.
+        first = inverse_roots(_covariances(directions))
+        whitener = first.matrices.swapaxes(0, 1)
+        orthonormal = np.nan_to_num(_multiply(whitener, directions))
+        second = inverse_roots(_covariances(orthonormal, meat))
+        errors = _apply(whitener, estimates - hypothesis.values[:, None])
+        squares = np.square(_apply(second.matrices.swapaxes(0, 1), errors)).sum(axis=0)
+        df = np.count_nonzero(directions.any(axis=1), axis=0)
+
+        estimable = self._is_estimable(stack, hypothesis)
+        testable = estimable.copy()
+        if meats is not None:
+            testable &= stack.rss > 0
+            if meats.lone_rows.any():
+                shares = np.nan_to_num(_covariances(orthonormal, meats.lone_rows).T)
+                testable &= np.linalg.eigvalsh(shares)[:, -1] <= TOO_UNSEEN
+        test.scaled_fvalue[fits] = np.where(testable, squares / df, np.nan)
+        test.df[fits] = df
+        test.df_denom[fits] = stack.df_resid
+        test.estimate[fits] = np.where(estimable, estimates[0], np.nan)
+        test.variance[fits] = np.where(testable, _variances(directions[:1], meat)[0], np.nan)
+        inflation = np.maximum(np.sqrt(first.inflation), second.inflation)
+        return ~testable | (inflation <= _TEST_INFLATION)
+
+    def _is_estimable(self, stack: Stack, hypothesis: Constraints) -> Array:
+        """Return, for each fit, whether it has the coefficients that a hypothesis needs."""
+        matrix = hypothesis.matrix
+        if not hypothesis.is_term:
+            return stack.can_estimate(matrix, self.batch.kept)
+        # A test that averages over other terms, as type 3 does, cannot do without any of them.
+        averages = (np.count_nonzero(matrix, axis=1) > 1).any()
+        complete = stack.estimated[matrix.any(axis=0)].all(axis=0)
+        return np.broadcast_to(complete | ~averages, stack.rss.shape)
 
     def _record_estimates(self, fits: Array, stack: Stack) -> None:
+        """Keep those of a slab's figures that do not depend on the covariance."""
         self.params[:, fits] = np.where(stack.estimated, stack.params, np.nan)
-        self.sigma2[fits] = self.scale[fits] = quotient(stack.rss, stack.df_resid)
-        self.df_resid[fits] = self.df[:, fits] = stack.df_resid
-        self.rsquared[fits], self.nobs[fits] = stack.rsquared, stack.nobs
+        self.sigma2[fits] = quotient(stack.rss, stack.df_resid)
+        self.scale[fits] = self.sigma2[fits] if self._classical else 1
+        self.df_resid[fits] = stack.df_resid
+        self.df[:, fits] = stack.df_resid
+        self.rsquared[fits] = stack.rsquared
+        self.nobs[fits] = stack.nobs
         origin = self.batch.pooled.estimate.origin[:-1, None]
         shift = stack.level + ((origin - stack.origin) * stack.coef).sum(axis=0)
-        self._at_origin[:, fits] = stack.coef[self._constant] + shift
+        self._constant_at_origin[:, fits] = stack.coef[self._constant] + shift
 
-    def _carefully(self, fits: Array) -> Array:
-        """Each fit's own moments, from one pass for them all."""
-        batch, fine = self.batch, np.ones(len(fits), bool)
-        few = self.nobs[fits] < min(len(batch.kept), 2)
-        self._blank(fits[few])
-        if len(fits := fits[~few]):
-            found = batch.reduce("Fitting with care", partial(_moments, fits), _merged)
-            solved = [least_squares_fit(replace(batch.sample, moments=own)) for own in found if own]
-            fine[~few] = self._record(fits, Stack.of(solved))
-            self.params[:, fits] = np.column_stack([fit.estimate.params for fit in solved])
-        return fine
+    def _solve_from_moments(self, fits: Array) -> Array:
+        """Solve some fits as ``ols`` does, in one pass. Return whether each one is done."""
+        batch = self.batch
+        done = np.ones(len(fits), bool)
+        too_few_rows = self.nobs[fits] < min(len(batch.kept), 2)
+        self._erase(fits[too_few_rows])
+        if len(fits := fits[~too_few_rows]):
+            found = batch.reduce("Fitting with care", partial(_chunk_moments, fits), _merge_moments)
+            solved = [least_squares_fit(replace(batch.sample, moments=m)) for m in found if m]
+            done[~too_few_rows] = self._record(fits, Stack.of_fits(solved))
+        return done
 
-    def _alone(self, fits: Array) -> list[int]:
-        if len(fits) > _MOST_ALONE and not self.batch.in_memory:
-            raise EslLinearError(
-                f"{counted(len(fits), 'fit')} would each take their own passes over the chunks, as "
-                f"clustered ones do; the limit is {_MOST_ALONE}. Fit fewer, or in memory."
-            )
-        return fits.tolist()
-
-    def _record_alone(self, position: int) -> None:
+    def _solve_alone(self, position: int) -> None:
+        """Make one fit with its own passes over the rows, and keep its figures or its error."""
         try:
             with quietly():
                 fit = self.fit(position)
         except EslLinearError as error:
             self.failures[position] = str(error)
-            return self._blank(np.array([position]))
-        estimate, robust = fit.estimate, fit.covariance.robust
-        self._record_estimates(np.array([position]), Stack.of([fit]))
-        self.params[:, position], scale = estimate.params, 1 if robust else fit.sigma2
-        unscaled = np.square(estimate.directions).sum(axis=1) + 0 * estimate.params
-        self.variances[:, position] = fit.covariance.of_params(estimate) if robust else unscaled
-        self.scale[position], self.df[:, position] = scale, fit.reference_of(estimate.directions).df
-        known = ~np.isnan(estimate.params)
-        for name, rows in self.terms.items():
-            own = rows[rows[:, known].any(axis=1)] * known
-            test = wald(fit, own @ estimate.directions, own @ np.nan_to_num(estimate.params))
-            fvalue = np.nan if _mixes_aliased(rows, known) else test.fvalue * scale
-            self.tests[name][:, position] = fvalue, test.df, test.df_denom
-        return None
+            self._erase(np.array([position]))
+            return
+        estimate = fit.estimate
+        stack = Stack.of_fits([fit])
+        self._record_estimates(np.array([position]), stack)
 
-    def _blank(self, fits: Array) -> None:
-        arrays = self.params, self.variances, self.df, self.df_resid, self.sigma2, self.rsquared
-        for array in (*arrays, self.scale, self._at_origin, *self.tests.values()):
+        def unscaled_variances(directions: Array) -> Array:
+            """Return the variances of some contrasts, divided by the fit's ``scale``."""
+            if self._classical:
+                return np.square(directions).sum(axis=1)
+            return fit.covariance.variances(directions)
+
+        known = ~np.isnan(estimate.params)
+        directions = estimate.directions * known[:, None]
+        self.variances[:, position] = np.where(known, unscaled_variances(directions), np.nan)
+        self.df[:, position] = fit.reference_of(estimate.directions).df
+        for name, hypothesis in self.hypotheses.items():
+            rows = hypothesis.matrix[:, known].any(axis=1)
+            if not (rows.any() and self._is_estimable(stack, hypothesis)[0]):
+                for array in self.tests[name]:
+                    array[position] = np.nan
+                continue
+            tested = hypothesis.matrix[rows] @ directions
+            estimates = hypothesis.matrix[rows] @ stack.params[:, 0]
+            found = wald(fit, tested, estimates - hypothesis.values[rows])
+            test = self.tests[name]
+            test.scaled_fvalue[position] = found.fvalue * self.scale[position]
+            test.df[position] = found.df
+            test.df_denom[position] = found.df_denom
+            test.estimate[position] = estimates[0]
+            test.variance[position] = unscaled_variances(tested[:1])[0]
+
+    def _arrays(self) -> list[Array]:
+        """Return every array of figures but ``nobs``."""
+        of_tests = [array for test in self.tests.values() for array in test]
+        of_coefficients = [self.params, self.variances, self.df, self._constant_at_origin]
+        return [*of_coefficients, self.df_resid, self.sigma2, self.rsquared, self.scale, *of_tests]
+
+    def _erase(self, fits: Array) -> None:
+        """Set all the figures of some fits to NaN, except their numbers of rows."""
+        for array in self._arrays():
             array[..., fits] = np.nan
 
 
-def _diagonal(directions: Array, meat: Array) -> Array:
-    return (times(directions, meat) * directions).sum(axis=1)
-
-
-def _mixes_aliased(rows: Array, estimated: Array) -> Array:
-    """Whether a test that averages over other terms, as type 3 does, lacks a coefficient."""
-    averaged = (np.count_nonzero(rows, axis=1) > 1).any()
-    return averaged & ~estimated[rows.any(axis=0)].all(axis=0)
-
-
-def _moments(fits: Array, batch: Batch, table: Table) -> list[Moments | None]:
+def _chunk_moments(fits: Array, batch: Batch, table: Table) -> list[Moments | None]:
+    """Return each fit's moments in one chunk, or None if it has no rows there."""
     return batch.moments(table, fits.tolist())
 
 
-def _merged(chunks: Sequence[list[Moments | None]]) -> list[Moments | None]:
-    return [merged(own) for own in zip(*chunks)]
+def _merge_moments(chunks: Sequence[list[Moments | None]]) -> list[Moments | None]:
+    """Return each fit's moments over all the chunks."""
+    return [merged(of_one_fit) for of_one_fit in zip(*chunks)]

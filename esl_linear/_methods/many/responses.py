@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,19 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 
+class Survey(NamedTuple):
+    """What a first look at each response finds."""
+
+    first_values: Array  # the first that is not missing
+    missing_counts: Array
+
+
 @dataclass(frozen=True, kw_only=True)
 class ByResponse(Batch):
-    """The responses are ``held``, as responses × the frame's rows, or else read from each chunk."""
+    """A fit for each response. On chunks, the ``extra_columns`` are the responses."""
 
     noun = "response"
-    held: Array | None
+    responses: Array | None  # responses × the frame's rows; None if they are read from each chunk
 
     @property
     def basis(self) -> Array:
@@ -38,188 +45,235 @@ class ByResponse(Batch):
 
     @property
     def _slab_size(self) -> int:
+        """The number of fits in a slab, which holds a block of rows of each response too."""
         rows = min(self.sample.counts.used, BLOCK_ROWS)
         return max(min(super()._slab_size, SLAB_CELLS // rows), 16)
 
-    def values(self, table: Table, fits: Any, span: slice = slice(None)) -> Array:
-        """Some responses, in some of one chunk's rows used."""
-        if self.held is None:
-            return table.frame.matrix([self.reads[fit] for fit in fits])[:, table.at(span)]
-        rows, adjacent = table.at(span), fits[-1] - fits[0] == len(fits) - 1
-        if adjacent:  # a view, where a list of them would be a copy
-            return self.held[fits[0] : fits[-1] + 1, rows]
-        return self.held[fits, rows] if isinstance(rows, slice) else self.held[np.ix_(fits, rows)]
+    def values(self, table: Table, fits: Array, span: slice = slice(None)) -> Array:
+        """Return a row for each of some responses, over a span of the rows that a chunk uses."""
+        rows = table.at(span)
+        if self.responses is None:
+            return table.frame.matrix([self.extra_columns[fit] for fit in fits])[:, rows]
+        if fits[-1] - fits[0] == len(fits) - 1:  # a slice is a view, where a list makes a copy
+            return self.responses[fits[0] : fits[-1] + 1, rows]
+        return self.responses[(fits, rows) if isinstance(rows, slice) else np.ix_(fits, rows)]
 
     @cached_property
-    def survey(self) -> tuple[Array, Array]:
-        """Each response's first value, and its number of gaps."""
-        slabs = self.slabs(np.arange(len(self.keys)))
-        found = [
-            self.reduce("Reading responses", partial(_surveyed, own), _merged) for own in slabs
+    def survey(self) -> Survey:
+        """Each response's first value and its number of missing values."""
+        surveys = [
+            self.reduce("Reading responses", partial(_survey_chunk, fits), _merge_surveys)
+            for fits in self.slabs(self.wanted)
         ]
-        return np.nan_to_num(np.hstack([own[0] for own in found])), np.hstack(
-            [own[1] for own in found]
-        )
+        first_values, missing_counts = map(np.hstack, zip(*surveys))
+        return Survey(np.nan_to_num(first_values), missing_counts)
 
-    def together(self) -> list[Array]:
-        """Absorbed effects are shared only by the responses that have every row."""
-        complete = self.survey[1] == 0
-        return [
-            np.flatnonzero(own) for own in (complete, ~complete & (not self.sample.design.absorbed))
-        ]
+    def sets_solved_together(self) -> list[Array]:
+        """Return the complete responses, which share XᵀWX, and then the others.
+
+        With fixed effects the others are left out, since each has its own effects to absorb.
+        """
+        complete = self.survey.missing_counts == 0
+        if self.sample.design.absorbed:
+            return [np.flatnonzero(complete)]
+        return [np.flatnonzero(complete), np.flatnonzero(~complete)]
 
     def sums(self, fits: Array) -> Sums:
-        design, (first, gaps) = self.sample.design, self.survey
-        level, effects = first[fits] * bool(design.constant), []
+        """Return the cross-products of some responses with the design."""
+        design = self.sample.design
+        level = self.survey.first_values[fits] if design.constant else np.zeros(len(fits))
+        effects = []
         if within := design.level_effects:
             *by_level, squares = self.reduce(
-                "Fitting", partial(_level_sums, fits, level), total_each
+                "Fitting", partial(_chunk_level_sums, fits, level), total_each
             )
             assert within.projection is not None
             effects = within.projection.solve(by_level, np.sqrt(squares))
-        return self.reduce(
-            "Fitting", partial(_sums, fits, level, effects, bool(gaps[fits].any())), total
-        )
+        has_gaps = bool(self.survey.missing_counts[fits].any())
+        return self.reduce("Fitting", partial(_chunk_sums, fits, level, effects, has_gaps), total)
 
     def blocks(self, table: Table, fits: Array, origin: Array) -> Iterator[Block]:
-        design, whole = self.sample.design, self.values(table, fits)
+        """Yield one chunk's rows for some responses. A row that a response lacks is zero."""
+        design = self.sample.design
+        responses = self.values(table, fits)
         for span, block in blocks(design, table, np.zeros(design.width)):
+            root_weights = np.sqrt(_weights_in(table, span))
             step = max(SLAB_CELLS // block.size, 1)
             for places in np.split(np.arange(len(fits)), np.arange(step, len(fits), step)):
+                y = responses[places, span]
+                missing = np.isnan(y)
                 columns = np.repeat(block.T[None], len(places), axis=0)
-                columns[:, -1] = y = whole[places, span]
+                columns[:, -1] = np.where(missing, 0, y)
                 columns -= origin.T[places, :, None]
-                columns[:, -1][np.isnan(y)] = 0
-                columns *= (~np.isnan(y) * np.sqrt(table.subset(_at(span)).weights))[:, None]
+                columns *= np.where(missing, 0, root_weights)[:, None]
                 yield Block(places, columns.swapaxes(1, 2))
 
     def tables(self, table: Table, fits: Sequence[int]) -> Iterator[Table]:
+        """Yield, for each of some responses, the table of its complete rows in one chunk."""
         for fit in fits:
-            (y,) = self.values(replace(table, rows=None), [fit])
-            own = replace(table, values={**table.values, str(self.keys[fit]): y})
-            yield self.without(own, np.isnan(table.used(y)))
+            (y,) = self.values(replace(table, rows=None), np.array([fit]))
+            with_response = replace(table, values={**table.values, str(self.keys[fit]): y})
+            yield self.drop_rows(with_response, np.isnan(table.used(y)))
 
-    def without(self, table: Table, gaps: Array) -> Table:
-        """A table less some of its rows used, and any that are then alone in an absorbed level."""
-        if not gaps.any():
+    def drop_rows(self, table: Table, dropped: Array) -> Table:
+        """Return a table without some of its rows, and without any singletons that this leaves."""
+        if not dropped.any():
             return table
-        table, design = table.subset(np.flatnonzero(~gaps)), self.sample.design
+        design = self.sample.design
         if design.absorbed and not self.in_memory:
             raise EslLinearError(
-                "On chunks, a bar needs responses with no gaps. Drop the incomplete rows, or use "
-                "ols for each response."
+                "With fixed effects and data in chunks, the responses must have no missing values. "
+                "Drop the incomplete rows, or use ols for each response."
             )
+        table = table.subset(np.flatnonzero(~dropped))
         codes = design.codes(table.values, table.at())
-        alone = singletons(codes, [np.bincount(own) for own in codes])
+        alone = singletons(codes, [np.bincount(levels) for levels in codes])
         return table if alone is None else table.subset(np.flatnonzero(~alone))
 
     def design_of(self, fit: int) -> Design:
-        design, name = self.sample.design, str(self.keys[fit])
-        formula, scope = design.formula, design.recipe.scope
-        text = formula.text.replace(ANY_RESPONSE, source := spelling(name), 1)
-        moved = len(source) - len(ANY_RESPONSE)
+        """Return the design with one response's name on the left side of its formula."""
+        design = self.sample.design
+        name = str(self.keys[fit])
+        written = spelling(name)
+        moved = len(written) - len(ANY_RESPONSE)  # how far the terms move in the formula's text
         variables = {
-            n: v._replace(span=(v.span[0] + moved, v.span[1] + moved))
-            for n, v in formula.variables.items()
+            key: variable._replace(span=(variable.span[0] + moved, variable.span[1] + moved))
+            for key, variable in design.formula.variables.items()
         }
-        response = Variable(name, f"Q({name!r})", (0, len(source)), name)
-        formula = replace(formula, text=text, response=response, variables=variables)
-        scope = replace(scope, columns={**scope.columns, name: name})
-        encodings = {name if n == ANY_RESPONSE else n: own for n, own in design.encodings.items()}
+        formula = replace(
+            design.formula,
+            text=design.formula.text.replace(ANY_RESPONSE, written, 1),
+            response=Variable(name, f"Q({name!r})", (0, len(written)), name),
+            variables=variables,
+        )
+        scope = replace(design.recipe.scope, columns={**design.recipe.scope.columns, name: name})
+        encodings = {
+            name if key == ANY_RESPONSE else key: encoding
+            for key, encoding in design.encodings.items()
+        }
         recipe = replace(design.recipe, formula=formula, scope=scope)
         return replace(design.pooled, recipe=recipe, encodings=encodings)
 
-    def counts(self, table: Table, fit: int, used: int) -> RowCounts:
-        gaps = int(np.isnan(self.values(table, [fit])).sum())
-        return RowCounts(missing={str(self.keys[fit]): gaps}, singletons=table.n_used - gaps - used)
+    def dropped_counts(self, table: Table, fit: int, used: int) -> RowCounts:
+        """Return how many of one chunk's rows a response lacks, or leaves as singletons."""
+        missing = int(np.isnan(self.values(table, np.array([fit]))).sum())
+        alone = table.n_used - missing - used
+        return RowCounts(missing={str(self.keys[fit]): missing}, singletons=alone)
 
     @property
     def shared_counts(self) -> RowCounts:
+        """The counts of the rows that the predictors and the weights rule out for every fit."""
         return replace(self.sample.counts, used=0, log_weights=0.0)
 
 
-def _at(span: slice) -> Array:
-    return np.arange(span.start, span.stop)
+def _weights_in(table: Table, span: slice) -> Array:
+    """Return the weights of a span of the rows used. They are 1 if the fit has none."""
+    return table.subset(np.arange(span.start, span.stop)).weights
 
 
-def _surveyed(fits: Array, batch: ByResponse, table: Table) -> tuple[Array, Array]:
-    y = batch.values(table, fits)
+def _survey_chunk(fits: Array, batch: ByResponse, table: Table) -> Survey:
+    """Return the survey of some responses in one chunk. Raise if a value is infinite."""
+    none_missing = np.zeros(len(fits), int)
     if not table.n_used:
-        return np.full(len(fits), np.nan), np.zeros(len(fits), int)
+        return Survey(np.full(len(fits), np.nan), none_missing)
+    y = batch.values(table, fits)
     if (known := np.isfinite(y)).all():
-        return y[:, 0], np.zeros(len(fits), int)
-    for fit, row in np.argwhere(np.isinf(y))[:1]:
+        return Survey(y[:, 0], none_missing)
+    if len(infinite := np.argwhere(np.isinf(y))):
+        fit, row = infinite[0]
         raise EslLinearError(
             f"The response {batch.keys[fits[fit]]!r} is infinite in "
             f"{table.frame.row_name(table.position(row))}. Correct it, or make it NaN."
         )
-    return y[np.arange(len(y)), known.argmax(axis=1)], table.n_used - known.sum(axis=1)
+    return Survey(y[np.arange(len(y)), known.argmax(axis=1)], table.n_used - known.sum(axis=1))
 
 
-def _merged(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    return first_known([first for first, _ in parts]), total([gaps for _, gaps in parts])
+def _merge_surveys(chunks: Sequence[Survey]) -> Survey:
+    """Return the survey of some chunks together."""
+    first_values, missing_counts = zip(*chunks)
+    return Survey(first_known(first_values), total(missing_counts))
 
 
-def _level_sums(fits: Array, level: Array, batch: ByResponse, table: Table) -> list[Array]:
-    """Σwy at each level of each absorbed factor, and then Σwy²."""
-    design, weights, sums = batch.sample.design, table.weights, []
+def _chunk_level_sums(fits: Array, level: Array, batch: ByResponse, table: Table) -> list[Array]:
+    """Return Σwy at each level of each absorbed factor, and then Σwy², over one chunk."""
+    design = batch.sample.design
     y = batch.values(table, fits) - level[:, None]
+    sums = []
     for factor, codes in zip(design.absorbed, design.codes(table.values, table.at())):
-        places, shape = (np.arange(len(codes)), codes), (len(codes), len(factor.levels))
-        sums.append(y @ sparse.csr_array((weights, places), shape))
-    return [*sums, y**2 @ weights]
+        places = (np.arange(len(codes)), codes)
+        sums.append(y @ sparse.csr_array((table.weights, places), (len(codes), len(factor.levels))))
+    return [*sums, y**2 @ table.weights]
 
 
-def _sums(
-    fits: Array, level: Array, effects: list[Array], gappy: bool, batch: ByResponse, table: Table
+def _chunk_sums(
+    fits: Array, level: Array, effects: list[Array], has_gaps: bool, batch: ByResponse, table: Table
 ) -> Sums:
-    design, origin, basis = batch.sample.design, batch.pooled.estimate.origin, batch.basis
-    rank, count = basis.shape[1], len(fits)
-    xx, xy = np.zeros((rank, rank, count if gappy else 1)), np.zeros((rank, count))
-    yy, totals = np.zeros(count), np.zeros((4, count))
-    whole = batch.values(table, fits) if batch.held is None else None
+    """Return the cross-products of some responses over one chunk.
+
+    Each response is less its ``level`` and its fixed ``effects``. Unless the slab ``has_gaps``,
+    all of them share one XᵀWX.
+    """
+    design = batch.sample.design
+    origin = batch.pooled.estimate.origin
+    rank = batch.basis.shape[1]
+    xx = np.zeros((rank, rank, len(fits) if has_gaps else 1))
+    xy = np.zeros((rank, len(fits)))
+    yy = np.zeros(len(fits))
+    totals = np.zeros((4, len(fits)))
+    from_chunk = batch.values(table, fits) if batch.responses is None else None
     for span, block in blocks(design, table, origin):
-        y = (batch.values(table, fits, span) if whole is None else whole[:, span]) - level[:, None]
-        u, weights = block[:, :-1] @ basis, table.subset(_at(span)).weights
-        known = ~np.isnan(y) if gappy else np.ones((1, len(u)))
-        y = np.where(known, y, 0) if gappy else y
+        y = batch.values(table, fits, span) if from_chunk is None else from_chunk[:, span]
+        y = y - level[:, None]
+        columns = block[:, :-1] @ batch.basis
+        weights = _weights_in(table, span)
+        weighted = columns.T * weights
+        if has_gaps:
+            known = ~np.isnan(y)
+            y = np.where(known, y, 0)
+            indicators = known.T.astype(float)
+            xx += [weighted * column @ indicators for column in columns.T]
+        else:
+            known = np.ones((1, len(columns)))
+            xx += (weighted @ columns)[..., None]
         squares = np.einsum("ij,ij->i", y, y if table.all_weights is None else y * weights)
         totals += np.broadcast_arrays(known.sum(axis=1), known @ weights, y @ weights, squares)
-        for own, codes in zip(effects, design.codes(table.values, table.at(span))):
-            y = y - own[:, codes]
-        weighted, known = u.T * weights, known.T.astype(float)
-        xx += [weighted * column @ known for column in u.T] if gappy else (weighted @ u)[..., None]
+        for by_level, codes in zip(effects, design.codes(table.values, table.at(span))):
+            y = y - by_level[:, codes]
         xy += weighted @ y.T
         yy += y**2 @ weights if effects else squares
     return Sums(origin[:-1, None], level, xx, xy, yy, totals)
 
 
 def read_responses(given: Any, frame: Frame | None) -> tuple[pd.Index, Array | None]:
-    """The responses' names, and their values unless the data are in chunks."""
+    """Return the names of the responses that a user gave, and a row of values for each.
+
+    ``frame`` is None if the data are in chunks, and then so are the values.
+    """
     if len(getattr(given, "shape", ())) == 1 and np.asarray(given).dtype.kind in "fb":  # just one
         given = given.to_frame() if hasattr(given, "to_frame") else np.reshape(given, (-1, 1))
     if not (isinstance(given, Mapping) or len(getattr(given, "shape", ())) == 2):
-        names = _checked(pd.Index(list(given) if pd.api.types.is_list_like(given) else [given]))
+        names = pd.Index(list(given) if pd.api.types.is_list_like(given) else [given])
+        _require_distinct(names)
         return names, None if frame is None else frame.matrix(list(map(str, names.tolist())))
     if frame is None:
         raise EslLinearError("With chunked or Dask data, responses must be the names of columns.")
-    own = Frame(pd.DataFrame(given, copy=False) if isinstance(given, np.ndarray) else given)
-    names = _checked(
-        given.columns if isinstance(given, pd.DataFrame) else pd.Index(own.names.values())
-    )
-    rows: Any = np.arange(own.nrows)
+    responses = Frame(pd.DataFrame(given, copy=False) if isinstance(given, np.ndarray) else given)
     labelled = isinstance(given, pd.DataFrame)
-    found, absent = frame.per_row(pd.Series(rows, own.index) if labelled else rows, "responses")
+    names = given.columns if labelled else pd.Index(responses.names.values())
+    _require_distinct(names)
+    rows = np.arange(responses.nrows)
+    found, absent = frame.per_row(pd.Series(rows, given.index) if labelled else rows, "responses")
     if absent is not None:
         raise EslLinearError(
-            "responses is matched by index, and lacks some of the data's rows. It needs a row for "
-            "each of those, and a column for each response: perhaps transpose it."
+            "responses is matched to the data by its index, and lacks some of the data's rows. It "
+            "needs a row for each of those, and a column for each response. If it has a row for "
+            "each response, transpose it."
         )
-    held = own.matrix(list(own.names))
-    return names, held if np.array_equal(found, rows) else held[:, found.to_numpy(int)]
+    values = responses.matrix(list(responses.names))
+    return names, values if np.array_equal(found, rows) else values[:, found.to_numpy(int)]
 
 
-def _checked(names: pd.Index) -> pd.Index:
+def _require_distinct(names: pd.Index) -> None:
+    """Raise unless there are some responses, and no two have one name."""
     if not len(names) or names.has_duplicates:
         raise EslLinearError("responses must have one or more columns, each with its own name.")
-    return names

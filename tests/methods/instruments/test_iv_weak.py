@@ -47,7 +47,7 @@ def test_instruments_that_disagree_do_not_shorten_the_interval():
     assert "The test of overidentification rejects" in words(fit.summary())
 
 
-@pytest.mark.parametrize("value", [0, 1.5, 2.2])
+@pytest.mark.parametrize("value", [2.6, 3, 3.2])
 def test_a_sum_is_tested_at_the_endogenous_value_that_suits_it_best(value):
     data = rows(0.25)
 
@@ -55,11 +55,13 @@ def test_a_sum_is_tested_at_the_endogenous_value_that_suits_it_best(value):
         moved = ols("e ~ c + z1", data.assign(e=data.y - slope * data.x)).fit()
         # The control's coefficient is that of the regression without the instrument.
         rest = ols("e ~ c", data.assign(e=data.y - slope * data.x)).fit()
-        wald = ((rest.params["c"] + slope - value) / rest.bse["c"]) ** 2 * rest.sigma2
+        wald = ((rest.params["c"] + 2 * slope - value) / rest.bse["c"]) ** 2 * rest.sigma2
         return moved.tvalues["z1"] ** 2 + wald / moved.sigma2
 
-    best = optimize.minimize_scalar(statistic, bounds=(-2, 3))
-    assert_close(iv("y ~ c | x ~ z1", data).fit().f_test(f"x + c = {value}").fvalue, best.fun, 1e-7)
+    best = optimize.minimize_scalar(statistic, bounds=(0, 2))
+    assert_close(
+        iv("y ~ c | x ~ z1", data).fit().f_test(f"2 * x + c = {value}").fvalue, best.fun, 1e-7
+    )
 
 
 @each_covariance

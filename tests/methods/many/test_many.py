@@ -273,7 +273,7 @@ def test_one_warning_counts_the_impossible_fits():
         ("~ x", {"responses": ["y0", "x"]}, {}, "a response and a predictor"),
         ("~ x", {"responses": np.ones((5, 60))}, {}, "each of the 60 rows"),
         ("~ x", {"responses": np.full((60, 2), np.inf)}, {}, "is infinite in row 0"),
-        ("y0 ~ x | g", {"by": "shop"}, {}, "a bar only with responses"),
+        ("y0 ~ x | g", {"by": "shop"}, {}, "fixed effects only with responses"),
         ("y0 ~ x", {"by": "shops"}, {}, "Did you mean 'shop'"),
         ("y0 ~ x", {"window": 0}, {}, "window must be a whole number"),
         ("y0 ~ x", {"window": 61}, {}, "longer than"),
