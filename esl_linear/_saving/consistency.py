@@ -16,6 +16,7 @@ from esl_linear._inference.covariance.satterthwaite import WithEstimatedDf
 from esl_linear._inference.covariance.two_way import TwoWay
 from esl_linear._methods.experiments.repeated import RepeatedMeasures
 from esl_linear._methods.experiments.strata import Strata
+from esl_linear._methods.many.tests import Moderated
 from esl_linear._methods.shrinkage.ridge_covariance import Posterior, Sampling
 from esl_linear._methods.tuning.selected import Selected
 from esl_linear._saving.fields import require
@@ -49,6 +50,7 @@ ALL_KINDS: dict[str, type[Covariance]] = {
     "sampling": Sampling,
     "posterior": Posterior,
     "selected": Selected,
+    "moderated": Moderated,
     "strata": Strata,
     "repeated": RepeatedMeasures,
 }
@@ -204,7 +206,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     if designed := covariance.get("strata") or covariance.get("repeated"):
         require(designed["names"], "the error strata")
     require(kind != "any clusters", "the kind of covariance")
-    require(not covariance["reference"]["df"] > nobs, "the reference distribution")
+    borrows_df = kind == "moderated"  # from the other responses
+    require(borrows_df or not covariance["reference"]["df"] > nobs, "the reference distribution")
     if clusters:
         counts = clusters["counts"]
         require(len(counts) in (1, 2) and 2 <= min(counts) <= max(counts) <= nobs, "the clusters")
