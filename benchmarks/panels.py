@@ -48,30 +48,38 @@ def lags(rows):
         }
 
 
-def event_study(rows):
-    data = panel(rows)
+def people(rows):
+    """A survey of different people each year, in 50 states over 20 years."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"unit": rng.integers(0, 50, rows), "time": rng.integers(0, 20, rows)})
+    data["first"] = np.append(np.arange(6, 16), 999)[data["unit"] % 11]
+    return data.assign(y=(data["time"] >= data["first"]) + rng.normal(size=rows))
 
-    def ours():
-        return str(
-            esl.event_study("y ~ 1", data, unit="unit", time="time", treated="on").fit().summary()
-        )
 
-    (own,) = best_times(ours)
+def event_study(name, data, most_for_sunab):
+    """sunab holds a column for each cohort and period, so it gets at most so many of the rows."""
+
+    def ours(rows=data):
+        model = esl.event_study("y ~ 1", rows, unit="unit", time="time", adopted="first")
+        return str(model.fit().summary())
+
+    shared = data[:most_for_sunab]
+    seconds, on_shared = best_times(ours, lambda: ours(shared))
     code = """library(fixest)
     formula <- y ~ sunab(first, time) | unit + time
     best_time(function() aggregate(feols(formula, d, cluster = ~unit, nthreads = 2), "att"), 1)"""
-    frames = peak_memory(ours) / data.memory_usage().sum()
-    return [
-        {
-            "esl_linear": duration(own),
-            "Speed-up": f"{run_r(code, d=data) / own:.0f}×",
-            "Extra frames": f"{frames:.1f}",
-        }
-    ]
+    return {
+        "Data": f"{name}, {len(data):,} rows",
+        "esl_linear": duration(seconds),
+        "Extra frames": f"{peak_memory(ours) / data.memory_usage().sum():.1f}",
+        "Speed-up": f"{run_r(code, d=shared) / on_shared:.0f}× on {len(shared):,} rows",
+    }
 
 
 if __name__ == "__main__":
     rows = int(1_000_000 * scale_option(__doc__))
     print_environment()
     print_table(f"Lags at {rows:,} rows", lags(rows))
-    print_table("An event study of 10 cohorts and 20 periods, beside sunab", event_study(rows))
+    samples = {"A panel": panel(rows), "People in 50 states": people(5 * rows)}
+    studies = [event_study(name, data, rows) for name, data in samples.items()]
+    print_table("Event studies of 10 cohorts and 20 periods, beside sunab", studies)
