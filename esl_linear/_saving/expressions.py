@@ -194,7 +194,7 @@ def restore_recipe(recipe: Recipe, namespace: Mapping[str, Any]) -> Recipe:
         )
 
     def bound(name: str, value: object) -> object:
-        """Refuse a file in which a transform lacks what it learned from the rows."""
+        """Return the function or module that a saved name stands for, or else the data."""
         if not isinstance(value, NamedFunction):
             return value
         if value.name:

@@ -374,6 +374,14 @@ class EventStudyResults(ReadOnly, Displayed):
         )
         return Estimates(labels, contrasts, about)
 
+    @property
+    def _fixed_effect_columns(self) -> list[tuple[str, ...]]:
+        """The columns of each fixed effect that a table of fits lists."""
+        sample = self._fit.sample
+        assert sample.clock is not None
+        further = [factor.columns for factor in sample.design.absorbed[2:]]
+        return [*((name,) for name in sample.clock.columns), *further]
+
     def _method_notes(self) -> list[str]:
         """Return the sentences that say how the estimates were made."""
         return list(self._study.notes)
