@@ -84,7 +84,8 @@ class Column(NamedTuple):
         """The absorbed factors, as terms."""
         if self.is_event_study:
             return [
-                (Piece(name, name, factor=True),) for name in self.fit._fit.sample.clock.columns
+                tuple(Piece(name, name, factor=True) for name in columns)
+                for columns in self.fit._fixed_effect_columns
             ]
         return absorbed_terms(self.design)
 
