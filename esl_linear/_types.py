@@ -1,10 +1,17 @@
 """Types shared by every layer."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+# A value for each row, such as its weight or its group: a column's name, or the values themselves.
+RowValues: TypeAlias = str | ArrayLike
+# Linear constraints: text, a dict of values by coefficient, a matrix C, or a pair (C, d).
+Constraints: TypeAlias = (
+    str | Sequence[str] | Mapping[str, float] | ArrayLike | tuple[ArrayLike, ArrayLike]
+)
 
 Missing: TypeAlias = Literal["drop", "raise", "none"]
 Unseen: TypeAlias = Literal["raise", "nan", "average"]

@@ -429,6 +429,10 @@ def as_table(data: Any) -> Any:
     remedy = "Pass a pandas, polars or Arrow table, or a dict of columns."
     if kind == "LazyFrame":
         remedy = "Call .collect() on it first."
+    elif isinstance(data, str) and re.search(
+        r"[^~]~(?!\d+[/\\.])", data
+    ):  # not ~/a.csv or A~1/a.csv
+        remedy = "The formula comes first and the data second, as in ols('y ~ x', data)."
     elif isinstance(data, str) or hasattr(data, "__fspath__"):
         remedy = "Read the file first, for instance with pd.read_csv."
     elif isinstance(data, Iterator) or (

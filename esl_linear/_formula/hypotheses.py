@@ -12,7 +12,7 @@ import pandas as pd
 import patsy
 from scipy import linalg
 
-from esl_linear._checks import listing, suggestion
+from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.formula import Term
 from esl_linear._linalg.moments import EPS, column_norms
@@ -102,6 +102,11 @@ def _hypothesis_from_text(text: str, names: Sequence[str]) -> Hypothesis:
             # One at a time, as patsy recurses at each comma and each sign.
             parts = [_parse_constraint(part, len(names)) for part in simple.split(",")]
     except (patsy.PatsyError, ValueError, ZeroDivisionError, AssertionError):
+        if re.search(r"\*\*|/[ (]*b\d+_|b\d+_[ )]*\*[ (]*b\d+_", simple):
+            raise EslLinearError(
+                f"{text!r} has a ratio, a product or a power of coefficients, so it is not linear. "
+                "Estimate and test it with fit.delta_method(lambda b: b['x1'] / b['x2'])."
+            ) from None
         raise EslLinearError(
             f"Cannot read {text!r} as linear constraints. Write them like 'x1 = 0, x2 + 2*x3 = 1', "
             f"with the names {listing(names)}."
@@ -167,12 +172,20 @@ def _name_pattern(name: str) -> str:
     return r"\s*".join("['\"]" if c == '"' else re.escape(c) for c in _without_spaces(name))
 
 
+class _UnknownCoefficient(EslLinearError):
+    """The error for a name in a hypothesis that is not a coefficient's."""
+
+    name: str
+
+
 def _unknown_name_error(name: str, names: Sequence[str]) -> EslLinearError:
     """Return the error for a name that is not a coefficient's, with the nearest one."""
-    return EslLinearError(
+    error = _UnknownCoefficient(
         f"There is no coefficient {name!r}.{suggestion(name, names)} "
         f"The coefficients are {listing(names, 12)}."
     )
+    error.name = name
+    return error
 
 
 # A user's hypothesis Cβ = d, in the columns of a design.
@@ -183,10 +196,29 @@ _TYPED = 1e-10  # values that agree to ten digits are meant to be equal
 
 def read_hypothesis(design: Design, given: Any) -> Hypothesis:
     """A user's hypothesis, with a column of C for each of the columns [1, X]."""
-    named = parse_hypothesis(_expand_term_names(design, given), design.names)
+    try:
+        named = parse_hypothesis(_expand_term_names(design, given), design.names)
+    except _UnknownCoefficient as error:
+        _refuse_reference_level(design, error.name)
+        raise EslLinearError(str(error)) from None
     matrix = np.zeros((len(named.matrix), design.width - 1))
     matrix[:, design.columns] = named.matrix
     return Hypothesis(matrix, named.values)
+
+
+def _refuse_reference_level(design: Design, name: str) -> None:
+    """Raise an error that says so, if ``name`` is the reference level of a factor."""
+    for factor, encoding in design.encodings.items():
+        if encoding.reduced is None or encoding.reduced.reference is None:
+            continue
+        level = encoding.levels[encoding.reduced.reference]
+        spellings = {*name_key(f"{factor}[T.{level}]"), *name_key(f"{factor}[{level}]")}
+        if spellings.intersection(name_key(name)):
+            raise EslLinearError(
+                f"There is no coefficient {name!r}, because {quoted(level)} is the reference level "
+                f"of {factor}. The other levels' coefficients are differences from it, so write 0 "
+                "in its place. To estimate the mean at each level, use marginal_means."
+            ) from None
 
 
 def terms_named(design: Design, given: Any) -> list[Term]:

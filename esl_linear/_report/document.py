@@ -31,6 +31,8 @@ class Raw(str):
 
 
 class _Joined(str):
+    """Text that remembers its parts, so that the ``Raw`` ones among them are not escaped."""
+
     parts: Sequence[str]
 
 
@@ -83,7 +85,7 @@ class Grid:
     def pads(self) -> list[list[int]]:
         """By column, the spaces after each right-aligned cell that line up the decimal points."""
         columns = zip(*self.rows)
-        return [_pads(cells) if self.headers else [0] * len(cells) for cells in columns]
+        return [_decimal_padding(cells) if self.headers else [0] * len(cells) for cells in columns]
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ def tail_of(cell: Cell) -> str | None:
     return whole.string[whole.end() :] if whole else None
 
 
-def _pads(cells: Sequence[Cell]) -> list[int]:
+def _decimal_padding(cells: Sequence[Cell]) -> list[int]:
+    """Return the number of spaces to put after each cell, so that decimal points line up."""
     tails = list(map(tail_of, cells))
     known = [tail for tail in tails if tail is not None]
     if not known:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -55,10 +55,11 @@ class PredictionError(Displayed):
 
     @property
     def rmse(self) -> float:
-        """The root of ``mse``."""
+        """The root mean squared error, which is in the units of the response."""
         return math.sqrt(self.mse)
 
     def _display(self) -> Document:
+        """Return the sentence that this result prints."""
         mse, se, rmse, mae = (
             numbers.number(x).text for x in (self.mse, self.se, self.rmse, self.mae)
         )
@@ -71,7 +72,8 @@ class PredictionError(Displayed):
 
 def _test_sentence(name: str, statistic: float, degrees: str, pvalue: float) -> str:
     """Return a test in one line, such as "F = 2.1 on 1 and 9 degrees of freedom, p = 0.18"."""
-    value, p = numbers.number(statistic).text, numbers.probability(pvalue).text
+    value = numbers.number(statistic).text
+    p = numbers.probability(pvalue).text
     tail = f"< {p[1:]}" if p.startswith("<") else f"= {p}"
     return f"{name} = {value} on {degrees} of freedom, p {tail}"
 
@@ -89,7 +91,16 @@ class _SingleTest(Displayed):
 
 @dataclass(frozen=True, repr=False)
 class FTest(_SingleTest):
-    """An F-test of ``df_num`` constraints. It unpacks as (statistic, pvalue)."""
+    """The result of an F-test. It unpacks as (statistic, pvalue).
+
+    Attributes
+    ----------
+    fvalue, pvalue : float
+        The F statistic and its p-value.
+    df_num, df_denom : int or float
+        The degrees of freedom of the numerator, which count the constraints, and of the
+        denominator.
+    """
 
     fvalue: float
     pvalue: float
@@ -97,6 +108,7 @@ class FTest(_SingleTest):
     df_denom: float
 
     def _display(self) -> Document:
+        """Return the sentence that this test prints, with its notes."""
         df = f"{numbers.count(self.df_num).text} and {numbers.count(self.df_denom).text} degrees"
         sentence = _test_sentence("F", self.fvalue, df, self.pvalue)
         if follows_f(self.fvalue, self.pvalue, self.df_num, self.df_denom):
@@ -105,7 +117,7 @@ class FTest(_SingleTest):
 
     @property
     def statistic(self) -> float:
-        """``fvalue``."""
+        """The F statistic, which is also called ``fvalue``."""
         return self.fvalue
 
     def __iter__(self) -> Iterator[float]:
@@ -121,6 +133,7 @@ class ChiSquareTest(_SingleTest):
     df: int
 
     def _display(self) -> Document:
+        """Return the sentence that this test prints, with its notes."""
         df = counted(self.df, "degree")
         sentence = _test_sentence("Chi-square", self.statistic, df, self.pvalue)
         if follows_chi_square(self.statistic, self.pvalue, self.df):
@@ -132,7 +145,10 @@ class ChiSquareTest(_SingleTest):
 
 
 def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
-    """How p-values and intervals allow for there being several. ``groups`` names the families."""
+    """Return a note on how the p-values allow for multiple tests, if they do.
+
+    ``groups`` names the columns that divide the tests into families.
+    """
     families = [family for _, family in tests.adjustments or ()]
     if not families or (method := families[0].method) == "none":
         return []
@@ -145,8 +161,12 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
         within = f" within each {groups}" if families[1:] else ""
         return [f"P-values and intervals hold for all contrasts{within}, by Scheffé's method."]
     if sizes == [1]:
-        across = f" To allow for all {len(families)}, use adjust='holm'." if families[1:] else ""
-        return [f"Nothing is adjusted, for {scope.split(', and')[0]}.{across}"]
+        if len(families) == 1:
+            return ["Nothing is adjusted, because there is only one test."]
+        return [
+            f"Nothing is adjusted, because there is only one test within each {groups}. To allow "
+            f"for all {len(families)} tests, use adjust='holm'."
+        ]
     if method in ("holm", "fdr"):
         name = (
             "Holm's method" if method == "holm" else "Benjamini and Hochberg's false discovery rate"
@@ -169,11 +189,13 @@ class TTest(ReadOnly, Displayed):
 
     def __init__(self, tests: Tests, names: Sequence[str], notes: Sequence[str]) -> None:
         super().__init__(effect=tests.values, sd=tests.sd)
-        self._tests, self._names, self._notes = tests, names, notes
+        self._tests = tests
+        self._names = names
+        self._notes = notes
 
     @property
     def tvalue(self) -> Array:
-        """(aᵀβ̂ − d) / sd."""
+        """The t statistic of each constraint: (estimate − null value) / standard error."""
         return self._tests.scores
 
     statistic = tvalue
@@ -184,22 +206,48 @@ class TTest(ReadOnly, Displayed):
         return np.squeeze(self._tests.pvalues.copy())
 
     @property
-    def df_denom(self) -> Any:
-        """The degrees of freedom of t. With CR2 each constraint has its own, as for ``pvalue``."""
+    def df_denom(self) -> float | Array:
+        """The degrees of freedom of t.
+
+        Under some robust covariances each constraint has its own.
+        """
         df = self._tests.reference.df
         return np.squeeze(df.copy())[()] if np.ndim(df) else df
 
     @property
     def _df(self) -> Array | None:
+        """Each constraint's degrees of freedom, or None if they all share one number."""
         reference = self._tests.reference
         return reference.df if np.ndim(reference.df) and reference.use_t else None
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """A row of lower and upper limits for each aᵀβ, with coverage 1 − alpha."""
+        """Give a confidence interval for each combination of coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+
+        Returns
+        -------
+        ndarray
+            A row for each combination, with its lower and upper limit.
+        """
         return self._tests.interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """All the figures, under statsmodels' labels."""
+        """Give all the figures as a DataFrame, under statsmodels' labels.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each constraint: estimate, standard error, t, p-value and confidence limits.
+        """
         score = "t" if self._tests.reference.use_t else "z"
         tail = {"two-sided": f"P>|{score}|", "greater": f"P>{score}", "less": f"P<{score}"}
         columns = ["coef", "std err", score, tail[self._tests.alternative]]
@@ -210,9 +258,23 @@ class TTest(ReadOnly, Displayed):
         return table if self._df is None else table.assign(df=self._df)
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """A printable table, with each constraint spelt out."""
+        """Make a printable table, in which each constraint is written out.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+
+        Returns
+        -------
+        Summary
+            A table that prints itself, and can be exported.
+        """
         grid = coefficient_grid(self._names, self._tests.table(alpha), alpha, df=self._df)
-        notes = ["coef is the left side of each constraint, which is tested against the right."]
+        notes = [
+            "coef estimates the left side of each constraint. The null hypothesis is that it "
+            "equals the right side."
+        ]
         if (side := self._tests.alternative) != "two-sided":
             ends = [f"[{alpha:.10g}", "1]"] if side == "greater" else ["[0", f"{1 - alpha:.10g}]"]
             grid = replace(grid, headers=[*grid.headers[:5], *ends, *grid.headers[7:]])
@@ -222,6 +284,7 @@ class TTest(ReadOnly, Displayed):
         return Summary(Document("Tests of linear constraints", [grid], notes))
 
     def _display(self) -> Document:
+        """Return the table that this result prints, cut short if it is long."""
         document = self.summary()._document
         (grid,) = document.grids
         shown = abridged(
@@ -253,16 +316,45 @@ class Prediction(ReadOnly, Displayed):
     ) -> None:
         self._why_no_intervals = why_no_intervals
         super().__init__(predicted_mean=means.values, se_mean=means.sd, se_obs=responses.sd)
-        self._means, self._responses, self._index, self._notes = means, responses, index, notes
+        self._means = means
+        self._responses = responses
+        self._index = index
+        self._notes = notes
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
-        """Lower and upper limits for each mean, or with ``obs`` for each new response."""
+        """Give confidence intervals for the mean responses, or prediction intervals.
+
+        Parameters
+        ----------
+        obs : bool
+            If True, give prediction intervals, each of which is for one new response.
+        alpha : float
+            The significance level. The default, 0.05, gives 95% intervals.
+
+        Returns
+        -------
+        ndarray
+            A row for each prediction, with its lower and upper limit.
+        """
         limits = (self._responses if check_flag("obs", obs) else self._means).interval(alpha)
         self._warn_of_nan(limits)
         return limits
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The means, their standard errors, and both intervals with coverage 1 − alpha."""
+        """Give the predictions with both kinds of interval.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+
+        Returns
+        -------
+        DataFrame
+            The prediction ``mean``, its standard error ``mean_se``, its confidence interval in the
+            ``mean_ci`` columns, and the prediction interval for one new response in the ``obs_ci``
+            columns.
+        """
         frame = self._frame(alpha)
         self._warn_of_nan(frame.to_numpy())
         return frame
@@ -280,11 +372,13 @@ class Prediction(ReadOnly, Displayed):
         return pd.DataFrame(table, self._index, ["mean", "mean_se", *ends])
 
     def _display(self) -> Document:
+        """Return the table that this result prints, cut short if it is long."""
         title = f"{counted(len(self._index), 'prediction')}, with 95% intervals"
         notes = [*self._why_no_intervals, *self._notes]
         return Document(title, [abridged(len(self._index), self._grid)], notes)
 
     def _grid(self, rows: list[int]) -> Grid:
+        """Return the printed table of the predictions in these positions."""
         frame = self._frame(0.05).iloc[rows]
         # An interval that prints as 1.000 to 1.000 would say nothing.
         resolve = 10 * frame["mean_se"]

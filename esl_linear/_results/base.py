@@ -28,12 +28,13 @@ from esl_linear._results.effects import effect_plot, plots
 from esl_linear._results.effects.methods import Effects
 from esl_linear._results.model import Model
 from esl_linear._results.notes import data_notes, unseen_note
-from esl_linear._types import Array, Scale, Unseen
+from esl_linear._types import Array, RowValues, Scale, Unseen
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
     from dask.dataframe import Series as DaskSeries
     from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
 
 
 class _DaskFrame(Protocol):
@@ -42,16 +43,19 @@ class _DaskFrame(Protocol):
 
 
 class Results(Effects):
-    """A fitted model. It is read-only: each Series or DataFrame that it gives is a fresh copy."""
+    """The results of fitting a model.
+
+    They are read-only. Each Series or DataFrame that they give is a fresh copy.
+    """
 
     @property
     def nobs(self) -> int:
-        """N: the number of rows used, or the sum of their ``freq_weights``."""
+        """The number of observations N: the rows used, or the sum of their ``freq_weights``."""
         return self._fit.nobs
 
     @property
     def n_dropped(self) -> int:
-        """The number of rows left out, for a missing value or a weight of zero."""
+        """The number of rows that were left out. The notes of ``summary()`` say why."""
         return self._fit.sample.counts.total - self._fit.sample.counts.used
 
     @property
@@ -63,17 +67,21 @@ class Results(Effects):
 
     @property
     def rsquared(self) -> float:
-        """1 − RSS / TSS. TSS is about the mean if the design spans a constant, else about 0."""
+        """R-squared: the share of the variation in the response that the model explains.
+
+        It is 1 − RSS / TSS. The total sum of squares TSS is about the mean if the model has a
+        constant, and otherwise about 0.
+        """
         return float(quotient(self._fit.ess, self._fit.tss))
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """ŷ for each row used."""
+        """The fitted value ŷ of each row used."""
         return self._by_row(self._fitted, "fittedvalues")
 
     @property
     def resid(self) -> pd.Series:
-        """y − ŷ for each row used. It is not multiplied by the weights."""
+        """The residual y − ŷ of each row used. It is not multiplied by the weights."""
         return self._by_row(self._resid, "resid")
 
     @overload
@@ -94,25 +102,32 @@ class Results(Effects):
     ) -> Iterator[pd.Series]: ...
     @overload
     def predict(self, exog: object, *, unseen: Unseen = ..., scale: Scale = ...) -> pd.Series: ...
-    def predict(self, exog: Any = None, *, unseen: Unseen = "raise", scale: Scale = "link") -> Any:
-        """ŷ = xᵀβ̂ for each row of new data.
+    def predict(
+        self, exog: object = None, *, unseen: Unseen = "raise", scale: Scale = "link"
+    ) -> Any:
+        """Predict the response for each row of new data.
 
         Parameters
         ----------
         exog : table, mapping or Series, optional
             Rows with the columns that the formula reads. By default, the rows used in the fit.
         unseen : {"raise", "nan", "average"}
-            For a level that the fit has not seen. "average" gives it the mean of the factor's
-            effects over the fitted rows.
+            What to do with a level of a factor that the fitted rows did not have. "average" gives
+            it the mean of that factor's effects over the fitted rows.
         scale : {"link", "response"}
-            "response" undoes a log, a square root or ``I(1 / y)``. It gives the mean of y by Duan's
-            smearing: that of f⁻¹(xᵀβ̂ + e) over the residuals e.
+            "response" undoes a log, a square root or ``I(1 / y)``, to predict y in its own units.
+            It uses Duan's smearing, which averages f⁻¹(xᵀβ̂ + e) over the residuals e.
 
         Returns
         -------
         Series
             A value for each row, in order; NaN where a needed value is missing. For a Dask
             frame it is a lazy Dask Series, and for a function of chunks an iterator of Series.
+
+        See Also
+        --------
+        evaluate : The error of predictions on rows whose response is known.
+        OLSResults.get_prediction : Predictions with confidence and prediction intervals.
 
         Examples
         --------
@@ -121,7 +136,8 @@ class Results(Effects):
         >>> fit.predict({"bmi": [20, 30]}).round(1).tolist()
         [86.9, 189.2]
         """
-        fit, back = self._for_new_rows(unseen), undone(self._fit, scale)
+        fit = self._for_new_rows(unseen)
+        back = undone(self._fit, scale)
         if exog is None:
             return self._by_row(back.mean(self._fitted) if back else self._fitted, "fittedvalues")
         work = partial(predicted, fit.sample.design, fit.estimate, undone=back)
@@ -129,14 +145,14 @@ class Results(Effects):
 
     def evaluate(
         self,
-        test: Any,
+        test: object,
         *,
-        weights: Any = None,
-        freq_weights: Any = None,
+        weights: RowValues | None = None,
+        freq_weights: RowValues | None = None,
         unseen: Unseen = "average",
         scale: Scale = "link",
     ) -> PredictionError:
-        """The mean squared error on held-out rows, with its standard error sd(errors²) / √n.
+        """Measure how well the fit predicts rows that it was not fitted on.
 
         Parameters
         ----------
@@ -152,6 +168,16 @@ class Results(Effects):
         scale : {"link", "response"}
             As in ``predict``. In the data's units, models of y and of log y can be compared.
 
+        Returns
+        -------
+        PredictionError
+            The mean squared error ``mse`` with its standard error ``se``, and ``rmse``, ``mae`` and
+            ``rsquared``.
+
+        See Also
+        --------
+        cross_validate : The same error, without a separate test set.
+
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -164,12 +190,15 @@ class Results(Effects):
         errors = held_out_error(fit, rows, undone(self._fit, scale))
         if errors.unseen and unseen == "average":
             warn(unseen_note(errors.unseen))
-        mse, mae = errors.squares.mean, errors.sizes.mean
+        mse = errors.squares.mean
+        mae = errors.sizes.mean
         return PredictionError(
             mse, errors.se, errors.count, mae, errors.rsquared, errors.unseen, unseen, errors.notes
         )
 
-    def bootstrap(self, reps: int = 1000, *, seed: int = 0, groups: Any = None) -> Bootstrap:
+    def bootstrap(
+        self, reps: int = 1000, *, seed: int = 0, groups: RowValues | None = None
+    ) -> Bootstrap:
         """Draw rows with replacement and repeat the whole fit, with any tuning, on each draw.
 
         Parameters
@@ -181,6 +210,11 @@ class Results(Effects):
         groups : str or vector, optional
             Draw whole groups: a column's name or a label for each row. A clustered fit draws its
             clusters by default.
+
+        Returns
+        -------
+        Bootstrap
+            The coefficients of each draw, with their standard errors and a ``summary()``.
 
         Examples
         --------
@@ -200,12 +234,12 @@ class Results(Effects):
         title: str | None = None,
         slim: bool = False,
     ) -> Summary:
-        """The fit, its coefficients, and notes on what to distrust.
+        """Summarise the fit in tables, with notes on how to read them and what to distrust.
 
         Parameters
         ----------
         alpha : float
-            Intervals, where there are any, have coverage 1 − alpha.
+            The significance level. The default gives 95% confidence intervals.
         yname : str, optional
             The name of the response, for the title.
         xname : list of str, optional
@@ -214,13 +248,31 @@ class Results(Effects):
             Replaces the method and the formula. An empty one is left out.
         slim : bool
             Leave out the residuals' statistics and notes, so that the rows are not read again.
+
+        Returns
+        -------
+        Summary
+            Tables that print themselves. Export them with ``as_latex()``, ``as_markdown()``,
+            ``as_html()`` or ``as_csv()``.
+
+        See Also
+        --------
+        summary_col : Several fits side by side, for a paper.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> print(fit.summary().as_text().splitlines()[0])
+        Least squares: target ~ bmi
         """
         heading = self._title(check_text("title", title), check_text("yname", yname))
         names = _row_names(xname, self._design.names)
         grids = [Grid.of_facts(*self._facts()), *self._grids(check_alpha(alpha), names)]
         notes = self._notes()
         if not check_flag("slim", slim):
-            grids, notes = grids + self._residual_grids(), notes + self._residual_notes()
+            grids = grids + self._residual_grids()
+            notes = notes + self._residual_notes()
         return Summary(Document(heading, grids, notes))
 
     def plot_coefficients(
@@ -232,13 +284,15 @@ class Results(Effects):
         labels: Mapping[str, str] | None = None,
         vertical: bool = False,
         label: str | None = None,
-        color: Any = None,
+        color: ColorType | None = None,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw each coefficient with its 1 − alpha interval, if it has one. Returns the Axes.
+        """Plot each coefficient, with its confidence interval if it has one.
 
         Parameters
         ----------
+        alpha : float
+            The significance level. The default gives 95% confidence intervals.
         keep, drop : str or list of str, optional
             Terms or coefficients to show or hide. By default, all show but the intercept.
         labels : dict, optional
@@ -250,6 +304,11 @@ class Results(Effects):
             The fit's name in the legend, and its colour.
         ax : Axes, optional
             Where to draw. A fit stands beside those that are there already.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The Axes that were drawn on.
         """
         look = Look(vertical, label, color)
         return plots.plot_coefficients(self, alpha, keep, drop, labels, look, ax)
@@ -266,7 +325,7 @@ class Results(Effects):
         letters: bool = False,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the marginal means of a column, with pointwise intervals. Returns the Axes.
+        """Plot how the mean response changes with one predictor, with confidence intervals.
 
         Behind them are the partial residuals, if the rows are in memory: each row's residual plus
         the marginal mean at its own values.
@@ -280,7 +339,7 @@ class Results(Effects):
         at : dict, optional
             As in ``marginal_means``. For a numeric ``variable``, the ends of the curve.
         alpha : float
-            Intervals, where there are any, have coverage 1 − alpha.
+            The significance level. The default gives 95% confidence intervals.
         scale : {"link", "response"}
             As in ``marginal_means``.
         interval : {"confidence", "prediction"}
@@ -289,6 +348,11 @@ class Results(Effects):
             Write ``letters(alpha)`` over a factor's means. They hold within each ``by`` group.
         ax : Axes, optional
             Where to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The Axes that were drawn on.
 
         Examples
         --------
@@ -301,7 +365,7 @@ class Results(Effects):
         return effect_plot.plot_effect(self, variable, by, at, shown, ax)
 
     def save(self, path: str | PathLike[str], *, fixed_effects: bool = False) -> None:
-        """Write the fit, without its rows, to a file that ``esl_linear.load`` opens.
+        """Save the fit, without its rows, to a small file that ``esl_linear.load`` opens.
 
         Parameters
         ----------
@@ -310,13 +374,25 @@ class Results(Effects):
         fixed_effects : bool
             Keep each absorbed level's label and effect, which ``predict`` needs. They may
             identify people.
+
+        Returns
+        -------
+        None
+            Nothing. The file is written.
         """
         if check_flag("fixed_effects", fixed_effects) and not self._design.absorbed:
-            raise EslLinearError("fixed_effects=True has no effect without a bar. Leave it out.")
+            raise EslLinearError(
+                "fixed_effects=True has no effect, because the formula absorbs no fixed effects. "
+                "Leave it out."
+            )
         write_to_file(self, path, fixed_effects)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model.formula!r}, {self.nobs:,} rows>"
+
+    def _repr_html_(self) -> str:
+        """Return what a notebook shows: the summary, without the parts that read the rows again."""
+        return self.summary(slim=True).as_html()
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._fit.sample.source, ChunkedRows):
@@ -325,6 +401,7 @@ class Results(Effects):
 
     @property
     def _method(self) -> str:
+        """The name of the method, for the title of the summary."""
         return "Least squares"
 
     @property
@@ -333,16 +410,20 @@ class Results(Effects):
         return self._fit
 
     def _for_new_rows(self, unseen: Unseen) -> PointFit:
+        """Return the fit to predict with, set up to treat new levels as ``unseen`` says."""
         fit = self._predicting
         design = with_unseen(self._fit.sample, fit.sample.design, unseen)
         return replace(fit, sample=replace(fit.sample, design=design))
 
     def _least_squares_fit(self, what: str) -> Fit:
-        """These results, for something whose formula is false for a shrunken fit."""
+        """Return the fit if it is least squares.
+
+        Otherwise raise an error that ``what`` needs that.
+        """
         raise EslLinearError(
-            f"{what} holds for least squares only, and this fit is shrunken, so it is biased. "
-            "Use ols for tests and diagnostics, and compare shrunken fits by held-out error: "
-            "select='cv' or evaluate(test)."
+            f"{what} holds for least squares only. This method shrinks the coefficients, so they "
+            "are biased. Use ols for tests and diagnostics. To compare shrunken fits, measure "
+            "their error on new rows with cross_validate or evaluate(test)."
         )
 
     def _fit_for_term_tests(self) -> tuple[Fit, int]:
@@ -350,16 +431,18 @@ class Results(Effects):
         return self._least_squares_fit("anova"), 1
 
     def _title(self, title: str | None, yname: str | None) -> str:
+        """Return the summary's title: the user's own, or else the method and the formula."""
         if title is not None:
             return title if yname is None else f"{title}: {yname}".removeprefix(": ")
         formula = self.model.formula
         if yname is not None:
             terms = formula.removeprefix(self.model.endog_names).partition("~")[2]
             formula = f"{yname} ~ {terms.strip()}"
-        return f"{self._method}{', weighted' * self._fit.sample.weighted}: {formula}"
+        weighted = ", weighted" if self._fit.sample.weighted else ""
+        return f"{self._method}{weighted}: {formula}"
 
     def _facts(self) -> list[list[Fact]]:
-        """Columns of figures about the whole fit."""
+        """Return the labelled figures at the top of the summary, as a list for each column."""
         rows = {"Rows used": self._fit.sample.counts.used, "Rows dropped": self.n_dropped}
         if self._fit.sample.counts.copies:
             rows = {"N (sum of counts)": self.nobs, **rows}
@@ -367,14 +450,15 @@ class Results(Effects):
         return [counts, [("R-squared", numbers.share(self.rsquared))]]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        """Return the summary's tables of coefficients, with rows called ``names``."""
         raise NotImplementedError
 
     def _residual_grids(self) -> list[Grid]:
-        """The tables that need another pass over the rows."""
+        """Return the summary's tables about the residuals. They need a pass over the rows."""
         return []
 
     def _residual_notes(self) -> list[str]:
-        """The notes that need another pass over the rows."""
+        """Return the summary's notes about the residuals, which need another pass over the rows."""
         return []
 
     @property
@@ -384,10 +468,11 @@ class Results(Effects):
         return quotient(moments.rounding[-1], moments.sizes[self._design.columns])
 
     def _notes(self) -> list[str]:
+        """Return the summary's notes about the method and the data."""
         return [*self._method_notes(), *data_notes(self._fit)]
 
     def _method_notes(self) -> list[str]:
-        """What a method other than plain least squares must say of itself."""
+        """Return the notes that a method other than least squares must print about itself."""
         return []
 
 
@@ -401,20 +486,24 @@ def write_to_file(results: object, path: str | PathLike[str], fixed_effects: boo
     raise NotImplementedError
 
 
-def _row_names(xname: Any, own: Sequence[str]) -> Sequence[str]:
+def _row_names(xname: Iterable[str] | None, default: Sequence[str]) -> Sequence[str]:
+    """Return the user's names for the coefficients, once checked, or else the ``default`` ones."""
     if xname is None:
-        return own
+        return default
     ordered = is_list_like(xname) and not isinstance(xname, Mapping | Set)
-    if not ordered or len(names := list(map(str, xname))) != len(own):
+    if not ordered or len(names := list(map(str, xname))) != len(default):
         raise EslLinearError(
-            f"xname must be a list with a name for each of the {len(own):,} coefficients, in the "
-            f"order {listing(own)}."
+            f"xname must be a list with a name for each of the {len(default):,} coefficients, "
+            f"in the order {listing(default)}."
         )
     return names
 
 
-def check_results(results: Any, what: str) -> Results:
-    """Require results as an argument of ``what``."""
+def check_results(results: object, what: str) -> Results:
+    """Return the argument if it is the results of a fit.
+
+    Otherwise raise an error about ``what``.
+    """
     if isinstance(results, Results):
         return results
     remedy = "Fit it with this library: ols(formula, data).fit()."

@@ -10,11 +10,12 @@ import pandas as pd
 from esl_linear._data.table import Table
 from esl_linear._formula.design.design import Design
 from esl_linear._inference.fit import PointFit, predictions, residuals
+from esl_linear._results.mistakes import ReadOnlyResults
 from esl_linear._results.model import Made, Model
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import Array
 
 
-class Fitted(ReadOnly):
+class Fitted(ReadOnlyResults):
     """The part of ``Results`` that its effects, plots and bootstrap read."""
 
     model: Model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -52,12 +52,12 @@ from esl_linear._results.notes import (
     staggered_notes,
 )
 from esl_linear._results.warnings import fit_warnings
-from esl_linear._types import Adjust, Alternative, Array
+from esl_linear._types import Adjust, Alternative, Array, Constraints, RowValues
 from esl_linear.errors import EslLinearError
 
 _NO_ABSORBED_VARIANCE = (
     "The intervals are NaN: a robust covariance does not estimate the variance of absorbed "
-    "effects. Use the classical one, or test differences between predictions."
+    "effects. Use cov_type='nonrobust', or compare predictions with marginal_means(...).compare()."
 )
 _NO_WEIGHTS = (
     "Intervals for new responses are NaN: the fit is weighted, and the new rows have no weights. "
@@ -66,7 +66,7 @@ _NO_WEIGHTS = (
 
 
 class InferenceResults(Results):
-    """A fit with a covariance, and so with tests and intervals. It needs no hat matrix."""
+    """The results of a method that gives standard errors, tests and confidence intervals."""
 
     def __init__(self, model: Model, fit: Fit) -> None:
         super().__init__(model, fit)
@@ -74,7 +74,7 @@ class InferenceResults(Results):
 
     @property
     def sigma2(self) -> float:
-        """σ̂² = RSS / df_resid."""
+        """The estimated variance of the errors, σ̂² = RSS / df_resid."""
         return self._fit.sigma2
 
     scale = mse_resid = sigma2
@@ -86,7 +86,7 @@ class InferenceResults(Results):
 
     @property
     def mse_model(self) -> float:
-        """ess / df_model."""
+        """The explained sum of squares divided by its degrees of freedom."""
         return float(quotient(self.ess, self.df_model))
 
     @property
@@ -96,17 +96,19 @@ class InferenceResults(Results):
 
     @property
     def df_model(self) -> float:
-        """The degrees of freedom spent, without the constant's."""
+        """The model's degrees of freedom: in least squares, its rank without the intercept."""
         return max(self._fit.estimate.trace - self._fit.sample.has_constant, 0)
 
     @property
     def df_resid(self) -> float:
-        """N − tr H, which in least squares is N − rank."""
+        """The residual degrees of freedom: in least squares, N minus the rank."""
         return self._fit.df_resid
 
     @property
     def aliased(self) -> list[str]:
-        """The columns that depend on earlier ones, and so have no coefficient."""
+        """The names of the columns that are combinations of earlier ones, and so have no
+        coefficient.
+        """
         return self._fit.aliased
 
     @property
@@ -116,56 +118,106 @@ class InferenceResults(Results):
 
     @property
     def use_t(self) -> bool:
-        """Whether z-scores are referred to t, rather than to the normal distribution."""
+        """Whether tests use the t distribution, rather than the normal distribution."""
         return self._fit.covariance.reference.use_t
 
     @property
     def rsquared_adj(self) -> float:
-        """1 − σ̂² / (TSS / (N − 1)), with N for N − 1 if the design spans no constant."""
+        """R-squared, adjusted for the number of coefficients.
+
+        It is 1 − σ̂² / (TSS / (N − 1)), with N in place of N − 1 if the model has no constant.
+        """
         return float(criteria.rsquared_adj(self._fit.sample, self._fit.estimate, self._fit.tss))
 
     @property
     def fvalue(self) -> float:
-        """F for the hypothesis that the predictors explain nothing beyond absorbed factors."""
+        """The F statistic for the null hypothesis that no predictor matters.
+
+        Absorbed fixed effects are not part of that test.
+        """
         return self._overall.warned().fvalue
 
     @property
     def f_pvalue(self) -> float:
-        """The p-value of ``fvalue``."""
+        """The p-value of the test that no predictor matters."""
         return self._overall.warned().pvalue
 
     def cov_params(self) -> pd.DataFrame:
-        """Var(β̂): σ̂²(XᵀWX)⁻¹, or the covariance that ``cov_type`` names."""
-        own = np.ix_(self._design.columns, self._design.columns)
-        matrix = self._fit.covariance.matrix(self._fit.estimate)[own]
+        """Give the covariance matrix of the estimated coefficients.
+
+        Returns
+        -------
+        DataFrame
+            The classical σ̂²(XᵀWX)⁻¹, or the covariance that the fit was given.
+        """
+        entries = np.ix_(self._design.columns, self._design.columns)
+        matrix = self._fit.covariance.matrix(self._fit.estimate)[entries]
         return pd.DataFrame(matrix, self._names.copy(), self._names.copy())
 
     @property
     def bse(self) -> pd.Series:
-        """The standard errors: the roots of the diagonal of Var(β̂)."""
+        """The standard error of each coefficient."""
         return self._by_name(self._sd)
 
     @property
     def zscores(self) -> pd.Series:
-        """β̂ⱼ / bseⱼ."""
+        """The t statistic of each coefficient: its estimate divided by its standard error."""
         return self._by_name(self._scores)
 
     tvalues = zscores
 
     @property
     def pvalues(self) -> pd.Series:
-        """The two-sided p-value of each z-score."""
+        """The two-sided p-value of the test that each coefficient is zero."""
         return self._by_name(self._pvalues)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """β̂ⱼ ± t*·bseⱼ with coverage 1 − alpha, in the columns 0 and 1."""
+        """Give confidence intervals for the coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each coefficient. Column 0 holds the lower limits, and column 1 the upper.
+
+        See Also
+        --------
+        coef_table : The intervals together with the estimates and their p-values.
+
+        Notes
+        -----
+        The usual interval is the estimate ± t* times its standard error, where t* is a quantile of
+        the t distribution. The summary marks any row whose interval is made in another way.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, ols
+        >>> fit = ols("target ~ bmi", datasets.load("diabetes")).fit()
+        >>> fit.conf_int(alpha=0.01).loc["bmi"].round(1).tolist()
+        [8.5, 12.0]
+        """
         return pd.DataFrame(self._coefficients(alpha)[:, 4:], self._names.copy())
 
     def coef_table(self, alpha: float = 0.05, *, standardized: bool = False) -> pd.DataFrame:
-        """The summary's table at full precision, with intervals of coverage 1 − alpha.
+        """Give the summary's table of coefficients as a DataFrame, at full precision.
 
-        ``standardized`` adds ``beta`` = β̂ⱼ·sd(xⱼ) / sd(y), which is NaN for a constant column.
-        With CR2, a last column ``df`` has each coefficient's degrees of freedom.
+        Parameters
+        ----------
+        alpha : float
+            The significance level. The default, 0.05, gives 95% confidence intervals.
+        standardized : bool
+            Add the standardised coefficients, β̂ⱼ·sd(xⱼ) / sd(y), as a column ``beta``.
+
+        Returns
+        -------
+        DataFrame
+            The columns are ``coef``, ``std err``, ``z-score``, ``p-value``, ``lower`` and
+            ``upper``. If each coefficient has its own degrees of freedom, they are in a last column
+            ``df``.
         """
         columns = ["coef", "std err", "z-score", "p-value", "lower", "upper"]
         table = pd.DataFrame(self._coefficients(alpha), self._names.copy(), columns)
@@ -178,9 +230,13 @@ class InferenceResults(Results):
         return table
 
     def t_test(
-        self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
+        self,
+        r_matrix: Constraints,
+        *,
+        adjust: Adjust | None = None,
+        alternative: Alternative = "two-sided",
     ) -> TTest:
-        """Estimate each aᵀβ by aᵀβ̂, and test aᵀβ = d by (aᵀβ̂ − d) / √(aᵀVar(β̂)a).
+        """Estimate linear combinations of the coefficients, and test each with a t-test.
 
         Parameters
         ----------
@@ -190,6 +246,20 @@ class InferenceResults(Results):
             Make the p-values and intervals hold jointly. "dunnett" is the multivariate t.
         alternative : {"two-sided", "greater", "less"}
             "greater" tests against aᵀβ > d, and gives a lower limit alone.
+
+        Returns
+        -------
+        TTest
+            Each estimate, with its standard error, p-value and confidence interval.
+
+        See Also
+        --------
+        f_test : Test several constraints at once.
+        delta_method : Estimate a ratio or another nonlinear function of the coefficients.
+
+        Notes
+        -----
+        The test of aᵀβ = d uses the statistic (aᵀβ̂ − d) / √(aᵀ Var(β̂) a).
 
         Examples
         --------
@@ -201,9 +271,11 @@ class InferenceResults(Results):
         check_choice("alternative", alternative, get_args(Alternative))
         if isinstance(adjust, str) and adjust == "tukey":
             raise EslLinearError(
-                "Tukey's method is for pairs of means: marginal_means(g).compare()."
+                "Tukey's method is only for pairs of means. Use marginal_means(g).compare(), or "
+                "else adjust='holm'."
             )
-        check_choice("adjust", adjust := "none" if adjust is None else adjust, get_args(Adjust)[1:])
+        adjust = "none" if adjust is None else adjust
+        check_choice("adjust", adjust, [name for name in get_args(Adjust) if name != "tukey"])
         hypothesis = read_hypothesis(self._design, r_matrix)
         found = contrasts(self._fit, hypothesis.matrix)
         tests = Tests.of(found, hypothesis.values, alternative, adjust)
@@ -213,14 +285,27 @@ class InferenceResults(Results):
             found.cautions + cautions_about(self._fit),
         )
 
-    def f_test(self, r_matrix: Any) -> FTest:
-        """Test q constraints Cβ = d at once: F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
+    def f_test(self, r_matrix: Constraints) -> FTest:
+        """Test several constraints on the coefficients at once, with an F-test.
 
         Parameters
         ----------
         r_matrix : str, matrix or (matrix, values)
             Constraints such as ``"x1 = 0, x2 = 0"``, or C, or (C, d); or the name of a
             term, or a list of them. A term that an interaction contains gets its type 3 test.
+
+        Returns
+        -------
+        FTest
+            The statistic ``fvalue``, its degrees of freedom and its ``pvalue``.
+
+        See Also
+        --------
+        anova : An F-test for each term, or between nested fits.
+
+        Notes
+        -----
+        For q constraints Cβ = d, F = (Cβ̂ − d)ᵀ(C Var(β̂) Cᵀ)⁻¹(Cβ̂ − d) / q.
 
         Examples
         --------
@@ -235,8 +320,10 @@ class InferenceResults(Results):
             notes += filter(None, [self._fit.covariance.reminder])
         return FTest(test.fvalue, test.pvalue, *test.degrees)._with_notes(notes)
 
-    def get_prediction(self, exog: Any = None, *, weights: Any = None) -> Prediction:
-        """Predictions, with the standard errors s = √(xᵀVar(β̂)x) and √(s² + σ̂²/w).
+    def get_prediction(
+        self, exog: object = None, *, weights: RowValues | None = None
+    ) -> Prediction:
+        """Predict the response, with confidence intervals and prediction intervals.
 
         Parameters
         ----------
@@ -245,6 +332,17 @@ class InferenceResults(Results):
         weights : str, Series, array or float, optional
             The rows' weights w. A weighted fit looks for its own weights column by default.
 
+        Returns
+        -------
+        Prediction
+            Its ``summary_frame()`` has a confidence interval for the mean response at each row, and
+            a prediction interval for one new response there.
+
+        Notes
+        -----
+        The standard error of the mean is s = √(xᵀ Var(β̂) x). That of a new response is √(s² +
+        σ̂²/w).
+
         Examples
         --------
         >>> from esl_linear import datasets, ols
@@ -252,12 +350,15 @@ class InferenceResults(Results):
         >>> fit.get_prediction({"bmi": 25}).conf_int(obs=True).round().tolist()
         [[15.0, 261.0]]
         """
-        fit, within = self._fit, self._design.within
-        if not (unknown := bool(within) and fit.covariance.robust):
+        fit = self._fit
+        within = self._design.within
+        unknown = bool(within) and fit.covariance.robust
+        if not unknown:
             within.require_leverage()
         table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
         mean = predicted(self._design, fit.estimate, table)
-        variance, reasons = np.full(len(mean), np.nan), [_NO_ABSORBED_VARIANCE]
+        variance = np.full(len(mean), np.nan)
+        reasons = [_NO_ABSORBED_VARIANCE]
         if not unknown:
             variance, reasons = mean_variances(fit, table)
             variance = np.where(np.isnan(mean), np.nan, table.on_all_rows(variance))
@@ -283,10 +384,15 @@ class InferenceResults(Results):
         return Prediction(means, responses, table.frame.index[rows], notes, reasons)
 
     def _limits(self, alpha: float) -> Array:
+        """Return each coefficient's lower and upper confidence limit."""
         return self._coefficients(alpha)[:, 4:]
 
-    def _hypothesis(self, given: Any) -> Hypothesis:
-        """What an F-test is asked about. No term's test depends on a reference level."""
+    def _hypothesis(self, given: Constraints) -> Hypothesis:
+        """Return the constraints that ``f_test`` tests for the user's argument.
+
+        A term that is part of an interaction gets its type 3 test, which does not depend on the
+        reference levels.
+        """
         terms = terms_named(self._design, given)
         if not self._interacting_with(terms):
             return read_hypothesis(self._design, given)
@@ -306,7 +412,7 @@ class InferenceResults(Results):
         )
         return list(dict.fromkeys(partners))
 
-    def _type_3_notes(self, given: Any) -> list[str]:
+    def _type_3_notes(self, given: Constraints) -> list[str]:
         """Return a note on where a term was tested, if it is part of an interaction."""
         terms = terms_named(self._design, given)
         if not (partners := self._interacting_with(terms)):
@@ -337,34 +443,43 @@ class InferenceResults(Results):
 
     @property
     def _biased(self) -> bool:
+        """Whether the method shrinks the coefficients, so that the usual tests do not hold."""
         return False
 
     @property
     def _tested(self) -> bool:
-        """Whether a z-score has a known distribution."""
+        """Whether the coefficients have p-values."""
         return not self._biased or self.cov_type == "posterior"
 
     @property
     def _interval_name(self) -> str:
+        """The word "credible" if the intervals are Bayesian, and otherwise nothing."""
         return "credible" if self._biased and self.cov_type == "posterior" else ""
 
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
+        """Return the notes under a table of these contrasts: how they were tested, and any
+        cautions.
+        """
         fit = self._fit
         note = reference_note(fit, self._tested, contrasts.working @ fit.estimate.bread)
-        cautions = (own for own in cautions_about(fit) if own != fit.covariance.reminder)
+        cautions = (
+            caution for caution in cautions_about(fit) if caution != fit.covariance.reminder
+        )
         return [note, *self._method_notes()[:1], *cautions]
 
     @cached_property
     def _sd(self) -> Array:
+        """The standard error of the coefficient of each column of [1, X]."""
         return np.sqrt(self._fit.covariance.of_params(self._fit.estimate))
 
     @cached_property
     def _reference(self) -> Reference:
+        """The distribution that each coefficient's z-score has if its true value is zero."""
         return self._fit.reference_of(self._fit.estimate.directions)
 
     @property
     def _df(self) -> Array | None:
-        """Each coefficient's degrees of freedom, if it has its own."""
+        """Each coefficient's degrees of freedom, or None if they all share one number."""
         df = self._reference.df
         if not (np.ndim(df) and self.use_t):
             return None
@@ -372,23 +487,28 @@ class InferenceResults(Results):
 
     @property
     def _scores(self) -> Array:
+        """The z-score of each column of [1, X]."""
         return quotient(self._fit.estimate.params, self._sd)
 
     @property
     def _pvalues(self) -> Array:
+        """The p-value of each column of [1, X], or NaN if the method has none."""
         return self._reference.pvalues(self._scores) * (1 if self._tested else np.nan)
 
     @cached_property
     def _overall(self) -> Wald:
+        """The F-test that no predictor matters."""
         return Wald(np.nan, np.nan, 0, np.nan) if self._biased else overall_test(self._fit)
 
     def _coefficients(self, alpha: float) -> Array:
+        """Return each coefficient's estimate, standard error, z, p and confidence limits."""
         params = self._fit.estimate.params
         limits = self._reference.interval(params, self._sd, alpha)
         table = np.column_stack([params, self._sd, self._scores, self._pvalues, limits])
         return table[self._design.columns]
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the figures at the top of the summary, with σ̂ and the F-test added."""
         rows, fit = super()._facts()
         rows.append(("Residual df", numbers.count(self.df_resid)))
         rows.append(("Residual sd", numbers.number(self.sigma2**0.5)))
@@ -407,6 +527,7 @@ class InferenceResults(Results):
         return [rows, fit]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
+        """Return the summary's table of coefficients and their tests."""
         if not names:  # absorbed factors alone
             return []
         noise = self._noise if self._fit.estimate.perfect else 0  # its standard errors are no guide
@@ -417,6 +538,7 @@ class InferenceResults(Results):
         return [mark_rows(grid, self._marks(alpha), names)]
 
     def _residual_grids(self) -> list[Grid]:
+        """Return the summary's table of the residuals' skew, kurtosis and serial correlation."""
         shape = residual_shape(self._fit)
         columns = [
             [
@@ -429,25 +551,28 @@ class InferenceResults(Results):
             ],
         ]
         sample = self._fit.sample
-        if not (
-            sample.counts.copies or (sample.clock and np.isnan(shape.durbin_watson))
-        ):  # no order
+        unordered = sample.counts.copies or (sample.clock and np.isnan(shape.durbin_watson))
+        if not unordered:
             columns.append([("Durbin-Watson", numbers.number(shape.durbin_watson))])
         return [Grid.of_facts(*columns)]
 
     def _notes(self) -> list[str]:
-        fit, problem = self._fit, self._overall.problem
+        """Return the summary's notes: how the tests were made, and why any figure is NaN."""
+        fit = self._fit
+        problem = self._overall.problem
         notes = [reference_note(fit, self._tested, fit.estimate.directions)]
         notes += [*few_cluster_notes(fit), *staggered_notes(fit), *super()._notes()]
         if not follows_f(self._overall.fvalue, self._overall.pvalue, *self._overall.degrees):
             notes.insert(0, OTHER_F_TEST)
         if fit.constraints:
             notes.insert(1, f"The fit is constrained: {'; '.join(fit.constraints)}.")
-        notes += (warnings := fit_warnings(fit))
+        warnings = fit_warnings(fit)
+        notes += warnings
         # The cause of a coefficient's NaN is also that of the overall test's.
         if problem and not (warnings and "in part of it" in problem):
             notes.append(problem)
         return notes if self._biased else notes + collinearity_notes(fit)
 
     def _residual_notes(self) -> list[str]:
+        """Return notes on any assumption that the residuals plainly contradict."""
         return residual_cautions(self._fit)

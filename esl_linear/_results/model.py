@@ -6,23 +6,24 @@ import numpy as np
 
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import matrix
+from esl_linear._results.mistakes import Unfitted
 from esl_linear._types import Array
 
 
-class Model:
-    """A formula bound to data."""
+class Model(Unfitted):
+    """A model that is ready to fit: a formula together with its data."""
 
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
 
     @property
     def formula(self) -> str:
-        """The formula."""
+        """The formula, as text."""
         return self._sample.design.formula.text
 
     @property
     def exog_names(self) -> list[str]:
-        """The names of the design's columns."""
+        """The names of the columns of the design matrix, which are those of the coefficients."""
         return self._sample.design.names
 
     @property
@@ -32,15 +33,18 @@ class Model:
 
     @property
     def exog(self) -> Array:
-        """The design matrix on the rows used. It is built each time, as a fit never holds it."""
-        design, table = self._sample.design, self._sample.source.table("exog")
-        return matrix(design.pooled, table, np.zeros(design.width))[
-            :, -1 - len(design.columns) : -1
-        ]
+        """The design matrix X, for the rows used.
+
+        It is built on each use, as a fit never holds it.
+        """
+        design = self._sample.design
+        table = self._sample.source.table("exog")
+        columns = matrix(design.pooled, table, np.zeros(design.width))  # [1, X, y]
+        return columns[:, -1 - len(design.columns) : -1]
 
     @property
     def endog(self) -> Array:
-        """The response on the rows used."""
+        """The response y, for the rows used."""
         table = self._sample.source.table("endog")
         return table.used(table.values[self.endog_names]).astype(float)
 

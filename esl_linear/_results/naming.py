@@ -20,6 +20,8 @@ from esl_linear._formula.syntax import free_names, quoted_name
 from esl_linear._report.document import joined, label_text
 from esl_linear.errors import EslLinearError
 
+Names = str | Iterable[str]
+
 _BOOLEAN = ("True", "False")  # a level and its reference
 
 
@@ -60,10 +62,11 @@ class Coefficient:
     @property
     def spellings(self) -> list[str]:
         """Its own name, its term's, and its term's with g for C(g)."""
-        return [self.name, *_spellings(self.term)]
+        return [self.name, *_term_spellings(self.term)]
 
 
-def _spellings(term: Sequence[Piece]) -> list[str]:
+def _term_spellings(term: Sequence[Piece]) -> list[str]:
+    """Return a term's name as it was written, and with each column in place of its ``C(...)``."""
     return [":".join(p.variable for p in term), ":".join(p.column for p in term)]
 
 
@@ -72,8 +75,11 @@ def coefficients_of(design: Design) -> list[Coefficient]:
     intercept = (Piece("Intercept", "Intercept"),)
     found = [Coefficient(intercept, intercept)] if 0 in design.columns else []
     for subterm in design.subterms:
-        term = tuple(_whole(design, name) for name in subterm.term)
-        choices = [list(_pieces(design, name, full)) for name, full in reversed(subterm.variables)]
+        term = tuple(_piece_of_variable(design, name) for name in subterm.term)
+        choices = [
+            list(_pieces_by_column(design, name, full))
+            for name, full in reversed(subterm.variables)
+        ]
         found += [Coefficient(pieces[::-1], term) for pieces in itertools.product(*choices)]
     return found
 
@@ -90,8 +96,10 @@ def absorbed_terms(design: Design) -> list[tuple[Piece, ...]]:
     return [tuple(Piece(c, c, factor=True) for c in factor.columns) for factor in design.absorbed]
 
 
-def _whole(design: Design, name: str) -> Piece:
-    variable, factor = design.formula.variables[name], design.encodings[name].kind == "factor"
+def _piece_of_variable(design: Design, name: str) -> Piece:
+    """Return a whole variable as a piece, with the data column that it is made from."""
+    variable = design.formula.variables[name]
+    factor = design.encodings[name].kind == "factor"
     if variable.column is not None:
         return Piece(name, variable.column, (), factor)
     data = replayed(variable.tree, design.recipe.scope)
@@ -99,8 +107,13 @@ def _whole(design: Design, name: str) -> Piece:
     return Piece(name, column, tuple(free_names(data)[0]), factor)
 
 
-def _pieces(design: Design, name: str, full: bool) -> Iterator[Piece]:
-    whole, encoding = _whole(design, name), design.encodings[name]
+def _pieces_by_column(design: Design, name: str, full: bool) -> Iterator[Piece]:
+    """Yield a piece for each column that codes a variable, such as one for each dummy.
+
+    ``full`` says that a factor has a column for every level, and so no reference level.
+    """
+    whole = _piece_of_variable(design, name)
+    encoding = design.encodings[name]
     coding = encoding.coding(full)
     if coding is None or coding.matrix is not None or encoding.full is None:
         yield from (whole._replace(suffix=suffix) for suffix in suffixes(encoding, full))
@@ -111,9 +124,9 @@ def _pieces(design: Design, name: str, full: bool) -> Iterator[Piece]:
         yield whole._replace(suffix=suffix, level=levels[j], reference=reference)
 
 
-def names_in(option: str, given: Any) -> list[str]:
-    """An option that is one name or several."""
-    names = list(given) if is_list_like(given) else [given]
+def names_in(option: str, given: Names) -> list[str]:
+    """Return an option that is one name, or several, as a list of names."""
+    names: list[Any] = list(given) if is_list_like(given) else [given]
     if not all(isinstance(name, str) for name in names):
         raise EslLinearError(f"{option} must be a list of names, not {quoted(given)}.")
     return names
@@ -130,7 +143,7 @@ def named_by(name: str, coefficients: Sequence[Coefficient]) -> list[Coefficient
 def unknown(option: str, name: str, coefficients: Sequence[Coefficient]) -> str:
     """The message for a name that stands for no coefficient."""
     known = [spelling for c in coefficients for spelling in c.spellings]
-    terms = dict.fromkeys(_spellings(c.term)[0] for c in coefficients)
+    terms = dict.fromkeys(_term_spellings(c.term)[0] for c in coefficients)
     return (
         f"{option} has {name!r}, which is no term or coefficient.{suggestion(name, known)} "
         f"The terms are {listing(terms, 12)}."
@@ -138,15 +151,21 @@ def unknown(option: str, name: str, coefficients: Sequence[Coefficient]) -> str:
 
 
 def chosen(
-    coefficients: Sequence[Coefficient], keep: Any, drop: Any, option: str = "keep"
+    coefficients: Sequence[Coefficient],
+    keep: Names | None,
+    drop: Names | None,
+    option: str = "keep",
 ) -> list[Coefficient]:
-    """Those that ``keep`` names, or else all, less those that ``drop`` names."""
-    kept = set(coefficients) if keep is None else _named(option, keep, coefficients)
-    dropped = set() if drop is None else _named("drop", drop, coefficients)
+    """Return the coefficients that ``keep`` names, or else all, except those in ``drop``."""
+    kept = set(coefficients) if keep is None else _coefficients_named(option, keep, coefficients)
+    dropped = set() if drop is None else _coefficients_named("drop", drop, coefficients)
     return [c for c in coefficients if c in kept and c not in dropped]
 
 
-def _named(option: str, given: Any, coefficients: Sequence[Coefficient]) -> set[Coefficient]:
+def _coefficients_named(
+    option: str, given: Names, coefficients: Sequence[Coefficient]
+) -> set[Coefficient]:
+    """Return the coefficients that some names stand for. An unknown name is an error."""
     named: set[Coefficient] = set()
     for name in names_in(option, given):
         if not (found := named_by(name, coefficients)):
@@ -156,10 +175,16 @@ def _named(option: str, given: Any, coefficients: Sequence[Coefficient]) -> set[
 
 
 class DisplayNames:
-    """Names for display. A coefficient's label beats its term's, which beats its columns'."""
+    """The names to show in a table or a plot, from the user's ``labels``.
+
+    A coefficient's own label is used first, then its term's, and then its columns'.
+    """
 
     def __init__(
-        self, given: Any, coefficients: Sequence[Coefficient], others: Iterable[str] = ()
+        self,
+        given: Mapping[str, str] | None,
+        coefficients: Sequence[Coefficient],
+        others: Iterable[str] = (),
     ) -> None:
         """``others`` are the names that may be labelled besides those of the coefficients."""
         if not isinstance(given, Mapping | None):
@@ -194,23 +219,29 @@ class DisplayNames:
         pieces = coefficient.pieces
         if (label := self.get(coefficient.name)) is not None:
             return label
-        if (label := self.get(*_spellings(coefficient.term))) is not None:
-            return _with_levels(label, pieces)
-        return _product([self._piece(piece) for piece in pieces], [piece.name for piece in pieces])
+        if (label := self.get(*_term_spellings(coefficient.term))) is not None:
+            return _append_levels(label, pieces)
+        return _interaction_label(
+            [self._piece_label(piece) for piece in pieces], [piece.name for piece in pieces]
+        )
 
     def of_term(self, term: Sequence[Piece]) -> str:
         """What to call a whole term."""
-        if (label := self.get(*_spellings(term))) is not None:
+        if (label := self.get(*_term_spellings(term))) is not None:
             return label
-        return _product([self._variable(p) for p in term], [p.variable for p in term])
+        return _interaction_label(
+            [self._variable_label(p) for p in term], [p.variable for p in term]
+        )
 
-    def _piece(self, piece: Piece) -> str:
+    def _piece_label(self, piece: Piece) -> str:
+        """Return the label to show for one variable's part of a coefficient, with its level."""
         if (label := self.get(piece.name)) is not None:
             return label
-        label = self._variable(piece)
-        return piece.name if label == piece.variable else _with_levels(label, [piece])
+        label = self._variable_label(piece)
+        return piece.name if label == piece.variable else _append_levels(label, [piece])
 
-    def _variable(self, piece: Piece) -> str:
+    def _variable_label(self, piece: Piece) -> str:
+        """Return the label to show for a variable, with the user's labels for the columns in it."""
         if (label := self.get(piece.variable, piece.column)) is not None:
             return label
         if not (inner := [name for name in piece.reads if name in self._exact]):
@@ -219,12 +250,16 @@ class DisplayNames:
         return re.sub(pattern, lambda match: self._exact[match[0]], piece.variable)
 
 
-def _product(labels: list[str], names: list[str]) -> str:
+def _interaction_label(labels: list[str], names: list[str]) -> str:
+    """Return the labels joined by " × ", or the original names joined by ":" if none changed."""
     return ":".join(names) if labels == names else joined(*labels, between=" × ")
 
 
-def _with_levels(label: str, pieces: Sequence[Piece]) -> str:
-    """'Species: Gentoo'. A boolean needs no level, and other contrasts keep their suffixes."""
+def _append_levels(label: str, pieces: Sequence[Piece]) -> str:
+    """Return a label followed by its dummies' levels, as in "Species: Gentoo".
+
+    A boolean needs no level, and contrasts other than dummies keep their suffixes.
+    """
     levels = [p.level for p in pieces if p.level is not None and (p.level, p.reference) != _BOOLEAN]
     label = joined(label, *(p.suffix for p in pieces if p.level is None))
     return joined(label, ": ", ", ".join(levels)) if levels else label

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
@@ -31,49 +31,68 @@ class RegressionResults(InferenceResults):
 
     @property
     def aic(self) -> float:
-        """−2·llf + 2·tr H."""
+        """Akaike's information criterion. Lower is better, among models of the same rows.
+
+        It is −2·llf + 2k, where k is the number of coefficients, or for ridge their effective
+        number.
+        """
         return float(criteria.aic(self._fit.sample, self._fit.estimate))
 
     @property
     def aicc(self) -> float:
-        """AIC + 2k(k + 1) / (N − k − 1) with k = tr H: its correction for small samples."""
+        """AIC with its correction for small samples, AIC + 2k(k + 1) / (N − k − 1)."""
         return float(criteria.aicc(self._fit.sample, self._fit.estimate))
 
     @property
     def bic(self) -> float:
-        """−2·llf + log N · tr H."""
+        """The Bayesian information criterion, −2·llf + k·log N. Lower is better."""
         return float(criteria.bic(self._fit.sample, self._fit.estimate))
 
     @property
     def leverage(self) -> pd.Series:
-        """The diagonal of the hat matrix, for each row used."""
+        """The leverage of each row used: how strongly its response pulls its own fitted value.
+
+        It is the diagonal of the hat matrix.
+        """
         return self._by_row(self._leverage, "leverage")
 
-    def hat_matrix(self, rows: Any = None) -> pd.DataFrame:
-        """H, with ŷ = Hy. In least squares H = X(XᵀWX)⁻¹XᵀW.
+    def hat_matrix(self, rows: Iterable[Hashable] | None = None) -> pd.DataFrame:
+        """Give the hat matrix H, which turns the responses into the fitted values: ŷ = Hy.
 
         Parameters
         ----------
         rows : list of index labels, optional
             Give only this block. The limit is 10,000 rows.
+
+        Returns
+        -------
+        DataFrame
+            H, labelled by row. In least squares H = X(XᵀWX)⁻¹XᵀW.
         """
         return hat_block(self._fit, rows)
 
-    def resid_cov(self, rows: Any = None) -> pd.DataFrame:
-        """Var(ε̂) = σ̂²(I − H)W⁻¹(I − H)ᵀ, which for plain least squares is σ̂²(I − H).
+    def resid_cov(self, rows: Iterable[Hashable] | None = None) -> pd.DataFrame:
+        """Give the covariance matrix of the residuals.
 
         Parameters
         ----------
         rows : list of index labels, optional
             Give only this block. The limit is 10,000 rows.
+
+        Returns
+        -------
+        DataFrame
+            σ̂²(I − H)W⁻¹(I − H)ᵀ, which for unweighted least squares is σ̂²(I − H).
         """
         return residual_covariance(self._fit, rows)
 
     @cached_property
     def _leverage(self) -> Array:
+        """The leverage of each row used, as an array."""
         return self._fit.scores.leverages(self._table("leverage"))
 
     def _facts(self) -> list[list[Fact]]:
+        """Return the figures at the top of the summary, with the likelihood, AIC and BIC added."""
         if self._design.formula.strata:
             return super()._facts()
         scores = {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
@@ -84,11 +103,14 @@ class RegressionResults(InferenceResults):
 
 
 class AbsorbingResults(InferenceResults):
-    """A fit whose formula may have factors after a bar."""
+    """The results of a method that can absorb fixed effects, as in ``y ~ x | firm``."""
 
     @property
     def rsquared_within(self) -> float:
-        """1 − RSS / RSS₀, with RSS₀ from the absorbed factors alone; only if there are some."""
+        """The share that the predictors explain of the variation that fixed effects leave.
+
+        It is 1 − RSS / RSS₀, where RSS₀ is from the fixed effects alone.
+        """
         if not self._design.absorbed:
             raise AttributeError(
                 "rsquared_within needs absorbed factors, as in 'y ~ x | firm'. Use rsquared."
@@ -96,11 +118,16 @@ class AbsorbingResults(InferenceResults):
         return self._fit.rsquared_within
 
     def fixed_effects(self) -> dict[str, pd.Series]:
-        """The effect of each level of each absorbed factor, so that ŷ = xᵀβ̂ + their sum.
+        """Give the estimated fixed effect of each level of each absorbed factor.
 
         Only sums and some differences are determined. So the first factor has the intercept, and
         each later one is 0 at its first level in each part of the data that it and the first
         factor connect. Compare levels only within one part.
+
+        Returns
+        -------
+        dict of Series
+            For each factor, its levels' effects. A fitted value is xᵀβ̂ plus the row's effects.
 
         Examples
         --------
@@ -109,16 +136,17 @@ class AbsorbingResults(InferenceResults):
         >>> fit.fixed_effects()["species"].round().to_dict()
         {'Adelie': -1007.0, 'Chinstrap': -994.0, 'Gentoo': 1231.0}
         """
-        design, estimate = self._design, self._fit.estimate
+        design = self._design
+        estimate = self._fit.estimate
         if (within := design.level_effects) is None:
             raise EslLinearError(
-                "The fit absorbs no factor. Name some after a bar, as in 'y ~ x | firm + year'; "
-                "the coefficients of dummies are in params."
+                "The fit absorbs no factor. Write fixed effects as in 'y ~ x | firm + year'. "
+                "The coefficients of dummy variables are in params."
             )
         within.require_effects("fixed_effects()")
         effects = within.of(estimate.residual_coef)
         effects = within.normalised(effects, estimate.params[0])
         return {
-            factor.name: pd.Series(own, factor.levels.copy(), name=factor.name)
-            for factor, own in zip(design.absorbed, effects)
+            factor.name: pd.Series(values, factor.levels.copy(), name=factor.name)
+            for factor, values in zip(design.absorbed, effects)
         }

@@ -17,8 +17,6 @@ from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 
-# The warnings about rank: which columns depend on which, and what is safe to do about it.
-
 _MOST_NAMED = 5
 _CANCELLED = 1e-12  # what rounding leaves of the intercept's share when the origins cancel
 _NEARLY_ALIASED = 1e-3  # noise this large, beside what a column adds, puts it near the limit
@@ -27,40 +25,46 @@ _INVOLVED = 1e-3  # of the largest share in a relation
 
 
 def aliased_warnings(fit: PointFit) -> list[str]:
-    """Which columns have no coefficient, why, and the remedy."""
-    aliased, design = fit.estimate.aliased, fit.sample.design
-    if _rounding_decides(fit):
+    """Return the warning that says which columns have no coefficient, why, and what to do."""
+    aliased = fit.estimate.aliased
+    design = fit.sample.design
+    if _rank_depends_on_rounding(fit):
         return [
             "The columns are so nearly collinear that rounding decides the rank. Aliased, and NaN: "
             f"{listing(fit.aliased, _MOST_NAMED)}. Another order of the rows or columns may alias "
             "others and change the fit, so do not read the coefficients. Use ridge, or for powers "
             "of x use poly(x, degree) without raw=True."
         ]
-    relations = {int(j): _relation(fit, j) for j in aliased}
-    reasons = [_reason(fit, j, relations[j]) for j in aliased[:_MOST_NAMED]]
+    relations = {int(j): _dependent_columns(fit, j) for j in aliased}
+    reasons = [_why_aliased(fit, j, relations[j]) for j in aliased[:_MOST_NAMED]]
     if len(aliased) > _MOST_NAMED:
         reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
-    remedies = [*_moved_references(fit), *_coding_remedies(design, relations)]
-    remedies += [nest.advice for nest in fit.nests[:1]] or _removal(design, set(relations))
+    remedies = [*_replaced_reference_notes(fit), *_coding_remedies(design, relations)]
+    remedies += [nest.advice for nest in fit.nests[:1]] or _removal_remedy(design, set(relations))
     found = (
-        f"Aliased: {'; '.join(reasons)}. An aliased coefficient cannot be estimated and is NaN, "
-        "and the others are as if its column were removed."
+        f"Aliased: {'; '.join(reasons)}. An aliased column adds no information, so its coefficient "
+        "cannot be estimated and is NaN. The others are as if that column were removed."
     )
     return [" ".join([found, *remedies])]
 
 
-def _rounding_decides(fit: PointFit) -> bool:
-    """Whether the aliased columns rest on others that are all but aliased themselves."""
+def _rank_depends_on_rounding(fit: PointFit) -> bool:
+    """Return whether the aliased columns depend on columns that are nearly aliased too.
+
+    Rounding error then decides which columns are kept.
+    """
     estimate = fit.estimate
-    moments, root = fit.sample.moments.about(estimate.origin), np.abs(estimate.bread)
+    moments = fit.sample.moments.about(estimate.origin)
+    root = np.abs(estimate.bread)
     doubtful = noise_of(moments)[:-1] @ root > _NEARLY_ALIASED
     shares = moments.spreads[:-1, None] * root[:, doubtful]
     return bool((shares[estimate.null.any(axis=1)] > _COLLINEAR).any())
 
 
-def _relation(fit: PointFit, column: int) -> Array:
-    """The columns of which a combination is zero, with this aliased one among them."""
-    estimate, moments = fit.estimate, fit.sample.moments
+def _dependent_columns(fit: PointFit, column: int) -> Array:
+    """Return the positions of the columns in the exact linear relation that aliases ``column``."""
+    estimate = fit.estimate
+    moments = fit.sample.moments
     null = estimate.null[:, [int(estimate.null[column].argmax())]]
     relation = estimate.in_data_units(null)[:, 0]
     single = moments.single_rounding()[:-1] / moments.weight**0.5
@@ -68,10 +72,14 @@ def _relation(fit: PointFit, column: int) -> Array:
     return np.flatnonzero(np.abs(relation) > rounding * estimate.constant)
 
 
-def _reason(fit: PointFit, column: int, relation: Array) -> str:
+def _why_aliased(fit: PointFit, column: int, relation: Array) -> str:
+    """Return a clause such as "'z' is a combination of 'x'", for an aliased column.
+
+    ``relation`` holds the positions of the columns that it depends on.
+    """
     design = fit.sample.design
     others = [design.labels[i] for i in relation if i != column]
-    if factors := _explaining(fit, column):
+    if factors := _explaining_fixed_effects(fit, column):
         with_others = [design.labels[i] for i in relation if i not in (0, column)]
         together = f", together with {listing(with_others)}" if with_others else ""
         return f"{design.labels[column]!r} is explained by the absorbed {factors}{together}"
@@ -79,9 +87,11 @@ def _reason(fit: PointFit, column: int, relation: Array) -> str:
     return f"{design.labels[column]!r} {'is constant' if others == ['Intercept'] else reason}"
 
 
-def _explaining(fit: PointFit, column: int) -> str:
-    """The absorbed factors that have a subterm in an aliased column's relation."""
-    design, estimate, moments = fit.sample.design, fit.estimate, fit.sample.moments
+def _explaining_fixed_effects(fit: PointFit, column: int) -> str:
+    """Return the names of the absorbed factors that help to alias a column, joined by "and"."""
+    design = fit.sample.design
+    estimate = fit.estimate
+    moments = fit.sample.moments
     if (within := design.level_effects) is None:
         return ""
     relation = int(estimate.null[column].argmax())
@@ -89,19 +99,22 @@ def _explaining(fit: PointFit, column: int) -> str:
     shares = within.shares(estimate.null)[:, relation]
     rounding = noise_of(moments) @ np.abs(null) / moments.weight**0.5 / _INVOLVED
     named = shares > max(_INVOLVED * shares.max(), rounding)
-    return " and ".join(factor.name for factor, own in zip(design.absorbed, named) if own)
+    return " and ".join(factor.name for factor, counts in zip(design.absorbed, named) if counts)
 
 
 def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
-    """Remedies for terms whose columns add up to something that the model already has."""
+    """Return advice for terms whose columns add up to something that the model already has.
+
+    ``relations`` gives, for each aliased column, the columns that it depends on.
+    """
     remedies = []
     for subterm, start in zip(design.subterms, design.starts):
         end = start + subterm.width
         if subterm.width > 1 and end - 1 in relations:
-            own = np.count_nonzero((relations[end - 1] >= start) & (relations[end - 1] < end))
-            remedies += _lost_reference(design, subterm, int(own))
-            if own == subterm.width and not relations.keys() & range(start, end - 1):
-                remedies += _uncentred_spline(subterm)
+            related = np.count_nonzero((relations[end - 1] >= start) & (relations[end - 1] < end))
+            remedies += _missing_margin_remedy(design, subterm, int(related))
+            if related == subterm.width and not relations.keys() & range(start, end - 1):
+                remedies += _uncentred_spline_remedy(subterm)
     return list(dict.fromkeys(remedies))
 
 
@@ -114,14 +127,18 @@ def true_reference(fit: PointFit, columns: Sequence[int]) -> int | None:
     aliased = np.intersect1d(columns, fit.estimate.aliased)
     if len(estimated := np.setdiff1d(columns, aliased)):
         for column in aliased[::-1].tolist():
-            if np.isin(estimated, _relation(fit, column)).all():
+            if np.isin(estimated, _dependent_columns(fit, column)).all():
                 return column
     return None
 
 
-def _moved_references(fit: PointFit) -> list[str]:
-    """For each interaction whose reference level has no rows, the level that took its place."""
-    design, notes = fit.sample.design, []
+def _replaced_reference_notes(fit: PointFit) -> list[str]:
+    """Return a sentence for each interaction whose reference level has no rows.
+
+    It names the level that took its place.
+    """
+    design = fit.sample.design
+    notes = []
     for subterm, start in zip(design.subterms, design.starts):
         coded = [design.encodings[name].coding(full) for name, full in subterm.variables]
         wide = [c for c in coded if c is not None and len(c.suffixes) > 1]
@@ -136,8 +153,12 @@ def _moved_references(fit: PointFit) -> list[str]:
     return notes
 
 
-def _lost_reference(design: Design, subterm: Subterm, related: int) -> list[str]:
-    """A factor in an interaction has a column for every level unless the rest is a term too."""
+def _missing_margin_remedy(design: Design, subterm: Subterm, related: int) -> list[str]:
+    """Return advice to add a lower-order term, if its absence costs a factor its reference level.
+
+    A factor in an interaction has a column for every level, unless the rest of the interaction is a
+    term too. ``related`` counts the columns of the subterm that add up to something known.
+    """
     margins = _absent_margins(design, subterm)
     for name, full in subterm.variables:
         encoding = design.encodings[name]
@@ -156,8 +177,9 @@ def _lost_reference(design: Design, subterm: Subterm, related: int) -> list[str]
 
 
 def _absent_margins(design: Design, subterm: Subterm) -> dict[str, str]:
-    """For each factor of a term, the term without it, if the formula lacks that."""
-    formula, margins = design.formula, {}
+    """Return, for each factor of an interaction, the term without it, if the formula lacks that."""
+    formula = design.formula
+    margins = {}
     for name in subterm.term:
         rest = [other for other in subterm.term if other != name]
         absent = rest and set(rest) not in map(set, formula.terms)
@@ -166,7 +188,8 @@ def _absent_margins(design: Design, subterm: Subterm) -> dict[str, str]:
     return margins
 
 
-def _uncentred_spline(subterm: Subterm) -> list[str]:
+def _uncentred_spline_remedy(subterm: Subterm) -> list[str]:
+    """Return advice for a spline whose columns add up to the intercept, if the subterm has one."""
     for name in subterm.term:
         if re.match(r"(cr|cc|te)\(", name) and "constraints" not in name:
             remedy = 'Give it constraints="center"'
@@ -179,9 +202,9 @@ def _uncentred_spline(subterm: Subterm) -> list[str]:
     return []
 
 
-def _removal(design: Design, aliased: set[int]) -> list[str]:
-    """Advise removing only whole terms, and only if the others then keep their columns."""
-    idle = [term for term, own in design.terms.items() if own and aliased.issuperset(own)]
+def _removal_remedy(design: Design, aliased: set[int]) -> list[str]:
+    """Return advice to remove the wholly aliased terms, if that leaves the others unchanged."""
+    idle = [term for term, columns in design.terms.items() if columns and aliased >= {*columns}]
     if not idle:
         return []
     smaller = design.with_terms(term for term in design.formula.terms if term not in idle)
@@ -197,54 +220,67 @@ F = TypeVar("F", bound=Fit)
 
 
 def with_warnings(fit: F) -> F:
-    """The fit, after one warning about anything that it could not estimate.
+    """Give one warning about anything that the fit could not estimate, and return the fit.
 
     That the clusters' own dummies have no tests is no surprise, so only the summary says it.
     """
-    design, surprising = fit.sample.design, None
+    design = fit.sample.design
+    surprising = None
     if clusters := fit.covariance.cluster_columns:
-        own = {
+        clustering = {
             n for n, v in design.formula.variables.items() if plain_column(design, v) in clusters
         }
-        terms = (columns for term, columns in design.terms.items() if own.isdisjoint(term))
-        surprising = {design.labels[j] for columns in terms for j in columns} if own else None
+        terms = (columns for term, columns in design.terms.items() if clustering.isdisjoint(term))
+        surprising = (
+            {design.labels[j] for columns in terms for j in columns} if clustering else None
+        )
     if warnings := fit_warnings(fit, None if fit.estimate.null.size else surprising):
         warn(" ".join(warnings))
     return fit
 
 
 def fit_warnings(fit: PointFit, shown: Collection[str] | None = None) -> list[str]:
-    """Why some figures are NaN: of all the coefficients, or of those ``shown``."""
+    """Return the reasons why figures are NaN, for all the coefficients or for those ``shown``."""
     involved = (fit.sample.design.labels[j] for j in np.flatnonzero(fit.estimate.null.any(axis=1)))
     aliased = (
         aliased_warnings(fit) if any(shown is None or name in shown for name in involved) else []
     )
-    return [*aliased, *_perfect(fit), *(_lost_errors(fit, shown) if isinstance(fit, Fit) else ())]
+    return [
+        *aliased,
+        *_perfect_fit_warnings(fit),
+        *(_nan_standard_error_warnings(fit, shown) if isinstance(fit, Fit) else ()),
+    ]
 
 
-def _lost_errors(fit: Fit, shown: Collection[str] | None) -> list[str]:
-    covariance, estimate, design = fit.covariance, fit.estimate, fit.sample.design
+def _nan_standard_error_warnings(fit: Fit, shown: Collection[str] | None) -> list[str]:
+    """Return a warning for each reason why some robust standard errors are NaN."""
+    covariance = fit.covariance
+    estimate = fit.estimate
+    design = fit.sample.design
     if not isinstance(covariance, Sandwich) or estimate.perfect:
         return []
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
     unseen = covariance.unknown(estimate.directions)
     cause = "its robust variance is zero, as when the rows that determine it have no residual."
     if len(covariance.cluster_columns) == 2:
-        cause = "its two-way variance is negative or zero. Leave out cov_type, and none is."
+        cause = (
+            "its two-way variance is negative or zero. Leave out cov_type, to get one that is not."
+        )
     warnings = []
-    for own, why in ((unseen, covariance.why_unseen), (~unseen, cause)):
-        names = (design.labels[j] for j in design.columns if lost[j] and own[j])
+    for applies, why in ((unseen, covariance.why_unseen), (~unseen, cause)):
+        names = (design.labels[j] for j in design.columns if lost[j] and applies[j])
         if named := listing((name for name in names if shown is None or name in shown), 5):
             warnings.append(f"The standard error of {named} is NaN: {why}")
     return warnings
 
 
 def constant_response(fit: PointFit) -> list[str]:
-    """The one warning that a method without inference shares with the others."""
-    return [] if fit.tss else [_no_residuals("The response is constant")]
+    """Return a warning if the response is constant. Every method gives it."""
+    return [] if fit.tss else [_no_residuals_message("The response is constant")]
 
 
-def _perfect(fit: PointFit) -> list[str]:
+def _perfect_fit_warnings(fit: PointFit) -> list[str]:
+    """Return a warning with the cause, if the fit leaves no residuals."""
     if not fit.estimate.perfect:
         return []
     if fit.df_resid <= 0:
@@ -252,10 +288,11 @@ def _perfect(fit: PointFit) -> list[str]:
             f"The model has as many coefficients as rows ({fit.nobs:,}), so it fits exactly and "
             "has no standard errors or p-values. Use fewer terms, more rows, or ridge."
         ]
-    return constant_response(fit) or [_no_residuals("The fit is perfect")]
+    return constant_response(fit) or [_no_residuals_message("The fit is perfect")]
 
 
-def _no_residuals(cause: str) -> str:
+def _no_residuals_message(cause: str) -> str:
+    """Return the message for a fit with no residuals, starting with its ``cause``."""
     return (
         f"{cause}: the residuals are no more than rounding error, so there are no p-values. "
         "Check that the response is the right column, and is not computed from the predictors."

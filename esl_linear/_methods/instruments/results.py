@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,13 +58,11 @@ class IVResults(AbsorbingResults):
 
     _fit: InstrumentedFit
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            reason = ""
-            if not name.startswith("_") and hasattr(OLSResults, name):
-                reason = ": it is for least squares only. See f_test, and the covariances of fit()"
-            raise AttributeError(f"IVResults has no {name!r}{reason}.")
+    def _advice_about(self, name: str) -> str:
+        """Return why this fit lacks an attribute of least squares, or else the usual advice."""
+        if not hasattr(OLSResults, name):
+            return super()._advice_about(name)
+        return "It is for least squares only. See f_test, and the covariances of fit()."
 
     @property
     def first_stage(self) -> dict[str, OLSResults]:

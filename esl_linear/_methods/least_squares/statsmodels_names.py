@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -37,13 +37,6 @@ _RESULTS_INSTEAD = {
 }
 
 
-def _absent(owner: object, name: str, instead: dict[str, str]) -> Any:
-    """Raise the AttributeError for a name, with ours if it is one that we answer otherwise."""
-    if name in instead:
-        raise AttributeError(f"{type(owner).__name__} has no {name!r}. {instead[name]}")
-    return object.__getattribute__(owner, name)
-
-
 class StatsmodelsModel(Model):
     """What scripts written for statsmodels read from a least-squares model."""
 
@@ -67,10 +60,9 @@ class StatsmodelsModel(Model):
         """The residual degrees of freedom: N less the rank of the design."""
         return least_squares_fit(self._sample).df_resid
 
-    if not TYPE_CHECKING:  # a type checker would take every misspelt name for valid
-
-        def __getattr__(self, name):
-            return _absent(self, name, _MODEL_INSTEAD)
+    def _advice_about(self, name: str) -> str:
+        """Return a sentence on what to use in place of a name from statsmodels, or a wrong one."""
+        return _MODEL_INSTEAD.get(name) or super()._advice_about(name)
 
 
 def _robust_se(kind: CovType) -> property:
@@ -248,7 +240,6 @@ class StatsmodelsNames(InferenceResults):
         results._fit = fit
         return results
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            return _absent(self, name, _RESULTS_INSTEAD)
+    def _advice_about(self, name: str) -> str:
+        """Return a sentence on what to use in place of a name from statsmodels, or a wrong one."""
+        return _RESULTS_INSTEAD.get(name) or super()._advice_about(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,17 +34,14 @@ _LARGEST_PRINTED = 20  # when there are more than that
 class Shrunken(TunedResults):
     """A fit on centred and perhaps scaled columns."""
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            """Raise an AttributeError, with the reason if least squares has this attribute."""
-            reason = ""
-            if not name.startswith("_") and hasattr(OLSResults, name):
-                reason = (
-                    ": least-squares inference does not hold for this method. Judge it by "
-                    "evaluate(test) or path.table, or use ols, or the lasso's refit()"
-                )
-            raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}.")
+    def _advice_about(self, name: str) -> str:
+        """Return why this fit lacks an attribute of least squares, or else the usual advice."""
+        if not hasattr(OLSResults, name):
+            return super()._advice_about(name)
+        return (
+            "Least-squares inference does not hold for this method. Judge it by "
+            "evaluate(test) or path.table. For tests, use ols, or the lasso's refit()."
+        )
 
     @property
     def edf(self) -> float:

@@ -1,0 +1,62 @@
+"""Ordinary mistakes get a message that says what to do, and doing that works."""
+
+import pytest
+
+from esl_linear import EslLinearError, EslLinearWarning, lasso, ols, ridge, stepwise
+
+FORMULA = "y ~ x + z + g"
+
+
+@pytest.mark.parametrize("method", [ols, ridge, lasso, stepwise])
+@pytest.mark.parametrize("name", ["summary", "params", "predict", "coef_"])
+def test_a_model_says_to_call_fit(d, method, name):
+    with pytest.raises(AttributeError, match=r"has not been fitted. Call \.fit\(\)"):
+        getattr(method(FORMULA, d), name)
+
+
+@pytest.mark.parametrize(
+    ("method", "theirs", "ours"),
+    [
+        (ols, "coef_", "params"),
+        (ols, "confint", "conf_int"),
+        (ols, "residuals", "resid"),
+        (ols, "pvalue", "pvalues"),
+        (lasso, "coef_", "params"),
+        (ridge, "alpha_", "lam"),
+    ],
+)
+def test_results_name_what_other_libraries_call_otherwise(d, method, theirs, ours):
+    fit = method(FORMULA, d).fit()
+    with pytest.raises(AttributeError, match=ours):
+        getattr(fit, theirs)
+    assert hasattr(fit, ours)
+
+
+def test_swapped_arguments_are_told_from_the_name_of_a_file(d):
+    for formula in (FORMULA, "y~1", "y~."):
+        with pytest.raises(EslLinearError, match="The formula comes first"):
+            ols(d, formula)
+    with pytest.raises(EslLinearError, match="Read the file first"):
+        ols(FORMULA, "~/data.csv")
+
+
+@pytest.mark.parametrize("hypothesis", ["g[T.a] = 0", "g[T.b] - g[a] = 0", "x:g[T.a] = 0"])
+def test_the_reference_level_is_named(d, hypothesis):
+    fit = ols("y ~ x * g", d).fit()
+    with pytest.raises(EslLinearError, match="'a' is the reference level of g"):
+        fit.t_test(hypothesis)
+    assert fit.t_test("g[T.b] - 0 = 0").effect[0] == pytest.approx(fit.params["g[T.b]"])
+
+
+def test_a_confidence_level_given_as_alpha_is_warned_of(d):
+    with pytest.warns(EslLinearWarning, match="gives a 5% confidence interval.*use alpha=0.05"):
+        ols(FORMULA, d).fit().conf_int(0.95)
+
+
+@pytest.mark.parametrize("hypothesis", ["x / z = 1", "x * z = 0", "x**2 = 1", "1 / (x + z) = 2"])
+def test_a_nonlinear_hypothesis_points_to_the_delta_method(d, hypothesis):
+    fit = ols(FORMULA, d).fit()
+    with pytest.raises(EslLinearError, match="delta_method"):
+        fit.t_test(hypothesis)
+    ratio = fit.delta_method(lambda b: b["x"] / b["z"]).summary_frame()["estimate"].iloc[0]
+    assert ratio == pytest.approx(fit.params["x"] / fit.params["z"])
