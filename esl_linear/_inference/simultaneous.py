@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -20,6 +20,16 @@ from esl_linear._linalg.moments import quotient
 from esl_linear._types import Adjust, Alternative, Array
 
 # Tests and intervals for estimates with standard errors, adjusted within their families.
+
+
+@runtime_checkable
+class TestsOtherEstimates(Protocol):
+    """A reference distribution whose tests are about other estimates than those printed."""
+
+    tested_name: str  # the heading of their column
+
+    def tested_estimates(self, centre: Array, sd: Array) -> Array:
+        """Return the estimate that each test is about, or NaN if that is the printed one."""
 
 
 class Members(NamedTuple):
@@ -82,7 +92,12 @@ class Tests:
         """The tail probabilities, adjusted."""
         if self.adjustments is None:
             side = {"two-sided": 0, "greater": 1, "less": -1}[self.alternative]
-            return np.where(side * self.scores < 0, 1, self.reference.pvalues(self.scores))
+            tested = self.values
+            if isinstance(self.reference, TestsOtherEstimates):
+                others = self.reference.tested_estimates(self.values, self.sd)
+                tested = np.where(np.isnan(others), tested, others)
+            wrong_side = side * quotient(tested - self.null, self.sd) < 0
+            return np.where(wrong_side, 1, self.reference.pvalues(self.scores))
         pvalues, scores = np.full(len(self.values), np.nan), self.scores
         for rows, adjustment in self.adjustments:
             pvalues[rows] = adjustment.pvalues(scores[rows])

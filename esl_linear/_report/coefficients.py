@@ -14,7 +14,7 @@ from scipy import special
 
 from esl_linear._checks import listing
 from esl_linear._inference.covariance.base import f_pvalue
-from esl_linear._inference.simultaneous import Tests
+from esl_linear._inference.simultaneous import Tests, TestsOtherEstimates
 from esl_linear._report import numbers
 from esl_linear._report.document import DAGGER, Grid, text_of
 from esl_linear._report.numbers import Figure
@@ -30,7 +30,7 @@ WIDER_INTERVAL = (
     "the confidence interval includes the null value although the test rejects it, because "
     "the intervals have a stricter adjustment than the p-values"
 )
-OTHER_F_TEST = f"{DAGGER} A marked p-value does not come from the F distribution."
+OTHER_F_TEST = f"{DAGGER} A marked p-value of F does not come from the F distribution."
 OTHER_CHI_SQUARE_TEST = f"{DAGGER} This p-value does not come from the chi-square distribution."
 
 
@@ -39,6 +39,7 @@ class Mark(NamedTuple):
 
     reason: str
     union: Array | None = None  # a row of lower and upper limits for each interval
+    tested: tuple[str, float] | None = None  # the heading and value of another estimate, if tested
 
 
 def marks_of(tests: Tests, alpha: float, rescaled: bool = False) -> list[Mark | None]:
@@ -59,8 +60,13 @@ def marks_of(tests: Tests, alpha: float, rescaled: bool = False) -> list[Mark | 
         unions = {}
         if tests.alternative == "two-sided" and not rescaled:
             unions = tests.reference.unions(tests.values, tests.sd, alpha)
+        tested = {}
+        if isinstance(tests.reference, TestsOtherEstimates) and not rescaled:
+            estimates = tests.reference.tested_estimates(tests.values, tests.sd)
+            name = tests.reference.tested_name
+            tested = {row: (name, x) for row, x in enumerate(estimates) if not np.isnan(x)}
         for row in np.flatnonzero(special & ~np.isnan(tests.pvalues)).tolist():
-            marks[row] = Mark(OTHER_TEST, unions.get(row))
+            marks[row] = Mark(OTHER_TEST, unions.get(row), tested.get(row))
     return marks
 
 
@@ -74,6 +80,7 @@ def mark_rows(grid: Grid, marks: Sequence[Mark | None], names: Sequence[str]) ->
 
     A confidence set that is a union of intervals gets a line for each interval.
     """
+    grid = _with_tested_estimates(grid, marks)
     headers = list(grid.headers)
     uppers = [j for j, header in enumerate(headers) if header.endswith("]")]
     if not any(marks) or not uppers:
@@ -91,6 +98,25 @@ def mark_rows(grid: Grid, marks: Sequence[Mark | None], names: Sequence[str]) ->
             lines[0][marked_column] = with_dagger(figure)
         rows += lines
     return replace(grid, rows=rows, footnotes=[*grid.footnotes, *footnotes(marks, names)])
+
+
+def _with_tested_estimates(grid: Grid, marks: Sequence[Mark | None]) -> Grid:
+    """Return the table with a column for any other estimates that its tests are about.
+
+    That column stands before the p-values. It replaces the z-scores, which are not what is tested.
+    """
+    tested = {row: mark.tested for row, mark in enumerate(marks) if mark and mark.tested}
+    if not tested or "p-value" not in grid.headers:
+        return grid
+    names, values = zip(*tested.values())
+    figures = dict(zip(tested, numbers.column(values)))
+    place = list(grid.headers).index("p-value") - 1
+    headers = [*grid.headers[:place], names[0], *grid.headers[place + 1 :]]
+    rows = [
+        [*cells[:place], figures.get(row, ""), *cells[place + 1 :]]
+        for row, cells in enumerate(grid.rows)
+    ]
+    return replace(grid, headers=headers, rows=rows)
 
 
 def footnotes(marks: Sequence[Mark | None], names: Sequence[str]) -> list[str]:

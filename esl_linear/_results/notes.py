@@ -19,7 +19,6 @@ from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
 from esl_linear._methods.least_squares.diagnostics import collinear_terms
-from esl_linear._methods.tuning.choice import Selection
 from esl_linear._report import numbers
 from esl_linear._types import Array
 
@@ -109,16 +108,6 @@ def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
     if not fit.covariance.df_name and np.isnan(reference.df):  # it has no tests
         return f"The covariance is {covariance}."
     return f"{subject} use {distribution}. The covariance is {covariance}."
-
-
-def fold_notes(fit: PointFit, selection: Selection | None) -> list[str]:
-    """Random folds put a row's neighbours among the rows that predict it."""
-    note = (
-        "The folds are random, but neighbouring residuals are correlated. If the rows are in order "
-        "of time or group, the cross-validated error is too small and favours complex models: "
-        "give groups= a column that marks each period or group, or use folds=TimeSeriesSplit()."
-    )
-    return [note] if selection and selection.random and residual_shape(fit).correlated else []
 
 
 def collinearity_notes(fit: Fit) -> list[str]:

@@ -21,7 +21,7 @@ from esl_linear._methods.experiments.strata import Designed
 from esl_linear._methods.instruments.anderson_rubin import AndersonRubin
 from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._methods.shrinkage.ridge_covariance import Prior
-from esl_linear._methods.tuning.selected import Scheffe, Selected
+from esl_linear._methods.tuning.selected import FullModelTests, Scheffe, Selected
 from esl_linear._saving.consistency import ALL_KINDS, Document
 from esl_linear._saving.fields import require
 
@@ -37,6 +37,10 @@ _RECORDS: dict[str, Callable[..., Any]] = {
 
 def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
     """What a file holds of a covariance: nothing about one cluster."""
+    if isinstance(covariance, Selected):
+        selected = {**vars(covariance), **vars(covariance.reference), "sets": covariance.sets}
+        selected["df_resid"] = estimate.df_resid
+        return covariance_document(covariance.usual, estimate) | {"selected": selected}
     fields = {"floor": 0, "corrected": False, **vars(covariance)}
     fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
     if isinstance(covariance, Clustered):
@@ -46,8 +50,6 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
         fields["df_bound"] = covariance.degrees.bound(directions[directions.any(axis=1)])
     if isinstance(covariance, TwoWay):
         fields["ways"] = [covariance_document(way, estimate) for way in covariance.ways]
-    if isinstance(covariance, Selected):
-        fields["selected"] = {**fields, **vars(covariance.reference), "sets": covariance.sets}
     if isinstance(covariance, Designed):
         fields[covariance.kind] = vars(covariance)
     return fields
@@ -55,6 +57,8 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
 
 def covariance_of(saved: Document) -> Covariance:
     """The covariance in a checked document."""
+    if saved.get("selected"):
+        return _selected_covariance_of(saved)
     kind = ALL_KINDS[saved["kind"]]
     if saved["clusters"]:
         saved = saved | {"clusters": {name: saved["clusters"][name] for name in Clusters._fields}}
@@ -63,15 +67,34 @@ def covariance_of(saved: Document) -> Covariance:
     bound = CoefficientDf if kind is EffectiveClusters else DfBound
     saved["degrees"] = bound(**saved["df_bound"]) if saved["df_bound"] else saved["satterthwaite"]
     saved["ways"] = saved.get("ways") and tuple(map(covariance_of, saved["ways"]))
-    if selected := saved.get("selected"):
-        reference = Scheffe(
-            saved["reference"].df, dimension=selected["dimension"], scale=selected["scale"]
-        )
-        saved |= selected | {"reference": reference}
-        saved["find_sets"] = selected["sets"] and partial(list, selected["sets"])
     saved |= saved.get("strata") or saved.get("repeated") or {}
     names = (field.name for field in dataclasses.fields(kind))
     return kind(**{name: saved[name] for name in names if saved.get(name) is not None})
+
+
+def _selected_covariance_of(saved: Document) -> Selected:
+    """Return the covariance of a chosen model, with the tests that a checked document holds."""
+    selected = saved["selected"]
+    df = selected["df"]
+    if saved["kind"] == "selected":  # format 3 kept the bound's df in place of the usual ones
+        df = saved["reference"]["df"]
+        saved = saved | {"kind": "nonrobust", "reference": {"df": selected["df_resid"]}}
+    usual = covariance_of(saved | {"selected": None})
+    bound = Scheffe(
+        df, usual.reference.use_t, dimension=selected["dimension"], scale=selected["scale"]
+    )
+    sets = selected["sets"]
+    return Selected(
+        kind="selected",
+        meat=usual.meat,
+        reference=bound,
+        usual=usual,
+        ones=selected["ones"],
+        coefficients=selected["coefficients"],
+        scores=selected["scores"],
+        full=selected["full"] and FullModelTests(**selected["full"]),
+        find_sets=None if sets is None else partial(list, sets),
+    )
 
 
 def saved_test(epsilon: float | None, **fields: Any) -> Wald:

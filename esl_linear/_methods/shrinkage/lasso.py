@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
@@ -14,18 +14,20 @@ from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.fit import PointFit, least_squares_fit
 from esl_linear._linalg.family import Candidates
 from esl_linear._methods.least_squares.constrained import constrained_fit
-from esl_linear._methods.least_squares.model import ols_model
-from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._methods.shrinkage.elastic_net_path import ElasticNetFamily
 from esl_linear._methods.shrinkage.lasso_path import LassoFamily
 from esl_linear._methods.shrinkage.model import PenalisedModel, keeping, point_fit, shrinkage_tuner
 from esl_linear._methods.shrinkage.results import ElasticNetResults, LassoResults
 from esl_linear._methods.shrinkage.standardized import Standardized
-from esl_linear._methods.tuning.after_selection import Inference, Procedure, allowing_for_selection
+from esl_linear._methods.tuning.after_selection import (
+    UNTESTED,
+    Choice,
+    InferenceOptions,
+    Procedure,
+)
 from esl_linear._methods.tuning.choice import Options, Tuning, one_of
 from esl_linear._methods.tuning.model import repeatable
 from esl_linear._methods.tuning.results import LaterPath, SubsetResults
-from esl_linear._results.warnings import with_warnings
 from esl_linear._types import Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 
@@ -93,37 +95,32 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
     def _again(self, lam: Any, fraction: Any, sample: Sample, options: Options) -> Tuning:
         return self._moved(sample)._chosen(lam, fraction, options)[0]
 
-    def _refit_on(self, terms: Collection[str], data: Any, weights: Any) -> OLSResults:
-        return ols_model(self._sample)._refit_on(terms, data, weights)
-
-    def _refit(self, results: LassoResults, inference: Inference | None) -> SubsetResults:
-        """Least squares on the columns that ``results`` chose."""
-        full, tuning, made = self._sample, results._tuning, results._made
+    def _refit(self, results: LassoResults, options: InferenceOptions) -> SubsetResults:
+        """Return least squares on the columns that ``results`` chose, tested as the options say."""
+        full = self._sample
+        call = results._made
         chosen = results._fit.estimate.params != 0
-        terms = [term for term, own in full.design.terms.items() if chosen[own].any()]
+        terms = [term for term, columns in full.design.terms.items() if chosen[columns].any()]
         if not terms and not full.design.formula.intercept:
             raise EslLinearError("No column was chosen, so there is nothing to refit. Lower lam.")
         sample = replace(full.equation(terms), unpenalised=None)
         columns = full.design.equation(terms)[1][:-1]
         left_out = np.eye(len(columns))[~chosen[columns] & (columns > 0)][:, sample.design.columns]
-        fit = least_squares_fit(sample)
         if count := len(left_out):
             constraint = f"the penalty left out {counted(count, 'column')} of these terms"
             fit = replace(constrained_fit(sample, left_out), constraints=(constraint,))
+        else:
+            fit = least_squares_fit(sample)
         procedure = None
-        if made:
-            again = partial(self._again, made.options.get("lam"), made.options.get("fraction"))
-            steps = self._steps(tuning, int(chosen.sum()))
-            procedure = Procedure(full, tuning.options or Options(), again, steps)
+        if call:
+            again = partial(self._again, call.options.get("lam"), call.options.get("fraction"))
+            procedure = Procedure(full, results._tuning.options or Options(), again)
         places = (np.arange(len(chosen))[:, None] == columns).astype(float)
-        fit = allowing_for_selection(with_warnings(fit), full, places, procedure, inference)
-        refitted = SubsetResults(ols_model(sample), fit, tuning, results._whole)
-        refitted._made = made and made._replace(refitted=True)
+        choice = Choice(fit, full, places, full.unpenalised or (), procedure)
+        options = UNTESTED if self._is_resample else options
+        refitted = SubsetResults._of(choice, options, results._tuning, results._whole)
+        refitted._made = call and call._replace(refitted=True)
         return refitted
-
-    def _steps(self, tuning: Tuning, size: int) -> float:
-        """The work of finding the path as far as the tuning needs it: a knot is two steps."""
-        return 2 * (size if len(tuning.coefs) == 1 else len(self._family.grid()))
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
         raise NotImplementedError
@@ -179,9 +176,6 @@ class ElasticNet(SparseModel[ElasticNetResults]):
         self._l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1)
         family = partial(_elastic_net_family, self._l1_ratio)
         super().__init__(shrinkage_tuner(sample, "elastic_net", family, standardize))
-
-    def _steps(self, tuning: Tuning, size: int) -> float:
-        return 12 if len(tuning.coefs) == 1 else 3 * len(tuning.coefs)  # each λ is solved afresh
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> ElasticNetResults:
         """Return the results of a fit, which record this model's ``l1_ratio``."""

@@ -170,7 +170,6 @@ def _while_promising(additions: Array, floors: Array, best: Array) -> Iterator[A
 # Updating (XᵀX)⁻¹ multiplies rounding error by the largest VIF. This one leaves RSS nine digits.
 _MAX_INFLATION = 1e7
 _OUTSIZED = 16  # times as many columns as the narrowest term
-_CELLS_A_STEP = 1500  # subsets times terms
 
 
 class _Branch(NamedTuple):
@@ -208,7 +207,6 @@ class BestSubsets:
         self.tree: DropTree | None = None  # while it works on the top of the stack
         self.start = start
         self.swapped = start is not None
-        self.steps = 0.0  # the search's work, as so many steps of a stepwise one
 
     def run(
         self, seconds: float, grace: float, report: Callable[[int], object]
@@ -226,7 +224,6 @@ class BestSubsets:
         for steps, allowed in phases:
             for count in steps:
                 report(count)
-                self.steps += 1 + count * len(self.terms.columns) / _CELLS_A_STEP
                 if time.monotonic() - start >= allowed:
                     break
         return self.records.subsets(), self._open_sizes()

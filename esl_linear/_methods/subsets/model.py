@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -22,15 +22,19 @@ from esl_linear._inference.fit import least_squares_fit
 from esl_linear._linalg.family import Candidates, Family
 from esl_linear._linalg.moments import Moments
 from esl_linear._linalg.triangle import Triangle, noise_of
-from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.subsets.active_set import TIE, ActiveSet, Subset, Terms
-from esl_linear._methods.tuning.after_selection import Inference, Procedure, allowing_for_selection
+from esl_linear._methods.tuning.after_selection import (
+    UNTESTED,
+    Choice,
+    Inference,
+    InferenceOptions,
+    Procedure,
+)
 from esl_linear._methods.tuning.choice import Options, Selection, Tuning
 from esl_linear._methods.tuning.model import TunedModel, repeatable
 from esl_linear._methods.tuning.results import LaterPath, SubsetResults
 from esl_linear._methods.tuning.tuner import Tuner, warn_at_end
-from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Array, Rule, Select
+from esl_linear._types import Array, CovType, Rule, Select
 from esl_linear.errors import EslLinearError
 
 # A formula's terms as a problem for a search, and the subsets that a search finds.
@@ -95,7 +99,6 @@ class SubsetFamily(Family):
     moments: Moments
     subsets: Sequence[Subset]
     unproved: set[int] | None = None  # the sizes that an exact search left open
-    steps: float = 0  # the search's work, in additions of a term, if it is not one for each subset
 
     @property
     def finished(self) -> bool:
@@ -175,70 +178,93 @@ class SubsetModel(TunedModel[SubsetFamily]):
         rule: Rule | None = None,
         validation: Any = None,
         inference: Inference | None = None,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
+        use_t: bool = True,
+        cluster: object = None,
     ) -> SubsetResults:
-        """Fit the best subset of the size given, or else the one that ``select`` chooses.
+        """Choose a subset of the terms, and fit it by least squares.
 
         Parameters
         ----------
         size : int, optional
             Take the path's best model with at most this many coefficients besides the intercept.
         select : {"bic", "aic", "aicc", "cp", "gcv", "rsquared_adj", "cv", "validation"}, optional
-            The criterion: by default "bic", or "cv" if there are too few rows for that.
-        folds, seed, rule : optional
-            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
-            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
-            within one standard error.
+            The criterion that chooses the size, if none is given. The default is "bic", or "cv"
+            if the full model has at least as many coefficients as there are rows.
+        folds : int, str, vector or splitter, optional
+            For "cv": the number of random folds (10 by default), the name of a column of fold
+            labels, a label for each row, or a scikit-learn splitter. The search is repeated within
+            each training fold.
         groups : str or vector, optional
-            A column's name or a label for each row. Each group stays in one fold.
-            The search is repeated within each training fold.
+            For "cv": a column's name or a label for each row. Each group stays in one fold.
+        seed : int, optional
+            The seed of random folds, 0 by default.
+        rule : {"min", "1se"}, optional
+            For "cv": take the model of least error, or the simplest within one standard error.
         validation : table, optional
-            The rows for "validation".
-        inference : {"conditional", "simultaneous", "textbook"}, optional
-            Tests that hold given that this model was chosen; that hold for every submodel at once;
-            or that ignore the choice. By default the first, unless it is too much work.
+            The rows for ``select="validation"``.
+        inference : {"conditional", "full", "simultaneous", "textbook"}, optional
+            How the p-values and confidence intervals allow for the choice. "conditional" tests
+            each coefficient given that these terms were chosen. "full" tests it in the model of
+            all the terms, with Bonferroni's adjustment for the candidate columns; the intercept
+            and the terms in ``keep`` need none. "simultaneous" is Scheffé's bound, which the first
+            two also use for all other contrasts. "textbook" ignores the choice.
+
+            The default is "conditional" for a small problem: at most 20 columns, and at most 120
+            for their number times the number chosen. Otherwise it is "full", as it also is after a
+            choice by folds and with any robust or clustered covariance.
+        cov_type, cov_kwds, use_t, cluster : optional
+            The covariance, as in the ``fit`` of ``ols``. It does not affect the choice.
+
+        Returns
+        -------
+        SubsetResults
+            The results of ``ols`` on the chosen terms, with ``terms``, ``size`` and ``path``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, stepwise
+        >>> fit = stepwise("target ~ .", datasets.load("diabetes")).fit(size=2, cov_type="robust")
+        >>> fit.coef_table()[["coef", "full coef"]].round(1).loc["bmi"].tolist()
+        [7.3, 5.6]
         """
         options = Options(select, folds, seed, rule, validation, groups)
+        tests = InferenceOptions(inference, cov_type, cov_kwds, use_t, cluster)
+        tests.request(self._sample)  # a mistake should not wait for a long search
         if size is not None:
             options.refuse_beside("size")
             size = check_count("size", size)
-        whole: LaterPath = None
+        tuning, whole = self._choose(size, options)
+        choice = self._fit_chosen(tuning, size)
+        return SubsetResults._of(choice, UNTESTED if self._is_resample else tests, tuning, whole)
+
+    def _choose(self, size: int | None, options: Options) -> tuple[Tuning, LaterPath]:
+        """Return the path with its choice, and a way to complete it if only part was searched."""
         shortcut = self._shortcut(size, options)
         if size is not None:
-            tuning = self._sized(size, shortcut)
-            whole = shortcut and partial(self._sized, size)
-        elif shortcut:
-            tuning = shortcut.selected(options)
-            whole = partial(self._tuner.selected, options)
-        else:
-            tuning = self._selected(options)
-            if self._cut_short(tuning):
-                warn_at_end(tuning, {len(tuning.coefs) - 1: "Raise max_size"})
-        full, chosen = self._sample, set(tuning.value("terms"))
-        terms = [term for term in full.design.terms if ":".join(term) in chosen]
-        design = full.design.with_terms(terms)
+            return self._sized(size, shortcut), partial(self._sized, size) if shortcut else None
+        if shortcut:
+            return shortcut.selected(options), partial(self._tuner.selected, options)
+        tuning = self._selected(options)
+        if self._cut_short(tuning):
+            warn_at_end(tuning, {len(tuning.coefs) - 1: "Raise max_size"})
+        return tuning, None
+
+    def _fit_chosen(self, tuning: Tuning, size: int | None) -> Choice:
+        """Return least squares on the chosen terms, with a record of how they were chosen."""
+        full = self._sample
+        chosen = frozenset(map(self._problem.names.index, tuning.value("terms")))
+        terms = list(full.design.terms)
+        design = full.design.with_terms([terms[j] for j in sorted(chosen)])
         basis = change_of_basis(full.design, design)
-        sample = replace(full, design=design, moments=full.moments.combine(basis))
-        procedure = self._procedure(tuning, size, (shortcut or self._tuner).family)
-        fit = with_warnings(least_squares_fit(sample))
-        fit = allowing_for_selection(fit, full, basis[:-1, :-1], procedure, inference)
-        return SubsetResults(ols_model(sample), fit, tuning, whole)
-
-    def _procedure(
-        self, tuning: Tuning, size: int | None, family: SubsetFamily
-    ) -> Procedure | None:
-        """What made this choice. None if the clock had a say in it."""
-        if "optimal" in tuning.table and not tuning.table["optimal"].all():
-            return None
-        options = tuning.options or Options()
-        names = tuning.value("terms")
-        choice = frozenset(map(self._problem.names.index, names))
-        again, steps = partial(self._again, choice, size), self._steps(family, tuning, options)
-        narrowing = 25 if options.held_out else 6  # a tie of two subsets has a closed form
-        return Procedure(self._sample, options, again, steps, narrowing)
-
-    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
-        """The steps that one search takes to tell whether it makes the same choice."""
-        return family.steps or len(family.subsets)
+        fit = least_squares_fit(replace(full, design=design, moments=full.moments.combine(basis)))
+        kept = [column for j in self._problem.terms.keep for column in full.design.terms[terms[j]]]
+        procedure = None
+        if not tuning.timed_out:  # or else the clock had a say, and the search cannot be repeated
+            again = partial(self._again, chosen, size)
+            procedure = Procedure(full, tuning.options or Options(), again)
+        return Choice(fit, full, basis[:-1, :-1], kept, procedure)
 
     def _again(
         self, choice: frozenset[int], size: int | None, sample: Sample, options: Options

@@ -52,12 +52,6 @@ class _Exact(SubsetModel):
         problem.terms = replace(problem.terms, max_size=min(size, problem.terms.max_size))
         return problem
 
-    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
-        if options.select is None:  # only sizes up to the one given are searched
-            size = int(tuning.value("size"))
-            return min(family.steps, 6 * size + math.comb(len(self._problem.names), size) / 100)
-        return family.steps * (0.6 if options.select in ("aic", "bic") else 1.5)
-
 
 class _Unlimited(_Exact):
     """A search with no limit of size or time. AIC, BIC or a size needs only part of its path."""
@@ -96,7 +90,7 @@ def _exact(
             f"{subsets[-1].size}, and its column 'optimal' marks those that are proved best. "
             "Raise time_limit, or set max_size."
         )
-    return SubsetFamily(problem, moments, subsets, unproved, search.steps)
+    return SubsetFamily(problem, moments, subsets, unproved)
 
 
 def best_subset(
@@ -160,9 +154,6 @@ class _Forward(SubsetModel):
     def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
         return partial(_one_way, self._problem, "forward", steps=len(choice) + 1)
 
-    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
-        return len(family.subsets if options.held_out else tuning.value("terms"))
-
 
 class _TwoWay(SubsetModel):
     """A search that adds and drops. Its path lists the steps, which depend on the criterion."""
@@ -173,9 +164,6 @@ class _TwoWay(SubsetModel):
             tuner = replace(tuner, train=partial(_two_way, self._problem, "aic"))
         tuning = tuner.selected(options)
         return replace(tuning, chosen=len(tuning.coefs) - 1)  # even if it drops an aliased term
-
-    def _steps(self, family: SubsetFamily, tuning: Tuning, options: Options) -> float:
-        return 2 * len(tuning.coefs)  # each step weighs both ways
 
 
 def _two_way(problem: SubsetProblem, select: str, moments: Moments, share: float) -> SubsetFamily:
@@ -191,8 +179,7 @@ def _one_way(
     taken = islice(search(problem.start(moments), price_of("aic", moments.nobs)), steps)
     by_size = {subset.size: subset for subset in _watched(taken)}
     sizes = sorted(size for size in by_size if size <= problem.terms.max_size)
-    work = 0 if direction == "forward" else 2 * len(by_size)  # a drop costs two additions
-    return SubsetFamily(problem, moments, [by_size[size] for size in sizes], steps=work)
+    return SubsetFamily(problem, moments, [by_size[size] for size in sizes])
 
 
 def _require_rows(direction: str, moments: Moments, problem: SubsetProblem, what: str) -> None:

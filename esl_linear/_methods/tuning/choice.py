@@ -175,6 +175,11 @@ class Tuning:
         return self.table[column][self.chosen]
 
     @property
+    def timed_out(self) -> bool:
+        """Whether a time limit ended the search before every model was proved to be the best."""
+        return "optimal" in self.table and not self.table["optimal"].all()
+
+    @property
     def reason(self) -> str:
         """How the model was chosen, in words."""
         return self.selection.description if self.selection else ""

@@ -30,6 +30,8 @@ def repeatable(fit: Method) -> Method:
 class TunedModel(Model, Generic[F]):
     """A path of models from simple to complex, and the means to choose one."""
 
+    _is_resample = False  # True on a fold or a bootstrap draw, where only the estimates are used
+
     def __init__(self, tuner: Tuner[F]) -> None:
         super().__init__(tuner.sample)
         self._tuner = tuner
@@ -61,6 +63,7 @@ class TunedModel(Model, Generic[F]):
     def _on(self, sample: Sample) -> Self:
         """The same method on other rows, or another response."""
         model = copy.copy(self)
+        model._is_resample = True
         model._sample, model._tuner = sample, replace(self._tuner, sample=sample)
         return model
 

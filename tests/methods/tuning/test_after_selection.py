@@ -188,12 +188,6 @@ def test_with_no_spare_rows_the_table_points_to_refit():
     assert "refit(other_rows)" in words(fit.summary())
 
 
-def test_much_work_falls_back_to_the_bound():
-    model = esl.stepwise("y ~ .", rows(count=200, columns=40))
-    fit = model.fit(select="cv")
-    assert_close(fit.pvalues, model.fit(select="cv", inference="simultaneous").pvalues)
-
-
 def test_refit_on_other_rows_is_plain_least_squares():
     first, second = (rows(seed).assign(w=np.tile([1.0, 3.0], 30)) for seed in (0, 1))
     for model in (esl.stepwise, esl.lasso, esl.elastic_net):
