@@ -18,7 +18,6 @@ from esl_linear._methods.experiments.repeated import RepeatedMeasures
 from esl_linear._methods.experiments.strata import Strata
 from esl_linear._methods.many.tests import Moderated
 from esl_linear._methods.shrinkage.ridge_covariance import Posterior, Sampling
-from esl_linear._methods.tuning.selected import Selected
 from esl_linear._saving.fields import require
 
 Document = dict[str, Any]
@@ -49,7 +48,7 @@ ALL_KINDS: dict[str, type[Covariance]] = {
     "cosine": Cosine,
     "sampling": Sampling,
     "posterior": Posterior,
-    "selected": Selected,
+    "selected": Covariance,  # in format 3, the classical one of a chosen model
     "moderated": Moderated,
     "strata": Strata,
     "repeated": RepeatedMeasures,
@@ -189,8 +188,11 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
         "clusters": issubclass(ALL_KINDS[kind], Clustered),
         **dict.fromkeys(["rho", "true_meat"], kind == "adjusted cosine"),
         "ways": kind == "two-way",
-        **{name: kind == name for name in ("selected", "strata", "repeated")},
+        **{name: kind == name for name in ("strata", "repeated")},
     }
+    selected = covariance.get("selected")
+    require((kind == "selected") == bool(selected and selected["df"] is None), "the selected tests")
+    require(not selected or method, "tests after selection in a fit that chose nothing")
     degrees = [name for name in ("df_bound", "satterthwaite") if covariance[name] is not None]
     require(len(degrees) == issubclass(ALL_KINDS[kind], WithEstimatedDf), "the degrees of freedom")
     for way in covariance.get("ways") or ():

@@ -197,6 +197,17 @@ SELECTED = Record(
     coefficients=Numbers("tested", "rank"),
     scores=Numbers("tested", finite=False),
     sets=Maybe(ListOf(Numbers(None, "ends", finite=False), "tested")),
+    df=Maybe(SIZE),  # of Scheffé's bound; since format 4
+    full=Maybe(
+        Record(
+            shifts=Numbers("tested", finite=False),
+            sd=Numbers("tested", finite=False),
+            df=Numbers("tested", finite=False),
+            is_candidate=Numbers("tested", kinds="b"),
+            candidates=POSITIVE_COUNT,
+            untested=TEXTS,
+        )
+    ),
 )
 STRATA = Record(
     names=TEXTS,

@@ -1,12 +1,11 @@
 """Ordinary and weighted least squares."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_choice, check_flag, warn
+from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.covariance.kinds import Request
@@ -166,26 +165,6 @@ class OLS(StatsmodelsModel):
     def _results(self, fit: Fit, request: Request) -> OLSResults:
         """Return the results of this fit with the requested covariance, after any warning."""
         return OLSResults(self, with_warnings(fit.with_covariance(request)))
-
-    def _refit_on(self, terms: Collection[str], data: object, weights: Any) -> OLSResults:
-        """Least squares on some of the terms, in other rows."""
-        sample, design = self._sample, self._sample.design
-        if weights is None and sample.weighted and (weights := sample.weights_column) is None:
-            raise EslLinearError("The fit is weighted. Pass weights= for the other rows.")
-        recipe = design.with_terms(term for term in design.terms if ":".join(term) in terms).recipe
-        time = sample.clock.time if sample.clock else None
-        unit = (sample.clock and sample.clock.unit) or sample.unit
-        options: dict[str, Any] = {"namespace": recipe.scope.names, "time": time, "unit": unit}
-        model = ols(recipe.formula.text, data, weights=weights, **options)
-        ours, theirs = sample.moments, model._sample.moments
-        if ours.nobs == theirs.nobs and math.isclose(
-            ours.sizes[-1], theirs.sizes[-1], rel_tol=1e-12
-        ):
-            warn(
-                "These seem to be the rows that chose the terms, so the p-values overstate the "
-                "evidence. Call refit() without data, or give it other rows."
-            )
-        return model.fit()
 
 
 class WLS(OLS):
