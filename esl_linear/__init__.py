@@ -3,7 +3,7 @@
 from esl_linear import datasets
 from esl_linear._methods.event_study.model import EventStudy, event_study
 from esl_linear._methods.event_study.results import EventStudyResults
-from esl_linear._methods.experiments import repeated as _repeated  # noqa: F401  (for Error terms)
+from esl_linear._methods.experiments import model as _experiments  # noqa: F401  (for Error terms)
 from esl_linear._methods.instruments.model import IV, iv
 from esl_linear._methods.instruments.results import AndersonRubinTest, IVResults
 from esl_linear._methods.least_squares.influence import Influence

@@ -201,6 +201,7 @@ LEAST_SQUARES = (
     REGRESSION
     | STATSMODELS
     | names("rsquared_within fixed_effects breusch_godfrey loocv inverse_predict")
+    | names("sphericity variance_components")
 )
 SHRUNKEN = RESULTS | names("path cv_mse cv_se edf params_standardized")
 MEMBERS = {

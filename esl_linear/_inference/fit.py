@@ -144,8 +144,7 @@ class Fit(PointFit):
 
     def with_covariance(self, request: Request) -> Self:
         """The same estimate with the covariance that is asked for."""
-        if strata := self.sample.design.formula.strata:
-            request = request.under(strata)
+        request = request.settled_by(self.sample)
         return replace(
             self, covariance=request.estimate(self.scores), request=request, cache=Cache()
         )

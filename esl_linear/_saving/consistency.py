@@ -207,6 +207,8 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     require(covariance["undefined"] is None or kind.startswith("HC"), "the undefined directions")
     if designed := covariance.get("strata") or covariance.get("repeated"):
         require(designed["names"], "the error strata")
+        named = designed["components"] is None or designed["sources"]
+        require(named, "the variance components")
     require(kind != "any clusters", "the kind of covariance")
     borrows_df = kind == "moderated"  # from the other responses
     require(borrows_df or not covariance["reference"]["df"] > nobs, "the reference distribution")

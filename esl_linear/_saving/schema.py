@@ -212,6 +212,8 @@ SELECTED = Record(
 STRATA = Record(
     names=TEXTS,
     caution=Maybe(TEXT),
+    sources=Maybe(ListOf(TEXT, "sources")),
+    components=Maybe(Numbers("sources", finite=False)),
     parts=Numbers("parts", "rank", "rank"),
     expected=Numbers("parts", "strata"),
     squares=Numbers("strata"),
@@ -220,6 +222,8 @@ STRATA = Record(
 REPEATED = Record(
     names=TEXTS,
     caution=Maybe(TEXT),
+    sources=Maybe(ListOf(TEXT, "sources")),
+    components=Maybe(Numbers("sources", finite=False)),
     within=TEXTS,
     profiles=Numbers(None, "conditions", "rank"),
     among_conditions=Numbers("conditions", "conditions"),

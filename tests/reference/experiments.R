@@ -76,4 +76,58 @@ out$links <- lapply(links, function(f) {
 breaks$site <- factor(paste(breaks$wool, breaks$tension))
 breaks <- droplevels(subset(breaks, site != "B M"))
 out$nested <- figures(emmeans(lm(breaks ~ wool / site, breaks), ~wool))
+
+# Repeated measures with several trials in a cell, sphericity, and variance components.
+suppressMessages(library(lme4))
+paper <- function(fit) {
+  plain <- summary(fit)$univariate.tests[-1, , drop = FALSE]
+  corrected <- anova(fit, correction = "GG", es = "ges")
+  c(repeated(fit), list(sum_sq = plain[, "Sum Sq"], sum_sq_error = plain[, "Error SS"],
+    df_corrected = corrected[["num Df"]], df_denom_corrected = corrected[["den Df"]],
+    eta_sq_generalized = corrected$ges))
+}
+sphericity <- function(fit) {
+  s <- summary(fit)
+  list(term = rownames(s$sphericity.tests), W = s$sphericity.tests[, 1],
+       p = s$sphericity.tests[, 2], epsilon_gg = s$pval.adjustments[, "GG eps"],
+       epsilon_hf = pmin(s$pval.adjustments[, "HF eps"], 1))
+}
+components <- function(formula, data) {
+  tight <- lmerControl(optimizer = "bobyqa", optCtrl = list(rhoend = 1e-12))
+  found <- as.data.frame(VarCorr(lmer(formula, data, control = tight)))
+  as.list(setNames(found$vcov, found$grp))
+}
+machines <- factors(real("nlme/Machines"), c("Worker", "Machine"))
+lost <- c(2, 3, 6, 8, 9, 12, 19, 20, 27, 33)
+out$machines <- lapply(list(whole = machines, uneven = machines[-lost, ]), function(data) {
+  fit <- aov_ez("Worker", "score", data, within = "Machine", fun_aggregate = mean)
+  list(table = paper(fit), sphericity = sphericity(fit), means = figures(emmeans(fit, ~Machine)),
+       pairs = figures(contrast(emmeans(fit, ~Machine), "revpairwise", adjust = "holm")))
+})
+out$machines$lost <- lost - 1
+out$machines$aov <- strata(aov(score ~ Machine + Error(Worker / Machine), machines))
+fit <- aov_ez("id", "score", long, between = c("treatment", "gender"), within = c("phase", "hour"))
+out$obrien$paper <- paper(fit)
+out$obrien$sphericity <- sphericity(fit)
+rabbits <- factors(real("MASS/Rabbit"), c("Animal", "Treatment", "Dose"))
+out$rabbits <- list(
+  aov = strata(aov(BPchange ~ Treatment * Dose + Error(Animal / Treatment), rabbits)),
+  afex = repeated(aov_ez("Animal", "BPchange", rabbits, within = c("Treatment", "Dose"))))
+assay <- factors(real("nlme/Assay"), c("Block", "sample", "dilut"))
+out$assay <- strata(aov(logDens ~ sample * dilut + Error(Block / (sample + dilut)), assay))
+out$components <- list(
+  pastes = components(strength ~ (1 | batch) + (1 | batch:cask), real("lme4/Pastes")),
+  penicillin = components(diameter ~ (1 | plate) + (1 | sample), real("lme4/Penicillin")),
+  oats = components(Y ~ N * V + (1 | B) + (1 | B:V), oats),
+  machines = components(score ~ Machine + (1 | Worker) + (1 | Worker:Machine), machines),
+  teeth = components(distance ~ Sex * age + (1 | Subject), teeth))
+
+# A crossover with sequences of unequal size.
+crossover <- data.frame(subject = rep(1:11, each = 2), period = 1:2)
+crossover$order <- ifelse(crossover$subject <= 6, "AB", "BA")
+crossover$drug <- substr(crossover$order, crossover$period, crossover$period)
+crossover$y <- with(crossover, 3 * sin(subject^2) + period / 2 + (drug == "B") + sin(seq_along(drug)^3))
+fit <- lmerTest::lmer(y ~ order + factor(period) + drug + (1 | subject), crossover)
+out$crossover <- list(data = as.list(crossover),
+  drugs = figures(contrast(emmeans(fit, ~drug, lmer.df = "satterthwaite", nesting = NULL), "revpairwise")))
 write_json(out, "tests/reference/experiments.json", digits = NA)

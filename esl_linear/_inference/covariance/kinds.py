@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_choice, check_flag, check_textbook, listing, suggestion
 from esl_linear._data.frame import as_pandas, package_of
+from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.base import Covariance, FixedScale
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
 from esl_linear._inference.covariance.clustered import Clustered, usual_clustered
@@ -88,6 +89,16 @@ def register_kind(kind: str) -> Callable[[_Class], _Class]:
     return register
 
 
+class FormulaRule(NamedTuple):
+    """How a method's own term in a formula changes a fit. Without that term it changes nothing."""
+
+    rows: Callable[[Sample, Request], Sample]
+    request: Callable[[Sample, Request], Request]
+
+
+FORMULA_RULES: list[FormulaRule] = []  # a method adds its rule when it is imported
+
+
 @dataclass(frozen=True)
 class Request:
     """A kind of covariance with its options, for any fit on the same rows."""
@@ -143,24 +154,18 @@ class Request:
         """The labels of each way of clustering."""
         return self.options.get("groups", ())
 
-    def under(self, strata: Sequence[tuple[str, ...]]) -> Request:
-        """The request under these terms of ``Error``. A resample draws the coarsest."""
-        if self.kind not in ("nonrobust", "strata", "repeated") and not self.by_units:
-            raise EslLinearError(
-                "The Error term sets the covariance. Leave it out, or else cov_type and cluster."
-            )
-        coarsest = (term for term in strata if not any(set(other) < set(term) for other in strata))
-        options = {"groups": tuple(map(":".join, coarsest))}
-        return replace(
-            self, kind="strata" if self.textbook else "repeated", options=options, by_units=False
-        )
+    def rows_to_fit(self, sample: Sample) -> Sample:
+        """Return the sample to fit, once every ``FormulaRule`` has been applied to it."""
+        for rule in FORMULA_RULES:
+            sample = rule.rows(sample, self)
+        return sample
 
-    def with_options_of(self, covariance: Covariance) -> Request:
-        """Return the request with what a covariance estimated held fixed, for other responses.
-
-        The result is then a quadratic form in the response, as tests that are inverted need.
-        """
-        return replace(self, options={**self.options, **covariance.estimated_options})
+    def settled_by(self, sample: Sample) -> Request:
+        """Return the request, once every ``FormulaRule`` has been applied to it."""
+        request = self
+        for rule in FORMULA_RULES:
+            request = rule.request(sample, request)
+        return request
 
     def estimate(self, scores: Scores) -> Covariance:
         """The covariance of these scores."""

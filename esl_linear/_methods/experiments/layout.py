@@ -1,9 +1,8 @@
-"""The layout of a designed experiment: its error strata, and any repeated measures."""
+"""The layout of a designed experiment: its units, its error strata, and any repeated measures."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,32 +10,38 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from esl_linear._checks import counted, listing
 from esl_linear._data.groups import Groups
 from esl_linear._data.table import Table
-from esl_linear._formula.syntax import spelling
+from esl_linear._formula.design.design import Design
 from esl_linear._types import Array
-from esl_linear.errors import EslLinearError
 
 ORTHOGONAL = 1e-8  # the overlap of two strata that rounding can explain
+
+ErrorTerm = tuple[str, ...]  # the columns of one term of Error(), such as ("block", "variety")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """For each term of ``Error``, the cell of each row used.
+    """How the terms of ``Error()`` divide the rows used into units, such as blocks and plots.
 
-    A stratum is what the means of one term's cells add to those of the terms before it. The last
-    is what they all leave.
+    A stratum is what the means of one term's units add to those of the terms before it. The last
+    stratum, the residual, is what they all leave. The first term's units are called subjects.
     """
 
     table: Table
-    terms: Sequence[tuple[str, ...]]
-    predictors: Sequence[str]  # the columns that the model reads
+    design: Design
 
     @cached_property
-    def cells(self) -> list[Array]:
-        """Each term's cell, for each row."""
-        return [self._cells_of(term) for term in self.terms]
+    def terms(self) -> list[ErrorTerm]:
+        """The terms of ``Error()``, with each one after those whose units contain its own."""
+        written = self.design.formula.strata
+        units = {term: self.combinations(term) for term in written}
+
+        def depth(term: ErrorTerm) -> int:
+            """Return the number of terms whose units contain those of this one."""
+            return sum(is_nested(units[term], outer) for outer in units.values())
+
+        return sorted(written, key=depth)
 
     @property
     def names(self) -> list[str]:
@@ -44,158 +49,145 @@ class Layout:
         return [":".join(term) for term in self.terms]
 
     @cached_property
+    def units(self) -> list[Array]:
+        """For each term, a code for the unit of each row."""
+        return [self.combinations(term) for term in self.terms]
+
+    @property
+    def subjects(self) -> Array:
+        """A code for each row's subject or block, which is its unit in the first term."""
+        return self.units[0]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that the model's terms read."""
+        return self.design.recipe.predictors
+
+    @cached_property
     def within(self) -> list[str]:
-        """The model's columns that vary within the first term's cells, the subjects."""
-        subjects = self.cells[0]
-        codes = {column: self._values(column) for column in self.predictors}
-        return [c for c in codes if _crossed(subjects, codes[c]).max() > subjects.max()]
+        """The predictors that vary within subjects."""
+        return self.varying_within(self.subjects)
 
     @cached_property
     def conditions(self) -> Array:
-        """Each row's combination of the ``within`` columns."""
-        return _crossed(np.zeros(self.table.n_used, int), *map(self._values, self.within))
+        """A code for each row's combination of the predictors that vary within subjects."""
+        return self.combinations(self.within)
+
+    @cached_property
+    def cells(self) -> Array:
+        """A code for each row's combination of subject and condition."""
+        return crossed(self.subjects, self.conditions)
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every subject has at least one row in every condition."""
+        return count_of(self.cells) == count_of(self.subjects) * count_of(self.conditions)
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether some subject has several rows in a condition."""
+        return count_of(self.cells) < self.table.n_used
+
+    @cached_property
     def is_repeated_measures(self) -> bool:
-        """Whether each subject has one row in each condition, and no other grouping is named."""
-        named = set().union(*self.terms) - set(self.terms[0])
-        if not self.within or (named and (named != {*self.within} or self._is_hierarchy)):
+        """Whether the design is complete, and ``Error()`` is ``subject`` or ``subject/(a*b)``.
+
+        Those have the subjects alone, or the subjects crossed with every set of the factors within
+        them. A split plot, ``block/a/b``, or a strip plot, ``block/(a + b)``, has only some sets.
+        """
+        if not (self.within and self.is_complete):
             return False
-        return self.replicates == 1
+        factor_sets = set()
+        for units in self.units:
+            factors = frozenset(self.within).difference(self.varying_within(units))
+            if not is_same(units, crossed(self.subjects, self.combinations(list(factors)))):
+                return False
+            factor_sets.add(factors)
+        return len(factor_sets) in (1, 2 ** len(self.within))
 
-    @property
-    def _is_hierarchy(self) -> bool:
-        """As block/a/b is, where subject/(a*b) has a term for every set of its factors."""
-        return len(self.terms) < 2 ** len(self.within)
+    def combinations(self, columns: Sequence[str]) -> Array:
+        """Return a code for each row's combination of values in some columns."""
+        return crossed(np.zeros(self.table.n_used, int), *(self._codes[c] for c in columns))
 
-    def split(self, columns: Array) -> list[Array]:
-        """The part of some columns in the grand mean, in each stratum, and in the rest."""
-        parts = [np.broadcast_to(columns.mean(axis=0), columns.shape)]
-        rest = columns - parts[0]
-        for cells in self.cells:
-            parts.append(_means(cells, rest))
-            rest = rest - parts[-1]
-        return [*parts, rest]
+    def varying_within(self, units: Array) -> list[str]:
+        """Return the predictors that have several values within some of these units."""
+        return [column for column in self.predictors if not is_nested(units, self._codes[column])]
 
-    def checked(self) -> Layout:
-        """The layout, if its strata are those of a balanced design."""
-        for term, cells in zip(self.terms, self.cells):
-            self._refuse_uneven(cells, term)
-        for (a, first), (b, second) in itertools.combinations(zip(self.terms, self.cells), 2):
-            if not set(a) <= set(b):
-                self._refuse_uneven(_crossed(first, second), tuple(dict.fromkeys(a + b)))
-        if not np.allclose(self.containment, self.containment.round(), rtol=0, atol=ORTHOGONAL):
-            raise self.not_orthogonal(
-                "the terms of Error overlap. If two share a factor, add it: Error(block/(a*b))"
-            )
-        return self
+    def split(self, columns: Array) -> Iterator[Array]:
+        """Yield the part of some columns in the grand mean, each stratum, and the residual."""
+        part = np.broadcast_to(columns.mean(axis=0), columns.shape)
+        yield part
+        rest = columns - part
+        for units in self.units:
+            part = unit_means(units, rest)
+            yield part
+            rest = rest - part
+        yield rest
 
     @cached_property
     def dimensions(self) -> Array:
-        """The degrees of freedom of each stratum. In a balanced design every row has its share."""
-        first = np.eye(self.table.n_used, 1)
-        return np.round([len(first) * part[0, 0] for part in self.split(first)[1:]])
+        """The degrees of freedom of each stratum, before the model's terms take any.
+
+        Each is the trace of a projection. In a balanced design its diagonal is constant, so the
+        first row's entry is enough.
+        """
+        first_row = np.eye(self.table.n_used, 1)
+        return np.round([len(first_row) * part[0, 0] for part in self.split(first_row)][1:])
 
     @cached_property
     def containment(self) -> Array:
-        """For each stratum, the share of it that the means of each term keep, and then the rows.
+        """For each stratum (rows), the share of it that each term's unit means keep (columns).
 
-        It is 0 or 1 for any vector if the strata are orthogonal, so a random one shows it.
+        The last column is for single rows. If the strata are orthogonal, each share is 0 or 1 for
+        any vector, so one random vector shows it.
         """
         noise = np.random.default_rng(0).standard_normal((self.table.n_used, 1))
-        shares = np.eye(len(self.cells) + 1)
-        for row, part in zip(shares, self.split(noise)[1:]):
+        shares = np.eye(len(self.units) + 1)
+        for row, part in zip(shares, list(self.split(noise))[1:]):
             if (size := np.square(part).sum()) > ORTHOGONAL:
-                row[:] = [*(np.square(_means(own, part)).sum() / size for own in self.cells), 1]
+                row[:-1] = [np.square(unit_means(units, part)).sum() / size for units in self.units]
+                row[-1] = 1
         return shares
 
-    def not_orthogonal(self, cause: str) -> EslLinearError:
-        """The error for a design that has no exact analysis by strata."""
-        return EslLinearError(f"The strata are not orthogonal: {cause}. {self._or_cluster}")
-
-    @property
-    def subjects_note(self) -> str | None:
-        """How subjects were read, if subjects numbered afresh in equal groups would look alike."""
-        unnamed = [c for c in self.within if not any(c in term for term in self.terms)]
-        if not (unnamed and self.within[1:] and self.replicates):
-            return None
-        return (
-            f"Each {self.names[0]} is read as one unit that has rows at every level of "
-            f"{listing(self.within)}. {self._if_afresh(unnamed[0])}"
-        )
-
     @cached_property
-    def replicates(self) -> int:
-        """The rows that each subject has in each condition, or 0 if the number varies."""
-        sizes = np.bincount(_crossed(self.cells[0], self.conditions))
-        complete = len(sizes) == (self.cells[0].max() + 1) * (self.conditions.max() + 1)
-        return int(sizes[0]) if complete and sizes.min() == sizes.max() else 0
-
-    @property
-    def _written(self) -> str:
-        return ":".join(map(spelling, self.terms[0]))
-
-    @property
-    def _or_cluster(self) -> str:
-        return f"Or leave out the Error term, and use fit(cluster={self.names[0]!r})."
-
-    def _if_afresh(self, group: str) -> str:
-        return (
-            f"If they are numbered afresh within each {group}, write "
-            f"Error({spelling(group)}:{self._written})."
-        )
-
-    def _refuse_uneven(self, cells: Array, term: tuple[str, ...]) -> None:
-        sizes = np.bincount(cells)
-        if sizes.min() == sizes.max():
-            return
-        usual = np.bincount(sizes, sizes).argmax()
-        rows = self.table.at(np.unique(cells, return_index=True)[1][sizes != usual])
-        labels = zip(*(self.table.frame.column(column).iloc[rows].tolist() for column in term))
-        odd = listing(own[0] if len(term) == 1 else own for own in labels)
-        raise EslLinearError(
-            f"Error strata need the same rows for every {':'.join(term)}. Most have "
-            f"{counted(int(usual), 'complete row')}, but not {':'.join(term)} "
-            f"{odd}.{self._afresh_hint} Leave those out with subset=, or average rows that repeat "
-            f"a cell. {self._or_cluster}"
-        )
-
-    @property
-    def _afresh_hint(self) -> str:
-        """A hint, if the subjects' rows would be even once a column tells them apart."""
-        sizes = np.bincount(self.cells[0])
-        for column in self.within if sizes.min() < sizes.max() else ():
-            counts = np.bincount(_crossed(self.cells[0], self._values(column)))
-            if counts.min() == counts.max() > 1:
-                return f" {self._if_afresh(column)} If not:"
-        return ""
-
-    def _cells_of(self, term: tuple[str, ...]) -> Array:
-        return _crossed(*(self._labels[column] for column in term))
-
-    @cached_property
-    def _labels(self) -> dict[str, Array]:
-        found = {
-            c: Groups.of(self.table, c, f"The labels of {c}") for c in set().union(*self.terms)
-        }
-        for groups, _ in found.values():
+    def _codes(self) -> dict[str, Array]:
+        """A code for each row's value, in every column that the terms or ``Error()`` read."""
+        codes = {}
+        for column in self.predictors:
+            values = self.table.frame.column(column)
+            codes[column] = self.table.used(pd.factorize(values, use_na_sentinel=False)[0])
+        for column in set().union(*self.design.formula.strata):
+            groups, codes[column] = Groups.of(self.table, column, f"The labels of {column}")
             groups.checked()
-        return {column: codes for column, (_, codes) in found.items()}
-
-    def _values(self, column: str) -> Array:
-        codes = pd.factorize(self.table.frame.column(column), use_na_sentinel=False)[0]
-        return self.table.used(codes)
+        return codes
 
 
-def _crossed(first: Array, *others: Array) -> Array:
-    """A code for each combination that occurs."""
-    codes = np.unique(first, return_inverse=True)[1]
+def crossed(first: Array, *others: Array) -> Array:
+    """Return codes from 0 for the combinations that occur of several vectors of codes."""
+    codes = first.astype(np.int64)
     for other in others:
-        codes = np.unique(codes * (int(other.max()) + 1) + other, return_inverse=True)[1]
+        codes = pd.factorize(codes * count_of(other) + other, sort=True)[0]
     return codes
 
 
-def _means(cells: Array, columns: Array) -> Array:
-    """Each row's cell mean."""
-    members = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
-    return (members @ columns / np.bincount(cells)[:, None])[cells]
+def count_of(codes: Array) -> int:
+    """Return the number of groups, given their codes from 0."""
+    return int(codes.max()) + 1
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Return whether each inner group lies within one outer group, given their codes."""
+    outer_of = np.empty(count_of(inner), outer.dtype)
+    outer_of[inner] = outer
+    return bool((outer_of[inner] == outer).all())
+
+
+def is_same(first: Array, second: Array) -> bool:
+    """Return whether two vectors of codes divide the rows into the same groups."""
+    return is_nested(first, second) and is_nested(second, first)
+
+
+def unit_means(units: Array, columns: Array) -> Array:
+    """Return for each row the means of some columns over that row's unit."""
+    members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
+    return (members @ columns / np.bincount(units)[:, None])[units]

@@ -125,7 +125,7 @@ class OLS(StatsmodelsModel):
             Call its ``summary()`` for the table of coefficients.
         """
         request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
-        return self._results(least_squares_fit(self._sample), request)
+        return self._results(least_squares_fit(request.rows_to_fit(self._sample)), request)
 
     def fit_constrained(
         self,
@@ -160,11 +160,14 @@ class OLS(StatsmodelsModel):
         440
         """
         request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
-        return self._results(constrained_fit(self._sample, constraints), request)
+        return self._results(
+            constrained_fit(request.rows_to_fit(self._sample), constraints), request
+        )
 
     def _results(self, fit: Fit, request: Request) -> OLSResults:
         """Return the results of this fit with the requested covariance, after any warning."""
-        return OLSResults(self, with_warnings(fit.with_covariance(request)))
+        model = self if fit.sample.source is self._sample.source else ols_model(fit.sample)
+        return OLSResults(model, with_warnings(fit.with_covariance(request)))
 
 
 class WLS(OLS):

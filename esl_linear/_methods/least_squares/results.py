@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from esl_linear._methods.least_squares.simulated_null import AssumptionTest
 from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsNames
 from esl_linear._methods.least_squares.wild_bootstrap import BootstrapTest
 from esl_linear._methods.tuning.held_out import leave_one_out, leave_one_unit_out
+from esl_linear._results.anova_table import NotedTable
 from esl_linear._results.answers import ChiSquareTest, FTest
 from esl_linear._results.base import Results, check_results
 from esl_linear._results.estimates import About, Estimates
@@ -44,6 +45,17 @@ if TYPE_CHECKING:
 
 _WITHOUT_ALIASED = "Write the same model without them. The note under summary() names the cause"
 _MOST_COPIES = 10_000_000  # to draw; their columns take a third of a gigabyte
+
+
+@runtime_checkable
+class _Experiment(Protocol):
+    """A covariance that comes from the design of an experiment, and can describe it."""
+
+    def sphericity(self, fit: Fit) -> NotedTable:
+        """Return the tests of sphericity."""
+
+    def variance_components(self, fit: Fit) -> NotedTable:
+        """Return the variance of each stratum."""
 
 
 class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
@@ -210,6 +222,42 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             inverse.contrasts,
             about._replace(shown=inverse, quantity=name, why_nan=inverse.why_no_root),
         )
+
+    def sphericity(self) -> NotedTable:
+        """Test sphericity in a repeated-measures design, by Mauchly's test.
+
+        Sphericity holds if all differences between conditions have the same variance. ``anova``
+        does not assume it, whatever this test says.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term within subjects, with Mauchly's ``W``, its ``p-value``, Greenhouse
+            and Geisser's ``epsilon_gg``, and Huynh and Feldt's ``epsilon_hf``, which is at most 1.
+        """
+        return self._experiment("sphericity").sphericity(self._fit)
+
+    def variance_components(self) -> NotedTable:
+        """Estimate how much of the variance lies in each stratum of the ``Error()`` term.
+
+        The estimates equate the strata's mean squares to their expected values. One that would be
+        negative is 0, with a note. Trials that were averaged are the residual.
+
+        Returns
+        -------
+        DataFrame
+            A row for each stratum and one for the residual, with its ``variance`` and its
+            ``share`` of the total.
+        """
+        return self._experiment("variance_components").variance_components(self._fit)
+
+    def _experiment(self, what: str) -> _Experiment:
+        """Return the covariance of a designed experiment, or refuse ``what`` for any other fit."""
+        if not isinstance(covariance := self._fit.covariance, _Experiment):
+            raise EslLinearError(
+                f"{what}() needs an Error term in the formula, as in y ~ a + Error(subject)."
+            )
+        return covariance
 
     def get_influence(self) -> Influence:
         """Measure how much each row affects the fit.

@@ -73,7 +73,7 @@ def test_the_means_of_a_split_plot(oats):
     ],
 )
 def test_deeper_and_crossed_strata(plots, name, formula, cells):
-    fit = ols(formula, plots).fit()
+    fit = ols(formula, plots).fit(inference="textbook" if name == "strips" else None)
     assert_table(anova(fit), R[name]["table"])
     assert_figures(fit.marginal_means(cells), R[name]["cells"])
 
@@ -158,7 +158,7 @@ def test_subjects_numbered_afresh(teeth, equal):
         ("distance ~ age + Error(subject)", {}, {}, "Did you mean 'Subject'"),
         ("distance ~ age + Error(Subject + 1 > 2)", {}, {}, "Error takes columns"),
         ("distance ~ age + Error()", {}, {}, "Error takes columns"),
-        ("distance ~ age + Error(Subject) | Sex", {}, {}, "no bar"),
+        ("distance ~ age + Error(Subject) | Sex", {}, {}, "without fixed effects"),
         ("distance ~ age + Error(Subject/age)", {}, {"inference": "textbook"}, r"Write C\(age\)"),
         (TEETH, {"weights": "age"}, {}, "without weights"),
         (TEETH, {}, {"cluster": "Subject"}, "sets the covariance"),

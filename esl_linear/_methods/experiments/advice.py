@@ -1,0 +1,206 @@
+"""What users are told of their design: how it was read, or why it has no exact analysis."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from esl_linear._checks import counted, listing
+from esl_linear._formula.syntax import outline, spelling
+from esl_linear._methods.experiments.layout import (
+    ORTHOGONAL,
+    ErrorTerm,
+    Layout,
+    count_of,
+    crossed,
+    is_nested,
+)
+from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
+
+# In a formula's outline, brackets and what they hold are blanked out.
+_ERROR_TERM = re.compile(r"\bError\s*\x00+")
+
+
+def reading_notes(layout: Layout, repeated: bool) -> list[str]:
+    """Return notes that say how the design was read, and what to write if another was meant.
+
+    ``repeated`` says whether it is analysed as repeated measures, or else by strata as in ``aov``.
+    """
+    if not (layout.within and layout.is_complete):
+        return []
+    subject = layout.names[0]
+    notes = []
+    unnamed = [c for c in layout.within if not any(c in term for term in layout.terms)]
+    if unnamed and len(layout.within) > 1:
+        notes.append(
+            f"Each {subject} is read as one unit that has rows at every level of "
+            f"{listing(layout.within)}. {_if_numbered_afresh(layout, unnamed[0])}"
+        )
+    if repeated and count_of(layout.conditions) > 2:
+        notes.append(
+            f"The rows of each {subject} are read as repeated measures, so sphericity is not "
+            "assumed. If the treatments were randomised within blocks, as in a split plot or a "
+            "strip plot too, fit(inference='textbook') gives a more powerful test."
+        )
+    elif not repeated and len(layout.terms) == 1 and layout.has_trials:
+        notes.append(
+            f"Each {subject} has several rows in each condition, and the tests take the effects to "
+            f"be the same in every {subject}. If they may vary, write {_fully_crossed(layout)}."
+        )
+    elif not (repeated or layout.is_repeated_measures):
+        notes.append(
+            "The design is read as randomised, with one error variance in each stratum. If the "
+            f"rows of each {subject} are repeated measures, write {_fully_crossed(layout)}, which "
+            "does not assume sphericity."
+        )
+    return notes
+
+
+def require_balance(layout: Layout) -> None:
+    """Raise an error with a remedy, unless the strata are those of a balanced design."""
+    for term, units in zip(layout.terms, layout.units):
+        _require_equal_sizes(layout, units, term)
+    for (a, first), (b, second) in itertools.combinations(zip(layout.terms, layout.units), 2):
+        if not is_nested(second, first):
+            _require_equal_sizes(layout, crossed(first, second), tuple(dict.fromkeys(a + b)))
+    if not np.allclose(layout.containment, layout.containment.round(), rtol=0, atol=ORTHOGONAL):
+        raise EslLinearError(
+            "The strata are not orthogonal, because the terms of Error() overlap. If two of them "
+            "share a factor, give it a term too, as in Error(block/(a + b)). Otherwise: "
+            f"{remedies(layout)}"
+        )
+
+
+def split_effects_error(layout: Layout, terms: Iterable[str]) -> EslLinearError:
+    """Return the error for terms whose effects lie partly in one stratum and partly in another."""
+    return EslLinearError(
+        f"The strata are not orthogonal: the effect of {listing(terms)} is partly between the "
+        "units of Error() and partly within them, as with incomplete blocks or a covariate that "
+        f"changes within subjects. {remedies(layout)}"
+    )
+
+
+def remedies(layout: Layout) -> str:
+    """Return the analyses that are valid for an unbalanced design with this layout.
+
+    The data cannot show whether the units are blocks or subjects, so both cases are given.
+    """
+    subject = layout.names[0]
+    clusters = f"ols({formula_with(layout, [])!r}, data).fit(cluster={subject!r})"
+    if not layout.within:
+        return (
+            f"To test the model's terms, cluster by {subject}: {clusters}. For variance "
+            "components, use a mixed model in another package, such as MixedLM in statsmodels."
+        )
+    plots = _whole_plots(layout)
+    if plots is None:
+        blocks = _outermost(layout)
+        planned = (
+            "If the treatments were randomised within blocks that are incomplete, by plan or by "
+            "accident, write the blocks as a term: "
+            f"ols({formula_with(layout, blocks)!r}, data).fit()."
+        )
+    else:
+        blocks = layout.terms[: layout.terms.index(plots)]
+        planned = (
+            "If plots were lost by accident from a split plot, write any blocks as a term and "
+            f"cluster by whole plot: ols({formula_with(layout, blocks)!r}, data)"
+            f".fit(cluster={':'.join(plots)!r})."
+        )
+    return (
+        f"{planned} If these are repeated measures and some subjects dropped out, use a "
+        "likelihood-based mixed model in another package, such as MixedLM in statsmodels or lme4 "
+        "in R. Leaving those subjects out, or clustering, is valid only if dropout is unrelated to "
+        "their responses."
+    )
+
+
+def formula_with(layout: Layout, blocks: Sequence[ErrorTerm]) -> str:
+    """Return the model's formula without ``Error()``, and with these of its terms as factors."""
+    text = layout.design.formula.text
+    *_, error = _ERROR_TERM.finditer(outline(text))
+    before = text[: error.start()].rstrip().removesuffix("+").rstrip()
+    factors = [
+        ":".join(f"C({spelling(column)})" for column in term)
+        for term in blocks
+        if not set(term) <= set(layout.predictors)
+    ]
+    start = f"{before} 1" if before.endswith("~") else before
+    return " + ".join([start, *factors]) + text[error.end() :]
+
+
+def _whole_plots(layout: Layout) -> ErrorTerm | None:
+    """Return the term whose units are whole plots, or None if there are only blocks.
+
+    Whole plots are the largest units that hold several conditions and receive a treatment as a
+    whole. Where such units cross, as strips do, the blocks that contain them all are returned.
+    """
+    for place, (term, units) in enumerate(zip(layout.terms, layout.units)):
+        varying = layout.varying_within(units)
+        if varying and len(varying) < len(layout.predictors):
+            contains_rest = all(is_nested(inner, units) for inner in layout.units[place:])
+            return term if contains_rest else layout.terms[0]
+    return None
+
+
+def _outermost(layout: Layout) -> list[ErrorTerm]:
+    """Return the terms of ``Error()`` that are not within another, such as rows and columns."""
+    return [
+        term
+        for place, term in enumerate(layout.terms)
+        if not any(is_nested(layout.units[place], outer) for outer in layout.units[:place])
+    ]
+
+
+def _require_equal_sizes(layout: Layout, units: Array, term: ErrorTerm) -> None:
+    """Raise an error that names the odd units of a term, unless all have as many rows."""
+    sizes = np.bincount(units)
+    if sizes.min() == sizes.max():
+        return
+    noun = "complete row"
+    if units is layout.subjects and layout.within and layout.has_trials:
+        # The number of trials in a cell may vary, so name the subjects that lack a whole cell.
+        cells = np.bincount(units[np.unique(layout.cells, return_index=True)[1]])
+        if cells.min() < cells.max() == count_of(layout.conditions):
+            sizes = cells
+            noun = "condition"
+    usual = sizes.max() if noun == "condition" else np.bincount(sizes, sizes).argmax()
+    rows = layout.table.at(np.unique(units, return_index=True)[1][sizes != usual])
+    labels = zip(*(layout.table.frame.column(column).iloc[rows].tolist() for column in term))
+    odd = listing(label[0] if len(term) == 1 else label for label in labels)
+    name = ":".join(term)
+    raise EslLinearError(
+        f"Error() needs a balanced design, in which each {name} has {counted(int(usual), noun)}. "
+        f"That holds for some, but not {name} {odd}. {_numbering_hint(layout)}{remedies(layout)}"
+    )
+
+
+def _numbering_hint(layout: Layout) -> str:
+    """Return a hint if the subjects would be balanced once some predictor tells them apart."""
+    sizes = np.bincount(layout.subjects)
+    if sizes.min() == sizes.max():
+        return ""
+    for column in layout.within:
+        counts = np.bincount(crossed(layout.subjects, layout.combinations([column])))
+        if counts.min() == counts.max() > 1:
+            return f"{_if_numbered_afresh(layout, column)} "
+    return ""
+
+
+def _if_numbered_afresh(layout: Layout, group: str) -> str:
+    """Return what to write if each level of ``group`` has subjects of its own with like labels."""
+    subject = ":".join(map(spelling, layout.terms[0]))
+    return (
+        f"If they are numbered afresh within each {group}, write "
+        f"Error({spelling(group)}:{subject})."
+    )
+
+
+def _fully_crossed(layout: Layout) -> str:
+    """Return the ``Error()`` term that crosses the subjects with all the factors within them."""
+    subject = ":".join(map(spelling, layout.terms[0]))
+    return f"Error({subject}/({'*'.join(map(spelling, layout.within))}))"

@@ -1,0 +1,245 @@
+"""Experiments as their data come: trials in cells, spellings of a design, and remedies."""
+
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib import pyplot as plt
+from matplotlib.text import Text
+
+import esl_linear as esl
+from esl_linear import anova, ols
+from esl_linear.errors import EslLinearError, EslLinearWarning
+from tests.methods.experiments.test_strata import assert_figures, assert_table
+from tests.support import assert_close, real, reference, words
+
+R = reference("experiments")
+# With fewer subjects than doses, afex leaves the p-values uncorrected.
+RABBITS = {name: R["rabbits"]["afex"][name] for name in ("term", "df", "df_denom", "F")}
+OBRIEN = "score ~ treatment * gender * phase * C(hour) + Error(id)"
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def texts(ax):
+    return words(" ".join(text.get_text() for text in ax.figure.findobj(Text)))
+
+
+def remedy(formula, data):
+    """The message of a refusal, and the fit that its suggested call makes."""
+    with pytest.raises(EslLinearError) as caught:
+        ols(formula, data).fit()
+    call = re.search(r"ols\(.*, data\)\.fit\(.*?\)", str(caught.value))[0]
+    return str(caught.value), eval(call, {"ols": ols, "data": data})
+
+
+@pytest.mark.parametrize("error", ["Worker", "Worker/Machine", "cell + Worker"])
+@pytest.mark.parametrize("rows", ["whole", "uneven"])
+def test_trials_are_averaged_as_afex_does(rows, error, tmp_path):
+    data = real("nlme/Machines").drop(R["machines"]["lost"] if rows == "uneven" else [])
+    data["cell"] = data.Machine + data.Worker.astype(str)
+    fit = ols(f"score ~ Machine + Error({error})", data).fit()
+    fit.save(tmp_path / "fit")
+    expected = R["machines"][rows]
+    for same in (fit, esl.load(tmp_path / "fit")):
+        table = anova(same, effect_size=True)
+        assert list(table.index) == ["Machine"]
+        assert_table(table, expected["table"])
+        assert_table(same.sphericity().rename(columns={"p-value": "p"}), expected["sphericity"])
+        assert_figures(same.marginal_means("Machine"), expected["means"])
+        assert_figures(same.marginal_means("Machine").compare(), expected["pairs"])
+        assert f"18 means of the {len(data)} rows" in words(table)
+        assert "Dropped" not in words(same.summary())
+        assert same.variance_components().equals(fit.variance_components())
+
+
+@settings(max_examples=10, deadline=None)
+@given(st.integers(0, 10**6))
+def test_the_figures_are_those_of_the_averaged_data(seed):
+    rng = np.random.default_rng(seed)
+    cells = pd.MultiIndex.from_product([range(7), [*"abc"]], names=["s", "t"]).to_frame(index=False)
+    cells["age"] = rng.normal(size=7)[cells.s]
+    data = cells.loc[cells.index.repeat(rng.integers(2, 5, 21))].reset_index(drop=True)
+    data["y"] = rng.normal(size=len(data))
+    data.loc[0, "y"] = np.nan
+    averaged = data.groupby(["s", "t"], as_index=False).agg({"y": "mean", "age": "first"})
+    shuffled = data.sample(frac=1, random_state=seed)
+    fits = [ols("y ~ age * t + Error(s)", rows).fit() for rows in (shuffled, averaged)]
+    assert_close(*(anova(fit, typ=3, effect_size=True) for fit in fits), 1e-6)
+    assert_close(*(fit.marginal_means("t").cov() for fit in fits), atol=1e-12)
+    assert_close(*(np.sort(fit.resid) for fit in fits), atol=1e-12)
+    assert "Dropped 1 row with missing" in words(anova(fits[0]))
+
+
+def test_the_textbook_keeps_equal_trials_and_averages_unequal_ones():
+    data, formula = real("nlme/Machines"), "score ~ Machine + Error(Worker/Machine)"
+    assert_table(anova(ols(formula, data).fit(inference="textbook")), R["machines"]["aov"])
+    uneven = anova(ols(formula, data.drop(R["machines"]["lost"])).fit(inference="textbook"))
+    assert_close(uneven["F"][:1], R["machines"]["uneven"]["table"]["F"])
+
+
+def test_a_table_for_a_paper():
+    fit = ols(OBRIEN, real("carData/OBrienKaiserLong")).fit()
+    table = anova(fit, typ=3, effect_size=True)
+    assert_table(table, R["obrien"]["paper"])
+    assert_close(table["F"], table.eval("(sum_sq / df) / (sum_sq_error / df_denom)"))
+    assert "Residual" not in table.index and "df_denom_corrected" in str(table)
+    spherical = fit.sphericity()
+    assert len(spherical) == 12
+    assert_table(spherical.rename(columns={"p-value": "p"}), R["obrien"]["sphericity"])
+
+
+def test_sphericity_says_why_it_has_no_test():
+    rabbits = real("MASS/Rabbit")
+    fit = ols("BPchange ~ Treatment * C(Dose) + Error(Animal)", rabbits).fit()
+    assert_table(anova(fit), RABBITS)
+    with pytest.warns(EslLinearWarning, match="leave 4 degrees of freedom"):
+        table = fit.sphericity()
+    assert table["p-value"].isna().all() and "Treatment has one contrast" in words(table)
+    assert_close(table["epsilon_gg"], anova(fit)["epsilon"])
+    with pytest.raises(EslLinearError, match="is for repeated measures"):
+        fit.model.fit(inference="textbook").sphericity()
+    for method in ("sphericity", "variance_components"):
+        with pytest.raises(EslLinearError, match=r"Error\(subject\)"):
+            getattr(ols("BPchange ~ Treatment", rabbits).fit(), method)()
+
+
+@pytest.mark.parametrize("inference", [None, "textbook"])
+@pytest.mark.parametrize(
+    ("name", "data", "formula"),
+    [
+        ("pastes", "lme4/Pastes", "strength ~ 1 + Error(batch/cask)"),
+        ("penicillin", "lme4/Penicillin", "diameter ~ 1 + Error(plate + sample)"),
+        ("oats", "MASS/oats", "Y ~ N * V + Error(B/V)"),
+        ("machines", "nlme/Machines", "score ~ Machine + Error(Worker/Machine)"),
+        ("teeth", "nlme/Orthodont", "distance ~ Sex * C(age) + Error(Subject)"),
+        ("teeth", "nlme/Orthodont", "distance ~ Sex * C(age) + Error(Subject/age)"),
+    ],
+)
+def test_variance_components_match_lme4(name, data, formula, inference):
+    table = ols(formula, real(data)).fit(inference=inference).variance_components()
+    expected = pd.DataFrame(R["components"][name]).iloc[0]
+    assert sorted(table.index) == sorted(expected.index) and table.index[-1] == "Residual"
+    assert_close(table["variance"], expected[table.index], 1e-5)
+    assert_close(table["share"], expected[table.index] / expected.sum(), 1e-5)
+
+
+def test_variance_components_that_are_negative_or_unknown():
+    table = ols("Yield ~ 1 + Error(Batch)", real("lme4/Dyestuff2")).fit().variance_components()
+    assert table["variance"]["Batch"] == 0 and "negative, -1.322" in words(table)
+    with pytest.warns(EslLinearWarning):
+        fit = ols("Y ~ B + N * V + Error(B/V)", real("MASS/oats")).fit()
+        table = fit.variance_components()
+    assert_close(table["variance"], [np.nan, 106.0618, 177.0833], 1e-6)
+    assert "The variance of 'B' is NaN" in words(table)
+
+
+def test_the_spellings_of_a_split_plot_agree_or_say_how_they_were_read():
+    oats = real("MASS/oats").assign(plot=lambda data: data.B + data.V)
+    for error in ("B/V", "B + plot", "plot + B", "B:V + B"):
+        table = anova(ols(f"Y ~ N * V + Error({error})", oats).fit())
+        assert_table(table, R["oats"]["table"])
+        assert "read as randomised" in words(table)
+    model = ols("Y ~ B + N * V + Error(B:V)", oats)
+    assert "read as repeated measures" in words(anova(model.fit()))
+    assert "fit(inference='textbook')" in words(anova(model.fit()))
+    assert_table(anova(model.fit(inference="textbook")), R["oats"]["table"])
+
+
+def test_the_spellings_of_a_strip_plot():
+    assay, formula = real("nlme/Assay"), "logDens ~ sample * C(dilut) + Error(Block/({}))"
+    assert_table(anova(ols(formula.format("sample + dilut"), assay).fit()), R["assay"])
+    crossed = ols(formula.format("sample * dilut"), assay)
+    assert "strip plot too, fit(inference='textbook')" in words(anova(crossed.fit()))
+    assert_table(anova(crossed.fit(inference="textbook")), R["assay"])
+
+
+def test_the_note_on_a_hierarchy_gives_a_call_for_repeated_measures():
+    rabbits, start = real("MASS/Rabbit"), "BPchange ~ Treatment * C(Dose) + "
+    table = anova(ols(start + "Error(Animal/Treatment)", rabbits).fit())
+    assert_table(table, R["rabbits"]["aov"])
+    error = re.search(r"repeated measures, write (\S+),", words(table))[1]
+    assert_table(anova(ols(start + error, rabbits).fit()), RABBITS)
+
+
+def test_a_crossover_with_unequal_sequences():
+    data = pd.DataFrame(R["crossover"]["data"])
+    for terms in ("C(period) + drug", "order + C(period) + drug"):
+        fit = ols(f"y ~ {terms} + Error(subject)", data).fit()
+        assert_figures(fit.marginal_means("drug").compare(), R["crossover"]["drugs"])
+
+
+def test_blocks_use_holm_unless_they_are_randomised():
+    model = ols("effort ~ Type + Error(Subject)", real("nlme/ergoStool"))
+    means = model.fit().marginal_means("Type")
+    for options in ({}, {"reference": "T1"}, {"alternative": "less"}):
+        holm = means.compare(adjust="holm", **options)
+        assert means.compare(**options).summary_frame().equals(holm.summary_frame())
+    assert "fit(inference='textbook') gives a more powerful test" in words(means.compare())
+    assert "alpha = 0.1, by Holm's method" in words(means.letters(0.1))
+    letters = model.fit(inference="textbook").marginal_means("Type").letters()
+    assert "Tukey" in letters.summary().as_latex() and type(letters[:2]) is pd.DataFrame
+
+
+@pytest.mark.parametrize("terms", ["N * V + Error(B/V)", "B + N * V + Error(B:V)"])
+def test_the_remedy_for_a_missing_plot(terms):
+    oats = real("MASS/oats").drop(5)
+    _, fit = remedy(f"Y ~ {terms}", oats)
+    expected = ols("Y ~ N * V + B", oats).fit(cluster="B:V")
+    assert_close(*(anova(one, typ=2).loc[["N", "V", "N:V"]] for one in (fit, expected)))
+
+
+@pytest.mark.parametrize("lost", [[], [0]])
+def test_the_remedy_for_incomplete_blocks(lost):
+    data = pd.DataFrame({"block": np.repeat(range(6), 2), "t": [*"abacbc" * 2]})
+    data = data.assign(y=np.sin(np.arange(12))).drop(lost)
+    _, fit = remedy("y ~ t + Error(block)", data)
+    assert_close(fit.pvalues["t[T.b]"], ols("y ~ C(block) + t", data).fit().pvalues["t[T.b]"])
+
+
+def test_the_remedy_for_a_lost_plot_in_a_latin_square():
+    data = real("datasets/OrchardSprays").drop(0)
+    _, fit = remedy("decrease ~ Error(rowpos + colpos) + treatment", data)
+    assert list(anova(fit).index) == ["C(rowpos)", "C(colpos)", "treatment", "Residual"]
+
+
+def test_the_remedy_for_unequal_litters():
+    _, fit = remedy("weight ~ Treatment + Error(Litter)", real("nlme/RatPupWeight"))
+    assert fit.cov_type == "CR2"
+
+
+def test_dropouts_are_sent_to_a_mixed_model():
+    message, _ = remedy("weight ~ C(Diet) * C(Time) + Error(Chick)", real("datasets/ChickWeight"))
+    assert "likelihood-based mixed model" in message
+    assert "valid only if dropout is unrelated to their responses" in message
+
+
+def test_only_the_subject_who_lacks_a_cell_is_named():
+    data = real("nlme/Machines").drop(R["machines"]["lost"]).query("Worker != 4 or Machine != 'C'")
+    message, _ = remedy("score ~ Machine + Error(Worker)", data)
+    assert "has 3 conditions" in message and "but not Worker 4." in message
+
+
+def test_a_plot_says_what_its_points_and_letters_are():
+    fit = ols("Y ~ N * V + Error(B/V)", real("MASS/oats")).fit()
+    assert "partial residuals, not observed values: each is adjusted for V" in texts(
+        fit.plot_effect("N")
+    )
+    said = texts(fit.plot_effect("N", by="V", letters=True))
+    assert "observed responses" in said and "only within one colour" in said
+
+
+def test_the_names_of_56_varieties_do_not_touch():
+    ax = ols("`yield` ~ C(Block) + variety", real("nlme/Wheat2")).fit().plot_effect("variety")
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) == 56 and not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+    assert ax.get_xticklabels()[0].get_fontsize() >= 8
