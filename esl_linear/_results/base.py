@@ -27,7 +27,10 @@ from esl_linear._results.bootstrap import Bootstrap
 from esl_linear._results.effects import effect_plot, plots
 from esl_linear._results.effects.methods import Effects
 from esl_linear._results.model import Model
+from esl_linear._results.naming import Coefficient, absorbed_terms, coefficients_of
 from esl_linear._results.notes import data_notes, unseen_note
+from esl_linear._results.side_by_side.column import Column
+from esl_linear._results.warnings import fit_warnings
 from esl_linear._types import Array, RowValues, Scale, Unseen
 from esl_linear.errors import EslLinearError
 
@@ -470,6 +473,30 @@ class Results(Effects):
     def _notes(self) -> list[str]:
         """Return the summary's notes about the method and the data."""
         return [*self._method_notes(), *data_notes(self._fit)]
+
+    def _column(self) -> Column:
+        """Return this fit's column for ``summary_col``: its coefficients, with no tests."""
+        coefficients = coefficients_of(self._design)
+        return Column(
+            source=self,
+            coefficients=coefficients,
+            figures=self.params.to_frame("coef"),
+            marks=[None] * len(coefficients),
+            terms=coefficients,
+            absorbed=absorbed_terms(self._design),
+            notes=self._column_notes,
+        )
+
+    def _column_notes(self, shown: Sequence[Coefficient]) -> list[str]:
+        """Return what ``summary_col`` must say of this method and of the coefficients ``shown``."""
+        return self._method_notes() + fit_warnings(self._fit, {c.name for c in shown})
+
+    def _column_of_estimates(self, column: Column) -> Column:
+        """Return a column of this fit's means or effects, with its fixed effects and notes."""
+        notes = self._column_notes([])
+        return column._replace(
+            absorbed=absorbed_terms(self._design), notes=lambda shown: notes + column.notes(shown)
+        )
 
     def _method_notes(self) -> list[str]:
         """Return the notes that a method other than least squares must print about itself."""

@@ -43,7 +43,9 @@ from esl_linear._results.effects.comparing import (
 )
 from esl_linear._results.effects.marginal import SLOPE, missing_data_note
 from esl_linear._results.effects.plots import plot_estimates
+from esl_linear._results.naming import Coefficient, Piece
 from esl_linear._results.notes import cautions_about
+from esl_linear._results.side_by_side.column import Column
 from esl_linear._types import Adjust, Alternative, Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
@@ -581,6 +583,20 @@ class Estimates(ReadOnly, Displayed):
             + adjustment_note(self._tests, ":".join(self._about.by))
             + self._contrasts[shown].cautions
         )
+
+    def _column(self) -> Column:
+        """Return the column of these estimates for ``summary_col``."""
+        rows = [Coefficient((Piece(name, name),), (Piece(name, name),)) for name in self._row_names]
+        column = Column(
+            source=self._about.source,
+            coefficients=rows,
+            figures=self.summary_frame().rename(columns={"estimate": "coef", "t": "z-score"}),
+            marks=self._marks(0.05),
+            terms=[],
+            absorbed=[],
+            notes=lambda shown: self._remarks(np.array([row in shown for row in rows])),
+        )
+        return self._about.source._column_of_estimates(column)
 
     def _marks(self, alpha: float) -> list[Mark | None]:
         """Return each row's mark, if its test does not come from its standard error."""

@@ -43,6 +43,7 @@ from esl_linear._results.answers import FTest, Prediction, TTest
 from esl_linear._results.base import Results
 from esl_linear._results.effects.averaging import typical_values
 from esl_linear._results.model import Model
+from esl_linear._results.naming import Coefficient
 from esl_linear._results.notes import (
     cautions_about,
     collinearity_notes,
@@ -51,6 +52,7 @@ from esl_linear._results.notes import (
     residual_cautions,
     staggered_notes,
 )
+from esl_linear._results.side_by_side.column import Column
 from esl_linear._results.warnings import fit_warnings
 from esl_linear._types import Adjust, Alternative, Array, Constraints, RowValues
 from esl_linear.errors import EslLinearError
@@ -435,6 +437,14 @@ class InferenceResults(Results):
         if len(coefficients) == 1:
             note += f" To test the coefficient itself, use f_test({coefficients[0] + ' = 0'!r})."
         return [note]
+
+    def _column(self) -> Column:
+        """Return this fit's column for ``summary_col``, with its tests."""
+        return super()._column()._replace(figures=self.coef_table(), marks=self._marks(0.05))
+
+    def _column_notes(self, shown: Sequence[Coefficient]) -> list[str]:
+        """Return what ``summary_col`` must say of this fit, with cautions about its tests."""
+        return super()._column_notes(shown) + cautions_about(self._fit, {c.name for c in shown})
 
     def _marks(self, alpha: float) -> list[Mark | None]:
         """Return each coefficient's mark, if its test does not come from its standard error."""

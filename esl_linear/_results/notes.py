@@ -154,7 +154,7 @@ def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
 
 def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     """A note if the usual clustered errors of some coefficients rest on few clusters."""
-    covariance, design = fit.covariance, fit.sample.design
+    covariance, design = fit.covariance.unadjusted, fit.sample.design
     if note := _few_units_note(fit):
         return [note]
     if type(covariance) is not Clustered or fit.estimate.perfect:
@@ -177,7 +177,7 @@ def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[st
 
 def _few_units_note(fit: Fit) -> str:
     """Return the note for a panel that is clustered by a handful of long series, or else ""."""
-    clock, covariance = fit.sample.clock, fit.covariance
+    clock, covariance = fit.sample.clock, fit.covariance.unadjusted
     if clock is None or not isinstance(covariance, Clustered):
         return ""
     units = covariance.clusters.counts[0]
@@ -193,10 +193,12 @@ def _few_units_note(fit: Fit) -> str:
 
 def residual_cautions(fit: Fit) -> list[str]:
     """Strong signs that the errors are not as the covariance assumes. Mild ones would be noise."""
-    shape, covariance, biased = residual_shape(fit), fit.covariance, fit.estimate.shrunken
-    notes, where = [], ""
-    if covariance.kind == "selected":  # whose fit has no such options
-        where = " in ols on other rows"
+    shape, covariance, biased = (
+        residual_shape(fit),
+        fit.covariance.unadjusted,
+        fit.estimate.shrunken,
+    )
+    notes = []
     if not (covariance.robust or biased):
         notes += _unequal_variance_notes(shape)
     matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
@@ -207,7 +209,7 @@ def residual_cautions(fit: Fit) -> list[str]:
             + (" in resid." if biased else " with plot_diagnostics().")
         )
     if shape.correlated and (not covariance.robust or isinstance(covariance, Heteroscedastic)):
-        remedy = f" {_remedy_for_correlation(fit)}{where}."
+        remedy = f" {_remedy_for_correlation(fit)}."
         notes.append(
             "Neighbouring residuals are correlated, so distrust the standard errors. If the rows "
             "are sorted by a predictor, the model may lack a curve in it."

@@ -254,7 +254,7 @@ def fit_warnings(fit: PointFit, shown: Collection[str] | None = None) -> list[st
 
 def _nan_standard_error_warnings(fit: Fit, shown: Collection[str] | None) -> list[str]:
     """Return a warning for each reason why some robust standard errors are NaN."""
-    covariance = fit.covariance
+    covariance = fit.covariance.unadjusted
     estimate = fit.estimate
     design = fit.sample.design
     if not isinstance(covariance, Sandwich) or estimate.perfect:

@@ -156,6 +156,11 @@ class Covariance:
         return None
 
     @property
+    def unadjusted(self) -> Covariance:
+        """The covariance that the standard errors are from: itself, unless it wraps another."""
+        return self
+
+    @property
     def reminder(self) -> str | None:
         """What every table of tests must say of how they were made."""
         return None

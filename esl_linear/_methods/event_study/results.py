@@ -26,7 +26,9 @@ from esl_linear._results.answers import FTest
 from esl_linear._results.base import write_to_file
 from esl_linear._results.estimates import About, Estimates
 from esl_linear._results.model import Model
+from esl_linear._results.naming import Piece, coefficients_of
 from esl_linear._results.notes import data_notes, reference_note
+from esl_linear._results.side_by_side.column import Column
 from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
@@ -381,6 +383,20 @@ class EventStudyResults(ReadOnly, Displayed):
         assert sample.clock is not None
         further = [factor.columns for factor in sample.design.absorbed[2:]]
         return [*((name,) for name in sample.clock.columns), *further]
+
+    def _column(self) -> Column:
+        """Return the column of the ATT for ``summary_col``."""
+        return self.att._column()
+
+    def _column_of_estimates(self, column: Column) -> Column:
+        """Return a column of this study's effects, with its covariates, fixed effects and notes."""
+        sample = self._fit.sample
+        assert sample.clock is not None
+        return column._replace(
+            terms=coefficients_of(sample.design),
+            absorbed=[(Piece(name, name, factor=True),) for name in sample.clock.columns],
+            notes=lambda shown: self._method_notes() + column.notes(shown),
+        )
 
     def _method_notes(self) -> list[str]:
         """Return the sentences that say how the estimates were made."""

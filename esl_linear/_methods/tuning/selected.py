@@ -261,6 +261,11 @@ class Selected(Covariance):
             object.__setattr__(self, name, getattr(self.usual, name))
 
     @property
+    def unadjusted(self) -> Covariance:
+        """The covariance that the standard errors are from."""
+        return self.usual
+
+    @property
     def cov_type(self) -> str:
         """The name of the covariance that the standard errors are from."""
         return self.usual.cov_type

@@ -2,27 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from esl_linear._checks import counted
 from esl_linear._data.joint import difference
 from esl_linear._inference.covariance.base import Covariance
 from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.fit import Fit
-from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._report.document import DAGGER
 from esl_linear._results.answers import PredictionError
-from esl_linear._results.base import Results
-from esl_linear._results.inference import InferenceResults
 from esl_linear._results.naming import Coefficient, DisplayNames
 from esl_linear._results.notes import (
     bounded_rank_notes,
-    cautions_about,
     numbered_column_notes,
     unseen_note,
 )
-from esl_linear._results.side_by_side.body import Column, Style, statistic_label
-from esl_linear._results.warnings import fit_warnings
+from esl_linear._results.side_by_side.body import Style, statistic_label
+from esl_linear._results.side_by_side.column import Column
 
 _LEGENDS = {
     "se": "Standard errors are in parentheses.",
@@ -39,10 +33,10 @@ def table_notes(
     shown: Sequence[Coefficient],
     labels: DisplayNames,
     style: Style,
-    attributes: Sequence[str],
-    tested: bool,
+    statistics: Sequence[str],
+    has_test_error: bool,
 ) -> list[str]:
-    """The legend, remarks on each fit, and what cannot be compared."""
+    """Return the legend, the notes on each fit, and notes on what cannot be compared."""
     visible = set(shown)
     # The label of a factor, such as "State effects", is no name for its clusters.
     factors = {p.column for column in columns for c in column.coefficients for p in c.term}
@@ -50,44 +44,46 @@ def table_notes(
     clusters = {
         name: name if name in factors else labels.get(name) or name
         for column in columns
-        for name in cluster_columns(column.fit)
+        for name in column.cluster_columns
     }
-    about: dict[str, list[str]] = {}  # columns that share a remark share its note
+    about: dict[str, list[str]] = {}  # columns that share a note share its note
     for column in columns:
-        own = [c for c in column.coefficients if c in visible]
-        for remark in dict.fromkeys(_remarks(column, own, clusters, attributes)):
-            about.setdefault(remark, []).append(column.name)
-    remarks = [
-        remark if len(which) == len(columns) else f"{', '.join(which)}: {remark}"
-        for remark, which in about.items()
+        rows_shown = [c for c in column.coefficients if c in visible]
+        for note in dict.fromkeys(_column_notes(column, rows_shown, clusters, statistics, style)):
+            about.setdefault(note, []).append(column.name)
+    column_notes = [
+        note if len(which) == len(columns) else f"{', '.join(which)}: {note}"
+        for note, which in about.items()
     ]
     return [
         *_legend(columns, style),
-        *remarks,
-        *_references(columns, visible, labels),
-        *_incomparable(columns, attributes, labels, tested),
-        *_unlike_within(columns, attributes, labels),
+        *column_notes,
+        *_reference_level_notes(columns, visible, labels),
+        *_different_data_notes(columns, statistics, labels, has_test_error),
+        *_within_rsquared_notes(columns, statistics, labels),
     ]
 
 
 def held_out_notes(errors: Sequence[PredictionError]) -> list[str]:
-    """What the test error is, and whether every fit could use the same rows."""
+    """Return notes on what the test error is, and on any rows that some fit could not use."""
+    if not errors:
+        return []
+    notes = list(dict.fromkeys(note for error in errors for note in error.notes))
+    if new_levels := max(error.n_unseen for error in errors):
+        notes.append(unseen_note(new_levels))
     counts = [f"{error.nobs:,}" for error in errors]
-    unseen = [unseen_note(most)] if (most := max([0, *(e.n_unseen for e in errors)])) else []
-    unseen = [*dict.fromkeys(note for error in errors for note in error.notes), *unseen]
-    if len(set(counts)) > 1:
-        return [
-            *unseen,
-            f"The test errors are on different held-out rows ({', '.join(counts)} of them), so "
-            "they cannot be compared. Drop the incomplete rows first.",
-        ]
+    if len(set(counts)) == 1:
+        return [f"Test error is the mean squared error on {counts[0]} held-out rows.", *notes]
     return [
-        f"Test error is the mean squared error on {n} held-out rows." for n in counts[:1]
-    ] + unseen
+        *notes,
+        f"The test errors are on different held-out rows ({', '.join(counts)} of them), so "
+        "they cannot be compared. Drop the incomplete rows first.",
+    ]
 
 
 def _legend(columns: Sequence[Column], style: Style) -> list[str]:
-    if not any(column.estimates or isinstance(column.fit, InferenceResults) for column in columns):
+    """Return the note that says what is in parentheses and what the stars mean, if needed."""
+    if not any(column.has_tests for column in columns):
         return []
     sentences = [_LEGENDS[style.statistic]] if style.statistic else []
     if levels := [f"{'*' * i} p < {level:g}" for i, level in enumerate(style.stars, 1)]:
@@ -95,46 +91,40 @@ def _legend(columns: Sequence[Column], style: Style) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def cluster_columns(results: Results) -> list[str]:
-    """The names of the columns that a fit is clustered by."""
-    fit = results._fit
-    return [name for name in fit.covariance.cluster_columns if name] if isinstance(fit, Fit) else []
-
-
-def _remarks(
+def _column_notes(
     column: Column,
     shown: Sequence[Coefficient],
     clusters: Mapping[str, str],
-    attributes: Sequence[str],
+    statistics: Sequence[str],
+    style: Style,
 ) -> list[str]:
-    fit, names = column.fit._fit, {c.name for c in shown}
-    remarks = [*column.fit._method_notes(), *fit.sample.warnings]
-    marks = [mark for mark, c in zip(column.marks, column.coefficients) if mark and c in shown]
-    remarks[:0] = [f"{DAGGER} In the marked rows, {mark.reason}." for mark in marks]
-    if isinstance(fit, InstrumentedFit) and names.isdisjoint(column.fit._endogenous):
-        remarks = [remark for remark in remarks if remark not in fit.weakness_notes()]
+    """Return the notes on one column: how it was fitted, and cautions about the rows ``shown``."""
+    fit = column.source._fit
+    sample = fit.sample
+    notes = [
+        f"{DAGGER} In the marked rows, {mark.reason}."
+        for mark, coefficient in zip(column.marks, column.coefficients)
+        if mark and coefficient in shown and style.shows_tests
+    ]
     if isinstance(fit, Fit) and fit.covariance.robust:
-        remarks.append(_covariance(fit.covariance, clusters))
-    if column.estimates is not None:
-        used = np.array([c in shown for c in column.coefficients])
-        remarks += column.estimates._remarks(used)
-    if isinstance(fit, Fit) and not column.is_event_study:
-        remarks += cautions_about(fit, names)
+        notes.append(_covariance_note(fit.covariance.unadjusted, clusters))
+    notes += [*column.notes(shown), *sample.warnings]
     if isinstance(fit, Fit) and fit.constraints:
-        remarks.append(f"Constrained: {'; '.join(fit.constraints)}.")
-    remarks += fit.sample.counts.dropped_notes()
-    remarks += bounded_rank_notes(fit.sample.design)
-    remarks += numbered_column_notes(fit.sample.design, {p.variable for c in shown for p in c.term})
-    if fit.sample.counts.copies:
-        remarks.append(f"N is the sum of the counts of {counted(fit.sample.counts.used, 'row')}.")
-    if fit.sample.weighted:
-        remarks.append("The fit is weighted.")
-    if not fit.sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(attributes):
-        remarks.append("With no constant, R-squared is about zero, not the mean.")
-    return remarks if column.estimates else remarks + fit_warnings(fit, names)
+        notes.append(f"Constrained: {'; '.join(fit.constraints)}.")
+    notes += sample.counts.dropped_notes()
+    notes += bounded_rank_notes(sample.design)
+    notes += numbered_column_notes(sample.design, {p.variable for c in shown for p in c.term})
+    if sample.counts.copies:
+        notes.append(f"N is the sum of the counts of {counted(sample.counts.used, 'row')}.")
+    if sample.weighted:
+        notes.append("The fit is weighted.")
+    if not sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(statistics):
+        notes.append("With no constant, R-squared is about zero, not the mean.")
+    return notes
 
 
-def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
+def _covariance_note(covariance: Covariance, names: Mapping[str, str]) -> str:
+    """Return a sentence on robust standard errors. ``names`` has the clusters' labels."""
     if not isinstance(covariance, Clustered) or not all(covariance.cluster_columns):
         return f"The covariance is {covariance.description}."
     ways = " and ".join(
@@ -150,10 +140,10 @@ def _covariance(covariance: Covariance, names: Mapping[str, str]) -> str:
     return f"Standard errors are {ways}."
 
 
-def _references(
+def _reference_level_notes(
     columns: Sequence[Column], shown: set[Coefficient], labels: DisplayNames
 ) -> list[str]:
-    """A note for each factor with a row whose fits compare its level with different ones."""
+    """Return a note for each factor whose row has different reference levels in different fits."""
     rows: dict[tuple[frozenset[str], str], set[str]] = {}
     factors: dict[str, dict[str, dict[str, None]]] = {}  # the columns that use each reference
     names = {}
@@ -171,27 +161,28 @@ def _references(
     return notes
 
 
-def _unlike_within(
-    columns: Sequence[Column], attributes: Sequence[str], labels: DisplayNames
+def _within_rsquared_notes(
+    columns: Sequence[Column], statistics: Sequence[str], labels: DisplayNames
 ) -> list[str]:
-    """A note if the within R² are shares of what different factors leave."""
+    """Return a note if within R² is listed for fits that absorb different fixed effects."""
     absorbed = {frozenset(frozenset(f.columns) for f in c.design.absorbed) for c in columns}
-    if "rsquared_within" not in attributes or len(absorbed - {frozenset()}) < 2:
+    if "rsquared_within" not in statistics or len(absorbed - {frozenset()}) < 2:
         return []
     name = statistic_label("rsquared_within", labels)
     return [f"{name} can be compared only among fits that absorb the same factors."]
 
 
-def _incomparable(
-    columns: Sequence[Column], attributes: Sequence[str], labels: DisplayNames, tested: bool
+def _different_data_notes(
+    columns: Sequence[Column], statistics: Sequence[str], labels: DisplayNames, has_test_error: bool
 ) -> list[str]:
-    """A note if the fits are not all of one response, on the same rows with the same weights."""
-    measures = [statistic_label(name, labels) for name in attributes if name in _OF_FIT]
-    if tested and len({column.fit.model.endog_names for column in columns}) > 1:
+    """Return a note if measures of fit are listed for different responses, rows or weights."""
+    measures = [statistic_label(name, labels) for name in statistics if name in _OF_FIT]
+    if has_test_error and len({column.source.model.endog_names for column in columns}) > 1:
         measures.append("Test error")
     if not measures:
         return []
-    samples, names = [c.fit._fit.sample for c in columns], [c.name for c in columns]
+    samples = [c.source._fit.sample for c in columns]
+    names = [c.name for c in columns]
     groups: dict[int, list[str]] = {}  # under the first fit on the same data
     for i, sample in enumerate(samples):
         first = next((j for j in groups if not difference(samples[j], sample)), i)
