@@ -472,10 +472,9 @@ class InferenceResults(Results):
         """
         fit = self._fit
         note = reference_note(fit, self._tested, contrasts.working @ fit.estimate.bread)
-        cautions = (
-            caution for caution in cautions_about(fit) if caution != fit.covariance.reminder
-        )
-        return [note, *self._method_notes()[:1], *cautions]
+        method = self._method_notes()[:1]
+        covered = fit.covariance.reminder if method else None  # the method's note says as much
+        return [note, *method, *(caution for caution in cautions_about(fit) if caution != covered)]
 
     @cached_property
     def _sd(self) -> Array:

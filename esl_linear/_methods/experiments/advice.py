@@ -30,9 +30,15 @@ def reading_notes(layout: Layout, repeated: bool) -> list[str]:
 
     ``repeated`` says whether it is analysed as repeated measures, or else by strata as in ``aov``.
     """
-    if not (layout.within and layout.is_complete):
-        return []
     subject = layout.names[0]
+    if not layout.within:
+        return []
+    if not layout.is_complete:  # as in a crossover. With two rows each, sphericity is sure
+        note = (
+            f"Each {subject} has only some combinations of {listing(layout.within)}, so the design "
+            "is read as randomised, and the tests assume sphericity."
+        )
+        return [note] if layout.table.n_used > 2 * count_of(layout.subjects) else []
     notes = []
     unnamed = [c for c in layout.within if not any(c in term for term in layout.terms)]
     if unnamed and len(layout.within) > 1:

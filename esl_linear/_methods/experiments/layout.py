@@ -13,6 +13,7 @@ from scipy import sparse
 from esl_linear._data.groups import Groups
 from esl_linear._data.table import Table
 from esl_linear._formula.design.design import Design
+from esl_linear._linalg.moments import EPS
 from esl_linear._types import Array
 
 ORTHOGONAL = 1e-8  # the overlap of two strata that rounding can explain
@@ -155,11 +156,25 @@ class Layout:
         codes = {}
         for column in self.predictors:
             values = self.table.frame.column(column)
-            codes[column] = self.table.used(pd.factorize(values, use_na_sentinel=False)[0])
+            codes[column] = self.table.used(_value_codes(values))
         for column in set().union(*self.design.formula.strata):
             groups, codes[column] = Groups.of(self.table, column, f"The labels of {column}")
             groups.checked()
         return codes
+
+
+def _value_codes(column: pd.Series) -> Array:
+    """Return a code for each value. Floats share one if they differ only by rounding.
+
+    A subject's age may do so from row to row, once the user has averaged the data.
+    """
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    if column.dtype != np.float64:
+        return codes
+    order = np.argsort(distinct)
+    ordered = np.asarray(distinct)[order]
+    is_new = ~np.isclose(ordered[1:], ordered[:-1], rtol=16 * EPS, atol=0)
+    return np.r_[0, np.cumsum(is_new)][np.argsort(order)][codes]
 
 
 def crossed(first: Array, *others: Array) -> Array:

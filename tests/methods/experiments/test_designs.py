@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot as plt
 from matplotlib.text import Text
@@ -62,6 +62,7 @@ def test_trials_are_averaged_as_afex_does(rows, error, tmp_path):
 
 
 @settings(max_examples=10, deadline=None)
+@example(5)  # the averaged ages differ by rounding
 @given(st.integers(0, 10**6))
 def test_the_figures_are_those_of_the_averaged_data(seed):
     rng = np.random.default_rng(seed)
@@ -70,7 +71,7 @@ def test_the_figures_are_those_of_the_averaged_data(seed):
     data = cells.loc[cells.index.repeat(rng.integers(2, 5, 21))].reset_index(drop=True)
     data["y"] = rng.normal(size=len(data))
     data.loc[0, "y"] = np.nan
-    averaged = data.groupby(["s", "t"], as_index=False).agg({"y": "mean", "age": "first"})
+    averaged = data.groupby(["s", "t"], as_index=False).mean()
     shuffled = data.sample(frac=1, random_state=seed)
     fits = [ols("y ~ age * t + Error(s)", rows).fit() for rows in (shuffled, averaged)]
     assert_close(*(anova(fit, typ=3, effect_size=True) for fit in fits), 1e-6)
