@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import esl_linear as esl
 from esl_linear import EslLinearError
@@ -52,7 +53,6 @@ def test_the_spread_is_near_the_robust_error(data):
     model = esl.ols("y ~ x + z", data)
     found = model.fit().bootstrap(3000)
     assert_close(found.bse, model.fit(cov_type="HC1").bse, rtol=0.08)
-    assert_close(found.conf_int(0.1)[1], found.params.quantile(0.95))
     counted = esl.ols("y ~ x + z", data.assign(n=4), freq_weights="n").fit().bootstrap(3000)
     assert_close(counted.bse, found.bse / 2, rtol=0.1)
 
@@ -85,3 +85,23 @@ def test_nested_folds_tune_each_training_set(data, method):
             method("y ~ x + z", rows, weights="w"), folds="fold", fit=options
         )
         assert_close(found.mse, sum(errors) / data["w"].sum(), rtol=1e-7)
+
+
+def test_intervals_for_a_mean_are_widened_as_t_widens_z(d):
+    for groups, count in ((None, 24), (np.arange(24) // 4, 6)):
+        plain, widened = (
+            esl.ols("y ~ 1", d).fit(inference=kind).bootstrap(200, groups=groups)
+            for kind in ("textbook", None)
+        )
+        assert_close(plain.conf_int().T, plain.params.quantile([0.025, 0.975]))
+        ratio = stats.t.isf(0.025, count - 1) / stats.norm.isf(0.025) * (count / (count - 1)) ** 0.5
+        assert_close(widened.conf_int() - d.y.mean(), ratio * (plain.conf_int() - d.y.mean()))
+
+
+def test_one_treated_group_has_no_interval(d):
+    draws = (
+        esl.ols("y ~ x + on", d.assign(on=1.0 * (d.cl == d.cl[0]))).fit().bootstrap(50, groups="cl")
+    )
+    with pytest.warns(esl.EslLinearWarning, match="'on' is NaN, because a single group"):
+        assert draws.conf_int().isna().all(axis=1).tolist() == [False, False, True]
+    assert "single group" in " ".join(str(draws).split())
