@@ -17,10 +17,14 @@ from esl_linear._methods.experiments.layout import (
     count_of,
     crossed,
     is_nested,
+    is_same,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_MIXED_MODEL = (
+    "a likelihood-based mixed model in another package, such as MixedLM in statsmodels or lme4 in R"
+)
 # In a formula's outline, brackets and what they hold are blanked out.
 _ERROR_TERM = re.compile(r"\bError\s*\x00+")
 
@@ -86,46 +90,56 @@ def split_effects_error(layout: Layout, terms: Iterable[str]) -> EslLinearError:
     return EslLinearError(
         f"The strata are not orthogonal: the effect of {listing(terms)} is partly between the "
         "units of Error() and partly within them, as with incomplete blocks or a covariate that "
-        f"changes within subjects. {remedies(layout)}"
+        f"changes within subjects. {_randomised_remedy(layout)} If these are repeated measures, "
+        f"leave out the Error term and use fit(cluster={layout.names[0]!r}), or use {_MIXED_MODEL}."
     )
 
 
 def remedies(layout: Layout) -> str:
-    """Return the analyses that are valid for an unbalanced design with this layout.
+    """Return the analyses that are valid for a design with this layout whose units are uneven.
 
     The data cannot show whether the units are blocks or subjects, so both cases are given.
     """
     subject = layout.names[0]
-    clusters = f"ols({formula_with(layout, [])!r}, data).fit(cluster={subject!r})"
     if not layout.within:
         return (
-            f"To test the model's terms, cluster by {subject}: {clusters}. For variance "
-            "components, use a mixed model in another package, such as MixedLM in statsmodels."
+            f"To test the model's terms, cluster by {subject}: {_call(layout, [], subject)}. For "
+            f"variance components, use {_MIXED_MODEL}."
         )
-    plots = _whole_plots(layout)
-    if plots is None:
-        blocks = _outermost(layout)
-        planned = (
-            "If the treatments were randomised within blocks that are incomplete, by plan or by "
-            "accident, write the blocks as a term: "
-            f"ols({formula_with(layout, blocks)!r}, data).fit()."
-        )
-    else:
+    dropout = (
+        f"If these are repeated measures and some subjects dropped out, use {_MIXED_MODEL}. "
+        "Leaving those subjects out, or clustering, is valid only if dropout is unrelated to their "
+        "responses."
+    )
+    cases = [dropout, _randomised_remedy(layout)]
+    return " ".join(cases if len(layout.terms) == 1 else cases[::-1])
+
+
+def _randomised_remedy(layout: Layout) -> str:
+    """Return the analysis of an unbalanced design whose treatments were randomised to plots."""
+    if plots := _whole_plots(layout):
         blocks = layout.terms[: layout.terms.index(plots)]
-        planned = (
+        return (
             "If plots were lost by accident from a split plot, write any blocks as a term and "
-            f"cluster by whole plot: ols({formula_with(layout, blocks)!r}, data)"
-            f".fit(cluster={':'.join(plots)!r})."
+            f"cluster by whole plot: {_call(layout, blocks, ':'.join(plots))}."
         )
+    blocks = _smallest_blocks(layout)
+    # Several rows for one treatment in a block may be samples from one plot.
+    cell = list(dict.fromkeys([*itertools.chain(*blocks), *layout.within]))
+    cluster = ":".join(cell) if count_of(layout.combinations(cell)) < layout.table.n_used else None
     return (
-        f"{planned} If these are repeated measures and some subjects dropped out, use a "
-        "likelihood-based mixed model in another package, such as MixedLM in statsmodels or lme4 "
-        "in R. Leaving those subjects out, or clustering, is valid only if dropout is unrelated to "
-        "their responses."
+        "If the treatments were randomised within blocks that are incomplete, by plan or by "
+        f"accident, write the blocks as a term: {_call(layout, blocks, cluster)}."
     )
 
 
-def formula_with(layout: Layout, blocks: Sequence[ErrorTerm]) -> str:
+def _call(layout: Layout, blocks: Sequence[ErrorTerm], cluster: str | None) -> str:
+    """Return the code that fits the model with these blocks as terms, and with any clusters."""
+    options = f"cluster={cluster!r}" if cluster else ""
+    return f"ols({_formula_with(layout, blocks)!r}, data).fit({options})"
+
+
+def _formula_with(layout: Layout, blocks: Sequence[ErrorTerm]) -> str:
     """Return the model's formula without ``Error()``, and with these of its terms as factors."""
     text = layout.design.formula.text
     *_, error = _ERROR_TERM.finditer(outline(text))
@@ -153,13 +167,20 @@ def _whole_plots(layout: Layout) -> ErrorTerm | None:
     return None
 
 
-def _outermost(layout: Layout) -> list[ErrorTerm]:
-    """Return the terms of ``Error()`` that are not within another, such as rows and columns."""
-    return [
-        term
-        for place, term in enumerate(layout.terms)
-        if not any(is_nested(layout.units[place], outer) for outer in layout.units[:place])
-    ]
+def _smallest_blocks(layout: Layout) -> list[ErrorTerm]:
+    """Return the terms of the smallest units that hold several conditions, as pairs or rows do."""
+    blocks = {
+        term: units
+        for term, units in zip(layout.terms, layout.units)
+        if layout.varying_within(units)
+    }
+    smallest = []
+    for place, (term, units) in enumerate(blocks.items(), 1):
+        if not any(is_nested(inner, units) for inner in list(blocks.values())[place:]):
+            # A column whose labels are never reused names the blocks by itself.
+            alone = [(column,) for column in term if is_same(layout.combinations([column]), units)]
+            smallest.append(alone[0] if alone else term)
+    return smallest
 
 
 def _require_equal_sizes(layout: Layout, units: Array, term: ErrorTerm) -> None:

@@ -94,17 +94,14 @@ class Layout:
         """Whether the design is complete, and ``Error()`` is ``subject`` or ``subject/(a*b)``.
 
         Those have the subjects alone, or the subjects crossed with every set of the factors within
-        them. A split plot, ``block/a/b``, or a strip plot, ``block/(a + b)``, has only some sets.
+        them. A split plot, ``block/a/b``, or a strip plot, ``block/(a + b)``, has only some sets,
+        and ``block/plot`` names units to which treatments were assigned.
         """
         if not (self.within and self.is_complete):
             return False
-        factor_sets = set()
-        for units in self.units:
-            factors = frozenset(self.within).difference(self.varying_within(units))
-            if not is_same(units, crossed(self.subjects, self.combinations(list(factors)))):
-                return False
-            factor_sets.add(factors)
-        return len(factor_sets) in (1, 2 ** len(self.within))
+        factors = set().union(*self.terms).difference(self.terms[0])
+        is_crossed = factors == set(self.within) and len(self.terms) >= 2 ** len(factors)
+        return is_crossed or not factors
 
     def combinations(self, columns: Sequence[str]) -> Array:
         """Return a code for each row's combination of values in some columns."""

@@ -41,11 +41,10 @@ def remedy(formula, data):
     return str(caught.value), eval(call, {"ols": ols, "data": data})
 
 
-@pytest.mark.parametrize("error", ["Worker", "Worker/Machine", "cell + Worker"])
+@pytest.mark.parametrize("error", ["Worker", "Worker/Machine"])
 @pytest.mark.parametrize("rows", ["whole", "uneven"])
 def test_trials_are_averaged_as_afex_does(rows, error, tmp_path):
     data = real("nlme/Machines").drop(R["machines"]["lost"] if rows == "uneven" else [])
-    data["cell"] = data.Machine + data.Worker.astype(str)
     fit = ols(f"score ~ Machine + Error({error})", data).fit()
     fit.save(tmp_path / "fit")
     expected = R["machines"][rows]
@@ -210,6 +209,21 @@ def test_the_remedy_for_a_lost_plot_in_a_latin_square():
     data = real("datasets/OrchardSprays").drop(0)
     _, fit = remedy("decrease ~ Error(rowpos + colpos) + treatment", data)
     assert list(anova(fit).index) == ["C(rowpos)", "C(colpos)", "treatment", "Residual"]
+
+
+def test_the_remedy_has_the_smallest_blocks():
+    meat = real("nlme/Meat")
+    _, fit = remedy("score ~ C(Storage) + Error(Block/Pair)", meat)
+    assert_close(fit.ssr, ols("score ~ C(Storage) + Pair", meat).fit().ssr)
+
+
+def test_the_remedy_does_not_take_the_samples_of_a_plot_for_replicates():
+    vines, formula = real("DAAG/kiwishade"), "`yield` ~ shade + Error(block/plot)"
+    vines["shade"] = vines["shade"].fillna("none")
+    whole = anova(ols(formula, vines).fit())
+    assert whole["df_denom"]["shade"] == 6 and "read as randomised" in words(whole)
+    message, fit = remedy(formula, vines.drop(0))
+    assert "cluster='block:shade'" in message and fit.cov_type == "CR2"
 
 
 def test_the_remedy_for_unequal_litters():
