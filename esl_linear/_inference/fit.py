@@ -9,8 +9,8 @@ from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
-from esl_linear._data.adoption import staggered_column
 from esl_linear._data.nests import Nest, find_nests
+from esl_linear._data.panel_patterns import LaggedResponse, lagged_response, staggered_column
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._formula.design.design import Design
@@ -158,9 +158,14 @@ class Fit(PointFit):
     @property
     def staggered(self) -> str | None:
         """The coefficient of a treatment with several dates of adoption, if there is one."""
-        if len(self.sample.design.absorbed) < 2:
-            return None
         return self.cache.get("staggered", lambda: staggered_column(self.sample))
+
+    @property
+    def lagged_response(self) -> LaggedResponse | None:
+        """The response's own lag, if least squares estimates it beside the effects of units."""
+        if not self.is_least_squares:  # instruments are the remedy for its bias
+            return None
+        return self.cache.get("lagged response", lambda: lagged_response(self.sample))
 
     @property
     def sigma2(self) -> float:

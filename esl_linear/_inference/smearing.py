@@ -10,17 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from esl_linear._checks import counted, warn
+from esl_linear._checks import counted, quoted, warn
 from esl_linear._data.source import Source, total
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, blocks
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.response import Link, to_undo, transform_of
 from esl_linear._inference.fit import PointFit, residuals
 from esl_linear._linalg.estimate import Estimate
+from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _MOST_BINS = 2000  # more residuals than this are pooled with their neighbours
+_UNEVEN_LEVEL = 0.002  # the chance of a false warning about unequal variances
+_UNEVEN_SIZE = 0.03  # the relative error in a mean, one sd from a column's centre, that matters
 _NOTICEABLE = 1e-3  # the relative change in a prediction that calls for a warning
 
 
@@ -43,6 +46,13 @@ def undone(fit: PointFit, scale: str) -> Undone | None:
     """Return how the option ``scale`` asks to have predictions transformed back, if at all."""
     if (transform := to_undo(fit.sample.design, scale)) is None:
         return None
+    if driver := uneven_smearing(fit):
+        warn(
+            f"The residuals' variance changes with {driver}, but scale='response' applies one "
+            "correction (Duan's smearing) to every row. So its means are too low where the "
+            f"variance is high, and too high where it is low. Model {transform.original} itself, "
+            "or fit groups with different variances separately."
+        )
     if transform.kind == "log":
         return Undone(transform, partial(_mean_under_log, transform, _moments(fit, transform)[1]))
     if transform.kind == "reciprocal":
@@ -61,6 +71,59 @@ def saved_smearing(fit: PointFit) -> tuple[float, float] | None:
         with contextlib.suppress(EslLinearError):
             return _moments(fit, transform)
     return None
+
+
+def uneven_smearing(fit: PointFit) -> str | None:
+    """Return what the residuals' variance changes with, if it changes enough to bias smearing.
+
+    That is a column's name in quotes, or "the fitted values".
+    """
+    transform = transform_of(fit.sample.design)
+    if transform is None or fit.estimate.perfect:
+        return None
+    with contextlib.suppress(EslLinearError):  # the rows are gone
+        return fit.cache.get("uneven smearing", partial(_variance_driver, fit, transform))
+    return None
+
+
+def _variance_driver(fit: PointFit, transform: Link) -> str | None:
+    """Return ``uneven_smearing``, from the slope of the squared residuals on each column."""
+    design = fit.sample.design
+    moments = fit.sample.moments
+    means = moments.origin + moments.offsets
+    variance = fit.estimate.rss / moments.weight
+    work = partial(_variance_sums, design, fit.estimate, means, variance)
+    products, product_squares, squares = fit.sample.source.reduce("scale='response'", work, total)
+    slopes = quotient(np.abs(products), np.sqrt(squares * moments.weight))  # for one sd
+    # To second order, a change in the variance changes the mean of f⁻¹(z + e) by half of it times
+    # the second derivative. These are those changes over the mean itself.
+    if transform.kind == "log":
+        errors = slopes * np.log(transform.base) ** 2 / 2
+    else:
+        errors = slopes / (means[-1] ** 2 + variance)
+    critical = special.ndtri(_UNEVEN_LEVEL / 2 / design.width) ** 2  # Bonferroni's bound
+    is_clear = (products**2 > critical * product_squares) & (errors > _UNEVEN_SIZE)
+    if is_clear[1:-1].any():
+        return quoted(design.labels[1 + np.where(is_clear, errors, 0)[1:-1].argmax()])
+    return "the fitted values" if is_clear[-1] else None
+
+
+def _variance_sums(
+    design: Design, estimate: Estimate, means: Array, variance: float, table: Table
+) -> Array:
+    """Return one chunk's Σwd, Σ(wd)² and Σwx², where d = (e² − variance)·x.
+
+    x is each of the columns [1, X, ŷ] about its mean.
+    """
+    sums = np.zeros((3, design.width))
+    e = residuals(design, estimate, table) if table.n_used else np.empty(0)
+    weights = table.weights
+    for span, block in blocks(design.pooled, table, means):
+        block[:, -1] -= e[span]
+        excess = weights[span] * (e[span] ** 2 - variance)
+        sums[0] += excess @ block
+        sums[1:] += np.array([table.per_copy(excess**2, span), weights[span]]) @ block**2
+    return sums
 
 
 def _moments(fit: PointFit, transform: Link) -> tuple[float, float]:

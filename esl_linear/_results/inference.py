@@ -48,9 +48,9 @@ from esl_linear._results.notes import (
     cautions_about,
     collinearity_notes,
     few_cluster_notes,
+    panel_bias_notes,
     reference_note,
     residual_cautions,
-    staggered_notes,
 )
 from esl_linear._results.side_by_side.column import Column
 from esl_linear._results.warnings import fit_warnings
@@ -570,7 +570,7 @@ class InferenceResults(Results):
         fit = self._fit
         problem = self._overall.problem
         notes = [reference_note(fit, self._tested, fit.estimate.directions)]
-        notes += [*few_cluster_notes(fit), *staggered_notes(fit), *super()._notes()]
+        notes += [*few_cluster_notes(fit), *panel_bias_notes(fit), *super()._notes()]
         if not follows_f(self._overall.fvalue, self._overall.pvalue, *self._overall.degrees):
             notes.insert(0, OTHER_F_TEST)
         if fit.constraints:

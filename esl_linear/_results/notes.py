@@ -146,7 +146,7 @@ def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
     They concern all the coefficients, or those ``shown``. None costs another pass over chunks.
     """
     notes = [fit.covariance.reminder] if fit.covariance.reminder else []
-    notes += few_cluster_notes(fit, shown) + staggered_notes(fit, shown)
+    notes += few_cluster_notes(fit, shown) + panel_bias_notes(fit, shown)
     notes += fit.sample.counts.dropped_notes()
     at_hand = "shape" in fit.cache or fit.sample.source.table_if_held() is not None
     return notes + residual_cautions(fit) if at_hand and not fit.estimate.shrunken else notes
@@ -255,13 +255,29 @@ def _is_binary(fit: Fit) -> bool:
     return math.isclose(moments.sizes[-1] ** 2 / moments.weight, mean, rel_tol=1e-9)
 
 
-def staggered_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
-    """A note if one coefficient stands for a treatment that units adopt at different times."""
-    name = fit.staggered
-    if name is None or (shown is not None and name not in shown):
-        return []
-    return [
-        f"Units adopt {name} at different times, so its coefficient uses early adopters as "
-        "controls for late ones. If the effect changes with time it is biased, even in sign. Use "
-        "event_study."
-    ]
+def panel_bias_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
+    """Return notes on coefficients that fixed effects bias, among all or those ``shown``."""
+    notes = []
+    if (name := fit.staggered) and (shown is None or name in shown):
+        notes.append(
+            f"Units adopt {name} at different times, so its coefficient uses early adopters as "
+            "controls for late ones. If the effect changes with time it is biased, even in sign. "
+            "Use event_study."
+        )
+    if lag := fit.lagged_response:  # which biases the other coefficients too
+        estimate = fit.estimate.params[list(fit.sample.design.labels).index(lag.coefficient)]
+        notes.append(
+            f"{lag.coefficient} is a lag of the response, so the units' fixed effects bias its "
+            f"coefficient by about -(1 + rho) / (T - 1) (Nickell's bias). With T = "
+            f"{lag.periods:.3g} periods for each unit, that is roughly "
+            f"{_nickell_bias(estimate, lag.periods):.2f}. To avoid it, take first differences and "
+            "use iv, with the response two periods earlier as the instrument (Anderson and Hsiao)."
+        )
+    return notes
+
+
+def _nickell_bias(estimate: float, periods: float) -> float:
+    """Return −(1 + ρ) / (T − 1) at the ρ whose biased value is this estimate, kept within ±1."""
+    spare = max(periods - 1, 1.001)
+    rho = np.clip((np.nan_to_num(estimate) * spare + 1) / (spare - 1), -1, 1)
+    return float(-(1 + rho) / spare)

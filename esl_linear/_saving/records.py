@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from esl_linear._data.nests import Nest
+from esl_linear._data.panel_patterns import LaggedResponse
 from esl_linear._data.predictors import factor_of, plain_column
 from esl_linear._data.sample import Sample
 from esl_linear._formula.design.design import Design
@@ -28,7 +29,7 @@ from esl_linear._inference.covariance.base import classical
 from esl_linear._inference.covariance.unseen import FewClusters
 from esl_linear._inference.fit import Cache, Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
-from esl_linear._inference.smearing import saved_smearing
+from esl_linear._inference.smearing import saved_smearing, uneven_smearing
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended
 from esl_linear._linalg.moments import Absorbed, Moments
@@ -74,6 +75,7 @@ def document_of(fit: PointFit, tuning: Tuning | None, with_levels: bool) -> Docu
         "residuals": residual_shape(fit),
         "nests": fit.nests,
         "smearing": saved_smearing(fit),
+        "uneven_smearing": uneven_smearing(fit),
         "tuning": tuning,
     }
 
@@ -163,6 +165,7 @@ def _inference_document(fit: Fit) -> Document:
     overall = overall_test(fit) if fit.covariance.df_name or not fit.is_least_squares else None
     tests: Document = {"overall": overall, "instrumented": instrumented_document(fit)}
     tests["staggered"] = fit.staggered
+    tests["lagged_response"] = fit.lagged_response
     return {"covariance": covariance, "constraints": fit.constraints, **tests}
 
 
@@ -175,12 +178,17 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
     tuning = _build_if_present(_tuning_of, document["tuning"])
     known: dict[str, Any] = {"shape": ResidualShape(**document["residuals"])}
     known["nests"] = tuple(_nest_of(sample.design, **nest) for nest in document["nests"] or ())
+    known["uneven smearing"] = document["uneven_smearing"]
     if document["smearing"] is not None:
         require(len(document["smearing"]) == 2, "the smearing")
         known["smearing"] = document["smearing"]
     if (inference := document["inference"]) is None:
         return PointFit(*point, cache=Cache(**known)), tuning
     known["staggered"] = inference["staggered"]
+    known["lagged response"] = None
+    if lag := inference["lagged_response"]:
+        require(lag["coefficient"] in sample.design.labels, "the lagged response")
+        known["lagged response"] = LaggedResponse(**lag)
     if inference["overall"]:
         known["overall"] = saved_test(**inference["overall"])
     if clusters := inference["covariance"]["clusters"]:

@@ -269,6 +269,7 @@ INFERENCE = Record(
     constraints=TEXTS,
     overall=Maybe(TEST),
     staggered=Maybe(TEXT),
+    lagged_response=Maybe(Record(coefficient=TEXT, periods=SIZE)),
     instrumented=Maybe(INSTRUMENTED),
 )
 RESIDUALS = Record(
@@ -353,6 +354,7 @@ FIT = Record(
     ess=NUMBER,
     residuals=RESIDUALS,
     nests=Maybe(ListOf(Record(outer=TEXT, inner=TEXT, occurs=Numbers(None, None, kinds="b")))),
+    uneven_smearing=Maybe(TEXT),
     smearing=Maybe(ListOf(NUMBER)),
     inference=Maybe(INFERENCE),  # absent for the lasso, the elastic net, PCR and PLS
     tuning=Maybe(TUNING),  # absent for plain least squares

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted, listing, quoted
-from esl_linear._data.adoption import NEVER, switch_times
 from esl_linear._data.frame import Frame
+from esl_linear._data.panel_patterns import NEVER, switch_times
 from esl_linear._formula.expressions.clock import Clock, Timeline, time_values
 from esl_linear._formula.expressions.identifiers import identifiers
 from esl_linear._formula.expressions.values import as_numbers, classify
