@@ -22,7 +22,8 @@ nav:
       - Formulas and data: formulas.md
       - Experiments: experiments.md
       - Fixed effects: fixed-effects.md
-      - Time and panels: panels.md
+      - Panel data: panels.md
+      - Time series: time-series.md
       - Instrumental variables: instruments.md
       - Many fits at once: many.md
       - Large data: large-data.md

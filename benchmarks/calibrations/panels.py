@@ -43,8 +43,9 @@ ROWS = {}
 for source, (_, _, controls) in PANELS.items():
     formula = "y ~ x + " + " + ".join(controls)
     data = partial(draw, source)
+    effect = 1.0 if source == "plm/Grunfeld" else 0.2  # it has only ten units
     name = f"`unit=` on {source}, AR(0.8) errors"
-    ROWS[name] = Row(data, partial(default_test, formula), theirs(formula), 0.3)
-    ROWS[f"{name}: the bootstrap"] = Row(data, partial(bootstrap_test, formula), None, 0.3)
+    ROWS[name] = Row(data, partial(default_test, formula), theirs(formula), effect)
+    ROWS[f"{name}: the bootstrap"] = Row(data, partial(bootstrap_test, formula), None, effect)
 
 QUICK = ["`unit=` on plm/Grunfeld, AR(0.8) errors"]

@@ -36,6 +36,7 @@ from esl_linear.errors import EslLinearError
 
 # Wider designs wait for the count of rows, which says whether their moments are within the limit.
 _MOST_EARLY_TERMS = 5_000
+_SAMPLED_ROWS = 100
 
 
 class _PassFindings(NamedTuple):
@@ -103,7 +104,11 @@ class FrameReader:
             return set()
         labels = self.frame.column(column)
         labels = labels if self._values.rows is None else labels.iloc[self._values.rows]
-        return set(map(str, identifiers(column, labels).occurring().labels[:2]))
+        # A sample of the rows nearly always shows two.
+        for some in (labels.iloc[:: len(labels) // _SAMPLED_ROWS + 1], labels):
+            if len(found := identifiers(column, some).occurring().labels) > 1:
+                break
+        return set(map(str, found[:2]))
 
     def with_panel(self, recipe: Recipe) -> Recipe:
         """Return the recipe with what the rows used have shown about their units."""

@@ -78,10 +78,10 @@ def test_means_and_effects_treat_a_lag_as_a_column_of_its_own(tmp_path):
     assert "lag(y) =" in words(fit.marginal_means("g"))
     assert_close(figures(fit.marginal_effects()), figures(by_hand.marginal_effects()), 1e-6)
     assert_close(
-        figures(fit.marginal_means("g", at={"lag(y)": [0, 1]}, weights="observed")),
+        figures(fit.marginal_means("g", at={"lag(y, 1)": [0, 1]}, weights="observed")),
         figures(by_hand.marginal_means("g", at={"y1": [0, 1]}, weights="observed")),
     )
     pytest.importorskip("matplotlib")
-    for ours, theirs in (("x", "x"), ("lag(x)", "x1")):
+    for ours, theirs in (("x", "x"), ("lag(x)", "x1"), ("lag(x, 1)", "x1")):
         curves = [fit.plot_effect(ours).lines[0], by_hand.plot_effect(theirs).lines[0]]
         assert_close(*(curve.get_xydata() for curve in curves))

@@ -31,7 +31,7 @@ def lagged(data, time="t"):
 @pytest.mark.parametrize(
     ("name", "length"),
     [
-        ("every five years", "5"),
+        ("every five years", "a step of 5"),
         ("periods", "1 quarter"),
         ("month ends", "1 month"),
         ("weeks", "1 week"),
@@ -126,6 +126,13 @@ def test_firms_may_end_their_years_in_different_months():
     assert "is 1 year." in words(lagged(data).summary())
     with pytest.raises(EslLinearError, match=r"No rows are left.*One period of t is the step"):
         lagged(data.assign(t=data.t - pd.to_timedelta(data.u, "D")))
+
+
+def test_times_of_day_and_pairs_of_numbers_have_their_natural_order():
+    expected = lagged(panel(range(12))).params
+    hours = [datetime.time(hour) for hour in range(12)]
+    for times in (hours, [divmod(quarter, 4) for quarter in range(12)]):
+        assert_close(lagged(panel(times)).params, expected)
 
 
 def test_a_market_that_closes_has_no_gaps():

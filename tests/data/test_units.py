@@ -138,6 +138,20 @@ def test_a_few_long_series_are_pointed_to_hac():
     assert model.fit(cov_type="HAC").bse.notna().all()
 
 
+def test_a_splitter_of_groups_gets_the_units():
+    splitter = pytest.importorskip("sklearn.model_selection").GroupKFold(3)
+    expected = esl.cross_validate(ols("y ~ x", panel()), folds=splitter, groups="u")
+    assert esl.cross_validate(ols("y ~ x", panel(), unit="u"), folds=splitter) == expected
+
+
+def test_units_without_times_are_not_taken_for_one_series():
+    model = ols("y ~ x", panel(), unit="u")
+    with pytest.raises(EslLinearError, match="give the model time="):
+        model.fit(cov_type="HAC")
+    with pytest.raises(EslLinearError, match="one time series"):
+        model.fit().breusch_godfrey(1)
+
+
 def test_unit_alone_guards_terms_that_go_by_position():
     with pytest.raises(EslLinearError, match="from one unit into the next"):
         ols("y ~ x.shift(1)", panel(), unit="u")

@@ -77,6 +77,8 @@ class Clock:
 def time_values(column: pd.Series) -> pd.Series:
     """Times in pandas' own types. Only a Categorical that is ordered stays one."""
     column = plain(column)
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "time":
+        return pd.to_timedelta(column.map(str, na_action="ignore"))  # since midnight
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
         values = pd.Series(column.cat.categories).array.take(
             column.cat.codes.to_numpy(), allow_fill=True
@@ -94,6 +96,8 @@ def read_times(name: str, column: pd.Series) -> Identifiers:
     labels = times.labels
     if times.declared or not len(labels):
         return times
+    if isinstance(labels, pd.IntervalIndex) or all(map(_is_tuple_of_numbers, labels)):
+        return replace(times, declared=True)  # they have an order, but no spacing
     if labels.dtype.kind not in "iufMm" and not isinstance(labels, pd.PeriodIndex):
         held = "text" if labels.inferred_type == "string" else "labels"
         raise EslLinearError(
@@ -104,6 +108,11 @@ def read_times(name: str, column: pd.Series) -> Identifiers:
     if labels.dtype.kind == "f" and np.isinf(labels).any():
         raise EslLinearError(f"time={name!r} has an infinite value. Correct or drop those rows.")
     return times
+
+
+def _is_tuple_of_numbers(label: object) -> bool:
+    """Return whether a label is a tuple such as (year, quarter)."""
+    return isinstance(label, tuple) and all(map(pd.api.types.is_number, label))
 
 
 @dataclass
@@ -156,13 +165,18 @@ class Timeline:
         table[-1] = -1
         return table
 
+    @cached_property
+    def _has_repeats(self) -> bool:
+        """Whether two rows have the same unit and time."""
+        if isinstance(self._rows, pd.Index):
+            return not self._rows.is_unique
+        return bool(np.count_nonzero(self._rows >= 0) < np.count_nonzero(self.cells >= 0))
+
     def refuse_repeats(self) -> None:
         """Raise if two rows have the same unit and time."""
-        rows = self._rows
-        known = self.cells >= 0
-        dense = isinstance(rows, np.ndarray)
-        if np.count_nonzero(rows >= 0) == np.count_nonzero(known) if dense else rows.is_unique:
+        if not self._has_repeats:
             return
+        known = self.cells >= 0
         row = int(np.argmax(pd.Series(self.cells).duplicated().to_numpy() & known))
         columns = [self.times] if self.units is None else [self.units, self.times]
         pair = " and ".join(

@@ -91,6 +91,8 @@ class Spacing:
         """A period in words, such as "1 week"."""
         if self.scale == CATEGORIES:
             return "one category, in the declared order"
+        if self.step and self.scale in (NUMBERS, TWELFTHS):
+            return f"a step of {self._in_words(self.step)}"
         if self.step:
             return self._in_words(self.step)
         words = "the step to the next time in the data"

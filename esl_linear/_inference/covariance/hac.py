@@ -86,8 +86,10 @@ class ScoreSeries:
                 "HAC needs each observation's place in time",
                 "Fit the single rows in their order, or cluster by period.",
             )
-            if scores.design.absorbed:
-                raise EslLinearError(f"With a bar, the rows are not one series. {_NAME_TIME}")
+            if scores.design.absorbed or scores.sample.unit:
+                raise EslLinearError(
+                    f"With unit= or fixed effects, the rows are not one series. {_NAME_TIME}"
+                )
             return cls(scores, scores.nobs, IN_ROW_ORDER)
         (way,) = sum_by_cluster(scores, [clock.time], scores_and_leverage)
         if clock.unit is None and way.count < scores.sample.counts.used:

@@ -73,7 +73,7 @@ class _LagSums(NamedTuple):
 
 def breusch_godfrey(fit: Fit, lags: int) -> AssumptionTest:
     """Return the test that the errors are uncorrelated with those of the last ``lags`` rows."""
-    if fit.sample.design.absorbed or (fit.sample.clock and fit.sample.clock.unit):
+    if fit.sample.design.absorbed or fit.sample.unit:
         raise EslLinearError(
             "breusch_godfrey is for one time series. With unit= or absorbed fixed effects the data "
             "are a panel, whose residuals are correlated by construction. Cluster by the unit "

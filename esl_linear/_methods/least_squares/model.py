@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_choice, check_flag
 from esl_linear._data.arrays import array_sample, with_constant
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.fit import Fit, least_squares_fit
@@ -295,20 +296,17 @@ def ols(
     {'Intercept': -117.77, 'bmi': 10.23}
     """
     check_choice("singletons", singletons, get_args(Singletons))
-    return ols_model(
-        read_sample(
-            formula,
-            data,
-            weights,
-            missing,
-            subset,
-            namespace,
-            singletons,
-            freq_weights,
-            time=time,
-            unit=unit,
-        )
+    options = ReadOptions(
+        weights,
+        missing,
+        subset,
+        namespace,
+        time,
+        unit,
+        freq_weights=freq_weights,
+        singletons=singletons,
     )
+    return ols_model(read_sample(formula, data, options))
 
 
 def wls(

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 
 from esl_linear._checks import check_number, check_textbook, counted
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.fit import PointFit, least_squares_fit
 from esl_linear._linalg.family import Candidates
@@ -162,7 +163,9 @@ def lasso(
     >>> lasso("target ~ .", datasets.load("diabetes")).fit(select="bic").edf
     7.0
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    sample = read_sample(
+        formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
+    )
     return Lasso(keeping(sample, keep), standardize)
 
 
@@ -241,5 +244,7 @@ def elastic_net(
     >>> fit.params.index[fit.params == 0].tolist()
     ['age', 'sex', 's1', 's2']
     """
-    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    sample = read_sample(
+        formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
+    )
     return ElasticNet(keeping(sample, keep), standardize, l1_ratio)

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from esl_linear._checks import check_choice, check_number, warn
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import read_sample
 from esl_linear._inference.criteria import price_of
 from esl_linear._linalg.moments import Moments
@@ -130,7 +131,7 @@ def best_subset(
     """
     seconds = math.inf if time_limit is None else check_number("time_limit", time_limit)
     problem = SubsetProblem(
-        read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit),
+        read_sample(formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)),
         keep,
         max_size,
     )
@@ -230,7 +231,9 @@ def stepwise(
     ['bmi', 'bp', 's5']
     """
     check_choice("direction", direction, ("forward", "backward", "both"))
-    sample = read_sample(formula, data, weights, missing, subset, namespace, time=time, unit=unit)
+    sample = read_sample(
+        formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
+    )
     problem = SubsetProblem(sample, keep, max_size)
     _require_rows(direction, sample.moments, problem, "data")
     if direction == "both":

@@ -155,6 +155,12 @@ def is_splitter(folds: Any) -> bool:
     return not isinstance(folds, str | bytes) and callable(getattr(folds, "split", None))
 
 
+def _splits_by_groups(folds: object) -> bool:
+    """Return whether ``folds`` is a scikit-learn splitter that needs groups, as GroupKFold does."""
+    routing = None if isinstance(folds, type) else getattr(folds, "get_metadata_routing", None)
+    return routing is not None and bool(routing().consumes("split", ["groups"]))
+
+
 def is_count(folds: Any) -> bool:
     """Whether ``folds`` asks for random folds, rather than naming them."""
     return not (isinstance(folds, str) or is_splitter(folds) or pd.api.types.is_list_like(folds))
@@ -174,6 +180,8 @@ def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> F
         if len(sizes.groups) > 1:  # a part of the rows may have just one
             count = min(check_count("folds", folds, 2), len(sizes.groups))
             return replace(_partition(sample, count, seed, unit, sizes), grouped=True, unit=unit)
+    if groups is None and _splits_by_groups(folds):
+        groups = sample.independent_groups
     if groups is not None:
         _refuse_predictor(sample.design, groups, "group")
     elif is_count(folds) or is_splitter(folds):

@@ -19,7 +19,13 @@ from esl_linear._inference.prediction import reading_variance
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import effect_plots
 from esl_linear._report.effect_plots import MOST_GROUPS, Trace, caption, refuse_crowding
-from esl_linear._results.effects.grid import columns_named, refuse_tied, tied_columns, values_given
+from esl_linear._results.effects.grid import (
+    columns_named,
+    predictor_name,
+    refuse_tied,
+    tied_columns,
+    values_given,
+)
 from esl_linear._results.effects.marginal import Nesting
 from esl_linear._results.effects.methods import Effects
 from esl_linear._results.effects.plots import (
@@ -60,8 +66,9 @@ def plot_effect(
     transform = to_undo(results._design, shown.scale)
     by = columns_named(sample, by, "by")
     given = values_given(sample, at)
+    variable = predictor_name(sample, variable) if isinstance(variable, str) else variable
     predictor = _checked_predictor(sample, variable, by)
-    at = dict(at or {})
+    at = dict(zip(given, (at or {}).values()))
     by += Nesting.of(sample, results._fit.nests).outers([variable, *by])
     rows, resid = _held_rows(results, [variable, *by])
     if curved := predictor.values is None and predictor.kind != "label":

@@ -17,6 +17,7 @@ from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._data.sample import Sample
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.statistics import Predictor
+from esl_linear._formula.expressions.clock import with_explicit_lags
 from esl_linear._formula.expressions.levels import level_key
 from esl_linear._formula.expressions.values import Numbers, classify
 from esl_linear._types import Array
@@ -89,6 +90,14 @@ MOST_ESTIMATES = 100_000
 Axes = dict[str, tuple[Any, ...]]
 
 
+def predictor_name(sample: Sample, name: str) -> str:
+    """Return the name of the predictor that the user means: ``lag(x)`` for ``lag(x, 1)``."""
+    if name in sample.predictors:
+        return name
+    wanted = with_explicit_lags(name)
+    return next((known for known in sample.predictors if with_explicit_lags(known) == wanted), name)
+
+
 def columns_named(sample: Sample, given: object, option: str) -> list[str]:
     """Return the names that an option gives, each checked to be a column that the terms read."""
     names = (
@@ -100,6 +109,7 @@ def columns_named(sample: Sample, given: object, option: str) -> list[str]:
     )
     design = sample.design
     known = sample.predictors
+    names = [predictor_name(sample, name) if isinstance(name, str) else name for name in names]
     for name in names:
         if isinstance(name, str) and name in known:
             continue
@@ -122,8 +132,9 @@ def values_given(sample: Sample, at: Mapping[str, Any] | None) -> Axes:
     if not isinstance(at, Mapping | None):
         raise EslLinearError("at must be a dict, such as {'age': [30, 50]}.")
     axes = {}
-    for column in columns_named(sample, list(at or {}), "at"):
-        given = list(at[column]) if is_list_like(at[column]) else [at[column]]  # type: ignore[index]
+    at = at or {}
+    for column, value in zip(columns_named(sample, list(at), "at"), at.values()):
+        given = list(value) if is_list_like(value) else [value]
         predictor = sample.predictors[column]
         numeric = predictor.levels is None and predictor.kind != "label"
         values = (_checked_numbers if numeric else _checked_levels)(column, given, predictor)
