@@ -94,10 +94,18 @@ class InstrumentedFit(Fit):
         """The moments that give Anderson and Rubin's test at any values of the coefficients."""
         return self.cache.get(
             "anderson_rubin",
-            lambda: self.require_stages().anderson_rubin(
-                self.estimate, self.request.with_options_of(self.covariance)
-            ),
+            lambda: self.require_stages().anderson_rubin(self.estimate, self.fixed_request),
         )
+
+    @property
+    def fixed_request(self) -> Request:
+        """The request, with anything that the covariance estimated, such as a correlation, fixed.
+
+        The covariance is then quadratic in the response, as Anderson and Rubin's moments need.
+        """
+        if not self.covariance.estimated_options:
+            return self.request
+        return self.request.with_options_of(self.covariance)
 
     @property
     def endogeneity(self) -> Wald:
@@ -121,7 +129,7 @@ class InstrumentedFit(Fit):
         df = self.spare_instruments
         if not self.weak:
             return self.require_stages().overidentification(self.estimate, self.request)
-        if reason := self._why_no_profile:
+        if reason := self.why_no_profile:
             return no_test(df, f"The test of overidentification is NaN, because {reason}")
         # The least value of Anderson and Rubin's statistic is at most its value at the truth, so
         # it stays valid. It is reported as the χ² that has the p-value of its F-test.
@@ -174,7 +182,7 @@ class InstrumentedFit(Fit):
         return Profile.of(self.anderson_rubin) if (variances > 0).all() else None
 
     @property
-    def _why_no_profile(self) -> str | None:
+    def why_no_profile(self) -> str | None:
         """The end of a sentence that says why ``_profile`` is None, and what to do."""
         if self._profile:
             return None
@@ -184,9 +192,9 @@ class InstrumentedFit(Fit):
                 "endogenous columns. Use fewer, or fit(inference='textbook') for the usual tests."
             )
         return (
-            f"the robust covariance cannot test {counted(len(self.instruments), 'instrument')}, "
-            "as happens with few clusters or with an instrument that marks a single row or "
-            "cluster. Use fewer instruments, or fit(inference='textbook') for the usual tests."
+            "the instruments may be weak, and the robust covariance cannot test "
+            f"{counted(len(self.instruments), 'instrument')} at once. That happens with too few "
+            "clusters, or when an instrument marks a single row or cluster. Use fewer instruments, or fit(inference='textbook') for the usual tests."
         )
 
     def anderson_rubin_test(self, column: int, sign: int = 1) -> AndersonRubinCoefficientTest:
@@ -223,15 +231,14 @@ class InstrumentedFit(Fit):
         if not (weak := self.weak):
             return usual
         others = usual
-        laws: dict[int, CoefficientTest] = {}
+        tests: dict[int, CoefficientTest] = {}
         if self._tests_by_profile:
             others = self._profile_reference([directions], lambda values: values, usual)
-        for row, (j, sign) in match_coefficients(
-            directions, self.estimate.directions[weak]
-        ).items():
+        matches = match_coefficients(directions, self.estimate.directions[weak])
+        for row, (j, sign) in matches.items():
             testable = weak[j] not in self.untestable
-            laws[row] = self._coefficient_test(weak[j], sign) if testable else _NoTest()
-        return MixedReference(usual.df, usual.use_t, others=others, tests=laws)
+            tests[row] = self._coefficient_test(weak[j], sign) if testable else _NoTest()
+        return MixedReference(usual.df, usual.use_t, others=others, tests=tests)
 
     def reference_of_blocks(
         self, blocks: Callable[[], Iterable[Array]], arrange: Callable[[Array], Array]
@@ -347,7 +354,7 @@ class InstrumentedFit(Fit):
         if self._profile is None:
             if not self._depends_on_weak(basis.T).any():
                 return usual
-            problem = f"There is no F-test, because {self._why_no_profile}"
+            problem = f"There is no F-test, because {self.why_no_profile}"
             return self.covariance.no_test(usual.df, usual.squares, problem)
         # The first few contrasts are taken to be zero, so the others are regressed on them.
         matrix = self._covariance_between(basis.T)
@@ -382,7 +389,7 @@ class InstrumentedFit(Fit):
         if not self.weak:
             return []
         labels = self.sample.design.labels
-        if self._tests_by_profile and (reason := self._why_no_profile):
+        if self._tests_by_profile and (reason := self.why_no_profile):
             return [
                 f"P-values and confidence intervals that depend on "
                 f"{listing(labels[j] for j in self.weak)} are NaN, because {reason}"
@@ -407,7 +414,7 @@ class InstrumentedFit(Fit):
                 f"weak the instruments are.{''.join(shapes)}"
             )
         if self.likelihood_ratio:
-            notes[-1] += " All other tests are likelihood-ratio tests that allow for weakness too."
+            notes[-1] += " The other tests are likelihood-ratio tests, which allow for this too."
         else:
             notes[-1] += " The controls have the usual tests, which may reject too often."
         return notes

@@ -75,6 +75,8 @@ class LikelihoodRatioCoefficientTest(AndersonRubinCoefficientTest):
         Its ``fvalue`` is the likelihood ratio.
         """
         count, df_denom, shrinkage = self.moments.degrees(1)
+        if math.isnan(shrinkage):
+            return Wald(math.nan, math.nan, 1, math.nan, None, df_denom)
         (point,) = self.moments.points({0: shift * self.unit})
         tests = []
         for variances in self.moments.variances:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, get_args
@@ -30,36 +30,48 @@ from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._results.model import FitCall, Model
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import CovType, Missing, Singletons
+from esl_linear._types import CovType, Missing, RowValues, Singletons
 from esl_linear.errors import EslLinearError
 
 
 class IV(Model):
-    """A model with instruments. Get one from ``iv(formula, data)``."""
+    """A linear model with instrumental variables. Get one from ``iv(formula, data)``."""
 
     def __init__(self, sample: Sample) -> None:
-        super().__init__(
-            without_instruments(sample) if sample.design.formula.instruments else sample
-        )
+        """Keep the sample, whose columns include the instruments."""
+        has_instruments = bool(sample.design.formula.instruments)  # a saved fit has none
+        super().__init__(without_instruments(sample) if has_instruments else sample)
         self._joint = sample
 
     def fit(
         self,
         *,
         cov_type: CovType | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
         use_t: bool = True,
-        cluster: Any = None,
+        cluster: RowValues | Sequence[RowValues] | None = None,
         inference: Literal["textbook"] | None = None,
     ) -> IVResults:
-        """Two-stage least squares: β̂ = (X̂ᵀWX̂)⁻¹X̂ᵀWy, where X̂ is X regressed on the instruments.
+        """Estimate the coefficients by two-stage least squares (2SLS).
 
         Parameters
         ----------
         cov_type, cov_kwds, use_t, cluster
-            As for ``ols``.
+            The kind of standard errors, as in ``OLS.fit``. Use ``cov_type="robust"`` if the errors'
+            variances differ, and ``cluster=`` if rows are dependent within groups.
         inference : "textbook", optional
-            The usual t-tests however weak the instruments are, and the usual clustered errors.
+            Give the usual t-tests however weak the instruments are, and the usual clustered
+            standard errors. By default the tests allow for a first-stage F under 100.
+
+        Returns
+        -------
+        IVResults
+            The estimates, their tests, and the tests of the instruments.
+
+        Notes
+        -----
+        The estimate is β̂ = (X̂ᵀWX̂)⁻¹X̂ᵀWy, where X̂ holds the fitted values of X regressed on the
+        controls and the instruments.
         """
         request = Request.of(cov_type, cov_kwds, use_t, cluster, inference, self._sample.unit)
         if not self._joint.design.formula.instruments:
@@ -71,31 +83,31 @@ class IV(Model):
 
     @property
     def _whole(self) -> Sample:
+        """The sample with every column that a fit reads, including the instruments."""
         return self._joint
 
     def _on(self, sample: Sample) -> Self:
+        """Return the same model on other rows, as the bootstrap needs."""
         return type(self)(sample)
 
     def _first_stage(self, fit: InstrumentedFit, column: int) -> OLSResults:
-        """The regression of an endogenous column on the controls and the instruments."""
+        """Return the regression of an endogenous column on the controls and the instruments."""
         joint = fit.require_stages().joint
         formula = joint.design.formula
         name = joint.design.labels[column]
-        response = formula.variables[name] if column in joint.design.lone_numbers else None
-        if response is None:  # a dummy or a product, which no table holds
+        if column in joint.design.lone_numbers:
+            response = formula.variables[name]
+        else:  # a dummy or a product, which no table holds
             response = Variable(name, f"Q({name!r})", (0, 0), name)
-            joint = replace(
-                joint, source=joint.source.mapped(partial(_with_column, joint.design, column))
-            )
+            add_column = partial(_with_column, joint.design, column)
+            joint = replace(joint, source=joint.source.mapped(add_column))
         response = response._replace(span=(0, len(response.source)))
         sample = joint.equation((t for t in formula.terms if t not in formula.endogenous), response)
-        request = fit.request
-        if request.kind in ("nonrobust", "fixed scale"):
-            request = replace(request, textbook=False)
-        return ols_model(sample)._results(least_squares_fit(sample), request)
+        return ols_model(sample)._results(least_squares_fit(sample), fit.request)
 
 
 def _with_column(design: Design, column: int, table: Table) -> Table:
+    """Return a table that also holds one column of the design, under that column's label."""
     values = combination(design.pooled, table, np.zeros(design.width), np.eye(design.width)[column])
     return replace(table, values={**table.values, design.labels[column]: table.on_all_rows(values)})
 
@@ -104,24 +116,39 @@ def iv(
     formula: str,
     data: Any,
     *,
-    weights: Any = None,
-    freq_weights: Any = None,
+    weights: RowValues | None = None,
+    freq_weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: RowValues | None = None,
+    namespace: Mapping[str, object] | None = None,
     singletons: Singletons = "drop",
     time: str | None = None,
     unit: str | None = None,
 ) -> IV:
-    """A linear model some of whose terms are endogenous, with instruments for them.
+    """Make a linear regression with instrumental variables, for two-stage least squares.
+
+    Use it when a predictor is *endogenous*, that is, correlated with the errors. An *instrument* is
+    a variable that moves that predictor, and has no other link to the response.
 
     Parameters
     ----------
     formula : str
-        ``"y ~ controls | endogenous ~ instruments"``, or with absorbed factors
-        ``"y ~ controls | firm + year | endogenous ~ instruments"``. Write 1 for no controls.
+        ``"y ~ controls | endogenous ~ instruments"``, or with fixed effects ``"y ~ controls | firm
+        + year | endogenous ~ instruments"``. Write 1 for no controls. Terms may be factors and
+        interactions. Any term that is made from an endogenous column is endogenous too, and needs
+        its own instrument, as in ``"y ~ g | x + x:g ~ z + z:g"``. An instrument that the other
+        columns explain exactly is dropped, with a warning.
     data, weights, freq_weights, missing, subset, namespace, singletons, time, unit
-        As for ``ols``.
+        As in ``ols``.
+
+    Returns
+    -------
+    IV
+        The model. Call ``fit()`` to estimate it.
+
+    See Also
+    --------
+    ols : Linear regression without instruments.
 
     Examples
     --------
@@ -175,7 +202,7 @@ def _check_roles(design: Design) -> None:
 
 
 def _values_read(design: Design, term: Term) -> set[tuple[str, int]]:
-    """Each column that a term reads, with the number of periods by which it is lagged."""
+    """Return each column that a term reads, with the number of periods of its lag."""
     found = set()
     for variable in (design.formula.variables[name] for name in term):
         if variable.column is not None:
@@ -186,7 +213,7 @@ def _values_read(design: Design, term: Term) -> set[tuple[str, int]]:
 
 
 def _lagged_columns(node: ast.AST, columns: Mapping[str, str]) -> set[tuple[str, int]]:
-    """Each column in an expression, with its lag. An earlier value of x is not x itself."""
+    """Return each column in an expression, with its lag. An earlier x is not x itself."""
     if (name := quoted_name(node) or getattr(node, "id", None)) is not None:
         return {(columns[name], 0)} if name in columns else set()
     match node:

@@ -25,7 +25,7 @@ from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import congruent
 from esl_linear._linalg.least_squares import least_squares, working_origin
-from esl_linear._linalg.moments import Moments
+from esl_linear._linalg.moments import Moments, quotient
 from esl_linear._methods.instruments.anderson_rubin import AndersonRubin
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -58,6 +58,15 @@ class Regression(NamedTuple):
         return self.covariance.f_test(basis, self.effects[-count:], 0)
 
 
+class _InstrumentMoments(NamedTuple):
+    """The instruments' part of a ``Regression`` on the controls and the instruments."""
+
+    effects: Array
+    variances: Array  # their covariance matrix, for each of the covariance's candidates
+    total_variance: float  # its trace, or NaN if some variance cannot be estimated
+    test: Wald | None
+
+
 class TwoStages:
     """The regressions among the columns of a sample that has instruments.
 
@@ -80,6 +89,7 @@ class TwoStages:
         self.first_stages = [self._regress(j, [*self.controls, *offered]) for j in self.endogenous]
         self.redundant = [j for j in self.first_stages[0].aliased if j in offered]
         self.instruments = [j for j in offered if j not in self.redundant]
+        self._first_stage_moments: dict[int, tuple[Request, _InstrumentMoments]] = {}
         self._require_enough_instruments()
 
     def _columns_of(self, terms: tuple[Term, ...]) -> list[int]:
@@ -187,13 +197,43 @@ class TwoStages:
         """Return the F-test that the instruments, and so many controls, explain no response."""
         return self._on_exogenous(response, request).test_last(len(self.instruments) + controls)
 
+    def _instrument_moments(self, regression: Regression, tested: bool) -> _InstrumentMoments:
+        """Return what a regression says of the instruments, with their F-test if it is wanted."""
+        count = len(self.instruments)
+        axes = np.eye(len(regression.effects))[-count:]
+        return _InstrumentMoments(
+            effects=regression.effects[-count:],
+            variances=np.array(regression.covariance.candidates(axes)),
+            total_variance=float(regression.covariance.variances(axes).sum()),
+            test=regression.test_last(count) if tested else None,
+        )
+
+    def _conditional_first_stage(self, column: int, request: Request) -> _InstrumentMoments:
+        """Return the regression on the instruments of what the other regressors leave of a column.
+
+        It is remembered, since a robust covariance of many instruments is slow.
+        """
+        if (known := self._first_stage_moments.get(column)) and known[0] is request:
+            return known[1]
+        unexplained = self.residuals(self.second_stage(column), column)
+        moments = self._instrument_moments(self._on_exogenous(unexplained, request), tested=True)
+        self._first_stage_moments[column] = (request, moments)
+        return moments
+
     def first_stage_f(self, request: Request) -> Array:
-        """Return each endogenous column's F, given the others (Sanderson and Windmeijer 2016)."""
+        """Return each endogenous column's F, given the others (Sanderson and Windmeijer 2016).
+
+        If a robust covariance has no F-test of so many instruments, this is the effective F of
+        Montiel Olea and Pflueger (2013), which needs only the sum of their variances.
+        """
         fvalues = np.full(len(self.endogenous), math.inf)
         for position, (j, stage) in enumerate(zip(self.endogenous, self.first_stages)):
-            if not stage.perfect:
-                unexplained = self.residuals(self.second_stage(j), j)
-                fvalues[position] = self.instrument_test(unexplained, request).fvalue
+            if stage.perfect:
+                continue
+            moments = self._conditional_first_stage(j, request)
+            assert moments.test is not None
+            effective = quotient(moments.effects @ moments.effects, moments.total_variance)
+            fvalues[position] = effective if np.isnan(moments.test.fvalue) else moments.test.fvalue
         count = len(self.instruments)
         return fvalues * count / (count - len(self.endogenous) + 1)
 
@@ -203,19 +243,32 @@ class TwoStages:
         steps = np.sqrt([(estimate.rss or 1) / (stage.rss or 1) for stage in self.first_stages])
         moves = -steps[:, None] * self.identity[self.endogenous]
         responses = np.vstack([self.residuals(estimate), moves])
-        regressions = [self._on_exogenous(response, request) for response in responses]
-        count = len(self.instruments)
-        axes = np.eye(len(regressions[0].effects))[-count:]
-        squares = np.array([regression.covariance.candidates(axes) for regression in regressions])
+
+        def regress(response: Array, tested: bool = False) -> _InstrumentMoments:
+            """Return what the instruments explain of a combination."""
+            return self._instrument_moments(self._on_exogenous(response, request), tested)
+
+        if len(self.endogenous) == 1 and not self.first_stages[0].perfect:
+            # The first stage serves for the move. Its F-test's degrees of freedom serve too, as
+            # those depend only on the design.
+            first = self._conditional_first_stage(self.endogenous[0], request)
+            effects = -steps[0] * first.effects
+            moved = first._replace(effects=effects, variances=steps[0] ** 2 * first.variances)
+            moments = [regress(responses[0]), moved]
+            test = first.test
+        else:
+            moments = [regress(responses[0], tested=True), *map(regress, moves)]
+            test = moments[0].test
+        assert test is not None
+        squares = np.array([each.variances for each in moments])
         variances = np.einsum("ab,ackl->cabkl", np.eye(len(responses)), squares)
         for a, b in combinations(range(len(responses)), 2):
             # Cov(a, b) + Cov(b, a) = Var(a + b) − Var(a) − Var(b)
-            of_sum = self._on_exogenous(responses[a] + responses[b], request).covariance
-            variances[:, a, b] = (of_sum.candidates(axes) - squares[a] - squares[b]) / 2
+            of_sum = regress(responses[a] + responses[b]).variances
+            variances[:, a, b] = (of_sum - squares[a] - squares[b]) / 2
             variances[:, b, a] = variances[:, a, b]
-        test = regressions[0].test_last(count)
         shrinkage = math.nan if estimate.perfect or np.isnan(test.fvalue) else test.shrinkage
-        effects = np.array([regression.effects[-count:] for regression in regressions])
+        effects = np.array([each.effects for each in moments])
         return AndersonRubin(steps, effects, variances, shrinkage, float(test.df_denom))
 
     def overidentification(self, estimate: Estimate, request: Request) -> Wald:

@@ -297,7 +297,7 @@ def solve_together(batch: Batch, fits: Array) -> Stack:
     )
 
 
-class Constraints(NamedTuple):
+class BatchHypothesis(NamedTuple):
     """The hypothesis ``matrix @ params = values``, to be tested in every fit."""
 
     matrix: Array
@@ -325,7 +325,7 @@ class Figures:
     """
 
     def __init__(
-        self, batch: Batch, request: Request, hypotheses: Mapping[str, Constraints]
+        self, batch: Batch, request: Request, hypotheses: Mapping[str, BatchHypothesis]
     ) -> None:
         """Solve every fit with the covariance that is requested, and test the ``hypotheses``."""
         self.batch = batch
@@ -433,7 +433,7 @@ class Figures:
         test: HypothesisFigures,
         fits: Array,
         stack: Stack,
-        hypothesis: Constraints,
+        hypothesis: BatchHypothesis,
         meats: Meats | None,
     ) -> Array:
         """Keep a slab's Wald tests in ``test``, and return whether each is accurate."""
@@ -464,7 +464,7 @@ class Figures:
         inflation = np.maximum(np.sqrt(first.inflation), second.inflation)
         return ~testable | (inflation <= _TEST_INFLATION)
 
-    def _is_estimable(self, stack: Stack, hypothesis: Constraints) -> Array:
+    def _is_estimable(self, stack: Stack, hypothesis: BatchHypothesis) -> Array:
         """Return, for each fit, whether it has the coefficients that a hypothesis needs."""
         matrix = hypothesis.matrix
         if not hypothesis.is_term:

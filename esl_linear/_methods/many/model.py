@@ -25,17 +25,18 @@ from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._inference.terms import type_3_rows
 from esl_linear._methods.many.batch import Batch
-from esl_linear._methods.many.figures import Constraints, Figures
+from esl_linear._methods.many.figures import BatchHypothesis, Figures
 from esl_linear._methods.many.ranges import ByGroup
 from esl_linear._methods.many.responses import ByResponse, read_responses
 from esl_linear._methods.many.results import ManyResults
 from esl_linear._methods.many.windows import ByWindow, read_window
 from esl_linear._results.effects.averaging import typical_values
-from esl_linear._types import Array, CovType, Missing
+from esl_linear._results.mistakes import Unfitted
+from esl_linear._types import Array, CovType, Missing, RowValues
 from esl_linear.errors import EslLinearError
 
 
-class OLSMany:
+class OLSMany(Unfitted):
     """Many least-squares models that share one formula. Get one from ``ols_many``."""
 
     def __init__(self, batch: Batch) -> None:
@@ -51,8 +52,8 @@ class OLSMany:
         self,
         *,
         cov_type: CovType | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
-        cluster: Any = None,
+        cov_kwds: Mapping[str, object] | None = None,
+        cluster: RowValues | Sequence[RowValues] | None = None,
         moderated: bool = False,
         inference: Literal["textbook"] | None = None,
     ) -> ManyResults:
@@ -105,14 +106,14 @@ def ols_many(
     formula: str,
     data: Any,
     *,
-    responses: Any = None,
+    responses: object = None,
     by: str | Sequence[str] | None = None,
     window: int | str | timedelta | pd.DateOffset | None = None,
     min_nobs: int | None = None,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: RowValues | None = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> OLSMany:
@@ -255,7 +256,7 @@ def _require_columns(names: Sequence[object], frame: Frame) -> None:
             raise EslLinearError(unknown_column(name, [*frame.names, *frame.levels]))
 
 
-def _term_hypotheses(pooled: Fit) -> dict[str, Constraints]:
+def _term_hypotheses(pooled: Fit) -> dict[str, BatchHypothesis]:
     """Return the F-test's hypothesis for each term that is not just one coefficient."""
     design = pooled.sample.design
     matrices = {}
@@ -268,6 +269,6 @@ def _term_hypotheses(pooled: Fit) -> dict[str, Constraints]:
         elif len(columns) > 1:
             matrices[name] = np.eye(design.width - 1)[columns]
     return {
-        name: Constraints(matrix, np.zeros(len(matrix)), is_term=True)
+        name: BatchHypothesis(matrix, np.zeros(len(matrix)), is_term=True)
         for name, matrix in matrices.items()
     }

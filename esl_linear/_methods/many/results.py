@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from esl_linear._inference.multiplicity import FROM_PVALUES
 from esl_linear._linalg.moments import quotient
 from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.least_squares.results import OLSResults
-from esl_linear._methods.many.figures import Constraints, Figures, HypothesisFigures
+from esl_linear._methods.many.figures import BatchHypothesis, Figures, HypothesisFigures
 from esl_linear._methods.many.prediction import predict_many
 from esl_linear._methods.many.responses import ByResponse
 from esl_linear._methods.many.tests import Moderated, VariancePrior, pillai_tests
@@ -32,8 +32,9 @@ from esl_linear._report.canvas import accent, axes, faint, guide, ink, literal
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
 from esl_linear._results.anova_table import AnovaTable, anova_table
+from esl_linear._results.mistakes import ReadOnlyResults
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import Array, Constraints
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class _FTests(NamedTuple):
         return f_pvalue(self.fvalues, self.df, self.df_denom)
 
 
-class ManyResults(ReadOnly, Displayed):
+class ManyResults(ReadOnlyResults, Displayed):
     """The least-squares fits of many responses, groups or windows. Get them from ``ols_many``.
 
     ``fits[key]`` is one of them as an ordinary ``OLSResults``, with the same tests. The key is the
@@ -177,7 +178,10 @@ class ManyResults(ReadOnly, Displayed):
         return pd.DataFrame(np.hstack(limits), self._batch.keys.copy(), columns)
 
     def table(
-        self, term: Any, *, adjust: Literal["fdr", "holm", "bonferroni", "sidak", "none"] = "fdr"
+        self,
+        term: Constraints,
+        *,
+        adjust: Literal["fdr", "holm", "bonferroni", "sidak", "none"] = "fdr",
     ) -> pd.DataFrame:
         """Test one term or hypothesis in every fit, and adjust the p-values across the fits.
 
@@ -235,7 +239,7 @@ class ManyResults(ReadOnly, Displayed):
         adjusted = np.where(np.isnan(pvalues), np.nan, adjusted)
         return adjusted if originals is None else adjusted[originals]
 
-    def _test(self, given: Any) -> _Estimates | _FTests:
+    def _test(self, given: Constraints) -> _Estimates | _FTests:
         """Return every fit's test of a coefficient, a term or a hypothesis."""
         design = self._design
         if isinstance(given, str):
@@ -251,7 +255,7 @@ class ManyResults(ReadOnly, Displayed):
         if not is_term:
             contrasts(pooled, hypothesis.matrix)  # raises if not even all the rows determine it
         # The covariance matrices are too large to keep, so the fits are solved again.
-        constraints = Constraints(hypothesis.matrix, hypothesis.values, is_term)
+        constraints = BatchHypothesis(hypothesis.matrix, hypothesis.values, is_term)
         found = Figures(self._batch, self._figures.request, {"": constraints}).tests[""]
         if len(
             keys := self._batch.keys[np.isnan(found.estimate) & ~np.isnan(self._figures.df_resid)]
@@ -303,7 +307,7 @@ class ManyResults(ReadOnly, Displayed):
         notes = [note, *self._dropped_notes()[:1]]
         return anova_table(table, f"Pillai's tests of {self._title}", notes)
 
-    def predict(self, exog: Any = None) -> pd.DataFrame | pd.Series:
+    def predict(self, exog: object = None) -> pd.DataFrame | pd.Series:
         """Predict the response for new rows, or for the rows that were fitted.
 
         Parameters
@@ -319,7 +323,7 @@ class ManyResults(ReadOnly, Displayed):
         """
         return predict_many(self._figures, exog)
 
-    def plot(self, term: Any, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+    def plot(self, term: Constraints, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
         """Draw one coefficient or contrast of every fit.
 
         Windows give a line with a confidence band. Up to 60 responses or groups give a point and a

@@ -183,8 +183,8 @@ def test_beside_very_many_endogenous_columns_a_weak_one_has_no_test():
 def test_a_perfect_fit_has_no_tests(options):
     with pytest.warns(EslLinearWarning, match="perfect"):
         fit = iv(TWO, rows().eval("y = 0.3 * x + c / 7")).fit(**options)
-    assert np.isnan([*fit.pvalues, fit.f_pvalue, *fit.anderson_rubin().conf_int()]).all()
-    for test in (fit.overidentification, fit.endogeneity):
+    assert np.isnan([*fit.pvalues, fit.f_pvalue]).all()
+    for test in (fit.overidentification, fit.endogeneity, fit.anderson_rubin):
         with pytest.warns(EslLinearWarning, match="the fit is perfect"):
             assert np.isnan(test().pvalue)
 

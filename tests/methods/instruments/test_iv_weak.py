@@ -114,7 +114,19 @@ def test_the_tests_become_the_usual_ones_as_the_instruments_grow_strong():
     assert ((fit.conf_int() - usual.conf_int()).abs().max(axis=1) < 0.4 * fit.bse).all()
 
 
-def test_more_instruments_than_clusters_give_no_tests_and_say_why():
-    fit = iv("y ~ c | x ~ z1 + z2 + z3 + v + w", rows().eval("g = g % 4")).fit(cluster="g")
-    assert fit.pvalues.isna().all() and "cannot test 5 instruments" in words(fit.summary())
-    assert fit.model.fit(cluster="g", inference="textbook").pvalues.notna().all()
+@pytest.mark.parametrize("options", [{}, {"cov_type": "cluster"}])
+def test_more_instruments_than_clusters_are_judged_by_the_effective_f(options):
+    def fitted(strength):
+        data = rows(strength).eval("g = g % 4")
+        return iv("y ~ c | x ~ z1 + z2 + z3 + h + w", data).fit(cluster="g", **options)
+
+    weak = fitted(0.3)
+    assert weak.pvalues.isna().all() and "cannot test 5 instruments" in words(weak.summary())
+    assert weak.model.fit(cluster="g", inference="textbook").pvalues.notna().all()
+    strong = fitted(3)
+    assert strong.pvalues.notna().all()
+    first = strong.first_stage["x"]
+    controls, z = np.hsplit(first.model.exog, [2])
+    z = z - controls @ np.linalg.lstsq(controls, z, None)[0]
+    variance = np.trace(first.cov_params().to_numpy()[2:, 2:] @ z.T @ z)
+    assert_close(strong.first_stage_f["x"], np.sum((z @ first.params[2:]) ** 2) / variance)
