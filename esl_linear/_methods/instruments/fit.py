@@ -22,6 +22,7 @@ from esl_linear._inference.covariance.base import (
     classical,
     match_coefficients,
 )
+from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
 from esl_linear._linalg.moments import column_norms
@@ -194,7 +195,8 @@ class InstrumentedFit(Fit):
         return (
             "the instruments may be weak, and the robust covariance cannot test "
             f"{counted(len(self.instruments), 'instrument')} at once. That happens with too few "
-            "clusters, or when an instrument marks a single row or cluster. Use fewer instruments, or fit(inference='textbook') for the usual tests."
+            "clusters, or when an instrument marks a single row or cluster. Use fewer "
+            "instruments, or fit(inference='textbook') for the usual tests."
         )
 
     def anderson_rubin_test(self, column: int, sign: int = 1) -> AndersonRubinCoefficientTest:

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -165,7 +165,7 @@ class TwoStages:
 
     def scores(self, reported: Estimate, regressors: Array, residuals: Array) -> Scores:
         """Return the scores of an estimate whose regressors and residuals are combinations."""
-        changed = {
+        changed: dict[str, Any] = {
             "origin": self.moments.origin,
             "bread": regressors[:-1] @ reported.bread,
             "coef": -residuals[:-1],

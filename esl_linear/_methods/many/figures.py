@@ -394,7 +394,8 @@ class Figures:
         """Return one of the fits as an ordinary fit."""
         sample = self.batch.sample_of(position)
         request = self.request
-        if request.by_units and len(group_sizes(sample.source, sample.unit, "units").groups) < 2:
+        unit = sample.unit if request.by_units else None
+        if unit and len(group_sizes(sample.source, unit, "units").groups) < 2:
             request = Request(textbook=request.textbook)  # one unit's rows are just one series
         return least_squares_fit(sample).with_covariance(request)
 

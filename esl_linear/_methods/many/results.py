@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
+from scipy import special
 
 from esl_linear._checks import check_alpha, check_choice, counted, listing, quietly, quoted, warn
 from esl_linear._formula.expressions.clock import time_values
 from esl_linear._formula.hypotheses import independent, spelt_constraints, terms_named
 from esl_linear._inference.contrasts import contrasts
-from esl_linear._inference.covariance.base import Reference, f_pvalue
+from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.fit import Fit
 from esl_linear._inference.multiplicity import FROM_PVALUES
 from esl_linear._linalg.moments import quotient
@@ -81,7 +82,7 @@ class _FTests(NamedTuple):
     @property
     def pvalues(self) -> Array:
         """The p-values."""
-        return f_pvalue(self.fvalues, self.df, self.df_denom)
+        return special.fdtrc(self.df, self.df_denom, self.fvalues)
 
 
 class ManyResults(ReadOnlyResults, Displayed):
@@ -490,7 +491,7 @@ class ManyResults(ReadOnlyResults, Displayed):
         """Return the summary, which counts discoveries at the false discovery rate ``alpha``."""
         params = self.params
         discoveries = [
-            np.count_nonzero(self._adjust(self._coefficient(j).pvalues, "fdr") < alpha)
+            int((self._adjust(self._coefficient(j).pvalues, "fdr") < alpha).sum())
             for j in self._design.columns
         ]
         quartiles = params.quantile([0.25, 0.5, 0.75]).to_numpy()
@@ -529,18 +530,18 @@ class ManyResults(ReadOnlyResults, Displayed):
             worst = int(gaps.argmax())
             notes.append(
                 f"Each fit drops the rows in which its own response is missing. That concerns "
-                f"{counted(np.count_nonzero(gaps), 'response')}; {quoted(batch.keys[worst])} loses "
+                f"{counted(int((gaps > 0).sum()), 'response')}; {quoted(batch.keys[worst])} loses "
                 f"the most, {counted(int(gaps[worst]), 'row')}. See nobs."
             )
         if not isinstance(batch, ByWindow):
             return notes
         early = batch.may_be_blank & ~batch.below_min_nobs & np.isnan(self._figures.df_resid)
-        if count := np.count_nonzero(early):
+        if count := int(early.sum()):
             notes.append(
                 f"The figures are NaN for {counted(count, 'row')} at the start, where the window "
                 "does not yet have enough rows."
             )
-        if count := np.count_nonzero(batch.below_min_nobs):
+        if count := int(batch.below_min_nobs.sum()):
             notes.append(
                 f"The figures are NaN for {counted(count, 'window')} with fewer than "
                 f"{batch.min_nobs} complete rows (min_nobs)."

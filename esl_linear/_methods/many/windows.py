@@ -48,7 +48,7 @@ def read_window(window: object) -> WindowSize:
     has_unit = isinstance(window, str) and any(letter.isalpha() for letter in window)
     if has_unit or isinstance(window, timedelta | np.timedelta64):
         with contextlib.suppress(ValueError, OverflowError):
-            length = pd.Timedelta(window)  # type: ignore[arg-type]
+            length = pd.Timedelta(window)  # type: ignore[call-overload]
             if length > pd.Timedelta(0):
                 return length
     raise EslLinearError(
