@@ -19,7 +19,7 @@ from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
 
 _LEAST_RATIO = 1 / 0.77**2  # of the variances: the standard error is about a quarter too small
-_LEVEL = 0.04  # the chance of naming any coefficient when the variances are equal
+_LEVEL = 0.025  # the chance of naming any coefficient when the variances are equal
 _SAMPLE_CELLS = 200_000  # rows × columns. A larger fit is judged on a sample of about this size
 _LEAST_SAMPLE = 2000  # rows
 _LONGEST_STEP = 100  # between the rows of a sample

@@ -11,14 +11,21 @@ import numpy as np
 
 from esl_linear._data.source import Source
 from esl_linear._inference.covariance.base import Covariance, Reference
-from esl_linear._inference.covariance.cluster_sums import ClusterColumns, Clustering, sum_by_cluster
+from esl_linear._inference.covariance.cluster_grams import ClusterColumns
+from esl_linear._inference.covariance.cluster_sums import Clustering, sum_by_cluster
 from esl_linear._inference.covariance.clustered import Clustered, Clusters, residual_rounding
+from esl_linear._inference.covariance.cr2_shortcuts import (
+    AdjustedScores,
+    adjust_by_rows,
+    adjust_by_series,
+)
 from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._inference.covariance.unseen import (
     coefficient_shares,
     compressed,
-    unseen_by_cluster,
+    hidden_by_clusters,
+    with_enclosed_levels,
 )
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
@@ -84,40 +91,60 @@ class BiasReduced(WithEstimatedDf, Clustered):
 
     @classmethod
     def of(cls, scores: Scores, way: Clustering) -> BiasReduced:
-        """CR2 for some clusters, or a ``TooLargeError``."""
-        source = scores.sample.source
-        columns, ranges = _columns(scores, way)
-        spectra = _Spectra.of(columns.grams(source)[0])
-        found = _plain(spectra) if ranges is None else _weighted(spectra, columns, source, *ranges)
-        back = spectra.axes[:, : scores.width]
-        # No other cluster has a part along a direction that one determines alone.
-        overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
-        sums = (back @ found.scores)[..., 0]
-        # The leverage here includes that of any dummies, so nothing less than 1 hides variance.
-        leverage = float(not spectra.free.all())
+        """Return CR2 for one way of clustering, or raise a ``TooLargeError``."""
+        sums, degrees, hidden = _adjust_scores(scores, way)
+        if hidden is None:
+            hidden = hidden_by_clusters(scores, way, leverage=1)
         return cls.of_meat(
             scores,
             sums.T @ sums,
             lambda axes: (sums @ axes).T @ (sums @ axes),
             kind="CR2",
-            unseen=compressed([unseen_by_cluster(scores, way, leverage)]),
+            unseen=compressed([with_enclosed_levels(hidden, way)]),
             reference=Reference(math.nan),
             floor=residual_rounding(scores) ** 2,
             clusters=Clusters.of([way]),
-            degrees=Satterthwaite.of(back @ found.own @ back.swapaxes(-1, -2), overlaps),
+            degrees=degrees,
         )
 
 
-def _columns(scores: Scores, way: Clustering) -> tuple[ClusterColumns, tuple[Array, Array] | None]:
-    """The columns to sum; and if weights vary within clusters, their least and greatest."""
-    sample, columns = scores.sample, ClusterColumns.of(scores, way)
+def _adjust_scores(scores: Scores, way: Clustering) -> AdjustedScores:
+    """Return each cluster's adjusted score and their degrees of freedom, by the cheapest way."""
+    sample = scores.sample
+    source = sample.source
+    columns = ClusterColumns.of(scores, way)
     _check_size(way.count, scores.width, columns.dummies, varying=False)
-    ranges = columns.weight_ranges(sample.source) if sample.weighted else None
-    if ranges is None or np.array_equal(*ranges):
-        return columns.with_dummies(sample.source), None
-    columns = replace(columns, inner=None)
-    _check_size(way.count, scores.width, columns.dummies, varying=True)
-    return columns.with_dummies(sample.source), ranges
+    ranges = columns.weight_ranges(source) if sample.weighted else None
+    if ranges is not None and np.array_equal(*ranges):
+        ranges = None
+    if ranges is not None:
+        columns = replace(columns, nested=None)
+        _check_size(way.count, scores.width, columns.dummies, varying=True)
+    elif adjusted := adjust_by_series(columns, source):
+        return adjusted
+    columns = columns.with_dummies(source)
+    adjusted = adjust_by_rows(columns, source, weights_vary=ranges is not None)
+    return adjusted or _adjust_by_grams(columns, source, ranges)
+
+
+def _adjust_by_grams(
+    columns: ClusterColumns, source: Source, ranges: tuple[Array, Array] | None
+) -> AdjustedScores:
+    """Return the adjusted scores from a decomposition of each cluster's cross-products.
+
+    ``ranges`` has each cluster's least and greatest weight, if weights vary within clusters.
+    """
+    spectra = _Spectra.of(columns.grams(source)[0])
+    if ranges is None:
+        found = _adjust_unweighted(spectra)
+    else:
+        found = _adjust_weighted(spectra, columns, source, *ranges)
+    back = spectra.axes[:, : columns.scores.width]
+    # No other cluster has a part along a direction that one determines alone.
+    overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
+    degrees = Satterthwaite.of(back @ found.own @ back.swapaxes(-1, -2), overlaps)
+    hidden = np.empty((0, columns.scores.width)) if spectra.free.all() else None
+    return AdjustedScores((back @ found.scores)[..., 0], degrees, hidden)
 
 
 def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
@@ -132,7 +159,7 @@ def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
         )
 
 
-def _plain(spectra: _Spectra) -> _Adjusted:
+def _adjust_unweighted(spectra: _Spectra) -> _Adjusted:
     """With one weight in each cluster, ã = U(I − UᵀU)^(-1/2)."""
     leverages, free = spectra.leverages, spectra.free
     stretch = free / np.sqrt(np.where(free, spectra.gaps, 1))
@@ -140,7 +167,7 @@ def _plain(spectra: _Spectra) -> _Adjusted:
     return _Adjusted(scores, _diagonal(leverages * free), _diagonal(leverages * stretch))
 
 
-def _weighted(
+def _adjust_weighted(
     spectra: _Spectra, columns: ClusterColumns, source: Source, least: Array, greatest: Array
 ) -> _Adjusted:
     """Write B^(-1/2) as Σ ω(B + s)⁻¹, and invert each term by Woodbury's identity.

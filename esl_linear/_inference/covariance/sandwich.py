@@ -11,8 +11,7 @@ import numpy as np
 
 from esl_linear._checks import counted
 from esl_linear._inference.covariance.base import Covariance, Denominator, Wald, f_pvalue
-from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.covariance.unseen import MOST_UNSEEN
+from esl_linear._inference.covariance.scores import MOST_UNSEEN, Scores
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, column_norms, quotient, triangular, triangular_inverse
 from esl_linear._types import Array

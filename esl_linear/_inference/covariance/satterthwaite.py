@@ -8,8 +8,10 @@ HTZ test of Pustejovsky and Tipton (2018).
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,13 +95,70 @@ class Degrees(ABC):
         return DfBound(self.expected, coefficients, self.df(coefficients), self.least_df())
 
 
-@dataclass(frozen=True)
-class Satterthwaite(Degrees):
-    """The degrees of freedom of V = Σ s_g s_gᵀ, from how the clusters' scores s_g covary.
+class ScoreMoments(NamedTuple):
+    """How some clusters' scores covary, for sets of contrasts. Arrays are by set and by cluster.
 
-    Cluster g's have the covariance ``own[g]``. With those of another, h, it is −JgᵀJh,
-    where Jg is ``overlaps[g]``.
+    One cluster's scores have the covariance ``own``. With those of another it is −JgJhᵀ, where
+    the J are their ``overlaps``.
     """
+
+    own: Array  # then by contrast and contrast
+    overlaps: Array  # then by contrast and by column of the hat matrix's root
+
+
+class ClusterDegrees(Degrees):
+    """The degrees of freedom of V = Σ s_g s_gᵀ, for the clusters' adjusted scores s_g."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The number of clusters, and that of the columns of the hat matrix's root."""
+
+    @abstractmethod
+    def moments(self, sets: Array) -> Iterator[ScoreMoments]:
+        """Yield the moments of all the clusters, some at a time, for some sets of contrasts."""
+
+    def half_variances(self, contrasts: Array) -> Array:
+        count, width = self.shape
+        step = max(_BATCH_CELLS // max(width * count, 1), 1)
+        batches = (contrasts[at : at + step, None] for at in range(0, len(contrasts), step))
+        return np.concatenate([self._total_variance(batch) for batch in batches]) / 2
+
+    def joint_half_variance(self, contrasts: Array) -> float:
+        count, width = self.shape
+        if count * width * min(count, width) * len(contrasts) ** 2 <= _MOST_WORK:
+            return float(self._total_variance(contrasts[None])[0] / 2)
+        # Without a sum over pairs of clusters: a cluster's pairs add about λ/(1 − λ) times its own
+        # term, for its leverage λ along these contrasts. That is exact for means of equal clusters.
+        variance = 0.0
+        for (own,), (overlaps,) in self.moments(contrasts[None]):
+            means = np.einsum("gss->g", own)
+            odds = np.einsum("gsa,gsa->g", overlaps, overlaps) / means.clip(_NO_VARIANCE)
+            variance += (np.einsum("gst,gst->g", own, own) + means**2) @ (1 + odds)
+        return float(variance / 2)
+
+    def least_df(self) -> float:
+        means, axes = np.linalg.eigh(self.expected)
+        contrasts = axes[:, means > _NO_VARIANCE] / np.sqrt(means[means > _NO_VARIANCE])
+        if not contrasts.size:
+            return 1.0
+        largest_share = max(
+            np.linalg.eigvalsh(own + overlaps @ overlaps.swapaxes(-1, -2)).max()
+            for own, overlaps in self.moments(contrasts.T[None])
+        )
+        return max(float(1 / largest_share), 1.0)
+
+    def _total_variance(self, sets: Array) -> Array:
+        """Return, for each set, Σ tr(P²) + tr(P)² over the covariances P of pairs of clusters."""
+        own, overlaps = (np.concatenate(part, axis=1) for part in zip(*self.moments(sets)))
+        count, width = self.shape
+        between = _sum_by_cluster_pairs if count < width else _sum_by_column_pairs
+        return _sum_of_traces(own) + between(overlaps)
+
+
+@dataclass(frozen=True)
+class Satterthwaite(ClusterDegrees):
+    """CR2's degrees of freedom, from each cluster's ``ScoreMoments`` for the columns of U."""
 
     own: Array  # clusters × rank × rank
     overlaps: Array  # clusters × (rank and absorbed dummies) × rank
@@ -109,68 +168,54 @@ class Satterthwaite(Degrees):
         """Return the degrees of freedom of scores that covary in this way."""
         return cls(own.sum(axis=0), own, overlaps)
 
-    def half_variances(self, contrasts: Array) -> Array:
-        count, width, _ = self.overlaps.shape
-        step = max(_BATCH_CELLS // max(width * max(count, width), 1), 1)
-        batches = (contrasts[at : at + step, None] for at in range(0, len(contrasts), step))
-        return np.concatenate([self._total_variance(batch) for batch in batches]) / 2
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.overlaps.shape[0], self.overlaps.shape[1]
 
-    def joint_half_variance(self, contrasts: Array) -> float:
-        count, width, _ = self.overlaps.shape
-        if count * (len(contrasts) * width) ** 2 <= _MOST_WORK:
-            return float(self._total_variance(contrasts[None])[0] / 2)
-        return self._approximate_half_variance(contrasts)
-
-    def _approximate_half_variance(self, contrasts: Array) -> float:
-        """Return ``joint_half_variance`` without a sum over pairs of clusters.
-
-        A cluster's pairs add about λ/(1 − λ) times its own term, where λ is its leverage along
-        these contrasts. That is exact for the means of groups of equal clusters.
-        """
-        own = contrasts @ self.own @ contrasts.T
-        means = np.einsum("gss->g", own)
-        odds = np.square(self.overlaps @ contrasts.T).sum(axis=(1, 2)) / means.clip(_NO_VARIANCE)
-        return float((np.square(own).sum(axis=(1, 2)) + means**2) @ (1 + odds) / 2)
-
-    def least_df(self) -> float:
-        means, axes = np.linalg.eigh(self.expected)
-        unit = axes[:, means > _NO_VARIANCE] / np.sqrt(means[means > _NO_VARIANCE])
-        overlaps = self.overlaps @ unit
-        squares = unit.T @ self.own @ unit + overlaps.swapaxes(-1, -2) @ overlaps
-        return max(float(1 / np.linalg.eigvalsh(squares).max(initial=_NO_VARIANCE)), 1.0)
-
-    def _total_variance(self, sets: Array) -> Array:
-        """Σ tr(P²) + tr(P)² over all pairs of clusters, where P is their scores' covariance."""
-        own = _applied(sets, self.own) @ sets[:, None].swapaxes(-1, -2)
-        overlaps = _applied(sets, self.overlaps)  # sets × clusters × contrasts × columns
-        total = _traces(own)
-        for g in np.flatnonzero(np.square(overlaps).sum(axis=(2, 3)).max(axis=0) > _HEAVY):
-            heavy = overlaps[:, [g]]
-            overlaps[:, g] = 0
-            total += 2 * _traces(overlaps @ heavy.swapaxes(-1, -2))
-        return total + _all_pairs(overlaps) - _traces(overlaps @ overlaps.swapaxes(-1, -2))
+    def moments(self, sets: Array) -> Iterator[ScoreMoments]:
+        own = np.tensordot(sets, self.own, (2, 2)).swapaxes(1, 2) @ sets[:, None].swapaxes(-1, -2)
+        yield ScoreMoments(own, np.tensordot(sets, self.overlaps, (2, 2)).swapaxes(1, 2))
 
 
-def _applied(sets: Array, matrices: Array) -> Array:
-    """Each cluster's matrix times each contrast of each set."""
-    products = np.tensordot(sets, matrices, (2, 2))
-    return np.ascontiguousarray(products.swapaxes(1, 2))
+def _sum_of_traces(matrices: Array) -> Array:
+    """Return, for each set, Σ tr(P²) + tr(P)² over its square matrices P."""
+    traces = np.einsum("ngss->ng", matrices)
+    return np.einsum("ngst,ngts->n", matrices, matrices) + np.square(traces).sum(axis=1)
 
 
-def _traces(matrices: Array) -> Array:
-    return np.einsum("ngst,ngts->n", matrices, matrices) + np.square(
-        np.einsum("ngss->ng", matrices)
-    ).sum(axis=1)
-
-
-def _all_pairs(overlaps: Array) -> Array:
-    """The sum of ``_traces`` of JgᵀJh over all g and h, in time linear in the clusters."""
+def _sum_by_cluster_pairs(overlaps: Array) -> Array:
+    """Return ``_sum_of_traces`` of JgJhᵀ over all pairs of different clusters, pair by pair."""
     sets, count, size, width = overlaps.shape
-    total, flat = np.zeros(sets), overlaps.reshape(sets, count, -1)
+    flat = overlaps.reshape(sets, -1, width)
+    total = np.zeros(sets)
+    step = max(_BATCH_CELLS // (sets * count * size**2), 1)
+    for start in range(0, count, step):
+        products = flat[:, start * size : (start + step) * size] @ flat.swapaxes(1, 2)
+        pairs = products.reshape(sets, -1, size, count, size)
+        firsts = np.arange(pairs.shape[1])
+        pairs[:, firsts, :, start + firsts] = 0
+        total += np.einsum("ngsht,ngths->n", pairs, pairs)
+        total += np.square(np.einsum("ngshs->ngh", pairs)).sum(axis=(1, 2))
+    return total
+
+
+def _sum_by_column_pairs(overlaps: Array) -> Array:
+    """Return the same sum in time that is linear in the clusters. It overwrites ``overlaps``.
+
+    The sum over all pairs is one over pairs of columns. Each cluster's pair with itself is then
+    subtracted, which would cost digits for a large overlap, so those are taken apart first.
+    """
+    sets, count, size, width = overlaps.shape
+    total = np.zeros(sets)
+    for g in np.flatnonzero(np.square(overlaps).sum(axis=(2, 3)).max(axis=0) > _HEAVY):
+        heavy = overlaps[:, [g]]
+        overlaps[:, g] = 0
+        total += 2 * _sum_of_traces(overlaps @ heavy.swapaxes(-1, -2))
+    flat = overlaps.reshape(sets, count, -1)
     for s in range(size):
         sums = (overlaps[:, :, s].swapaxes(-1, -2) @ flat).reshape(sets, width, size, width)
         total += np.einsum("natb,nbta->n", sums, sums) + np.einsum("natb,natb->n", sums, sums)
-    return total
+    return total - _sum_of_traces(overlaps @ overlaps.swapaxes(-1, -2))
 
 
 @dataclass(frozen=True)

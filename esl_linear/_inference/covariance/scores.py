@@ -17,6 +17,7 @@ from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 
 FULL_LEVERAGE = 1 - 1e-9  # above this, 1 − h has too few digits to divide by
+MOST_UNSEEN = 0.1  # of a contrast's variance; with more, its standard error is withheld
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._data.table import Table
-from esl_linear._inference.covariance.cluster_sums import ClusterColumns, Clustering, sum_by_cluster
-from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._inference.covariance.cluster_grams import ClusterColumns
+from esl_linear._inference.covariance.cluster_sums import Clustering, sum_by_cluster
+from esl_linear._inference.covariance.cr2_shortcuts import adjust_by_series
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, MOST_UNSEEN, Scores
 from esl_linear._linalg.moments import column_norms, quotient, triangular
 from esl_linear._types import Array
 
@@ -64,24 +66,35 @@ def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ..
 # N.
 # Where each row is its own cluster, N is the rows of U that have leverage 1.
 
-MOST_UNSEEN = 0.1  # of a contrast's variance; with more, its standard error is withheld
 _ONE_CLUSTER = 1e-11  # a variance of the clusters' marks below this is rounding error
 _MOST_WORK = 3e10  # rows × columns², with the absorbed levels that cross the clusters
 _DOMINANT = 0.7  # one cluster's share of a coefficient, beyond which a 5% test rejects most nulls
 
 
 def unseen_by_cluster(scores: Scores, way: Clustering, leverage: float) -> Array:
-    """N for one way of clustering, given a bound on the leverage of any cluster."""
+    """Return N for one way of clustering, given a bound on the leverage of any cluster."""
+    return with_enclosed_levels(hidden_by_clusters(scores, way, leverage), way)
+
+
+def hidden_by_clusters(scores: Scores, way: Clustering, leverage: float) -> Array:
+    """Return N, apart from the effects of absorbed levels that lie within one cluster."""
     columns = ClusterColumns.of(scores, way)
-    found = np.empty((0, scores.width))
     # Beside crossing dummies, such a vector lies only partly in the span of U.
-    if leverage > (MOST_UNSEEN if columns.dummies else FULL_LEVERAGE):
-        work = (scores.sample.counts.used + columns.dummies) * columns.dummies**2
-        found = _exact(columns, scores) if work <= _MOST_WORK else _dominated(scores, way)
-    # An absorbed level that lies within one cluster hides its share of the constant.
-    if (missed := way.enclosed - np.square(found[:, :1]).sum()) > 0:
-        found = np.vstack([found, missed**0.5 * np.eye(1, scores.width)])
-    return found
+    if leverage <= (MOST_UNSEEN if columns.dummies else FULL_LEVERAGE):
+        return np.empty((0, scores.width))
+    adjusted = adjust_by_series(columns, scores.sample.source)
+    if adjusted and adjusted.hidden is not None:
+        return adjusted.hidden
+    work = (scores.sample.counts.used + columns.dummies) * columns.dummies**2
+    return _exact(columns, scores) if work <= _MOST_WORK else _dominated(scores, way)
+
+
+def with_enclosed_levels(hidden: Array, way: Clustering) -> Array:
+    """Return N with a row for the absorbed levels within one cluster, which hide their means."""
+    missed = way.enclosed - np.square(hidden[:, :1]).sum()
+    if missed <= 0:
+        return hidden
+    return np.vstack([hidden, missed**0.5 * np.eye(1, hidden.shape[1])])
 
 
 def _exact(columns: ClusterColumns, scores: Scores) -> Array:
@@ -92,7 +105,7 @@ def _exact(columns: ClusterColumns, scores: Scores) -> Array:
     """
     source = scores.sample.source
     marks = np.random.default_rng(0).permutation(np.linspace(-1, 1, columns.way.count))
-    first = int(columns.inner is not None)  # the constant is then part of that factor
+    first = int(columns.nested is not None)  # the constant is then part of that factor
     grams = columns.with_dummies(source).marked_grams(source, marks)[:, first:-1, first:-1]
     if not grams.size:
         return np.empty((0, scores.width))
