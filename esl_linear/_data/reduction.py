@@ -24,9 +24,11 @@ from esl_linear._linalg.moments import (
     careful_moments,
     exact_moments,
     fast_moments,
+    is_very_wide,
     merge,
     safe_root,
     triangular,
+    wide_moments,
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -349,6 +351,9 @@ def _reduce_rows(design: Design, table: Table, refined: bool) -> Moments:
             moments = _fast_moments(design, table, origin, dummies)
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
                 return _require_usual_sizes(design, moments)
+        if is_very_wide(nrows, width):
+            _, block = next(blocks(design, table, origin, weighted=True, size=nrows))
+            return _require_usual_sizes(design, wide_moments(block, origin, nobs))
         if dummies and nrows > width:
             return _require_usual_sizes(
                 design, _careful_moments_by_level(design, table, origin, dummies, refined)
@@ -423,7 +428,7 @@ def _fast_moments(
 def _require_usual_sizes(design: Design, moments: Moments) -> Moments:
     """Return the moments unchanged, or raise if a column is too large or too small to square."""
     if not design.level_effects:  # its columns were checked whole, and nothing may be left of one
-        refuse_extreme_sizes(design, np.abs(moments.r).max(axis=0))
+        refuse_extreme_sizes(design, np.maximum(moments.r.max(axis=0), -moments.r.min(axis=0)))
     return moments
 
 

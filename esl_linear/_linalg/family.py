@@ -28,7 +28,9 @@ class Candidates:
         return column_norms(r[:, -1:] - r[:, :-1][:, self.used] @ self.coefs) ** 2
 
     def working(self) -> Array:
-        """A row of working coefficients for each model, with the zeros of unused columns."""
+        """Return a row of working coefficients for each model, with the zeros of unused columns."""
+        if isinstance(self.used, slice):
+            return self.coefs.T.copy()
         coefs = np.zeros((self.coefs.shape[1], len(self.origin) - 1))
         coefs[:, self.used] = self.coefs.T
         return coefs
@@ -57,13 +59,16 @@ class Family:
         raise NotImplementedError
 
     def placed(self, values: Array) -> dict[str, Array]:
-        """Columns of a path's table that cannot be known without the whole path."""
+        """Return the columns of a path's table that cannot be known without the whole path."""
         return {}
 
     def refined(
         self, grid: Array, best: int, scores_at: Callable[[Array], Array]
     ) -> tuple[float, float] | None:
-        """The value beside ``grid[best]`` with the least score, and that score; if it is smooth."""
+        """Return the value beside ``grid[best]`` with the least score, and that score.
+
+        It is None for a method whose score is not smooth between the values of its grid.
+        """
         return None
 
 

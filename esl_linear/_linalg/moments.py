@@ -74,6 +74,7 @@ class Moments:
     gram: Extended | None = None
     precision: Array | None = None  # a Precision for each column, unless all are DOUBLE
     absorbed: Absorbed | None = None
+    mirror: Array | None = None  # the unit normal of the reflection that made R, if one alone did
 
     @property
     def width(self) -> int:
@@ -161,7 +162,15 @@ class Moments:
 
     def as_triangle(self) -> Moments:
         """Return the same moments with R fully reduced, so that none of its rows is a data row."""
-        return replace(self, r=triangular(self.r)) if np.tril(self.r, -1).any() else self
+        return (
+            replace(self, r=triangular(self.r), mirror=None) if np.tril(self.r, -1).any() else self
+        )
+
+    def in_data_rows(self, columns: Array) -> Array | None:
+        """Return columns in R's coordinates as values for the weighted rows, or None if unknown."""
+        if self.mirror is None:
+            return None
+        return columns - 2 * np.outer(self.mirror, self.mirror @ columns)
 
     def about(self, origin: Array) -> Moments:
         """The moments of the same rows about another origin."""
@@ -174,7 +183,7 @@ class Moments:
         if gram is not None:  # Z becomes Z + 1·shiftᵀ, and column 0 of Z is that 1
             gram = gram + gram[:, :1] * shift[None, :]
             gram = gram + shift[:, None] * gram[:1, :]
-        return Moments(r, origin, self.nobs, gram, self.precision, self.absorbed)
+        return Moments(r, origin, self.nobs, gram, self.precision, self.absorbed, self.mirror)
 
     def select(self, columns: Sequence[int] | Array) -> Moments:
         """The moments of some columns. The first must be the constant."""
@@ -207,7 +216,7 @@ def column_norms(matrix: Array) -> Array:
 
 def triangular(matrix: Array) -> Array:
     """Return the upper-triangular R of a Householder QR decomposition."""
-    if not _is_very_wide(matrix):
+    if not is_very_wide(*matrix.shape):
         return np.asarray(np.linalg.qr(matrix, mode="r"))
     # The first square fixes every reflection, and one product applies them all to the rest.
     q, square = np.linalg.qr(matrix[:, : len(matrix)])
@@ -216,30 +225,34 @@ def triangular(matrix: Array) -> Array:
     return r
 
 
-def _is_very_wide(matrix: Array) -> bool:
-    """Return whether a matrix has many times more columns than rows, and at least hundreds."""
-    return matrix.shape[1] >= _WIDE * max(len(matrix), 100)
+def is_very_wide(rows: int, columns: int) -> bool:
+    """Return whether there are many times more columns than rows, and too many to refine."""
+    return columns > max(_WIDE * rows, MAX_REFINED_COLUMNS)
 
 
-def _reduce_rows(rows: Array) -> Array:
-    """Return the ``r`` of moments for rows of [1, X, y], which it may overwrite.
+def wide_moments(rows: Array, origin: Array, nobs: int) -> Moments:
+    """Return the moments of very wide rows of √w·([1, X, y] − origin), which become their R."""
+    return Moments(rows, origin, nobs, mirror=_reflect_first_column(rows))
 
-    Very wide rows would be no fewer as a triangle. They get only the first reflection of the QR
-    decomposition, which gathers the means in row 0 and centres the rest.
+
+def _reflect_first_column(rows: Array) -> Array:
+    """Apply the first step of Householder QR in place, and return its mirror's unit normal.
+
+    That gathers the means in row 0 and centres the rest. Very wide rows need no more, since they
+    would be no fewer as a triangle.
     """
-    if not _is_very_wide(rows):
-        return triangular(rows)
     moved = rows[: np.flatnonzero(rows[:, 0])[-1] + 1]
     mirror = moved[:, 0].copy()
     pivot = -math.copysign(float(np.linalg.norm(mirror)), mirror[0])
     mirror[0] -= pivot
-    shifts = mirror @ moved / (pivot * mirror[0])
+    mirror /= np.linalg.norm(mirror)
+    shifts = 2 * mirror @ moved
     for start in range(0, len(shifts), _CACHED_COLUMNS):
         part = slice(start, start + _CACHED_COLUMNS)
-        moved.T[part] += np.outer(shifts[part], mirror)
+        moved.T[part] -= np.outer(shifts[part], mirror)
     rows[:, 0] = 0
     rows[0, 0] = pivot
-    return rows
+    return mirror
 
 
 def triangular_inverse(r: Array) -> Array:
@@ -256,10 +269,14 @@ def merge(parts: Sequence[Moments]) -> Moments:
     origin = max(parts, key=lambda moments: moments.weight).origin
     # A shift changes only the first row, and wide data have no memory for copies of the others.
     shifted = [replace(moments, r=moments.r[:1]).about(origin) for moments in parts]
-    rows = [first.r for first in shifted] + [part.r[1:] for part in parts]
+    r = np.vstack([first.r for first in shifted] + [part.r[1:] for part in parts])
+    if is_very_wide(*r.shape):
+        _reflect_first_column(r)
+    else:
+        r = triangular(r)
     grams = [moments.gram for moments in shifted if moments.gram is not None]
     return Moments(
-        _reduce_rows(np.vstack(rows)),
+        r,
         origin,
         sum(moments.nobs for moments in parts),
         reduce(add, grams) if len(grams) == len(parts) else None,
@@ -330,7 +347,7 @@ def careful_moments(
             shifted = block - origin
             if root_weights is not None:
                 shifted *= root_weights[:, None]
-        r = _reduce_rows(np.vstack([r, shifted]) if len(r) else shifted)
+        r = triangular(np.vstack([r, shifted]) if len(r) else shifted)
     return Moments(r, origin, nobs, gram)
 
 

@@ -50,7 +50,7 @@ class NumberBlock:
         """Return a mask of the missing rows, for each column that has any."""
         names = [name for name in self.incomplete if name in self.places]
         masks = np.isnan(self.data[[self.places[name] for name in names]])
-        return dict(compress(zip(names, masks), masks.any(axis=1)))
+        return dict(compress(zip(names, masks), map(np.any, masks)))
 
     def only(self, names: Sequence[str]) -> NumberBlock:
         """Return the block with those of its columns that are among ``names``."""

@@ -289,7 +289,7 @@ def plan(formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ..
     order: list[frozenset[str] | NumberRun] = [frozenset()]
     for is_run, adjacent in groupby(zip(alone, terms), itemgetter(0)):
         if is_run:
-            order.append(NumberRun([term[0] for _, term in adjacent]))
+            order.append(NumberRun([name for _, (name,) in adjacent]))
             continue
         for _, term in adjacent:
             numeric = frozenset(term) - factors

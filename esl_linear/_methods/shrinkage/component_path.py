@@ -36,19 +36,20 @@ class PrincipalFamily(Family):
 
     def components(self, count: int) -> tuple[Array, Array]:
         """The first loadings, as columns, and each component's share of the variance of X."""
-        d, v = self.columns.spectrum[:2]
+        d = self.columns.spectrum.d
+        v = self.columns.directions
         first = v[:, :count]
         signs = np.sign(first[np.abs(first).argmax(axis=0), np.arange(count)])
         return first * signs, (d[:count] / np.linalg.norm(d)) ** 2
 
     def at(self, values: Array) -> Candidates:
         """The fits with these numbers of components, or with all that there are."""
-        d, v, effects, rss = self.columns.spectrum
+        d, effects, rss, *_ = self.columns.spectrum
         counts = np.minimum(values, len(d))
         fitted = self._fitted_values(counts)
         rss = rss + column_norms(effects[:, None] - fitted) ** 2
         rss[rss <= self.columns.noise[-1] ** 2] = 0
-        return self.columns.candidates(v @ (fitted / d[:, None]), rss, self._edf(counts))
+        return self.columns.candidates(fitted / d[:, None], rss, self._edf(counts))
 
     def tie(self, count: int) -> tuple[int, int] | None:
         """Return the nearest counts below and above ``count`` that split no tie, if it does.
@@ -88,7 +89,8 @@ class PartialFamily(PrincipalFamily):
 
         The loadings are NaN for steps after the fit has reached least squares.
         """
-        d, v = self.columns.spectrum[:2]
+        d = self.columns.spectrum.d
+        v = self.columns.directions
         loadings = np.full((len(v), count), np.nan)
         shares = np.zeros(count)
         found = np.flatnonzero(self._steps.scores[:, :count].any(axis=0))
@@ -113,7 +115,7 @@ class PartialFamily(PrincipalFamily):
     def _steps(self) -> _PlsSteps:
         """The fits, directions and scores of every step up to the last on the path."""
         # Components of equal variance act as one. Left apart, rounding would make them cost steps.
-        d, _, effects, _ = self.columns.spectrum
+        d, effects, *_ = self.columns.spectrum
         starts = _starts_of_ties(d, _TIED)
         run = np.searchsorted(starts, np.arange(len(d)), side="right") - 1
         pooled = np.sqrt(np.bincount(run, effects**2))

@@ -347,8 +347,9 @@ class ElasticNetFamily(Family):
 
     def _ridge_fit(self, lam: float) -> _NetFit:
         """Return the fit with only the ridge part of the penalty, ½·lam·Σ βⱼ²."""
-        d, v, effects, _ = self.columns.spectrum
-        return _NetFit(v @ (effects * d / (d**2 + lam)), RidgeFamily(self.columns).edf(lam))
+        d, effects, *_ = self.columns.spectrum
+        slopes = self.columns.slopes_along((effects * d / (d**2 + lam))[:, None])
+        return _NetFit(slopes[:, 0], RidgeFamily(self.columns).edf(lam))
 
 
 class _ActiveSetProblem(NamedTuple):

@@ -386,7 +386,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         # A constant column has no standardised coefficient to put a prior on.
         units = ~columns.constant / columns.scale if self._tuner.standardize else columns.scale
         units = np.where(np.isin(np.arange(len(units)), columns.kept.columns), 0, units)
-        seen = np.pad(columns.spectrum.v, ((1, 0), (0, 0)))
+        seen = np.pad(columns.directions, ((1, 0), (0, 0)))
         deviations = np.append(0, units * np.sqrt(sigma2) / np.sqrt(lam))
         prior = Prior(columns.moments.offsets[:-1], deviations, seen)
         if not len(columns.kept.columns):

@@ -12,9 +12,7 @@ from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._types import Array
 
 _RIDGE_GRID_SIZE = 100
-_GRID_MARGIN = (
-    1e3  # the grid goes this far past the squared singular values, where the fit stops moving
-)
+_GRID_MARGIN = 1e3  # this far past the squared singular values, the fit has stopped moving
 _CHEBYSHEV_NODES = (1 + np.polynomial.chebyshev.chebpts2(15)) / 2
 _CONVERGED = 1e-11  # an interpolant whose last terms are this small has the score's own digits
 
@@ -73,11 +71,11 @@ class RidgeFamily(Family):
 
     def at(self, values: Array) -> Candidates:
         """The fits with these penalties."""
-        d, v, effects, rss = self.columns.spectrum
+        d, effects, rss, *_ = self.columns.spectrum
         shrinkage = self.shrinkage(values)
         rss = rss + effects**2 @ self.losses(values) ** 2
-        slopes = v @ (shrinkage * (effects / d)[:, None])
-        models = self.columns.candidates(slopes, rss, shrinkage.sum(axis=0))
+        coordinates = shrinkage * (effects / d)[:, None]
+        models = self.columns.candidates(coordinates, rss, shrinkage.sum(axis=0))
         return replace(models, df_resid=self.df_resid(values))
 
     def refined(
@@ -90,7 +88,7 @@ class RidgeFamily(Family):
     def estimate(self, lam: float) -> Estimate:
         """Return the estimate at one λ. Its bread T, V / √(d² + λ), gives H = (XT)(XT)ᵀ."""
         columns = self.columns
-        root = columns.root(columns.spectrum.v, np.sqrt(columns.spectrum.d**2 + lam))
+        root = columns.root(np.sqrt(columns.spectrum.d**2 + lam))
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:
@@ -99,7 +97,7 @@ class RidgeFamily(Family):
 
     def bound(self, lam: float) -> float:
         """Return Σ βⱼ² of the fit at this λ, on the penalised scale."""
-        d, _, effects, _ = self.columns.spectrum
+        d, effects, *_ = self.columns.spectrum
         return float(np.square(effects * (d / (d**2 + lam))).sum())
 
 

@@ -25,16 +25,22 @@ from esl_linear._types import Array
 _GRADED = 1e4
 _TALL = 10  # rows for each column, from which matrix products are much faster than reflections
 _MILD = 100  # a condition number that costs the products four digits at most
+_CACHED_COLUMNS = 512  # this many short columns stay in the cache between scaling and multiplying
 _EXACT_FIT = 1e-14  # an RSS above this share of the explained squares is never rounding error
 
 
 class Spectrum(NamedTuple):
-    """X = U diag(d) Vᵀ without the directions that are only rounding error."""
+    """X = U diag(d) Vᵀ without the directions that are only rounding error.
+
+    It holds either V or, if the data are very wide and their rows independent, the much smaller U.
+    ``Standardized.directions`` gives V in both cases.
+    """
 
     d: Array
-    v: Array
     effects: Array  # Uᵀy
     rss: float  # of least squares
+    v: Array | None = None
+    u: Array | None = None
 
 
 class Kept(NamedTuple):
@@ -63,8 +69,7 @@ class Standardized:
         self.intercept = intercept
         rows = self.moments.r[int(intercept) :, 1:]
         noise = double_noise_of(self.moments)[1:]
-        # the rank allows for columns that were rounded to float32
-        rank_noise = noise_of(self.moments)[1:]
+        rank_noise = noise_of(self.moments)[1:]  # it allows for columns rounded to float32
         lengths = column_norms(rows)
         varying = lengths > noise
         self.constant = ~varying[:-1]
@@ -108,32 +113,62 @@ class Standardized:
         y = triangle.explained[:, -1]
         rss = float(np.square(triangle.residual[:, -1]).sum())
         # Huge least-squares slopes make the tolerance huge, but shrunken fits do not have them.
-        rss = (
-            rss if rss > min(triangle.tolerance(-1, self.noise) ** 2, _EXACT_FIT * (y @ y)) else 0.0
-        )
-        if (
-            len(triangle.residual)
-            and triangle.rank < np.count_nonzero(self.unscale)
-            and _has_unequal_lengths(x)
-        ):
+        if rss <= min(triangle.tolerance(-1, self.noise) ** 2, _EXACT_FIT * (y @ y)):
+            rss = 0.0
+        aliased = len(triangle.residual) and triangle.rank < np.count_nonzero(self.unscale)
+        if aliased and _has_unequal_lengths(x):
             basis = _row_space(triangle)
             v, d, u = _svd((x @ basis).T)
             v = basis @ v
         else:
             v, d, u = _svd(x.T)
-        return Spectrum(d, v, y @ u, rss)
+        return Spectrum(d, y @ u, rss, v=v)
 
     def _spectrum_of_independent_rows(self) -> Spectrum | None:
         """Return the spectrum of very wide columns whose rows are clearly independent, or None."""
         if not _is_very_tall(self._rows.T):
             return None
-        matrix = self.matrix
-        if (found := _svd_by_products(matrix[:, :-1].T)) is None:
+        x = self._rows[:, :-1]
+        multipliers = self._multipliers[:-1]
+        gram = np.zeros((len(x), len(x)))
+        for start in range(0, x.shape[1], _CACHED_COLUMNS):
+            part = slice(start, start + _CACHED_COLUMNS)
+            scaled = x[:, part] * multipliers[part]
+            gram += scaled @ scaled.T
+        if (found := _mild_spectrum(gram)) is None:
             return None
-        v, d, u = found
+        d, u = found
         # By Weyl's inequality, rounding moves no singular value by more than the noise's norm.
-        independent = d[-1] > np.linalg.norm(self.rank_noise[:-1])
-        return Spectrum(d, v, matrix[:, -1] @ u, 0.0) if independent else None
+        if d[-1] <= np.linalg.norm(self.rank_noise[:-1]):
+            return None
+        return Spectrum(d, self._rows[:, -1] * self._multipliers[-1] @ u, 0.0, u=u)
+
+    @property
+    def directions(self) -> Array:
+        """V, with a column for each principal direction of the scaled predictors."""
+        v = self.spectrum.v
+        return self.slopes_along(np.eye(len(self.spectrum.d))) if v is None else v
+
+    def slopes_along(self, coordinates: Array, out: Array | None = None) -> Array:
+        """Return V @ coordinates: columns of slopes on the penalised scale, in ``out`` if given."""
+        d, _, _, v, u = self.spectrum
+        if v is not None:
+            return np.matmul(v, coordinates, out=out)
+        slopes = np.matmul(self._rows[:, :-1].T, u / d @ coordinates, out=out)  # as V = XᵀU / d
+        slopes *= self._multipliers[:-1, None]
+        return slopes
+
+    def left_vectors(self) -> Array | None:
+        """Return [1, X]'s orthonormal basis as a row for each vector, if no pass is needed for it.
+
+        The vectors are those of the intercept and then U, with a value for each weighted data row.
+        """
+        u = self.spectrum.u
+        if u is None or len(self.kept.columns):
+            return None
+        basis = linalg.block_diag(1.0, u) if self.intercept else u
+        rows = self.moments.in_data_rows(basis)
+        return None if rows is None else rows.T
 
     def _independent_columns(self) -> Triangle:
         """Return a triangle whose active columns span all the others, to within rounding."""
@@ -146,49 +181,50 @@ class Standardized:
             triangle.extend(linalg.qr(clarity, mode="r", pivoting=True, overwrite_a=True)[1])
         return triangle
 
-    def _fill_working_coefs(self, slopes: Array, coefs: Array, response: bool = False) -> Array:
-        """Fill and return ``coefs``, for [1, X], from columns of slopes on the penalised scale.
+    def _fill_working_coefs(self, coordinates: Array, coefs: Array, response: bool) -> None:
+        """Fill ``coefs``, for [1, X], from columns of coordinates along the principal directions.
 
-        The intercept and the kept columns get their least-squares values given those slopes: for y
-        if ``response``, and otherwise for a response of zero.
+        The intercept and the kept columns get their least-squares values given the other slopes:
+        for y if ``response``, and otherwise for a response of zero.
         """
-        slopes = np.multiply(slopes, self.unscale[:, None], out=coefs[1:])
+        slopes = self.slopes_along(coordinates, out=coefs[1:])
+        slopes *= self.unscale[:, None]
         if len(self.kept.columns):
             shares = self.kept.shares
             slopes[self.kept.columns] = shares[:, -1:] * response - shares[:, :-1] @ slopes
-        return self._fill_intercept(coefs, self.moments.offsets[-1] * response)
+        self._fill_intercept(coefs, self.moments.offsets[-1] * response)
 
-    def _fill_intercept(self, coefs: Array, mean: float) -> Array:
-        """Set row 0 of ``coefs`` so that each fit has this ``mean``, and return ``coefs``."""
+    def _fill_intercept(self, coefs: Array, mean: float) -> None:
+        """Set row 0 of ``coefs`` so that each fit has this ``mean``."""
         coefs[0] = (mean - self.moments.offsets[1:-1] @ coefs[1:]) * self.intercept
-        return coefs
 
-    def root(self, directions: Array, lengths: Array) -> Array:
-        """Working coefficients of the unpenalised columns made orthonormal, then of directions.
+    def root(self, lengths: Array) -> Array:
+        """Return a bread: the unpenalised columns made orthonormal, and then V / ``lengths``.
 
-        Each direction is divided by its length. Wide data have no memory for a spare copy.
+        Each is a column of working coefficients for [1, X].
         """
-        root = np.zeros((len(directions) + 1, self.unpenalised + len(lengths)))
+        root = np.zeros((len(self.scale) + 1, self.unpenalised + len(lengths)))
         constant, kept, rest = np.hsplit(root, [int(self.intercept), self.unpenalised])
         constant[0] = 1 / np.sqrt(self.moments.weight)
         kept[self.kept.columns + 1] = self.kept.root
         self._fill_intercept(kept, 0.0)
-        self._fill_working_coefs(directions, rest)
-        rest /= lengths
+        self._fill_working_coefs(np.diag(1 / lengths), rest, response=False)
         return root
 
-    def candidates(self, slopes: Array, rss: Array, edf: Array, **described: Array) -> Candidates:
-        """Return a model for each column of ``slopes``. ``edf`` must not count the kept columns."""
-        coefs = self._fill_working_coefs(
-            slopes, np.empty((len(slopes) + 1, len(rss))), response=True
-        )
+    def candidates(self, coordinates: Array, rss: Array, edf: Array) -> Candidates:
+        """Return a model for each column of ``coordinates`` along the principal directions.
+
+        ``edf`` must not count the kept columns.
+        """
+        coefs = np.empty((len(self.scale) + 1, len(rss)), order="F")
+        self._fill_working_coefs(coordinates, coefs, response=True)
         edf = edf + len(self.kept.columns)
         trace = edf + self.intercept
         df_resid = self.moments.df_resid(trace)
-        return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid, described)
+        return Candidates(self.moments.origin, coefs, rss, edf, trace, df_resid)
 
     def sparse_candidates(self, used: Array, slopes: Array, rss: Array, edf: Array) -> Candidates:
-        """As ``candidates``, from the slopes of the ``used`` columns. The rest are 0."""
+        """Return a model for each column of ``slopes`` of the ``used`` columns. The rest are 0."""
         slopes = slopes * self.unscale[used, None]
         shares = self.kept.shares
         slopes = np.vstack([slopes, shares[:, -1:] - shares[:, used] @ slopes])
@@ -253,8 +289,9 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
     """Return A, d and B with tall = A diag(d) Bᵀ. It may overwrite ``tall``."""
     if not tall.size:
         return tall, np.empty(0), np.empty((0, 0))
-    if _is_very_tall(tall) and (found := _svd_by_products(tall)):
-        return found
+    if _is_very_tall(tall) and (found := _mild_spectrum(tall.T @ tall)):
+        d, axes = found
+        return tall @ (axes / d), d, axes
     if not _has_unequal_lengths(tall.T):
         svd = np.linalg.svd if len(tall) in NUMPY_SIZES else partial(linalg.svd, overwrite_a=True)
         left, d, right = svd(tall, full_matrices=False)
@@ -265,11 +302,9 @@ def _svd(tall: Array) -> tuple[Array, Array, Array]:
     return (q @ left)[np.argsort(order)], d, right.T[np.argsort(pivots)]
 
 
-def _svd_by_products(tall: Array) -> tuple[Array, Array, Array] | None:
-    """Return ``_svd(tall)`` from the eigenvectors of tallᵀtall, or None if that is inexact."""
-    squares, axes = np.linalg.eigh(tall.T @ tall)
+def _mild_spectrum(gram: Array) -> tuple[Array, Array] | None:
+    """Return A's singular values and right vectors from AᵀA, or None unless 12 digits survive."""
+    squares, axes = np.linalg.eigh(gram)
     if not squares[0] * _MILD**2 > squares[-1]:
         return None
-    d = np.sqrt(squares[::-1])
-    axes = axes[:, ::-1]
-    return tall @ (axes / d), d, axes
+    return np.sqrt(squares[::-1]), np.ascontiguousarray(axes[:, ::-1])

@@ -136,6 +136,8 @@ def _deleted_squares(scores: Scores, table: Table) -> float:
 
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily) -> Callable[[Array], Array]:
     """The mean of (ε̂ / (1 − h))² as a function of λ. It is NaN where some h is 1."""
+    if (basis := family.columns.left_vectors()) is not None:  # least squares fits every row
+        return partial(_ridge_errors, family, [(basis, np.zeros(basis.shape[1]))])
     rows: Any = Scores.of(sample, family.estimate(0.0))
     if sample.counts.used < sample.design.width and (table := sample.source.table_if_held()):
         rows = [block[1:] for block in rows.blocks(table)]  # they cost more to read than to keep

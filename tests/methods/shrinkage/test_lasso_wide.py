@@ -77,3 +77,26 @@ def test_a_saved_wide_fit_holds_a_triangle_and_not_the_rows(tmp_path):
     loaded = load(tmp_path / "wide.zip")
     assert not np.tril(loaded._fit.sample.moments.r, -1).any()
     assert str(loaded.summary()) == str(fit.summary())
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_very_wide_ridge_equals_refitting_without_each_row(intercept):
+    data, lam = wide(rows=12, count=1100), 300.0
+    weights = np.linspace(0.5, 2, 12)
+    formula = "y ~ ." if intercept else "y ~ 0 + ."
+    fit = ridge(formula, data, weights=weights, standardize=False).fit(lam=lam)
+    x, y = data.to_numpy()[:, :-1], data["y"].to_numpy()
+
+    def solution(rows):
+        w = weights[rows]
+        x_mean, y_mean = (intercept * np.average(v[rows], 0, w) for v in (x, y))
+        centred = x[rows] - x_mean
+        slopes = centred.T @ np.linalg.solve(
+            centred @ centred.T + np.diag(lam / w), y[rows] - y_mean
+        )
+        return y_mean - x_mean @ slopes, slopes
+
+    assert_allclose(fit.params[int(intercept) :], solution(slice(None))[1], rtol=1e-8)
+    left_out = (solution(np.arange(12) != i) for i in range(12))
+    errors = np.array([y[i] - a - x[i] @ b for i, (a, b) in enumerate(left_out)])
+    assert_allclose(fit.loocv, np.average(errors**2, weights=weights), rtol=1e-10)
