@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import check_choice, listing
-from esl_linear._data.frame import BY_POSITION, Frame, RowValues, is_foreign_table, refuse_dask
+from esl_linear._data.frame import BY_POSITION, Frame, is_foreign_table, refuse_dask
 from esl_linear._data.learning import FrameReader, ReadOptions
 from esl_linear._data.reduction import source_moments
 from esl_linear._data.sample import Sample, sample_of
@@ -25,7 +25,7 @@ from esl_linear._formula.expressions.scope import Scope
 from esl_linear._formula.expressions.values import are_ordinary, as_numbers, classify
 from esl_linear._formula.formula import Formula
 from esl_linear._formula.syntax import Variable
-from esl_linear._types import Array, Missing
+from esl_linear._types import Array, Missing, RowValues
 from esl_linear.errors import EslLinearError
 
 # Beyond this, the arithmetic outweighs the cost of reading the columns through a DataFrame.

@@ -110,16 +110,19 @@ class ChunkedRows(Source):
     )
 
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
+        """Return the merged results of ``work`` on each encoded chunk, from one pass."""
         return self.passes.run(what, partial(_encode_and_work, self.encode, work), merge, columns)[
             0
         ]
 
     def columns_for(self, given: object, option: str) -> list[str]:
+        """Return the columns that an option names. It raises for a vector."""
         if isinstance(given, str) and ":" in given:
             return columns_in(given, self.passes.chunks.head())
         return column_name(given, option)
 
     def __deepcopy__(self, memo: object) -> ChunkedRows:
+        """Return the same source, since it never changes and its chunks cannot be copied."""
         return self
 
     def __reduce__(self) -> tuple[object, ...]:

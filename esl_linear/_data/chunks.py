@@ -94,6 +94,7 @@ class DaskChunks:
         return cloudpickle.dumps(self._frame)
 
     def __setstate__(self, state: bytes) -> None:
+        """Restore the frame from the bytes that ``__getstate__`` made."""
         self._frame = pickle.loads(state)
 
     def head(self) -> Frame:
@@ -155,6 +156,7 @@ class _Task:
     def __call__(
         self, partition: pd.DataFrame, partition_info: Mapping[str, int] | None = None
     ) -> pd.Series:
+        """Return the result of the work on one partition."""
         return self.work(Frame(partition, partition_info["number"] if partition_info else 0))
 
 

@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import compress, count, repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import quoted
@@ -33,9 +32,6 @@ from esl_linear._formula.expressions.values import (
 )
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-# A value for each row, as a user gives it: a column's name, a Series or a vector.
-RowValues: TypeAlias = str | pd.Series | pd.DataFrame | ArrayLike
 
 BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
 _DATED = re.compile("date|period|timestamp", re.I)  # how the names of such types start

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import counted
-from esl_linear._data.frame import Frame, RowValues, columns_in, package_of
+from esl_linear._data.frame import Frame, columns_in, package_of
 from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._formula.expressions.identifiers import (
@@ -23,7 +23,7 @@ from esl_linear._formula.expressions.identifiers import (
     stacked,
 )
 from esl_linear._formula.expressions.values import exact_checksum
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 

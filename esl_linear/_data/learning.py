@@ -14,7 +14,7 @@ import pandas as pd
 from esl_linear._checks import listing
 from esl_linear._data.chunked_rows import ChunkedRows, Passes
 from esl_linear._data.chunks import Chunks
-from esl_linear._data.frame import Frame, RowValues
+from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
 from esl_linear._data.table import Table, encoded
@@ -31,7 +31,7 @@ from esl_linear._formula.expressions.periods import spacing_of_categories, unite
 from esl_linear._formula.expressions.scope import Scope
 from esl_linear._formula.syntax import free_names
 from esl_linear._linalg.moments import Moments
-from esl_linear._types import Missing, Singletons
+from esl_linear._types import Missing, RowValues, Singletons
 from esl_linear.errors import EslLinearError
 
 # Wider designs wait for the count of rows, which says whether their moments are within the limit.

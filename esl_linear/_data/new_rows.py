@@ -16,7 +16,7 @@ from esl_linear._checks import check_choice, counted, listing, warn
 from esl_linear._data.arrays import by_position
 from esl_linear._data.chunked_rows import ChunkedRows, Passes, column_name
 from esl_linear._data.chunks import as_chunks
-from esl_linear._data.frame import Frame, RowValues, is_chunked
+from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
 from esl_linear._data.table import Table, encoded
@@ -28,7 +28,7 @@ from esl_linear._formula.expressions.compute import Recipe
 from esl_linear._formula.expressions.scope import absent_column
 from esl_linear._formula.expressions.values import plain
 from esl_linear._formula.syntax import Variable
-from esl_linear._types import Array, Unseen
+from esl_linear._types import Array, RowValues, Unseen
 from esl_linear.errors import EslLinearError
 
 # Rows that the model was not fitted on, encoded as the fitted ones were.

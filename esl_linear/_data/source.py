@@ -28,7 +28,7 @@ def total(parts: Sequence[T]) -> T:
 
 def total_each(parts: Sequence[Sequence[T]]) -> list[T]:
     """Return the sums, place by place, of lists of results from several chunks."""
-    return [total(own) for own in zip(*parts)]
+    return [total(results) for results in zip(*parts)]
 
 
 class Source:
@@ -101,6 +101,7 @@ class InMemory(Source):
         return self.held.checksums() != self._checksums
 
     def table(self, what: str) -> Table:
+        """Return the table, or raise if its arrays were written to since they were read."""
         just_read = self._just_read
         self._just_read = False
         if not just_read and self._has_changed():
@@ -108,9 +109,13 @@ class InMemory(Source):
         return self.held
 
     def spot_checked(self) -> Source:
+        """Return the rows without further checks if a few of them show that their order is
+        unchanged.
+        """
         return Held(self.held) if self.held.spots() == self._spots else self
 
     def table_if_held(self) -> Table | None:
+        """Return the table, or None if its arrays were written to."""
         return None if self._has_changed() else self.held
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -128,6 +133,7 @@ class Held(Source):
     held: Table
 
     def table_if_held(self) -> Table:
+        """Return the table."""
         return self.held
 
 
@@ -146,17 +152,21 @@ class _MappedRows(Source):
     reads: Sequence[str]
 
     def reduce(self, what: str, work: Work[T], merge: Merge[T], columns: Sequence[str] = ()) -> T:
+        """Return the merged results of ``work`` on each changed chunk."""
         change = self.change  # not self, which would take the source to Dask's workers
         return self.inner.reduce(
             what, lambda table: work(change(table)), merge, [*self.reads, *columns]
         )
 
     def columns_for(self, given: object, option: str) -> list[str]:
+        """Return the columns that an option reads, as the inner source finds them."""
         return self.inner.columns_for(given, option)
 
     def table(self, what: str) -> Table:
+        """Return the inner source's table, changed."""
         return self.change(self.inner.table(what))
 
     def table_if_held(self) -> Table | None:
+        """Return the inner source's table, changed, or None if it is not in memory."""
         table = self.inner.table_if_held()
         return table and self.change(table)

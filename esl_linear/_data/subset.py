@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._data.frame import Frame, RowValues, as_pandas, package_of, refuse_dask
+from esl_linear._data.frame import Frame, as_pandas, package_of, refuse_dask
 from esl_linear._formula.expressions.values import plain
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 

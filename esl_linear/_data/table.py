@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from esl_linear._data.frame import Frame, RowValues
+from esl_linear._data.frame import Frame
 from esl_linear._data.weights import read_weights
 from esl_linear._formula.design.absorbed import LevelRule
 from esl_linear._formula.design.block import outside_block, with_values
@@ -17,7 +17,7 @@ from esl_linear._formula.design.encoding import Subterm
 from esl_linear._formula.design.model_frame import ModelFrame
 from esl_linear._formula.design.statistics import RowCounts
 from esl_linear._formula.expressions.values import Numbers, checksum
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 
 # Rows in a block: few enough to stay in cache, and enough to hide Python's overhead.
 BLOCK_ROWS = 16384

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from esl_linear._data.frame import Frame, RowValues
+from esl_linear._data.frame import Frame
 from esl_linear._formula.design.model_frame import Weights
 from esl_linear._formula.expressions.levels import text_hint
 from esl_linear._formula.expressions.values import LARGEST, as_numbers, classify, either
+from esl_linear._types import RowValues
 from esl_linear.errors import EslLinearError
 
 _MOST_REPEATS = 1e15  # float64 holds whole numbers exactly to a little beyond this

@@ -124,7 +124,7 @@ def columns_named(sample: Sample, given: object, option: str) -> list[str]:
         )
     if len(set(names)) < len(names):
         raise EslLinearError(f"{option} names a column twice. Name each once.")
-    return names
+    return list(map(str, names))
 
 
 def values_given(sample: Sample, at: Mapping[str, Any] | None) -> Axes:
