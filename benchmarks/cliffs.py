@@ -68,6 +68,43 @@ def after_the_fit():
     yield "A fold for each row, 2,000 × 10", 5, each_row, fitting(formula, small)
 
 
+def crossed(**levels):
+    cells = pd.MultiIndex.from_product([range(n) for n in levels.values()], names=list(levels))
+    return cells.to_frame(index=False).assign(y=np.random.default_rng(0).normal(size=len(cells)))
+
+
+def experiments():
+    def table(formula, data, **options):
+        return lambda: str(anova(ols(formula, data).fit(**options), typ=2))
+
+    designs = {
+        "20,000 subjects at 6 times": ("C(t)", crossed(s=20_000, t=6)),
+        "100 subjects at 200 times": ("C(t)", crossed(s=100, t=200)),
+        "40 subjects in 216 cells": ("C(a) * C(b) * C(c)", crossed(s=40, a=6, b=6, c=6)),
+        "200 subjects, 6 times, 200 trials": ("C(t)", crossed(s=200, t=6, trial=200)),
+    }
+    for name, (terms, data) in designs.items():
+        twin = table(f"y ~ {terms}", data, cov_type="HC1")
+        yield (
+            f"Repeated measures, {name}, beside HC1",
+            10,
+            table(f"y ~ {terms} + Error(s)", data),
+            twin,
+        )
+    data = crossed(block=4, variety=300)
+    terms = ("Error(block)", "C(block)")
+    fits = [ols(f"y ~ C(variety) + {term}", data).fit() for term in terms]
+    means = lambda: fits[1].marginal_means("variety")  # noqa: E731
+    yield (
+        "Means of 300 varieties, beside their fit",
+        10,
+        means,
+        fitting("y ~ C(variety) + C(block)", data),
+    )
+    letters = (fit.marginal_means("variety").letters for fit in fits)
+    yield "Letters for 300 varieties, `Error(block)` beside a term", 3, *letters
+
+
 def beside_statsmodels():
     frame = correlated(100, 5)
     y, x = frame["y"].to_numpy(), sm.add_constant(frame.drop(columns="y").to_numpy())
@@ -100,6 +137,6 @@ if __name__ == "__main__":
     scale = scale_option(__doc__)
     warnings.simplefilter("ignore")  # of the aliased columns
     print_environment("statsmodels")
-    jobs = [*with_a_factor(scale), *after_the_fit(), *beside_statsmodels()]
+    jobs = [*with_a_factor(scale), *after_the_fit(), *experiments(), *beside_statsmodels()]
     print_table("Each job over its twin", ratios(jobs))
     refusal(int(1_000_000 * scale))

@@ -78,7 +78,7 @@ class Contrasts:
             variances[fixed < DEPENDENT * column_norms(sizes.T)] = 0
         return variances if self.noise is None else variances + self.noise
 
-    @property
+    @cached_property
     def reference(self) -> Reference:
         """The distribution of their z-scores."""
         if not isinstance(self.fit, Fit):

@@ -71,13 +71,17 @@ class Tests:
             tested = tests.sd[rows] > 0
             if not tested.any():
                 continue
-            rows, own = rows[tested], contrasts[rows[tested]]
+            rows = rows[tested]
+            is_whole = np.array_equal(rows, np.arange(len(tests.values)))
+            family = contrasts if is_whole else contrasts[rows]
             means = 0 if pairs is None else len(np.unique(pairs[tested]))
-            correlation = own.cov() / own.sd / own.sd[:, None] if adjust == "dunnett" else None
+            correlation = (
+                family.cov() / family.sd / family.sd[:, None] if adjust == "dunnett" else None
+            )
             if adjust == "scheffe":
-                dimension = max(dimension, len(own.independent.working))
+                dimension = max(dimension, len(family.independent.working))
             found = Adjustment(
-                adjust, own.reference, len(rows), alternative, means, correlation, dimension
+                adjust, family.reference, len(rows), alternative, means, correlation, dimension
             )
             adjustments.append((rows, found))
         return replace(tests, adjustments=tuple(adjustments))

@@ -316,7 +316,7 @@ class Estimates(ReadOnly, Displayed):
         groups = self._grouping().rows
         known = ~np.isnan(self._contrasts.values)
         pairs = np.vstack(pairs_within(groups, self._labels, None, 1))
-        pvalues = compared.summary_frame()["p-value"].to_numpy()
+        pvalues = compared._pvalues
         tested = known[pairs].all(axis=1)
         if np.isnan(pvalues[tested]).any():
             raise EslLinearError(
@@ -624,6 +624,11 @@ class Estimates(ReadOnly, Displayed):
         return np.where(
             np.isnan(self._tests.sd), np.nan, reference.df if reference.use_t else np.inf
         )
+
+    @property
+    def _pvalues(self) -> Array:
+        """The p-values alone, which spares the work of adjusted intervals."""
+        return np.where(self._about.tested, self._tests.pvalues, np.nan)
 
     def _table(self, alpha: float) -> Array:
         """Return the columns estimate, standard error, t, p-value, lower and upper."""

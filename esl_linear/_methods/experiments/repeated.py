@@ -29,6 +29,8 @@ from esl_linear._methods.experiments.strata import (
 from esl_linear._results.anova_table import NotedTable, noted_table
 from esl_linear._types import Array
 
+_FIRST_SKETCH = 8  # random combinations of the subjects' profiles
+
 
 @register_kind("repeated")
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +222,14 @@ def _compress(profiles: Array) -> Array:
 
     One is left for each column of the model that varies between subjects.
     """
-    triangle = np.linalg.qr(profiles.reshape(len(profiles), -1), mode="r")
-    _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
-    kept = sizes > ORTHOGONAL * sizes[0]
-    return (sizes[kept, None] * axes[kept]).reshape(-1, *profiles.shape[1:])
+    flat = profiles.reshape(len(profiles), -1)
+    # Their span is found from a few random combinations (Halko, Martinsson and Tropp 2011).
+    rng = np.random.default_rng(0)
+    count = _FIRST_SKETCH
+    while True:
+        sketch = flat @ rng.standard_normal((flat.shape[1], count))
+        span, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+        span = span[:, sizes > ORTHOGONAL * sizes[0]]
+        if span.shape[1] <= count // 2:
+            return (span.T @ flat).reshape(-1, *profiles.shape[1:])
+        count *= 4

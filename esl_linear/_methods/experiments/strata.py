@@ -245,11 +245,24 @@ def split_fit(scores: Scores) -> SplitFit:
     for span, basis, residuals in scores.blocks(layout.table):
         columns[span, :-1] = basis.T
         columns[span, -1] = residuals
-    products = np.array([part.T @ part for part in layout.split(columns)])
-    parts = products[:, :-1, :-1]
+    parts = _projection_products(layout, columns[:, :-1])
+    squares = np.array([np.square(part).sum() for part in layout.split(columns[:, -1:])][1:])
     _require_orthogonal(scores, layout, parts)
     freedom = layout.dimensions - np.trace(parts[1:], axis1=1, axis2=2).round()
-    return SplitFit(layout, columns, parts, products[1:, -1, -1], freedom)
+    return SplitFit(layout, columns, parts, squares, freedom)
+
+
+def _projection_products(layout: Layout, basis: Array) -> Array:
+    """Return UᵀPU for the grand mean, each stratum and the residual, for orthonormal U."""
+    products = []
+    whole = np.zeros(len(basis), int)
+    for units, part in zip([whole, *layout.units], layout.split(basis)):
+        # A stratum's part is constant within its units, so one row of each will do.
+        rows = part[np.unique(units, return_index=True)[1]]
+        products.append(len(basis) / len(rows) * (rows.T @ rows))
+    # The projections sum to the identity, and so does UᵀU.
+    residual = (np.eye(basis.shape[1]) - sum(products)) * bool(layout.dimensions[-1])
+    return np.array([*products, residual])
 
 
 def shared_fields(scores: Scores, split: SplitFit, repeated: bool) -> dict[str, object]:

@@ -397,6 +397,7 @@ class Averager:
         str
     ] = ()  # factors whose codes the population gives, as if they were columns
     _cache: dict[Hashable, Array] = field(default_factory=dict)
+    _by_level: dict[str, dict[Hashable, Array]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         recipe = self.design.recipe
@@ -506,6 +507,17 @@ class Averager:
             sums += rows.sums(self.design.product(variables, values, span), span)
         return sums
 
+    def _values_by_level(self, name: str, column: str) -> dict[Hashable, Array]:
+        """Return a variable's value at each level of its one column, found once for all of them."""
+        if name not in self._by_level:
+            predictor = self.predictors[column]
+            levels = predictor.levels or ()
+            self._by_level[name] = {}
+            if levels and self.design.encodings[name].kind == "factor":
+                codes = values_at(self.design, name, Points({column: predictor.series(levels)}))
+                self._by_level[name] = dict(zip(levels, codes))
+        return self._by_level[name]
+
     def _values(
         self, name: str, setting: Setting, slope: tuple[str, str] | None, rows: Population
     ) -> Array:
@@ -516,6 +528,10 @@ class Averager:
         sloped = slope is not None and slope[0] == name
         if rows.table is not None and not sloped and not any(c in setting for c in reads):
             return rows.table.used(rows.table.values[name])
+        if len(reads) == 1 and reads[0] in setting and not sloped:
+            at_levels = self._values_by_level(name, reads[0])
+            if (value := at_levels.get(setting[reads[0]])) is not None:
+                return np.repeat(value[None], rows.size, axis=0)
         first = np.zeros(rows.size, np.intp)
         points = Points(
             {
