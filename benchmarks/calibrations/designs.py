@@ -269,6 +269,14 @@ DESIGNS = {
     "Machines, replicated": strata(
         "nlme/Machines", "Machine + Error(Worker)", "Machine", "Worker", "Worker:Machine"
     ),
+    # A model that the data choose
+    "Hitters, forward by ten folds": Design(
+        "ISLR/Hitters",
+        ". - Salary - rownames",
+        method=esl.stepwise,
+        fit={"select": "cv"},
+        prepare=complete("Salary"),
+    ),
     # Instruments
     "mroz": Design(
         "wooldridge/mroz", SCHOOLING, method=esl.iv, prepare=complete("lwage"), endogeneity=0.6

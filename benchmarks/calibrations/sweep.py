@@ -96,6 +96,22 @@ def wild_bootstrap(trial):
     return trial.fit.wild_bootstrap(np.eye(len(trial.fit.params))[-1], reps=199).pvalue
 
 
+def delta_method(trial):
+    """Test a curved function of the last coefficient, on the scale of its standard error."""
+    unit = 4 * trial.fit.bse.iloc[-1]
+    found = trial.fit.delta_method(lambda params: np.expm1(params.iloc[-1] / unit))
+    return found.summary_frame()["p-value"].iloc[0]
+
+
+def likelihood_ratio(trial):
+    smaller = esl.ols("y ~ 1", trial.data, **trial.design.model).fit()
+    return trial.fit.compare_lr_test(smaller)[1]
+
+
+def any_finding(trial):
+    return trial.fit.pvalues.drop("Intercept").min() if len(trial.fit.params) > 1 else 1.0
+
+
 def jarque_bera(trial):
     printed = re.search(r"p-value of JB +<?(\S+)", str(trial.fit.summary()))
     return {"": float(printed[1])} if printed else {}
@@ -144,7 +160,7 @@ def is_iv(design):
 
 
 def has_params(design):
-    return design.method is not esl.event_study
+    return design.method in (esl.ols, esl.iv)
 
 
 def has_equal_variances(design):
@@ -163,6 +179,7 @@ class Probe(NamedTuple):
     pvalues: Callable
     applies: Callable  # whether a design offers it, with a null hypothesis that is true
     alternative: Callable | None = None  # for its power; by default, coefficients that are not 0
+    has_power: bool = True  # False if that alternative leaves its null hypothesis true
 
 
 PROBES = {
@@ -173,7 +190,11 @@ PROBES = {
     "t_test": Probe(contrast, has_params),
     "marginal_means": Probe(means, lambda design: design.factor),
     "marginal_effects": Probe(slope, lambda design: design.number),
-    "get_prediction": Probe(predictions, has_params),
+    "delta_method": Probe(delta_method, lambda design: is_ols(design) and design.factor),
+    "compare_lr_test": Probe(
+        likelihood_ratio, lambda d: is_ols(d) and d.is_series and d.assumes == "independent"
+    ),
+    "get_prediction": Probe(predictions, has_params, has_power=False),
     "bootstrap": Probe(bootstrap, can_bootstrap),
     "wild_bootstrap": Probe(
         wild_bootstrap, lambda d: is_ols(d) and ("cluster" in d.fit or "unit" in d.model)
@@ -197,13 +218,20 @@ PROBES = {
     "overidentification": Probe(
         lambda trial: trial.fit.overidentification().pvalue,
         lambda design: is_iv(design) and "+" in design.terms.split("~")[1],
-        curved,
+        has_power=False,
     ),
     "endogeneity": Probe(
         lambda trial: trial.fit.endogeneity().pvalue,
         lambda design: is_iv(design) and not design.endogeneity,
+        has_power=False,
     ),
-    "event_study": Probe(event_study, lambda design: not has_params(design)),
+    "event_study": Probe(event_study, lambda design: design.method is esl.event_study),
+    "sphericity": Probe(
+        lambda trial: trial.fit.sphericity()["p-value"],
+        lambda design: re.search(r"Error\(\w+\)", design.terms),
+        has_power=False,
+    ),
+    "after selection": Probe(any_finding, lambda design: design.method is esl.stepwise),
 }
 
 
@@ -244,8 +272,10 @@ class Simulation:
         if alternative:
             column = self.design.number or self.design.factor or self.data.columns[1]
             return lambda errors, data: alternative(errors, standard_score(data[column]))
-        if not has_params(self.design):
+        if self.design.method is esl.event_study:
             return lambda errors, data: errors + data["on"]
+        if self.design.method is esl.stepwise:
+            return lambda errors, data: errors + 0.3 * standard_score(data["PutOuts"])
         shifts = 2.8 * np.nan_to_num(np.std(self.params, axis=0))
         return lambda errors, data: errors + self._columns(data.assign(y=errors)) @ shifts
 
@@ -281,7 +311,9 @@ def swept(name, stages=STAGES, power_draws=POWER_DRAWS, only=None):
             }
             doubtful = [probe for probe in doubtful if probe in unsettled]
         for alternative in {PROBES[probe].alternative for probe in probes}:
-            own = [probe for probe in probes if PROBES[probe].alternative is alternative]
+            own = [
+                p for p in probes if PROBES[p].alternative is alternative and PROBES[p].has_power
+            ]
             simulation.run(own, range(power_draws), power, simulation.change_for(alternative))
     rows = []
     for (probe, label), (rejected, printed) in counts.items():

@@ -184,7 +184,9 @@ def figures(fit, by_cluster=False):
         found["within"] = fit.rsquared_within
         found["effects"] = np.concatenate(list(fit.fixed_effects().values()))
     elif hasattr(fit, "bse") and exact:
-        found["intervals"] = fit.get_prediction(new).summary_frame()
+        with warnings.catch_warnings():  # some fits have no intervals for new responses
+            warnings.filterwarnings("ignore", ".*NaN")
+            found["intervals"] = fit.get_prediction(new).summary_frame()
     if hasattr(fit, "bse") and not hasattr(fit, "lam"):
         last = np.eye(len(fit.params))[-1:]
         found["t"], found["f"] = fit.t_test(last).pvalue, fit.f_test(last).fvalue
