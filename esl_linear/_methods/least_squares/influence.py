@@ -23,6 +23,8 @@ class Influence(ReadOnly, Displayed):
     """How much each row affects a least-squares fit. Get one from ``fit.get_influence()``.
 
     The formulas use the leverage h and the weighted residual e = √w·ε̂. No model is fitted again.
+    They use the classical σ̂ whatever the fit's ``cov_type``, and equal R's ``hatvalues``,
+    ``rstandard``, ``rstudent``, ``cooks.distance``, ``dffits``, ``dfbetas`` and ``covratio``.
 
     As in statsmodels, each measure is an array with an entry for each row used.
     ``summary_frame()`` has them under the rows' labels. With ``freq_weights``, each is for

@@ -24,7 +24,8 @@ MANY_ROWS = 200  # with fewer, χ² is always checked against the simulation
 _MOST_ROWS = 20_000
 _MOST_WORK = 2_000_000  # rows × columns in one draw, which keeps the simulation near a second
 _BATCH_CELLS = 2**18
-_FAIR_SIZES = (0.025, 0.0625)  # a 5% χ² test that rejects within this range is left as it is
+# A 5% χ² test that rejects within this range is left as it is, so that it agrees with R's.
+_FAIR_SIZES = (0.01, 0.0625)
 
 SIMULATED = (
     f"With this design the chi-square distribution is inaccurate, so the p-value is from {DRAWS:,} "
@@ -104,7 +105,7 @@ def can_simulate(rows: int, columns: float) -> bool:
 
 
 def chi_square_is_fair(simulated: Array, df: int) -> bool:
-    """Return whether the 5% χ² test rejects about 5% of these draws of its statistic."""
+    """Return whether the 5% χ² test rejects a fair share of these draws of its statistic."""
     size = np.mean(simulated > special.chdtri(df, 0.05))
     return bool(_FAIR_SIZES[0] <= size <= _FAIR_SIZES[1])
 
