@@ -22,6 +22,7 @@ nav:
       - Formulas and data: formulas.md
       - Experiments: experiments.md
       - Fixed effects: fixed-effects.md
+      - Difference-in-differences: difference-in-differences.md
       - Panel data: panels.md
       - Time series: time-series.md
       - Instrumental variables: instruments.md

@@ -8,7 +8,7 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from esl_linear import OLS, EslLinearError, anova, cross_validate, ols
+from esl_linear import OLS, EslLinearError, anova, cross_validate, event_study, ols
 from harness import (
     best_times,
     correlated,
@@ -115,6 +115,44 @@ def beside_statsmodels():
     yield "Formula to summary, 100 × 5, beside statsmodels", 0.2, *printed
 
 
+def staggered_panel(units, periods, cohorts):
+    """Cohorts of equal size adopt at evenly spaced times, and one more never does."""
+    rng = np.random.default_rng(0)
+    unit, time = np.divmod(np.arange(units * periods), periods)
+    starts = np.linspace(1, periods, cohorts + 2)[1:-1].round()
+    on = time >= np.append(starts, np.inf)[unit % (cohorts + 1)]
+    frame = pd.DataFrame({"unit": unit, "t": time, "on": on * 1, "x": rng.normal(size=len(unit))})
+    frame["region"] = unit // (cohorts + 1) % 2
+    return frame.assign(y=frame["x"] + frame["on"] + rng.normal(size=len(unit)))
+
+
+def study_and_twin(frame, further=""):
+    """An event study and the regression on one treatment column, each to its printed summary."""
+    formula = f"y ~ x | unit + t{further}"
+
+    def study():
+        return str(event_study(formula, frame, unit="unit", time="t", treated="on").fit().summary())
+
+    def twin():
+        model = ols(formula.replace("x", "x + on"), frame)
+        return str(model.fit(cov_type="cluster", cluster="unit").summary())
+
+    return study, twin
+
+
+def event_studies():
+    for units, periods, cohorts in [
+        (1000, 365, 4),
+        (800, 200, 198),
+        (800, 365, 363),
+        (50_000, 20, 10),
+    ]:
+        name = f"Event study: {units:,} units, {periods} periods, {cohorts} cohorts"
+        yield name, 10, *study_and_twin(staggered_panel(units, periods, cohorts))
+    name = "Event study: 1,000 units, 100 periods, 4 cohorts, region by period effects"
+    yield name, "", *study_and_twin(staggered_panel(1000, 100, 4), " + region^t")
+
+
 def ratios(jobs):
     for name, target, job, twin in jobs:
         hard, easy = best_times(job, twin, seconds=0.5)
@@ -137,6 +175,12 @@ if __name__ == "__main__":
     scale = scale_option(__doc__)
     warnings.simplefilter("ignore")  # of the aliased columns
     print_environment("statsmodels")
-    jobs = [*with_a_factor(scale), *after_the_fit(), *experiments(), *beside_statsmodels()]
+    jobs = [
+        *with_a_factor(scale),
+        *after_the_fit(),
+        *event_studies(),
+        *experiments(),
+        *beside_statsmodels(),
+    ]
     print_table("Each job over its twin", ratios(jobs))
     refusal(int(1_000_000 * scale))

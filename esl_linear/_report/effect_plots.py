@@ -135,9 +135,21 @@ def intervals(
             style="italic",
         )
     if not drawn.series:
-        (ax.set_ylabel if vertical else ax.set_xlabel)(literal(label))
+        _label_value_axis(ax, label, vertical)
     drawn.series += 1
     return ax
+
+
+def _label_value_axis(ax: Axes, label: str, vertical: bool) -> None:
+    """Label the axis of the estimates, on several lines if one would be longer than the axis."""
+    inches = (ax.bbox.height if vertical else ax.bbox.width) / ax.figure.dpi
+    axis = ax.yaxis if vertical else ax.xaxis
+    # An average letter is a little over half as wide as its font's size, in points.
+    width = max(int(inches * 72 / (0.55 * float(axis.label.get_fontsize()))), 1)
+    lines = label.split(", with ", 1) if len(label) > width else [label]
+    lines[1:] = [f"with {rest}" for rest in lines[1:]]
+    pieces = [p for line in lines for p in textwrap.wrap(line, width, break_long_words=False)]
+    axis.set_label_text("\n".join(map(literal, pieces)))
 
 
 def _place_names(ax: Axes, drawn: _AxesContents, names: Sequence[str], vertical: bool) -> Array:

@@ -1,6 +1,4 @@
-"""Covariances and the tests of instruments in a document. Each kind writes and reads its own
-fields.
-"""
+"""Covariances, and the tests of instruments, to and from a document."""
 
 from __future__ import annotations
 
@@ -25,8 +23,6 @@ from esl_linear._methods.tuning.selected import FullModelTests, Scheffe, Selecte
 from esl_linear._saving.consistency import ALL_KINDS, Document
 from esl_linear._saving.fields import require
 
-# Covariances in a document. Each kind writes and reads the fields that it has.
-
 _RECORDS: dict[str, Callable[..., Any]] = {
     "reference": Reference,
     "prior": Prior,
@@ -36,7 +32,7 @@ _RECORDS: dict[str, Callable[..., Any]] = {
 
 
 def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
-    """What a file holds of a covariance: nothing about one cluster."""
+    """Return what a file holds of a covariance. It has nothing about one cluster."""
     if isinstance(covariance, Selected):
         selected = {**vars(covariance), **vars(covariance.reference), "sets": covariance.sets}
         selected["df_resid"] = estimate.df_resid
@@ -56,7 +52,7 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
 
 
 def covariance_of(saved: Document) -> Covariance:
-    """The covariance in a checked document."""
+    """Return the covariance in a checked document."""
     if saved.get("selected"):
         return _selected_covariance_of(saved)
     kind = ALL_KINDS[saved["kind"]]
@@ -98,11 +94,9 @@ def _selected_covariance_of(saved: Document) -> Selected:
 
 
 def saved_test(epsilon: float | None, **fields: Any) -> Wald:
-    """The F-test in a checked document."""
+    """Return the F-test that has these saved fields."""
     return Wald(**fields, epsilon=epsilon or 1.0)
 
-
-# A fit with instruments in a document. It keeps their tests, and nothing else of them.
 
 _TESTS: dict[str, Callable[..., Any]] = {
     "endogeneity": saved_test,
@@ -112,7 +106,7 @@ _TESTS: dict[str, Callable[..., Any]] = {
 
 
 def instrumented_document(fit: Fit) -> Document | None:
-    """The roles of the columns, and each test that the fit has."""
+    """Return the roles of the columns and the tests of the instruments, or None without any."""
     if not isinstance(fit, InstrumentedFit):
         return None
     spare = len(fit.instruments) > len(fit.endogenous)
@@ -127,7 +121,7 @@ def instrumented_document(fit: Fit) -> Document | None:
 
 
 def with_instruments(fit: Fit, saved: Document | None) -> Fit:
-    """The fit with what a checked document says of its instruments, if it has any."""
+    """Return the fit with the instruments in a checked document, if there are any."""
     if saved is None:
         return fit
     endogenous, instruments = saved["endogenous"], saved["instruments"]

@@ -25,7 +25,7 @@ from esl_linear._methods.event_study.results import EventStudyResults, Study
 from esl_linear._methods.event_study.standard_errors import fit_of_averages
 from esl_linear._results.model import Model
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Missing
+from esl_linear._types import Missing, RowValues
 from esl_linear.errors import EslLinearError
 
 _CELL = "cohort × time"
@@ -45,7 +45,7 @@ class EventStudy(Model):
     def fit(
         self,
         *,
-        cluster: Any = None,
+        cluster: RowValues | None = None,
         use_t: bool = True,
         inference: Literal["textbook"] | None = None,
         cov_type: Literal["cluster"] | None = None,
@@ -100,10 +100,10 @@ def event_study(
     treated: str | None = None,
     adopted: str | None = None,
     reference: int = -1,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: RowValues | None = None,
+    namespace: Mapping[str, object] | None = None,
 ) -> EventStudy:
     """Set up a difference-in-differences model for a treatment that units adopt at different times.
 

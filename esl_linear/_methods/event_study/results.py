@@ -25,11 +25,12 @@ from esl_linear._report.summary import Displayed, Summary
 from esl_linear._results.answers import FTest
 from esl_linear._results.base import write_to_file
 from esl_linear._results.estimates import About, Estimates
+from esl_linear._results.mistakes import ReadOnlyResults
 from esl_linear._results.model import Model
 from esl_linear._results.naming import Piece, coefficients_of
 from esl_linear._results.notes import data_notes, reference_note
 from esl_linear._results.side_by_side.column import Column
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class PretrendTest(FTest):
         return replace(document, title=f"{document.title}, for {_name_periods(self.periods)}")
 
 
-class EventStudyResults(ReadOnly, Displayed):
+class EventStudyResults(ReadOnlyResults, Displayed):
     """The effects of a treatment, averaged over cohorts and periods. Get one from ``event_study``.
 
     Each average weights a cohort's effect in a period by its number of rows, or by their weights.
@@ -401,6 +402,15 @@ class EventStudyResults(ReadOnly, Displayed):
     def _method_notes(self) -> list[str]:
         """Return the sentences that say how the estimates were made."""
         return list(self._study.notes)
+
+    def _advice_about(self, name: str) -> str:
+        """Return a sentence on what to use in place of a missing attribute, or "" if none."""
+        if name in ("params", "bse", "pvalues", "conf_int", "coef_table"):
+            return (
+                "Use att.summary_frame() for the mean effect, or the same method of by_period(), "
+                "by_cohort() or covariates."
+            )
+        return super()._advice_about(name)
 
     def _display(self) -> Document:
         return self.summary()._document

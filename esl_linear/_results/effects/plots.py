@@ -124,7 +124,9 @@ def plot_estimates(
     table: pd.DataFrame, design: Design, about: Any, alpha: float, look: Look, ax: Axes | None
 ) -> Axes:
     """Draw the rows of a summary frame, each named by its labels, and return the Axes."""
-    refuse_crowding(len(table), "estimates", "Plot some rows of summary_frame().")
+    by_period = about.kind == "events" and "period" in table
+    remedy = "Choose some with window=." if by_period else "Plot some rows of summary_frame()."
+    refuse_crowding(len(table), "estimates", remedy)
     cells, values = labels_and_figures(table)
     varying = cells.loc[:, cells.nunique() > 1] if len(cells) > 1 else cells
     along = check_flag("vertical", look.vertical) and varying.shape[1] == 1
@@ -154,7 +156,7 @@ def plot_estimates(
     if tested and about.shown:  # ratios
         (ax.axhline if look.vertical else ax.axvline)(1, color=guide(ax), linewidth=0.8)
     if along:
-        ax.set_xlabel(literal(varying.columns[0]) if place is None else "Periods since adoption")
+        ax.set_xlabel("Periods since adoption" if by_period else literal(varying.columns[0]))
     return ax
 
 

@@ -152,3 +152,11 @@ def test_a_pretrend_is_found_under_very_unequal_weights():
     assert bent.pretrend_test().pvalue < 0.01 < clean.pretrend_test().pvalue
     assert bent.pretrend_test().periods[-1] == -2
     assert "The test of pre-trends is of period" in words(bent.summary())
+
+
+@pytest.mark.parametrize("response", ["log(y + 9)", "np.log(np.abs(y) + np.abs(x) + size + 1)"])
+def test_the_label_of_the_y_axis_fits_in_the_figure(response):
+    ax = study(f"{response} ~ 1").fit().plot(simultaneous=True)
+    ax.figure.canvas.draw()
+    label = ax.yaxis.label.get_window_extent()
+    assert label.x0 >= 0 and label.y0 >= 0 and label.y1 <= ax.figure.bbox.height
