@@ -60,3 +60,10 @@ def test_a_nonlinear_hypothesis_points_to_the_delta_method(d, hypothesis):
         fit.t_test(hypothesis)
     ratio = fit.delta_method(lambda b: b["x"] / b["z"]).summary_frame()["estimate"].iloc[0]
     assert ratio == pytest.approx(fit.params["x"] / fit.params["z"])
+
+
+@pytest.mark.parametrize("method", [ridge, lasso])
+def test_the_penalty_is_called_lam(d, method):
+    with pytest.raises(TypeError, match="The penalty is called lam"):
+        method(FORMULA, d).fit(alpha=1)
+    assert method(FORMULA, d).fit(lam=1).lam == 1

@@ -1,11 +1,13 @@
 """A model that is chosen from a path."""
 
 import copy
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, Self, TypeVar, cast
 
+from esl_linear._checks import listing, suggestion
 from esl_linear._data.sample import Sample
 from esl_linear._methods.tuning.choice import Options
 from esl_linear._methods.tuning.path import Path
@@ -18,13 +20,34 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def repeatable(fit: Method) -> Method:
     """Let the results of a model's ``fit`` repeat it, with the same options, on other rows."""
 
+    accepted = list(inspect.signature(fit).parameters)[1:]
+
     @wraps(fit)
     def recorded(model: TunedModel[Any], **options: Any) -> Any:
+        _check_option_names(options, accepted)
         results = fit(model, **options)
         results._made = FitCall(model, options)
         return results
 
     return cast(Method, recorded)
+
+
+def _check_option_names(given: Iterable[str], accepted: list[str]) -> None:
+    """Raise a TypeError, with the name to use, if ``fit`` was given an option that it lacks."""
+    for name in given:
+        if name in accepted:
+            continue
+        advice = suggestion(name, accepted)
+        if name in ("alpha", "alphas", "lambda_", "penalty") and "lam" in accepted:
+            advice = (
+                " The penalty is called lam, and its scale differs from other libraries'; see "
+                "help(model.fit). Leave it out to have it chosen for you."
+            )
+        elif name == "cv":
+            advice = " For cross-validation, use select='cv' with folds=."
+        raise TypeError(
+            f"fit() has no option {name!r}.{advice} Its options are {listing(accepted, 20)}."
+        )
 
 
 class TunedModel(Model, Generic[F]):
