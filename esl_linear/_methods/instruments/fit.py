@@ -104,9 +104,9 @@ class InstrumentedFit(Fit):
 
         The covariance is then quadratic in the response, as Anderson and Rubin's moments need.
         """
-        if not self.covariance.estimated_options:
+        if not (estimated := self.covariance.estimated_options):
             return self.request
-        return self.request.with_options_of(self.covariance)
+        return replace(self.request, options={**self.request.options, **estimated})
 
     @property
     def endogeneity(self) -> Wald:

@@ -93,6 +93,14 @@ class Batch:
         """The combinations of the columns [1, X] whose cross-products ``sums`` gives."""
         return np.eye(self.sample.design.width - 1)[:, self.kept]
 
+    @property
+    def leading_dummies(self) -> int:
+        """How many of the columns in ``basis``, from the first on, are dummies without weights.
+
+        Their cross-products are exact, so it is plain whether one is a combination of the others.
+        """
+        return 0
+
     @cached_property
     def in_memory(self) -> bool:
         """Whether the rows are in memory, so that reading some fits' rows costs only those."""

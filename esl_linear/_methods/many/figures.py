@@ -35,11 +35,13 @@ from esl_linear._linalg.moments import MAX_INFLATION, SINGLE_ROUNDING, Moments, 
 from esl_linear._linalg.triangle import ROUNDING
 from esl_linear._methods.many.batch import Batch, Sums, Totals, add_by_fit
 from esl_linear._methods.many.ranges import RangeBatch
+from esl_linear._methods.many.responses import ByResponse
 from esl_linear._progress import progress
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _MARGIN = 8  # a fit within this factor of being aliased or perfect is solved as ``ols`` does it
+_EXPLAINED = 1e-12  # the most that rounding leaves of a dummy that others explain exactly
 _TEST_INFLATION = 1e7  # the inflation of rounding error that leaves nine digits of a test
 _MOST_ALONE = 100  # on chunks, where each such fit takes its own passes
 _REFINED_SHARE = 0.01  # a second pass over a slab costs as much as solving this share one by one
@@ -53,8 +55,12 @@ class InverseRoots(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def inverse_roots(grams: Array) -> InverseRoots:
-    """Return the inverse of each Gram matrix's Cholesky factor, and how accurate it is."""
+def inverse_roots(grams: Array, dummies: int = 0) -> InverseRoots:
+    """Return the inverse of each Gram matrix's Cholesky factor, and how accurate it is.
+
+    The first ``dummies`` columns hold small whole numbers. One of those that the earlier ones
+    explain, as when a group lacks the reference level, is passed over like a column of zeros.
+    """
     size = len(grams)
     places = np.arange(size)
     squares = grams[places, places]
@@ -63,7 +69,8 @@ def inverse_roots(grams: Array) -> InverseRoots:
     rows[places, size + places] = 1
     for j in places:
         nonzero = slice(j + 1, size + j + 1)
-        rows[j, nonzero] *= np.where(squares[j] == 0, 0, rows[j, j] ** -0.5)
+        aliased = rows[j, j] <= _EXPLAINED * squares[j] if j < dummies else squares[j] == 0
+        rows[j, nonzero] *= np.where(aliased, 0, rows[j, j] ** -0.5)
         rows[j + 1 :, nonzero] -= rows[j, j + 1 : size, None] * rows[j, nonzero]
     roots = rows[:, size:].swapaxes(0, 1)
     return InverseRoots(roots, np.einsum("ijn,ijn,in->n", roots, roots, squares))
@@ -211,9 +218,9 @@ class _Solution(NamedTuple):
     inflation: Array  # of rounding error, in the coefficients or in the RSS
 
 
-def _solve_normal_equations(sums: Sums) -> _Solution:
+def _solve_normal_equations(sums: Sums, dummies: int = 0) -> _Solution:
     """Return each fit's solution of the normal equations. A singular one is 0."""
-    roots, inflation = inverse_roots(sums.xx)
+    roots, inflation = inverse_roots(sums.xx, dummies)
     roots[..., ~np.isfinite(inflation)] = 0
     effects = _apply(roots.swapaxes(0, 1), sums.xy)
     coef = _apply(roots, effects)
@@ -258,12 +265,15 @@ def _solve_again(batch: RangeBatch, fits: Array, sums: Sums, rough: _Solution) -
 
 
 @np.errstate(all="ignore")
-def solve_together(batch: Batch, fits: Array) -> Stack:
-    """Return the fits of a slab from their normal equations, and say which are accurate."""
+def solve_together(batch: Batch, fits: Array, dummies: int) -> Stack:
+    """Return the fits of a slab from their normal equations, and say which are accurate.
+
+    ``dummies`` is as in ``inverse_roots``.
+    """
     sample = batch.sample
     sums = batch.sums(fits)
     totals = Totals(*sums.totals)
-    solution = _solve_normal_equations(sums)
+    solution = _solve_normal_equations(sums, dummies)
     improvable = (solution.inflation > MAX_INFLATION) & (totals.nobs > len(batch.kept))
     if isinstance(batch, RangeBatch) and improvable.mean() > _REFINED_SHARE:
         better = _solve_again(batch, fits, sums, solution)
@@ -336,7 +346,10 @@ class Figures:
         width = batch.sample.design.width - 1
         self._constant = list(batch.sample.design.constant)
         self._classical = request.kind == "nonrobust"
-        robust_together = request.kind in POWERS and not batch.sample.design.absorbed
+        # The degrees of freedom of "robust" depend only on the design, which responses share.
+        self._shares_df = request.kind == "robust" and isinstance(batch, ByResponse)
+        self._meat_kind = "HC2" if self._shares_df else request.kind
+        robust_together = self._meat_kind in POWERS and not batch.sample.design.absorbed
         self._solved_together = self._classical or robust_together
 
         def blank(*shape: int) -> Array:
@@ -345,7 +358,8 @@ class Figures:
 
         self.params = blank(width)
         self.variances = blank(width)
-        self.df = blank(1 if self._solved_together else width)  # of each coefficient's t
+        same_df = self._solved_together and not self._shares_df
+        self.df = blank(1 if same_df else width)  # of each coefficient's t
         self.df_resid = blank()
         self.sigma2 = blank()
         self.rsquared = blank()
@@ -363,8 +377,13 @@ class Figures:
         with progress("Fitting", len(batch.wanted), "fits") as bar:
             inaccurate = [np.empty(0, int)]
             sets = batch.sets_solved_together() if self._solved_together else []
+            if self._shares_df:
+                sets = sets[:1]  # the responses that have every row
+            # ``Stack.can_estimate`` does not know how a dummy that was passed over is explained.
+            only_terms = all(hypothesis.is_term for hypothesis in self.hypotheses.values())
+            dummies = batch.leading_dummies if only_terms else 0
             for fits in (slab for together in sets for slab in batch.slabs(together)):
-                stack = solve_together(batch, fits)
+                stack = solve_together(batch, fits, dummies)
                 done = stack.accurate & self._record(fits, stack)
                 waiting[fits] = ~done
                 bar.update(done.sum())
@@ -374,6 +393,8 @@ class Figures:
                 done = self._solve_from_moments(fits)
                 waiting[fits] = ~done
                 bar.update(done.sum())
+            if self._shares_df:
+                self._use_shared_df(np.flatnonzero(~waiting))
             if waiting.sum() > _MOST_ALONE and not batch.in_memory:
                 raise EslLinearError(
                     f"{counted(int(waiting.sum()), 'fit')} would each need their own passes over "
@@ -415,7 +436,7 @@ class Figures:
         accurate = np.ones(len(fits), bool)
         meats = None
         if not self._classical:
-            meats = stack.meats(self.batch, fits, self.request.kind)
+            meats = stack.meats(self.batch, fits, self._meat_kind)
             if self.request.textbook:  # which gives the formula's figure whatever the leverages
                 meats.lone_rows[...] = 0
             unknown = _variances(stack.directions, meats.lone_rows) > TOO_UNSEEN * variances
@@ -451,7 +472,7 @@ class Figures:
         df = np.count_nonzero(directions.any(axis=1), axis=0)
 
         estimable = self._is_estimable(stack, hypothesis)
-        testable = estimable.copy()
+        testable = np.broadcast_to(estimable, len(fits)).copy()
         if meats is not None:
             testable &= stack.rss > 0
             if meats.lone_rows.any():
@@ -473,7 +494,7 @@ class Figures:
         # A test that averages over other terms, as type 3 does, cannot do without any of them.
         averages = (np.count_nonzero(matrix, axis=1) > 1).any()
         complete = stack.estimated[matrix.any(axis=0)].all(axis=0)
-        return np.broadcast_to(complete | ~averages, stack.rss.shape)
+        return complete | ~averages
 
     def _record_estimates(self, fits: Array, stack: Stack) -> None:
         """Keep those of a slab's figures that do not depend on the covariance."""
@@ -499,6 +520,21 @@ class Figures:
             solved = [least_squares_fit(replace(batch.sample, moments=m)) for m in found if m]
             done[~too_few_rows] = self._record(fits, Stack.of_fits(solved))
         return done
+
+    def _use_shared_df(self, fits: Array) -> None:
+        """Turn some responses' HC2 tests into those of "robust", with the df of one of them."""
+        varying = fits[self.sigma2[fits] > 0]
+        if not len(varying):
+            return
+        with quietly():
+            fit = self.fit(int(varying[0]))
+        self.df[:, fits] = np.reshape(fit.reference_of(fit.estimate.directions).df, (-1, 1))
+        for name, hypothesis in self.hypotheses.items():
+            directions = _estimated_directions(fit.estimate, hypothesis.matrix)
+            found = wald(fit, directions, np.ones(len(directions)))
+            test = self.tests[name]
+            test.scaled_fvalue[fits] *= np.nan if np.isnan(found.fvalue) else found.shrinkage
+            test.df_denom[fits] = found.df_denom
 
     def _solve_alone(self, position: int) -> None:
         """Make one fit with its own passes over the rows, and keep its figures or its error."""
@@ -529,7 +565,7 @@ class Figures:
                 for array in self.tests[name]:
                     array[position] = np.nan
                 continue
-            tested = hypothesis.matrix[rows] @ directions
+            tested = _estimated_directions(estimate, hypothesis.matrix)
             estimates = hypothesis.matrix[rows] @ stack.params[:, 0]
             found = wald(fit, tested, estimates - hypothesis.values[rows])
             test = self.tests[name]
@@ -549,6 +585,12 @@ class Figures:
         """Set all the figures of some fits to NaN, except their numbers of rows."""
         for array in self._arrays():
             array[..., fits] = np.nan
+
+
+def _estimated_directions(estimate: Estimate, contrasts: Array) -> Array:
+    """Return the directions of some contrasts, less any that have only aliased coefficients."""
+    known = ~np.isnan(estimate.params)
+    return contrasts[contrasts[:, known].any(axis=1)][:, known] @ estimate.directions[known]
 
 
 def _chunk_moments(fits: Array, batch: Batch, table: Table) -> list[Moments | None]:

@@ -63,7 +63,8 @@ class OLSMany(Unfitted):
         ----------
         cov_type, cov_kwds, cluster, inference
             As in ``OLS.fit``. The classical covariance and HC0 to HC3 are found for all the fits
-            together. Under any other, the fits are made one by one, at the speed of ``ols``.
+            together, and so is "robust" for responses that have every row. Under any other, the
+            fits are made one by one, at the speed of ``ols``.
         moderated : bool
             For ``responses=`` only. Draw each response's residual variance towards those of the
             others, as limma does. That finds more true effects when the rows are few and the

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,15 @@ class RangeBatch(Batch):
 
     The ``extra_columns`` are those that ``by=`` names.
     """
+
+    @property
+    def leading_dummies(self) -> int:
+        """How many of the columns in ``basis``, from the first on, are dummies without weights."""
+        design = self.sample.design
+        if self.sample.weighted or not design.formula.intercept:
+            return 0
+        factors = takewhile(design.indicators, design.subterms)
+        return int(np.count_nonzero(self.kept <= sum(subterm.width for subterm in factors)))
 
     def ranges(self, table: Table) -> Ranges:
         """Return the complete rows of every fit in one chunk."""

@@ -112,3 +112,27 @@ def test_hypotheses_work_on_chunks():
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(EslLinearError, match=r"g\[T.b\]"):
         ols_many("~ x + g", table(), responses=RESPONSES).fit().table("g[T.bb]")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_complete_responses_share_the_robust_degrees_of_freedom(weights):
+    data = table(rows=40)
+    fits = ols_many("~ x + g", data, responses=RESPONSES, weights=weights).fit(cov_type="robust")
+    one = ols("y3 ~ x + g", data, weights=weights).fit(cov_type="robust")
+    assert_close(fits.conf_int().loc["y3"], one.conf_int().stack())
+    for hypothesis in ("g", "x = g[T.b]"):
+        assert_close(fits.table(hypothesis)["p-value"]["y3"], one.f_test(hypothesis).pvalue)
+
+
+@quiet
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}])
+def test_a_group_without_the_reference_level_has_the_fit_of_ols(options):
+    data = table(rows=300, offset=1e6).assign(lacks=np.resize([*"abcd"], 300)).query("g != lacks")
+    fits = ols_many("y0 ~ x + g", data, by="lacks").fit(**options)
+    for key in fits:
+        one = fits[key]
+        assert_close([fits.params.loc[key], fits.bse.loc[key]], [one.params, one.bse])
+        assert_close([fits.rsquared[key], fits.df_resid[key]], [one.rsquared, one.df_resid])
+        assert_close(fits.predict()[one.resid.index], one.fittedvalues)
+    separate = ols("y0 ~ x + g", data[data.lacks == "a"]).fit(**options)
+    assert_close(fits.table("g")["p-value"]["a"], separate.f_test("g").pvalue)

@@ -20,6 +20,7 @@ R = reference("many")
 RESPONSES = [f"y{j}" for j in range(5)]
 TERMS = ["x + z", "x + g", "x * g", "0 + g + x", "0 + x + z", "x + z + I(x + z) + g", "1"]
 COVARIANCES = [{}, {}, *({"cov_type": f"HC{j}"} for j in range(4)), {"cluster": "cl"}]
+COVARIANCES += [{"cov_type": "robust"}]
 SCALARS = ("nobs", "df_resid", "sigma2", "rsquared")
 
 
