@@ -20,7 +20,8 @@ nav:
   - Fit a model:
       - Guide: guide.md
       - Formulas and data: formulas.md
-      - Experiments: experiments.md
+      - t-tests, ANOVA and ANCOVA: anova.md
+      - Designed experiments: experiments.md
       - Fixed effects: fixed-effects.md
       - Difference-in-differences: difference-in-differences.md
       - Panel data: panels.md
@@ -32,7 +33,7 @@ nav:
       - A 5% test rejects 5%: calibration.md
       - Inference: inference.md
       - Clusters: clusters.md
-      - Effects: effects.md
+      - Interactions, marginal means and effects: effects.md
       - Diagnostics: diagnostics.md
   - Select or shrink:
       - Prediction and cross-validation: prediction.md

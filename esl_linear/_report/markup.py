@@ -48,7 +48,7 @@ def _text_table(grid: Grid) -> str:
     gap = min(room, 3 if grid.headers else 2) if room > 0 else 2
     drawn = []
     for block in _split_wide_table(
-        [width + gap for width in widths], WIDTH + gap, bool(grid.headers)
+        [width + gap for width in widths], WIDTH + gap, _naming_columns(grid)
     ):
         lines = [(" " * gap).join(row).rstrip() for row in zip(*(columns[j] for j in block))]
         drawn.append(
@@ -77,22 +77,35 @@ def _justify(texts: list[str], right: bool) -> list[str]:
     return [fill + text if right else text + fill for text, fill in zip(texts, fills)]
 
 
-def _split_wide_table(widths: list[int], limit: int, has_row_names: bool) -> list[list[int]]:
+def _naming_columns(grid: Grid) -> int:
+    """Return how many of a table's first columns it takes to tell its rows apart."""
+    if not grid.headers:
+        return 0
+    labels = (*grid.numeric, True).index(True)
+    for count in range(1, labels + 1):
+        if len({tuple(row[:count]) for row in grid.rows}) == len(grid.rows):
+            return count
+    return 1
+
+
+def _split_wide_table(widths: list[int], limit: int, names: int) -> list[list[int]]:
     """Return groups of column numbers, such that each group is at most ``limit`` wide.
 
-    Each group repeats the names of the rows. In a list of statistics, which has no such names,
-    each label stays beside its value.
+    Each group repeats the first few columns, which are the ``names`` of the rows. In a list of
+    statistics, which has no such names, each label stays beside its value.
     """
-    step = 1 if has_row_names else 2
-    repeated = [0] if has_row_names else []
+    step = 1 if names else 2
+    if sum(widths[:names]) >= limit * 0.7:
+        names = 1
+    repeated = list(range(names))
     blocks = [[*repeated]]
     for j in range(len(repeated), len(widths), step):
         needed = sum(widths[i] for i in blocks[-1]) + sum(widths[j : j + step])
         if needed > limit and len(blocks[-1]) > len(repeated) and widths[0] < limit * 0.7:
             blocks.append([*repeated])
         blocks[-1] += range(j, j + step)
-    if has_row_names and len(blocks) > 1 and len(blocks[-1]) == 2 and len(blocks[-2]) > 3:
-        blocks[-1].insert(1, blocks[-2].pop())  # the ends of an interval stay together
+    if names and len(blocks) > 1 and len(blocks[-1]) == names + 1 and len(blocks[-2]) > names + 2:
+        blocks[-1].insert(names, blocks[-2].pop())  # the ends of an interval stay together
     return blocks
 
 

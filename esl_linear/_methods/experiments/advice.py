@@ -46,9 +46,11 @@ def reading_notes(layout: Layout, repeated: bool) -> list[str]:
     notes = []
     unnamed = [c for c in layout.within if not any(c in term for term in layout.terms)]
     if unnamed and len(layout.within) > 1:
+        afresh = f"If separate groups reuse its labels, write group:{subject} in its place."
         notes.append(
             f"Each {subject} is read as one unit that has rows at every level of "
-            f"{listing(layout.within)}. {_if_numbered_afresh(layout, unnamed[0])}"
+            f"{listing(layout.within)}. "
+            + (afresh if len(layout.terms) > 1 else _if_numbered_afresh(layout, unnamed[0]))
         )
     if repeated and count_of(layout.conditions) > 2:
         notes.append(
