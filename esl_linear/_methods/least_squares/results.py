@@ -13,6 +13,7 @@ from scipy import special
 from esl_linear._checks import counted, listing, suggestion, warn
 from esl_linear._formula.design.response import transform_of
 from esl_linear._inference.fit import Fit
+from esl_linear._inference.held_out import leave_one_out, leave_one_unit_out
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
 from esl_linear._methods.least_squares.breusch_godfrey import breusch_godfrey
@@ -29,7 +30,6 @@ from esl_linear._methods.least_squares.inverse import ReadingWeights, inverse_of
 from esl_linear._methods.least_squares.simulated_null import AssumptionTest
 from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsNames
 from esl_linear._methods.least_squares.wild_bootstrap import BootstrapTest
-from esl_linear._methods.tuning.held_out import leave_one_out, leave_one_unit_out
 from esl_linear._results.anova_table import NotedTable
 from esl_linear._results.answers import ChiSquareTest, FTest
 from esl_linear._results.base import Results, check_results

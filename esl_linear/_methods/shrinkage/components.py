@@ -78,12 +78,12 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         options = Options(select, folds, seed, rule, validation, groups)
         family = self._tuner.family
         if n_components is None:
-            tuning = self._tuner.selected(options)
+            tuning = self._tuner.choose_by_criterion(options)
             if (last := int(family.grid()[-1])) < family.rank:
                 warn_at_end(tuning, {last: "Raise max_components"})
         else:
             count = check_count("n_components", n_components, 0, family.grid()[-1])
-            tuning = self._tuner.fixed("n_components", count, options)
+            tuning = self._tuner.fix_at("n_components", count, options)
         for note in tie_notes(family, int(tuning.value("n_components"))):
             warn(note)
         return ComponentResults(self, point_fit(self._sample, family, tuning), tuning)

@@ -79,7 +79,7 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         one_of(lam=lam, fraction=fraction)
         options = Options(select, folds, seed, rule, validation, groups)
         tuning, model = self._chosen(lam, fraction, options)
-        whole = partial(self._tuner.fixed, "lam", tuning.value("lam"), options) if model else None
+        whole = partial(self._tuner.fix_at, "lam", tuning.value("lam"), options) if model else None
         return self._results(point_fit(self._sample, self._family, tuning, model), tuning, whole)
 
     def _chosen(
@@ -87,14 +87,14 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
     ) -> tuple[Tuning, Candidates | None]:
         """The path with its choice. For one λ, only that row, and its model."""
         if lam is not None and not np.ndim(lam):
-            return self._tuner.alone("lam", check_number("lam", lam), options)
+            return self._tuner.fit_only("lam", check_number("lam", lam), options)
         if fraction is None:
             return self._tuned(lam, options), None
         lam = self._family.penalty_for(check_number("fraction", fraction, 0, 1))
-        return self._tuner.fixed("fraction", lam, options), None
+        return self._tuner.fix_at("fraction", lam, options), None
 
     def _again(self, lam: Any, fraction: Any, sample: Sample, options: Options) -> Tuning:
-        return self._moved(sample)._chosen(lam, fraction, options)[0]
+        return self._on_moved_response(sample)._chosen(lam, fraction, options)[0]
 
     def _refit(self, results: LassoResults, options: InferenceOptions) -> SubsetResults:
         """Return least squares on the columns that ``results`` chose, tested as the options say."""

@@ -127,8 +127,8 @@ class PenalisedModel(TunedModel[F]):
     def _tuned(self, lam: Any, options: Options) -> Tuning:
         """Return the path and the model chosen on it. ``lam`` is one λ, a grid, or None."""
         if lam is not None and not np.ndim(lam):
-            return self._tuner.fixed("lam", check_number("lam", lam), options)
-        tuning = self._tuner.selected(options, grid := _checked_penalties(lam))
+            return self._tuner.fix_at("lam", check_number("lam", lam), options)
+        tuning = self._tuner.choose_by_criterion(options, grid := _checked_penalties(lam))
         if grid is not None:
             remedies = {}
             if grid[0] < self._tuner.family.grid()[0]:

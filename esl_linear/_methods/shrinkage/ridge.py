@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import compress
 from typing import Any, Literal
 
@@ -14,9 +14,12 @@ import pandas as pd
 from esl_linear._checks import check_choice, check_number, check_textbook, listing, warn
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
+from esl_linear._data.source import total
+from esl_linear._data.table import Table
 from esl_linear._inference import criteria
 from esl_linear._inference.covariance.base import Covariance, Reference
 from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, quotient
@@ -27,7 +30,6 @@ from esl_linear._methods.shrinkage.ridge_covariance import NO_INTERVALS, Posteri
 from esl_linear._methods.shrinkage.ridge_path import RidgeFamily, penalty_for
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._methods.tuning.choice import Options, Tuning, one_of
-from esl_linear._methods.tuning.held_out import ridge_leave_one_out
 from esl_linear._methods.tuning.model import repeatable
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import coefficient_grid
@@ -35,7 +37,7 @@ from esl_linear._report.document import Fact, Grid
 from esl_linear._results.answers import TTest
 from esl_linear._results.regression import RegressionResults
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Adjust, Alternative, Missing, Rule, Select
+from esl_linear._types import Adjust, Alternative, Array, Missing, Rule, Select
 from esl_linear.errors import EslLinearError
 
 # The results of ridge regression.
@@ -233,7 +235,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
     """A ridge model. Get one from ``ridge(formula, data)``."""
 
     def __init__(self, sample: Sample, standardize: bool) -> None:
-        super().__init__(shrinkage_tuner(sample, "ridge", _ridge_family, standardize))
+        tuner = shrinkage_tuner(sample, "ridge", _ridge_family, standardize)
+        super().__init__(replace(tuner, make_leave_one_out=ridge_leave_one_out))
 
     @repeatable
     def fit(
@@ -303,7 +306,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
             if select == "gcv":
                 self._warn_if_gcv_misleads(tuning)
         else:
-            tuning = self._tuner.fixed(name, self._penalty_for(name, value), options)
+            tuning = self._tuner.fix_at(name, self._penalty_for(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
         if check_textbook(inference) and cov_type == "sampling" and not fit.request.by_units:
             fit = replace(
@@ -453,3 +456,56 @@ def ridge(
         formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
     )
     return Ridge(keeping(sample, keep), standardize)
+
+
+def ridge_leave_one_out(sample: Sample, family: RidgeFamily) -> Callable[[Array], Array]:
+    """Return a function from values of λ to ridge's leave-one-out errors.
+
+    Each is the mean of (ε̂ / (1 − h))², and is NaN where some leverage h is 1.
+    """
+    scores = Scores.of(sample, family.estimate(0.0))
+    if sample.counts.used < sample.design.width and (table := sample.source.table_if_held()):
+        blocks = [block[1:] for block in scores.blocks(table)]  # cheaper to keep than to read
+        return partial(_leave_one_out_errors, family, blocks)
+    return partial(_leave_one_out_errors, family, scores)
+
+
+def _leave_one_out_errors(
+    family: RidgeFamily, rows: Scores | Sequence[tuple[Array, Array]], lam: Array
+) -> Array:
+    """Return the leave-one-out error at each λ, from least squares' scores of the rows."""
+    # Ridge is least squares, less the part λ / (d² + λ) of each principal direction.
+    unpenalised = (family.columns.unpenalised, 0)
+    losses = np.pad(family.losses(lam).T, ((0, 0), unpenalised))
+    shifts = losses * np.pad(family.columns.spectrum.effects, unpenalised)
+    press = partial(_press, shifts, losses, not family.spare)
+    weight = family.columns.moments.weight
+    if isinstance(rows, Scores):
+        return rows.reduce("Leave-one-out", partial(_press_of_chunk, press), total) / weight
+    return press((basis.copy(), resid) for basis, resid in rows) / weight
+
+
+def _press_of_chunk(press: Callable[..., Array], scores: Scores, table: Table) -> Array:
+    """Return what ``press`` gives for the blocks of one chunk's rows."""
+    return press(block[1:] for block in scores.blocks(table))
+
+
+def _press(
+    shifts: Array, losses: Array, exact: bool, blocks: Iterable[tuple[Array, Array]]
+) -> Array:
+    """Return PRESS, the sum of (ε̂ / (1 − h))² over some blocks of rows, for each λ.
+
+    A row of ``losses`` has what one λ takes from each direction's leverage, and of ``shifts`` what
+    it takes from the fit. If least squares is ``exact``, its own residuals and 1 − h are 0.
+    """
+    press = np.zeros(len(losses))
+    for basis, resid in blocks:
+        errors = shifts @ basis
+        slack = losses @ np.square(basis, out=basis)
+        if not exact:
+            errors += resid
+            slack += 1 - basis.sum(axis=0)
+        slack[slack.min(axis=1) <= (0 if exact else 1 - FULL_LEVERAGE)] = np.nan
+        errors /= slack
+        press += np.einsum("ij,ij->i", errors, errors)
+    return press

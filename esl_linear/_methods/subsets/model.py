@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from esl_linear._checks import check_count
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.sample import Sample
 from esl_linear._formula.design.recoding import (
     change_of_basis,
@@ -34,18 +35,19 @@ from esl_linear._methods.tuning.choice import Options, Selection, Tuning
 from esl_linear._methods.tuning.model import TunedModel, repeatable
 from esl_linear._methods.tuning.results import LaterPath, SubsetResults
 from esl_linear._methods.tuning.tuner import Tuner, warn_at_end
-from esl_linear._types import Array, CovType, Rule, Select
+from esl_linear._types import Array, CovType, RowValues, Rule, Select
 from esl_linear.errors import EslLinearError
-
-# A formula's terms as a problem for a search, and the subsets that a search finds.
 
 
 class SubsetProblem:
     """The terms to choose from, within the user's limits."""
 
-    def __init__(self, sample: Sample, keep: Any, max_size: Any) -> None:
-        self.sample, design = sample, sample.design
-        parents, kept = lower_order(list(design.terms)), find_terms(design, keep)
+    def __init__(self, sample: Sample, keep: str | Iterable[str], max_size: int | None) -> None:
+        self.sample = sample
+        design = sample.design
+        parents = lower_order(list(design.terms))
+        kept = find_terms(design, keep)
+        # ``extra`` combines the design's columns into any that a term needs when it stands alone.
         columns, self.extra = own_columns(design, parents)
         self.names = [":".join(term) for term in design.terms]
         limit = design.width - 2
@@ -60,22 +62,23 @@ class SubsetProblem:
             )
 
     def origin(self, moments: Moments) -> Array:
-        """The origin to search about."""
+        """Return the point that the columns are measured from; 0 if there is no intercept."""
         return moments.origin * self.terms.intercept
 
     def matrix(self, moments: Moments) -> tuple[Array, Array]:
-        """The columns to search, then y; and their rounding error."""
+        """Return the columns to search, followed by y, and the rounding error of each."""
         moments = moments.about(self.origin(moments))
-        r, noise = moments.r, noise_of(moments)
+        r = moments.r
+        noise = noise_of(moments)
         matrix = np.hstack([r[:, :-1], r[:, :-1] @ self.extra, r[:, -1:]])
         return matrix, np.hstack([noise[:-1], noise[:-1] @ np.abs(self.extra), noise[-1]])
 
     def start(self, moments: Moments) -> ActiveSet:
-        """The model of the kept terms."""
+        """Return the model of the kept terms, from which every search starts."""
         return ActiveSet(*self.matrix(moments), self.terms)
 
     @property
-    def aliased(self) -> bool:
+    def has_aliased_columns(self) -> bool:
         """Whether any column of the model of all the terms is a combination of others."""
         columns = self.terms.model(range(len(self.names)))
         matrix, noise = self.matrix(self.sample.moments)
@@ -83,8 +86,11 @@ class SubsetProblem:
         return Triangle.in_order(matrix[:, order], noise[order], len(columns)).rank < len(columns)
 
     @property
-    def cut_short(self) -> bool:
-        """Whether ``max_size`` rules out any model, as it does not if the rest are aliased."""
+    def is_limited_by_max_size(self) -> bool:
+        """Whether ``max_size`` rules out any model.
+
+        It does not if the other columns are aliased.
+        """
         if self.terms.max_size == self.sample.design.width - 2:
             return False
         active = self.start(self.sample.moments)
@@ -106,31 +112,41 @@ class SubsetFamily(Family):
         return not self.unproved
 
     def grid(self, held_out: bool = False) -> Array:
-        """The sizes."""
+        """Return the sizes of the subsets."""
         return np.array([subset.size for subset in self.subsets])
 
     def at(self, values: Array) -> Candidates:
-        """The subset of each size. For a size that a fold lacks, the best smaller one."""
-        sizes, rss = self.grid(), np.array([subset.rss for subset in self.subsets])
+        """Return the subset of each of these sizes.
+
+        For a size that it lacks, the best smaller one.
+        """
+        sizes = self.grid()
+        rss = np.array([subset.rss for subset in self.subsets])
         exact = {size: row for row, size in enumerate(sizes.tolist())}
         rows = [exact[size] if size in exact else best_within(size, sizes, rss) for size in values]
-        models = self._candidates([self.subsets[row] for row in rows], {})
+        models = self._as_candidates([self.subsets[row] for row in rows], {})
         if not self.finished:  # the search may have stopped before the larger sizes
             models.coefs[:, values > sizes[-1]] = np.nan
         return models
 
-    def _candidates(self, subsets: Sequence[Subset], described: dict[str, Any]) -> Candidates:
-        """Some subsets, in the columns of the whole design."""
-        problem, width = self.problem, len(self.problem.extra)
+    def _as_candidates(self, subsets: Sequence[Subset], described: dict[str, Any]) -> Candidates:
+        """Return some subsets with coefficients on the whole design's columns.
+
+        ``described`` has any further columns for the path's table, and gains that of the terms.
+        """
+        problem = self.problem
+        width = len(self.problem.extra)
         coefs = np.zeros((width + problem.extra.shape[1], len(subsets)))
         for j, subset in enumerate(subsets):
             coefs[subset.columns, j] = subset.coef
         coefs = coefs[:width] + problem.extra @ coefs[width:]
-        sizes, rss = np.array([s.size for s in subsets]), np.array([s.rss for s in subsets])
+        sizes = np.array([s.size for s in subsets])
+        rss = np.array([s.rss for s in subsets])
         described["terms"] = [tuple(problem.names[t] for t in sorted(s.terms)) for s in subsets]
         if self.unproved is not None:
             described["optimal"] = ~np.isin(sizes, list(self.unproved))
-        origin, trace = problem.origin(self.moments), sizes + problem.terms.intercept
+        origin = problem.origin(self.moments)
+        trace = sizes + problem.terms.intercept
         return Candidates(origin, coefs, rss, sizes, trace, self.moments.df_resid(trace), described)
 
 
@@ -138,23 +154,21 @@ class StepFamily(SubsetFamily):
     """The subset after each step of a search that both adds and drops."""
 
     def grid(self, held_out: bool = False) -> Array:
-        """The steps."""
+        """Return the numbers of the steps."""
         return np.arange(len(self.subsets))
 
     def at(self, values: Array) -> Candidates:
-        """The subsets after these steps."""
+        """Return the subsets after these steps."""
         subsets = [self.subsets[step] for step in values]
-        return self._candidates(subsets, {"size": np.array([s.size for s in subsets])})
+        return self._as_candidates(subsets, {"size": np.array([s.size for s in subsets])})
 
 
 def best_within(size: int, sizes: Array, rss: Array) -> int:
-    """The row of least RSS among those no larger than ``size``. Of ties, the smallest."""
+    """Return the row of least RSS among those no larger than ``size``. Of ties, the smallest."""
     rows = np.flatnonzero(sizes <= max(size, sizes.min()))
     tied = rows[rss[rows] * TIE <= rss[rows].min()]
     return int(tied[sizes[tied] == sizes[tied].min()][-1])
 
-
-# What best-subset and stepwise selection share.
 
 Search = Callable[[Moments, float], SubsetFamily]
 
@@ -172,11 +186,11 @@ class SubsetModel(TunedModel[SubsetFamily]):
         *,
         size: int | None = None,
         select: Select | None = None,
-        folds: Any = None,
-        groups: Any = None,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
         seed: int | None = None,
         rule: Rule | None = None,
-        validation: Any = None,
+        validation: object = None,
         inference: Inference | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
@@ -243,11 +257,15 @@ class SubsetModel(TunedModel[SubsetFamily]):
         """Return the path with its choice, and a way to complete it if only part was searched."""
         shortcut = self._shortcut(size, options)
         if size is not None:
-            return self._sized(size, shortcut), partial(self._sized, size) if shortcut else None
+            return self._choose_size(size, shortcut), partial(
+                self._choose_size, size
+            ) if shortcut else None
         if shortcut:
-            return shortcut.selected(options), partial(self._tuner.selected, options)
-        tuning = self._selected(options)
-        if self._cut_short(tuning):
+            return shortcut.choose_by_criterion(options), partial(
+                self._tuner.choose_by_criterion, options
+            )
+        tuning = self._choose_by_criterion(options)
+        if self._ended_at_max_size(tuning):
             warn_at_end(tuning, {len(tuning.coefs) - 1: "Raise max_size"})
         return tuning, None
 
@@ -262,50 +280,59 @@ class SubsetModel(TunedModel[SubsetFamily]):
         kept = [column for j in self._problem.terms.keep for column in full.design.terms[terms[j]]]
         procedure = None
         if not tuning.timed_out:  # or else the clock had a say, and the search cannot be repeated
-            again = partial(self._again, chosen, size)
+            again = partial(self._choose_again, chosen, size)
             procedure = Procedure(full, tuning.options or Options(), again)
         return Choice(fit, full, basis[:-1, :-1], kept, procedure)
 
-    def _again(
+    def _choose_again(
         self, choice: frozenset[int], size: int | None, sample: Sample, options: Options
     ) -> Tuning:
-        """The choice on another response. It need only be right about being the same ``choice``."""
-        model = self._moved(sample)
-        if not options.held_out:
-            model._tuner.train = self._checking(choice, size, options)
-        return model._selected(options) if size is None else model._sized(size)
+        """Repeat the choice on a moved response, and return the path with its chosen row.
 
-    def _checking(self, choice: frozenset[int], size: int | None, options: Options) -> Search:
-        """The quickest search that tells whether a criterion, or a size, makes this ``choice``."""
+        The result need only be right about whether the same terms, ``choice``, are chosen.
+        """
+        model = self._on_moved_response(sample)
+        if not options.held_out:
+            model._tuner.train = self._search_to_confirm(choice, size, options)
+        return model._choose_by_criterion(options) if size is None else model._choose_size(size)
+
+    def _search_to_confirm(
+        self, choice: frozenset[int], size: int | None, options: Options
+    ) -> Search:
+        """Return the quickest search that tells whether these options make this ``choice``."""
         return self._tuner.train
 
     def _on(self, sample: Sample) -> Self:
+        """Return the same search on other rows, or on another response."""
         model = super()._on(sample)
         model._problem = copy.copy(self._problem)
         model._problem.sample = sample
         return model
 
     def _shortcut(self, size: int | None, options: Options) -> Tuner[SubsetFamily] | None:
-        """A quicker search that makes the same choice, though the rest of its path is not right."""
+        """Return a quicker tuner that makes the same choice from part of the path, or None."""
         return None
 
-    def _selected(self, options: Options) -> Tuning:
-        return self._tuner.selected(options)
+    def _choose_by_criterion(self, options: Options) -> Tuning:
+        """Return the path, with the subset that the criterion in the options chooses."""
+        return self._tuner.choose_by_criterion(options)
 
-    def _cut_short(self, tuning: Tuning) -> bool:
-        """Whether ``max_size`` ended the path. A search by steps may have stopped of itself."""
+    def _ended_at_max_size(self, tuning: Tuning) -> bool:
+        """Return whether ``max_size`` ended the path. A two-way search may stop before it."""
         stopped = "step" in tuning.table and tuning.table["size"][-1] < self._problem.terms.max_size
-        return not stopped and self._problem.cut_short
+        return not stopped and self._problem.is_limited_by_max_size
 
-    def _sized(self, size: int, shortcut: Tuner[SubsetFamily] | None = None) -> Tuning:
+    def _choose_size(self, size: int, shortcut: Tuner[SubsetFamily] | None = None) -> Tuning:
+        """Return the path, with the best subset of at most this size chosen."""
         tuning = (shortcut or self._tuner).path(Options())
         limit = self._problem.terms.max_size
-        sizes, rss = tuning.table["size"], tuning.table["rss"]
+        sizes = tuning.table["size"]
+        rss = tuning.table["rss"]
         if size < sizes.min():
             raise EslLinearError(
                 f"The terms in keep already have {sizes.min()} coefficients. Use that size or more."
             )
-        if size > limit and self._cut_short(tuning):
+        if size > limit and self._ended_at_max_size(tuning):
             raise EslLinearError(f"size={size} is above max_size={limit}. Raise that.")
         chosen = best_within(size, sizes, rss)
         return replace(tuning, chosen=chosen, selection=Selection("size", size))

@@ -19,6 +19,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from esl_linear._checks import check_choice, quietly
+from esl_linear._data.folds import Folds
 from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.criteria import price_of
@@ -26,7 +27,6 @@ from esl_linear._inference.fit import Cache, Fit, least_squares_fit
 from esl_linear._linalg.moments import Moments, column_norms, quotient
 from esl_linear._linalg.triangle import Triangle, noise_of
 from esl_linear._methods.tuning.choice import Options, Tuning
-from esl_linear._methods.tuning.folds import Folds
 from esl_linear._methods.tuning.selected import FullModelTests, Scheffe, Selected
 from esl_linear._progress import progress
 from esl_linear._results.warnings import with_warnings

@@ -1,6 +1,4 @@
-"""The tuning options, the record of a tuned method's path, and the rule that chooses a model from
-it.
-"""
+"""The options for tuning, the record of a path of models, and the rule that chooses one."""
 
 from __future__ import annotations
 
@@ -10,10 +8,8 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from esl_linear._checks import check_choice, check_count, listing
-from esl_linear._types import Array, Select
+from esl_linear._types import Array, RowValues, Select
 from esl_linear.errors import EslLinearError
-
-# The tuning options of ``fit`` and ``path``, and their checks.
 
 
 @dataclass(frozen=True)
@@ -21,11 +17,11 @@ class Options:
     """How to choose a model. None means that an option was not given."""
 
     select: str | None = None
-    folds: Any = None
-    seed: Any = None
+    folds: Any = None  # as the user gave them, or later as ``Folds``
+    seed: int | None = None
     rule: str | None = None
-    validation: Any = None
-    groups: Any = None
+    validation: Any = None  # a table, or later its ``Moments``
+    groups: RowValues | None = None
 
     def __post_init__(self) -> None:
         """Check the types at once, since a vector cannot even be compared with a default."""
@@ -40,7 +36,7 @@ class Options:
         return self.folds is not None or self.validation is not None
 
     def refuse_beside(self, name: str) -> None:
-        """Refuse options for choosing when the user has already chosen."""
+        """Raise an error if any option is given, since the argument ``name`` fixes the model."""
         if given := [option for option, value in vars(self).items() if value is not None]:
             raise EslLinearError(
                 f"{name}= fixes the model, so {listing(given)} would have no effect. "
@@ -48,7 +44,7 @@ class Options:
             )
 
     def check(self) -> None:
-        """Refuse options that the criterion would ignore."""
+        """Raise an error for any option that the criterion would ignore."""
         if self.rule is not None:
             check_choice("rule", self.rule, ("min", "1se"))
         rule = None if self.rule == "min" else self.rule
@@ -65,14 +61,12 @@ class Options:
 
 
 def one_of(**given: Any) -> tuple[str, Any] | None:
-    """The one way in which the user fixed the model, if any."""
+    """Return the name and value of the one argument that is not None, if any. Two are an error."""
     named = [(name, value) for name, value in given.items() if value is not None]
     if len(named) > 1:
         raise EslLinearError(f"{listing(dict(named))} each fix the model. Give only one.")
     return named[0] if named else None
 
-
-# The record of a tuned method's path, and the rule that chooses a model from it.
 
 SAME_SCORE = 1e-14  # scores or sums of squares this close, in proportion, differ only by rounding
 
@@ -83,7 +77,7 @@ class Criterion(NamedTuple):
     column: str
     name: str
     needs_spare_rows: bool = False  # it is undefined unless there are more rows than columns
-    sign: int = 1
+    sign: int = 1  # −1 if larger is better
 
 
 CRITERIA = {
@@ -108,7 +102,7 @@ class Method(NamedTuple):
     name: str
     parameter: str  # the first column of its path
     axis: str  # the column that its plot is drawn against
-    default: str
+    default: str  # its criterion, unless the user names one
     criteria: tuple[str, ...] = (*_INFORMATION, *HELD_OUT, "aicc")
 
 
@@ -148,9 +142,9 @@ class Selection(NamedTuple):
         if self.by != "cv":
             return f"chosen by {CRITERIA[self.by].name}"
         rule = "the one-standard-error rule" if self.rule == "1se" else "the least error"
-        how = (" of whole groups" if self.grouped else "") + (
-            f" ({self.splitter})" if self.splitter else ""
-        )
+        how = " of whole groups" if self.grouped else ""
+        if self.splitter:
+            how += f" ({self.splitter})"
         return f"chosen by {self.folds}-fold cross-validation{how}, with {rule}"
 
 
@@ -160,18 +154,18 @@ class Tuning:
 
     method: str
     formula: str
-    table: dict[str, Any]
-    coefs: Array
-    names: list[str]
+    table: dict[str, Any]  # the columns of ``Path.table``
+    coefs: Array  # a row for each model
+    names: list[str]  # of the coefficients
     spreads: Array  # the sd of each coefficient's column
     standardize: bool | None = None
     chosen: int | None = None
     selection: Selection | None = None
     l1_ratio: float | None = None  # of the elastic net
-    options: Options | None = None  # that chose, with their rows as moments; a file has none
+    options: Options | None = None  # those that made the choice; a saved fit has none
 
     def value(self, column: str) -> Any:
-        """One figure of the chosen model."""
+        """Return the chosen model's entry in one column of the table."""
         return self.table[column][self.chosen]
 
     @property
@@ -195,8 +189,10 @@ class Tuning:
 
 
 def choose(table: dict[str, Any], select: str, rule: str | None = None) -> int:
-    """The row that a criterion chooses. Of equals, the simpler model wins."""
+    """Return the row of the path that a criterion chooses. Of ties, the simplest model wins."""
     scores = table[CRITERIA[select].column] * CRITERIA[select].sign
     least = np.nanmin(scores)
     best = int(np.argmax(scores <= least + (SAME_SCORE * abs(least) if np.isfinite(least) else 0)))
-    return int(np.argmax(scores <= scores[best] + table["cv_se"][best])) if rule == "1se" else best
+    if rule == "1se":  # the first, and so the simplest, within one standard error of the best
+        return int(np.argmax(scores <= scores[best] + table["cv_se"][best]))
+    return best

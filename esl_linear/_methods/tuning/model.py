@@ -8,28 +8,31 @@ from functools import wraps
 from typing import Any, Generic, Self, TypeVar, cast
 
 from esl_linear._checks import listing, suggestion
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.sample import Sample
 from esl_linear._methods.tuning.choice import Options
 from esl_linear._methods.tuning.path import Path
 from esl_linear._methods.tuning.tuner import F, Tuner
 from esl_linear._results.model import FitCall, Model
+from esl_linear._types import RowValues
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def repeatable(fit: Method) -> Method:
-    """Let the results of a model's ``fit`` repeat it, with the same options, on other rows."""
+    """Decorate a model's ``fit`` so that its results can repeat the call on other rows."""
 
     accepted = list(inspect.signature(fit).parameters)[1:]
 
     @wraps(fit)
-    def recorded(model: TunedModel[Any], **options: Any) -> Any:
+    def fit_and_record(model: TunedModel[Any], **options: Any) -> Any:
+        """Return the results of ``fit``, with a record of the model and the options."""
         _check_option_names(options, accepted)
         results = fit(model, **options)
         results._made = FitCall(model, options)
         return results
 
-    return cast(Method, recorded)
+    return cast(Method, fit_and_record)
 
 
 def _check_option_names(given: Iterable[str], accepted: list[str]) -> None:
@@ -60,9 +63,14 @@ class TunedModel(Model, Generic[F]):
         self._tuner = tuner
 
     def path(
-        self, *, folds: Any = None, groups: Any = None, seed: int = 0, validation: Any = None
+        self,
+        *,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
+        seed: int = 0,
+        validation: object = None,
     ) -> Path:
-        """Every model, with its fit and criteria.
+        """List the method's models from simple to complex, without choosing one.
 
         Parameters
         ----------
@@ -75,23 +83,33 @@ class TunedModel(Model, Generic[F]):
             The seed of random folds.
         validation : table, optional
             Add ``val_mse``, the error on these rows.
+
+        Returns
+        -------
+        Path
+            Its ``table`` has each model's fit and criteria, and ``coefs`` their coefficients.
         """
         tuning = self._tuner.path(Options(None, folds, seed, None, validation, groups))
         return Path(tuning, self._sample.counts.dropped_notes())
 
     @property
     def _family(self) -> F:
+        """The method's models on all the rows."""
         return self._tuner.family
 
     def _on(self, sample: Sample) -> Self:
-        """The same method on other rows, or another response."""
+        """Return the same method on other rows, or on another response."""
         model = copy.copy(self)
         model._is_resample = True
-        model._sample, model._tuner = sample, replace(self._tuner, sample=sample)
+        model._sample = sample
+        model._tuner = replace(self._tuner, sample=sample)
         return model
 
-    def _moved(self, sample: Sample) -> Self:
-        """The same, for a response that has moved within the span of X, which leaves σ̂ as it is."""
+    def _on_moved_response(self, sample: Sample) -> Self:
+        """Return the same method on a response that has moved within the span of X.
+
+        Such a move leaves the full model's σ̂ as it is, so that is not computed again.
+        """
         model = self._on(sample)
         model._tuner.full_variance = self._tuner.full_variance
         return model

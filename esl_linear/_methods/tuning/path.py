@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,15 @@ from esl_linear._report import numbers
 from esl_linear._report.canvas import accent, faint, guide, ink, literal, pyplot
 from esl_linear._report.document import Cell, Document, Grid
 from esl_linear._report.summary import Summary
-from esl_linear._types import ReadOnly
+from esl_linear._types import Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-# The plot of a path: coefficient profiles, and curves of error.
-
-LABELS = {
+_LABELS = {
     "lam": "Lambda",
     "log_lam": "log(lambda)",
     "edf": "Effective degrees of freedom",
@@ -48,30 +47,33 @@ _REACH = 3  # a shortened axis is this many times as long as the part that must 
 _FEWEST_MODELS = 12
 
 
-def opening(x: Any, marked: list[int]) -> int:
-    """How many of a path's first models to draw, so that the marked ones are not crowded."""
+def _count_to_draw(x: Array, marked: list[int]) -> int:
+    """Return how many of a path's first models to draw, so that the marked ones are not crowded."""
     beyond = np.flatnonzero(x - x[0] > _REACH * (x[marked].max() - x[0]))
     last = int(beyond[0]) if len(beyond) else len(x)
     return min(len(x), max(_FEWEST_MODELS, last + 1, max(marked) + 1))
 
 
-def path(
+def _draw_path(
     table: pd.DataFrame,
     profiles: pd.DataFrame,
     axis: str,
     curves: list[str],
     chosen: int | None,
-    axes: Any = None,
+    axes: Sequence[Axes] | Array | None = None,
     remark: str = "",
-) -> Any:
-    """The profiles, then a panel for each of the table's ``curves``. ``chosen`` labels a row."""
-    panels = _panels(axes, curves)
+) -> Figure:
+    """Return a figure of the coefficients' profiles, and a panel for each of the ``curves``.
+
+    ``axis`` and ``curves`` name columns of the table, and ``chosen`` is the label of a row.
+    """
+    panels = _make_panels(axes, curves)
     x = table[axis].to_numpy()
-    _profiles(panels[0], x, profiles, chosen)
+    _draw_profiles(panels[0], x, profiles, chosen)
     for ax, curve in zip(panels[1:], curves):
-        _curve(ax, x, table, curve)
+        _draw_criterion(ax, x, table, curve)
     for ax in panels:
-        ax.set_xlabel(LABELS.get(axis, axis) + remark)
+        ax.set_xlabel(_LABELS.get(axis, axis) + remark)
         ax.locator_params(axis="x", integer=x.dtype.kind == "i")
         if chosen is not None and chosen in table.index:
             at = table[axis][chosen]
@@ -81,12 +83,14 @@ def path(
     return panels[0].figure
 
 
-def _panels(axes: Any, curves: list[str]) -> Any:
-    count, plt = 1 + len(curves), pyplot()
+def _make_panels(axes: Sequence[Axes] | Array | None, curves: list[str]) -> Array:
+    """Return Axes for the profiles and for each curve: the user's, checked, or else new ones."""
+    count = 1 + len(curves)
+    plt = pyplot()
     if axes is None:
         size = (1.5 + 4.5 * count, 4.2)
         return plt.subplots(1, count, figsize=size, layout="constrained", sharex=True)[1]
-    panels = np.ravel(axes)
+    panels = np.ravel(np.array(axes, object))
     if len(panels) != count or not all(isinstance(ax, plt.Axes) for ax in panels):
         raise EslLinearError(
             f"axes must be {count} matplotlib Axes, for the coefficients and "
@@ -95,7 +99,11 @@ def _panels(axes: Any, curves: list[str]) -> Any:
     return panels
 
 
-def _profiles(ax: Any, x: Any, profiles: pd.DataFrame, chosen: int | None) -> None:
+def _draw_profiles(ax: Axes, x: Array, profiles: pd.DataFrame, chosen: int | None) -> None:
+    """Draw each coefficient against x.
+
+    Those largest in the chosen model get a colour and a name.
+    """
     values = profiles.to_numpy()
     sizes = peaks = np.abs(values).max(axis=0)
     if chosen in profiles.index and profiles.loc[chosen].any():
@@ -112,17 +120,17 @@ def _profiles(ax: Any, x: Any, profiles: pd.DataFrame, chosen: int | None) -> No
     ax.set_ylabel("Coefficient × sd of its column")
 
 
-def _curve(ax: Any, x: Any, table: pd.DataFrame, curve: str) -> None:
+def _draw_criterion(ax: Axes, x: Array, table: pd.DataFrame, curve: str) -> None:
+    """Draw one column of the table against x, with error bars if it is from cross-validation."""
     y = table[curve].to_numpy()
     if curve == "cv_mse":
-        se, best = table["cv_se"].to_numpy(), int(np.nanargmin(y))
+        se = table["cv_se"].to_numpy()
+        best = int(np.nanargmin(y))
         ax.errorbar(x, y, se, fmt="none", ecolor=faint(ax), elinewidth=0.8)
         ax.axhline(y[best] + se[best], color=guide(ax), linestyle=":", label="best + 1 se")
     ax.plot(x, y, color=ink(ax), marker="o" if len(x) <= 40 else None, markersize=4)
-    ax.set_ylabel(LABELS[curve])
+    ax.set_ylabel(_LABELS[curve])
 
-
-# A tuned method's models, from simple to complex.
 
 _MOST_PRINTED = 40
 _MOST_ACROSS = 16  # subsets that fit side by side
@@ -141,11 +149,17 @@ class Path(ReadOnly):
 
     def __init__(self, tuning: Tuning, dropped_notes: Sequence[str]) -> None:
         self._dropped_notes = dropped_notes
-        self._tuning, self._columns, self._axis = tuning, tuning.table, METHODS[tuning.method].axis
+        self._tuning = tuning
+        self._columns = tuning.table
+        self._axis = METHODS[tuning.method].axis
 
     @property
     def table(self) -> pd.DataFrame:
-        """The tuning value, the fit and the criteria of each model. Undefined ones are NaN."""
+        """A DataFrame with the tuning value, the fit and the criteria of each model.
+
+        A criterion that is undefined, as AIC is with more columns than rows, is NaN. After a
+        ``time_limit``, the column ``optimal`` marks the subsets that are proved to be the best.
+        """
         return pd.DataFrame(self._columns, copy=True)
 
     @property
@@ -158,10 +172,11 @@ class Path(ReadOnly):
         """The fit's row in ``table`` and ``coefs``; None for the path of a model."""
         return self._tuning.chosen
 
-    def plot(self, *, x: str | None = None, axes: Any = None) -> Figure:
-        """Draw the coefficient profiles, and the criterion with the choice. Returns the Figure.
+    def plot(self, *, x: str | None = None, axes: Sequence[Axes] | Array | None = None) -> Figure:
+        """Draw each coefficient along the path, and the criterion with the chosen model marked.
 
-        The chosen model's ten largest coefficients are named and coloured, largest first.
+        Each coefficient is multiplied by its column's standard deviation. The chosen model's ten
+        largest are named and coloured, largest first.
 
         Parameters
         ----------
@@ -172,26 +187,32 @@ class Path(ReadOnly):
         axes : list of Axes, optional
             Where to draw: one for the profiles, one for RSS if the models are subsets, and one
             for the criterion.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         tuning = self._tuning
-        table, remark = self.table if x is None else self._against(x), ""
-        if x is None and (count := self._opening()) < len(table):
-            table, remark = table[:count], f"\n(the path goes on to {table[self._axis].max():.4g})"
+        table = self.table if x is None else self._rows_on_axis(x)
+        remark = ""
+        if x is None and (count := self._count_shown()) < len(table):
+            remark = f"\n(the path goes on to {table[self._axis].max():.4g})"
+            table = table[:count]
         profiles = self.coefs.loc[table.index] * tuning.spreads
         curves = list(
             dict.fromkeys((["rss"] if "terms" in self._columns else []) + [tuning.criterion])
         )
-        return path(table, profiles, x or self._axis, curves, tuning.chosen, axes, remark)
+        return _draw_path(table, profiles, x or self._axis, curves, tuning.chosen, axes, remark)
 
-    def _opening(self) -> int:
-        """How many of the first models show the choice and the best score well."""
+    def _count_shown(self) -> int:
+        """Return how many of the first models show the choice and the best score well."""
         criterion = self._tuning.criterion
         scores = self._columns[criterion] * (-1 if criterion == "rsquared_adj" else 1)
         best = int(np.argmin(np.where(np.isnan(scores), np.inf, scores)))
-        return opening(self._columns[self._axis], [best, self._tuning.chosen or 0])
+        return _count_to_draw(self._columns[self._axis], [best, self._tuning.chosen or 0])
 
-    def _against(self, x: str) -> pd.DataFrame:
-        """The rows of the table that have a place on the axis ``x``."""
+    def _rows_on_axis(self, x: str) -> pd.DataFrame:
+        """Return the rows of the table that have a finite value on the axis ``x``."""
         table = self.table.select_dtypes("number")
         if "lam" in table:
             table["log_lam"] = np.log(table["lam"].where(table["lam"] > 0))
@@ -201,9 +222,16 @@ class Path(ReadOnly):
         return table[placed]
 
     def summary(self) -> Summary:
-        """A printable table of the models and, for subsets, of the terms in each."""
+        """Make a printable table of the models and, for subsets, of the terms in each.
+
+        Returns
+        -------
+        Summary
+            A long path is thinned to about 20 rows, unless it is of subsets.
+        """
         count = len(self._tuning.coefs)
-        rows, notes = list(range(count)), []
+        rows = list(range(count))
+        notes = []
         if count > _MOST_PRINTED and "terms" not in self._columns:
             axis = self._columns[self._axis]
             even = np.abs(axis - np.linspace(axis[0], axis[-1], 21)[:, None]).argmin(axis=1)
@@ -211,40 +239,32 @@ class Path(ReadOnly):
             notes.append(f"Of {count} models, {len(rows)} are shown; .table has all.")
         if self._tuning.chosen is not None:
             notes.insert(0, f"The model marked * was {self._tuning.reason}.")
-        grids = [self._figures(rows)]
+        grids = [self._criteria_grid(rows)]
         if "terms" in self._columns:
-            grids.append(self._membership() if count <= _MOST_ACROSS else self._changes())
+            grids.append(self._membership_grid() if count <= _MOST_ACROSS else self._changes_grid())
         method = METHODS[self._tuning.method]
         title = f"{method.name}{' path' * (method.parameter == 'lam')}: {self._tuning.formula}"
         return Summary(Document(title, grids, [*notes, *self._dropped_notes]))
 
-    def _figures(self, rows: list[int]) -> Grid:
-        first = next(iter(self._columns))
-        wanted = [
-            first,
-            "size",
-            self._axis,
-            "rss",
-            "rsquared",
-            "aic",
-            "bic",
-            self._tuning.criterion,
-        ]
-        wanted += ["cv_mse", "cv_se", "val_mse"]
-        shown = [n for n in dict.fromkeys(wanted) if n in self._columns]
-        shown = [n for n in shown if not np.isnan(self._columns[n]).all()]
-        lines: list[list[Cell]] = list(map(list, zip(*(self._column(n, rows) for n in shown))))
-        headers = [*shown, ""]
-        for i, line in zip(rows, lines):
-            unproved = "optimal" in self._columns and not self._columns["optimal"][i]
-            line.append(
-                " ".join(
-                    (["*"] if i == self._tuning.chosen else []) + (["unproved"] if unproved else [])
-                )
-            )
-        return Grid(headers, lines)
+    def _criteria_grid(self, rows: list[int]) -> Grid:
+        """Return the table of the tuning value, the fit and the criteria, for these models."""
+        parameter = next(iter(self._columns))
+        wanted = [parameter, "size", self._axis, "rss", "rsquared", "aic", "bic"]
+        wanted += [self._tuning.criterion, "cv_mse", "cv_se", "val_mse"]
+        shown = [name for name in dict.fromkeys(wanted) if name in self._columns]
+        shown = [name for name in shown if not np.isnan(self._columns[name]).all()]
+        columns = [self._format_column(name, rows) for name in shown]
+        return Grid([*shown, ""], list(zip(*columns, map(self._remark_on, rows))))
 
-    def _column(self, name: str, rows: list[int]) -> list[numbers.Figure]:
+    def _remark_on(self, row: int) -> str:
+        """Return a star for the chosen model, and "unproved" if its search ran out of time."""
+        remarks = ["*"] if row == self._tuning.chosen else []
+        if "optimal" in self._columns and not self._columns["optimal"][row]:
+            remarks.append("unproved")
+        return " ".join(remarks)
+
+    def _format_column(self, name: str, rows: list[int]) -> list[numbers.Figure]:
+        """Return some rows of one column of the table, written as suits that column."""
         values = self._columns[name][rows]
         if values.dtype.kind == "i":
             return list(map(numbers.count, values.tolist()))
@@ -254,17 +274,20 @@ class Path(ReadOnly):
             values, [numbers.CRITERION_STEP] * len(rows) if name in ("aic", "bic") else None
         )
 
-    def _membership(self) -> Grid:
+    def _membership_grid(self) -> Grid:
+        """Return a table with a row for each term, and an x under each model that has it."""
         models = [set(terms) for terms in self._columns["terms"]]
         names = dict.fromkeys(name for terms in self._columns["terms"] for name in terms)
-        mark, blank = numbers.Figure("x", "1"), numbers.Figure(".", "0")
+        mark = numbers.Figure("x", "1")
+        blank = numbers.Figure(".", "0")
         rows: list[list[Cell]] = [[n, *(mark if n in m else blank for m in models)] for n in names]
         return Grid([self._axis, *map(str, self._columns[self._axis])], rows)
 
-    def _changes(self) -> Grid:
+    def _changes_grid(self) -> Grid:
+        """Return a table of the terms that each model adds to the one before, and drops from it."""
         rows: list[list[Cell]] = []
         models = self._columns["terms"]
-        steps = self._column(self._axis, list(range(len(models))))
+        steps = self._format_column(self._axis, list(range(len(models))))
         for step, old, new in zip(steps, [(), *models], models):
             moves = (", ".join(t for t in a if t not in b) for a, b in ((new, old), (old, new)))
             rows.append([step, *moves])
@@ -274,4 +297,5 @@ class Path(ReadOnly):
         return str(self.summary())
 
     def _repr_html_(self) -> str:
+        """Return the summary as HTML, for a notebook."""
         return self.summary().as_html()

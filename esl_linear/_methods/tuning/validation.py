@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_count, check_flag, check_number, listing, quietly, warn
+from esl_linear._data.folds import Folds, FoldsOption, deal, fold_moments, table_if_leave_one_out
 from esl_linear._data.frame import Frame, as_table, is_chunked, package_of
 from esl_linear._data.groups import Groups
 from esl_linear._data.source import total
@@ -18,21 +19,20 @@ from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.values import is_view, native
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import residuals
+from esl_linear._inference.held_out import (
+    cross_validation_errors,
+    mean_and_standard_error,
+    single_row_errors,
+    train_least_squares,
+)
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._methods.least_squares.model import OLS
-from esl_linear._methods.tuning.folds import Folds, deal, fold_moments, single_rows
-from esl_linear._methods.tuning.held_out import (
-    cross_validated,
-    mean_and_error,
-    row_by_row,
-    train_least_squares,
-)
 from esl_linear._methods.tuning.model import TunedModel
 from esl_linear._progress import progress
 from esl_linear._results.answers import PredictionError
 from esl_linear._results.model import FitCall
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 _TYPED = 1e-9  # fractions that add up to 1 within this are meant to
@@ -41,14 +41,15 @@ _TYPED = 1e-9  # fractions that add up to 1 within this are meant to
 def cross_validate(
     model: OLS | TunedModel[Any],
     *,
-    folds: Any = 10,
-    groups: Any = None,
+    folds: FoldsOption = 10,
+    groups: RowValues | None = None,
     seed: int = 0,
-    fit: Mapping[str, Any] | None = None,
+    fit: Mapping[str, object] | None = None,
 ) -> PredictionError:
-    """The K-fold prediction error of a model. A tuned one is tuned afresh in each fold.
+    """Estimate a model's error on new data by K-fold cross-validation.
 
-    ``mse`` is the mean squared error over all held-out rows, and ``se`` is sd(folds' MSEs) / √K.
+    A model that needs tuning is tuned afresh in each training fold (nested cross-validation), so
+    the error is that of the whole procedure.
 
     Parameters
     ----------
@@ -64,6 +65,17 @@ def cross_validate(
         The seed of random folds.
     fit : dict, optional
         For a tuned model, the options of its ``fit``, such as ``{"select": "bic"}``.
+
+    Returns
+    -------
+    PredictionError
+        ``mse`` is the mean squared error over all held-out rows. ``se`` is the standard deviation
+        of the K folds' errors, over √K.
+
+    See Also
+    --------
+    split : Keep some rows as a test set instead.
+
     Examples
     --------
     >>> from esl_linear import cross_validate, datasets, ols
@@ -71,7 +83,9 @@ def cross_validate(
     3923
     """
     if isinstance(model, TunedModel):
-        return _nested(model, fold_moments(model._sample, folds, seed, groups), fit)
+        return _nested_cross_validation(
+            model, fold_moments(model._sample, folds, seed, groups), fit
+        )
     if not isinstance(model, OLS):
         raise EslLinearError(
             "cross_validate takes a model of ols or of a tuned method, not "
@@ -82,23 +96,25 @@ def cross_validate(
         raise EslLinearError(
             "fit= has no effect on least squares, which has no tuning. Leave it out."
         )
-    sample, design = model._sample, model._sample.design
+    sample = model._sample
+    design = model._sample.design
     if design.absorbed:
         raise EslLinearError(
-            "cross_validate cannot absorb factors afresh in each fold. Write them as terms, such "
+            "cross_validate cannot absorb fixed effects in each fold. Write them as terms, such "
             "as C(firm), or fit some rows and use evaluate on the others."
         )
     whole = least_squares(sample.moments, design.columns, design.constant)
     lost: set[int] = set()
     train = partial(train_least_squares, design, whole.kept, lost)
     notes = sample.counts.dropped_notes()
-    if (table := single_rows(sample, folds, seed, groups)) is not None:
-        mse, se, warning = row_by_row(Scores.of(sample, whole.estimate), table, train)
+    if (table := table_if_leave_one_out(sample, folds, seed, groups)) is not None:
+        mse, se, warning = single_row_errors(Scores.of(sample, whole.estimate), table, train)
         nobs = table.nobs
     else:
         parts = fold_moments(sample, folds, seed, groups)
-        mse, se = cross_validated(parts, train)
-        warning, nobs = parts.warning, sum(fold.nobs for fold in parts.held_out)
+        mse, se = cross_validation_errors(parts, train)
+        warning = parts.warning
+        nobs = sum(fold.nobs for fold in parts.held_out)
         notes += parts.notes
     if lost and not warning:
         warning = (
@@ -111,27 +127,33 @@ def cross_validate(
     return PredictionError(float(mse[0]), float(se[0]), nobs, notes=notes)
 
 
-def _nested(model: TunedModel[Any], folds: Folds, options: Any) -> PredictionError:
-    """The error of a whole procedure."""
+def _nested_cross_validation(
+    model: TunedModel[Any], folds: Folds, options: Mapping[str, object] | None
+) -> PredictionError:
+    """Return the error of a tuned method whose ``fit``, with these options, is run in each fold."""
     known = inspect.signature(model.fit).parameters  # type: ignore[attr-defined]
     if not isinstance(options, Mapping | None) or not set(options or ()) <= set(known):
         raise EslLinearError(f"fit must be a dict of the options of fit(): {listing(known, 12)}.")
-    made, squares = FitCall(model, dict(options or {})), []
+    call = FitCall(model, dict(options or {}))
+    squares = []
     if folds.warning:
         warn(folds.warning)
     with progress("Cross-validation", len(folds), "folds") as bar, quietly():
         for training, held_out in folds.rows(model._sample):
-            own = made.again(training)._fit
-            work = partial(_squares, own.sample.design, own.estimate)
+            fit = call.again(training)._fit
+            work = partial(_sum_squared_errors, fit.sample.design, fit.estimate)
             squares.append([held_out.reduce("Cross-validation", work, total)])
             bar.update()
-    mse, se = mean_and_error(np.array(squares), np.array([fold.weight for fold in folds.held_out]))
+    mse, se = mean_and_standard_error(
+        np.array(squares), np.array([fold.weight for fold in folds.held_out])
+    )
     nobs = sum(fold.nobs for fold in folds.held_out)
     notes = model._sample.counts.dropped_notes() + folds.notes
     return PredictionError(float(mse[0]), float(se[0]), nobs, notes=notes)
 
 
-def _squares(design: Design, estimate: Estimate, table: Table) -> float:
+def _sum_squared_errors(design: Design, estimate: Estimate, table: Table) -> float:
+    """Return the weighted sum of an estimate's squared errors on one chunk's rows."""
     return float(table.weights @ residuals(design, estimate, table) ** 2) if table.n_used else 0.0
 
 
@@ -139,11 +161,11 @@ def split(
     data: Any,
     fractions: Sequence[float] = (0.6, 0.2, 0.2),
     *,
-    groups: Any = None,
+    groups: RowValues | None = None,
     shuffle: bool = True,
     seed: int = 0,
 ) -> tuple[Any, ...]:
-    """Deal the rows at random into parts, such as training, validation and test sets.
+    """Divide the rows at random into parts, such as training, validation and test sets.
 
     Parameters
     ----------
@@ -164,6 +186,10 @@ def split(
     -------
     tuple of tables
         Each keeps the rows' order and labels.
+
+    See Also
+    --------
+    cross_validate : Use every row for both fitting and testing.
 
     Examples
     --------
@@ -190,17 +216,20 @@ def split(
         found, codes = Groups.of(Table(frame, {}, None, None), groups, "The groups")
         count = len(found.checked())
         codes = codes if shuffle else pd.factorize(codes)[0]  # in order of their first rows
-        parts = _whole_groups(codes, shares, seed if shuffle else None)
+        parts = _split_groups(codes, shares, seed if shuffle else None)
     if not all(map(len, parts)):
         raise EslLinearError(
             f"With {count:,} {'rows' if groups is None else 'groups'}, a part would be empty. "
             "Use fewer or larger ones."
         )
-    return tuple(_rows(data, np.sort(part)) for part in parts)
+    return tuple(_take_rows(data, np.sort(part)) for part in parts)
 
 
-def _whole_groups(codes: Array, shares: list[float], seed: int | None) -> list[Array]:
-    """The rows of each part. With no seed, a group goes where its middle falls."""
+def _split_groups(codes: Array, shares: list[float], seed: int | None) -> list[Array]:
+    """Return the positions of each part's rows, where ``codes`` has each row's group.
+
+    With no seed the groups stay in order, and each joins the part in which its middle falls.
+    """
     sizes = np.bincount(codes)
     if seed is None or not (len(codes) and all(shares)):
         middles = np.cumsum(sizes) - sizes / 2
@@ -210,11 +239,12 @@ def _whole_groups(codes: Array, shares: list[float], seed: int | None) -> list[A
     return [np.flatnonzero(dealt[codes] == part) for part in range(len(shares))]
 
 
-def _rows(data: Any, positions: Any) -> Any:
+def _take_rows(data: Any, positions: Array) -> Any:
+    """Return the rows at these positions, as a table of the same library as ``data``."""
     if package_of(data) == "polars":
         return data[positions]
     if package_of(data) == "pyarrow":
-        columns = [_arrow_rows(column, positions) for column in data.columns]
+        columns = [_take_arrow_rows(column, positions) for column in data.columns]
         return type(data).from_arrays(columns, schema=data.schema)
     table = as_table(data)
     for j, (_, column) in enumerate(list(table.items())):
@@ -223,7 +253,8 @@ def _rows(data: Any, positions: Any) -> Any:
     return table.take(positions)
 
 
-def _arrow_rows(column: Any, positions: Any) -> Any:
+def _take_arrow_rows(column: Any, positions: Array) -> Any:
+    """Return some values of an Arrow column, even of a view type, which has no ``take``."""
     if not is_view(column.type):
         return column.take(positions)
     values = np.array(column.to_pylist(), object)[positions]

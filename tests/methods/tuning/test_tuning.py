@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
 from esl_linear import EslLinearError, EslLinearWarning, cross_validate, ols, ridge, split, stepwise
+from esl_linear._data.folds import random_folds
 from esl_linear._methods.shrinkage.ridge_path import minimum_between
-from esl_linear._methods.tuning.folds import random_folds
 from tests.support import assert_close, correlated
 
 FORMULA = "y ~ g + x + z + k"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -22,16 +22,25 @@ from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.identifiers import positions
 from esl_linear._formula.syntax import spelling
 from esl_linear._linalg.moments import Moments, merge
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
-
-# Which rows go where: whole groups dealt into parts, or the splits of a splitter.
 
 _LARGE = 2  # sorting every group by size would leave nothing to the seed
 
 
+class Splitter(Protocol):
+    """A scikit-learn cross-validator, such as ``TimeSeriesSplit(5)``."""
+
+    def split(self, x: Array, y: Array, groups: Array | None, /) -> Iterable[tuple[Array, Array]]:
+        """Yield the positions of each training set and of its test set."""
+
+
+# What ``folds=`` takes: a number of random folds, each row's fold, or a splitter.
+FoldsOption: TypeAlias = int | RowValues | Splitter
+
+
 def deal(sizes: Array, shares: Sequence[float], seed: int) -> Array:
-    """Each group's part, so that the parts' sizes are nearly in proportion to ``shares``.
+    """Return each group's part, so that the parts' sizes are nearly in proportion to ``shares``.
 
     The groups come in random order, and each joins the part that is least full. Those above twice
     the mean size come first, so that the others can make up for them.
@@ -48,12 +57,19 @@ def deal(sizes: Array, shares: Sequence[float], seed: int) -> Array:
     return parts
 
 
-def splits(splitter: Any, design: Design, table: Table, groups: Any) -> Iterator[list[Array]]:
-    """The positions, among the rows used, of each training set and its test set."""
-    name, count = type(splitter).__name__, table.n_used
+def run_splitter(
+    splitter: Splitter, design: Design, table: Table, groups: RowValues | None
+) -> Iterator[list[Array]]:
+    """Yield the positions, among the rows used, of each training set and its test set.
+
+    The splitter gets the response and the groups, but only a placeholder for X.
+    """
+    name = type(splitter).__name__
+    count = table.n_used
     if isinstance(splitter, type):
         raise EslLinearError(f"folds needs an instance, such as {splitter.__name__}(5).")
-    codes, labels = np.arange(count), None
+    codes = np.arange(count)
+    labels = None
     if groups is not None:
         distinct, codes = Groups.of(table, groups, "The groups")
         labels = distinct.checked().labels.to_numpy()[codes]
@@ -82,22 +98,30 @@ def splits(splitter: Any, design: Design, table: Table, groups: Any) -> Iterator
 
 
 def _are_positions(rows: Array, count: int) -> bool:
+    """Return whether an array holds one or more valid positions among ``count`` rows."""
     return bool(rows.size and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < count)
 
-
-# The moments of each cross-validation fold.
 
 FOLD_FOR_EACH_UNIT = sys.maxsize  # as a count of folds, it is cut down to the number of units
 
 _ONE_FOLD = "occur in one fold only"
 
-_Assigned = tuple[Array, Groups]  # each row's code, and the folds' labels
-_Assign = Callable[[Table], _Assigned]
+
+class _Assignment(NamedTuple):
+    """The fold of each row of a chunk."""
+
+    codes: Array  # positions among the labels
+    labels: Groups
+
+
+_Assign = Callable[[Table], _Assignment]
 _Sides = Callable[[Table], tuple[Array, Array]]  # a chunk's training rows, and its held-out ones
 
 
 @dataclass(frozen=True)
 class _Fold:
+    """One fold's rows, reduced. The parts of a fold from several chunks add up."""
+
     moments: Moments
     levels: dict[str, Array]  # for each factor, whether each level occurs
 
@@ -112,15 +136,15 @@ class _Fold:
 
 @dataclass(frozen=True)
 class Folds:
-    """The rows held out in turn, and any warning about them."""
+    """The sets of rows that are held out in turn, as moments, and any warning about them."""
 
     held_out: list[Moments]
     warning: str | None
     # Makes each fold's training rows, where they need not be the other folds.
     training: Sequence[Callable[[], Moments]] | None = None
     rest: Sequence[Moments] = ()  # rows that are never held out
-    sides: Sequence[_Sides] = ()  # for each fold
-    columns: Sequence[str] = ()  # that those read
+    sides: Sequence[_Sides] = ()  # for each fold, finds its training and held-out rows
+    columns: Sequence[str] = ()  # of the data, which ``sides`` reads
     grouped: bool = False  # whether each group is kept in one fold
     unit: str | None = None  # the column of those groups, if the model supplied it
 
@@ -138,20 +162,20 @@ class Folds:
         ]
 
     def __iter__(self) -> Iterator[tuple[Moments, Moments]]:
-        """The moments of each fold's training rows, and of its own."""
+        """Yield the moments of each fold's training rows, and of its held-out rows."""
         if self.training is None:
             return zip(training_moments(self.held_out, self.rest), self.held_out)
         return zip((make() for make in self.training), self.held_out)
 
     def rows(self, sample: Sample) -> Iterator[tuple[Sample, Source]]:
-        """The sample of each fold's training rows, and its own rows."""
+        """Yield the sample of each fold's training rows, and the source of its held-out rows."""
         for sides in self.sides:
-            training, held_out = (partial(_side, sides, side) for side in (0, 1))
+            training, held_out = (partial(_rows_on_side, sides, side) for side in (0, 1))
             yield sample.part(training, self.columns), sample.source.mapped(held_out, self.columns)
 
 
-def is_splitter(folds: Any) -> bool:
-    """Whether ``folds`` splits rows as scikit-learn's cross-validators do."""
+def is_splitter(folds: object) -> TypeGuard[Splitter]:
+    """Return whether ``folds`` splits rows as scikit-learn's cross-validators do."""
     return not isinstance(folds, str | bytes) and callable(getattr(folds, "split", None))
 
 
@@ -161,16 +185,18 @@ def _splits_by_groups(folds: object) -> bool:
     return routing is not None and bool(routing().consumes("split", ["groups"]))
 
 
-def is_count(folds: Any) -> bool:
-    """Whether ``folds`` asks for random folds, rather than naming them."""
+def is_count(folds: object) -> bool:
+    """Return whether ``folds`` is a number of random folds, rather than naming them."""
     return not (isinstance(folds, str) or is_splitter(folds) or pd.api.types.is_list_like(folds))
 
 
-def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> Folds:
-    """The folds for a count, a column's name, each row's label, or a splitter.
+def fold_moments(
+    sample: Sample, folds: FoldsOption, seed: int | None, groups: RowValues | None = None
+) -> Folds:
+    """Return the folds for a count, a column's name, each row's label, or a splitter.
 
-    Random folds keep the model's units whole, and are no more than those units. A fold for each
-    row is the user's own choice, and overrides that.
+    Random folds keep the model's units whole, and are no more than those units. A fold for each row
+    is the user's chunk_labels choice, and overrides that.
     """
     if seed and not is_count(folds):
         raise EslLinearError("seed has no effect when folds names the folds. Leave it out.")
@@ -186,12 +212,12 @@ def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> F
         _refuse_predictor(sample.design, groups, "group")
     elif is_count(folds) or is_splitter(folds):
         sample.refuse_repeats(
-            f"{'A number of random folds' if is_count(folds) else 'A splitter'} deals out single "
+            f"{'A number of random folds' if is_count(folds) else 'A splitter'} assigns single "
             "observations",
             "Give folds= a column of labels, which keeps each row's copies in one fold.",
         )
     if is_splitter(folds):
-        found = _split(sample, folds, groups)
+        found = _splitter_folds(sample, folds, groups)
     else:
         found = _partition(sample, folds, seed, groups)
     if len(found) < 2:
@@ -203,8 +229,10 @@ def fold_moments(sample: Sample, folds: Any, seed: Any, groups: Any = None) -> F
     return replace(found, grouped=groups is not None)
 
 
-def single_rows(sample: Sample, folds: Any, seed: Any, groups: Any) -> Table | None:
-    """The rows, if they are in memory and ``folds`` is their number."""
+def table_if_leave_one_out(
+    sample: Sample, folds: FoldsOption, seed: int | None, groups: RowValues | None
+) -> Table | None:
+    """Return the rows if each is to be a fold and they are in memory; otherwise None."""
     if groups is not None or not is_count(folds) or sample.counts.copies:
         return None
     if check_count("folds", folds, 2) != sample.counts.used:
@@ -213,10 +241,10 @@ def single_rows(sample: Sample, folds: Any, seed: Any, groups: Any) -> Table | N
     return sample.source.table_if_held()
 
 
-def some_single_rows(design: Design, table: Table, chosen: Array) -> Folds:
-    """A fold for each row that is marked as ``chosen``, to be predicted from all the other rows."""
-    lone = {name: counts == 1 for name, counts in _level_counts(design, table).items()}
-    warning = _unseen_levels(design, lone, _ONE_FOLD)
+def single_row_folds(design: Design, table: Table, chosen: Array) -> Folds:
+    """Return a fold for each row marked as ``chosen``, to be predicted from all the others."""
+    rare = {name: counts == 1 for name, counts in _level_counts(design, table).items()}
+    warning = _rare_levels_warning(design, rare, _ONE_FOLD)
     reduced = partial(moments_of, design, refined=False)
     held_out = [reduced(table.subset(row)) for row in np.argwhere(chosen)]
     others = np.flatnonzero(~chosen)
@@ -225,9 +253,16 @@ def some_single_rows(design: Design, table: Table, chosen: Array) -> Folds:
 
 
 def _partition(
-    sample: Sample, folds: Any, seed: Any, groups: Any, sizes: GroupSums | None = None
+    sample: Sample,
+    folds: Any,
+    seed: int | None,
+    groups: RowValues | None,
+    sizes: GroupSums | None = None,
 ) -> Folds:
-    """Folds that have each row once. With groups, their ``sizes`` take a pass unless given."""
+    """Return folds that hold each row once: random ones, or those that the user named.
+
+    With groups, finding their ``sizes`` takes another pass over the rows unless they are given.
+    """
     assign: _Assign
     if not is_count(folds):
         if groups is not None:
@@ -236,69 +271,84 @@ def _partition(
             )
         columns = sample.source.columns_for(folds, "folds")
         _refuse_predictor(sample.design, folds, "fold")
-        assign = partial(_named, folds)
+        assign = partial(_assign_by_label, folds)
     else:
         folds = check_count("folds", folds, 2)
         seed = check_count("seed", 0 if seed is None else seed)
         if groups is None:
             _refuse_too_many(folds, sample.counts.used, "row")
-            columns, assign = [], partial(_at_random, folds, seed)
+            columns = []
+            assign = partial(_assign_at_random, folds, seed)
         else:
             columns = sample.source.columns_for(groups, "groups")
             sizes = sizes or group_sizes(sample.source, groups, "groups")
             _refuse_too_many(folds, len(sizes.groups), "group")
             dealt = deal(sizes.sums, [1] * folds, seed)
-            assign = partial(_by_group, groups, sizes.groups, dealt, folds)
-    work = partial(_folds, sample.moments.precision, sample.design, assign)
+            assign = partial(_assign_by_group, groups, sizes.groups, dealt, folds)
+    work = partial(_reduce_by_fold, sample.moments.precision, sample.design, assign)
     by_label = sample.source.reduce("Cross-validation", work, GroupSums.merged, columns)
     assert by_label is not None
     by_label.groups.checked()
     found = [fold for fold in by_label.sums if fold]
-    lone = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
-    warning = _unseen_levels(sample.design, lone, _ONE_FOLD)
+    rare = {name: np.sum([f.levels[name] for f in found], axis=0) == 1 for name in found[0].levels}
+    warning = _rare_levels_warning(sample.design, rare, _ONE_FOLD)
     present = np.flatnonzero([bool(fold) for fold in by_label.sums])
-    sides = [partial(_by_label, assign, by_label.groups, fold) for fold in present.tolist()]
+    sides = [partial(_sides_of_label, assign, by_label.groups, fold) for fold in present.tolist()]
     return Folds([fold.moments for fold in found], warning, sides=sides, columns=columns)
 
 
-def _by_label(assign: _Assign, labels: Groups, fold: int, table: Table) -> tuple[Array, Array]:
-    codes, own = assign(table)
-    held_out = positions(labels.labels, own.labels)[codes] == fold
+def _sides_of_label(
+    assign: _Assign, labels: Groups, fold: int, table: Table
+) -> tuple[Array, Array]:
+    """Return the positions of a chunk's rows outside the fold of this label, and inside it."""
+    codes, chunk_labels = assign(table)
+    held_out = positions(labels.labels, chunk_labels.labels)[codes] == fold
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def _as_split(training: Array, held_out: Array, table: Table) -> tuple[Array, Array]:
+def _sides_of_split(training: Array, held_out: Array, table: Table) -> tuple[Array, Array]:
+    """Return a splitter's training and held-out positions, which need nothing of the table."""
     return training, held_out
 
 
-def _side(sides: _Sides, side: int, table: Table) -> Table:
+def _rows_on_side(sides: _Sides, side: int, table: Table) -> Table:
+    """Return a chunk's training rows if ``side`` is 0, and its held-out rows if it is 1."""
     return table.subset(sides(table)[side]) if table.n_used else table
 
 
-def _split(sample: Sample, splitter: Any, groups: Any) -> Folds:
-    """Folds whose training rows the splitter names too."""
-    design, table = sample.design, sample.source.table("A splitter in folds=")
-    precision, held_out, training, sides = sample.moments.precision, [], [], []
-    unseen: dict[str, Array] = {}
-    for train, test in splits(splitter, design, table, groups):
-        fold, rest = _fold(precision, design, table.subset(test)), table.subset(train)
+def _splitter_folds(sample: Sample, splitter: Splitter, groups: RowValues | None) -> Folds:
+    """Return the folds of a splitter, whose training rows need not be all the other rows."""
+    design = sample.design
+    table = sample.source.table("A splitter in folds=")
+    precision = sample.moments.precision
+    held_out = []
+    training = []
+    sides = []
+    missing_levels: dict[str, Array] = {}
+    for train, test in run_splitter(splitter, design, table, groups):
+        fold = _reduce_fold(precision, design, table.subset(test))
+        rest = table.subset(train)
         held_out.append(fold.moments)
-        sides.append(partial(_as_split, train, test))
+        sides.append(partial(_sides_of_split, train, test))
         training.append(partial(moments_of_part, precision, design, rest))
-        for name, seen in _levels(design, rest).items():
-            unseen[name] = unseen.get(name, False) | (fold.levels[name] & ~seen)
-    warning = _unseen_levels(design, unseen, "are in a fold but not in its training rows")
+        for name, seen in _levels_present(design, rest).items():
+            missing_levels[name] = missing_levels.get(name, False) | (fold.levels[name] & ~seen)
+    warning = _rare_levels_warning(
+        design, missing_levels, "are in a fold but not in its training rows"
+    )
     return Folds(held_out, warning, list(training), sides=sides)
 
 
 def _refuse_too_many(folds: int, count: int, unit: str) -> None:
+    """Raise an error if there are more folds than rows or groups, which ``unit`` names."""
     if folds > count:
         raise EslLinearError(
             f"folds={folds} is more than the {counted(count, unit)} used. Use fewer folds."
         )
 
 
-def _refuse_predictor(design: Design, given: Any, role: str) -> None:
+def _refuse_predictor(design: Design, given: object, role: str) -> None:
+    """Raise an error if the column of folds or groups became a predictor through a dot."""
     name = given if isinstance(given, str) else getattr(given, "name", None)
     if name in design.formula.dotted:
         raise EslLinearError(
@@ -307,63 +357,81 @@ def _refuse_predictor(design: Design, given: Any, role: str) -> None:
         )
 
 
-def _named(given: Any, table: Table) -> _Assigned:
+def _assign_by_label(given: RowValues, table: Table) -> _Assignment:
+    """Return the folds of a chunk's rows from the user's labels."""
     groups, codes = Groups.of(table, given, "The fold labels")
-    return codes, groups
+    return _Assignment(codes, groups)
 
 
-def _by_group(given: Any, groups: Groups, dealt: Array, folds: int, table: Table) -> _Assigned:
-    return dealt[groups.codes(table, given, "The groups")], _numbered(folds)
+def _assign_by_group(
+    given: RowValues, groups: Groups, dealt: Array, folds: int, table: Table
+) -> _Assignment:
+    """Return the folds of a chunk's rows, where ``dealt`` has the fold of each group."""
+    return _Assignment(dealt[groups.codes(table, given, "The groups")], _numbered_folds(folds))
 
 
-def _numbered(folds: int) -> Groups:
+def _numbered_folds(folds: int) -> Groups:
+    """Return the labels 0, 1, ... for so many folds."""
     return Groups("folds", pd.RangeIndex(folds), declared=True)
 
 
-def _at_random(folds: int, seed: int, table: Table) -> _Assigned:
-    return random_folds(table.start, table.n_used, folds, seed), _numbered(folds)
+def _assign_at_random(folds: int, seed: int, table: Table) -> _Assignment:
+    """Return random folds for a chunk's rows."""
+    codes = random_folds(table.start, table.n_used, folds, seed)
+    return _Assignment(codes, _numbered_folds(folds))
 
 
 def random_folds(start: int, count: int, folds: int, seed: int) -> Array:
-    """The folds of the rows from position ``start``. Each run of K rows is a permutation.
+    """Return the folds of ``count`` rows from position ``start``.
 
-    So the folds are balanced, and a row's fold does not depend on how the rows are chunked.
+    Each run of K rows gets the K folds in a random order. So the folds are balanced, and a row's
+    fold does not depend on how the rows are chunked.
     """
-    first, last = start // folds * folds, -(-(start + count) // folds) * folds
+    # Sorting each run of K scrambled positions gives a random permutation of the folds.
+    first = start // folds * folds
+    last = -(-(start + count) // folds) * folds
     salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    keys = _mixed(np.arange(first, last, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt)
+    keys = _scramble(np.arange(first, last, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt)
     return keys.reshape(-1, folds).argsort(axis=1).ravel()[start - first :][:count]
 
 
-def _mixed(z: Array) -> Array:
-    """SplitMix64's output function. It is fixed here so that a seed means the same for good."""
+def _scramble(z: Array) -> Array:
+    """Return a pseudo-random 64-bit integer for each of these, by SplitMix64's output function.
+
+    It is written out here so that a seed gives the same folds under every version of NumPy.
+    """
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         z = (z ^ (z >> np.uint64(shift))) * np.uint64(multiplier)
     return z
 
 
-def _folds(
+def _reduce_by_fold(
     precision: Array | None, design: Design, assign: _Assign, table: Table
 ) -> GroupSums | None:
-    """Each label's ``_Fold``, or 0 if it has no rows here."""
+    """Return a chunk's ``_Fold`` for each label, 0 where it has no rows; None if it is empty."""
     if not table.n_used:
         return None
     codes, labels = assign(table)
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     members = np.split(order, np.cumsum(np.bincount(codes, minlength=len(labels)))[:-1])
-    folds = [_fold(precision, design, table.subset(rows)) if len(rows) else 0 for rows in members]
+    folds = [
+        _reduce_fold(precision, design, table.subset(rows)) if len(rows) else 0 for rows in members
+    ]
     return GroupSums(labels, np.array(folds, object))
 
 
-def _fold(precision: Array | None, design: Design, table: Table) -> _Fold:
-    return _Fold(moments_of_part(precision, design, table), _levels(design, table))
+def _reduce_fold(precision: Array | None, design: Design, table: Table) -> _Fold:
+    """Return the moments of some rows, with the levels that occur in them."""
+    return _Fold(moments_of_part(precision, design, table), _levels_present(design, table))
 
 
-def _levels(design: Design, table: Table) -> dict[str, Array]:
+def _levels_present(design: Design, table: Table) -> dict[str, Array]:
+    """Return, for each factor, whether each of its levels occurs in these rows."""
     return {name: counts > 0 for name, counts in _level_counts(design, table).items()}
 
 
 def _level_counts(design: Design, table: Table) -> dict[str, Array]:
+    """Return, for each factor, the number of these rows at each of its levels."""
     return {
         name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels))
         for name, encoding in design.encodings.items()
@@ -371,29 +439,34 @@ def _level_counts(design: Design, table: Table) -> dict[str, Array]:
     }
 
 
-def _unseen_levels(design: Design, unseen: dict[str, Array], how: str) -> str | None:
-    lone = [
+def _rare_levels_warning(design: Design, missing_levels: dict[str, Array], how: str) -> str | None:
+    """Return a warning about the marked levels, which some training set lacks; None if none is.
+
+    ``how`` completes the sentence "Some levels ...".
+    """
+    rare = [
         f"{listing(design.encodings[name].levels[j] for j in np.flatnonzero(marks))} "
         f"of {quoted(name)}"
-        for name, marks in unseen.items()
+        for name, marks in missing_levels.items()
         if marks.any()
     ]
-    if not lone:
+    if not rare:
         return None
     return (
-        f"Some levels {how}: {'; '.join(lone)}. That fold is predicted with "
+        f"Some levels {how}: {'; '.join(rare)}. That fold is predicted with "
         "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
     )
 
 
 def training_moments(folds: Sequence[Moments], rest: Sequence[Moments] = ()) -> Iterator[Moments]:
-    """For each fold in turn, the moments of all the others.
+    """Yield, for each fold in turn, the moments of all the other folds and of the ``rest``.
 
     They are merged, by halves. Subtracting a fold from the total could lose every digit.
     """
     if len(folds) <= 1:
         yield from rest[: len(folds)]
         return
-    left, right = folds[: len(folds) // 2], folds[len(folds) // 2 :]
+    left = folds[: len(folds) // 2]
+    right = folds[len(folds) // 2 :]
     yield from training_moments(left, [merge([*rest, *right])])
     yield from training_moments(right, [merge([*rest, *left])])
