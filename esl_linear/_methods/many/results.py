@@ -14,6 +14,7 @@ from pandas.api.types import is_hashable
 from scipy import special
 
 from esl_linear._checks import check_alpha, check_choice, counted, listing, quietly, quoted, warn
+from esl_linear._data.timing import lag_note
 from esl_linear._formula.expressions.clock import time_values
 from esl_linear._formula.hypotheses import independent, spelt_constraints, terms_named
 from esl_linear._inference.contrasts import contrasts
@@ -518,6 +519,8 @@ class ManyResults(ReadOnlyResults, Displayed):
             )
         if isinstance(self._batch, ByWindow):
             notes.append("Windows overlap, so neighbouring estimates are not independent evidence.")
+        if (periods := lag_note(self._design.recipe)) and periods not in " ".join(notes):
+            notes.append(periods)
         notes += self._dropped_notes() + self._reasons_for_nan()
         return Document(f"Least squares for {self._title}", [grid], notes)
 
