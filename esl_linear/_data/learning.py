@@ -17,9 +17,8 @@ from esl_linear._data.chunks import Chunks
 from esl_linear._data.frame import Frame
 from esl_linear._data.reduction import merged, moments_of
 from esl_linear._data.source import InMemory, total
-from esl_linear._data.table import Table, encoded
+from esl_linear._data.table import Table, encoded, read_weights, weights_column
 from esl_linear._data.timing import declared_periods
-from esl_linear._data.weights import read_weights, weights_column
 from esl_linear._formula.design.absorbed import LevelRule, Tally
 from esl_linear._formula.design.design import Design, make_design
 from esl_linear._formula.design.model_frame import ModelFrame

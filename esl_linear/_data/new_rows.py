@@ -19,8 +19,7 @@ from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import InMemory, Source
-from esl_linear._data.table import Table, encoded
-from esl_linear._data.weights import read_weights
+from esl_linear._data.table import Table, encoded, read_weights
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.across_rows import same_values
 from esl_linear._formula.expressions.clock import Timeline

@@ -27,9 +27,8 @@ from esl_linear._data.predictors import match_levels_to_design, predictors_from_
 from esl_linear._data.reduction import source_moments
 from esl_linear._data.source import Held, Source, total
 from esl_linear._data.subset import subset_of
-from esl_linear._data.table import Table
+from esl_linear._data.table import Table, weights_column
 from esl_linear._data.timing import each_lag, lag_note, name_lags, read_clock
-from esl_linear._data.weights import weights_column
 from esl_linear._formula.design.absorbed import LevelRule
 from esl_linear._formula.design.design import Design, make_design
 from esl_linear._formula.design.statistics import Predictor, RowCounts, describe
@@ -188,11 +187,8 @@ def _choose_and_renumber(
     return replace(choose(table), start=places[table.start])
 
 
-def read_sample(formula: str, data: object, options: Any, *rest: Any, **named: Any) -> Sample:
+def read_sample(formula: str, data: object, options: ReadOptions) -> Sample:
     """Return the sample of a formula on a table or on chunks, and warn of anything suspect."""
-    if not isinstance(options, ReadOptions):  # until every caller passes the record
-        named |= zip(("singletons", "freq_weights"), rest[3:])
-        options = ReadOptions(options, *rest[:3], **named)
     check_choice("missing", options.missing, get_args(Missing))
     if not isinstance(options.namespace, Mapping | None):
         raise EslLinearError("namespace must be a dict, such as {'my_function': my_function}.")

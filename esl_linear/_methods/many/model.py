@@ -14,6 +14,7 @@ import pandas as pd
 from esl_linear._checks import check_count, check_flag, counted, listing, warn
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
+from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import read_sample
 from esl_linear._data.source import Held
 from esl_linear._data.subset import subset_of
@@ -185,18 +186,11 @@ def ols_many(
     # Windows decide for themselves whether several rows may share a time.
     clock = read_clock(frame, time, unit, repeats=True) if frame and window is not None else time
     reserved = [*map(str, groups), *names, *([subset] if isinstance(subset, str) else [])]
-    sample = read_sample(
-        formula,
-        frame or data,
-        weights,
-        missing,
-        None if frame else subset,
-        namespace,
-        "drop",
-        time=clock,
-        unit=unit,
-        reserved=reserved,
+    subset = None if frame else subset  # a frame has had it applied already
+    options = ReadOptions(
+        weights, missing, subset, namespace, clock, unit, singletons="drop", reserved=reserved
     )
+    sample = read_sample(formula, frame or data, options)
     if frame is not None:  # a private copy costs less than checking for changes at every fit
         sample = replace(sample, source=Held(sample.source.table("ols_many").private()))
     parsed = sample.design.formula
