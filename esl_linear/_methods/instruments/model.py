@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Self, get_args
-
-import numpy as np
 
 from esl_linear._checks import check_choice, listing
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
-from esl_linear._data.table import Table, combination
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.formula import Term
-from esl_linear._formula.syntax import Variable, quoted_name
+from esl_linear._formula.syntax import quoted_name
 from esl_linear._inference.covariance.kinds import Request
-from esl_linear._inference.fit import least_squares_fit
 from esl_linear._methods.instruments.fit import (
-    InstrumentedFit,
     instrumented_fit,
     without_instruments,
 )
 from esl_linear._methods.instruments.results import IVResults
 from esl_linear._methods.instruments.two_stage import TwoStages
-from esl_linear._methods.least_squares.model import ols_model
-from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._results.model import FitCall, Model
 from esl_linear._results.warnings import with_warnings
 from esl_linear._types import CovType, Missing, RowValues, Singletons
@@ -89,27 +80,6 @@ class IV(Model):
     def _on(self, sample: Sample) -> Self:
         """Return the same model on other rows, as the bootstrap needs."""
         return type(self)(sample)
-
-    def _first_stage(self, fit: InstrumentedFit, column: int) -> OLSResults:
-        """Return the regression of an endogenous column on the controls and the instruments."""
-        joint = fit.require_stages().joint
-        formula = joint.design.formula
-        name = joint.design.labels[column]
-        if column in joint.design.lone_numbers:
-            response = formula.variables[name]
-        else:  # a dummy or a product, which no table holds
-            response = Variable(name, f"Q({name!r})", (0, 0), name)
-            add_column = partial(_with_column, joint.design, column)
-            joint = replace(joint, source=joint.source.mapped(add_column))
-        response = response._replace(span=(0, len(response.source)))
-        sample = joint.equation((t for t in formula.terms if t not in formula.endogenous), response)
-        return ols_model(sample)._results(least_squares_fit(sample), fit.request)
-
-
-def _with_column(design: Design, column: int, table: Table) -> Table:
-    """Return a table that also holds one column of the design, under that column's label."""
-    values = combination(design.pooled, table, np.zeros(design.width), np.eye(design.width)[column])
-    return replace(table, values={**table.values, design.labels[column]: table.on_all_rows(values)})
 
 
 def iv(

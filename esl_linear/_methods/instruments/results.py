@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_alpha, counted, listing, warn
-from esl_linear._inference.fit import Fit
+from esl_linear._data.table import Table, combination
+from esl_linear._formula.design.design import Design
+from esl_linear._formula.syntax import Variable
+from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._methods.instruments.fit import InstrumentedFit
+from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import NEGLIGIBLE
@@ -21,9 +25,6 @@ from esl_linear._results.answers import ChiSquareTest, FTest
 from esl_linear._results.regression import AbsorbingResults
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-if TYPE_CHECKING:
-    from esl_linear._methods.instruments.model import IV
 
 Values = float | Sequence[float] | Mapping[str, float] | pd.Series | Array
 
@@ -111,7 +112,6 @@ class IVResults(AbsorbingResults):
     """
 
     _fit: InstrumentedFit
-    model: IV
 
     def _advice_about(self, name: str) -> str:
         """Return why this fit lacks an attribute of least squares, or else the usual advice."""
@@ -225,7 +225,7 @@ class IVResults(AbsorbingResults):
     @cached_property
     def _first_stages(self) -> dict[str, OLSResults]:
         """The first-stage regressions by name, which are fitted when first asked for."""
-        stages = (self.model._first_stage(self._fit, j) for j in self._fit.endogenous)
+        stages = (_fit_first_stage(self._fit, j) for j in self._fit.endogenous)
         return dict(zip(self._endogenous, stages))
 
     @property
@@ -306,3 +306,25 @@ class IVResults(AbsorbingResults):
     def _residual_grids(self) -> list[Grid]:
         """Return no tables, since the tests of the residuals assume least squares."""
         return []
+
+
+def _fit_first_stage(fit: InstrumentedFit, column: int) -> OLSResults:
+    """Return the regression of an endogenous column on the controls and the instruments."""
+    joint = fit.require_stages().joint
+    formula = joint.design.formula
+    name = joint.design.labels[column]
+    if column in joint.design.lone_numbers:
+        response = formula.variables[name]
+    else:  # a dummy or a product, which no table holds
+        response = Variable(name, f"Q({name!r})", (0, 0), name)
+        add_column = partial(_with_column, joint.design, column)
+        joint = replace(joint, source=joint.source.mapped(add_column))
+    response = response._replace(span=(0, len(response.source)))
+    sample = joint.equation((t for t in formula.terms if t not in formula.endogenous), response)
+    return ols_model(sample)._results(least_squares_fit(sample), fit.request)
+
+
+def _with_column(design: Design, column: int, table: Table) -> Table:
+    """Return a table that also holds one column of the design, under that column's label."""
+    values = combination(design.pooled, table, np.zeros(design.width), np.eye(design.width)[column])
+    return replace(table, values={**table.values, design.labels[column]: table.on_all_rows(values)})

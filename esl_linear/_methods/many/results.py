@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -42,14 +42,20 @@ from esl_linear.errors import EslLinearError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from esl_linear._methods.many.model import OLSMany
-
 
 _MOST_INTERVALS = 60  # more fits are drawn as a volcano plot
 _MOST_COLUMNS = 50  # of summary_col
 _MOST_NAMED = 5  # points of a volcano plot
 _MOST_TICKS = 8
 _DAY = np.timedelta64(1, "D")
+
+
+class _Model(Protocol):
+    """What results need of the ``OLSMany`` that made them."""
+
+    @property
+    def formula(self) -> str:
+        """The formula."""
 
 
 class _Estimates(NamedTuple):
@@ -105,9 +111,9 @@ class ManyResults(ReadOnlyResults, Displayed):
     {'s1': 1.96, 's2': 1.8, 's3': -1.07}
     """
 
-    model: OLSMany
+    model: _Model
 
-    def __init__(self, model: OLSMany, figures: Figures, moderated: bool) -> None:
+    def __init__(self, model: _Model, figures: Figures, moderated: bool) -> None:
         """Keep the figures, and moderate their variances if that is asked for."""
         super().__init__(model=model)
         self._figures = figures
