@@ -144,7 +144,8 @@ class RangeBatch(Batch):
     def dropped_counts(self, table: Table, fit: int, used: int) -> RowCounts:
         """Return how many of one chunk's rows belong to a fit, and how many are incomplete."""
         count = self.row_count(table, fit)
-        missing = {"a column or the weights": count - used} if count > used else {}
+        causes = [*self.sample.counts.missing, *["weight 0"] * bool(self.sample.counts.zero_weight)]
+        missing = {" or ".join(causes): count - used} if count > used else {}
         return RowCounts(count, missing=missing)
 
     def first_rows(self, table: Table, ranges: Ranges) -> Array:
