@@ -8,7 +8,7 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from esl_linear import OLS, EslLinearError, anova, cross_validate, event_study, ols
+from esl_linear import OLS, EslLinearError, anova, cross_validate, event_study, iv, ols, ols_many
 from harness import (
     best_times,
     correlated,
@@ -105,6 +105,45 @@ def experiments():
     yield "Letters for 300 varieties, `Error(block)` beside a term", 3, *letters
 
 
+def with_instruments(scale):
+    rng = np.random.default_rng(0)
+    rows = int(10_000 * scale)
+    frame = correlated(rows, 2).assign(judge=rng.integers(201, size=rows))
+    leniency = rng.normal(size=201)[frame["judge"]]
+    frame["court"] = rng.integers(400, size=rows)
+
+    def summary(data, **options):
+        model = "y ~ x0 | x1 ~ C(judge)"
+        return lambda: str(iv(model, data).fit(cluster="court", **options).summary())
+
+    for strength, name in ((0.5, "weak"), (4, "strong")):
+        data = frame.assign(x1=frame["x1"] + strength * leniency)
+        jobs = summary(data), summary(data, cov_type="cluster")
+        yield f"`iv`, 200 {name} dummy instruments, default clusters", 3, *jobs
+
+
+def many_fits(scale):
+    def errors(formula, data, cov_type=None, **kind):
+        return lambda: ols_many(formula, data, **kind).fit(cov_type=cov_type).bse
+
+    rng = np.random.default_rng(0)
+    rows = int(10_000 * scale)
+    frame = correlated(rows, 1).assign(t=np.arange(rows), level=rng.choice([*"abcde"], rows))
+    frame["x0"] = rng.normal(size=rows)
+    frame["group"] = frame["t"] // 10
+    frame["hour"] = pd.to_datetime(frame["t"] // 3, unit="h")
+    easy = errors("y ~ x0 + I(x0**2)", frame, window=60)
+    yield "Windows over a quadratic trend", 10, errors("y ~ t + I(t**2)", frame, window=60), easy
+    timed = errors("y ~ x0 + I(x0**2)", frame, window="20h", time="hour")
+    yield "Windows of time, with three rows an hour", 3, timed, easy
+    even = frame.assign(level=np.resize([*"abcde"], rows))
+    groups = (errors("y ~ x0 + level", data, by="group") for data in (frame, even))
+    yield "Groups of 10 rows, some without the reference level", 3, *groups
+    genes = {"responses": rng.normal(size=(60, rows))}
+    robust = (errors("~ x0 + level", even[:60], kind, **genes) for kind in ("robust", "HC2"))
+    yield "Many responses with `robust`, beside HC2", 3, *robust
+
+
 def beside_statsmodels():
     frame = correlated(100, 5)
     y, x = frame["y"].to_numpy(), sm.add_constant(frame.drop(columns="y").to_numpy())
@@ -180,6 +219,8 @@ if __name__ == "__main__":
         *after_the_fit(),
         *event_studies(),
         *experiments(),
+        *with_instruments(scale),
+        *many_fits(scale),
         *beside_statsmodels(),
     ]
     print_table("Each job over its twin", ratios(jobs))
