@@ -157,6 +157,17 @@ class AndersonRubinCoefficientTest:
 
     def accepted(self, alpha: float) -> Array:
         """Return the 1 − α confidence set, as a row of lower and upper shifts for each interval."""
+        if alpha not in self._known_sets:
+            self._known_sets[alpha] = self._invert(alpha)
+        return self._known_sets[alpha]
+
+    @cached_property
+    def _known_sets(self) -> dict[float, Array]:
+        """The confidence sets that have been found, by α. A summary asks for each three times."""
+        return {}
+
+    def _invert(self, alpha: float) -> Array:
+        """Return the intervals of shifts whose p-values are at least α."""
         if np.isnan(self.pvalue(0)):
             return np.full((1, 2), np.nan)
         boundaries = np.unique(self._boundaries(alpha)).tolist()

@@ -207,12 +207,20 @@ class InstrumentedFit(Fit):
 
     def _coefficient_test(self, column: int, sign: int = 1) -> AndersonRubinCoefficientTest:
         """Return the default test of one weakly identified coefficient, times ``sign``."""
-        test = self.anderson_rubin_test(column, sign)
-        if not self._uses_likelihood_ratio:
-            return test
-        return LikelihoodRatioCoefficientTest(
-            test.moments, 0, test.unit, self._profile, self.covariance.robust
-        )
+        if (column, sign) not in self._coefficient_tests:
+            test = self.anderson_rubin_test(column, sign)
+            if self._uses_likelihood_ratio:
+                robust = self.covariance.robust
+                test = LikelihoodRatioCoefficientTest(
+                    test.moments, 0, test.unit, self._profile, robust
+                )
+            self._coefficient_tests[column, sign] = test
+        return self._coefficient_tests[column, sign]
+
+    @cached_property
+    def _coefficient_tests(self) -> dict[tuple[int, int], AndersonRubinCoefficientTest]:
+        """The tests that have been made, by column and sign. Each remembers its confidence sets."""
+        return {}
 
     @property
     def _uses_likelihood_ratio(self) -> bool:
