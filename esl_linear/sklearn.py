@@ -15,7 +15,7 @@ from esl_linear._data.frame import Frame, is_foreign_table
 from esl_linear._data.new_rows import new_table, unseen_rows
 from esl_linear._formula.formula import parse
 from esl_linear._formula.syntax import free_names, outline, spelling
-from esl_linear._inference.prediction import predicted
+from esl_linear._inference.prediction import predict_rows
 from esl_linear._results.base import Results
 from esl_linear._results.notes import unseen_note
 from esl_linear._types import Array, CovType, Missing, Rule, Select, Unseen
@@ -216,7 +216,7 @@ class LinearModel(RegressorMixin, BaseEstimator):
         table = new_table(fit.sample, data)
         if self.unseen == "average" and (count := int(unseen_rows(fit.sample.design, table).sum())):
             warn(unseen_note(count))
-        return predicted(fit.sample.design, fit.estimate, table)
+        return predict_rows(fit.sample.design, fit.estimate, table)
 
     @property
     def coef_(self) -> Array:

@@ -19,8 +19,6 @@ from esl_linear._linalg.moments import column_norms, triangular_inverse
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-# Linear hypotheses Cβ = d about a fit's coefficients.
-
 _CANCELLED = 1e-10  # what rounding leaves of rows, of about length 1, that cancel
 
 
@@ -36,12 +34,12 @@ class Contrasts:
 
     @classmethod
     def of(cls, fit: PointFit, rows: Array) -> Contrasts:
-        """The functions aᵀβ, for rows a over the columns [1, X]."""
+        """Return the functions aᵀβ, for rows a over the columns [1, X]."""
         return cls(fit, fit.estimate.working(rows))
 
     @cached_property
     def estimable(self) -> Array:
-        """Whether the data determine each."""
+        """Whether the data determine each function."""
         return self.fit.estimate.estimable(self.working) & ~self.needs_absorbed
 
     @property
@@ -54,7 +52,8 @@ class Contrasts:
     @property
     def values(self) -> Array:
         """The estimates; NaN for those that are not estimable."""
-        estimate, values = self.fit.estimate, self.given
+        estimate = self.fit.estimate
+        values = self.given
         if values is None:
             level = self.working @ estimate.constant * estimate.origin[-1]
             values = self.working @ estimate.coef + level
@@ -71,7 +70,7 @@ class Contrasts:
         fit = self.fit
         if not isinstance(fit, Fit):
             return np.full(len(self.working), np.nan)
-        variances = fit.covariance.of_rows(fit.estimate, self.working)
+        variances = fit.covariance.contrast_variances(fit.estimate, self.working)
         if fit.constraints:  # a contrast that the constraints fix keeps only rounding error
             sizes = np.abs(self.working) @ np.abs(fit.estimate.bread)
             fixed = column_norms((self.working @ fit.estimate.bread).T)
@@ -93,17 +92,17 @@ class Contrasts:
         return self.fit.cautions(self.working[self.estimable] @ self.fit.estimate.bread)
 
     def cov(self) -> Array:
-        """The covariance matrix, with NaN for those that have no standard error."""
+        """Return their covariance matrix, with NaN for those that have no standard error."""
         matrix = np.full((len(self.working),) * 2, np.nan)
         if isinstance(self.fit, Fit):
-            matrix = self.fit.covariance.among(self.fit.estimate, self.working)
+            matrix = self.fit.covariance.contrast_matrix(self.fit.estimate, self.working)
         matrix += 0 if self.noise is None else np.diag(self.noise)
         lost = np.isnan(self.sd)
         matrix[lost] = matrix[:, lost] = np.nan
         return matrix
 
     def scaled(self, factors: Array, values: Array | None = None) -> Contrasts:
-        """Each times its factor; or with ``values``, the functions that have these slopes."""
+        """Return each times its factor; or with ``values``, functions that have these slopes."""
         rows = factors[:, None]
         absorbed = None if self.absorbed is None else rows * self.absorbed
         noise = None if self.noise is None else factors**2 * self.noise
@@ -111,16 +110,16 @@ class Contrasts:
         return Contrasts(self.fit, rows * self.working, values, absorbed, noise)
 
     def combined(self, weights: Array) -> Contrasts:
-        """A weighted sum of them for each row of weights."""
+        """Return a weighted sum of the functions for each row of weights."""
         given, absorbed = (None if x is None else weights @ x for x in (self.given, self.absorbed))
         return Contrasts(self.fit, weights @ self.working, given, absorbed)
 
     @classmethod
     def stacked(cls, parts: Sequence[Contrasts]) -> Contrasts:
-        """Several sets of the same kind, one after another."""
+        """Return several sets of functions of one fit, one after another."""
         arrays = zip(*((part.working, part.given, part.absorbed) for part in parts))
         working, given, absorbed = (
-            None if own[0] is None else np.concatenate(own) for own in arrays
+            None if pieces[0] is None else np.concatenate(pieces) for pieces in arrays
         )
         assert working is not None
         return cls(parts[0].fit, working, given, absorbed)
@@ -146,7 +145,7 @@ class Contrasts:
 
 
 def contrasts(fit: Fit, matrix: Array) -> Contrasts:
-    """The left sides of a hypothesis. Each must be estimable."""
+    """Return the left sides Cβ of a hypothesis, or raise if one is not estimable."""
     found = Contrasts.of(fit, matrix)
     if not found.estimable.all():
         raise EslLinearError(
@@ -160,31 +159,34 @@ def contrasts(fit: Fit, matrix: Array) -> Contrasts:
 
 
 def joint_test(fit: Fit, hypothesis: Hypothesis) -> Wald:
-    """The F-test of all the constraints at once."""
+    """Return the F-test of all of a hypothesis's constraints at once."""
     matrix, values = independent(hypothesis)
     if fit.constraints:
-        _refuse_imposed(fit, matrix)
-    estimate, working = fit.estimate, contrasts(fit, matrix).working
+        _refuse_if_constrained(fit, matrix)
+    estimate = fit.estimate
+    working = contrasts(fit, matrix).working
     sd = column_norms(estimate.bread.T)
     free = sd > 0
     values = values - matrix @ estimate.constant * estimate.origin[-1]
     values -= working[:, ~free] @ estimate.coef[~free]
-    rows, values = _eliminated(working[:, free], values, sd[free])
+    rows, values = _eliminate(working[:, free], values, sd[free])
     return wald(fit, rows @ estimate.bread[free], rows @ estimate.coef[free] - values)
 
 
-def _eliminated(matrix: Array, values: Array, sd: Array) -> tuple[Array, Array]:
-    """The same constraints, each without the least certain coefficient of those before it.
+def _eliminate(matrix: Array, values: Array, sd: Array) -> tuple[Array, Array]:
+    """Return equivalent constraints, each without the least certain coefficient of those before.
 
     A large offset or a tiny unit can make one coefficient swamp the others in several rows.
     """
-    scale = np.ldexp(1.0, np.frexp(sd)[1])
+    scale = np.ldexp(1.0, np.frexp(sd)[1])  # powers of two, which add no rounding error
     lower, upper = linalg.lu((matrix * scale).T, permute_l=True)
     return lower.T / scale, values @ triangular_inverse(upper)
 
 
-def _refuse_imposed(fit: Fit, matrix: Array) -> None:
-    root, working = fit.estimate.bread, fit.estimate.working(matrix)
+def _refuse_if_constrained(fit: Fit, matrix: Array) -> None:
+    """Raise if the constraints that the model was fitted under already fix part of a hypothesis."""
+    root = fit.estimate.bread
+    working = fit.estimate.working(matrix)
     sizes = column_norms((np.abs(working) @ np.abs(root)).T)
     scaled = working @ root / np.where(sizes > 0, sizes, 1)[:, None]
     if not root.size or np.linalg.matrix_rank(scaled, tol=DEPENDENT) < len(matrix):
@@ -198,7 +200,7 @@ def _refuse_imposed(fit: Fit, matrix: Array) -> None:
 
 
 def wald(fit: Fit, directions: Array, effects: Array, given: int = 0) -> Wald:
-    """Test that independent contrasts, estimated as ``effects``, are zero.
+    """Return the F-test that some independent contrasts, estimated as ``effects``, are zero.
 
     The first ``given`` contrasts are taken to be zero already, and are not tested.
     """
@@ -209,16 +211,17 @@ def wald(fit: Fit, directions: Array, effects: Array, given: int = 0) -> Wald:
 
 
 def overall_test(fit: Fit) -> Wald:
-    """Test the model against a constant alone, or its absorbed factors; or else against zero."""
+    """Return the F-test of the model against a constant alone, or its absorbed factors, or zero."""
     return fit.cache.get("overall", partial(_overall_test, fit))
 
 
 def _overall_test(fit: Fit) -> Wald:
-    sample, estimate = fit.sample, fit.estimate
+    """Return ``overall_test``, computed afresh."""
+    sample = fit.sample
+    estimate = fit.estimate
     if not fit.is_least_squares:
         return wald(fit, *slope_contrasts(fit))
-    by_squares = fit.f_denominator == "residual" and fit.covariance.tests_by_squares
-    if by_squares and not (fit.constraints or sample.design.absorbed):
+    if fit.tests_by_squares and not (fit.constraints or sample.design.absorbed):
         return fit.covariance.of_squares(fit.ess, int(estimate.trace) - sample.has_constant)
     null = Subspace.null_model(sample.moments, sample.has_constant)
     if fit.constraints and not fit.subspace.contains(null):
@@ -228,8 +231,9 @@ def _overall_test(fit: Fit) -> Wald:
 
 
 def slope_contrasts(fit: Fit) -> tuple[Array, Array]:
-    """The directions and values of contrasts that are all 0 just when ŷ is constant."""
-    estimate, kept = fit.estimate, fit.estimate.bread.any(axis=1)
+    """Return the directions and values of contrasts that are all 0 just when ŷ is constant."""
+    estimate = fit.estimate
+    kept = estimate.bread.any(axis=1)
     centred = fit.sample.moments.about(estimate.origin).r[int(fit.sample.has_constant) :, :-1]
     scale = column_norms(centred).clip(np.finfo(float).tiny)
     count = int(kept.sum()) - fit.sample.has_constant

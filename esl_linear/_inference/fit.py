@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self, TypeVar, cast
 
@@ -21,17 +21,14 @@ from esl_linear._inference.covariance.base import (
     Wald,
     classical,
 )
+from esl_linear._inference.covariance.exact_fits import FewClusters, few_clusters
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.covariance.unseen import FewClusters, few_clusters
 from esl_linear._linalg.estimate import Estimate, Subspace
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import quotient
 from esl_linear._linalg.triangle import double_noise_of
 from esl_linear._types import Array
-
-# A fit: a sample, an estimate from it, and the estimate's covariance.
-
 
 T = TypeVar("T")
 
@@ -65,20 +62,15 @@ class PointFit:
     tss: float
     ess: float
     cache: Cache = field(default_factory=Cache, kw_only=True, compare=False)
-    known: InitVar[object] = field(default=None, kw_only=True)  # the former name
-
-    def __post_init__(self, known: object) -> None:
-        if known is not None:
-            object.__setattr__(self, "cache", Cache())
 
     @property
     def nobs(self) -> int:
-        """N."""
+        """The number of observations, N."""
         return self.sample.moments.nobs
 
     @property
     def df_resid(self) -> float:
-        """N − tr H."""
+        """The residual degrees of freedom, N − tr H."""
         return self.estimate.df_resid
 
     @property
@@ -112,13 +104,13 @@ class Fit(PointFit):
         """Whose mean square is under each F; None if the tests are not from sums of squares."""
         return self.covariance.f_denominator if self.is_least_squares else None
 
-    # The former names.
-    projection = property(lambda self: self.is_least_squares)
-    has_squares = property(lambda self: self.f_denominator is not None)
-    by_squares = property(lambda self: self.f_denominator == "residual")
+    @property
+    def tests_by_squares(self) -> bool:
+        """Whether an F-test needs only the hypothesis's sum of squares, and not its directions."""
+        return self.f_denominator == "residual" and self.covariance.tests_by_squares
 
     def reference_of(self, directions: Array) -> Reference:
-        """The distribution of some contrasts' z-scores."""
+        """Return the distribution of some contrasts' t-scores."""
         return self.covariance.reference_of(directions)
 
     def reference_of_blocks(
@@ -135,15 +127,18 @@ class Fit(PointFit):
         return replace(reference, df=arrange(np.hstack([np.empty(0), *df])))
 
     def cautions(self, directions: Array) -> list[str]:
-        """What a table of their tests must say."""
+        """Return the notes that a table of these contrasts' tests must print."""
         return self.covariance.cautions(directions)
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
-        """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
+        """Return the F-test that the ``effects`` along some orthonormal columns are all 0.
+
+        The first ``given`` of them are taken to be 0 already, and are not tested.
+        """
         return self.covariance.f_test(basis, effects, given)
 
     def with_covariance(self, request: Request) -> Self:
-        """The same estimate with the covariance that is asked for."""
+        """Return the same estimate with the covariance that is asked for."""
         request = request.settled_by(self.sample)
         return replace(
             self, covariance=request.estimate(self.scores), request=request, cache=Cache()
@@ -151,7 +146,7 @@ class Fit(PointFit):
 
     @property
     def few_clusters(self) -> tuple[FewClusters, ...]:
-        """The coefficients that rest on few clusters. It takes a pass, so it waits to be asked."""
+        """The coefficients that depend on few clusters. Finding them takes a pass."""
         groups = self.request.groups if self.request.kind == "cluster" else ()
         return self.cache.get("few", lambda: few_clusters(self.scores, groups) if groups else ())
 
@@ -169,51 +164,52 @@ class Fit(PointFit):
 
     @property
     def sigma2(self) -> float:
-        """RSS / (N − tr H)."""
+        """The residual variance, RSS / (N − tr H)."""
         return float(quotient(self.estimate.rss, self.df_resid))
 
     @property
     def rsquared_within(self) -> float:
         """The share that the columns explain of what the absorbed factors leave."""
         moments = self.sample.moments
-        left = moments.spreads[-1] * (moments.spreads[-1] > double_noise_of(moments)[-1])
+        left = moments.spreads[-1]
+        if left <= double_noise_of(moments)[-1]:
+            return float("nan")
         return float(1 - quotient(self.estimate.rss, left**2))
 
     @cached_property
     def subspace(self) -> Subspace:
-        """What the model can fit."""
+        """The space of all the fitted values that the model can give."""
         return Subspace.of(self.sample.moments, self.estimate)
 
 
 def least_squares_fit(sample: Sample) -> Fit:
-    """Least squares on all the sample's columns, with the classical covariance."""
+    """Return least squares on all the sample's columns, with the classical covariance."""
     design = sample.design
     solution = least_squares(sample.moments, design.columns, design.constant)
-    estimate, tss = solution.estimate, total_squares(sample)
+    estimate = solution.estimate
+    tss = total_squares(sample)
     if not tss or (sample.has_constant and len(design.constant) != 1):
         ess = max(tss - estimate.rss, 0.0)
     else:  # the effects keep their digits even when they explain almost nothing
         ess = float(np.square(solution.effects[int(sample.has_constant) :]).sum())
-    ess += float(sample.moments.between[-1] ** 2) * bool(tss)
+    if tss:  # what the absorbed factors explain
+        ess += float(sample.moments.between[-1] ** 2)
     return Fit(sample, estimate, ess + estimate.rss, ess, classical(estimate))
 
 
 def total_squares(sample: Sample) -> float:
-    """The response's sum of squares: about its mean if the design has a constant, else about 0."""
+    """Return the response's sum of squares: about its mean, or about 0 if there is no constant."""
     moments = sample.moments
     length = (moments.total_spreads if sample.has_constant else moments.sizes)[-1]
     return float(length**2) if length > moments.rounding[-1] else 0.0
 
 
-# Per-row quantities, from a second pass over the blocks.
-
-
 def residuals(design: Design, estimate: Estimate, table: Table) -> Array:
-    """y − ŷ for the rows used."""
+    """Return y − ŷ for the rows used."""
     return combination(design, table, estimate.origin, estimate.residual_coef)
 
 
 def predictions(design: Design, estimate: Estimate, table: Table) -> Array:
-    """ŷ for the rows used."""
+    """Return ŷ for the rows used."""
     values = combination(design.pooled, table, estimate.origin, np.append(estimate.coef, 0))
     return values + absorbed_part(design, table, estimate.residual_coef) + estimate.origin[-1]

@@ -15,41 +15,49 @@ from esl_linear.errors import EslLinearError
 MAX_ROWS = 10_000
 
 
-def hat_block(fit: Fit, rows: Any) -> pd.DataFrame:
-    """H = Z T Tᵀ Zᵀ W."""
-    table, _, basis = _chosen(fit, rows, "hat_matrix")
-    hat = _products(fit, table, basis)
+def hat_block(fit: Fit, rows: object) -> pd.DataFrame:
+    """Return the hat matrix H = Z T Tᵀ Zᵀ W among the rows with these labels, or among all."""
+    table, _, basis = _rows_of_block(fit, rows, "hat_matrix")
+    hat = _unweighted_hat(fit, table, basis)
     hat *= table.weights
     return pd.DataFrame(hat, table.index, table.index, copy=False)
 
 
-def residual_covariance(fit: Fit, rows: Any) -> pd.DataFrame:
-    """σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for the shrinkage f."""
-    table, positions, basis = _chosen(fit, rows, "resid_cov")
+def residual_covariance(fit: Fit, rows: object) -> pd.DataFrame:
+    """Return the covariance of the residuals of the rows with these labels, or of all.
+
+    It is σ̂²(I − H)W⁻¹(I − H)ᵀ, which is σ̂²(W⁻¹ − Z T diag(2 − f) Tᵀ Zᵀ) for the shrinkage f.
+    """
+    table, positions, basis = _rows_of_block(fit, rows, "resid_cov")
     if fit.estimate.shrunken:  # in least squares, f is 1
         r = fit.sample.moments.about(fit.estimate.origin).r
         basis *= np.sqrt(2 - column_norms(r[:, :-1] @ fit.estimate.bread) ** 2)
-    block = _products(fit, table, basis)
+    block = _unweighted_hat(fit, table, basis)
     same = np.nonzero(positions[:, None] == positions)
     block[same] = np.minimum(block[same] - 1 / table.weights[same[0]], 0)
     block *= -fit.sigma2
     return pd.DataFrame(block, table.index, table.index, copy=False)
 
 
-def _products(fit: Fit, table: Table, basis: Array) -> Array:
+def _unweighted_hat(fit: Fit, table: Table, basis: Array) -> Array:
+    """Return H W⁻¹ among the table's rows, given their rows of Z T."""
     products = basis @ basis.T
     if table.n_used:
         products += fit.sample.design.within.hat(table.values, table.at())
     return products
 
 
-def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:
+def _rows_of_block(fit: Fit, rows: object, what: str) -> tuple[Table, Array, Array]:
+    """Return the table of the rows with these labels, their positions, and their rows of Z T.
+
+    Raise if there are too many for the square matrix that ``what`` names.
+    """
     fit.sample.refuse_repeats(
         f"{what} has a row and a column for each observation",
         "Use leverage for the diagonal of the hat matrix, or fit the repeated rows.",
     )
     table = fit.sample.source.table(what)
-    positions = np.arange(table.n_used) if rows is None else _positions(table.index, rows)
+    positions = np.arange(table.n_used) if rows is None else _positions_of_labels(table.index, rows)
     if len(positions) > MAX_ROWS:
         raise EslLinearError(
             f"{what} would have {len(positions):,} rows and columns; the limit is {MAX_ROWS:,}. "
@@ -60,7 +68,8 @@ def _chosen(fit: Fit, rows: Any, what: str) -> tuple[Table, Array, Array]:
     return table, positions, basis
 
 
-def _positions(index: pd.Index, rows: Any) -> Array:
+def _positions_of_labels(index: pd.Index, rows: object) -> Array:
+    """Return the positions of one index label or a list of them, or raise if one is absent."""
     if isinstance(rows, slice):
         raise EslLinearError("rows takes index labels, not a slice. Use resid.index[start:stop].")
     labels = list(rows) if pd.api.types.is_list_like(rows) else [rows]

@@ -25,15 +25,23 @@ _INSIDE = 1e-8  # a share of a fit's length that rounding explains; one row in 1
 
 
 def contains(large: Fit, small: Fit) -> bool:
-    """Whether the large model reproduces a random fit of the small one, and so every fit."""
-    random, estimate = np.random.default_rng(0), small.estimate
-    weight, design = small.sample.moments.weight, small.sample.design
+    """Return whether the large model can give every fit of the small one.
+
+    One random fit is enough to try: if any lies outside the large model, almost all do.
+    """
+    random = np.random.default_rng(0)
+    estimate = small.estimate
+    weight = small.sample.moments.weight
+    design = small.sample.design
     coef = estimate.bread @ random.normal(size=estimate.bread.shape[1]) * weight**0.5
     if small.constraints and small.tss:  # they may fix a coefficient away from zero
         coef += estimate.coef * (weight / small.tss) ** 0.5
     effects = [random.normal(size=len(factor.levels)) for factor in design.absorbed]
-    rows, outer = aligned(small.sample, large.sample), large.sample.design
-    work = partial(_as_response, outer, design, rows, estimate.origin, np.append(coef, 0), effects)
+    rows = aligned(small.sample, large.sample)
+    outer = large.sample.design
+    work = partial(
+        _replace_response, outer, design, rows, estimate.origin, np.append(coef, 0), effects
+    )
     source = large.sample.source.mapped(work, design.columns_read(response=True))
     moments = large.sample.reread(
         outer, source, "anova of fits that absorb different factors"
@@ -42,7 +50,7 @@ def contains(large: Fit, small: Fit) -> bool:
     return bool(left**0.5 <= _INSIDE * moments.sizes[-1])
 
 
-def _as_response(
+def _replace_response(
     large: Design,
     small: Design,
     rows: Table | None,
@@ -51,6 +59,10 @@ def _as_response(
     effects: list[Array],
     table: Table,
 ) -> Table:
+    """Return a chunk of the large model's rows, with a fit of the small model as the response.
+
+    That fit has the coefficients ``coef`` and the absorbed ``effects``.
+    """
     if not table.n_used:
         return table
     rows = rows or same_rows(small, table)
@@ -64,31 +76,35 @@ def _as_response(
 
 
 def fit_name(fit: Fit) -> str:
-    """The formula, with any constraints."""
+    """Return the formula, with any constraints."""
     text = fit.sample.design.formula.text
     return f"{text}, with {', '.join(fit.constraints)}" if fit.constraints else text
 
 
 def compare(small: Fit, large: Fit) -> Wald:
-    """Test a fit against a larger one that contains it, with the larger one's covariance."""
+    """Return the F-test of a fit against a larger one, under the larger one's covariance."""
     names = f"{fit_name(small)!r} and {fit_name(large)!r}"
     if problem := difference(small.sample, large.sample):
         raise EslLinearError(f"{names} were fitted on {problem.cause}. {problem.remedy}")
-    if _absorbed(small) != _absorbed(large):
-        return _across_factors(small, large, names)
-    inner, outer = _subspaces(small, large, names)
+    if _absorbed_factors(small) != _absorbed_factors(large):
+        return _test_by_rss(small, large, names)
+    inner, outer = _common_subspaces(small, large, names)
     _check_covariances(small, large, names)
     if not outer.contains(inner):
-        raise _not_nested(names, swapped=inner.contains(outer))
-    return _no_test(small, large, names) or wald(large, *outer.beyond(inner))
+        raise _not_nested_error(names, swapped=inner.contains(outer))
+    return _empty_test(small, large, names) or wald(large, *outer.beyond(inner))
 
 
-def _absorbed(fit: Fit) -> set[frozenset[str]]:
+def _absorbed_factors(fit: Fit) -> set[frozenset[str]]:
+    """Return the columns of each factor that the fit absorbs."""
     return {frozenset(factor.columns) for factor in fit.sample.design.absorbed}
 
 
-def _across_factors(small: Fit, large: Fit, names: str) -> Wald:
-    """Absorbed effects have no covariance matrix, so only the fall in the RSS can test them."""
+def _test_by_rss(small: Fit, large: Fit, names: str) -> Wald:
+    """Return the classical F-test between fits that absorb different factors.
+
+    Absorbed effects have no covariance matrix, so only the fall in the RSS can test them.
+    """
     if small.covariance.robust or large.covariance.robust or large.constraints:
         raise EslLinearError(
             f"{names} absorb different factors, so the test needs the classical covariance and a "
@@ -96,13 +112,14 @@ def _across_factors(small: Fit, large: Fit, names: str) -> Wald:
             "and write the one to be tested as a term, such as C(year)."
         )
     if not contains(large, small):
-        raise _not_nested(names, swapped=not small.constraints and contains(small, large))
+        raise _not_nested_error(names, swapped=not small.constraints and contains(small, large))
     squares = max(small.estimate.rss - large.estimate.rss, 0.0)
     df = int(large.estimate.trace - small.estimate.trace)
-    return _no_test(small, large, names) or large.covariance.of_squares(squares, df)
+    return _empty_test(small, large, names) or large.covariance.of_squares(squares, df)
 
 
 def _check_covariances(small: Fit, large: Fit, names: str) -> None:
+    """Raise unless the two fits have the same kind of covariance."""
     if not small.covariance.same_kind(large.covariance):
         first, second = small.covariance.description, large.covariance.description
         how = "they are clustered by different groups" if first == second else f"{first}; {second}"
@@ -112,7 +129,8 @@ def _check_covariances(small: Fit, large: Fit, names: str) -> None:
         )
 
 
-def _not_nested(names: str, swapped: bool) -> EslLinearError:
+def _not_nested_error(names: str, swapped: bool) -> EslLinearError:
+    """Return the error for fits that are not nested, or that are ``swapped`` in their order."""
     if swapped:
         return EslLinearError(f"Of {names}, the first is the larger. Swap them.")
     return EslLinearError(
@@ -121,7 +139,8 @@ def _not_nested(names: str, swapped: bool) -> EslLinearError:
     )
 
 
-def _no_test(small: Fit, large: Fit, names: str) -> Wald | None:
+def _empty_test(small: Fit, large: Fit, names: str) -> Wald | None:
+    """Return a NaN test if the models are the same or the small one is perfect, and else None."""
     if small.estimate.trace == large.estimate.trace:
         problem = f"{names} are the same model in other words, so there is nothing to test."
         return large.covariance.no_test(0, 0.0, problem)
@@ -130,7 +149,8 @@ def _no_test(small: Fit, large: Fit, names: str) -> Wald | None:
     return None
 
 
-def _subspaces(small: Fit, large: Fit, names: str) -> tuple[Subspace, Subspace]:
+def _common_subspaces(small: Fit, large: Fit, names: str) -> tuple[Subspace, Subspace]:
+    """Return the spaces that the small and the large model span, in the same coordinates."""
     positions = positions_within(small.sample, large.sample)
     if positions is not None:  # no need to read the rows again
         return Subspace.of(large.sample.moments, small.estimate, positions), large.subspace

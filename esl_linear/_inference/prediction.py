@@ -18,12 +18,10 @@ from esl_linear._formula.design.statistics import RowCounts
 from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.fit import Fit, PointFit, predictions, residuals
-from esl_linear._inference.smearing import Undone
+from esl_linear._inference.smearing import Retransformation
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
-
-# Predictions for any rows, their variances, and their error.
 
 _NO_SHARES = (
     "its level of {} is in no fitted row, and the average effect of a factor that is only in "
@@ -35,27 +33,30 @@ _ALIASED = (
 )
 
 
-def predicted(
-    design: Design, estimate: Estimate, table: Table, undone: Undone | None = None
+def predict_rows(
+    design: Design, estimate: Estimate, table: Table, back: Retransformation | None = None
 ) -> Array:
-    """ŷ for every row of new data: NaN where a value is missing or ŷ is not estimable."""
+    """Return ŷ for every row of new data, with NaN where a value is missing or ŷ is not estimable.
+
+    With ``back``, it is in the units of the untransformed response.
+    """
     values = predictions(design, estimate, table)
     for cause, lost in not_estimable(design, estimate, table).items():
         values[lost] = np.nan
         warn(lost_message(len(lost), table.frame.row_name(table.position(lost[0])), cause))
     if design.unseen == "nan":
         values[unseen_rows(design, table)] = np.nan
-    return table.on_all_rows(undone.mean(values) if undone else values)
+    return table.on_all_rows(back.mean(values) if back else values)
 
 
 def without_zero_terms(fit: PointFit) -> PointFit:
-    """The same function of new rows, which reads only the terms with a non-zero coefficient.
+    """Return a fit with the same predictions, which reads only terms with non-zero coefficients.
 
     It serves for prediction alone: its sample keeps the moments of all the columns.
     """
     whole = fit.estimate
     design = fit.sample.design
-    design, columns = design.equation(t for t, own in design.terms.items() if whole.coef[own].any())
+    design, columns = design.equation(t for t, at in design.terms.items() if whole.coef[at].any())
     x = columns[:-1]
     estimate = replace(
         whole,
@@ -70,20 +71,29 @@ def without_zero_terms(fit: PointFit) -> PointFit:
 
 
 def not_estimable(design: Design, estimate: Estimate, table: Table) -> dict[str, Array]:
-    """The rows that have no prediction, each under its first cause."""
-    causes, known = {}, np.ones(table.n_used, bool)
+    """Return the positions of the rows that have no prediction, each under its first cause."""
+    causes: dict[str, Array] = {}
+    if not table.n_used:
+        return causes
+    known = np.ones(table.n_used, bool)
     if design.unseen == "nan":  # as asked, so they need no cause
         known = ~unseen_rows(design, table)
-    for cause, failed in _failures(design, estimate, table) if table.n_used else ():
+    for cause, failed in _causes_of_failure(design, estimate, table):
         if len(lost := np.flatnonzero(known & failed)):
             causes[cause] = lost
         known &= ~failed
     return causes
 
 
-def _failures(design: Design, estimate: Estimate, table: Table) -> Iterator[tuple[str, Array]]:
+def _causes_of_failure(
+    design: Design, estimate: Estimate, table: Table
+) -> Iterator[tuple[str, Array]]:
+    """Yield each reason why a prediction may not be estimable, with a mask of the rows it holds
+    for.
+    """
     yield from design.within.unknown(table.values, table.at())
-    for name in design.factors if design.unseen == "average" else ():
+    averaged_factors = design.factors if design.unseen == "average" else ()
+    for name in averaged_factors:
         if np.isnan(design.encodings[name].shares).any():  # type: ignore[arg-type]
             yield _NO_SHARES.format(name), table.used(table.values[name]) < 0
     if estimate.null.size:
@@ -92,13 +102,16 @@ def _failures(design: Design, estimate: Estimate, table: Table) -> Iterator[tupl
 
 
 def lost_message(count: int, first: str, cause: str) -> str:
+    """Return the warning that ``count`` predictions are NaN, naming the first row and the cause."""
     rows = counted(count, "row")
     return f"The prediction is not estimable for {rows}, first {first}, and is NaN: {cause}"
 
 
 def mean_variances(fit: Fit, table: Table) -> tuple[Array, list[str]]:
-    """Var(ŷ) for the rows used, and any cautions about their intervals."""
-    design, out, cautions = fit.sample.design, np.empty(table.n_used), []
+    """Return Var(ŷ) for the rows used, and any cautions about their confidence intervals."""
+    design = fit.sample.design
+    out = np.empty(table.n_used)
+    cautions = []
     for span, block in blocks(design, table, fit.estimate.origin):
         contrasts = Contrasts(fit, block[:, :-1])
         absorbed = design.within.leverage(table.values, table.at(span))
@@ -108,7 +121,7 @@ def mean_variances(fit: Fit, table: Table) -> tuple[Array, list[str]]:
 
 
 def mean_reference(fit: Fit, table: Table, rows: slice | Array) -> Reference:
-    """The distribution of the z-scores of ŷ, for these among all the table's rows."""
+    """Return the distribution of the t-scores of ŷ, for these among all the table's rows."""
 
     def directions() -> Iterator[Array]:
         """Yield the directions of the predictions, block by block."""
@@ -143,7 +156,7 @@ class Spread:
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> Spread:
-        """That of one chunk."""
+        """Return the weighted mean and spread of one chunk's values."""
         weight = float(weights.sum())
         if not weight:
             return cls()
@@ -154,7 +167,8 @@ class Spread:
         return cls(weight, mean, largest * float(np.linalg.norm(gaps / largest)))
 
     def __add__(self, other: Spread) -> Spread:
-        weight, gap = self.weight + other.weight, other.mean - self.mean
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
         share = other.weight / weight if weight else 0.0
         length = math.hypot(self.length, other.length, gap * math.sqrt(self.weight * share))
         return Spread(weight, self.mean + gap * share, length)
@@ -184,7 +198,8 @@ class Errors:
         """Return sentences on the rows that were left out, and on any figure that is NaN."""
         notes = self.rows.dropped_notes("test row")
         if self.lost:
-            rows, cause = counted(self.lost, "test row"), self.first_lost[0][1]
+            rows = counted(self.lost, "test row")
+            cause = self.first_lost[0][1]
             notes.append(f"Dropped {rows} whose prediction cannot be estimated: {cause}")
         if self.count < 2:
             notes.append("The standard error and R-squared are NaN, as there is only one test row.")
@@ -208,9 +223,11 @@ class Errors:
         return 1 - self.squares.mean / variance if variance else math.nan
 
 
-def held_out_error(fit: PointFit, rows: Source, undone: Undone | None = None) -> Errors:
-    """The errors on the rows that have a prediction, with any transform ``undone``."""
-    work = partial(_errors, fit.sample.design, fit.estimate, undone)
+def held_out_error(fit: PointFit, rows: Source, back: Retransformation | None = None) -> Errors:
+    """Return the errors on the rows that have a prediction; with ``back``, in the response's
+    units.
+    """
+    work = partial(_chunk_errors, fit.sample.design, fit.estimate, back)
     errors = rows.reduce("evaluate", work, total)
     if errors.lost:
         warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
@@ -220,10 +237,14 @@ def held_out_error(fit: PointFit, rows: Source, undone: Undone | None = None) ->
     return errors
 
 
-def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Table) -> Errors:
+def _chunk_errors(
+    design: Design, estimate: Estimate, back: Retransformation | None, table: Table
+) -> Errors:
+    """Return the summary of the prediction errors on one chunk of test rows."""
     if not table.n_used:
         return Errors(rows=table.counts)
-    causes, unseen = not_estimable(design, estimate, table), unseen_rows(design, table)
+    causes = not_estimable(design, estimate, table)
+    unseen = unseen_rows(design, table)
     lost = np.hstack([np.empty(0, int), *causes.values()])
     first = [(table.frame.row_name(table.position(rows[0])), why) for why, rows in causes.items()]
     unseen[lost] = False
@@ -233,10 +254,11 @@ def _errors(design: Design, estimate: Estimate, undone: Undone | None, table: Ta
         x[kept] for x in (residuals(design, estimate, table), table.weights, table.repeats)
     )
     responses = table.used(table.values[design.formula.response.name])[kept]
-    if undone:
-        predicted, responses = undone.mean(responses - errors), undone.transform.undo(responses)
+    if back:
+        predicted = back.mean(responses - errors)
+        responses = back.transform.undo(responses)
         errors = responses - predicted
-    responses = responses - (0 if undone else estimate.origin[-1])
+    responses = responses - (0 if back else estimate.origin[-1])
     squares, sizes, spread = (Spread.of(x, weights) for x in (errors**2, np.abs(errors), responses))
     scatter = Spread.of(errors**2, weights**2 / repeats)
     counts = int(repeats.sum()), int(unseen.sum()), len(lost)

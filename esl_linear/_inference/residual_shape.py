@@ -307,7 +307,7 @@ class _NullShape(NamedTuple):
         return cls(n, df, df, df, (2 - reach, 2 + reach), 4 * n / df**2)
 
     def correlated(self, shape: ResidualShape) -> bool:
-        """Whether Durbin–Watson is far out in the beta distribution on [0, 4] of its moments."""
+        """Return whether Durbin–Watson is far out in the beta distribution that has its moments."""
         found = shape.durbin_watson
         mean = min(max(found, self.serial_means[0]), self.serial_means[1])
         if not (abs(found - mean) > _SERIAL_SIZE and 0 < self.serial_variance < mean * (4 - mean)):
@@ -317,7 +317,7 @@ class _NullShape(NamedTuple):
         return bool(2 * min(below, 1 - below) < _SERIAL_LEVEL)
 
     def non_normal(self, shape: ResidualShape) -> bool:
-        """Whether the skew or the kurtosis is too large for residuals of these variances."""
+        """Return whether the skew or the kurtosis is too large for residuals of these variances."""
         n, df, squares = self.n, self.df, self.squares
         rows = squares**2 / self.cubes  # independent ones would give as much information
         unequal = squares - df**2 / n
@@ -331,7 +331,7 @@ class _NullShape(NamedTuple):
 
 
 def _skew_score(skew: float, n: float) -> float:
-    """D'Agostino's (1970) normal score for the skew of n normal values."""
+    """Return D'Agostino's (1970) normal score for the skew of n normal values."""
     standard = skew * math.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
     tails = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
     w2 = math.sqrt(2 * (tails - 1)) - 1
@@ -339,7 +339,7 @@ def _skew_score(skew: float, n: float) -> float:
 
 
 def _kurtosis_score(kurtosis: float, n: float) -> float:
-    """Anscombe and Glynn's (1983) normal score for the kurtosis of n normal values."""
+    """Return Anscombe and Glynn's (1983) normal score for the kurtosis of n normal values."""
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     standard = max(kurtosis - 3 * (n - 1) / (n + 1), 0) / math.sqrt(variance)
     skew = 6 * (n**2 - 5 * n + 2) / ((n + 7) * (n + 9))

@@ -1,6 +1,4 @@
-"""Tests and intervals for estimates with standard errors, adjusted within families and shown on
-any scale.
-"""
+"""Tests and confidence intervals, adjusted within families and shown on any scale."""
 
 from __future__ import annotations
 
@@ -18,8 +16,6 @@ from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.multiplicity import Adjustment
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Adjust, Alternative, Array
-
-# Tests and intervals for estimates with standard errors, adjusted within their families.
 
 
 @runtime_checkable
@@ -60,7 +56,7 @@ class Tests:
         adjust: Adjust = "none",
         families: Sequence[Members] | None = None,
     ) -> Tests:
-        """The tests of some contrasts, which by default are one family."""
+        """Return the tests of some contrasts, which by default are one family."""
         tests = cls(contrasts.values, contrasts.sd, contrasts.reference, null, alternative)
         if adjust == "none" and alternative == "two-sided":
             return tests
@@ -102,17 +98,21 @@ class Tests:
                 tested = np.where(np.isnan(others), tested, others)
             wrong_side = side * quotient(tested - self.null, self.sd) < 0
             return np.where(wrong_side, 1, self.reference.pvalues(self.scores))
-        pvalues, scores = np.full(len(self.values), np.nan), self.scores
+        pvalues = np.full(len(self.values), np.nan)
+        scores = self.scores
         for rows, adjustment in self.adjustments:
             pvalues[rows] = adjustment.pvalues(scores[rows])
         return pvalues
 
     def interval(self, alpha: float) -> Array:
-        """Columns of lower and upper limits, which hold jointly within each family."""
+        """Return columns of lower and upper confidence limits, which hold jointly within each
+        family.
+        """
         if self.adjustments is None:
             limits = self.reference.interval(self.values, self.sd, alpha)
         else:
-            half, alpha = self.sd.copy(), check_alpha(alpha)
+            alpha = check_alpha(alpha)
+            half = self.sd.copy()
             for rows, adjustment in self.adjustments:
                 half[rows] *= adjustment.critical(alpha)
             limits = np.column_stack([self.values - half, self.values + half])
@@ -123,7 +123,7 @@ class Tests:
         return limits
 
     def table(self, alpha: float) -> Array:
-        """Columns of the estimate, sd, score, p-value and limits."""
+        """Return columns of the estimates, standard errors, t-scores, p-values and limits."""
         columns = [self.values, self.sd, self.scores, self.pvalues, self.interval(alpha)]
         return np.column_stack(columns)
 
@@ -134,11 +134,11 @@ class Tests:
 class Shown(Protocol):
     """Functions of the coefficients, with a row for each of some contrasts."""
 
-    def linearised(self, contrasts: Contrasts) -> Contrasts:
-        """Their values, as the contrasts along their gradients."""
+    def linearise(self, contrasts: Contrasts) -> Contrasts:
+        """Return the functions' values, as contrasts along their gradients (the delta method)."""
 
     def limits(self, tests: Tests, alpha: float) -> Array:
-        """Their intervals, from the contrasts' tests."""
+        """Return the functions' confidence intervals, from the contrasts' tests."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class BackTransformed:
 
     transform: Link
 
-    def linearised(self, contrasts: Contrasts) -> Contrasts:
+    def linearise(self, contrasts: Contrasts) -> Contrasts:
         z = contrasts.values
         return contrasts.scaled(self.transform.slope(z), self.transform.undo(z))
 
@@ -163,23 +163,29 @@ class Ratios:
     bottom: Contrasts
 
     @np.errstate(all="ignore")
-    def linearised(self, contrasts: Contrasts) -> Contrasts:
+    def linearise(self, contrasts: Contrasts) -> Contrasts:
         ratio = self.top.values / self.bottom.values
         return (self.top - self.bottom.scaled(ratio)).scaled(1 / self.bottom.values, ratio)
 
     @np.errstate(all="ignore")
     def limits(self, tests: Tests, alpha: float) -> Array:
-        """Fieller's: the ratios ρ for which a − ρb is within t* standard errors of 0."""
+        """Return Fieller's limits: the ratios ρ for which a − ρb is within t* standard errors of
+        0.
+        """
         reach = np.abs(tests.interval(alpha) - tests.values[:, None]) / tests.sd[:, None]
-        squared, b = reach.min(axis=1) ** 2, self.bottom.values
-        ratio, variance = self.top.values / b, self.bottom.variances
+        squared = reach.min(axis=1) ** 2  # the critical value's square
+        b = self.bottom.values
+        ratio = self.top.values / b
+        variance = self.bottom.variances
         # About the estimate, ρ = ratio + d, the quadratic loses no digits.
         gap = self.top - self.bottom.scaled(ratio)
-        own = gap.variances
-        step = np.sqrt(own / variance)
-        cross = (own + step**2 * variance - (gap - self.bottom.scaled(step)).variances) / (2 * step)
+        gap_variance = gap.variances
+        step = np.sqrt(gap_variance / variance)
+        # The covariance of the gap with b, from the variance of their difference.
+        difference = gap - self.bottom.scaled(step)
+        cross = (gap_variance + step**2 * variance - difference.variances) / (2 * step)
         leading = b**2 - squared * variance
-        root = np.sqrt((squared * cross) ** 2 + leading * squared * own)
+        root = np.sqrt((squared * cross) ** 2 + leading * squared * gap_variance)
         limits = (
             ratio[:, None]
             + (np.outer(root, [-1, 1]) - (squared * cross)[:, None]) / leading[:, None]

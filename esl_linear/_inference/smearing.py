@@ -27,7 +27,7 @@ _UNEVEN_SIZE = 0.03  # the relative error in a mean, one sd from a column's cent
 _NOTICEABLE = 1e-3  # the relative change in a prediction that calls for a warning
 
 
-class Undone(NamedTuple):
+class Retransformation(NamedTuple):
     """A transform, with the function from predictions of z to means of y."""
 
     transform: Link
@@ -42,7 +42,7 @@ class _Bins(NamedTuple):
     mean_squares: Array
 
 
-def undone(fit: PointFit, scale: str) -> Undone | None:
+def retransformation_for(fit: PointFit, scale: str) -> Retransformation | None:
     """Return how the option ``scale`` asks to have predictions transformed back, if at all."""
     if (transform := to_undo(fit.sample.design, scale)) is None:
         return None
@@ -54,14 +54,18 @@ def undone(fit: PointFit, scale: str) -> Undone | None:
             "or fit groups with different variances separately."
         )
     if transform.kind == "log":
-        return Undone(transform, partial(_mean_under_log, transform, _moments(fit, transform)[1]))
+        return Retransformation(
+            transform, partial(_mean_under_log, transform, _moments(fit, transform)[1])
+        )
     if transform.kind == "reciprocal":
-        return Undone(transform, partial(_mean_under_reciprocal, transform, _residual_bins(fit)))
+        return Retransformation(
+            transform, partial(_mean_under_reciprocal, transform, _residual_bins(fit))
+        )
     if type(fit.sample.source) is Source:  # a loaded fit has no residuals
-        return Undone(
+        return Retransformation(
             transform, partial(_mean_under_saved_root, transform, *_moments(fit, transform))
         )
-    return Undone(transform, partial(_mean_under_root, transform, _residual_bins(fit)))
+    return Retransformation(transform, partial(_mean_under_root, transform, _residual_bins(fit)))
 
 
 def saved_smearing(fit: PointFit) -> tuple[float, float] | None:
@@ -130,6 +134,7 @@ def _moments(fit: PointFit, transform: Link) -> tuple[float, float]:
     """Return the mean of the residuals e, and that of baseᵉ under a log or of e² under a root."""
 
     def find() -> tuple[float, float]:
+        """Return the two means, from a pass over the rows."""
         work = partial(_moment_sums, fit.sample.design, fit.estimate, transform)
         sums = fit.sample.source.reduce("scale='response'", work, total)
         return float(sums[1] / sums[0]), float(sums[2] / sums[0])

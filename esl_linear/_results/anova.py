@@ -146,12 +146,12 @@ def by_term(
             "The terms of a constrained fit cannot be dropped one by one. "
             "Compare it with the free fit: anova(constrained, free)."
         )
-    if effect_size and not fit.projection:
+    if effect_size and not fit.is_least_squares:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, and two-stage least squares does not "
             "divide the variation into such shares. Leave out effect_size."
         )
-    if effect_size and not fit.has_squares:
+    if effect_size and fit.f_denominator is None:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
             "Take them from the same model fitted without cov_type."
@@ -165,9 +165,9 @@ def by_term(
         warn(problem)
     table = _term_frame(fit, tests)
     notes = [f"Each term is tested after {_TESTED_AFTER[typ]}."] if len(tests) > 1 else []
-    if not fit.has_squares:
+    if fit.f_denominator is None:
         table[["sum_sq", "mean_sq"]] = math.nan
-    if not fit.by_squares:
+    if fit.f_denominator != "residual":
         table = table.join(pd.DataFrame(fit.covariance.test_columns(tests.values()), list(tests)))
         notes.append(covariance_note(fit))
     notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
@@ -194,7 +194,7 @@ def _effect_sizes(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
     excess = table["df"] * (table["fvalue"] - 1)
     # All the errors together are the residuals (Olejnik and Algina 2003).
     share_of_all = squares / (squares + fit.estimate.rss)
-    if fit.by_squares:
+    if fit.f_denominator == "residual":
         sizes = {"eta_sq_partial": share_of_all, "omega_sq_partial": excess / (excess + fit.nobs)}
     else:
         sizes = {
@@ -207,4 +207,4 @@ def _effect_sizes(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
 
 def _name_of_tests(fit: Fit) -> str:
     """Return what a title calls this fit's F-tests."""
-    return "F-tests" if fit.has_squares else "Wald F-tests"
+    return "F-tests" if fit.f_denominator else "Wald F-tests"

@@ -15,8 +15,8 @@ from esl_linear._checks import check_alpha, check_flag, listing, warn
 from esl_linear._data.chunked_rows import ChunkedRows
 from esl_linear._data.new_rows import held_out_rows, per_new_row, with_unseen
 from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.prediction import held_out_error, predicted
-from esl_linear._inference.smearing import undone
+from esl_linear._inference.prediction import held_out_error, predict_rows
+from esl_linear._inference.smearing import retransformation_for
 from esl_linear._linalg.moments import quotient
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Fact, Grid
@@ -140,10 +140,10 @@ class Results(Effects):
         [86.9, 189.2]
         """
         fit = self._for_new_rows(unseen)
-        back = undone(self._fit, scale)
+        back = retransformation_for(self._fit, scale)
         if exog is None:
             return self._by_row(back.mean(self._fitted) if back else self._fitted, "fittedvalues")
-        work = partial(predicted, fit.sample.design, fit.estimate, undone=back)
+        work = partial(predict_rows, fit.sample.design, fit.estimate, back=back)
         return per_new_row(fit.sample, exog, work)
 
     def evaluate(
@@ -190,7 +190,7 @@ class Results(Effects):
         """
         fit = self._for_new_rows(unseen)
         rows = held_out_rows(fit.sample, test, weights, freq_weights)
-        errors = held_out_error(fit, rows, undone(self._fit, scale))
+        errors = held_out_error(fit, rows, retransformation_for(self._fit, scale))
         if errors.unseen and unseen == "average":
             warn(unseen_note(errors.unseen))
         mse = errors.squares.mean

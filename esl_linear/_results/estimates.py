@@ -613,7 +613,7 @@ class Estimates(ReadOnly, Displayed):
     def _shown(self) -> Contrasts:
         """The estimates on their printed scale, with the delta method's variances."""
         shown = self._about.shown
-        return shown.linearised(self._contrasts) if shown else self._contrasts
+        return shown.linearise(self._contrasts) if shown else self._contrasts
 
     @property
     def _df(self) -> Array:

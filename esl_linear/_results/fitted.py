@@ -11,7 +11,7 @@ from esl_linear._data.table import Table
 from esl_linear._formula.design.design import Design
 from esl_linear._inference.fit import PointFit, predictions, residuals
 from esl_linear._results.mistakes import ReadOnlyResults
-from esl_linear._results.model import Made, Model
+from esl_linear._results.model import FitCall, Model
 from esl_linear._types import Array
 
 
@@ -20,7 +20,7 @@ class Fitted(ReadOnlyResults):
 
     model: Model
     """The model that was fitted, with its ``formula``, ``exog_names`` and ``endog_names``."""
-    _made: Made | None = None  # how to repeat a tuned fit; None for a fit from a file
+    _made: FitCall | None = None  # how to repeat a tuned fit; None for a fit from a file
 
     def __init__(self, model: Model, fit: PointFit) -> None:
         super().__init__(model=model)

@@ -22,7 +22,7 @@ from esl_linear._inference import criteria
 from esl_linear._inference.contrasts import Contrasts, contrasts, joint_test, overall_test
 from esl_linear._inference.covariance.base import Reference, Wald
 from esl_linear._inference.fit import Fit
-from esl_linear._inference.prediction import mean_reference, mean_variances, predicted
+from esl_linear._inference.prediction import mean_reference, mean_variances, predict_rows
 from esl_linear._inference.residual_shape import residual_shape
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._inference.terms import type_3_rows
@@ -358,7 +358,7 @@ class InferenceResults(Results):
         if not unknown:
             within.require_leverage()
         table = self._table("get_prediction()") if exog is None else new_table(fit.sample, exog)
-        mean = predicted(self._design, fit.estimate, table)
+        mean = predict_rows(self._design, fit.estimate, table)
         variance = np.full(len(mean), np.nan)
         reasons = [_NO_ABSORBED_VARIANCE]
         if not unknown:

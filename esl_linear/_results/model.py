@@ -73,6 +73,3 @@ class FitCall(NamedTuple):
         """The results of the same procedure on other rows."""
         results = self.model._on(sample).fit(**self.options)
         return results.refit(inference="textbook") if self.refitted else results
-
-
-Made = FitCall  # the former name

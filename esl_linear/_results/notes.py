@@ -18,7 +18,7 @@ from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
-from esl_linear._methods.least_squares.diagnostics import collinear_terms
+from esl_linear._inference.terms import collinear_terms
 from esl_linear._report import numbers
 from esl_linear._types import Array
 

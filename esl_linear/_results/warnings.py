@@ -260,14 +260,14 @@ def _nan_standard_error_warnings(fit: Fit, shown: Collection[str] | None) -> lis
     if not isinstance(covariance, Sandwich) or estimate.perfect:
         return []
     lost = np.isnan(covariance.of_params(estimate)) & ~np.isnan(estimate.params)
-    unseen = covariance.unknown(estimate.directions)
+    exact = covariance.lacks_standard_error(estimate.directions)
     cause = "its robust variance is zero, as when the rows that determine it have no residual."
     if len(covariance.cluster_columns) == 2:
         cause = (
             "its two-way variance is negative or zero. Leave out cov_type, to get one that is not."
         )
     warnings = []
-    for applies, why in ((unseen, covariance.why_unseen), (~unseen, cause)):
+    for applies, why in ((exact, covariance.why_no_standard_error), (~exact, cause)):
         names = (design.labels[j] for j in design.columns if lost[j] and applies[j])
         if named := listing((name for name in names if shown is None or name in shown), 5):
             warnings.append(f"The standard error of {named} is NaN: {why}")

@@ -39,6 +39,7 @@ def covariance_document(covariance: Covariance, estimate: Estimate) -> Document:
         return covariance_document(covariance.usual, estimate) | {"selected": selected}
     fields = {"floor": 0, "corrected": False, **vars(covariance)}
     fields["sandwich" if covariance.robust else "diagonal"] = covariance.meat
+    fields["unseen"] = fields.get("exact_parts")  # its name in a file
     if isinstance(covariance, Clustered):
         fields["clusters"] = covariance.clusters._asdict()
     if isinstance(covariance, WithEstimatedDf):
@@ -64,6 +65,7 @@ def covariance_of(saved: Document) -> Covariance:
     saved["degrees"] = bound(**saved["df_bound"]) if saved["df_bound"] else saved["satterthwaite"]
     saved["ways"] = saved.get("ways") and tuple(map(covariance_of, saved["ways"]))
     saved |= saved.get("strata") or saved.get("repeated") or {}
+    saved["exact_parts"] = saved["unseen"]
     names = (field.name for field in dataclasses.fields(kind))
     return kind(**{name: saved[name] for name in names if saved.get(name) is not None})
 

@@ -26,7 +26,7 @@ from esl_linear._formula.formula import Formula
 from esl_linear._formula.syntax import Variable
 from esl_linear._inference.contrasts import overall_test
 from esl_linear._inference.covariance.base import classical
-from esl_linear._inference.covariance.unseen import FewClusters
+from esl_linear._inference.covariance.exact_fits import FewClusters
 from esl_linear._inference.fit import Cache, Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
 from esl_linear._inference.smearing import saved_smearing, uneven_smearing

@@ -12,8 +12,8 @@ from scipy import linalg
 from esl_linear._data.predictors import plain_column
 from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts
 from esl_linear._inference.covariance.sandwich import Sandwich
-from esl_linear._inference.covariance.unseen import compressed
 from esl_linear._inference.fit import Fit
 from esl_linear._methods.shrinkage.ridge_covariance import Sampling
 from esl_linear._saving.consistency import Document
@@ -30,7 +30,8 @@ def withhold_unreliable_errors(fit: Fit, saved: Document) -> Fit:
         covariance = replace(covariance, reference=Reference(math.nan))
     elif isinstance(covariance, Sandwich) and not fit.estimate.perfect:
         covariance = replace(
-            covariance, unseen=compressed(_inestimable_directions(fit, covariance, saved))
+            covariance,
+            exact_parts=compress_exact_parts(_inestimable_directions(fit, covariance, saved)),
         )
     return replace(fit, covariance=covariance)
 

@@ -59,7 +59,7 @@ def test_clustered_means_are_those_with_dummies_and_have_a_caution(data):
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm", "use_correction": False}}
     ours, theirs = (f.marginal_means("g", weights="observed") for f in pair("g", data, **options))
     assert_close(figures(ours), figures(theirs), rtol=1e-8)
-    assert "single clusters carry" in str(ours.summary())
+    assert "single clusters determine" in " ".join(str(ours.summary()).split())
 
 
 @pytest.mark.parametrize("terms", ["x", "x + x:C(year)"])

@@ -66,7 +66,7 @@ def test_a_term_with_an_empty_cell_is_not_to_be_removed(d):
 def test_two_way_dummies_clustered_by_one_get_only_a_note(panel):
     fit = ols("y ~ C(state) + C(q)", panel).fit(**by_cluster("state"))
     text = " ".join(str(fit.summary()).split())
-    assert "single clusters carry" in text and "'C(state)[T.1]'" in text
+    assert "single clusters determine" in text and "'C(state)[T.1]'" in text
     assert "finer" not in text and fit.bse.filter(like="C(q)").notna().all()
 
 

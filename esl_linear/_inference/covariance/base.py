@@ -24,17 +24,24 @@ _CAPPED = 1e100  # SciPy's search for a quantile gives up here, as for a tiny fr
 
 @dataclass(frozen=True)
 class Reference:
-    """Student's t, or the normal curve. ``df`` is one number, or one for each contrast."""
+    """The distribution of estimates over their standard errors: Student's t, or the normal curve.
+
+    ``df`` is one number, or one for each contrast.
+    """
 
     df: Any
     use_t: bool = True
 
     def bound(self, size: int) -> Reference | None:
-        """One that holds for a family of so many tests, if the usual adjustments do not."""
+        """Return a reference that is valid for a family of so many tests, or None if the usual
+        adjustments are.
+        """
         return None
 
     def of_responses(self, share: Array) -> Reference:
-        """That of new responses, whose means have this ``share`` of their variances."""
+        """Return the reference for new responses, whose means have this ``share`` of their
+        variances.
+        """
         return self
 
     def special_rows(self, count: int) -> Array:
@@ -49,22 +56,23 @@ class Reference:
         return {}
 
     def pvalues(self, scores: Array) -> Array:
-        """Two-sided tail probabilities."""
+        """Return the two-sided p-value of each t-score."""
         tail = -np.abs(scores)
         return 2 * (special.stdtr(self.df, tail) if self.use_t else special.ndtr(tail))
 
-    def critical(self, alpha: float) -> Any:
-        """The half-width of a 1 − α interval, in standard errors."""
+    def critical(self, alpha: float) -> Array:
+        """Return the half-width of a 1 − α confidence interval, in standard errors."""
         return _t_critical(self.df, alpha) if self.use_t else -special.ndtri(alpha / 2)
 
     def interval(self, centre: Array, sd: Array, alpha: float) -> Array:
-        """Columns of lower and upper limits."""
+        """Return the confidence intervals, as columns of lower and upper limits."""
         with np.errstate(all="ignore"):  # with almost no degrees of freedom, t* is infinite
             half = self.critical(check_alpha(alpha)) * sd
         return np.column_stack([centre - half, centre + half])
 
 
-def _t_critical(df: Any, alpha: float) -> Array:
+def _t_critical(df: Array | float, alpha: float) -> Array:
+    """Return the upper α/2 quantile of Student's t, or NaN where df is not positive."""
     df = np.where(np.greater(df, 0), df, np.nan)
     t = -special.stdtrit(df, alpha / 2)
     # Older SciPy stops at about 9 digits. One Newton step gives the rest.
@@ -95,23 +103,23 @@ class Wald(NamedTuple):
         return self.df * self.epsilon, self.df_denom * self.epsilon
 
     def warned(self) -> Wald:
-        """The test, after a warning of any problem."""
+        """Warn of the test's problem, if it has one, and return the test."""
         if self.problem:
             warn(self.problem)
         return self
 
 
-def f_pvalue(fvalue: Any, df_num: Any, df_denom: float) -> Any:
-    """The upper tail of F."""
+def f_pvalue(fvalue: Array | float, df_num: Array | float, df_denom: Array | float) -> Array:
+    """Return the upper tail probability of the F distribution."""
     return special.fdtrc(df_num, df_denom, fvalue)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Covariance:
-    """Var(coef) = T M Tᵀ, for the estimate's bread T and the meat M. By itself it is classical.
+    """The classical covariance, and the base of all the others.
 
-    A contrast a has the *direction* aᵀT. In least squares the columns ZT are orthonormal, so M is
-    well scaled whatever the data.
+    Var(coef) = T M Tᵀ, for the estimate's bread T and the meat M. A contrast a has the *direction*
+    aᵀT. In least squares the columns ZT are orthonormal, so M is well scaled whatever the data.
     """
 
     kind: str
@@ -126,13 +134,9 @@ class Covariance:
     f_name: ClassVar[str] = "F"
     tests_by_squares: ClassVar[bool] = True  # so ``of_squares`` can stand in for ``f_test``
 
-    def __init_subclass__(cls) -> None:
-        if vars(cls).get("df_varies"):  # the former name
-            cls.df_name = "Satterthwaite's"
-
     @classmethod
     def estimate(cls, scores: Scores, kind: str, **options: Any) -> Covariance:
-        """The covariance of this kind, with the user's options."""
+        """Return the covariance of this kind for a fit's scores, with the user's options."""
         return classical(scores.estimate)
 
     @property
@@ -189,88 +193,92 @@ class Covariance:
         return {}
 
     def reference_note(self, directions: Array) -> str | None:
-        """How these contrasts are tested, unless it is by t or the normal curve."""
+        """Return a sentence on how these contrasts are tested, or None if by t or the normal
+        curve.
+        """
         return None
 
     def chi_square_pvalue(self, statistic: float, test: Wald) -> float:
-        """The p-value of a large-sample form of a ``test``."""
+        """Return the p-value of the large-sample, χ² form of an F-test."""
         return float(special.chdtrc(test.df, statistic)) if test.df else math.nan
 
     def same_kind(self, other: Covariance) -> bool:
-        """Whether two least-squares fits on the same rows estimate their covariances alike."""
+        """Return whether two fits on the same rows estimate their covariances in the same way."""
         return self.description == other.description
 
     def reference_of(self, directions: Array) -> Reference:
-        """The distribution of these contrasts' z-scores."""
+        """Return the distribution of these contrasts' t-scores."""
         return self.reference
 
     def cautions(self, directions: Array) -> list[str]:
-        """What a table of these contrasts must say about their tests."""
+        """Return the notes that a table of these contrasts must print about their tests."""
         return []
 
     def between(self, directions: Array) -> Array:
-        """The covariance matrix of several contrasts."""
+        """Return the covariance matrix of the contrasts that have these directions."""
         return directions * self.meat @ directions.T
 
     def candidates(self, directions: Array) -> list[Array]:
-        """The matrices among which an F-test of these contrasts takes the most cautious."""
+        """Return the covariance matrices, of which an F-test of these contrasts takes the most
+        cautious.
+        """
         return [self.between(directions)]
 
     def variances(self, directions: Array) -> Array:
-        """The variance of each contrast, or NaN where it has no estimate."""
+        """Return the variance of each contrast, or NaN where it cannot be estimated."""
         return np.einsum("ij,ij->i", directions * self.meat, directions)
 
-    def of_rows(self, estimate: Estimate, working: Array) -> Array:
-        """The variances of contrasts given in working coordinates."""
+    def contrast_variances(self, estimate: Estimate, working: Array) -> Array:
+        """Return the variances of contrasts that are given in working coordinates."""
         return self.variances(working @ estimate.bread)
 
-    def among(self, estimate: Estimate, working: Array) -> Array:
-        """The covariance matrix of contrasts given in working coordinates."""
+    def contrast_matrix(self, estimate: Estimate, working: Array) -> Array:
+        """Return the covariance matrix of contrasts that are given in working coordinates."""
         return self.between(working @ estimate.bread)
 
     def of_params(self, estimate: Estimate) -> Array:
-        """The variance of each coefficient."""
+        """Return the variance of each coefficient, or NaN where there is none."""
         return np.where(np.isnan(estimate.params), np.nan, self.variances(estimate.directions))
 
     def matrix(self, estimate: Estimate) -> Array:
-        """Var(β̂), with NaN in the rows and columns that have no variance."""
-        matrix = self.among(estimate, estimate.working(np.eye(len(estimate.coef))))
+        """Return Var(β̂), with NaN in the rows and columns that have no variance."""
+        matrix = self.contrast_matrix(estimate, estimate.working(np.eye(len(estimate.coef))))
         lost = np.isnan(self.of_params(estimate))
         matrix[lost] = matrix[:, lost] = np.nan
         return (matrix + matrix.T) / 2
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
-        """Test that the ``effects`` along some orthonormal columns are 0, after the first few."""
+        """Return the F-test that the ``effects`` along some orthonormal columns are all 0.
+
+        The first ``given`` of them are taken to be 0 already, and are not tested.
+        """
         return self.of_squares(float(np.square(effects[given:]).sum()), len(effects) - given)
 
     def of_squares(self, squares: float, df: int) -> Wald:
-        """F = (squares / df) / σ̂²."""
+        """Return the F-test of a sum of squares: F = (squares / df) / σ̂²."""
         fvalue = float(quotient(quotient(squares, df), self.meat.max(initial=0)))
         df_denom = self.reference.df
         return Wald(fvalue, float(f_pvalue(fvalue, df, df_denom)), df, squares, None, df_denom)
 
     def no_test(self, df: int, squares: float, problem: str | None = None) -> Wald:
-        """A test that has no figure."""
+        """Return a test whose F and p-value are NaN, with the ``problem`` that explains why."""
         return Wald(math.nan, math.nan, df, squares, problem, self.reference.df)
 
 
 def classical(estimate: Estimate) -> Covariance:
-    """σ̂²(XᵀWX)⁻¹."""
+    """Return the classical covariance, σ̂²(XᵀWX)⁻¹."""
     meat = np.full(estimate.bread.shape[1], quotient(estimate.rss, estimate.df_resid))
     return Covariance(kind="nonrobust", meat=meat, reference=Reference(estimate.df_resid))
 
 
-# The covariance when the variance of the errors is known.
-
-
 @dataclass(frozen=True, kw_only=True)
 class FixedScale(Covariance):
-    """scale·(XᵀWX)⁻¹."""
+    """The covariance when the variance of the errors is known: scale·(XᵀWX)⁻¹."""
 
     options = ("scale",)
 
     @classmethod
-    def estimate(cls, scores: Scores, kind: str, scale: Any = 1, **options: Any) -> Covariance:
+    def estimate(cls, scores: Scores, kind: str, scale: object = 1, **options: Any) -> Covariance:
         meat = np.full(scores.width, check_number("scale", scale))
         return cls(kind=kind, meat=meat, reference=Reference(scores.df_resid))
 
@@ -288,10 +296,12 @@ class CoefficientTest(Protocol):
     """The test of one estimate, in units of its standard error."""
 
     def pvalue(self, score: float) -> float:
-        """Of the value that lies ``score`` standard errors below the estimate."""
+        """Return the p-value of the null value that lies ``score`` standard errors below the
+        estimate.
+        """
 
     def limits(self, alpha: float) -> tuple[float, float]:
-        """The ends of a 1 − α interval, less the estimate."""
+        """Return the limits of a 1 − α confidence interval, less the estimate."""
 
 
 @runtime_checkable
@@ -318,9 +328,9 @@ class MixedReference(Reference):
 
     def unions(self, centre: Array, sd: Array, alpha: float) -> dict[int, Array]:
         sets = {
-            row: centre[row] + sd[row] * law.accepted(alpha / self.size)
-            for row, law in self.tests.items()
-            if isinstance(law, TestWithGaps)
+            row: centre[row] + sd[row] * test.accepted(alpha / self.size)
+            for row, test in self.tests.items()
+            if isinstance(test, TestWithGaps)
         }
         others = self.others.unions(centre, sd, alpha / self.size)
         sets |= {row: limits for row, limits in others.items() if row not in self.tests}
@@ -328,24 +338,28 @@ class MixedReference(Reference):
 
     def pvalues(self, scores: Array) -> Array:
         pvalues = np.array(self.others.pvalues(scores))
-        for row, law in self.tests.items():
-            pvalues[row] = np.nan if np.isnan(scores[row]) else law.pvalue(scores[row])
+        for row, test in self.tests.items():
+            pvalues[row] = np.nan if np.isnan(scores[row]) else test.pvalue(scores[row])
         return np.minimum(pvalues * self.size, 1)
 
     def interval(self, centre: Array, sd: Array, alpha: float) -> Array:
-        limits = self.others.interval(centre, sd, alpha := check_alpha(alpha) / self.size)
-        for row, law in self.tests.items():
-            limits[row] = centre[row] + sd[row] * np.array(law.limits(alpha))
+        alpha = check_alpha(alpha) / self.size
+        limits = self.others.interval(centre, sd, alpha)
+        for row, test in self.tests.items():
+            limits[row] = centre[row] + sd[row] * np.array(test.limits(alpha))
         return limits
 
 
 def match_coefficients(directions: Array, coefficients: Array) -> dict[int, tuple[int, int]]:
-    """For each contrast that is a multiple of a coefficient: which one, and the multiple's sign."""
+    """Return, for each contrast that is a multiple of one coefficient, its position and the
+    multiple's sign.
+    """
     if not coefficients.size:
         return {}
     rows, axes = (quotient(x, column_norms(x.T)[:, None]) for x in (directions, coefficients))
     found = {}
-    for row, j in np.argwhere(np.abs(cosines := rows @ axes.T) > 1 - _PARALLEL).tolist():
+    cosines = rows @ axes.T
+    for row, j in np.argwhere(np.abs(cosines) > 1 - _PARALLEL).tolist():
         sign = 1 if cosines[row, j] > 0 else -1
         if np.linalg.norm(rows[row] - sign * axes[j]) < _PARALLEL:
             found[row] = j, sign

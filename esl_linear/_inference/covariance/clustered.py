@@ -16,11 +16,11 @@ from esl_linear._inference.covariance.cluster_sums import (
     scores_and_leverage,
     sum_by_cluster,
 )
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts, exact_parts_by_cluster
 from esl_linear._inference.covariance.sandwich import RESOLUTION, Sandwich
 from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._linalg.moments import EPS, quotient
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 
 
 class Clusters(NamedTuple):
@@ -32,12 +32,12 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, ways: Sequence[Clustering]) -> Clusters:
-        """What a fit keeps of its clusterings."""
+        """Return what a fit keeps of its ways of clustering."""
         fingerprints = tuple(sorted(way.fingerprint for way in ways))
         return cls(tuple(w.column for w in ways), tuple(w.count for w in ways), fingerprints)
 
     def same_as(self, other: Clusters) -> bool:
-        """Whether two fits on the same rows cluster them alike."""
+        """Return whether two fits on the same rows have the same clusters."""
         if self.fingerprints and other.fingerprints:
             return self.fingerprints == other.fingerprints
         same_counts = sorted(self.counts) == sorted(other.counts)
@@ -46,9 +46,10 @@ class Clusters(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Clustered(Sandwich):
-    """M = Σ S Sᵀ · G/(G − 1) · (N − 1)/(N − k), for each cluster's sum of scores S.
+    """The usual clustered covariance: M = Σ S Sᵀ · G/(G − 1) · (N − 1)/(N − k).
 
-    Two ways add up, less their intersection.
+    S is a cluster's sum of scores. With two ways, their meats are added, less that of their pairs
+    (Cameron, Gelbach and Miller 2011).
     """
 
     clusters: Clusters
@@ -61,12 +62,12 @@ class Clustered(Sandwich):
         cls,
         scores: Scores,
         kind: str,
-        groups: Any = (),
+        groups: Sequence[RowValues] = (),
         use_correction: bool = True,
         **options: Any,
     ) -> Covariance:
         found = sum_by_cluster(scores, groups, scores_and_leverage, crossed=len(groups) == 2)
-        return usual_clustered(scores, found, bool(use_correction))
+        return usual_cluster_covariance(scores, found, bool(use_correction))
 
     @property
     def description(self) -> str:
@@ -80,12 +81,13 @@ class Clustered(Sandwich):
         return self.clusters.columns
 
     @property
-    def why_unseen(self) -> str:
+    def why_no_standard_error(self) -> str:
         return (
-            "single clusters carry over a tenth of the variance, where no residual can show it. "
-            "That holds for one treated cluster, for the clusters' own dummies, and for means over "
-            "effects within the clusters. Test slopes or differences within clusters; for one "
-            "treated cluster, rank the estimate among placebo estimates in the others."
+            "it depends on effects that single clusters determine alone, so no residual shows "
+            "their variance. That happens with one treated cluster, with the clusters' own "
+            "dummies, and with means over fixed effects. Test slopes or differences within "
+            "clusters instead. For one treated cluster, rank the estimate among placebo estimates "
+            "in the others. inference='textbook' gives the usual formula, which is far too small."
         )
 
     def same_kind(self, other: Covariance) -> bool:
@@ -97,34 +99,41 @@ class Clustered(Sandwich):
         )
 
 
-def usual_clustered(
+def usual_cluster_covariance(
     scores: Scores, found: Sequence[Clustering], corrected: bool = True, spare_dummies: bool = False
 ) -> Clustered:
-    """The covariance from the sums of ``scores_and_leverage``: one way's, or two and their pairs'.
+    """Return the covariance, given the sums of ``scores_and_leverage``.
 
-    With ``spare_dummies``, k leaves out dummies within clusters, as it does if they are absorbed.
+    ``found`` has one way of clustering, or two and their pairs. With ``spare_dummies``, k leaves
+    out dummies within clusters, as it does if they are absorbed.
     """
     ways = found[:2]
-    unseen = compressed(unseen_by_cluster(scores, way, way.sums[-1].max()) for way in ways)
-    df = scores.nobs - _charged(scores, ways) if corrected else None
-    if df is not None and spare_dummies and unseen:
-        df += max(round(np.square(unseen[0]).sum()) - 1, 0)
+    exact_parts = compress_exact_parts(
+        exact_parts_by_cluster(scores, way, way.sums[-1].max()) for way in ways
+    )
+    df = scores.nobs - _parameters_counted(scores, ways) if corrected else None
+    if df is not None and spare_dummies and exact_parts:
+        df += max(round(np.square(exact_parts[0]).sum()) - 1, 0)
     return Clustered.of_meat(
         scores,
-        _meat(scores, found, df),
-        partial(_meat, scores, found, df),
+        _cluster_meat(scores, found, df),
+        partial(_cluster_meat, scores, found, df),
         kind="cluster",
         reference=Reference(min(way.count for way in ways) - 1),
         floor=residual_rounding(scores) ** 2,
-        unseen=unseen,
+        exact_parts=exact_parts,
         corrected=corrected,
         clusters=Clusters.of(ways),
     )
 
 
-def _charged(scores: Scores, ways: Sequence[Clustering]) -> float:
-    """The rank, without absorbed factors that are nested in clusters, which G − 1 has paid for."""
-    within, estimate = scores.design.level_effects, scores.estimate
+def _parameters_counted(scores: Scores, ways: Sequence[Clustering]) -> float:
+    """Return the k of the factor (N − 1)/(N − k).
+
+    It is the rank without absorbed factors that are nested in clusters, which G − 1 allows for.
+    """
+    within = scores.design.level_effects
+    estimate = scores.estimate
     if not (nested := {factor for way in ways for factor in way.nested}):
         return estimate.trace
     assert within and within.projection
@@ -133,10 +142,13 @@ def _charged(scores: Scores, ways: Sequence[Clustering]) -> float:
     return estimate.trace - estimate.absorbed + max(rank - 1, 0)
 
 
-def _meat(
+def _cluster_meat(
     scores: Scores, found: Sequence[Clustering], df: float | None, axes: Array | None = None
 ) -> Array:
-    """The sum of each way's Σ S Sᵀ, less that of their pairs. Where they cancel it is zero."""
+    """Return the sum of each way's Σ S Sᵀ, less that of their pairs, along any other ``axes``.
+
+    ``df`` is N − k, or None for no small-sample factor.
+    """
     meats = []
     for sign, way in zip((1, 1, -1), found):
         factor = 1 if df is None else way.count / (way.count - 1) * quotient(scores.nobs - 1, df)
@@ -150,6 +162,6 @@ def _meat(
 
 
 def residual_rounding(scores: Scores) -> float:
-    """The length of the residuals' rounding error, which can add up within a cluster."""
+    """Return the length of the residuals' rounding error, which can add up within a cluster."""
     lengths = scores.sample.moments.about(scores.estimate.origin).lengths
     return float(2 * EPS * lengths @ np.abs(scores.estimate.residual_coef))

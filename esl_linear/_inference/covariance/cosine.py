@@ -45,7 +45,7 @@ class Cosine(Sandwich):
         if series.length < series.scores.sample.counts.used:
             # A panel's rows show the autocorrelation well, so a short one can afford more cosines.
             terms = max(terms, min(_LEAST_PANEL_TERMS, series.length - 1))
-        waves, unseen = series.total(partial(_projections, series.length, terms))
+        waves, exact_parts = series.total(partial(_cosine_sums, series.length, terms))
         waves = waves * math.sqrt(2 / terms)
         return cls.of_meat(
             series.scores,
@@ -53,7 +53,7 @@ class Cosine(Sandwich):
             lambda axes: (axes.T @ waves) @ (axes.T @ waves).T,
             kind="cosine",
             reference=Reference(terms),
-            unseen=unseen,
+            exact_parts=exact_parts,
             order=series.order,
         )
 
@@ -65,8 +65,8 @@ class Cosine(Sandwich):
     def description(self) -> str:
         return f"HAC, from {counted(self.reference.df, 'cosine')} {self.order}"
 
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        return self._hotelling(fvalue, len(directions), self.reference.df, squares)
+    def _test_statistic(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        return self._hotelling_test(fvalue, len(directions), self.reference.df, squares)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class AdjustedCosine(WithEstimatedDf, Cosine):
     def variances(self, directions: Array) -> Array:
         return super().variances(directions) * self._corrections(directions)
 
-    def among(self, estimate: Estimate, working: Array) -> Array:
+    def contrast_matrix(self, estimate: Estimate, working: Array) -> Array:
         """Return the plain estimator's correlations, scaled to have the corrected variances."""
         directions = working @ estimate.bread
         scale = np.sqrt(self._corrections(directions))
@@ -150,14 +150,18 @@ def _matrix_power(matrix: Array, power: float) -> Array:
 
 
 def cosine_terms(length: int) -> int:
-    """⌊0.4·N^(2/3)⌋, in whole numbers so that no rounding decides it; from 1 to 100."""
+    """Return ⌊0.4·N^(2/3)⌋, from 1 to 100, in whole numbers so that no rounding decides it."""
     return max(n for n in range(1, _MOST_TERMS + 1) if n == 1 or 125 * n**3 <= 8 * length**2)
 
 
-def _projections(length: int, terms: int, start: int, width: int, blocks: Iterable[Array]) -> Array:
-    """Λ for consecutive blocks of scores. Each block turns the first one's waves by a phase."""
+def _cosine_sums(length: int, terms: int, start: int, width: int, blocks: Iterable[Array]) -> Array:
+    """Return the sums Λ over consecutive blocks of scores, the first of which is at time ``start``.
+
+    The waves are computed once, and shifted in phase for each block.
+    """
     frequencies = np.pi * np.arange(1, terms + 1) / length
-    sums, waves = np.zeros((width, terms)), np.empty((0, 2 * terms))
+    sums = np.zeros((width, terms))
+    waves = np.empty((0, 2 * terms))
     for block in blocks:
         if len(waves) < (count := block.shape[1]):
             angles = np.outer(np.arange(count) + 0.5, frequencies)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,16 +20,16 @@ from esl_linear._inference.covariance.cr2_shortcuts import (
     adjust_by_rows,
     adjust_by_series,
 )
-from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
-from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
-from esl_linear._inference.covariance.unseen import (
+from esl_linear._inference.covariance.exact_fits import (
     coefficient_shares,
-    compressed,
-    hidden_by_clusters,
+    compress_exact_parts,
+    exact_parts_of_columns,
     with_enclosed_levels,
 )
+from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._linalg.moments import quotient
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 # CR2: the clustered covariance that is unbiased if the errors are as the weights say.
@@ -55,6 +56,7 @@ class _Spectra(NamedTuple):
 
     @classmethod
     def of(cls, grams: Array) -> _Spectra:
+        """Return the decompositions of each cluster's cross-products of [U, e]."""
         leverages, axes = np.linalg.eigh(grams[:, :-1, :-1])
         free = leverages <= FULL_LEVERAGE
         return cls(
@@ -67,7 +69,7 @@ class _Spectra(NamedTuple):
         return (1 - self.leverages) * self.free
 
 
-class _Adjusted(NamedTuple):
+class _ClusterTerms(NamedTuple):
     """For each cluster, along its own axes: ãᵀe, ãᵀ(I − UUᵀ)ã and Uᵀã."""
 
     scores: Array
@@ -82,7 +84,9 @@ class BiasReduced(WithEstimatedDf, Clustered):
     options = ("groups",)
 
     @classmethod
-    def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
+    def estimate(
+        cls, scores: Scores, kind: str, groups: Sequence[RowValues] = (), **options: Any
+    ) -> Covariance:  # type: ignore[override]
         if len(groups) != 1:
             raise EslLinearError(
                 "CR2 is defined for one way of clustering. Name one column, or leave out cov_type."
@@ -94,13 +98,13 @@ class BiasReduced(WithEstimatedDf, Clustered):
         """Return CR2 for one way of clustering, or raise a ``TooLargeError``."""
         sums, degrees, hidden = _adjust_scores(scores, way)
         if hidden is None:
-            hidden = hidden_by_clusters(scores, way, leverage=1)
+            hidden = exact_parts_of_columns(scores, way, leverage=1)
         return cls.of_meat(
             scores,
             sums.T @ sums,
             lambda axes: (sums @ axes).T @ (sums @ axes),
             kind="CR2",
-            unseen=compressed([with_enclosed_levels(hidden, way)]),
+            exact_parts=compress_exact_parts([with_enclosed_levels(hidden, way)]),
             reference=Reference(math.nan),
             floor=residual_rounding(scores) ** 2,
             clusters=Clusters.of([way]),
@@ -148,6 +152,10 @@ def _adjust_by_grams(
 
 
 def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
+    """Raise a ``TooLargeError`` if clusters × columns² is over the limit.
+
+    The limit is lower if the weights are ``varying`` within clusters.
+    """
     limit = MOST_WEIGHTED_CELLS if varying else MOST_CELLS
     if clusters * (rank + dummies) ** 2 > limit:
         when = " when weights vary within clusters" if varying else ""
@@ -159,70 +167,88 @@ def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
         )
 
 
-def _adjust_unweighted(spectra: _Spectra) -> _Adjusted:
-    """With one weight in each cluster, ã = U(I − UᵀU)^(-1/2)."""
-    leverages, free = spectra.leverages, spectra.free
+def _adjust_unweighted(spectra: _Spectra) -> _ClusterTerms:
+    """Return CR2's terms if each cluster has one weight, so that ã = U(I − UᵀU)^(-1/2)."""
+    leverages = spectra.leverages
+    free = spectra.free
     stretch = free / np.sqrt(np.where(free, spectra.gaps, 1))
     scores = stretch[..., None] * spectra.scores
-    return _Adjusted(scores, _diagonal(leverages * free), _diagonal(leverages * stretch))
+    return _ClusterTerms(
+        scores, _diagonal_matrices(leverages * free), _diagonal_matrices(leverages * stretch)
+    )
 
 
 def _adjust_weighted(
     spectra: _Spectra, columns: ClusterColumns, source: Source, least: Array, greatest: Array
-) -> _Adjusted:
-    """Write B^(-1/2) as Σ ω(B + s)⁻¹, and invert each term by Woodbury's identity.
+) -> _ClusterTerms:
+    """Return CR2's terms if weights vary within clusters, between ``least`` and ``greatest``.
 
-    With f = 1/(1 + sw²), P = UᵀwfU and K = I − UᵀfU, a term of ã is wfU + fUK⁻¹P.
+    B^(-1/2) is written as Σ ω(B + s)⁻¹, and each term is inverted by Woodbury's identity. With
+    f = 1/(1 + sw²), P = UᵀwfU and K = I − UᵀfU, a term of ã is wfU + fUK⁻¹P.
     """
     # With each cluster's least weight scaled to 1, the eigenvalues of B are at most 1.
     smallest = np.where(spectra.free, spectra.gaps, 1).min(axis=1, initial=1)
     shifts, shares = inverse_root_nodes((smallest * (least / greatest) ** 2).min())
-    grams = columns.grams(source, partial(_multipliers, least, shifts))
-    axes, gaps = spectra.axes, _diagonal(spectra.gaps)
-    turned = (
+    grams = columns.grams(source, partial(_quadrature_multipliers, least, shifts))
+    axes = spectra.axes
+    gaps = _diagonal_matrices(spectra.gaps)
+    rotated = (
         (axes.swapaxes(-1, -2) @ g[:, :-1, :-1] @ axes, axes.swapaxes(-1, -2) @ g[:, :-1, -1:])
         for g in grams
     )
-    own = _within_range(spectra, next(turned)[0], next(turned)[0])
-    scores, overlaps = np.zeros_like(spectra.scores), np.zeros_like(gaps)
+    own = _visible_gram(spectra, next(rotated)[0], next(rotated)[0])
+    scores = np.zeros_like(spectra.scores)
+    overlaps = np.zeros_like(gaps)
     for share in shares:
-        (damped, damped_scores), (rest, rest_scores) = next(turned), next(turned)
+        damped, damped_scores = next(rotated)
+        rest, rest_scores = next(rotated)
         solved = np.linalg.solve(gaps + rest, damped)
         scores += share * (damped_scores + solved.swapaxes(-1, -2) @ (spectra.scores - rest_scores))
         overlaps += share * solved
-    return _Adjusted(scores, own, overlaps)
+    return _ClusterTerms(scores, own, overlaps)
 
 
-def _multipliers(least: Array, shifts: Array, clusters: Array, weights: Array) -> Array:
-    """w and w²; then for each shift, wf and 1 − f."""
+def _quadrature_multipliers(least: Array, shifts: Array, clusters: Array, weights: Array) -> Array:
+    """Return the rows' factors for ``_adjust_weighted``: w, w², then each wf and 1 − f."""
     w = weights / least[clusters]
     shifted = shifts[:, None] * w**2
     pairs = np.stack([w / (1 + shifted), shifted / (1 + shifted)], axis=1)
     return np.vstack([w, w**2, *pairs])
 
 
-def _within_range(spectra: _Spectra, first: Array, second: Array) -> Array:
-    """UᵀU less its part in the null space of B, WUv for the fixed axes v; from UᵀWU and UᵀW²U."""
+def _visible_gram(spectra: _Spectra, first: Array, second: Array) -> Array:
+    """Return UᵀU less its part in the null space of B, given UᵀWU and UᵀW²U.
+
+    That null space is WUv, for the axes v of leverage 1.
+    """
     fixed = ~spectra.free[..., None]
-    crossed, gram = first * fixed, second * fixed * fixed.swapaxes(-1, -2) + _diagonal(spectra.free)
-    return _diagonal(spectra.leverages) - crossed.swapaxes(-1, -2) @ np.linalg.solve(gram, crossed)
+    crossed, gram = (
+        first * fixed,
+        second * fixed * fixed.swapaxes(-1, -2) + _diagonal_matrices(spectra.free),
+    )
+    return _diagonal_matrices(spectra.leverages) - crossed.swapaxes(-1, -2) @ np.linalg.solve(
+        gram, crossed
+    )
 
 
 def inverse_root_nodes(least: float) -> tuple[Array, Array]:
-    """Shifts s and shares ω with Σ ω/(x + s) = 1/√x, for x from ``least`` to 1.
+    """Return shifts s and shares ω with Σ ω/(x + s) = 1/√x, for x from ``least`` to 1.
 
     This is the midpoint rule for (2/π)∫dt/(x + t²) with t the elliptic function cs, after Hale,
     Higham and Trefethen (2008). Summed over its poles, cs keeps its digits for any ``least``.
     """
     length = math.log(4 / math.sqrt(least))
-    count, reach = math.ceil(_NODES_PER_LOG * length), math.ceil(20 / length)
-    step, poles = length / count, 2 * length * np.arange(-reach, reach + 1)
+    count = math.ceil(_NODES_PER_LOG * length)
+    reach = math.ceil(20 / length)  # further poles add less than rounding error
+    step = length / count
+    poles = 2 * length * np.arange(-reach, reach + 1)
     distances = (np.arange(count)[:, None] + 0.5) * step - poles
     terms = 1 / np.sinh(distances)
     return terms.sum(axis=1) ** 2, 2 / math.pi * step * (terms / np.tanh(distances)).sum(axis=1)
 
 
-def _diagonal(rows: Array) -> Array:
+def _diagonal_matrices(rows: Array) -> Array:
+    """Return a diagonal matrix for each row."""
     return rows[..., None] * np.eye(rows.shape[1])
 
 
@@ -248,18 +274,21 @@ class CoefficientDf(DfBound):
 
 @dataclass(frozen=True, kw_only=True)
 class EffectiveClusters(BiasReduced):
-    """The usual meat, with degrees of freedom from the clusters that each coefficient rests on."""
+    """The usual meat, with degrees of freedom from the clusters that each coefficient uses."""
 
     f_name = "Wald F"
 
     @classmethod
     def from_usual(cls, usual: Clustered, scores: Scores, way: Clustering) -> EffectiveClusters:
-        """The same meat with those degrees of freedom."""
+        """Return the usual clustered covariance, with each coefficient's effective degrees of
+        freedom.
+        """
         (shares,) = coefficient_shares(scores, [way.given])
-        directions, most = scores.coefficients, way.count - 1.0
+        directions = scores.coefficients
+        most = way.count - 1.0
         df = _PER_CLUSTER * quotient(1, np.square(shares).sum(axis=1)) - _LESS
         # A coefficient whose test is withheld would only spoil those of differences from it.
-        df = np.where(usual.unknown(directions), most, np.minimum(df, most))
+        df = np.where(usual.lacks_standard_error(directions), most, np.minimum(df, most))
         estimated = directions.any(axis=1)
         degrees = CoefficientDf(np.eye(scores.width), directions[estimated], df[estimated], most)
         fields = {**vars(usual), "kind": "effective clusters", "reference": Reference(math.nan)}

@@ -17,9 +17,9 @@ from esl_linear._data.source import T, total
 from esl_linear._data.table import BLOCK_ROWS, Table
 from esl_linear._inference.covariance.base import Covariance, Reference
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts, exact_parts_by_cluster
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
-from esl_linear._inference.covariance.unseen import compressed, unseen_by_cluster
 from esl_linear._linalg.moments import quotient
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
@@ -31,7 +31,9 @@ from esl_linear.errors import EslLinearError
 class LagWindow:
     """A sum over consecutive columns, and the columns at its ends that reach into a neighbour."""
 
-    summed: Callable[[Array], Array]  # over pairs within ``lags``, as if zeros lay beyond the ends
+    sum_pairs: Callable[
+        [Array], Array
+    ]  # over pairs within ``lags``, as if zeros lay beyond the ends
     lags: int
     sums: Array
     head: Array
@@ -39,23 +41,31 @@ class LagWindow:
 
     @classmethod
     def over(
-        cls, blocks: Iterable[Array], width: int, summed: Callable[[Array], Array], lags: int
+        cls, blocks: Iterable[Array], width: int, sum_pairs: Callable[[Array], Array], lags: int
     ) -> LagWindow:
-        """The window of some consecutive blocks, each with ``width`` rows."""
-        window = cls._of(np.empty((width, 0)), summed, lags)
-        return sum((cls._of(block, summed, lags) for block in blocks), window)
+        """Return the window over some consecutive blocks, each with ``width`` rows."""
+        window = cls._of_block(np.empty((width, 0)), sum_pairs, lags)
+        return sum((cls._of_block(block, sum_pairs, lags) for block in blocks), window)
 
     @classmethod
-    def _of(cls, block: Array, summed: Callable[[Array], Array], lags: int) -> LagWindow:
+    def _of_block(cls, block: Array, sum_pairs: Callable[[Array], Array], lags: int) -> LagWindow:
+        """Return the window over one block."""
         tail = block[:, max(block.shape[1] - lags, 0) :]
-        return cls(summed, lags, summed(block), block[:, :lags].copy(), tail.copy())
+        return cls(sum_pairs, lags, sum_pairs(block), block[:, :lags].copy(), tail.copy())
 
     def __add__(self, other: LagWindow) -> LagWindow:
-        lags, summed = self.lags, self.summed
-        seam = summed(np.hstack([self.tail, other.head])) - summed(self.tail) - summed(other.head)
-        head, tail = np.hstack([self.head, other.head]), np.hstack([self.tail, other.tail])
+        lags = self.lags
+        sum_pairs = self.sum_pairs
+        # The pairs that have one column on each side of the join.
+        seam = (
+            sum_pairs(np.hstack([self.tail, other.head]))
+            - sum_pairs(self.tail)
+            - sum_pairs(other.head)
+        )
+        head = np.hstack([self.head, other.head])
+        tail = np.hstack([self.tail, other.tail])
         tail = tail[:, max(tail.shape[1] - lags, 0) :]
-        return LagWindow(summed, lags, self.sums + other.sums + seam, head[:, :lags], tail)
+        return LagWindow(sum_pairs, lags, self.sums + other.sums + seam, head[:, :lags], tail)
 
 
 # The scores as a time series, which is what the HAC covariances work on.
@@ -75,12 +85,15 @@ class ScoreSeries:
     length: int
     order: str  # in words
     sums: Array | None = None  # by period, if there is a clock; otherwise each row is a time
-    unseen: tuple[Array, ...] = ()  # within those periods
+    exact_parts: tuple[Array, ...] = ()  # within those periods
     periods: Groups | None = None  # the labels of those periods, in order of time
 
     @classmethod
     def of(cls, scores: Scores) -> ScoreSeries:
-        """The series of a fit's scores. In a panel it has their sums (Driscoll and Kraay 1998)."""
+        """Return a fit's scores in order of time.
+
+        In a panel they are summed within each period (Driscoll and Kraay 1998).
+        """
         if (clock := scores.sample.clock) is None:
             scores.sample.refuse_repeats(
                 "HAC needs each observation's place in time",
@@ -102,8 +115,10 @@ class ScoreSeries:
         if clock.unit:
             order += f", on the sums of {way.count:,} periods (Driscoll-Kraay)"
         periods = replace(way.groups, labels=times[in_time])
-        unseen = compressed([unseen_by_cluster(scores, way, way.sums[-1].max())])
-        return cls(scores, way.count, order, way.sums[:-1, in_time], unseen, periods)
+        exact_parts = compress_exact_parts(
+            [exact_parts_by_cluster(scores, way, way.sums[-1].max())]
+        )
+        return cls(scores, way.count, order, way.sums[:-1, in_time], exact_parts, periods)
 
     @property
     def df(self) -> float:
@@ -126,19 +141,23 @@ class ScoreSeries:
         return self.periods.codes(table, self.periods.name, "The times")
 
     def total(self, work: SeriesWork[T]) -> tuple[T, tuple[Array, ...]]:
-        """``work`` on each stretch of the series, added up in order; and the unseen variance."""
+        """Return the sum of ``work`` over the parts of the series, and the exact parts of the
+        variance.
+        """
         if self.sums is not None:
             blocks = (
                 self.sums[:, at : at + BLOCK_ROWS] for at in range(0, self.length, BLOCK_ROWS)
             )
-            return work(0, len(self.sums), blocks), self.unseen
-        found, lone = self.scores.reduce("HAC", partial(_on_rows, work), _merged)
-        return found, compressed([lone])
+            return work(0, len(self.sums), blocks), self.exact_parts
+        found, fitted_exactly = self.scores.reduce(
+            "HAC", partial(_work_on_chunk, work), _merge_chunks
+        )
+        return found, compress_exact_parts([fitted_exactly])
 
-    def turned(self, axes: Array) -> ScoreSeries:
-        """The same series along other orthonormal axes."""
+    def rotate(self, axes: Array) -> ScoreSeries:
+        """Return the same series along other orthonormal axes."""
         sums = None if self.sums is None else axes.T @ self.sums
-        return replace(self, scores=self.scores.turned(axes), sums=sums)
+        return replace(self, scores=self.scores.rotate(axes), sums=sums)
 
 
 def refuse_disorder(sample: Sample) -> None:
@@ -157,20 +176,25 @@ def refuse_disorder(sample: Sample) -> None:
         raise EslLinearError(f"The rows are not in order of {listing(suspects)}. {_NAME_TIME}")
 
 
-def _on_rows(work: SeriesWork[T], scores: Scores, table: Table) -> tuple[T, Array]:
-    lone = [np.empty((scores.width, 0))]
+def _work_on_chunk(work: SeriesWork[T], scores: Scores, table: Table) -> tuple[T, Array]:
+    """Return ``work`` on one chunk's scores, and the chunk's rows of U that have leverage 1."""
+    fitted_exactly = [np.empty((scores.width, 0))]
 
     def products() -> Iterator[Array]:
+        """Yield each block's scores, and note its rows of leverage 1 on the way."""
         for span, basis, resid in scores.blocks(table):
-            lone.append(basis[:, scores.known_leverage(table, span, basis) > FULL_LEVERAGE])
+            fitted_exactly.append(
+                basis[:, scores.known_leverage(table, span, basis) > FULL_LEVERAGE]
+            )
             yield np.multiply(basis, resid, out=basis)
 
-    return work(table.start, scores.width, products()), np.hstack(lone).T
+    return work(table.start, scores.width, products()), np.hstack(fitted_exactly).T
 
 
-def _merged(parts: Sequence[tuple[T, Array]]) -> tuple[T, Array]:
-    found, lone = zip(*parts)
-    return total(found), np.vstack(lone)
+def _merge_chunks(parts: Sequence[tuple[T, Array]]) -> tuple[T, Array]:
+    """Return the chunks' results added up in order, and all their rows of leverage 1."""
+    found, fitted_exactly = zip(*parts)
+    return total(found), np.vstack(fitted_exactly)
 
 
 # Newey and West's covariance for errors that are correlated over a few lags.
@@ -190,7 +214,7 @@ class NeweyWest(Sandwich):
         cls,
         scores: Scores,
         kind: str,
-        maxlags: Any = None,
+        maxlags: int | None = None,
         use_correction: bool = False,
         **options: Any,
     ) -> Covariance:
@@ -199,13 +223,13 @@ class NeweyWest(Sandwich):
         lags = check_count("maxlags", lags, 0, series.length - 1)
         factor = quotient(scores.nobs, scores.df_resid) if use_correction else 1
 
-        work = partial(_window, lags)
-        window, unseen = series.total(work)
+        work = partial(_bartlett_window, lags)
+        window, exact_parts = series.total(work)
         return cls.of_meat(
             scores,
             window.sums * factor,
-            lambda axes: series.turned(axes).total(work)[0].sums * factor,
-            unseen=unseen,
+            lambda axes: series.rotate(axes).total(work)[0].sums * factor,
+            exact_parts=exact_parts,
             order=series.order,
             kind=kind,
             reference=Reference(series.df),
@@ -219,12 +243,13 @@ class NeweyWest(Sandwich):
         return f"{words}, corrected" if self.corrected else words
 
 
-def _window(lags: int, start: int, width: int, blocks: Iterable[Array]) -> LagWindow:
-    return LagWindow.over(blocks, width, partial(_bartlett, lags=lags), lags)
+def _bartlett_window(lags: int, start: int, width: int, blocks: Iterable[Array]) -> LagWindow:
+    """Return Newey and West's sum over consecutive blocks of scores. It does not need ``start``."""
+    return LagWindow.over(blocks, width, partial(_bartlett_sum, lags=lags), lags)
 
 
-def _bartlett(scores: Array, lags: int) -> Array:
-    """Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ, as the mean square of moving sums of L + 1 scores."""
+def _bartlett_sum(scores: Array, lags: int) -> Array:
+    """Return Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ, as the mean square of moving sums of L + 1 scores."""
     sums = np.zeros((len(scores), scores.shape[1] + 2 * lags + 1))
     end = lags + 1 + scores.shape[1]
     np.cumsum(scores, axis=1, out=sums[:, lags + 1 : end])
@@ -234,7 +259,7 @@ def _bartlett(scores: Array, lags: int) -> Array:
 
 
 def usual_lags(nobs: int) -> int:
-    """Newey and West's ⌊4(N/100)^(2/9)⌋, in whole numbers so that no rounding decides it."""
+    """Return Newey and West's ⌊4(N/100)^(2/9)⌋, in whole numbers so that no rounding decides it."""
     lags = 0
     while (lags + 1) ** 9 * 100**2 <= 4**9 * int(nobs) ** 2 and lags + 1 < nobs:
         lags += 1

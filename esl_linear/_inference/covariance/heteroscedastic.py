@@ -14,6 +14,7 @@ from esl_linear._data.source import total
 from esl_linear._data.table import Dummies, Table, blocks
 from esl_linear._formula.design.design import Design
 from esl_linear._inference.covariance.base import Covariance, Reference
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts
 from esl_linear._inference.covariance.row_degrees import (
     MOST_PAIRED_ROWS,
     RowDegrees,
@@ -24,7 +25,6 @@ from esl_linear._inference.covariance.row_degrees import (
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.satterthwaite import Degrees, DfBound, WithEstimatedDf
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
-from esl_linear._inference.covariance.unseen import compressed
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms, quotient, triangular
 from esl_linear._types import Array
@@ -69,7 +69,7 @@ class LevelBlock:
     root_weights: Array
 
     def rows(self, chosen: Array) -> Array:
-        """Some rows of U."""
+        """Return some rows of U."""
         unweighted = self.by_level[self.codes[chosen]] + self.x[chosen] @ self.root
         return unweighted * self.root_weights[chosen, None]
 
@@ -81,7 +81,9 @@ class LevelBlock:
         return weights * self.root_weights[:, None]
 
     def squared_lengths(self) -> Array:
-        """Each ‖uᵢ‖², from its parts inside and outside the few directions that x moves it in."""
+        """Return each ‖uᵢ‖², from its parts inside and outside the few directions that x moves it
+        in.
+        """
         axes, triangle = np.linalg.qr(self.root.T)
         along = self.by_level @ axes
         outside = np.square(self.by_level - along @ axes.T).sum(axis=1)
@@ -89,7 +91,7 @@ class LevelBlock:
         return (inside + outside[self.codes]) * self.root_weights**2
 
     def meat(self, factors: Array) -> Array:
-        """Σ fᵢ² uᵢuᵢᵀ, as the sum between the levels' means and the sum within the levels.
+        """Return Σ fᵢ² uᵢuᵢᵀ, as the sum between the levels' means plus the sum within the levels.
 
         Both come from rows that are transformed before they are squared, so no digit is lost.
         """
@@ -122,8 +124,9 @@ def score_blocks(
 def level_blocks(
     design: Design, dummies: Dummies, estimate: Estimate, table: Table
 ) -> Iterator[tuple[slice, LevelBlock, Array]]:
-    """Blocks of U, with √w times the residuals."""
-    origin, others = estimate.origin, dummies.others
+    """Yield each block's positions, its rows of U by level, and √w times its residuals."""
+    origin = estimate.origin
+    others = dummies.others
     coefs = estimate.residual_coef
     by_level = dummies.by_level(origin, estimate.bread)
     level_resid = dummies.by_level(origin, coefs)
@@ -156,10 +159,10 @@ class Heteroscedastic(Sandwich):
         return cls.of_meat(
             scores,
             sums.meat * factor,
-            lambda axes: scores.turned(axes).reduce(kind, work, total).meat * factor,
+            lambda axes: scores.rotate(axes).reduce(kind, work, total).meat * factor,
             kind=kind,
             reference=Reference(scores.df_resid),
-            unseen=compressed([sums.fitted_exactly]),
+            exact_parts=compress_exact_parts([sums.fitted_exactly]),
         )
 
     @property
@@ -186,10 +189,10 @@ class Robust(WithEstimatedDf, Heteroscedastic):
         return cls.of_meat(
             scores,
             sums.meat,
-            lambda axes: scores.turned(axes).reduce(_WHAT, meat_only, total).meat,
+            lambda axes: scores.rotate(axes).reduce(_WHAT, meat_only, total).meat,
             kind=kind,
             reference=Reference(math.nan),
-            unseen=compressed([sums.fitted_exactly]),
+            exact_parts=compress_exact_parts([sums.fitted_exactly]),
             degrees=_degrees_of_freedom(scores, sums, least_share),
         )
 

@@ -15,7 +15,7 @@ from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.base import Covariance, FixedScale
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
-from esl_linear._inference.covariance.clustered import Clustered, usual_clustered
+from esl_linear._inference.covariance.clustered import Clustered, usual_cluster_covariance
 from esl_linear._inference.covariance.cosine import AdjustedCosine
 from esl_linear._inference.covariance.cr2 import BiasReduced, EffectiveClusters, TooLargeError
 from esl_linear._inference.covariance.hac import NeweyWest, refuse_disorder
@@ -23,42 +23,43 @@ from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic, Ro
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.covariance.two_way import TwoWay
+from esl_linear._types import RowValues
 from esl_linear.errors import EslLinearError
 
-# What ``cluster=`` chooses when the user has not: a test that holds its level.
-
 _ALWAYS_CR2 = 500  # clusters
-_EVEN = 0.02  # if no cluster has more leverage, every contrast rests on 50 or more
+_SMALL_LEVERAGE = 0.02  # if no cluster has more leverage, every contrast depends on 50 or more
 
 
 class AnyClusters(Clustered):
-    """CR2, or something as good where that is needless or out of reach."""
+    """What ``cluster=`` gives by default: CR2, or as good where that is needless or too large."""
 
     @classmethod
-    def estimate(cls, scores: Scores, kind: str, groups: Any = (), **options: Any) -> Covariance:  # type: ignore[override]
-        ways = [_one_way(scores, given) for given in groups]
+    def estimate(
+        cls, scores: Scores, kind: str, groups: Sequence[RowValues] = (), **options: Any
+    ) -> Covariance:  # type: ignore[override]
+        ways = [_default_one_way(scores, given) for given in groups]
         return replace(
             ways[0] if len(ways) == 1 else TwoWay.of(scores, groups, ways), automatic=True
         )
 
 
-def _one_way(scores: Scores, given: Any) -> Clustered:
+def _default_one_way(scores: Scores, given: RowValues) -> Clustered:
+    """Return the default covariance for one way of clustering, chosen by the fit's size."""
     (way,) = sum_by_cluster(scores, [given], None)
     if way.count <= _ALWAYS_CR2:
         with contextlib.suppress(TooLargeError):
             return BiasReduced.of(scores, way)
     (way,) = sum_by_cluster(scores, [given], scores_and_leverage)
-    if way.count > _ALWAYS_CR2 and way.sums[-1].max() <= _EVEN:
-        return usual_clustered(scores, [way])
+    if way.count > _ALWAYS_CR2 and way.sums[-1].max() <= _SMALL_LEVERAGE:
+        return usual_cluster_covariance(scores, [way])
     try:
         return BiasReduced.of(scores, way)
     except TooLargeError:
-        usual = usual_clustered(scores, [way], spare_dummies=True)
+        usual = usual_cluster_covariance(scores, [way], spare_dummies=True)
         return EffectiveClusters.from_usual(usual, scores, way)
 
 
-# Every kind of covariance, and the user's request for one.
-
+# The values of ``cov_type``.
 KINDS: dict[str, type[Covariance]] = {
     "nonrobust": Covariance,
     "robust": Robust,
@@ -106,20 +107,21 @@ class Request:
     kind: str = "nonrobust"
     options: Mapping[str, Any] = field(default_factory=dict)
     use_t: bool = True
-    textbook: bool = False  # withhold nothing
+    textbook: bool = False  # inference="textbook": the usual formulas, with nothing withheld
     by_units: bool = False  # the clusters are the model's units, as nothing else was asked for
 
     @classmethod
     def of(
         cls,
         kind: Any,
-        options: Any,
-        use_t: Any = True,
-        cluster: Any = None,
-        inference: Any = None,
+        options: object,
+        use_t: object = True,
+        cluster: object = None,
+        inference: object = None,
         unit: str | None = None,
     ) -> Request:
-        """Check the arguments of ``fit``, and settle its defaults.
+        """Return the request that the arguments of ``fit`` make, once checked and with defaults
+        settled.
 
         The model's ``unit`` gives the clusters, unless others or another kind are asked for.
         """
@@ -137,12 +139,13 @@ class Request:
         check_choice("cov_type", kind, tuple(KINDS))
         automatic = cluster is not None and kind == "nonrobust"
         if cluster is not None:
-            _refuse_clash(kind := "cluster" if automatic else kind, options)
+            kind = "cluster" if automatic else kind
+            _check_cluster_option(kind, options)
             options["groups"] = cluster
         _check_options(kind, options)
         if "groups" in options:
-            options["groups"] = _ways(options["groups"])
-        if not textbook and "use_correction" not in options:  # which only the textbook's have
+            options["groups"] = _labels_by_way(options["groups"])
+        if not textbook and "use_correction" not in options:  # only the usual formulas take that
             if automatic:
                 kind = "any clusters"
             elif kind == "HAC" and options.get("maxlags") is None:
@@ -150,7 +153,7 @@ class Request:
         return cls(kind, options, use_t is None or check_flag("use_t", use_t), textbook, by_units)
 
     @property
-    def groups(self) -> tuple[Any, ...]:
+    def groups(self) -> tuple[RowValues, ...]:
         """The labels of each way of clustering."""
         return self.options.get("groups", ())
 
@@ -167,17 +170,25 @@ class Request:
             request = rule.request(sample, request)
         return request
 
+    def with_options_of(self, covariance: Covariance) -> Request:
+        """Return the request with what a covariance estimated held fixed, for other responses.
+
+        The result is then a quadratic form in the response, as tests that are inverted need.
+        """
+        return replace(self, options={**self.options, **covariance.estimated_options})
+
     def estimate(self, scores: Scores) -> Covariance:
-        """The covariance of these scores."""
+        """Return the covariance that is asked for, estimated from these scores."""
         if self.kind in ("HAC", "adjusted cosine") and not self.textbook:
             refuse_disorder(scores.sample)
         covariance = ESTIMATORS[self.kind].estimate(scores, self.kind, **self.options)
         if self.textbook and isinstance(covariance, Sandwich):
-            covariance = replace(covariance, unseen=())
+            covariance = replace(covariance, exact_parts=())
         return replace(covariance, reference=replace(covariance.reference, use_t=self.use_t))
 
 
-def _refuse_clash(kind: str, options: dict[str, Any]) -> None:
+def _check_cluster_option(kind: str, options: Mapping[str, object]) -> None:
+    """Raise if ``cluster=`` does not go with this ``cov_type`` and these ``cov_kwds``."""
     if "groups" not in KINDS[kind].options:
         raise EslLinearError(
             f"cluster= does not go with cov_type={kind!r}. Leave out cov_type, or use 'CR2'."
@@ -186,11 +197,12 @@ def _refuse_clash(kind: str, options: dict[str, Any]) -> None:
         raise EslLinearError("cluster= and cov_kwds both give the groups. Leave out one.")
 
 
-def _check_options(kind: str, options: dict[str, Any]) -> None:
+def _check_options(kind: str, options: Mapping[str, object]) -> None:
+    """Raise unless ``cov_kwds`` has what this ``cov_type`` needs, and nothing else."""
     allowed = KINDS[kind].options
     for name in options:
         if name not in allowed:
-            owner = next((k for k, own in KINDS.items() if own.options[:1] == (name,)), None)
+            owner = next((k for k in KINDS if KINDS[k].options[:1] == (name,)), None)
             remedy = f" Use cov_type={owner!r}." if owner else suggestion(str(name), allowed)
             raise EslLinearError(
                 f"cov_type={kind!r} has no option {name!r}.{remedy} "
@@ -201,14 +213,16 @@ def _check_options(kind: str, options: dict[str, Any]) -> None:
     check_flag("use_correction", options.get("use_correction", True))
 
 
-def _ways(given: Any) -> tuple[Any, ...]:
-    """The labels of each way of clustering: names, or private copies of the user's vectors."""
+def _labels_by_way(given: Any) -> tuple[RowValues, ...]:
+    """Return the labels of each way of clustering: a column's name, or a copy of the user's
+    vector.
+    """
     ways: list[Any]
     if isinstance(given, pd.DataFrame):
         ways = [given.iloc[:, j] for j in range(given.shape[1])]
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         ways = list(given.T)
-    elif isinstance(given, list | tuple) and _lists_ways(given):
+    elif isinstance(given, list | tuple) and _is_list_of_ways(given):
         ways = list(given)
     else:
         ways = [given]
@@ -218,9 +232,11 @@ def _ways(given: Any) -> tuple[Any, ...]:
     return tuple(way.copy() if hasattr(way, "copy") else way for way in ways)
 
 
-def _is_foreign_vector(way: Any) -> bool:
+def _is_foreign_vector(way: object) -> bool:
+    """Return whether this is a single column from polars or Arrow."""
     return package_of(way) in ("polars", "pyarrow") and not hasattr(way, "columns")
 
 
-def _lists_ways(given: Sequence[Any]) -> bool:
+def _is_list_of_ways(given: Sequence[Any]) -> bool:
+    """Return whether a list holds several ways of clustering, and not a label for each row."""
     return len(given) <= 3 and all(isinstance(g, str) or np.ndim(g) == 1 for g in given)

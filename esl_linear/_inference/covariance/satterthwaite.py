@@ -42,8 +42,10 @@ class WithEstimatedDf(Sandwich):
     def cautions(self, directions: Array) -> list[str]:
         return super().cautions(directions) + self.degrees.cautions(directions)
 
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
-        test = self._hotelling(fvalue, len(directions), self.degrees.joint_df(directions), squares)
+    def _test_statistic(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        test = self._hotelling_test(
+            fvalue, len(directions), self.degrees.joint_df(directions), squares
+        )
         problems = filter(None, [test.problem, *self.degrees.cautions(directions)])
         return test._replace(problem=" ".join(problems) or None)
 
@@ -233,19 +235,19 @@ class DfBound:
     least: float  # of any contrast
 
     def df(self, directions: Array) -> Array:
-        """At most the degrees of freedom of each contrast."""
-        norms = np.sqrt(self._means(self.coefficients)) * self.exact**-0.25
-        shares = np.abs(self._shares(directions))
+        """Return a lower bound on the degrees of freedom of each contrast."""
+        norms = np.sqrt(self._expected_variances(self.coefficients)) * self.exact**-0.25
+        shares = np.abs(self._on_coefficients(directions))
         lengths = shares @ np.nan_to_num(norms)
-        means = self._means(directions)
+        means = self._expected_variances(directions)
         df = np.fmax(np.square(quotient(means, lengths**2)), self.least)
         single = np.count_nonzero(shares, axis=1) == 1
         df[single] = self.exact[shares[single].argmax(axis=1)]
         return np.where(means > _NO_VARIANCE * column_norms(directions.T) ** 2, df, np.nan)
 
     def cautions(self, directions: Array) -> list[str]:
-        """What a table must say, unless each of these contrasts is one coefficient."""
-        if (np.count_nonzero(self._shares(directions), axis=1) <= 1).all():
+        """Return a note that these are bounds, unless each contrast is one coefficient."""
+        if (np.count_nonzero(self._on_coefficients(directions), axis=1) <= 1).all():
             return []
         return [
             "A saved fit holds nothing about single clusters or rows, so the degrees of freedom "
@@ -253,21 +255,23 @@ class DfBound:
         ]
 
     def joint_df(self, directions: Array) -> float:
-        """At most the df of the joint test, by the Cauchy-Schwarz inequality."""
-        size, unit = len(directions), _whiten(directions, self.expected)
+        """Return a lower bound on the df of the joint test, by the Cauchy–Schwarz inequality."""
+        size = len(directions)
+        unit = _whiten(directions, self.expected)
         if unit is None:
             return np.nan
         return float(size * (size + 1) / (2 * np.sum(self.df(unit) ** -0.5) ** 2))
 
     def bound(self, coefficients: Array) -> DfBound:
-        """What a file may keep."""
+        """Return what a saved fit may keep, which is all of this."""
         return self
 
-    def _means(self, directions: Array) -> Array:
+    def _expected_variances(self, directions: Array) -> Array:
+        """Return E(V) for each contrast."""
         return np.einsum("ij,ij->i", directions @ self.expected, directions).clip(0)
 
-    def _shares(self, directions: Array) -> Array:
-        """Each contrast as a combination of the coefficients, without shares that are rounding."""
+    def _on_coefficients(self, directions: Array) -> Array:
+        """Return each contrast as a combination of the coefficients, with rounding error made 0."""
         lengths = column_norms(self.coefficients.T)
         shares = directions @ self._inverse
         shares[np.abs(shares) < _ROUNDING * column_norms(directions.T)[:, None]] = 0
@@ -275,11 +279,12 @@ class DfBound:
 
     @cached_property
     def _inverse(self) -> Array:
+        """The pseudo-inverse of the coefficients' unit directions."""
         return np.linalg.pinv(self.coefficients / column_norms(self.coefficients.T)[:, None])
 
 
 def _whiten(directions: Array, expected: Array) -> Array | None:
-    """Contrasts with the same span whose V has the mean I; None if it has no variance."""
+    """Return contrasts with the same span for which E(V) = I, or None if E(V) is singular."""
     basis = np.linalg.qr(directions.T)[0].T
     means, axes = np.linalg.eigh(basis @ expected @ basis.T)
     return (axes / np.sqrt(means)).T @ basis if means[0] > _NO_VARIANCE else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from esl_linear._linalg.estimate import Estimate
 from esl_linear._types import Array
 
 FULL_LEVERAGE = 1 - 1e-9  # above this, 1 − h has too few digits to divide by
-MOST_UNSEEN = 0.1  # of a contrast's variance; with more, its standard error is withheld
+MOST_EXACT_SHARE = 0.1  # of a variance, in rows fitted exactly; with more it is withheld
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Scores:
 
     @classmethod
     def of(cls, sample: Sample, estimate: Estimate) -> Scores:
-        """The scores of least squares."""
+        """Return the scores of a least-squares estimate."""
         return cls(sample, estimate, estimate)
 
     @property
@@ -54,12 +53,12 @@ class Scores:
 
     @property
     def nobs(self) -> int:
-        """N."""
+        """The number of observations, N."""
         return self.sample.moments.nobs
 
     @property
     def df_resid(self) -> float:
-        """N less the rank."""
+        """The residual degrees of freedom."""
         return self.estimate.df_resid
 
     @property
@@ -72,9 +71,9 @@ class Scores:
         what: str,
         work: Callable[[Scores, Table], T],
         merge: Merge[T],
-        labels: Sequence[Any] = (),
+        labels: Sequence[object] = (),
     ) -> T:
-        """Do ``work`` on each chunk, which may read these ``labels``, and merge the results.
+        """Return the merged results of ``work`` on each chunk, which may read these ``labels``.
 
         ``what`` names the job in messages and progress bars.
         """
@@ -83,19 +82,18 @@ class Scores:
         return source.reduce(what, partial(work, self.detached), merge, columns)
 
     def blocks(self, table: Table) -> Iterator[tuple[slice, Array, Array]]:
-        """For each block of rows, their positions, Uᵀ, and √w times the residuals."""
+        """Yield each block's positions, its Uᵀ, and √w times its residuals."""
         both = np.zeros((self.width + 1, self.design.width), order="F")
-        both[:-1, :-1], both[-1] = self.estimate.bread.T, self.estimate.residual_coef
+        both[:-1, :-1] = self.estimate.bread.T
+        both[-1] = self.estimate.residual_coef
         for span, block in blocks(self.design, table, self.estimate.origin, weighted=True):
             product = both @ block.T
             yield span, product[:-1], product[-1]
 
     def leverage(self, table: Table, span: slice, basis: Array) -> Array:
-        """The leverages of one of the ``blocks``, for one copy of each row."""
-        added = self.design.within.leverage(table.values, table.at(span))
-        if (root_weights := table.root_weights(span)) is not None:
-            added = added * root_weights**2
-        return table.per_copy(np.einsum("ij,ij->j", basis, basis) + added, span)
+        """Return the leverage of one copy of each row in a block, or raise if it is unknown."""
+        self.design.within.require_leverage()
+        return self.known_leverage(table, span, basis)
 
     def absorbed_leverage(self, table: Table, span: slice) -> Array | float:
         """Return what the absorbed factors add to the leverage of one copy of each row of a block.
@@ -113,21 +111,22 @@ class Scores:
         return table.per_copy(added * root_weights**2, span)
 
     def known_leverage(self, table: Table, span: slice, basis: Array) -> Array:
-        """The same, without that of the absorbed factors if it is out of reach."""
+        """Return a block's leverages, without the absorbed factors' part if it is unknown."""
+        leverage = table.per_copy(np.einsum("ij,ij->j", basis, basis), span)
         if self.design.within.has_leverage:
-            return self.leverage(table, span, basis)
-        return table.per_copy(np.einsum("ij,ij->j", basis, basis), span)
+            return leverage + self.absorbed_leverage(table, span)
+        return leverage
 
     def leverages(self, table: Table) -> Array:
-        """The whole diagonal of the hat matrix, with values within rounding of 1 made 1."""
+        """Return the whole diagonal of the hat matrix, with values within rounding of 1 made 1."""
         out = np.empty(table.n_used)
         for span, basis, _ in self.blocks(table):
             out[span] = self.leverage(table, span, basis)
         out[out > FULL_LEVERAGE] = 1
         return out
 
-    def turned(self, axes: Array) -> Scores:
-        """The same scores along other orthonormal axes."""
+    def rotate(self, axes: Array) -> Scores:
+        """Return the same scores along other orthonormal axes."""
         return Scores(
             self.sample, *(replace(e, bread=e.bread @ axes) for e in (self.estimate, self.reported))
         )

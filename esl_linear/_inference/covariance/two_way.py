@@ -1,4 +1,4 @@
-"""Two-way clusters that hold their level, after MacKinnon, Nielsen and Webb (2024)."""
+"""Two-way clusters with the right error rate, after MacKinnon, Nielsen and Webb (2024)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from esl_linear._inference.covariance.clustered import Clustered, Clusters
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import quotient
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +28,12 @@ class TwoWay(Clustered):
     ways: tuple[Clustered, ...]  # ``meat`` is that of their sum, less their pairs'
 
     @classmethod
-    def of(cls, scores: Scores, groups: Sequence[Any], ways: Sequence[Clustered]) -> TwoWay:
-        """The covariance, from that of each way alone."""
+    def of(cls, scores: Scores, groups: Sequence[RowValues], ways: Sequence[Clustered]) -> TwoWay:
+        """Return the two-way covariance, given that of each way alone."""
         *found, pairs = sum_by_cluster(scores, groups, scores_and_leverage, crossed=True)
 
         def meat(axes: Array) -> Array:
+            """Return the two ways' meats, less that of their pairs, along some axes."""
             sums = axes.T @ pairs.sums[:-1]
             return ways[0].between(axes.T) + ways[1].between(axes.T) - sums @ sums.T
 
@@ -43,7 +43,7 @@ class TwoWay(Clustered):
             meat,
             kind="two-way",
             reference=Reference(math.nan),
-            unseen=tuple(n for way in ways for n in way.unseen),
+            exact_parts=tuple(n for way in ways for n in way.exact_parts),
             clusters=Clusters.of(found),
             ways=tuple(ways),
         )
@@ -61,17 +61,17 @@ class TwoWay(Clustered):
     df_name = "the fewer of the two ways'"
 
     def variances(self, directions: Array) -> Array:
-        each = [replace(way, unseen=()).variances(directions) for way in self.ways]
+        each = [replace(way, exact_parts=()).variances(directions) for way in self.ways]
         largest = np.fmax.reduce([super().variances(directions), *each])
-        return np.where(self.unknown(directions), np.nan, largest)
+        return np.where(self.lacks_standard_error(directions), np.nan, largest)
 
     def candidates(self, directions: Array) -> list[Array]:
         return [each.between(directions) for each in (*self.ways, self)]
 
-    def among(self, estimate: Estimate, working: Array) -> Array:
-        """The two ways' summed covariance, scaled to have these variances."""
-        summed = sum(way.among(estimate, working) for way in self.ways)
-        scale = np.sqrt(quotient(self.of_rows(estimate, working), np.diag(summed)))
+    def contrast_matrix(self, estimate: Estimate, working: Array) -> Array:
+        """Return the sum of the two ways' matrices, scaled to have this covariance's variances."""
+        summed = sum(way.contrast_matrix(estimate, working) for way in self.ways)
+        scale = np.sqrt(quotient(self.contrast_variances(estimate, working), np.diag(summed)))
         return summed * scale * scale[:, None]
 
     def reference_of(self, directions: Array) -> Reference:
@@ -82,7 +82,7 @@ class TwoWay(Clustered):
         return list(dict.fromkeys(note for way in self.ways for note in way.cautions(directions)))
 
     def f_test(self, basis: Array, effects: Array, given: int) -> Wald:
-        """The least of the three Wald statistics, referred as the more cautious way's is."""
+        """Return the least of the three Wald statistics, with the more cautious way's df."""
         tests = [way.f_test(basis, effects, given) for way in self.ways]
         if failed := [test for test in tests if np.isnan(test.fvalue)]:
             return failed[0]

@@ -19,10 +19,10 @@ from esl_linear._data.table import Table
 from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.covariance.cluster_sums import sum_by_cluster
 from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.covariance.exact_fits import coefficient_shares
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.sandwich import RESOLUTION
 from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.covariance.unseen import coefficient_shares
 from esl_linear._inference.fit import Cache, Fit
 from esl_linear._inference.residual_shape import ResidualShape
 from esl_linear._methods.event_study.estimation import CELLS, UNITS, Averages

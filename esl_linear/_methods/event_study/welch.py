@@ -59,13 +59,13 @@ class WelchClustered(Clustered):
         )
 
     @property
-    def why_unseen(self) -> str:
+    def why_no_standard_error(self) -> str:
         return (
             "one unit or cluster has over half of the weight in that average, so its standard "
             "error cannot be estimated."
         )
 
-    def unknown(self, directions: Array) -> Array:
+    def lacks_standard_error(self, directions: Array) -> Array:
         return (directions[:, self.dominated] != 0).any(axis=1)
 
     def reference_of(self, directions: Array) -> Reference:
@@ -87,13 +87,13 @@ class WelchClustered(Clustered):
         smaller_side = np.fmin(*(_cumulative_df(side[block]) for side in self.side_spreads))
         return (pooled + smaller_side) / 2
 
-    def _referred(self, fvalue: float, directions: Array, squares: float) -> Wald:
+    def _test_statistic(self, fvalue: float, directions: Array, squares: float) -> Wald:
         """Return Hotelling's T² test, as in Pustejovsky and Tipton (2018)."""
         if len(directions) == 1:  # so that it is the t-test
-            return self._hotelling(fvalue, 1, self.reference_of(directions).df[0], squares)
+            return self._hotelling_test(fvalue, 1, self.reference_of(directions).df[0], squares)
         sizes = np.abs(directions).max(axis=0)
         tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
-        return self._hotelling(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
+        return self._hotelling_test(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
 
 
 def _cumulative_df(spread: Array) -> Array:

@@ -129,7 +129,7 @@ class RepeatedMeasures(Designed):
             return self.no_test(df, squares)
         variances = self.between(tested.T)
         expected_squares = float(np.trace(variances))  # under the null hypothesis
-        if expected_squares <= self._rounding(tested.T).sum():
+        if expected_squares <= self._rounding_error(tested.T).sum():
             return self.without_error(df, squares)
         fvalue = squares / expected_squares
         epsilon = min(_effective_rank(variances) / df, 1.0)

@@ -58,7 +58,9 @@ class Designed(Sandwich):
 
     def cautions(self, directions: Array) -> list[str]:
         cautions = super().cautions(directions)
-        within_rounding = np.isnan(self.variances(directions)) & ~self.unknown(directions)
+        within_rounding = np.isnan(self.variances(directions)) & ~self.lacks_standard_error(
+            directions
+        )
         if within_rounding.any() and not self._is_empty:
             cautions.append(f"Some standard errors are NaN, because {_NO_ERROR}")
         return cautions
@@ -161,13 +163,13 @@ class Strata(Designed):
         return {name: (df, ss) for name, df, ss in zip(names, self.freedom, self.squares) if df}
 
     @property
-    def why_unseen(self) -> str:
+    def why_no_standard_error(self) -> str:
         return (
             "the model's terms use up an error stratum, so nothing estimates its variance. Write "
             "blocks either as a term, y ~ block + a + Error(block:a), or in Error(block/a)."
         )
 
-    def unknown(self, directions: Array) -> Array:
+    def lacks_standard_error(self, directions: Array) -> Array:
         return np.abs(self._stratum_weights(directions)) @ (self.freedom == 0) > 0
 
     def reference_of(self, directions: Array) -> Reference:
@@ -185,13 +187,13 @@ class Strata(Designed):
         effects = effects[given:]
         squares = float(effects @ effects)
         df = len(effects)
-        if self.unknown(tested.T).any():
-            return self.no_test(df, squares, f"There is no F-test, as {self.why_unseen}")
+        if self.lacks_standard_error(tested.T).any():
+            return self.no_test(df, squares, f"There is no F-test, as {self.why_no_standard_error}")
         if self._is_empty:
             return self.no_test(df, squares)
         variances, axes = np.linalg.eigh(self.between(tested.T))
         independent = (tested @ axes).T
-        if (variances <= self._rounding(independent)).any():
+        if (variances <= self._rounding_error(independent)).any():
             return self.without_error(df, squares)
         fvalue = float(quotient(np.square(effects @ axes), variances).mean())
         df_denom = float(self.reference_of(independent).df.min())

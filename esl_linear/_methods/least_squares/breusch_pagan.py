@@ -22,7 +22,7 @@ from esl_linear._data.groups import Groups, GroupSums, label_name
 from esl_linear._data.table import Table, blocks
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.clock import Timeline
-from esl_linear._inference.covariance.cluster_sums import add_by
+from esl_linear._inference.covariance.cluster_sums import add_by_code
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._inference.fit import Fit, residuals
 from esl_linear._inference.terms import term_columns
@@ -228,8 +228,8 @@ def _sums_by_group(
         copies = table.per_copy(np.ones(len(resid)), span, power=-1) * (leverage < FULL_LEVERAGE)
         squares = resid**2 / np.where(copies > 0, 1 - leverage, np.inf)  # of all a row's copies
         values = np.vstack([np.ones(len(resid)), block[:, columns].T])
-        add_by(codes[span], values * copies, sums[0])
-        add_by(codes[span], values * squares, sums[1])
+        add_by_code(codes[span], values * copies, sums[0])
+        add_by_code(codes[span], values * squares, sums[1])
     return GroupSums(found, sums)
 
 

@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 
 from esl_linear._data.table import Table, absorbed_part, combination
 from esl_linear._formula.design.design import Design
-from esl_linear._formula.formula import Term
 from esl_linear._inference.contrasts import wald
 from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit, least_squares_fit
-from esl_linear._inference.terms import term_columns, without
+from esl_linear._inference.terms import log_volume, term_columns, without
 from esl_linear._linalg.least_squares import least_squares
-from esl_linear._linalg.moments import column_norms, triangular
 from esl_linear._linalg.triangle import double_noise_of
 from esl_linear._report.canvas import (
     accent,
@@ -120,61 +118,11 @@ def inflation(fit: Fit, centred: bool) -> dict[str, tuple[float, int]]:
         root = fit.estimate.in_data_units(root)
     return {
         ":".join(term): (
-            np.exp(_log_volume(columns[:, places]) + _log_volume(root[places].T)),
+            np.exp(log_volume(columns[:, places]) + log_volume(root[places].T)),
             len(places),
         )
         for term, places in term_columns(fit.sample.design).items()
     }
-
-
-def collinear_terms(fit: Fit, threshold: float) -> dict[str, float]:
-    """Return the terms whose variance is inflated by more than ``threshold``, and by how much.
-
-    The inflation is GVIF^(1/df), which does not depend on a factor's reference level. Terms that
-    read the same column of the data, such as x, x² and x:z, are not counted against each other:
-    their correlation depends on the origin of x, and does no harm.
-    """
-    design = fit.sample.design
-    bread = fit.estimate.bread
-    moments = fit.sample.moments
-    by_column = column_norms(bread.T * moments.spreads[:-1]) ** 2
-    by_column[list(design.constant)] = 0
-    # By Hadamard's inequality, a term is no more inflated than its worst column.
-    if not (by_column > threshold).any():
-        return {}
-    estimated = bread.any(axis=1)
-    columns = {term: [j for j in js if estimated[j]] for term, js in term_columns(design).items()}
-    predictors = {term: _predictors_of(design, term) for term in columns}
-    found = {}
-    for term, places in columns.items():
-        if by_column[places].max(initial=0) <= threshold:
-            continue
-        related = [t for t in columns if t != term and predictors[t] & predictors[term]]
-        # Leaving columns out of the model projects their rows of the bread out of the others.
-        left_out = linalg.orth(_unit_rows(bread[[j for t in related for j in columns[t]]]).T)
-        root = bread[places] - bread[places] @ left_out @ left_out.T
-        if len(places) > root.shape[1]:  # constraints tie the term's coefficients together
-            continue
-        with np.errstate(divide="ignore"):
-            log_gvif = _log_volume(moments.r[1:, places]) + _log_volume(root.T)
-        if (per_column := float(np.exp(log_gvif / len(places)))) > threshold:
-            found[":".join(term)] = per_column
-    return found
-
-
-def _predictors_of(design: Design, term: Term) -> set[str]:
-    """Return the columns of the data that a term reads."""
-    return set(design.recipe.scope.columns_of(design.formula.variables[name] for name in term))
-
-
-def _unit_rows(rows: Array) -> Array:
-    """Return the rows scaled to length 1, with a row of zeros so that there is at least one."""
-    return np.vstack([rows / column_norms(rows.T)[:, None], np.zeros(rows.shape[1])])
-
-
-def _log_volume(columns: Array) -> float:
-    """Return log det(AᵀA) for the matrix A of these columns."""
-    return 2 * np.log(np.abs(np.diag(triangular(columns)))).sum()
 
 
 def added_variable(fit: Fit, columns: list[int]) -> tuple[Array, float]:

@@ -91,7 +91,7 @@ class Inverse:
             "readings, or dilute the samples."
         )
 
-    def linearised(self, contrasts: Contrasts) -> Contrasts:
+    def linearise(self, contrasts: Contrasts) -> Contrasts:
         """Return the roots, as contrasts that have the delta method's standard errors."""
         step = _STEP * np.ptp(self._range)
         if self._range[0] > 0:  # standards may span many powers of ten

@@ -22,7 +22,7 @@ from esl_linear._data.table import Table
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.hypotheses import Hypothesis, read_hypothesis, spelt_constraints
 from esl_linear._inference.contrasts import contrasts
-from esl_linear._inference.covariance.cluster_sums import Clustering, add_by, sum_by_cluster
+from esl_linear._inference.covariance.cluster_sums import Clustering, add_by_code, sum_by_cluster
 from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import Fit
@@ -92,7 +92,7 @@ def _level_sums(
         root_weights = table.root_weights(span)
         for factor, start in zip(factors, starts):
             cells = clusters[span] * starts[-1] + start + factor.codes(table.values, table.at(span))
-            add_by(cells, values if root_weights is None else values * root_weights, sums)
+            add_by_code(cells, values if root_weights is None else values * root_weights, sums)
     return sums.reshape(2, way.count, -1)
 
 
@@ -210,8 +210,8 @@ def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> WildDra
     assert isinstance(covariance, Clustered)
     effect = float(contrast.values[0])
     (count,) = covariance.clusters.counts
-    if covariance.unknown(directions[None])[0]:
-        none, why = np.zeros((5, 1)), covariance.why_unseen
+    if covariance.lacks_standard_error(directions[None])[0]:
+        none, why = np.zeros((5, 1)), covariance.why_no_standard_error
         return WildDraws(effect, np.nan, np.nan, none, weights_for(count, reps), count, why)
     if not (sd := float(contrast.sd[0])) > 0:
         raise EslLinearError(

@@ -9,7 +9,7 @@ from esl_linear._checks import counted, quietly, warn
 from esl_linear._data.new_rows import new_table
 from esl_linear._data.table import Table, matrix
 from esl_linear._inference.fit import least_squares_fit
-from esl_linear._inference.prediction import predicted
+from esl_linear._inference.prediction import predict_rows
 from esl_linear._methods.many.figures import Figures
 from esl_linear._methods.many.ranges import group_codes
 from esl_linear._methods.many.responses import ByResponse
@@ -57,7 +57,7 @@ def _predict_by_one_fit(figures: Figures, position: int, table: Table) -> Array:
     if fit.sample.design.absorbed:  # it numbers only the levels that it has
         table = new_table(fit.sample, table.frame)
     with quietly():
-        return predicted(fit.sample.design, fit.estimate, table)
+        return predict_rows(fit.sample.design, fit.estimate, table)
 
 
 def _fit_of_each_row(figures: Figures, table: Table, fitted: bool) -> Array:

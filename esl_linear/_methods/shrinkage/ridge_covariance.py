@@ -78,14 +78,17 @@ class Posterior(Covariance):
         """The words that name this covariance in a summary."""
         return "the Bayesian posterior's"
 
-    def of_rows(self, estimate: Estimate, working: Array) -> Array:
+    def contrast_variances(self, estimate: Estimate, working: Array) -> Array:
         """Return the posterior variance of each contrast."""
-        return super().of_rows(estimate, working) + column_norms(self._prior_rows(working).T) ** 2
+        return (
+            super().contrast_variances(estimate, working)
+            + column_norms(self._prior_rows(working).T) ** 2
+        )
 
-    def among(self, estimate: Estimate, working: Array) -> Array:
+    def contrast_matrix(self, estimate: Estimate, working: Array) -> Array:
         """Return the posterior covariance matrix of the contrasts."""
         prior_rows = self._prior_rows(working)
-        return super().among(estimate, working) + prior_rows @ prior_rows.T
+        return super().contrast_matrix(estimate, working) + prior_rows @ prior_rows.T
 
     def of_params(self, estimate: Estimate) -> Array:
         """Return the posterior variance of each coefficient."""

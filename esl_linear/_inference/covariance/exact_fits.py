@@ -1,9 +1,16 @@
-"""When a robust variance depends on too few rows or clusters to be estimated."""
+"""Robust variances that depend on too few rows or clusters to be estimated.
+
+A contrast is a weighted sum aᵀy. Take a vector that lies within one cluster and in the span of the
+columns, such as the dummy of the only treated cluster. The model fits y exactly along it, so the
+residuals say nothing about its variance, and that part of ‖a‖² is missing from every sandwich.
+This *exact part* is ‖Nl‖² for the contrast's direction l, and this module finds the matrix N.
+Where each row is its own cluster, N is the rows of U that have leverage 1.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,41 +19,40 @@ from esl_linear._data.table import Table
 from esl_linear._inference.covariance.cluster_grams import ClusterColumns
 from esl_linear._inference.covariance.cluster_sums import Clustering, sum_by_cluster
 from esl_linear._inference.covariance.cr2_shortcuts import adjust_by_series
-from esl_linear._inference.covariance.scores import FULL_LEVERAGE, MOST_UNSEEN, Scores
+from esl_linear._inference.covariance.scores import FULL_LEVERAGE, MOST_EXACT_SHARE, Scores
 from esl_linear._linalg.moments import column_norms, quotient, triangular
-from esl_linear._types import Array
-
-# How many clusters each coefficient rests on, however many there are in all.
-#
-# If cluster g has the share s_g of a coefficient's partial leverage, the effective number of
-# clusters
-# is 1 / Σ s_g² (Carter, Schnepel and Steigerwald 2017; MacKinnon, Nielsen and Webb 2023).
+from esl_linear._types import Array, RowValues
 
 _FEW = 6.5  # effective clusters: with fewer, a 5% test commonly rejects over 10% of true nulls
 
 
 class FewClusters(NamedTuple):
-    """A coefficient that rests on few clusters, in the way of clustering where they are fewest."""
+    """A coefficient that depends on few clusters, in the way of clustering that has fewest."""
 
     coefficient: str
     way: int
     effective: float  # the effective number of clusters
 
 
-def coefficient_shares(scores: Scores, groups: Sequence[Any]) -> list[Array]:
-    """For each way of clustering, each cluster's share of each coefficient's partial leverage."""
-    return [way.sums for way in sum_by_cluster(scores, groups, _squared_parts)]
+def coefficient_shares(scores: Scores, groups: Sequence[RowValues]) -> list[Array]:
+    """Return, for each way of clustering, each cluster's share of each coefficient's Σ aᵢ²."""
+    return [way.sums for way in sum_by_cluster(scores, groups, _squared_weights)]
 
 
-def _squared_parts(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+def _squared_weights(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
+    """Yield, by block, each row's squared weight aᵢ² in each coefficient, scaled to add up to 1."""
     lengths = column_norms(scores.coefficients.T)
     directions = scores.coefficients / np.where(lengths > 0, lengths, 1)[:, None]
     for span, basis, _ in scores.blocks(table):
         yield span, np.square(directions @ basis)
 
 
-def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ...]:
-    """The coefficients that rest on few clusters."""
+def few_clusters(scores: Scores, groups: Sequence[RowValues]) -> tuple[FewClusters, ...]:
+    """Return the coefficients that depend on few clusters, however many there are in all.
+
+    If cluster g has the share s_g of a coefficient's Σ aᵢ², the effective number of clusters is
+    1 / Σ s_g² (Carter, Schnepel and Steigerwald 2017; MacKinnon, Nielsen and Webb 2023).
+    """
     shares = coefficient_shares(scores, groups)
     squares = np.array([np.einsum("jg,jg->j", way, way) for way in shares])
     effective = quotient(1, squares.max(axis=0)).round(1)
@@ -58,35 +64,31 @@ def few_clusters(scores: Scores, groups: Sequence[Any]) -> tuple[FewClusters, ..
     )
 
 
-# Variance that a sandwich cannot see.
-#
-# A contrast is a weighted sum aᵀy. Within a cluster, the residuals are identically 0 along any
-# vector that lies in that cluster and in the span of the columns. The part of ‖a‖² in such vectors
-# is missing from every sandwich. It is ‖Nl‖² for the contrast's direction l, and this module finds
-# N.
-# Where each row is its own cluster, N is the rows of U that have leverage 1.
-
 _ONE_CLUSTER = 1e-11  # a variance of the clusters' marks below this is rounding error
 _MOST_WORK = 3e10  # rows × columns², with the absorbed levels that cross the clusters
 _DOMINANT = 0.7  # one cluster's share of a coefficient, beyond which a 5% test rejects most nulls
 
 
-def unseen_by_cluster(scores: Scores, way: Clustering, leverage: float) -> Array:
+def exact_parts_by_cluster(scores: Scores, way: Clustering, leverage: float) -> Array:
     """Return N for one way of clustering, given a bound on the leverage of any cluster."""
-    return with_enclosed_levels(hidden_by_clusters(scores, way, leverage), way)
+    return with_enclosed_levels(exact_parts_of_columns(scores, way, leverage), way)
 
 
-def hidden_by_clusters(scores: Scores, way: Clustering, leverage: float) -> Array:
+def exact_parts_of_columns(scores: Scores, way: Clustering, leverage: float) -> Array:
     """Return N, apart from the effects of absorbed levels that lie within one cluster."""
     columns = ClusterColumns.of(scores, way)
     # Beside crossing dummies, such a vector lies only partly in the span of U.
-    if leverage <= (MOST_UNSEEN if columns.dummies else FULL_LEVERAGE):
+    if leverage <= (MOST_EXACT_SHARE if columns.dummies else FULL_LEVERAGE):
         return np.empty((0, scores.width))
     adjusted = adjust_by_series(columns, scores.sample.source)
     if adjusted and adjusted.hidden is not None:
         return adjusted.hidden
     work = (scores.sample.counts.used + columns.dummies) * columns.dummies**2
-    return _exact(columns, scores) if work <= _MOST_WORK else _dominated(scores, way)
+    return (
+        _find_exact_parts(columns, scores)
+        if work <= _MOST_WORK
+        else _dominated_coefficients(scores, way)
+    )
 
 
 def with_enclosed_levels(hidden: Array, way: Clustering) -> Array:
@@ -97,11 +99,11 @@ def with_enclosed_levels(hidden: Array, way: Clustering) -> Array:
     return np.vstack([hidden, missed**0.5 * np.eye(1, hidden.shape[1])])
 
 
-def _exact(columns: ClusterColumns, scores: Scores) -> Array:
-    """Give each cluster its own mark r, and weigh the cross-products by it.
+def _find_exact_parts(columns: ClusterColumns, scores: Scores) -> Array:
+    """Return N, from one decomposition that serves all the clusters.
 
-    A vector within one cluster is then an eigenvector, and the only kind over which r is constant.
-    So one decomposition serves all the clusters.
+    Each cluster gets a different mark r, and the cross-products are weighted by it. A vector within
+    one cluster is then an eigenvector, and the only kind over which r is constant.
     """
     source = scores.sample.source
     marks = np.random.default_rng(0).permutation(np.linspace(-1, 1, columns.way.count))
@@ -115,12 +117,12 @@ def _exact(columns: ClusterColumns, scores: Scores) -> Array:
     return hidden[:, : scores.width]
 
 
-def _dominated(scores: Scores, way: Clustering) -> Array:
-    """With too many dummies for that: the coefficients that one cluster all but determines."""
+def _dominated_coefficients(scores: Scores, way: Clustering) -> Array:
+    """Return a stand-in for N in a huge fit: coefficients that one cluster nearly determines."""
     (shares,) = coefficient_shares(scores, [way.given])
     return linalg.orth(scores.coefficients[shares.max(axis=1) > _DOMINANT].T).T
 
 
-def compressed(found: Iterable[Array]) -> tuple[Array, ...]:
-    """Each N that can hide over a tenth of some contrast, with no more rows than columns."""
-    return tuple(triangular(n) for n in found if np.square(n).sum() > MOST_UNSEEN)
+def compress_exact_parts(found: Iterable[Array]) -> tuple[Array, ...]:
+    """Return those matrices N that are large enough to matter, with no more rows than columns."""
+    return tuple(triangular(n) for n in found if np.square(n).sum() > MOST_EXACT_SHARE)
