@@ -21,6 +21,7 @@ from esl_linear._methods.subsets.active_set import (
     residual_squares,
 )
 from esl_linear._methods.subsets.drop_tree import MAX_COLUMNS, MAX_TERMS, DropTree, Records
+from esl_linear._methods.tuning.choice import TieRule
 from esl_linear._types import Array
 
 # Searches among single columns that are quick enough to do in full.
@@ -189,7 +190,7 @@ class BestSubsets:
 
     Each part of it is a generator that yields often, with a count of the subsets examined, so that
     ``run`` alone watches the clock. A branch leaves the stack only once it is dealt with.
-    With a ``price``, only the subset of least log RSS + price × size is sure to be found. A good
+    With a criterion's ``rule``, only the subset that it would choose is sure to be found. A good
     subset to ``start`` from then spares the greedy searches.
     """
 
@@ -198,11 +199,11 @@ class BestSubsets:
         matrix: Array,
         noise: Array,
         terms: Terms,
-        price: float | None = None,
+        rule: TieRule | None = None,
         start: frozenset[int] | None = None,
     ) -> None:
         self.terms = terms
-        self.records = Records(matrix, noise, terms, price)
+        self.records = Records(matrix, noise, terms, rule)
         self.stack: list[_Branch] = []
         self.tree: DropTree | None = None  # while it works on the top of the stack
         self.start = start

@@ -16,6 +16,7 @@ from esl_linear._methods.subsets.active_set import (
     find_replaceable,
     residual_squares,
 )
+from esl_linear._methods.tuning.choice import TieRule
 from esl_linear._types import Array
 
 # The best subset of each size that a search has met so far.
@@ -28,18 +29,18 @@ _NEARLY_EXACT = 1e-12  # of y's squares
 class Records:
     """The least RSS known at each size, for subsets of the columns [1, X, y].
 
-    With a ``price``, only the least log RSS + price × size is sought. ``ceiling`` is then the RSS
-    above which a subset of each size cannot have it, and records above that need not be the best.
+    With a criterion's ``rule``, only its choice is sought. ``ceiling`` is then the RSS above which
+    a subset of each size cannot be chosen, and records above that need not be the best.
     """
 
     def __init__(
-        self, matrix: Array, noise: Array, terms: Terms, price: float | None = None
+        self, matrix: Array, noise: Array, terms: Terms, rule: TieRule | None = None
     ) -> None:
         self.matrix = matrix
         self.noise = noise
         self.terms = terms
         self.rss = np.full(min(terms.max_size, len(matrix) - terms.intercept) + 1, np.inf)
-        self.price = price
+        self.rule = rule
         self.ceiling = np.full(len(self.rss), np.inf)
         self._holders: dict[int, Subset | frozenset[int]] = {}
 
@@ -58,11 +59,12 @@ class Records:
             self._lower_ceiling(size, rss)
 
     def _lower_ceiling(self, size: int, rss: float) -> None:
-        """Lower ``ceiling`` to the RSS at which each size ties with this subset in AIC or BIC."""
-        if self.price is not None:
-            tied = rss * np.exp(self.price * (size - np.arange(len(self.rss))))
+        """Lower ``ceiling`` to the RSS at which each size ties with this subset."""
+        if self.rule is not None:
+            ranks = np.arange(len(self.rss)) + self.terms.intercept
+            tied = self.rule.tying_rss(rss, ranks[size], ranks)
             slack = _NEARLY_EXACT * self.matrix[:, -1] @ self.matrix[:, -1]
-            np.minimum(self.ceiling, tied * _NEAR_TIE + slack, out=self.ceiling)
+            np.fmin(self.ceiling, tied * _NEAR_TIE + slack, out=self.ceiling)
 
     def fit_and_offer(self, chosen: frozenset[int]) -> Subset:
         """Fit a subset, keep it if it beats the record, and return it."""

@@ -227,7 +227,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
 
             The default is "conditional" for a small problem: at most 20 columns, and at most 120
             for their number times the number chosen. Otherwise it is "full", as it also is after a
-            choice by folds and with any robust or clustered covariance.
+            choice by folds or a validation set, and with any robust or clustered covariance.
         cov_type, cov_kwds, use_t, cluster : optional
             The covariance, as in the ``fit`` of ``ols``. It does not affect the choice.
 
@@ -292,8 +292,7 @@ class SubsetModel(TunedModel[SubsetFamily]):
         The result need only be right about whether the same terms, ``choice``, are chosen.
         """
         model = self._on_moved_response(sample)
-        if not options.held_out:
-            model._tuner.train = self._search_to_confirm(choice, size, options)
+        model._tuner.train = self._search_to_confirm(choice, size, options)
         return model._choose_by_criterion(options) if size is None else model._choose_size(size)
 
     def _search_to_confirm(

@@ -25,7 +25,7 @@ from esl_linear._methods.subsets.model import (
     SubsetModel,
     SubsetProblem,
 )
-from esl_linear._methods.tuning.choice import Options, Tuning
+from esl_linear._methods.tuning.choice import Options, TieRule, Tuning
 from esl_linear._methods.tuning.tuner import Tuner
 from esl_linear._progress import progress
 from esl_linear._types import Missing, RowValues
@@ -43,10 +43,10 @@ class _BestSubsetModel(SubsetModel):
         """Return an exact search that starts from ``choice``, and skips what cannot beat it."""
         if size is not None:
             return partial(_search_exactly, self._problem_up_to(size), math.inf, start=choice)
-        if options.select not in ("aic", "bic"):
-            return self._tuner.train
-        price = price_of(options.select, self._sample.moments.nobs)
-        return partial(_search_exactly, self._problem, math.inf, price=price, start=choice)
+        rule = None
+        if not options.held_out:
+            rule = TieRule(options.select, self._sample.moments.nobs, self._tuner.full_variance)
+        return partial(_search_exactly, self._problem, math.inf, rule=rule, start=choice)
 
     def _problem_up_to(self, size: int) -> SubsetProblem:
         """Return the same problem, in which no subset may be larger than ``size``."""
@@ -70,9 +70,9 @@ class _UnlimitedBestSubsetModel(_BestSubsetModel):
             size = max(size, problem.start(self._sample.moments).size)  # that of the kept terms
             search = partial(_search_exactly, self._problem_up_to(size), math.inf)
             return Tuner(self._sample, "best_subset", search)
-        price = price_of(options.select, nobs)
+        rule = TieRule(options.select or "bic", nobs)
         return Tuner(
-            self._sample, "best_subset", partial(_search_exactly, problem, math.inf, price=price)
+            self._sample, "best_subset", partial(_search_exactly, problem, math.inf, rule=rule)
         )
 
 
@@ -81,17 +81,17 @@ def _search_exactly(
     seconds: float,
     moments: Moments,
     share: float,
-    price: float | None = None,
+    rule: TieRule | None = None,
     start: frozenset[int] | None = None,
 ) -> SubsetFamily:
     """Return the best subset of each size, on the moments of a ``share`` of the rows.
 
-    The search stops after ``seconds``. With a ``price`` for each coefficient, only the subset of
-    least AIC or BIC is sure to be found. ``start`` is a good subset to begin from.
+    The search stops after ``seconds``. With a criterion's ``rule``, only the subset that it would
+    choose is sure to be found. ``start`` is a good subset to begin from.
     """
     held_out = 1 - share
     time_share = held_out or 1  # the folds share the time, as they do the rows
-    search = BestSubsets(*problem.matrix(moments), problem.terms, price, start)
+    search = BestSubsets(*problem.matrix(moments), problem.terms, rule, start)
     with progress("Best subset", unit="subsets") as bar:
         subsets, unproved = search.run(seconds * time_share, _GRACE * time_share, bar.update)
     if unproved and not held_out:
@@ -191,7 +191,8 @@ class _ForwardModel(SubsetModel):
         self, choice: frozenset[int], size: int | None, options: Options
     ) -> Search:
         """Return a forward search that stops once it has as many terms as ``choice``."""
-        return partial(_search_one_way, self._problem, "forward", steps=len(choice) + 1)
+        steps = None if options.held_out else len(choice) + 1  # held-out error needs every size
+        return partial(_search_one_way, self._problem, "forward", steps=steps)
 
 
 class _TwoWayModel(SubsetModel):

@@ -22,11 +22,10 @@ from esl_linear._checks import check_choice, quietly
 from esl_linear._data.folds import Folds
 from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.kinds import Request
-from esl_linear._inference.criteria import price_of
 from esl_linear._inference.fit import Cache, Fit, least_squares_fit
 from esl_linear._linalg.moments import Moments, column_norms, quotient
 from esl_linear._linalg.triangle import Triangle, noise_of
-from esl_linear._methods.tuning.choice import Options, Tuning
+from esl_linear._methods.tuning.choice import Options, TieRule, Tuning
 from esl_linear._methods.tuning.selected import FullModelTests, Scheffe, Selected
 from esl_linear._progress import progress
 from esl_linear._results.warnings import with_warnings
@@ -68,10 +67,15 @@ class Choice(NamedTuple):
         """Return, for some columns of the full model, whether the search could leave each out."""
         return ~np.isin(columns, [0, *self.kept])
 
-    @property
-    def is_small(self) -> bool:
-        """Whether the conditional tests take no more than a second or two."""
-        if self.procedure is None or self.procedure.options.folds is not None:
+    def is_small(self, tuning: Tuning) -> bool:
+        """Return whether the conditional tests of this choice take no more than a second or two.
+
+        They repeat the search hundreds of times. That is too slow if each repeat must score a whole
+        path on held-out rows, or solve the elastic net at each λ of a grid.
+        """
+        if self.procedure is None or self.procedure.options.held_out:
+            return False
+        if tuning.l1_ratio not in (None, 1) and self.procedure.options.select:
             return False
         candidates = len(self.full.design.columns) - self.full.design.formula.intercept
         chosen = self.fit.estimate.trace - self.full.design.formula.intercept
@@ -100,10 +104,10 @@ class InferenceOptions(NamedTuple):
 UNTESTED = InferenceOptions("textbook", "nonrobust")  # the quickest, where only estimates are used
 
 
-def allow_for_selection(choice: Choice, options: InferenceOptions) -> Fit:
+def allow_for_selection(choice: Choice, tuning: Tuning, options: InferenceOptions) -> Fit:
     """Return the chosen model's fit, with the covariance and the tests that the options ask for."""
     request = options.request(choice.full)
-    inference = _settle_inference(choice, options.inference, request)
+    inference = _settle_inference(choice, tuning, options.inference, request)
     fit = with_warnings(choice.fit.with_covariance(request))
     if inference == "textbook":
         return fit
@@ -135,11 +139,13 @@ def allow_for_selection(choice: Choice, options: InferenceOptions) -> Fit:
     return replace(fit, covariance=covariance, cache=Cache())
 
 
-def _settle_inference(choice: Choice, inference: Inference | None, request: Request) -> Inference:
+def _settle_inference(
+    choice: Choice, tuning: Tuning, inference: Inference | None, request: Request
+) -> Inference:
     """Return the kind of test to use: the default, or the user's if it is possible here."""
     classical = request.kind == "nonrobust"
     if inference is None:
-        return "conditional" if classical and choice.is_small else "full"
+        return "conditional" if classical and choice.is_small(tuning) else "full"
     if inference in ("conditional", "simultaneous") and not classical:
         raise EslLinearError(
             f"inference={inference!r} assumes independent errors of constant variance, but this "
@@ -322,7 +328,7 @@ class _Line:
         return (inside + outside) / 2
 
     def _ties_with(self, rival: _ChosenModel) -> Array:
-        """Return the z-scores at which a rival has the model's AIC or BIC, or else its RSS."""
+        """Return the z-scores at which a rival ties with the model by the criterion, or in RSS."""
         moments = self.procedure.sample.moments
         r = moments.about(moments.origin * (0 in self.model.columns)).r
         y_and_move = np.column_stack([r[:, -1], moments.r[:, :-1] @ self.move])
@@ -332,12 +338,15 @@ class _Line:
             x = r[:, model.columns]
             return y_and_move - x @ np.linalg.lstsq(x, y_and_move, rcond=None)[0]
 
-        select = self.procedure.options.select
-        price = price_of(select, moments.nobs) if select in ("aic", "bic") else 0
-        saved = len(self.model.columns) - len(rival.columns)
+        variance = y_and_move[:, 1] @ y_and_move[:, 1]  # the move is one σ̂ long
+        rule = TieRule(self.procedure.options.select, moments.nobs, variance)
         # The move lies in the model's span, so its RSS is constant. The rival's is a quadratic.
         resid = residuals(self.model)[:, 0]
-        tying_rss = resid @ resid * math.exp(price * saved)
+        (tying_rss,) = rule.tying_rss(
+            resid @ resid, len(self.model.columns), np.array([len(rival.columns)])
+        )
+        if not np.isfinite(tying_rss):
+            return np.empty(0)
         rival_resid = residuals(rival)
         (constant, half_slope), (_, curvature) = rival_resid.T @ rival_resid
         roots = np.roots([curvature, 2 * half_slope, constant - tying_rss])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from esl_linear._checks import check_choice, check_count, listing
+from esl_linear._inference.criteria import price_of
 from esl_linear._types import Array, RowValues, Select
 from esl_linear.errors import EslLinearError
 
@@ -186,6 +188,34 @@ class Tuning:
         preferred = ("cv_mse", "val_mse", METHODS[self.method].default, "gcv")
         known = (n for n in preferred if n in self.table and not np.isnan(self.table[n]).all())
         return next(known, "rss")
+
+
+class TieRule(NamedTuple):
+    """How a criterion trades RSS against size, which lets a search skip models that cannot win."""
+
+    select: str | None
+    nobs: int
+    variance: float = math.nan  # the full model's σ̂², which only Mallows' Cp uses
+
+    @np.errstate(all="ignore")  # with no residual degrees of freedom, a criterion has no value
+    def tying_rss(self, rss: float, rank: int, ranks: Array) -> Array:
+        """Return the RSS at which models of these ``ranks`` tie with one of this RSS and rank.
+
+        For held-out error, or a fixed size, the RSS itself is returned.
+        """
+        n = self.nobs
+        match self.select:
+            case "aic" | "bic":
+                return rss * np.exp(price_of(self.select, n) * (rank - ranks))
+            case "aicc":  # whose penalty, 2k + 2k(k + 1) / (N − k − 1), is 2kN / (N − k − 1)
+                return rss * np.exp(np.divide(2 * rank, n - rank - 1) - 2 * ranks / (n - ranks - 1))
+            case "cp":
+                return rss + 2 * self.variance * (rank - ranks)
+            case "gcv":
+                return rss * ((n - ranks) / (n - rank)) ** 2
+            case "rsquared_adj":
+                return rss * (n - ranks) / (n - rank)
+        return np.full(np.shape(ranks), rss)
 
 
 def choose(table: dict[str, Any], select: str, rule: str | None = None) -> int:

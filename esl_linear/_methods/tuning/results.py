@@ -167,7 +167,7 @@ class SparseResults(TunedResults):
             The weights of ``data``. A weighted fit looks for its own weights column by default.
         inference : {"conditional", "full", "simultaneous", "textbook"}, optional
             How to allow for the choice, as in the ``fit`` of ``best_subset``. It is only for the
-            fit's own rows.
+            fit's own rows. For an elastic net whose λ was tuned, the default is always "full".
         cov_type, cov_kwds, use_t, cluster : optional
             The covariance, as in the ``fit`` of ``ols``.
 
@@ -229,7 +229,7 @@ class SubsetResults(SparseResults, OLSResults):
         cls, choice: Choice, options: InferenceOptions, tuning: Tuning, whole: LaterPath
     ) -> SubsetResults:
         """Return the results of a chosen model, with the tests that the options ask for."""
-        fit = allow_for_selection(choice, options)
+        fit = allow_for_selection(choice, tuning, options)
         results = cls(ols_model(fit.sample), fit, tuning, whole)
         results._choice = choice
         results._inference = options.inference
@@ -331,7 +331,7 @@ class SubsetResults(SparseResults, OLSResults):
                 "Other tests need the candidates that the terms were chosen from, and a saved fit "
                 "holds none. Fit the model again."
             )
-        results = self._holding(allow_for_selection(self._choice, options))
+        results = self._holding(allow_for_selection(self._choice, self._tuning, options))
         results._inference = options.inference
         return results
 

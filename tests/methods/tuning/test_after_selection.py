@@ -55,6 +55,9 @@ PROCEDURES = {
     "both": (esl.stepwise, {"direction": "both"}, {}),
     "size": (esl.best_subset, {}, {"size": 1}),
     "cp": (esl.best_subset, {"keep": "x3"}, {"select": "cp"}),
+    "gcv": (esl.best_subset, {}, {"select": "gcv"}),
+    "aicc": (esl.best_subset, {}, {"select": "aicc"}),
+    "adjusted": (esl.best_subset, {}, {"select": "rsquared_adj"}),
     "folds": (esl.stepwise, {}, {"select": "cv", "folds": 3}),
     "validation": (esl.stepwise, {}, {"select": "validation", "validation": rows(9)}),
 }

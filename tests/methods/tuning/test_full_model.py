@@ -114,7 +114,7 @@ def test_other_contrasts_keep_scheffes_bound():
         (20, {"size": 6}, False),
         (20, {"size": 7}, True),
         (21, {"size": 1}, True),
-        (6, {"select": "validation", "validation": rows(1)}, False),
+        (6, {"select": "validation", "validation": rows(1)}, True),
         (6, {"select": "cv"}, True),
         (6, {"cov_type": "robust"}, True),
     ],
@@ -122,6 +122,12 @@ def test_other_contrasts_keep_scheffes_bound():
 def test_the_default_is_conditional_only_for_a_small_problem(columns, options, is_full):
     fit = esl.stepwise("y ~ .", rows(columns=columns)).fit(**options)
     assert ("full model" in words(esl.anova(fit, typ=2).summary())) == is_full
+
+
+def test_an_elastic_net_is_tested_conditionally_only_at_a_given_penalty():
+    model = esl.elastic_net("y ~ .", rows())
+    assert "full model" in model.fit(select="bic").refit()._fit.covariance.reminder
+    assert "were chosen" in model.fit(lam=15).refit()._fit.covariance.reminder
 
 
 @pytest.mark.parametrize("options", [{"cluster": "id"}, {}], ids=["cluster", "unit"])
