@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import replace
 
 import pytest
 from scipy import stats
@@ -11,6 +12,7 @@ from tests.support import ROOT
 sys.path.append(str(ROOT / "benchmarks"))
 calibrations = importlib.import_module("calibrations")
 common = importlib.import_module("calibrations.common")
+sweep = importlib.import_module("calibrations.sweep")
 selection = importlib.import_module("calibrations.selection")
 
 pytestmark = pytest.mark.one_job
@@ -38,3 +40,24 @@ def test_a_true_null_is_seldom_rejected_and_a_false_one_often(name):
 def test_noise_seldom_gives_a_finding_after_selection(name):
     line, _ = selection.covered(name, 40)
     assert float(line["A finding"][:-1]) <= 7.5 and float(line["Textbook"][:-1]) < 50
+
+
+@pytest.mark.parametrize(
+    ("design", "calls"),
+    [
+        ("jtrain, three periods", ["pvalues", "breusch_pagan"]),
+        ("USMacroG, 40 quarters", ["conf_int", "breusch_godfrey"]),
+        ("Grunfeld, pooled", ["pvalues", "bootstrap"]),
+    ],
+)
+def test_a_short_sweep_finds_no_fault(design, calls):
+    figures = sweep.swept(design, ((25, 1),), 5, calls)
+    assert not sweep.broken(figures) and not figures["NaN"].any()
+    assert figures["Power"].mean() > MOST
+
+
+def test_the_sweep_finds_a_test_that_rejects_too_often(monkeypatch):
+    textbook = replace(sweep.DESIGNS["jtrain, three periods"], fit={"inference": "textbook"})
+    monkeypatch.setitem(sweep.DESIGNS, "textbook", textbook)
+    figures = sweep.swept("textbook", ((5, 1),), 0, ["pvalues", "breusch_pagan"])
+    assert sweep.broken(figures) == ["textbook: breusch_pagan"]

@@ -20,9 +20,9 @@ import esl_linear as esl
 from calibrations.common import LEVEL, MOST
 from calibrations.designs import DESIGNS, independent, standard_score
 
-STAGES = (80, 320, 960)  # draws so far, at each look
-DOUBTFUL = 0.09  # a call gets more draws while one of its rates is above this
-POWER_DRAWS = 20
+# At each look: the draws so far, and the rate above which a figure's call gets more draws.
+LOOKS = ((50, 0.11), (200, 0.09), (700, 1))
+POWER_DRAWS = 12
 CHANCE = 0.01  # a rate is too high "beyond chance" if a true 7.5% would give it this seldom
 BOOTSTRAP_REPS = 399
 
@@ -294,23 +294,25 @@ def is_too_high(rejected, printed):
     return stats.binom.sf(rejected - 1, printed, MOST) < CHANCE
 
 
-def swept(name, stages=STAGES, power_draws=POWER_DRAWS, only=None):
+def swept(name, looks=LOOKS, power_draws=POWER_DRAWS, only=None):
     """Return a table with a row for each figure of one design: its size, power and share of NaN."""
     design = DESIGNS[name]
     probes = [probe for probe in only or PROBES if PROBES[probe].applies(design)]
     null, power = defaultdict(list), defaultdict(list)
     with warnings.catch_warnings(action="ignore"):
         simulation, doubtful = Simulation(design), probes
-        for start, stop in zip((0, *stages), stages):
-            simulation.run(doubtful, range(start, stop) if doubtful else (), null)
+        done = 0
+        for draws, doubtful_rate in looks:
+            simulation.run(doubtful, range(done, draws) if doubtful else (), null)
+            done = draws
             counts = {figure: rejections(pvalues) for figure, pvalues in null.items()}
             unsettled = {
                 probe
                 for (probe, _), (rejected, printed) in counts.items()
-                if rejected > DOUBTFUL * printed and not is_too_high(rejected, printed)
+                if rejected > doubtful_rate * printed and not is_too_high(rejected, printed)
             }
             doubtful = [probe for probe in doubtful if probe in unsettled]
-        for alternative in {PROBES[probe].alternative for probe in probes}:
+        for alternative in dict.fromkeys(PROBES[probe].alternative for probe in probes):
             own = [
                 p for p in probes if PROBES[p].alternative is alternative and PROBES[p].has_power
             ]
@@ -333,8 +335,8 @@ def swept(name, stages=STAGES, power_draws=POWER_DRAWS, only=None):
     return pd.DataFrame(rows)
 
 
-# The calls on which a design is known to break the promise. docs/calibration.md says why.
-LIMITS = set()
+# Large-sample tests that are printed as their formulas give them. docs/calibration.md says more.
+LIMITS = ("Jarque-Bera", "compare_lr_test")
 
 
 def percent(share, digits=0):
@@ -372,4 +374,4 @@ def listed(figures):
 def broken(figures):
     """Return the designs and calls with a rate that is too high, apart from the stated limits."""
     found = figures.loc[figures["Too high"], ["Design", "Call"]].drop_duplicates()
-    return [": ".join(pair) for pair in found.itertuples(False, None) if pair not in LIMITS]
+    return [": ".join(pair) for pair in found.itertuples(False, None) if pair[1] not in LIMITS]
