@@ -57,7 +57,8 @@ def with_coefficients(
         coef=values,
         params=values,
         constant=np.zeros(size),
-        bread=np.eye(size),
+        # Multiplying by a dense identity would take seconds with a thousand periods.
+        bread=sparse.eye_array(size, format="csr"),
         null=np.zeros((size, 0)),
         null_slack=None,
     )

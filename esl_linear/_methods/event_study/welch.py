@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from esl_linear._inference.covariance.base import Reference, Wald
 from esl_linear._inference.covariance.clustered import Clustered, Clusters
@@ -60,18 +61,27 @@ class WelchClustered(Clustered):
 
     @property
     def why_no_standard_error(self) -> str:
+        """The reason to give for a standard error that is NaN."""
         return (
             "one unit or cluster has over half of the weight in that average, so its standard "
             "error cannot be estimated."
         )
 
     def lacks_standard_error(self, directions: Array) -> Array:
+        """Return whether each contrast uses an average that one cluster dominates."""
         return (directions[:, self.dominated] != 0).any(axis=1)
 
+    def variances(self, directions: Array) -> Array:
+        """Return each contrast's variance, or NaN if it cannot be estimated."""
+        variances = _quadratic_forms(directions, self.meat)
+        is_rounding = variances < self._rounding_error(directions)
+        return np.where(is_rounding | self.lacks_standard_error(directions), np.nan, variances)
+
     def reference_of(self, directions: Array) -> Reference:
+        """Return the t distribution of each contrast."""
         # Satterthwaite's df are 2 E(V)² / Var(V), for the estimated variance V.
         squares = directions**2
-        spread = np.einsum("ij,ij->i", squares @ self.spread, squares)
+        spread = _quadratic_forms(squares, self.spread)
         return replace(self.reference, df=quotient((squares @ self.expected) ** 2, spread))
 
     def wishart_df(self, estimates: Array) -> Array:
@@ -94,6 +104,11 @@ class WelchClustered(Clustered):
         sizes = np.abs(directions).max(axis=0)
         tested = np.flatnonzero(sizes > _ROUNDING * sizes.max())
         return self._hotelling_test(fvalue, len(directions), self.wishart_df(tested)[-1], squares)
+
+
+def _quadratic_forms(rows: Array, matrix: Array) -> Array:
+    """Return aᵀMa for each row a. A row picks only a few of the many estimates, so it is sparse."""
+    return np.einsum("ij,ij->i", sparse.csr_array(rows) @ matrix, rows)
 
 
 def _cumulative_df(spread: Array) -> Array:
