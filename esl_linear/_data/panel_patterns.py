@@ -140,7 +140,9 @@ def _cells(
 ) -> Array:
     """Return the distinct values of 2·(unit·T + time) + treated, in order."""
     cells = unit.codes(table, rows) * time.size + time.codes(table, rows)
-    return np.unique(2 * cells + (_values(design, subterm, table, rows) == 1))
+    # np.unique hashes, which is many times slower when nearly all the values are distinct.
+    ordered = np.sort(2 * cells + (_values(design, subterm, table, rows) == 1))
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
 
 
 def _merged_cells(chunks: Sequence[list[Array | None]]) -> list[Array | None]:

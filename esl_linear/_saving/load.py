@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import linalg
 
+from esl_linear._data.predictors import plain_column
+from esl_linear._inference.covariance.base import Reference
+from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts
+from esl_linear._inference.covariance.kinds import Request
+from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._methods.event_study.results import EventStudyResults
+from esl_linear._methods.event_study.model import EventStudy
+from esl_linear._methods.event_study.results import EventStudyResults, Study
+from esl_linear._methods.event_study.standard_errors import WelchClustered, with_coefficients
 from esl_linear._methods.instruments.fit import InstrumentedFit
 from esl_linear._methods.instruments.model import IV
 from esl_linear._methods.instruments.results import IVResults
@@ -21,16 +32,17 @@ from esl_linear._methods.shrinkage.components import ComponentModel
 from esl_linear._methods.shrinkage.lasso import ElasticNet, Lasso
 from esl_linear._methods.shrinkage.results import ComponentResults, ElasticNetResults, LassoResults
 from esl_linear._methods.shrinkage.ridge import Ridge, RidgeResults
+from esl_linear._methods.shrinkage.ridge_covariance import Sampling
 from esl_linear._methods.tuning.choice import Tuning
 from esl_linear._methods.tuning.results import SubsetResults, TunedResults
 from esl_linear._results.base import Results, write_to_file
 from esl_linear._saving import archive, consistency, records, version_1, version_2
+from esl_linear._saving.absorbed import labels_document, labels_of
 from esl_linear._saving.archive import FilePath
 from esl_linear._saving.consistency import Document
-from esl_linear._saving.event_study import event_study_document, event_study_of
 from esl_linear._saving.fields import Reading, require
 from esl_linear._saving.schema import FIT, FORMAT, VERSION
-from esl_linear._saving.withheld import withhold_unreliable_errors
+from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 AnyResults: TypeAlias = (
@@ -162,3 +174,104 @@ def _read(path: FilePath, namespace: Mapping[str, Any]) -> AnyResults:
         if document["event_study"]:
             return event_study_of(fit, document["event_study"])
         return results_of(fit, tuning)
+
+
+def withhold_unreliable_errors(fit: Fit, saved: Document) -> Fit:
+    """Return the fit with today's safeguards, which its format did not store.
+
+    Ridge gets no intervals, and a robust standard error that cannot be estimated becomes NaN.
+    """
+    covariance = fit.covariance
+    if isinstance(covariance, Sampling):
+        covariance = replace(covariance, reference=Reference(math.nan))
+    elif isinstance(covariance, Sandwich) and not fit.estimate.perfect:
+        covariance = replace(
+            covariance,
+            exact_parts=compress_exact_parts(_inestimable_directions(fit, covariance, saved)),
+        )
+    return replace(fit, covariance=covariance)
+
+
+def _inestimable_directions(fit: Fit, covariance: Sandwich, saved: Document) -> Iterator[Array]:
+    """Yield sets of contrasts, as rows, whose variance the stored sandwich cannot estimate."""
+    if saved["undefined"] is not None:
+        yield saved["undefined"]
+        return
+    counts = covariance.clusters.counts if isinstance(covariance, Clustered) else (fit.nobs,)
+    variances, axes = np.linalg.eigh(covariance.between(np.eye(len(covariance.meat))))
+    empty = np.abs(variances) <= covariance.floor
+    # Where no score has a part, either nothing is seen or the clusters are too few to show it.
+    if len(counts) == 1 and np.count_nonzero(~empty) < counts[0] - 1:
+        yield axes[:, empty].T
+    if not isinstance(covariance, Clustered):
+        return
+    design = fit.sample.design
+    estimate = fit.estimate
+    r = fit.sample.moments.about(estimate.origin).r[:, :-1]
+    for name in filter(None, covariance.cluster_columns):
+        factors = (
+            n for n in design.factors if plain_column(design, design.formula.variables[n]) == name
+        )
+        dummies = [j for factor in factors for j in design.terms.get((factor,), ())]
+        if dummies or name in design.formula.absorbed_columns:
+            yield linalg.orth((r @ estimate.bread).T @ r[:, [0, *dummies]]).T
+    single = [few["coefficient"] for few in saved["clusters"]["few"] or () if few["single"]]
+    for name in set(single).intersection(design.names):
+        yield linalg.orth(estimate.directions[[design.labels.index(name)]].T).T
+
+
+def event_study_document(results: EventStudyResults) -> Document:
+    """Return what a file holds of an event study. Each figure is a sum over the clusters."""
+    study = results._study
+    covariance = results._fit.covariance
+    assert isinstance(covariance, Clustered)
+    return {
+        **vars(study),
+        "cohorts": {"name": "cohort", **labels_document("cohort", study.cohorts)},
+        "estimates": results._fit.estimate.coef,
+        "meat": covariance.meat,
+        "floor": covariance.floor,
+        "distribution": covariance.reference,
+        "clusters": covariance.clusters,
+        "welch": covariance if isinstance(covariance, WelchClustered) else None,
+    }
+
+
+def event_study_of(regression: PointFit, saved: Document) -> EventStudyResults:
+    """Return the results in a document, or refuse it if its fields contradict each other."""
+    study = Study(
+        treatment=saved["treatment"],
+        periods=saved["periods"],
+        cohorts=labels_of(saved["cohorts"]),
+        covariates=saved["covariates"],
+        reference=saved["reference"],
+        n_units=saved["n_units"],
+        notes=saved["notes"],
+    )
+    sample = regression.sample
+    count = 1 + len(study.periods) + len(study.cohorts) + len(study.covariates)
+    require(count == len(saved["estimates"]) and len(study.cohorts), "the number of estimates")
+    require(len(study.periods) and (np.diff(study.periods) > 0).all(), "the periods")
+    require(sample.clock and len(sample.design.absorbed) >= 2, "the units and times")
+    require(isinstance(regression, Fit), "the event study's regression")
+    assert isinstance(regression, Fit)
+    request = Request(textbook=saved["welch"] is None)
+    fit = with_coefficients(regression, saved["estimates"], _event_study_covariance(saved), request)
+    model = EventStudy(sample, None, study.treatment, study.reference)
+    return EventStudyResults(model, regression, fit, study)
+
+
+def _event_study_covariance(saved: Document) -> Clustered:
+    """Return the covariance of an event study's estimates."""
+    clusters = Clusters(**saved["clusters"])
+    require(len(clusters.columns) == len(clusters.counts) == 1, "the clusters")
+    welch = saved["welch"]
+    require(welch is None or len(welch["side_spreads"]) == 2, "the treated and the controls")
+    return (WelchClustered if welch else Clustered)(
+        kind="cluster",
+        meat=saved["meat"],
+        reference=Reference(**saved["distribution"]),
+        clusters=clusters,
+        floor=saved["floor"],
+        **(welch or {}),
+    )

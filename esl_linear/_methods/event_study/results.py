@@ -18,7 +18,7 @@ from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
 from esl_linear._methods.event_study.cohorts import Adoption
 from esl_linear._methods.event_study.estimation import UNITS, Averages
-from esl_linear._methods.event_study.welch import WelchClustered
+from esl_linear._methods.event_study.standard_errors import WelchClustered
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
