@@ -37,9 +37,7 @@ nav:
       - Diagnostics: diagnostics.md
   - Select or shrink:
       - Prediction and cross-validation: prediction.md
-      - Tuning: tuning.md
-      - Subsets: subsets.md
-      - After choosing a model: after-selection.md
+      - Choosing predictors: subsets.md
       - Ridge, lasso, elastic net, PCR and PLS: ridge-and-lasso.md
   - Report and keep it:
       - Tables: tables.md

@@ -2,13 +2,25 @@
 
 import contextlib
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from esl_linear import OLS, EslLinearError, anova, cross_validate, event_study, iv, ols, ols_many
+from esl_linear import (
+    OLS,
+    EslLinearError,
+    anova,
+    best_subset,
+    cross_validate,
+    event_study,
+    iv,
+    ols,
+    ols_many,
+    stepwise,
+)
 from harness import (
     best_times,
     correlated,
@@ -192,6 +204,46 @@ def event_studies():
     yield name, "", *study_and_twin(staggered_panel(1000, 100, 4), " + region^t")
 
 
+def selection():
+    def table(method, frame, **options):
+        """A job from the formula to the printed summary of the model that a method chooses."""
+        return lambda: str(method("y ~ .", frame).fit(**options).summary())
+
+    def with_levels(levels):
+        frame = correlated(5000, 25)
+        return frame.assign(g=pd.Categorical(np.arange(5000) % levels))
+
+    def whole_path(frame):
+        return lambda: best_subset("y ~ .", frame).path()
+
+    many_levels, numbers = with_levels(200), correlated(5000, 26)
+    yield (
+        "Best subset's path, 25 columns and 200 levels",
+        "",
+        whole_path(many_levels),
+        whole_path(numbers),
+    )
+    yield (
+        "Best subset, 25 columns and 200 levels",
+        "",
+        table(best_subset, many_levels),
+        table(ols, many_levels),
+    )
+    frame = correlated(1000, 60)
+    yield "Best subset of size 3 among 60", 10, table(best_subset, frame, size=3), table(ols, frame)
+    frame = correlated(200_000, 30)
+    yield "Best subset, 200,000 × 30", 3, table(best_subset, frame), table(ols, frame)
+    frame = correlated(3000, 500)
+    for direction in ("forward", "backward"):
+        job = table(partial(stepwise, direction=direction), frame)
+        yield f"Stepwise {direction}, 3,000 × 500", 15, job, table(ols, frame)
+    ten_folds = partial(cross_validate, ols("y ~ .", frame))
+    yield "Ten folds, 3,000 × 500", 10, ten_folds, table(ols, frame)
+    model = ols("y ~ .", correlated(200_000, 10))
+    in_pairs = partial(cross_validate, model, groups=np.arange(200_000) // 2)
+    yield "Ten folds of 100,000 groups", 10, in_pairs, partial(cross_validate, model)
+
+
 def ratios(jobs):
     for name, target, job, twin in jobs:
         hard, easy = best_times(job, twin, seconds=0.5)
@@ -218,6 +270,7 @@ if __name__ == "__main__":
         *with_a_factor(scale),
         *after_the_fit(),
         *event_studies(),
+        *selection(),
         *experiments(),
         *with_instruments(scale),
         *many_fits(scale),

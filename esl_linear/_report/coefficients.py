@@ -53,7 +53,7 @@ def marks_of(tests: Tests, alpha: float, rescaled: bool = False) -> list[Mark | 
     if tests.adjustments is not None:  # Holm's p-values, for one, have Bonferroni's intervals
         lower, upper = tests.interval(alpha).T
         includes_null = (lower < tests.null) & (tests.null < upper)
-        for row in np.flatnonzero(includes_null & (tests.pvalues < alpha)):
+        for row in np.flatnonzero(includes_null & (tests.pvalues < alpha)).tolist():
             marks[row] = Mark(WIDER_INTERVAL)
     special = tests.reference.special_rows(count) | rescaled
     if special.any():

@@ -343,7 +343,7 @@ class _Line:
         # The move lies in the model's span, so its RSS is constant. The rival's is a quadratic.
         resid = residuals(self.model)[:, 0]
         (tying_rss,) = rule.tying_rss(
-            resid @ resid, len(self.model.columns), np.array([len(rival.columns)])
+            float(resid @ resid), len(self.model.columns), np.array([len(rival.columns)])
         )
         if not np.isfinite(tying_rss):
             return np.empty(0)

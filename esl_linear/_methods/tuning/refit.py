@@ -12,6 +12,7 @@ from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table
 from esl_linear._methods.least_squares.model import OLS, ols
+from esl_linear._types import RowValues
 from esl_linear.errors import EslLinearError
 
 _MOST_COMPARED = 50  # columns; more would not make two rows any easier to tell apart
@@ -19,7 +20,11 @@ _BEYOND_CHANCE = 1e-6  # the probability under which matching rows are taken to 
 
 
 def model_on_other_rows(
-    full: Sample, terms: Collection[str], data: object, weights: object, validation: object
+    full: Sample,
+    terms: Collection[str],
+    data: object,
+    weights: RowValues | None,
+    validation: object,
 ) -> OLS:
     """Return the ``ols`` model of some terms on new data.
 

@@ -32,7 +32,7 @@ from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
 from esl_linear._results.base import Results
 from esl_linear._results.model import Model
-from esl_linear._types import CovType
+from esl_linear._types import Constraints, CovType, RowValues
 from esl_linear.errors import EslLinearError
 
 # For each way to choose by held-out error: its columns of the path, with their labels.
@@ -147,7 +147,7 @@ class SparseResults(TunedResults):
         self,
         data: object = None,
         *,
-        weights: object = None,
+        weights: RowValues | None = None,
         inference: Inference | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
@@ -295,7 +295,7 @@ class SubsetResults(SparseResults, OLSResults):
         return self._refit_own_rows(InferenceOptions(inference, cov_type, cov_kwds, use_t))
 
     def wild_bootstrap(
-        self, hypothesis: object, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
+        self, hypothesis: Constraints, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
     ) -> BootstrapTest:
         """Run the wild cluster bootstrap, for a fit with ``inference="textbook"`` only.
 

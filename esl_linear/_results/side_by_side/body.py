@@ -153,7 +153,7 @@ def _coefficient_cells(
     if not column.has_tests:
         (estimates,) = style.format_together((table["coef"], np.full(len(keys), np.nan)))
         return {key: (estimate, "") for key, estimate in zip(keys, estimates)}
-    cells = {}
+    cells: dict[Key, tuple[Cell, Cell]] = {}
     rows = zip(keys, *_figures(table, style), table["p-value"], compress(column.marks, used))
     for key, estimate, under, pvalue, mark in compress(rows, table["coef"].notna()):  # not aliased
         stars = "*" * sum(bool(pvalue < level) for level in style.stars)
@@ -344,7 +344,9 @@ def _statistic_value(results: Source, name: str) -> Any:
         covariance = fit.covariance.unadjusted
         return min(covariance.clusters.counts) if isinstance(covariance, Clustered) else None
     value = getattr(results, name, None)
-    return value.min(skipna=False) if name in _STATISTICS and np.ndim(value) else value
+    return (
+        value.min(skipna=False) if name in _STATISTICS and isinstance(value, pd.Series) else value
+    )
 
 
 def statistic_label(name: str, labels: DisplayNames) -> str:

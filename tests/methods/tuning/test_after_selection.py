@@ -153,6 +153,7 @@ def test_every_test_of_a_chosen_model_allows_for_the_choice():
     assert "allow for the choice" in words(esl.anova(fit).summary())
 
 
+@pytest.mark.filterwarnings("ignore:alpha=.*confidence interval")
 def test_a_p_value_is_the_level_at_which_the_interval_reaches_zero():
     fit = esl.stepwise("y ~ .", rows(4)).fit()
     for name, pvalue in fit.pvalues.items():
