@@ -109,6 +109,11 @@ class Fit(PointFit):
         """Whether an F-test needs only the hypothesis's sum of squares, and not its directions."""
         return self.f_denominator == "residual" and self.covariance.tests_by_squares
 
+    @property
+    def has_usual_tests(self) -> bool:
+        """Whether its tests are the covariance's. If not, the method's notes describe them."""
+        return True
+
     def reference_of(self, directions: Array) -> Reference:
         """Return the distribution of some contrasts' t-scores."""
         return self.covariance.reference_of(directions)

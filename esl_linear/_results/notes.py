@@ -105,7 +105,8 @@ def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
     if (columns := fit.covariance.cluster_columns) and all(columns):
         by = f"clusters (by {' and '.join(map(str, columns))})"
         covariance = covariance.replace("clusters", by, 1)
-    if not fit.covariance.df_name and np.isnan(reference.df):  # it has no tests
+    has_no_tests = not fit.covariance.df_name and np.isnan(reference.df)
+    if has_no_tests or not fit.has_usual_tests:
         return f"The covariance is {covariance}."
     return f"{subject} use {distribution}. The covariance is {covariance}."
 

@@ -235,6 +235,11 @@ class InstrumentedFit(Fit):
         estimate = self.estimate.params[self.endogenous[test.position]]
         return estimate + test.unit * test.accepted(alpha)
 
+    @property
+    def has_usual_tests(self) -> bool:
+        """Whether its tests are the covariance's, as they are with strong instruments."""
+        return not self._tests_by_profile
+
     def reference_of(self, directions: Array) -> Reference:
         """Return the tests of some contrasts, which allow for any weak instruments."""
         usual = super().reference_of(directions)
