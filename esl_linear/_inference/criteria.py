@@ -42,7 +42,7 @@ def gcv(sample: Sample, models: Models) -> Array:
     return sample.moments.nobs * quotient(quotient(models.rss, models.df_resid), models.df_resid)
 
 
-def mallows_cp(sample: Sample, models: Models, variance: float) -> Array:
+def mallows_cp(sample: Sample, models: Models, variance: float) -> Array | float:
     """Return Mallows's Cp, RSS / σ̂² − N + 2·tr H, for the full model's ``variance`` σ̂²."""
     return models.rss / variance - sample.moments.nobs + 2 * models.trace
 

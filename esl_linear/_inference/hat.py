@@ -68,7 +68,7 @@ def _rows_of_block(fit: Fit, rows: object, what: str) -> tuple[Table, Array, Arr
     return table, positions, basis
 
 
-def _positions_of_labels(index: pd.Index, rows: object) -> Array:
+def _positions_of_labels(index: pd.Index, rows: Any) -> Array:
     """Return the positions of one index label or a list of them, or raise if one is absent."""
     if isinstance(rows, slice):
         raise EslLinearError("rows takes index labels, not a slice. Use resid.index[start:stop].")

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from esl_linear._inference.covariance.base import Covariance
-from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.clustered import Clustered, TwoWay
 from esl_linear._inference.covariance.cosine import Cosine
 from esl_linear._inference.covariance.cr2 import EffectiveClusters
 from esl_linear._inference.covariance.kinds import ESTIMATORS
 from esl_linear._inference.covariance.satterthwaite import WithEstimatedDf
-from esl_linear._inference.covariance.two_way import TwoWay
 from esl_linear._methods.experiments.repeated import RepeatedMeasures
 from esl_linear._methods.experiments.strata import Strata
 from esl_linear._methods.many.tests import Moderated

@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald
-from esl_linear._inference.covariance.clustered import Clustered, Clusters
+from esl_linear._inference.covariance.clustered import Clustered, Clusters, TwoWay
 from esl_linear._inference.covariance.cr2 import CoefficientDf, EffectiveClusters
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
-from esl_linear._inference.covariance.two_way import TwoWay
 from esl_linear._inference.fit import Fit
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._methods.experiments.strata import Designed

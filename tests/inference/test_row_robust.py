@@ -89,7 +89,7 @@ def test_three_treated_rows_among_many_have_two_degrees_of_freedom():
 
 
 def test_a_fit_too_wide_to_hold_rows_still_gives_the_two_sample_test(monkeypatch):
-    monkeypatch.setattr("esl_linear._inference.covariance.row_degrees._MOST_CELLS", 100)
+    monkeypatch.setattr("esl_linear._inference.covariance.heteroscedastic._MOST_CELLS", 100)
     d = pd.DataFrame({"y": np.random.default_rng(0).normal(size=120), "g": np.arange(120) // 6})
     fit = ols("y ~ C(g)", d).fit(cov_type="robust")
     assert_close(fit.pvalues.iloc[1], stats.ttest_ind(d.y[:6], d.y[6:12]).pvalue)

@@ -84,9 +84,9 @@ class BiasReduced(WithEstimatedDf, Clustered):
     options = ("groups",)
 
     @classmethod
-    def estimate(
+    def estimate(  # type: ignore[override]
         cls, scores: Scores, kind: str, groups: Sequence[RowValues] = (), **options: Any
-    ) -> Covariance:  # type: ignore[override]
+    ) -> Covariance:
         if len(groups) != 1:
             raise EslLinearError(
                 "CR2 is defined for one way of clustering. Name one column, or leave out cov_type."
@@ -263,7 +263,7 @@ class CoefficientDf(DfBound):
     """Each contrast has the fewest degrees of freedom among the coefficients in it."""
 
     def df(self, directions: Array) -> Array:
-        return np.where(self._shares(directions) != 0, self.exact, self.least).min(axis=1)
+        return np.where(self._on_coefficients(directions) != 0, self.exact, self.least).min(axis=1)
 
     def joint_df(self, directions: Array) -> float:
         return float(self.df(directions).min())

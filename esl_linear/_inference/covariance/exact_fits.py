@@ -118,7 +118,7 @@ def _find_exact_parts(columns: ClusterColumns, scores: Scores) -> Array:
 
 
 def _dominated_coefficients(scores: Scores, way: Clustering) -> Array:
-    """Return a stand-in for N in a huge fit: coefficients that one cluster nearly determines."""
+    """Return a stand-in for N in a huge fit: the coefficients that one cluster dominates."""
     (shares,) = coefficient_shares(scores, [way.given])
     return linalg.orth(scores.coefficients[shares.max(axis=1) > _DOMINANT].T).T
 

@@ -15,14 +15,13 @@ from esl_linear._data.frame import as_pandas, package_of
 from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.base import Covariance, FixedScale
 from esl_linear._inference.covariance.cluster_sums import scores_and_leverage, sum_by_cluster
-from esl_linear._inference.covariance.clustered import Clustered, usual_cluster_covariance
+from esl_linear._inference.covariance.clustered import Clustered, TwoWay, usual_cluster_covariance
 from esl_linear._inference.covariance.cosine import AdjustedCosine
 from esl_linear._inference.covariance.cr2 import BiasReduced, EffectiveClusters, TooLargeError
 from esl_linear._inference.covariance.hac import NeweyWest, refuse_disorder
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic, Robust
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
-from esl_linear._inference.covariance.two_way import TwoWay
 from esl_linear._types import RowValues
 from esl_linear.errors import EslLinearError
 
@@ -34,9 +33,9 @@ class AnyClusters(Clustered):
     """What ``cluster=`` gives by default: CR2, or as good where that is needless or too large."""
 
     @classmethod
-    def estimate(
+    def estimate(  # type: ignore[override]
         cls, scores: Scores, kind: str, groups: Sequence[RowValues] = (), **options: Any
-    ) -> Covariance:  # type: ignore[override]
+    ) -> Covariance:
         ways = [_default_one_way(scores, given) for given in groups]
         return replace(
             ways[0] if len(ways) == 1 else TwoWay.of(scores, groups, ways), automatic=True
