@@ -24,6 +24,7 @@ from esl_linear._formula.expressions.values import (
     classify,
     either,
 )
+from esl_linear._progress import progress
 from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
@@ -204,14 +205,24 @@ def blocks(
     width = len(origin)
     size = size or min(BLOCK_ROWS, max(256, _BLOCK_CELLS // width))
     block = np.empty((0, width))
-    for start in range(0, table.n_used, size):
-        span = slice(start, min(start + size, table.n_used))
-        if len(block) != span.stop - start:
-            block = np.empty((span.stop - start, width), order="F")
+    for span in _spans(table.n_used, size):
+        if len(block) != span.stop - span.start:
+            block = np.empty((span.stop - span.start, width), order="F")
         design.fill(table.values, table.at(span), origin, block, skip)
         if weighted and (root_weights := table.root_weights(span)) is not None:
             block *= root_weights[:, None]
         yield span, block
+
+
+def _spans(nrows: int, size: int) -> Iterator[slice]:
+    """Yield consecutive slices of ``size`` rows. A pass that takes long shows its progress."""
+    if 0 < nrows <= size:  # a small fit should not pay for a progress bar
+        yield slice(0, nrows)
+        return
+    with progress("Passing over the rows", nrows, "rows") as bar:
+        for start in range(0, nrows, size):
+            yield slice(start, min(start + size, nrows))
+            bar.update(min(size, nrows - start))
 
 
 @dataclass(frozen=True)

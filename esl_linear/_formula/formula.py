@@ -104,9 +104,10 @@ class Formula:
         if self.absorbed:
             text += " | " + " + ".join(":".join(map(syntax.spelling, f)) for f in self.absorbed)
         variables = {}
+        start = len(self.response.source)
         for name in dict.fromkeys(name for term in terms for name in term):
             old = self.variables[name]
-            start = text.find(old.source, len(self.response.source))
+            start = text.find(old.source, start)  # they first appear in this order
             variables[name] = Variable(name, old.code, (start, start + len(old.source)), old.column)
         return Formula(text, self.response, variables, terms, self.intercept, (), self.absorbed)
 

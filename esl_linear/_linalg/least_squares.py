@@ -9,9 +9,16 @@ import numpy as np
 
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.extended import Extended, congruent, exact_sum
-from esl_linear._linalg.moments import Moments, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import (
+    MAX_CELLS,
+    Moments,
+    column_norms,
+    triangular,
+    triangular_inverse,
+)
 from esl_linear._linalg.triangle import Triangle, double_noise_of, noise_of
 from esl_linear._types import Array
+from esl_linear.errors import EslLinearError
 
 # A share of a column above this is real, however uncertain ill-conditioning makes it.
 SLIGHT_SHARE = 1e-6
@@ -141,6 +148,12 @@ def _null_space(triangle: Triangle, order: Array, size: int, between: Array) -> 
     if triangle.rank == len(order) - 1:
         return np.zeros((size, 0))
     aliased = np.setdiff1d(np.arange(len(order) - 1), triangle.active)
+    if size * len(aliased) > MAX_CELLS:
+        raise EslLinearError(
+            f"Least squares can estimate only {triangle.rank:,} of the {len(order) - 1:,} "
+            "coefficients, since the other columns are combinations of those. For so many "
+            "predictors, use ridge or lasso with a penalty above 0."
+        )
     null = _scatter_rows(
         -_aliasing_coefficients(triangle, aliased, between[aliased]), order[triangle.active], size
     )

@@ -17,6 +17,7 @@ from esl_linear._linalg.extended import Extended, cholesky, congruent, cross_pro
 from esl_linear._types import Array
 
 EPS = float(np.finfo(float).eps)
+MAX_CELLS = 10**8  # of any one matrix that a fit holds
 
 # Cholesky loses about trace(G⁻¹)·EPS on a Gram matrix G of unit diagonal. This leaves ten digits.
 MAX_INFLATION = 4e5

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import filterfalse
 from typing import TypeVar
 
 import numpy as np
@@ -35,12 +36,12 @@ def aliased_warnings(fit: PointFit) -> list[str]:
             "others and change the fit, so do not read the coefficients. Use ridge, or for powers "
             "of x use poly(x, degree) without raw=True."
         ]
-    relations = {int(j): _dependent_columns(fit, j) for j in aliased}
-    reasons = [_why_aliased(fit, j, relations[j]) for j in aliased[:_MOST_NAMED]]
+    reasons = [_why_aliased(fit, j, _dependent_columns(fit, j)) for j in aliased[:_MOST_NAMED]]
+    positions = set(aliased.tolist())
     if len(aliased) > _MOST_NAMED:
         reasons.append(f"and {len(aliased) - _MOST_NAMED:,} more, listed in .aliased")
-    remedies = [*_replaced_reference_notes(fit), *_coding_remedies(design, relations)]
-    remedies += [nest.advice for nest in fit.nests[:1]] or _removal_remedy(design, set(relations))
+    remedies = [*_replaced_reference_notes(fit), *_coding_remedies(fit, positions)]
+    remedies += [nest.advice for nest in fit.nests[:1]] or _removal_remedy(design, positions)
     found = (
         f"Aliased: {'; '.join(reasons)}. An aliased column adds no information, so its coefficient "
         "cannot be estimated and is NaN. The others are as if that column were removed."
@@ -102,18 +103,17 @@ def _explaining_fixed_effects(fit: PointFit, column: int) -> str:
     return " and ".join(factor.name for factor, counts in zip(design.absorbed, named) if counts)
 
 
-def _coding_remedies(design: Design, relations: dict[int, Array]) -> list[str]:
-    """Return advice for terms whose columns add up to something that the model already has.
-
-    ``relations`` gives, for each aliased column, the columns that it depends on.
-    """
+def _coding_remedies(fit: PointFit, aliased: set[int]) -> list[str]:
+    """Return advice for terms whose columns add up to something that the model already has."""
+    design = fit.sample.design
     remedies = []
     for subterm, start in zip(design.subterms, design.starts):
         end = start + subterm.width
-        if subterm.width > 1 and end - 1 in relations:
-            related = np.count_nonzero((relations[end - 1] >= start) & (relations[end - 1] < end))
+        if subterm.width > 1 and end - 1 in aliased:
+            relation = _dependent_columns(fit, end - 1)
+            related = np.count_nonzero((relation >= start) & (relation < end))
             remedies += _missing_margin_remedy(design, subterm, int(related))
-            if related == subterm.width and not relations.keys() & range(start, end - 1):
+            if related == subterm.width and aliased.isdisjoint(range(start, end - 1)):
                 remedies += _uncentred_spline_remedy(subterm)
     return list(dict.fromkeys(remedies))
 
@@ -207,7 +207,7 @@ def _removal_remedy(design: Design, aliased: set[int]) -> list[str]:
     idle = [term for term, columns in design.terms.items() if columns and aliased >= {*columns}]
     if not idle:
         return []
-    smaller = design.with_terms(term for term in design.formula.terms if term not in idle)
+    smaller = design.with_terms(filterfalse(set(idle).__contains__, design.formula.terms))
     if smaller.width != design.width - sum(len(design.terms[term]) for term in idle):
         return []
     names = listing(":".join(term) for term in idle)

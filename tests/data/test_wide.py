@@ -114,3 +114,10 @@ def test_no_object_is_made_for_each_column():
     gc.collect()
     assert len(gc.get_objects()) - before < 2000
     assert len(fit.params) == 3000
+
+
+def test_least_squares_on_far_too_many_columns_names_a_method_that_works():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 10_100))).add_prefix("x")
+    with pytest.raises(EslLinearError, match="only 8 of the 10,100 coefficients.*ridge"):
+        ols("x0 ~ .", frame).fit()
+    assert np.isfinite(ridge("x0 ~ .", frame).fit().params).all()

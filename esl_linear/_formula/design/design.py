@@ -33,10 +33,10 @@ from esl_linear._formula.expressions.compute import Recipe
 from esl_linear._formula.expressions.levels import describe_labels
 from esl_linear._formula.formula import Formula, Term
 from esl_linear._formula.syntax import Variable
+from esl_linear._linalg.moments import MAX_CELLS
 from esl_linear._types import Array, Unseen
 from esl_linear.errors import EslLinearError
 
-MAX_CELLS = 10**8
 _FEW_ROWS = 512  # columns this short are quicker gathered into one array than taken one by one
 # What pandas, polars and Arrow call an index that was written out without a name.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from esl_linear._checks import check_count, check_textbook, warn
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._methods.shrinkage.component_path import PartialFamily, PrincipalFamily
@@ -14,7 +15,7 @@ from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._methods.tuning.choice import Options
 from esl_linear._methods.tuning.model import TunedModel, repeatable
 from esl_linear._methods.tuning.tuner import warn_at_end
-from esl_linear._types import Missing, Rule, Select
+from esl_linear._types import Missing, RowValues, Rule, Select
 
 
 class ComponentModel(TunedModel[PrincipalFamily]):
@@ -38,11 +39,11 @@ class ComponentModel(TunedModel[PrincipalFamily]):
         *,
         n_components: int | None = None,
         select: Select | None = None,
-        folds: Any = None,
-        groups: Any = None,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
         seed: int | None = None,
         rule: Rule | None = None,
-        validation: Any = None,
+        validation: object = None,
         inference: Literal["textbook"] | None = None,
     ) -> ComponentResults:
         """Fit the model with a number of components that you give, or that the data choose.
@@ -98,14 +99,14 @@ def _component_family(
 
 def pcr(
     formula: str,
-    data: Any,
+    data: object,
     *,
     max_components: int | None = None,
     standardize: bool = True,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> ComponentModel:
@@ -153,14 +154,14 @@ def pcr(
 
 def pls(
     formula: str,
-    data: Any,
+    data: object,
     *,
     max_components: int | None = None,
     standardize: bool = True,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> ComponentModel:

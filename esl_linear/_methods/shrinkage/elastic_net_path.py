@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -56,7 +57,8 @@ def wide_net_path(x: Array, y: Array, l1: Array, l2_per_l1: float, scored_only: 
     """
     steps, wanted = _short_steps(float(np.abs(y @ x).max()), l1)
     newton = _Newton(x, y, l2_per_l1, keep_roots=not scored_only)
-    solutions = newton.follow(steps)
+    with progress("Elastic net", len(steps), "penalties") as bar:
+        solutions = newton.follow(steps, bar.update)
     solutions = [solutions[step] for step in wanted]
     used = np.flatnonzero(newton.ever_active)
     x = x[:, used]
@@ -110,11 +112,12 @@ class _Newton:
         self.products = np.zeros((len(x), len(x)))  # AAᵀ
         self.pull = np.zeros(len(x))  # As
 
-    def follow(self, l1: Array) -> list[_Solution | None]:
+    def follow(self, l1: Array, report: Callable[[int], object]) -> list[_Solution | None]:
         """Return the solution at each penalty, or None where the signs do not settle.
 
         Several penalties are solved with only a band of the columns free to change their signs.
-        One matrix product then checks the other columns for them all.
+        One matrix product then checks the other columns for them all, and ``report`` is told how
+        many passed.
         """
         solutions: list[_Solution | None] = []
         recent: list[Array] = []  # Xᵀe / l1 at the last two penalties
@@ -136,6 +139,7 @@ class _Newton:
             wrong[:, band] = False
             good = int(np.append(wrong.any(axis=1), True).argmax())
             del solutions[done + good :]
+            report(good)
             recent = [*recent, *ratios[:good]][-2:]
             count = min(count + 1 + count // 2, _MOST_AT_ONCE) if good == count else max(good, 1)
         return solutions
@@ -221,10 +225,10 @@ _FEWEST_ADDED = 10  # columns enter in batches, as each batch costs a factorisat
 
 
 class _NetFit(NamedTuple):
-    """The slopes at one λ, and their effective degrees of freedom."""
+    """The slopes at one λ, and the factor that gave them."""
 
     slopes: Array
-    edf: float
+    root: Array  # R, where RᵀR is AᵀA + l2·I or AAᵀ + l2·I, for the active columns A
 
 
 @dataclass(frozen=True)
@@ -334,22 +338,24 @@ class ElasticNetFamily(Family):
         slopes[:, path.used] = path.slopes
         edf = path.edf
         lengths = column_norms(x)
+        gram = x.T @ x if x.shape[1] <= len(x) else None
         with progress("Elastic net", int((~path.solved).sum()), "penalties") as bar:
             for row in np.flatnonzero(~path.solved):
                 if l1[row]:
                     start = slopes[row - 1] if row else np.zeros(len(lengths))
-                    problem = _ActiveSetProblem(x, y, lengths, l1[row], l2[row])
-                    slopes[row], edf[row] = problem.solve(start)
+                    problem = _ActiveSetProblem(x, y, lengths, gram, l1[row], l2[row])
+                    slopes[row], root = problem.solve(start)
+                    edf[row] = smoother_trace(root, l2[row]) if self.share == 1 else np.nan
                 else:
-                    slopes[row], edf[row] = self._ridge_fit(l2[row])
+                    slopes[row] = self._ridge_slopes(l2[row])
+                    edf[row] = RidgeFamily(self.columns).edf(l2[row])
                 bar.update()
         return NetPath(np.arange(len(lengths)), slopes, edf, np.ones(count, bool))
 
-    def _ridge_fit(self, lam: float) -> _NetFit:
-        """Return the fit with only the ridge part of the penalty, ½·lam·Σ βⱼ²."""
+    def _ridge_slopes(self, lam: float) -> Array:
+        """Return the slopes with only the ridge part of the penalty, ½·lam·Σ βⱼ²."""
         d, effects, *_ = self.columns.spectrum
-        slopes = self.columns.slopes_along((effects * d / (d**2 + lam))[:, None])
-        return _NetFit(slopes[:, 0], RidgeFamily(self.columns).edf(lam))
+        return self.columns.slopes_along((effects * d / (d**2 + lam))[:, None])[:, 0]
 
 
 class _ActiveSetProblem(NamedTuple):
@@ -358,6 +364,7 @@ class _ActiveSetProblem(NamedTuple):
     x: Array
     y: Array
     lengths: Array  # of the columns
+    gram: Array | None  # XᵀX, unless there are more columns than rows
     l1: float
     l2: float
 
@@ -368,14 +375,16 @@ class _ActiveSetProblem(NamedTuple):
         """
         slopes = start
         signs = np.sign(start)
+        entering, directions = self._entering_columns(start)  # a guess that spares one round
+        signs[entering] = directions
         seen = set()
         while True:
-            slopes, edf = self._descend_within_signs(signs, slopes)
+            slopes, root = self._descend_within_signs(signs, slopes)
             signs = np.sign(slopes)
             entering, directions = self._entering_columns(slopes)
             pattern = signs.astype(np.int8).tobytes()
             if not len(entering) or pattern in seen:
-                return _NetFit(slopes, edf)
+                return _NetFit(slopes, root)
             seen.add(pattern)
             signs[entering] = directions
 
@@ -398,11 +407,12 @@ class _ActiveSetProblem(NamedTuple):
         while len(active):
             x = self.x[:, active]
             wanted = signs[active]
-            target, edf = _stationary_point(x, self.y, self.l1 * wanted, self.l2)
+            gram = None if self.gram is None else self.gram[active][:, active]
+            target, root = _stationary_point(x, gram, self.y, self.l1 * wanted, self.l2)
             wrong = target * wanted <= 0
             if not wrong.any():
                 slopes[active] = target
-                return _NetFit(slopes, edf)
+                return _NetFit(slopes, root)
             clipped = np.where(wrong, 0, target)
             if self._objective(x, clipped) < self._objective(x, current):
                 current = clipped
@@ -411,7 +421,7 @@ class _ActiveSetProblem(NamedTuple):
                 current, leaving = _first_crossing(current, target, wrong)
             active = active[~leaving]
             current = current[~leaving]
-        return _NetFit(slopes, 0.0)
+        return _NetFit(slopes, np.empty((0, 0)))
 
     def _objective(self, x: Array, slopes: Array) -> float:
         """Return the penalised sum of squares for these slopes of the columns ``x``."""
@@ -427,17 +437,22 @@ def _first_crossing(current: Array, target: Array, wrong: Array) -> tuple[Array,
     return current + steps.min() * (target - current), steps == steps.min()
 
 
-def _stationary_point(x: Array, y: Array, pull: Array, l2: float) -> _NetFit:
-    """The solution of (XᵀX + l2·I)β = Xᵀy − pull, from the smaller of XᵀX and XXᵀ."""
+def _stationary_point(x: Array, gram: Array | None, y: Array, pull: Array, l2: float) -> _NetFit:
+    """Return the solution of (XᵀX + l2·I)β = Xᵀy − pull, from the smaller of XᵀX and XXᵀ.
+
+    ``gram`` is XᵀX if that is at hand, and is overwritten.
+    """
     wide = x.shape[1] > len(x)
-    gram = x @ x.T if wide else x.T @ x
+    if gram is None:
+        gram = x @ x.T if wide else x.T @ x
     gram[np.diag_indices_from(gram)] += l2
     norm = np.abs(gram).sum(axis=0).max()
     try:
         r = np.linalg.cholesky(gram).T
     except np.linalg.LinAlgError:
         return _stationary_point_by_qr(x, y, pull, l2)
-    if (l2 / norm if wide else lapack.dpocon(r, norm)[0]) < _LEAST_RCOND:
+    # No eigenvalue is below l2, which often spares estimating the condition number.
+    if l2 / norm < _LEAST_RCOND and (wide or lapack.dpocon(r, norm)[0] < _LEAST_RCOND):
         return _stationary_point_by_qr(x, y, pull, l2)
 
     def step(gradient: Array) -> Array:
@@ -449,7 +464,7 @@ def _stationary_point(x: Array, y: Array, pull: Array, l2: float) -> _NetFit:
     slopes = step(y @ x - pull)
     # One step of iterative refinement restores the digits that the Gram matrix lost.
     slopes += step((y - x @ slopes) @ x - pull - l2 * slopes)
-    return _NetFit(slopes, smoother_trace(r, l2))
+    return _NetFit(slopes, r)
 
 
 def _stationary_point_by_qr(x: Array, y: Array, pull: Array, l2: float) -> _NetFit:
@@ -460,4 +475,4 @@ def _stationary_point_by_qr(x: Array, y: Array, pull: Array, l2: float) -> _NetF
     r = factor[:size, :size]
     effects = factor[:size, -1]
     slopes = solve_triangular(r, effects - solve_triangular(r, pull, trans="T"))
-    return _NetFit(slopes, smoother_trace(r, l2))
+    return _NetFit(slopes, r)

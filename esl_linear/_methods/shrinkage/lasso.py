@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_number, check_textbook, counted
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._inference.fit import PointFit, least_squares_fit
@@ -29,10 +31,8 @@ from esl_linear._methods.tuning.after_selection import (
 from esl_linear._methods.tuning.choice import Options, Tuning, one_of
 from esl_linear._methods.tuning.model import repeatable
 from esl_linear._methods.tuning.results import LaterPath, SubsetResults
-from esl_linear._types import Missing, Rule, Select
+from esl_linear._types import Missing, RowValues, Rule, Select
 from esl_linear.errors import EslLinearError
-
-# The lasso.
 
 R = TypeVar("R", bound=LassoResults)
 
@@ -44,48 +44,64 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
     def fit(
         self,
         *,
-        lam: Any = None,
+        lam: ArrayLike | None = None,
         fraction: float | None = None,
         select: Select | None = None,
-        folds: Any = None,
-        groups: Any = None,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
         seed: int | None = None,
         rule: Rule | None = None,
-        validation: Any = None,
+        validation: object = None,
         inference: Literal["textbook"] | None = None,
     ) -> R:
-        """Fit with one λ: the one given, or else the one that ``select`` chooses.
+        """Fit the model with a penalty λ that you give, or that the data choose.
 
         Parameters
         ----------
         lam : float or list of float, optional
-            λ, or a grid for ``select`` to choose from.
+            The penalty λ, or a grid of them for ``select`` to choose from.
         fraction : float, optional
-            Take the λ at which Σ |βⱼ| is this share of its value at the least-squares end.
+            Take the λ at which Σ |βⱼ| is this share of its value without a penalty. 0 gives the
+            mean alone, and 1 gives least squares.
         select : {"cv", "aic", "aicc", "bic", "cp", "gcv", "validation"}, optional
-            The criterion; "cv" by default.
-        folds, seed, rule : optional
-            For "cv": a count (10), a column's name, a label for each row or a scikit-learn
-            splitter; the seed of random folds (0); and "min", or "1se" for the simplest model
-            within one standard error.
+            How to choose λ. The default, "cv", is cross-validation.
+        folds : int, str, vector or splitter, optional
+            The folds of "cv": their number (10 by default), the name of a column of fold labels, a
+            label for each row, or a scikit-learn splitter.
         groups : str or vector, optional
             A column's name or a label for each row. Each group stays in one fold.
+        seed : int, optional
+            The seed of random folds. It is 0 by default.
+        rule : {"min", "1se"}, optional
+            Take the model with the least cross-validated error (the default), or the simplest model
+            within one standard error of it.
         validation : table, optional
-            The rows for "validation".
+            The rows on which ``select="validation"`` measures the error.
         inference : "textbook", optional
             Accepted as by every ``fit``. It changes nothing, since this fit has no tests.
+
+        Returns
+        -------
+        LassoResults or ElasticNetResults
+            The coefficients at the chosen λ, and the whole path. For tests, call its ``refit``.
+
+        Examples
+        --------
+        >>> from esl_linear import datasets, lasso
+        >>> lasso("target ~ .", datasets.load("diabetes")).fit(fraction=0.2).terms
+        ['bmi', 'bp', 's5']
         """
         check_textbook(inference)
         one_of(lam=lam, fraction=fraction)
         options = Options(select, folds, seed, rule, validation, groups)
-        tuning, model = self._chosen(lam, fraction, options)
+        tuning, model = self._choose(lam, fraction, options)
         whole = partial(self._tuner.fix_at, "lam", tuning.value("lam"), options) if model else None
         return self._results(point_fit(self._sample, self._family, tuning, model), tuning, whole)
 
-    def _chosen(
-        self, lam: Any, fraction: Any, options: Options
+    def _choose(
+        self, lam: ArrayLike | None, fraction: float | None, options: Options
     ) -> tuple[Tuning, Candidates | None]:
-        """The path with its choice. For one λ, only that row, and its model."""
+        """Return the path with its choice. For one λ, return only that row, and its model too."""
         if lam is not None and not np.ndim(lam):
             return self._tuner.fit_only("lam", check_number("lam", lam), options)
         if fraction is None:
@@ -93,8 +109,11 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         lam = self._family.penalty_for(check_number("fraction", fraction, 0, 1))
         return self._tuner.fix_at("fraction", lam, options), None
 
-    def _again(self, lam: Any, fraction: Any, sample: Sample, options: Options) -> Tuning:
-        return self._on_moved_response(sample)._chosen(lam, fraction, options)[0]
+    def _choose_again(
+        self, lam: ArrayLike | None, fraction: float | None, sample: Sample, options: Options
+    ) -> Tuning:
+        """Return the choice that the same options make for another response on the same rows."""
+        return self._on_moved_response(sample)._choose(lam, fraction, options)[0]
 
     def _refit(self, results: LassoResults, options: InferenceOptions) -> SubsetResults:
         """Return least squares on the columns that ``results`` chose, tested as the options say."""
@@ -114,7 +133,9 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
             fit = least_squares_fit(sample)
         procedure = None
         if call:
-            again = partial(self._again, call.options.get("lam"), call.options.get("fraction"))
+            again = partial(
+                self._choose_again, call.options.get("lam"), call.options.get("fraction")
+            )
             procedure = Procedure(full, results._tuning.options or Options(), again)
         places = (np.arange(len(chosen))[:, None] == columns).astype(float)
         choice = Choice(fit, full, places, full.unpenalised or (), procedure)
@@ -124,6 +145,7 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         return refitted
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:
+        """Return the results of a fit. ``whole`` gives the path, if ``tuning`` lacks it."""
         raise NotImplementedError
 
 
@@ -134,28 +156,53 @@ class Lasso(SparseModel[LassoResults]):
         super().__init__(shrinkage_tuner(sample, "lasso", LassoFamily, standardize))
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> LassoResults:
+        """Return the results of a lasso fit."""
         return LassoResults(self, fit, tuning, whole)
 
 
 def lasso(
     formula: str,
-    data: Any,
+    data: object,
     *,
     standardize: bool = True,
     keep: str | Iterable[str] | None = None,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> Lasso:
-    """A lasso model, which minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised.
+    """Set up a lasso regression, which shrinks the slopes and sets some of them to zero.
+
+    It minimises ½·RSS + λ Σ |βⱼ|. The intercept is not penalised. Each column is penalised on its
+    own, and so is each dummy variable of a factor. The fit's ``predict`` and ``evaluate`` read only
+    the terms that it kept, so new rows may lack the others.
 
     Parameters
     ----------
-    formula, data, standardize, keep, weights, missing, subset, namespace, time, unit
-        As for ``ridge``. Each column is penalised on its own, also the dummies of a factor.
+    formula : str
+        The model, such as ``"y ~ ."``.
+    data : table, Dask DataFrame or function
+        The rows, in any form that ``ols`` takes.
+    standardize : bool
+        Penalise the coefficients of the columns scaled to unit variance (divisor N). The results
+        are in the data's units either way.
+    keep : str or list of str, optional
+        Terms that are not penalised, such as controls.
+    weights, missing, subset, namespace, time, unit
+        As for ``ols``. Weights are not rescaled.
+
+    Returns
+    -------
+    Lasso
+        The model. Call its ``fit`` method for the results.
+
+    See Also
+    --------
+    ridge : Shrinks the slopes without setting any to zero.
+    elastic_net : A mixture of the two penalties.
+    best_subset : Chooses whole terms, without shrinking them.
 
     Examples
     --------
@@ -167,9 +214,6 @@ def lasso(
         formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
     )
     return Lasso(keeping(sample, keep), standardize)
-
-
-# The elastic net.
 
 
 class ElasticNet(SparseModel[ElasticNetResults]):
@@ -196,15 +240,15 @@ def _elastic_net_family(
 
 def elastic_net(
     formula: str,
-    data: Any,
+    data: object,
     *,
     l1_ratio: float = 0.5,
     standardize: bool = True,
     keep: str | Iterable[str] | None = None,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> ElasticNet:

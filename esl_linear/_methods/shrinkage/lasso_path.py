@@ -154,7 +154,9 @@ def _find_events(x: Array, start: Segment, count: int) -> _Events | None:
     gaps[2 * size + active] = np.copysign(gaps[2 * size + active], signs[active])  # −0 too
     gaps[np.concatenate([signs != 0, signs != 0, signs == 0])] = np.inf
     speeds = np.repeat([1.0, 1.0, 0.0], size)  # at which the gaps close as λ falls
-    lower, upper, upper_and_slopes = speeds[:size], speeds[size : 2 * size], speeds[size:]
+    lower = speeds[:size]
+    upper = speeds[size : 2 * size]
+    upper_and_slopes = speeds[size:]
     upper_and_slopes -= terms[:rank, size:] @ signs @ terms[:rank]
 
     found: list[tuple[float, int, float]] = []

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_flag, check_number, listing, warn
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.sample import Sample
 from esl_linear._formula.design.recoding import find_terms
 from esl_linear._inference.fit import PointFit, total_squares
@@ -22,7 +23,7 @@ from esl_linear._methods.tuning.model import TunedModel
 from esl_linear._methods.tuning.path import Path
 from esl_linear._methods.tuning.tuner import F, Tuner, warn_at_end
 from esl_linear._results.warnings import constant_response
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 
@@ -93,11 +94,11 @@ class PenalisedModel(TunedModel[F]):
     def path(
         self,
         *,
-        lam: Any = None,
-        folds: Any = None,
-        groups: Any = None,
+        lam: ArrayLike | None = None,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
         seed: int = 0,
-        validation: Any = None,
+        validation: object = None,
     ) -> Path:
         """Fit the model at every λ, from the largest to the smallest, without choosing one.
 
@@ -124,7 +125,7 @@ class PenalisedModel(TunedModel[F]):
         tuning = self._tuner.path(options, _checked_penalties(lam))
         return Path(tuning, self._sample.counts.dropped_notes())
 
-    def _tuned(self, lam: Any, options: Options) -> Tuning:
+    def _tuned(self, lam: ArrayLike | None, options: Options) -> Tuning:
         """Return the path and the model chosen on it. ``lam`` is one λ, a grid, or None."""
         if lam is not None and not np.ndim(lam):
             return self._tuner.fix_at("lam", check_number("lam", lam), options)
@@ -139,7 +140,7 @@ class PenalisedModel(TunedModel[F]):
         return tuning
 
 
-def _checked_penalties(lam: Any) -> Array | None:
+def _checked_penalties(lam: ArrayLike | None) -> Array | None:
     """Return the user's values of λ from the largest down, or None if there are none."""
     if lam is None:
         return None

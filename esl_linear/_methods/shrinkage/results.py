@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._methods.shrinkage.component_path import PrincipalFamily
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._methods.tuning.choice import METHODS
+from esl_linear._methods.tuning.model import TunedModel
 from esl_linear._methods.tuning.results import SparseResults, TunedResults
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
@@ -70,7 +71,7 @@ class Shrunken(TunedResults):
     @property
     def _family(self) -> Any:
         """The method's models on the fitted rows."""
-        return self.model._family
+        return cast("TunedModel[Any]", self.model)._family
 
     @property
     def _columns(self) -> Standardized:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from esl_linear._checks import check_choice, check_number, check_textbook, listing, warn
+from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._data.source import total
@@ -37,7 +39,16 @@ from esl_linear._report.document import Fact, Grid
 from esl_linear._results.answers import TTest
 from esl_linear._results.regression import RegressionResults
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Adjust, Alternative, Array, Missing, Rule, Select
+from esl_linear._types import (
+    Adjust,
+    Alternative,
+    Array,
+    Constraints,
+    Missing,
+    RowValues,
+    Rule,
+    Select,
+)
 from esl_linear.errors import EslLinearError
 
 # The results of ridge regression.
@@ -94,7 +105,7 @@ class RidgeResults(Shrunken, RegressionResults):
         """
         lam = np.array([self.lam])
         if self._fit.sample.unit:
-            return float(self.model._tuner.leave_one_unit_out(lam)[0])
+            return float(cast(Ridge, self.model)._tuner.leave_one_unit_out(lam)[0])
         return float(ridge_leave_one_out(self._fit.sample, self._family)(lam)[0])
 
     def shrinkage(self) -> pd.DataFrame:
@@ -113,7 +124,11 @@ class RidgeResults(Shrunken, RegressionResults):
         return pd.DataFrame({"singular_value": d, **columns}, index)
 
     def t_test(
-        self, r_matrix: Any, *, adjust: Adjust | None = None, alternative: Alternative = "two-sided"
+        self,
+        r_matrix: Constraints,
+        *,
+        adjust: Adjust | None = None,
+        alternative: Alternative = "two-sided",
     ) -> TTest:
         """Test linear hypotheses about the coefficients, approximately.
 
@@ -242,15 +257,15 @@ class Ridge(PenalisedModel[RidgeFamily]):
     def fit(
         self,
         *,
-        lam: Any = None,
+        lam: ArrayLike | None = None,
         edf: float | None = None,
         bound: float | None = None,
         select: Select | None = None,
-        folds: Any = None,
-        groups: Any = None,
+        folds: FoldsOption | None = None,
+        groups: RowValues | None = None,
         seed: int | None = None,
         rule: Rule | None = None,
-        validation: Any = None,
+        validation: object = None,
         cov_type: Literal["sampling", "posterior"] = "sampling",
         inference: Literal["textbook"] | None = None,
     ) -> RidgeResults:
@@ -331,10 +346,10 @@ class Ridge(PenalisedModel[RidgeFamily]):
                 "leverage mislead GCV. Use select='loocv'."
             )
 
-    def _penalty_for(self, name: str, value: float) -> float:
+    def _penalty_for(self, name: str, given: object) -> float:
         """Return the λ at which the option ``name``, "edf" or "bound", has this value."""
         family = self._tuner.family
-        value = check_number(name, value)
+        value = check_number(name, given)
         if not value:
             raise EslLinearError(f"{name} must be above 0. For a mean alone, use ols with y ~ 1.")
         kept = len(family.columns.kept.columns)
@@ -405,14 +420,14 @@ def _ridge_family(columns: Standardized, share: float) -> RidgeFamily:
 
 def ridge(
     formula: str,
-    data: Any,
+    data: object,
     *,
     standardize: bool = True,
     keep: str | Iterable[str] | None = None,
-    weights: Any = None,
+    weights: RowValues | None = None,
     missing: Missing = "drop",
-    subset: Any = None,
-    namespace: Mapping[str, Any] | None = None,
+    subset: object = None,
+    namespace: Mapping[str, object] | None = None,
     time: str | None = None,
     unit: str | None = None,
 ) -> Ridge:
@@ -463,6 +478,8 @@ def ridge_leave_one_out(sample: Sample, family: RidgeFamily) -> Callable[[Array]
 
     Each is the mean of (ε̂ / (1 − h))², and is NaN where some leverage h is 1.
     """
+    if (basis := family.columns.left_vectors()) is not None:  # least squares fits every row
+        return partial(_leave_one_out_errors, family, [(basis, np.zeros(basis.shape[1]))])
     scores = Scores.of(sample, family.estimate(0.0))
     if sample.counts.used < sample.design.width and (table := sample.source.table_if_held()):
         blocks = [block[1:] for block in scores.blocks(table)]  # cheaper to keep than to read
