@@ -140,7 +140,7 @@ class Bootstrap(ReadOnly, Displayed):
 
     def __init__(self, results: Fitted, reps: int, seed: int, groups: object) -> None:
         fit = results._fit
-        call = results._made
+        call = results._fit_call
         table = fit.sample.source.table("bootstrap")
         sample = call.model._whole if call else fit.sample
         names = (call.model._sample if call else sample).design.names
@@ -345,7 +345,7 @@ def _all_params(results: Any) -> Array:
     """Return a fit's coefficients, with 0 for those of any terms that it did not choose."""
     if (tuning := getattr(results, "_tuning", None)) is None:
         return results.params.to_numpy()
-    if results._made and results._made.refitted:
+    if results._fit_call and results._fit_call.refitted:
         return results.params.reindex(tuning.names, fill_value=0.0).to_numpy()
     return tuning.coefs[tuning.chosen]
 
@@ -354,7 +354,7 @@ def _default_groups(results: Fitted) -> object:
     """Return the fit's clusters or units, which are drawn whole; None if it has neither."""
     fit = results._fit
     # A penalised or chosen fit has no covariance of its own that could override unit=.
-    unit = fit.sample.unit if results._made and results._made.follows_units else None
+    unit = fit.sample.unit if results._fit_call and results._fit_call.follows_units else None
     if not isinstance(fit, Fit):
         return unit
     if len(fit.request.groups) > 1 or fit.covariance.cov_type == "HAC":

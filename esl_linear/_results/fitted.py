@@ -20,7 +20,7 @@ class Fitted(ReadOnlyResults):
 
     model: Model
     """The model that was fitted, with its ``formula``, ``exog_names`` and ``endog_names``."""
-    _made: FitCall | None = None  # how to repeat a tuned fit; None for a fit from a file
+    _fit_call: FitCall | None = None  # how to repeat a tuned fit; None for a fit from a file
 
     def __init__(self, model: Model, fit: PointFit) -> None:
         super().__init__(model=model)

@@ -69,7 +69,9 @@ class IV(Model):
             raise EslLinearError("A saved fit holds no instruments. Make the model again with iv.")
         fit = instrumented_fit(TwoStages(self._joint))
         results = IVResults(self, with_warnings(fit.with_covariance(request)))
-        results._made = FitCall(self, {"cov_type": "nonrobust"})  # a draw needs only coefficients
+        results._fit_call = FitCall(
+            self, {"cov_type": "nonrobust"}
+        )  # a draw needs only coefficients
         return results
 
     @property

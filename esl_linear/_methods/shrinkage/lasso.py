@@ -118,7 +118,7 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
     def _refit(self, results: LassoResults, options: InferenceOptions) -> SubsetResults:
         """Return least squares on the columns that ``results`` chose, tested as the options say."""
         full = self._sample
-        call = results._made
+        call = results._fit_call
         chosen = results._fit.estimate.params != 0
         terms = [term for term, columns in full.design.terms.items() if chosen[columns].any()]
         if not terms and not full.design.formula.intercept:
@@ -141,7 +141,7 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
         choice = Choice(fit, full, places, full.unpenalised or (), procedure)
         options = UNTESTED if self._is_resample else options
         refitted = SubsetResults._of(choice, options, results._tuning, results._whole)
-        refitted._made = call and call._replace(refitted=True)
+        refitted._fit_call = call and call._replace(refitted=True)
         return refitted
 
     def _results(self, fit: PointFit, tuning: Tuning, whole: LaterPath) -> R:

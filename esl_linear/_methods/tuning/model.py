@@ -29,7 +29,7 @@ def repeatable(fit: Method) -> Method:
         """Return the results of ``fit``, with a record of the model and the options."""
         _check_option_names(options, accepted)
         results = fit(model, **options)
-        results._made = FitCall(model, options)
+        results._fit_call = FitCall(model, options)
         return results
 
     return cast(Method, fit_and_record)

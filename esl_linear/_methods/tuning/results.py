@@ -195,7 +195,7 @@ class SparseResults(TunedResults):
                 "weights= is for other rows, and inference= for the fit's own. Give data with the "
                 "first, and no data with the second."
             )
-        call = self._made
+        call = self._fit_call
         full = (call.model if call else self.model)._sample
         validation = call.options.get("validation") if call else None
         model = model_on_other_rows(full, self.terms, data, weights, validation)
