@@ -19,7 +19,9 @@ from esl_linear._types import Array
 RESOLUTION = 1e-13  # the least that a sum of squared scores resolves, beside its largest term
 _WIDEST_RANGE = 1e-5  # variances further apart than this leave the least under eleven digits
 
-TOO_UNSEEN = MOST_EXACT_SHARE + 1e-9  # so that rounding does not decide a share of exactly a tenth
+TOO_MUCH_EXACT = (
+    MOST_EXACT_SHARE + 1e-9
+)  # so that rounding does not decide a share of exactly a tenth
 _SCORE_ERROR = 32 * EPS  # of a score, in proportion, if the design is well conditioned
 
 
@@ -75,7 +77,7 @@ class Sandwich(Covariance):
         """Return, for each contrast, whether over a tenth of its variance shows in no residual."""
         shares = [column_norms(n @ directions.T) ** 2 for n in self.exact_parts]
         most = np.max([np.zeros(len(directions)), *shares], axis=0)
-        return most > TOO_UNSEEN * column_norms(directions.T) ** 2
+        return most > TOO_MUCH_EXACT * column_norms(directions.T) ** 2
 
     def cautions(self, directions: Array) -> list[str]:
         if not self.lacks_standard_error(directions).any():
@@ -100,7 +102,9 @@ class Sandwich(Covariance):
         df = len(effects) - given
         if self._is_empty:
             return self.no_test(df, squares)
-        if any(np.linalg.norm(n @ basis[:, given:], 2) ** 2 > TOO_UNSEEN for n in self.exact_parts):
+        if any(
+            np.linalg.norm(n @ basis[:, given:], 2) ** 2 > TOO_MUCH_EXACT for n in self.exact_parts
+        ):
             return self.no_test(
                 df, squares, f"There is no F-test, because in part {self.why_no_standard_error}"
             )

@@ -27,7 +27,7 @@ from esl_linear._data.table import Table
 from esl_linear._inference.contrasts import wald
 from esl_linear._inference.covariance.heteroscedastic import POWERS
 from esl_linear._inference.covariance.kinds import Request
-from esl_linear._inference.covariance.sandwich import TOO_UNSEEN
+from esl_linear._inference.covariance.sandwich import TOO_MUCH_EXACT
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE
 from esl_linear._inference.fit import Fit, least_squares_fit
 from esl_linear._linalg.estimate import Estimate
@@ -439,7 +439,7 @@ class Figures:
             meats = stack.meats(self.batch, fits, self._meat_kind)
             if self.request.textbook:  # which gives the formula's figure whatever the leverages
                 meats.lone_rows[...] = 0
-            unknown = _variances(stack.directions, meats.lone_rows) > TOO_UNSEEN * variances
+            unknown = _variances(stack.directions, meats.lone_rows) > TOO_MUCH_EXACT * variances
             largest = variances * np.maximum(np.abs(meats.meat).max(axis=(0, 1)), self.sigma2[fits])
             variances = np.where(unknown, np.nan, _variances(stack.directions, meats.meat))
             perfect = stack.rss == 0  # so it has no scores
@@ -477,7 +477,7 @@ class Figures:
             testable &= stack.rss > 0
             if meats.lone_rows.any():
                 shares = np.nan_to_num(_covariances(orthonormal, meats.lone_rows).T)
-                testable &= np.linalg.eigvalsh(shares)[:, -1] <= TOO_UNSEEN
+                testable &= np.linalg.eigvalsh(shares)[:, -1] <= TOO_MUCH_EXACT
         test.scaled_fvalue[fits] = np.where(testable, squares / df, np.nan)
         test.df[fits] = df
         test.df_denom[fits] = stack.df_resid
