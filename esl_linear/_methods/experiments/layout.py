@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from esl_linear._data.groups import Groups
+from esl_linear._data.source import Held
 from esl_linear._data.table import Table
 from esl_linear._formula.design.design import Design
 from esl_linear._linalg.moments import EPS
@@ -158,6 +159,15 @@ class Layout:
             groups, codes[column] = Groups.of(self.table, column, f"The labels of {column}")
             groups.checked()
         return codes
+
+
+@dataclass(frozen=True)
+class CellMeans(Held):
+    """One row for each subject and condition, whose response is the mean of the cell's trials."""
+
+    note: str  # what was averaged, in words
+    trial_variance: float  # the pooled variance of the trials about their cell's mean
+    mean_variance: float  # the variance that the trials give to a cell's mean, on average
 
 
 def _value_codes(column: pd.Series) -> Array:

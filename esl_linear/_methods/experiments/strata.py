@@ -19,8 +19,7 @@ from esl_linear._inference.fit import Fit
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._methods.experiments import advice
-from esl_linear._methods.experiments.layout import ORTHOGONAL, Layout, count_of
-from esl_linear._methods.experiments.trials import CellMeans
+from esl_linear._methods.experiments.layout import ORTHOGONAL, CellMeans, Layout, count_of
 from esl_linear._results.anova_table import NotedTable, noted_table
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
