@@ -385,7 +385,8 @@ def variance_sums(scores: Scores, table: Table) -> Array:
         counts = repeats * seen
         r = (resid / sigma) ** 2 / repeats / gap
         w = np.square(block.along(directions))
-        shares = seen / (repeats * gap)  # residuals share their errors, which 1/(1 − h) allows for
+        # Residuals share their errors, which 1/(1 − h) allows for. Two rows share the most.
+        shares = seen / (repeats * gap.clip(0.5))
         sums[0, :-1] += seen @ w
         sums[3, :-1] += (r * seen) @ w
         squares = w * w

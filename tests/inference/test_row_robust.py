@@ -88,6 +88,15 @@ def test_three_treated_rows_among_many_have_two_degrees_of_freedom():
     assert_close(fit.bse, ols("y ~ x + treated", d).fit(cov_type="HC2").bse)
 
 
+@pytest.mark.parametrize("outlier", [30, 100, 300])
+def test_the_bound_of_a_large_fit_is_near_the_exact_figure_for_an_outlier(outlier, monkeypatch):
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 2)), columns=["y", "x"])
+    d.loc[0, "x"] = outlier
+    exact = df_of(ols("y ~ x", d).fit(cov_type="robust"), "x")
+    monkeypatch.setattr("esl_linear._inference.covariance.heteroscedastic._MOST_EXACT_ROWS", 0)
+    assert df_of(ols("y ~ x", d).fit(cov_type="robust"), "x") == pytest.approx(exact, rel=0.05)
+
+
 def test_a_fit_too_wide_to_hold_rows_still_gives_the_two_sample_test(monkeypatch):
     monkeypatch.setattr("esl_linear._inference.covariance.heteroscedastic._MOST_CELLS", 100)
     d = pd.DataFrame({"y": np.random.default_rng(0).normal(size=120), "g": np.arange(120) // 6})

@@ -280,7 +280,7 @@ def _wide_fit_degrees(scores: Scores, expected: Array, largest_share: float) -> 
     directions = scores.coefficients[scores.coefficients.any(axis=1)]
     unit = directions / column_norms(directions.T)[:, None]
     sums = scores.reduce(_WHAT, partial(_fourth_powers, unit), total)
-    df = quotient(np.einsum("ij,ij->i", unit @ expected, unit) ** 2, sums[:-1])
+    df = quotient(np.einsum("ij,ij->i", unit @ expected, unit) ** 2, sums[:-1]).clip(1)
     least_df = 1 / largest_share if 0 < largest_share < 1 else 1.0
     return WideFitDegrees(expected, directions, df, least_df, joint_bound=sums[-1])
 
@@ -312,6 +312,7 @@ _MOST_EXACT_ROWS = 10_000
 _MOST_PRODUCTS = 4_000_000  # rows × pairs of columns
 _MOST_CELLS = 20_000_000  # of the rows that are held
 _BATCH_CELLS = 2**18
+_OUTLYING = 0.05  # with less leverage, the bound is near enough as it stands
 _HIGH_LEVERAGE = 0.99  # beyond this, subtracting a row's own term would cost digits
 # If no row has a larger share of a contrast's variance, it has at least 500 degrees of freedom.
 _SMALL_SHARE = 0.002
@@ -350,8 +351,7 @@ class RowDegrees(Degrees):
 
     def joint_half_variance(self, contrasts: Array) -> float:
         squares = np.square(self.basis @ contrasts.T).sum(axis=1)
-        rest = max(len(contrasts) - squares.sum(), 0)
-        return float(np.sum(squares**2 / (1 - self.leverage)) + quotient(rest**2, self.df_resid))
+        return float(self._bound(squares[None], len(contrasts))[0])
 
     def least_df(self) -> float:
         """Return a lower bound for every contrast: 1 over the largest share of any row."""
@@ -359,8 +359,23 @@ class RowDegrees(Degrees):
 
     def _of_singles(self, squares: Array) -> Array:
         """Return Var(V)/2 for each contrast, given a row of its aᵢ² for the rows that are held."""
-        rest = 1 - squares.sum(axis=1)
-        return squares**2 @ (1 / (1 - self.leverage)) + quotient(rest**2, self.df_resid)
+        return self._bound(squares, 1)
+
+    def _bound(self, squares: Array, size: int) -> Array:
+        """Return the bound on Var(V)/2 for each row of ‖aᵢ‖², in tests of ``size`` constraints."""
+        rest = (size - squares.sum(axis=1)).clip(0)
+        c = squares / (1 - self.leverage)
+        bound = np.einsum("ki,ki->k", c, squares) + quotient(rest**2, self.df_resid)
+        if self.leverage.max(initial=0) < _OUTLYING:
+            return bound
+        # An outlier has no partner as large as itself. Its pairs add at most 2c₁c₂·h(1 − h), for
+        # the next largest c₂, and the bound gave them c₁²·h(1 − h).
+        top = c.argmax(axis=1)
+        tests = np.arange(len(c))
+        first = c[tests, top]
+        c[tests, top] = _SMALL_SHARE  # no row that is not held has more
+        excess = (first - 2 * c.max(axis=1)).clip(0)
+        return bound - first * excess * self.leverage[top] * (1 - self.leverage[top])
 
 
 @dataclass(frozen=True)
