@@ -31,8 +31,9 @@ nav:
       - Large data: large-data.md
   - Test and interpret it:
       - A 5% test rejects 5%: calibration.md
-      - Inference: inference.md
-      - Clusters: clusters.md
+      - Confidence intervals and tests: inference.md
+      - Clustered standard errors: clusters.md
+      - A/B tests: ab-test.md
       - Interactions, marginal means and effects: effects.md
       - Diagnostics: diagnostics.md
   - Select or shrink:
