@@ -34,6 +34,7 @@ def total_each(parts: Sequence[Sequence[T]]) -> list[T]:
 class Source:
     """Rows that are no longer there, as after ``load``. Subclasses have them."""
 
+    how_to_compare = ""  # advice for comparing fits, if these rows are not the data's own
     why_no_table = (
         "needs the rows that the model was fitted on, and a saved fit holds none. "
         "Use predict(data) or evaluate(data), or fit the model again."

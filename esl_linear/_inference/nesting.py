@@ -85,7 +85,8 @@ def compare(small: Fit, large: Fit) -> Wald:
     """Return the F-test of a fit against a larger one, under the larger one's covariance."""
     names = f"{fit_name(small)!r} and {fit_name(large)!r}"
     if problem := difference(small.sample, large.sample):
-        raise EslLinearError(f"{names} were fitted on {problem.cause}. {problem.remedy}")
+        remedy = large.sample.source.how_to_compare or small.sample.source.how_to_compare
+        raise EslLinearError(f"{names} were fitted on {problem.cause}. {remedy or problem.remedy}")
     if _absorbed_factors(small) != _absorbed_factors(large):
         return _test_by_rss(small, large, names)
     inner, outer = _common_subspaces(small, large, names)

@@ -168,6 +168,10 @@ class CellMeans(Held):
     note: str  # what was averaged, in words
     trial_variance: float  # the pooled variance of the trials about their cell's mean
     mean_variance: float  # the variance that the trials give to a cell's mean, on average
+    how_to_compare = (
+        "Trials were averaged within the cells that each formula defines. Test the terms of the "
+        "larger model with anova(larger) or larger.f_test(term)."
+    )
 
 
 def _value_codes(column: pd.Series) -> Array:

@@ -86,6 +86,14 @@ def test_the_textbook_keeps_equal_trials_and_averages_unequal_ones():
     assert_close(uneven["F"][:1], R["machines"]["uneven"]["table"]["F"])
 
 
+def test_fits_that_average_different_cells_are_not_compared():
+    data = real("nlme/Machines")
+    small, larger = (ols(f"score ~ {x} + Error(Worker)", data).fit() for x in ("1", "Machine"))
+    with pytest.raises(EslLinearError, match=r"larger\.f_test\(term\)"):
+        anova(small, larger)
+    assert_close([larger.f_test("Machine").pvalue], R["machines"]["whole"]["table"]["p"])
+
+
 def test_a_table_for_a_paper():
     fit = ols(OBRIEN, real("carData/OBrienKaiserLong")).fit()
     table = anova(fit, typ=3, effect_size=True)
