@@ -50,6 +50,24 @@ def covariances(rows):
         }
 
 
+def defaults_beside_formulas(rows):
+    """Each default test beside the textbook's formula for the same errors."""
+    frame = correlated(rows, 20)
+    for name, default, formula, target in [
+        ("robust, beside HC3", ("robust", None), ("HC3", None), "1.5"),
+        ("HAC, beside 10 lags", ("HAC", None), ("HAC", {"maxlags": 10}), ""),
+    ]:
+        calls = (partial(summarise, esl_linear.ols, frame, *given) for given in (default, formula))
+        ours, plain = best_times(*calls)
+        yield {
+            "Covariance": name,
+            "Time": duration(ours),
+            "The formula's": duration(plain),
+            "Ratio": f"{ours / plain:.2f}",
+            "At most": target,
+        }
+
+
 def influence_table(frame):
     return esl_linear.ols(formula_of(frame), frame).fit().get_influence().summary_frame()
 
@@ -69,4 +87,5 @@ if __name__ == "__main__":
     rows = int(1_000_000 * scale_option(__doc__))
     print_environment("statsmodels")
     print_table(f"Formula to str(summary()), at {rows:,} × 20", covariances(rows))
+    print_table("What the default tests cost, at that size", defaults_beside_formulas(rows))
     print_table("Formula to the whole influence table, with 20 predictors", influence(rows))
