@@ -6,19 +6,22 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from esl_linear import (
-    OLS,
     EslLinearError,
     anova,
     best_subset,
     cross_validate,
+    elastic_net,
     event_study,
     iv,
+    lasso,
     ols,
     ols_many,
+    pcr,
+    pls,
+    ridge,
     stepwise,
 )
 from harness import (
@@ -158,9 +161,6 @@ def many_fits(scale):
 
 def beside_statsmodels():
     frame = correlated(100, 5)
-    y, x = frame["y"].to_numpy(), sm.add_constant(frame.drop(columns="y").to_numpy())
-    arrays = (lambda model=model: model(y, x).fit().pvalues for model in (OLS, sm.OLS))
-    yield "Arrays to p-values, 100 × 5, beside statsmodels", 2.5, *arrays
     formula = formula_of(frame)
     printed = (lambda f=f: str(f(formula, frame).fit().summary()) for f in (ols, smf.ols))
     yield "Formula to summary, 100 × 5, beside statsmodels", 0.2, *printed
@@ -244,6 +244,42 @@ def selection():
     yield "Ten folds of 100,000 groups", 10, in_pairs, partial(cross_validate, model)
 
 
+def growing_tenfold():
+    """Each method to its summary, beside the same with a tenth of the rows, columns or levels."""
+
+    def summary(method, frame):
+        return lambda: str(method("y ~ .", frame).fit().summary())
+
+    def with_levels(levels):
+        return correlated(5000, 5).assign(g=pd.Categorical(np.arange(5000) % levels))
+
+    # The arithmetic grows with the rows, and up to the cube of the columns if rows outnumber them.
+    growths = [
+        ("50,000 rows for 5,000", 11, correlated(50_000, 30), correlated(5000, 30)),
+        ("300 columns for 30", 100, correlated(5000, 300), correlated(5000, 30)),
+        ("300 levels for 30", 100, with_levels(300), with_levels(30)),
+    ]
+    wide = (
+        "20,000 columns for 2,000, on 60 rows",
+        11,
+        correlated(60, 20_000),
+        correlated(60, 2000),
+    )
+    for method in (ols, ridge, lasso, elastic_net, pcr, pls):
+        for name, target, large, small in growths if method is ols else [*growths, wide]:
+            yield (
+                f"`{method.__name__}`, {name}",
+                target,
+                summary(method, large),
+                summary(method, small),
+            )
+    whole = correlated(200, 5000)
+    blank_row = summary(ridge, whole.reindex(range(201)))
+    yield "`ridge`, 200 × 5,000 and a blank row", 2, blank_row, summary(ridge, whole)
+    factor = summary(ridge, whole.assign(g=pd.Categorical(np.arange(200) % 4)))
+    yield "`ridge`, 200 × 5,000 and a factor", 2, factor, summary(ridge, whole)
+
+
 def ratios(jobs):
     for name, target, job, twin in jobs:
         hard, easy = best_times(job, twin, seconds=0.5)
@@ -269,6 +305,7 @@ if __name__ == "__main__":
     jobs = [
         *with_a_factor(scale),
         *after_the_fit(),
+        *growing_tenfold(),
         *event_studies(),
         *selection(),
         *experiments(),

@@ -57,7 +57,8 @@ def wide(rows, predictors, method=lasso):
         "esl_linear": duration(ours),
         "cv.glmnet": duration(glmnet),
         "Speed-up": f"{glmnet / ours:.2f}×",
-        "Target": f"{share}×",
+        "At least": "1.2×" if method is lasso else "0.8×",
+        "Aim": "2×" if method is lasso else "1.5×",
     }
 
 

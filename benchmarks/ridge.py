@@ -62,7 +62,7 @@ def wide_against_peer(frame):
         lambda: ridge("y ~ .", frame).fit(),
         lambda: RidgeCV(alphas=grid).fit(scale(frame.drop(columns="y").to_numpy()), frame["y"]),
     )
-    return line("The default", "scikit-learn's RidgeCV", ours, theirs, 0.8)
+    return line("The default", "scikit-learn's RidgeCV", ours, theirs, 1.5)
 
 
 def wide(frame):

@@ -16,11 +16,11 @@ from esl_linear._data.source import ROWS_CHANGED, Source
 from esl_linear._data.table import Table
 from esl_linear._formula.expressions.identifiers import (
     Identifiers,
+    concatenate_identifiers,
     identifiers,
     in_order,
     positions,
     refuse_misread,
-    stacked,
 )
 from esl_linear._formula.expressions.values import exact_checksum
 from esl_linear._types import Array, RowValues
@@ -101,7 +101,7 @@ class Groups:
     def merged(cls, parts: Sequence[Groups]) -> tuple[Groups, list[Array]]:
         """Return the groups of several chunks, and where each chunk's groups are among them."""
         name = parts[0].name
-        whole = stacked(name, [part._identifiers for part in parts])
+        whole = concatenate_identifiers(name, [part._identifiers for part in parts])
         places = np.split(whole.codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
         return cls(name, whole.labels, whole.declared), places
 

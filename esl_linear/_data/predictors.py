@@ -6,7 +6,7 @@ from dataclasses import replace
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.encoding import Encoding
 from esl_linear._formula.design.statistics import Predictor
-from esl_linear._formula.expressions.compute import replayed
+from esl_linear._formula.expressions.compute import part_for_new_rows
 from esl_linear._formula.expressions.levels import level_key, sorted_labels
 from esl_linear._formula.syntax import Variable, quoted_name
 from esl_linear._linalg.moments import Moments
@@ -27,7 +27,7 @@ def plain_column(design: Design, variable: Variable) -> str | None:
     """Return the column in ``g`` or ``C(g, ...)``, or None for any other expression."""
     if variable.column is not None:
         return variable.column
-    data = replayed(variable.tree, design.recipe.scope)
+    data = part_for_new_rows(variable.tree, design.recipe.scope)
     return design.recipe.scope.columns.get(quoted_name(data) or getattr(data, "id", ""))
 
 

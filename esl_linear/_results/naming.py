@@ -14,7 +14,7 @@ from esl_linear._checks import listing, quoted, suggestion
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.encoding import suffixes
 from esl_linear._formula.expressions.clock import with_explicit_lags
-from esl_linear._formula.expressions.compute import replayed
+from esl_linear._formula.expressions.compute import part_for_new_rows
 from esl_linear._formula.hypotheses import name_key
 from esl_linear._formula.syntax import free_names, quoted_name
 from esl_linear._report.document import joined, label_text
@@ -102,7 +102,7 @@ def _piece_of_variable(design: Design, name: str) -> Piece:
     factor = design.encodings[name].kind == "factor"
     if variable.column is not None:
         return Piece(name, variable.column, (), factor)
-    data = replayed(variable.tree, design.recipe.scope)
+    data = part_for_new_rows(variable.tree, design.recipe.scope)
     column = quoted_name(data) or getattr(data, "id", name)
     return Piece(name, column, tuple(free_names(data)[0]), factor)
 

@@ -11,10 +11,15 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import listing
-from esl_linear._formula.expressions.compute import Recipe, replayed
+from esl_linear._formula.expressions.compute import Recipe, part_for_new_rows
 from esl_linear._formula.expressions.evaluation import Evaluation
 from esl_linear._formula.expressions.operations import ELEMENT_WISE, WINDOWS, is_element_wise
-from esl_linear._formula.expressions.scope import BUILT_IN, ModuleName, Scope, own_version
+from esl_linear._formula.expressions.scope import (
+    BUILT_IN,
+    ModuleName,
+    Scope,
+    replace_patsy_function,
+)
 from esl_linear._formula.expressions.transforms import TRANSFORMS, State
 from esl_linear._formula.syntax import Variable, place, quoted_name
 from esl_linear._saving.fields import is_plain, require
@@ -160,7 +165,7 @@ def _computed_variables(recipe: Recipe) -> list[Variable]:
 
 def _storable_value(value: object) -> object:
     """Return the value if it is plain data, and otherwise a ``NamedFunction`` in its place."""
-    value = own_version(value)
+    value = replace_patsy_function(value)
     for name, known in _KNOWN.items():
         if value is known or (isinstance(value, ModuleName) and value == known):
             return NamedFunction(name)
@@ -257,7 +262,7 @@ def _evaluated_nodes(
     The value of ``x.mean()`` is stored, so the nodes below it are never evaluated.
     """
     states = recipe.states.get(variable.name, {})
-    waiting = [top or replayed(variable.tree, recipe.scope)]
+    waiting = [top or part_for_new_rows(variable.tree, recipe.scope)]
     while waiting:
         node = waiting.pop()
         # The evaluator looks up every call and subscript, but not every other node.

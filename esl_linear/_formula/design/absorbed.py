@@ -12,13 +12,13 @@ from esl_linear._absorption.within import AbsorbedFactor
 from esl_linear._formula.expressions.identifiers import (
     Identifiers,
     clash,
-    combined,
+    combine_identifiers,
+    concatenate_identifiers,
     multi_index,
     positions,
-    recoded,
+    recode,
     refuse_misread,
     remedy_for,
-    stacked,
 )
 from esl_linear._formula.expressions.values import Mask, either, mask_of
 from esl_linear._formula.special_terms import Combination
@@ -166,7 +166,7 @@ class LevelRule:
 
 def _combine_columns(parts: Sequence[Identifiers]) -> Identifiers:
     """Return the labels of one column, or the combinations of those of several."""
-    return parts[0] if len(parts) == 1 else combined(parts)
+    return parts[0] if len(parts) == 1 else combine_identifiers(parts)
 
 
 def _level_sizes(codes: Array, repeats: Array | None, count: int) -> Array:
@@ -204,12 +204,12 @@ def _look_up_levels(factor: AbsorbedFactor, labels: LabelColumns) -> Array:
                 f"{name!r} holds {kinds[1]}, but the model was fitted on {kinds[0]}. "
                 + remedy_for(kinds)
             )
-        codes = recoded(given.codes, positions(levels, given.labels))
+        codes = recode(given.codes, positions(levels, given.labels))
         parts.append(Identifiers(codes, levels, mask_of(codes < 0)))
     if len(parts) == 1:
         return parts[0].codes
-    cells = combined(parts)
-    return recoded(cells.codes, positions(factor.levels, cells.labels))
+    cells = combine_identifiers(parts)
+    return recode(cells.codes, positions(factor.levels, cells.labels))
 
 
 # The distinct combinations of absorbed labels in chunks, from which their levels are learned.
@@ -249,13 +249,16 @@ class Tally:
         if len(self.parts) == 1:
             return self.parts[0]
         names = self.parts[0].labels
-        labels = {name: stacked(name, [p.labels[name] for p in self.parts]) for name in names}
+        labels = {
+            name: concatenate_identifiers(name, [p.labels[name] for p in self.parts])
+            for name in names
+        }
         return _distinct_cells(labels, np.concatenate([part.repeats for part in self.parts]))
 
 
 def _distinct_cells(labels: LabelColumns, repeats: Array | None) -> Cells:
     """Return the combinations of labels that occur, and the number of rows with each."""
-    cells = combined(list(labels.values())).occurring()
+    cells = combine_identifiers(list(labels.values())).occurring()
     assert isinstance(cells.labels, pd.MultiIndex)
     members = (np.asarray(codes, np.int32) for codes in cells.labels.codes)
     distinct = {name: replace(labels[name], codes=codes) for name, codes in zip(labels, members)}

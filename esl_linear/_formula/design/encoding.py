@@ -24,7 +24,7 @@ from esl_linear._formula.expressions.levels import (
     describe_labels,
     level_key,
     misread_text,
-    rebuilt,
+    rebuild_contrast,
     sorted_labels,
 )
 from esl_linear._formula.formula import Formula, Term
@@ -171,8 +171,8 @@ def _build_coding(contrast: Any, levels: list[Label], full: bool) -> Coding:
     ``contrast`` is None for dummies, one of patsy's contrasts, or a matrix. A ``full`` coding also
     spans the constant, and so has a column for every level.
     """
-    contrast = patsy.Treatment() if contrast is None else rebuilt(contrast)
-    contrast = rebuilt(contrast()) if callable(contrast) else contrast
+    contrast = patsy.Treatment() if contrast is None else rebuild_contrast(contrast)
+    contrast = rebuild_contrast(contrast()) if callable(contrast) else contrast
     if type(contrast) is patsy.Treatment:
         if full:
             return Coding(tuple(f"[{_level_as_text(level)}]" for level in levels))
@@ -191,7 +191,7 @@ def _build_coding(contrast: Any, levels: list[Label], full: bool) -> Coding:
         )
     if hasattr(contrast, "code_with_intercept"):
         code = contrast.code_with_intercept if full else contrast.code_without_intercept
-        contrast = rebuilt(code(levels))
+        contrast = rebuild_contrast(code(levels))
     if isinstance(contrast, patsy.ContrastMatrix):
         matrix = np.array(contrast.matrix, float)
         suffixes = tuple(contrast.column_suffixes)

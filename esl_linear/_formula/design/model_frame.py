@@ -23,9 +23,9 @@ from esl_linear._formula.design.statistics import (
 )
 from esl_linear._formula.expressions.across_rows import (
     Rows,
+    compute_before_subsetting,
     looks_across_rows,
     refuse_crossing_units,
-    seeing_all_rows,
 )
 from esl_linear._formula.expressions.compute import Computed, Recipe, compute
 from esl_linear._formula.expressions.evaluation import PendingTransform
@@ -105,7 +105,7 @@ class ModelFrame:
         self.computed: dict[str, Computed] = dict(before)
         for variable in waiting:
             found = compute(recipe, variable, frame, fitted)
-            self.computed[variable.name] = seeing_all_rows(recipe, variable, frame, found)
+            self.computed[variable.name] = compute_before_subsetting(recipe, variable, frame, found)
         self.missing = {n: c.missing for n, c in self.computed.items() if c.missing is not None}
         if in_block := self.block.missing():  # messages name the variables in the formula's order
             both = self.missing | in_block

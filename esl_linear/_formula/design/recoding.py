@@ -104,7 +104,9 @@ def lower_order(terms: list[Term]) -> list[frozenset[int]]:
     return parents
 
 
-def own_columns(design: Design, parents: list[frozenset[int]]) -> tuple[list[list[int]], Array]:
+def standalone_columns(
+    design: Design, parents: list[frozenset[int]]
+) -> tuple[list[list[int]], Array]:
     """Columns for each term that are right whichever other terms are in.
 
     In ``x:g + x:h``, the second term lacks a column only because the first is there. Such a term

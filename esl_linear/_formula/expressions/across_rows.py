@@ -41,7 +41,7 @@ class Rows(Columns, Protocol):
         """Some of the rows."""
 
 
-def seeing_all_rows(
+def compute_before_subsetting(
     recipe: Recipe, variable: Variable, frame: Rows, computed: Computed
 ) -> Computed:
     """Return a variable on a subset, computed on the whole table if it goes by row position.

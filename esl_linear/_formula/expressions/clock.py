@@ -14,12 +14,12 @@ from esl_linear._checks import counted, quoted
 from esl_linear._formula.expressions.identifiers import (
     Identifiers,
     clash,
+    concatenate_identifiers,
     identifiers,
     positions,
-    recoded,
+    recode,
     refuse_misread,
     remedy_for,
-    stacked,
 )
 from esl_linear._formula.expressions.periods import (
     MONTHS,
@@ -230,7 +230,7 @@ class Timeline:
         parts = [
             Identifiers(line.times.codes, pd.Index(line._places(spacing))) for line in (self, new)
         ]
-        times = stacked(self.clock.time, parts)
+        times = concatenate_identifiers(self.clock.time, parts)
         units = None
         if self.units is not None and new.units is not None:
             units = _units_of_both(str(self.clock.unit), self.units, new.units)
@@ -292,7 +292,7 @@ def _units_of_both(name: str, fitted: Identifiers, new: Identifiers) -> Identifi
     places = positions(fitted.labels, new.labels)
     unseen = places < 0
     places[unseen] = len(fitted.labels) + np.arange(np.count_nonzero(unseen))
-    codes = np.concatenate([fitted.codes, recoded(new.codes, places)])
+    codes = np.concatenate([fitted.codes, recode(new.codes, places)])
     return Identifiers(codes, fitted.labels.append(new.labels[unseen]), mask_of(codes < 0))
 
 

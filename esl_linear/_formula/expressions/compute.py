@@ -24,7 +24,7 @@ from esl_linear._formula.expressions.operations import (
     has_rows,
     in_row_order,
     is_library_function,
-    numbered,
+    with_row_numbers,
 )
 from esl_linear._formula.expressions.scope import ModuleName, Scope
 from esl_linear._formula.expressions.transforms import State
@@ -149,7 +149,7 @@ class Computed:
         return Computed(values, mask_in_rows(self.missing), run, whole=self)
 
 
-def replayed(tree: ast.expr, scope: Scope) -> ast.expr:
+def part_for_new_rows(tree: ast.expr, scope: Scope) -> ast.expr:
     """The part of an expression that new rows need. The options of ``C`` are already settled."""
     match tree:
         case ast.Call(func=ast.Name(id="C" | "factor" as name), args=[data, *_]) if (
@@ -186,7 +186,7 @@ def compute(recipe: Recipe, variable: Variable, frame: Columns, fitted: bool = F
         if not frame.index.is_unique:
             with contextlib.suppress(Exception):
                 return evaluate(
-                    recipe, variable, columns, numbered(frame.index), fitted, None, timeline
+                    recipe, variable, columns, with_row_numbers(frame.index), fitted, None, timeline
                 )
         # A column without any value is read as numbers, though it may stand for text or dates.
         if any(column.isna().all() for column in columns.values()):
@@ -210,7 +210,7 @@ def evaluate(
     run.blank = blank
     run.timeline = timeline
     run.lags_given = recipe.scope.clock is not None and timeline is None
-    tree = replayed(variable.tree, recipe.scope) if fitted else variable.tree
+    tree = part_for_new_rows(variable.tree, recipe.scope) if fitted else variable.tree
     with quietly(), np.errstate(all="ignore"):
         data, missing, *_ = run.value(tree)
     if data is PENDING:

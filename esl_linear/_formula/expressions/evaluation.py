@@ -17,7 +17,7 @@ from pandas.api.typing import Expanding, ExponentialMovingWindow, Rolling, Serie
 from esl_linear._formula.expressions import operations
 from esl_linear._formula.expressions.clock import MOVES, Timeline, diff, lagged_name
 from esl_linear._formula.expressions.operations import Operand, without_overflow
-from esl_linear._formula.expressions.scope import Scope, identity, own_version
+from esl_linear._formula.expressions.scope import Scope, identity, replace_patsy_function
 from esl_linear._formula.expressions.transforms import State, Transform
 from esl_linear._formula.expressions.values import (
     Labelled,
@@ -212,9 +212,11 @@ class Evaluation:
         if isinstance(node.func, ast.Attribute):
             owner = self.value(node.func.value)
             name = node.func.attr
-            function = None if owner.from_rows else own_version(getattr(owner.data, name))
+            function = (
+                None if owner.from_rows else replace_patsy_function(getattr(owner.data, name))
+            )
         elif isinstance(node.func, ast.Name):
-            function = own_version(self.scope.function(node.func.id))
+            function = replace_patsy_function(self.scope.function(node.func.id))
         else:
             return self._visit_other(node)
         if self.lags_given and function in MOVES.values():
@@ -422,7 +424,7 @@ class Evaluation:
         if not from_rows or (found := operations.positions(data, self.index)) is None:
             return Value(data, missing, from_rows, hidden)
         if isinstance(data, pd.Series):
-            data = operations.plain_under(data.index, data)
+            data = operations.plain_with_index(data.index, data)
         gaps = operations.gaps_of(data, found)
         if not gaps_expected:
             self.undefined = either(self.undefined, _mask_without(gaps, missing))

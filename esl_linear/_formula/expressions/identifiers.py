@@ -50,7 +50,7 @@ class Identifiers:
         if wanted.all():
             return self
         places = np.where(wanted, np.cumsum(wanted) - 1, -1)
-        return replace(self, codes=recoded(self.codes, places), labels=self.labels[wanted])
+        return replace(self, codes=recode(self.codes, places), labels=self.labels[wanted])
 
     def occurring(self) -> Identifiers:
         """Return the same rows without the labels that no row has."""
@@ -62,7 +62,7 @@ class Identifiers:
         return self.only(seen[:-1])
 
 
-def recoded(codes: Array, places: Array) -> Array:
+def recode(codes: Array, places: Array) -> Array:
     """Return ``places[codes]`` as int32, with the code -1 of a missing label left as it is."""
     return np.append(places, -1).astype(np.int32)[codes]
 
@@ -91,7 +91,7 @@ def identifiers(name: str, column: pd.Series) -> Identifiers:
             f"The cells of {name!r} hold lists, or labels of several types. "
             "Give each cell one value, and all of them one type."
         ) from None
-    return Identifiers(recoded(codes, places), labels, mask_of(codes < 0))
+    return Identifiers(recode(codes, places), labels, mask_of(codes < 0))
 
 
 def in_order(labels: pd.Index) -> tuple[Array, pd.Index]:
@@ -218,7 +218,7 @@ def positions(levels: pd.Index, labels: pd.Index) -> Array:
         return levels.get_indexer(labels)
 
 
-def combined(parts: Sequence[Identifiers]) -> Identifiers:
+def combine_identifiers(parts: Sequence[Identifiers]) -> Identifiers:
     """The combinations that occur, in order, as a MultiIndex."""
     missing = None
     for part in parts:
@@ -242,7 +242,7 @@ def combined(parts: Sequence[Identifiers]) -> Identifiers:
     return Identifiers(codes, labels, missing)
 
 
-def stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
+def concatenate_identifiers(name: str, parts: Sequence[Identifiers]) -> Identifiers:
     """One column of several chunks. Categoricals keep their order if they agree on it."""
     first = parts[0].labels
     strictest = max((part.labels for part in parts), key=has_long_integers)
@@ -259,5 +259,5 @@ def stacked(name: str, parts: Sequence[Identifiers]) -> Identifiers:
         others = [pd.DatetimeIndex(labels).tz_convert(first.tz) for labels in others]
     places, labels = in_order(first.append(others))
     places_by_part = np.split(places, np.cumsum([len(part.labels) for part in parts[:-1]]))
-    codes = np.concatenate([recoded(part.codes, at) for part, at in zip(parts, places_by_part)])
+    codes = np.concatenate([recode(part.codes, at) for part, at in zip(parts, places_by_part)])
     return Identifiers(codes, labels, declared=all(part.declared for part in parts))

@@ -164,10 +164,10 @@ class Contrast:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(rebuilt(self), name)
+        return getattr(rebuild_contrast(self), name)
 
 
-def rebuilt(value: Any) -> Any:
+def rebuild_contrast(value: Any) -> Any:
     """The contrast that a value stands for, or else the value."""
     if not isinstance(value, Contrast):
         return value

@@ -87,13 +87,13 @@ def gaps_of(data: Operand, found: Array | slice) -> Mask:
     return None if gaps is None else gaps[found]
 
 
-def numbered(index: pd.Index) -> pd.Index:
+def with_row_numbers(index: pd.Index) -> pd.Index:
     """The index with the rows' positions as a last level, which tells equal labels apart."""
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     return pd.MultiIndex.from_arrays([*levels, np.arange(len(index))])
 
 
-def plain_under(index: pd.Index, column: pd.Series) -> pd.Series:
+def plain_with_index(index: pd.Index, column: pd.Series) -> pd.Series:
     """A column in a plain dtype, under this index. Integers with gaps stay integers."""
     if column.dtype.kind in "iu" and column.hasnans:
         # From Arrow, astype would go through floats and lose digits.
@@ -426,7 +426,7 @@ def is_element_wise(name: str) -> bool:
 
 def private_copy(column: pd.Series, index: pd.Index) -> pd.Series:
     """A column that an expression may do anything to, under the data's index."""
-    column = plain_under(index, column).copy()
+    column = plain_with_index(index, column).copy()
     if _is_text(column) and getattr(column.dtype, "na_value", None) is pd.NA:
         return column.astype(object).where(column.notna(), np.nan)
     return column

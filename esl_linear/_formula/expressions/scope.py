@@ -109,7 +109,7 @@ class Scope:
         return replace(self, columns=columns, values=values, functions=functions)
 
 
-def own_version(function: Any) -> Any:
+def replace_patsy_function(function: Any) -> Any:
     """Return our version of one of patsy's functions, and any other function as it is.
 
     That makes ``from patsy import bs`` harmless.

@@ -327,4 +327,4 @@ def _fit_first_stage(fit: InstrumentedFit, column: int) -> OLSResults:
 def _with_column(design: Design, column: int, table: Table) -> Table:
     """Return a table that also holds one column of the design, under that column's label."""
     values = combination(design.pooled, table, np.zeros(design.width), np.eye(design.width)[column])
-    return replace(table, values={**table.values, design.labels[column]: table.on_all_rows(values)})
+    return table.with_values({design.labels[column]: table.on_all_rows(values)})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -98,7 +97,7 @@ def _with_powers(design: Design, fit: _StandardizedFit, table: Table) -> Table:
     origin, coef, scale = fit
     levels = absorbed_part(design, table, np.append(-coef[:-1], 1))
     fitted = table.on_all_rows((combination(design.pooled, table, origin, coef) + levels) / scale)
-    return replace(table, values={**table.values, **{n: fitted**k for n, k in _POWERS.items()}})
+    return table.with_values({name: fitted**power for name, power in _POWERS.items()})
 
 
 # Collinearity.

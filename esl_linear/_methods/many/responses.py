@@ -112,7 +112,7 @@ class ByResponse(Batch):
         """Yield, for each of some responses, the table of its complete rows in one chunk."""
         for fit in fits:
             (y,) = self.values(replace(table, rows=None), np.array([fit]))
-            with_response = replace(table, values={**table.values, str(self.keys[fit]): y})
+            with_response = table.with_values({str(self.keys[fit]): y})
             yield self.drop_rows(with_response, np.isnan(table.used(y)))
 
     def drop_rows(self, table: Table, dropped: Array) -> Table:

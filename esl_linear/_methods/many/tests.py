@@ -148,5 +148,5 @@ def _require_enough_rows(count: int, df_resid: float) -> None:
 def _with_responses(batch: ByResponse, names: list[str], table: Table) -> Table:
     """Return a chunk's rows that have every response, with the responses under these names."""
     y = batch.values(replace(table, rows=None), np.arange(len(names)))
-    table = replace(table, values={**table.values, **dict(zip(names, y))})
+    table = table.with_values(dict(zip(names, y)))
     return batch.drop_rows(table, table.used(np.isnan(y.sum(axis=0))))

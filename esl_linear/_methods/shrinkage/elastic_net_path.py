@@ -391,6 +391,8 @@ class _ActiveSetProblem(NamedTuple):
     def _entering_columns(self, slopes: Array) -> tuple[Array, Array]:
         """The inactive columns that would lower the objective fastest, and their signs."""
         active = np.flatnonzero(slopes)
+        if len(active) == len(slopes):
+            return active[:0], slopes[:0]
         inner = (self.y - self.x[:, active] @ slopes[active]) @ self.x
         noise = (
             _FEW_ROUNDINGS * self.lengths * (np.linalg.norm(self.y) + self.lengths @ np.abs(slopes))

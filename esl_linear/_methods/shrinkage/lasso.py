@@ -19,7 +19,12 @@ from esl_linear._linalg.family import Candidates
 from esl_linear._methods.least_squares.constrained import constrained_fit
 from esl_linear._methods.shrinkage.elastic_net_path import ElasticNetFamily
 from esl_linear._methods.shrinkage.lasso_path import LassoFamily
-from esl_linear._methods.shrinkage.model import PenalisedModel, keeping, point_fit, shrinkage_tuner
+from esl_linear._methods.shrinkage.model import (
+    PenalisedModel,
+    mark_unpenalised,
+    point_fit,
+    shrinkage_tuner,
+)
 from esl_linear._methods.shrinkage.results import ElasticNetResults, LassoResults
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._methods.tuning.after_selection import (
@@ -213,7 +218,7 @@ def lasso(
     sample = read_sample(
         formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
     )
-    return Lasso(keeping(sample, keep), standardize)
+    return Lasso(mark_unpenalised(sample, keep), standardize)
 
 
 class ElasticNet(SparseModel[ElasticNetResults]):
@@ -291,4 +296,4 @@ def elastic_net(
     sample = read_sample(
         formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
     )
-    return ElasticNet(keeping(sample, keep), standardize, l1_ratio)
+    return ElasticNet(mark_unpenalised(sample, keep), standardize, l1_ratio)

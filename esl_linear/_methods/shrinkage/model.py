@@ -54,7 +54,7 @@ def _train_family(
     return family(columns(moments), share)
 
 
-def keeping(sample: Sample, keep: str | Iterable[str] | None) -> Sample:
+def mark_unpenalised(sample: Sample, keep: str | Iterable[str] | None) -> Sample:
     """Return the sample with the columns of the terms ``keep`` marked as not penalised."""
     design = sample.design
     if not (places := find_terms(design, keep)):

@@ -26,7 +26,7 @@ from esl_linear._inference.fit import Fit, least_squares_fit, total_squares
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._methods.least_squares.results import OLSResults
-from esl_linear._methods.shrinkage.model import PenalisedModel, keeping, shrinkage_tuner
+from esl_linear._methods.shrinkage.model import PenalisedModel, mark_unpenalised, shrinkage_tuner
 from esl_linear._methods.shrinkage.results import Shrunken
 from esl_linear._methods.shrinkage.ridge_covariance import NO_INTERVALS, Posterior, Prior, Sampling
 from esl_linear._methods.shrinkage.ridge_path import RidgeFamily, penalty_for
@@ -470,7 +470,7 @@ def ridge(
     sample = read_sample(
         formula, data, ReadOptions(weights, missing, subset, namespace, time, unit)
     )
-    return Ridge(keeping(sample, keep), standardize)
+    return Ridge(mark_unpenalised(sample, keep), standardize)
 
 
 def ridge_leave_one_out(sample: Sample, family: RidgeFamily) -> Callable[[Array], Array]:

@@ -17,7 +17,7 @@ from esl_linear._formula.design.recoding import (
     change_of_basis,
     find_terms,
     lower_order,
-    own_columns,
+    standalone_columns,
 )
 from esl_linear._inference.fit import least_squares_fit
 from esl_linear._linalg.family import Candidates, Family
@@ -48,7 +48,7 @@ class SubsetProblem:
         parents = lower_order(list(design.terms))
         kept = find_terms(design, keep)
         # ``extra`` combines the design's columns into any that a term needs when it stands alone.
-        columns, self.extra = own_columns(design, parents)
+        columns, self.extra = standalone_columns(design, parents)
         self.names = [":".join(term) for term in design.terms]
         limit = design.width - 2
         if max_size is not None:

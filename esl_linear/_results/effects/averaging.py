@@ -202,10 +202,6 @@ class Points:
         """Return the points at some positions."""
         return Points({name: column.iloc[positions] for name, column in self.columns.items()})
 
-    def ordinary_numbers(self, names: object) -> dict[str, Array]:
-        """Return no columns, since points are read one column at a time."""
-        return {}
-
     def row_name(self, position: int) -> str:
         """Return the name of a point for a message, such as "age = 95"."""
         return ", ".join(f"{n} = {quoted(c.iloc[position])}" for n, c in self.columns.items())
