@@ -268,7 +268,9 @@ def _clock_of(time: str, unit: str | None, step: int, spacing: Document | None) 
 
 def _encoding_of(variable: Document) -> Encoding:
     """Return how a saved variable becomes columns."""
-    codings = {name: _build_if_present(Coding, variable[name]) for name in ("reduced", "full")}
+    codings: Document = {
+        name: _build_if_present(Coding, variable[name]) for name in ("reduced", "full")
+    }
     rest = {name: variable[name] for name in ("kind", "width", "levels", "reads", "portable")}
     return Encoding(**codings, **rest)
 
