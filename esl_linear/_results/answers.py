@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_flag, counted, warn
+from esl_linear._inference.covariance.base import MixedReference
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import (
@@ -149,6 +150,11 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
 
     ``groups`` names the columns that divide the tests into families.
     """
+    if isinstance(tests.reference, MixedReference) and tests.reference.size > 1:
+        return [
+            f"P-values and intervals are adjusted for the table's {tests.reference.size} tests by "
+            "Bonferroni's method, which takes the place of any other for these tests."
+        ]
     families = [family for _, family in tests.adjustments or ()]
     if not families or (method := families[0].method) == "none":
         return []

@@ -100,6 +100,8 @@ class IVResults(AbsorbingResults):
     If its own F is under 10, its p-value and interval are NaN.
     - Controls, sums, effects, predictions and joint hypotheses have likelihood-ratio tests, at the
     endogenous values that suit them best. The overall F-test is the reduced form's.
+    - Any adjustment for multiple tests is Bonferroni's. A one-sided test has the two-sided p-value,
+      which is cautious.
     - With over ten endogenous columns, or with more instruments than a robust covariance can test
     at once, every test that depends on a weak column is NaN.
 

@@ -130,3 +130,10 @@ def test_more_instruments_than_clusters_are_judged_by_the_effective_f(options):
     z = z - controls @ np.linalg.lstsq(controls, z, None)[0]
     variance = np.trace(first.cov_params().to_numpy()[2:, 2:] @ z.T @ z)
     assert_close(strong.first_stage_f["x"], np.sum((z @ first.params[2:]) ** 2) / variance)
+
+
+def test_several_tests_are_adjusted_by_bonferronis_method_and_say_so():
+    fit = iv(TWO, rows()).fit()
+    adjusted = fit.t_test("c = 0, x = 0", adjust="holm")
+    assert_close(adjusted.pvalue, 2 * fit.pvalues[["c", "x"]])
+    assert "2 tests by Bonferroni's method" in words(adjusted)
