@@ -147,13 +147,20 @@ class Folds:
     columns: Sequence[str] = ()  # of the data, which ``sides`` reads
     grouped: bool = False  # whether each group is kept in one fold
     unit: str | None = None  # the column of those groups, if the model supplied it
+    shuffled_time: str | None = None  # the column of times, if a series was dealt out at random
 
     def __len__(self) -> int:
         return len(self.held_out)
 
     @property
     def notes(self) -> list[str]:
-        """The sentence that says so if the model's units decided the folds."""
+        """A sentence if the model's units decided the folds, or if the folds mix its times."""
+        if self.shuffled_time:
+            return [
+                f"The folds are random and ignore {self.shuffled_time}, so later rows help to "
+                "predict earlier ones. For the error of a forecast, sort the rows by time and give "
+                "scikit-learn's TimeSeriesSplit() as folds=."
+            ]
         if self.unit is None:
             return []
         return [
@@ -226,7 +233,8 @@ def fold_moments(
             if found.training is None
             else "Cross-validation needs two or more splits. For one, use validation=."
         )
-    return replace(found, grouped=groups is not None)
+    shuffled_time = sample.clock.time if random and sample.clock else None
+    return replace(found, grouped=groups is not None, shuffled_time=shuffled_time)
 
 
 def table_if_leave_one_out(

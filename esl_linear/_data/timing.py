@@ -34,7 +34,10 @@ def read_clock(
         return time
     for option, name in {"time": time, "unit": unit}.items():
         if not isinstance(name, str | None):
-            raise EslLinearError(f"{option} must be the name of a column or of an index level.")
+            raise EslLinearError(
+                f"{option} must be the name of a column or of an index level. If it takes several "
+                "columns, combine them into one first."
+            )
         if name is not None and not frame.has(name):
             raise EslLinearError(f"{option}={name!r}: {unknown_column(name, frame.names)}")
     if time is None:
@@ -66,11 +69,14 @@ def declared_periods(clock: Clock | None, chunk: Frame) -> set[tuple[str, ...]]:
 
 
 def lag_note(recipe: Recipe) -> str:
-    """Return the sentence on the length of a period if the formula has a lag, and otherwise ""."""
+    """Return a note on periods and missing lags if the formula has a lag, and otherwise ""."""
     clock = recipe.scope.clock
     variables = recipe.formula.all_variables() if clock else []
     lagged = any(recipe.scope.has_lag(variable) for variable in variables)
-    return clock.period_note if clock and lagged else ""
+    if not (clock and lagged and clock.period_note):
+        return ""
+    series = "each unit's series" if clock.unit else "the series"
+    return f"{clock.period_note} Lags are missing beyond the ends of {series}, and in any gaps."
 
 
 def name_lags(recipe: Recipe, frame: Frame) -> None:

@@ -17,7 +17,8 @@ from esl_linear._data.groups import Groups
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table
 from esl_linear._inference.covariance.kinds import Request
-from esl_linear._inference.fit import Fit
+from esl_linear._inference.fit import Fit, PointFit
+from esl_linear._inference.residual_shape import residual_shape
 from esl_linear._linalg.moments import column_norms
 from esl_linear._progress import progress
 from esl_linear._report import effect_plots, numbers
@@ -150,6 +151,7 @@ class Bootstrap(ReadOnly, Displayed):
         self._title = f"Bootstrap of {sample.design.formula.text}"
         self._units = draws.units, "row" if groups is None else "group"
         self._dropped_notes = fit.sample.counts.dropped_notes()
+        self._cautions = _dependence_notes(fit) if groups is None else []
         self._why_no_intervals = results._why_no_percentiles
         self._inclusion = None
         self._df = np.full(len(names), np.inf)  # which leaves the percentiles as they are
@@ -258,7 +260,7 @@ class Bootstrap(ReadOnly, Displayed):
             grids.insert(
                 0, Grid(["term", "inclusion"], list(zip(shares.index, map(numbers.share, shares))))
             )
-        return Summary(Document(self._title, grids, notes + self._dropped_notes))
+        return Summary(Document(self._title, grids, notes + self._cautions + self._dropped_notes))
 
     def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
         """Draw each term's ``inclusion``, or else the middle of each slope's draws.
@@ -348,6 +350,20 @@ def _all_params(results: Any) -> Array:
     if results._fit_call and results._fit_call.refitted:
         return results.params.reindex(tuning.names, fill_value=0.0).to_numpy()
     return tuning.coefs[tuning.chosen]
+
+
+def _dependence_notes(fit: PointFit) -> list[str]:
+    """Return a caution against drawing single rows, if residuals are correlated over ``time=``."""
+    clock = fit.sample.clock
+    if clock is None or not residual_shape(fit).correlated:
+        return []
+    remedy = f"Give groups={clock.unit!r}."
+    if clock.unit is None:
+        remedy = "Give groups= labels of long blocks of time, or use fit(cov_type='HAC') instead."
+    return [
+        f"The residuals are correlated over {clock.time}, but the bootstrap draws single rows, so "
+        f"distrust its standard errors and intervals. {remedy}"
+    ]
 
 
 def _default_groups(results: Fitted) -> object:

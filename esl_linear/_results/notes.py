@@ -267,18 +267,19 @@ def panel_bias_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str
         )
     if lag := fit.lagged_response:  # which biases the other coefficients too
         estimate = fit.estimate.params[list(fit.sample.design.labels).index(lag.coefficient)]
+        rho, bias = _nickell_bias(estimate, lag.periods)
         notes.append(
             f"{lag.coefficient} is a lag of the response, so the units' fixed effects bias its "
             f"coefficient by about -(1 + rho) / (T - 1) (Nickell's bias). With T = "
-            f"{lag.periods:.3g} periods for each unit, that is roughly "
-            f"{_nickell_bias(estimate, lag.periods):.2f}. To avoid it, take first differences and "
+            f"{lag.periods:.3g} periods for each unit and a true rho of {rho:.2f}, that is "
+            f"roughly {bias:.2f}. To avoid it, take first differences and "
             "use iv, with the response two periods earlier as the instrument (Anderson and Hsiao)."
         )
     return notes
 
 
-def _nickell_bias(estimate: float, periods: float) -> float:
-    """Return −(1 + ρ) / (T − 1) at the ρ whose biased value is this estimate, kept within ±1."""
+def _nickell_bias(estimate: float, periods: float) -> tuple[float, float]:
+    """Return the ρ within ±1 whose biased value is this estimate, and −(1 + ρ) / (T − 1)."""
     spare = max(periods - 1, 1.001)
     rho = np.clip((np.nan_to_num(estimate) * spare + 1) / (spare - 1), -1, 1)
-    return float(-(1 + rho) / spare)
+    return float(rho), float(-(1 + rho) / spare)

@@ -216,3 +216,63 @@ def test_windows_are_plotted_over_any_times():
         ax.figure.draw_without_rendering()
         shown = [label.get_text() for label in [*ax.get_xticklabels(), ax.xaxis.offsetText]]
         assert expected in " ".join([*shown, ax.get_xlabel()])
+
+
+MONTH_STARTS = pd.date_range("2000-01-01", periods=30, freq="MS")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [f"wave{j}" for j in range(1, 13)],
+        [f"Q{quarter} {year}" for year in (2000, 2001) for quarter in (1, 2, 3, 4)],
+        [f"2000M{month}" for month in range(1, 13)],
+        *(list(MONTH_STARTS.strftime(form)) for form in ("%b %Y", "%m/%d/%Y", "%d.%m.%Y", "%Y %B")),
+        list(MONTH_STARTS[:12].strftime("%b")),
+    ],
+)
+def test_categories_that_were_only_sorted_as_text_are_refused(labels):
+    with pytest.raises(EslLinearError, match="alphabetical order, which puts"):
+        lagged(panel(pd.Categorical(labels, ordered=True)))
+    declared = lagged(panel(pd.Categorical(labels, labels, ordered=True)))
+    assert declared.params["lag(x)"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        list(MONTH_STARTS.strftime("%Y-%m")),
+        ["2000.0", "2000.25", "2000.5", "2000.75", "2001.0"],
+        ["a2", "b1", "c3", "d0"],
+        ["1999/00", "2000/01", "2001/02"],
+    ],
+)
+def test_text_that_sorts_in_order_of_time_is_accepted(labels):
+    fit = lagged(panel(pd.Categorical(labels, ordered=True)))
+    assert fit.params["lag(x)"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("written", "form", "message"),
+    [
+        (MONTH_STARTS.strftime("%d/%m/%Y"), "%d/%m/%Y", "swapped"),
+        (MONTH_STARTS.strftime("%Y%m%d").astype(int), "%Y%m%d", "nanoseconds"),
+        (np.arange(1990, 2010), "%Y", "nanoseconds"),
+    ],
+)
+def test_dates_that_pandas_misread_are_refused(written, form, message):
+    with pytest.raises(EslLinearError, match=message):
+        lagged(panel(pd.to_datetime(written)))
+    fit = lagged(panel(pd.to_datetime(written.astype(str), format=form)))
+    assert fit.n_dropped == 5
+    assert "Lags are missing beyond the ends of each unit's series" in words(fit.summary())
+
+
+def test_resampling_single_rows_of_a_series_says_so():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 2)).cumsum(axis=0), columns=["x", "y"])
+    model = ols("y ~ x", data.assign(t=data.index, block=data.index // 25), time="t")
+    assert "correlated over t" in words(model.fit().bootstrap(20).summary())
+    assert "correlated" not in words(model.fit().bootstrap(20, groups="block").summary())
+    assert "TimeSeriesSplit" in words(esl.cross_validate(model))
+    assert "TimeSeriesSplit" not in words(esl.cross_validate(model, folds="block"))

@@ -27,6 +27,7 @@ from esl_linear._formula.expressions.periods import (
     Spacing,
     as_text,
     packs_dates,
+    refuse_alphabetical,
     spacing_of,
     spacing_of_categories,
     spacing_within_units,
@@ -94,6 +95,8 @@ def read_times(name: str, column: pd.Series) -> Identifiers:
     """
     times = identifiers(name, time_values(column))
     labels = times.labels
+    if times.declared:
+        refuse_alphabetical(name, labels)
     if times.declared or not len(labels):
         return times
     if isinstance(labels, pd.IntervalIndex) or all(map(_is_tuple_of_numbers, labels)):
@@ -107,7 +110,20 @@ def read_times(name: str, column: pd.Series) -> Identifiers:
         )
     if labels.dtype.kind == "f" and np.isinf(labels).any():
         raise EslLinearError(f"time={name!r} has an infinite value. Correct or drop those rows.")
+    if isinstance(labels, pd.DatetimeIndex) and _were_numbers(labels):
+        raise EslLinearError(
+            f"time={name!r} lies within the first seconds of 1970, because pd.to_datetime reads "
+            f"a number such as {labels.asi8[0]} as nanoseconds. Give it the column.astype(str) "
+            "and a format=, such as '%Y' or '%Y%m%d'. For Unix times, give unit='s'."
+        )
     return times
+
+
+def _were_numbers(dates: pd.DatetimeIndex) -> bool:
+    """Return whether dates are what pandas makes of years, packed dates or Unix seconds."""
+    if dates.unit != "ns" or not dates.nanosecond.any():
+        return False
+    return bool(np.abs(dates.asi8).max() < 10**10)
 
 
 def _is_tuple_of_numbers(label: object) -> bool:
@@ -183,7 +199,9 @@ class Timeline:
             f"{name} = {quoted(column.labels[column.codes[row]])}"
             for name, column in zip(self.clock.columns, columns)
         )
-        remedy = "Drop or average the repeats" if self.units else "In a panel, name the unit= too"
+        remedy = "In a panel, name the unit= too"
+        if self.units:
+            remedy = "Drop or average the repeats, or give a finer time=, such as the month"
         raise EslLinearError(f"Several rows have {pair}. {remedy}.")
 
     def learn_spacing(self) -> Spacing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -60,6 +61,10 @@ _FREQUENCIES = {
 _FAR = 10**9  # stands for an unknown number of periods: no lag reaches across it
 _ROUNDED_TWELFTH = 0.07  # 1949.08 is a month, though 12 times it is not quite whole
 _NEARLY_ALL = 0.9
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAME = re.compile(f"(?<![a-z])({'|'.join(_MONTH_NAMES)})")
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 # Ways to pack a date into a number: the range of the year, then (base, least, most) for each field.
 _MONTH_DAY = ((100, 1, 12), (100, 1, 31))
@@ -146,8 +151,15 @@ class Spacing:
         if self.scale == NUMBERS and self.step and packs_dates(times, self.step):
             raise EslLinearError(
                 f"time={name!r} holds numbers such as {times[0]}, which seem to be dates, so each "
-                "new year or month would count as a gap. Convert it with pd.to_datetime, or "
-                "make it an ordered Categorical, so that each value is one period."
+                "new year or month would count as a gap. Convert it with "
+                "pd.to_datetime(column.astype(str), format=...), or make it an ordered "
+                "Categorical, so that each value is one period."
+            )
+        if self.scale == DAYS and _has_months_as_days(times):
+            raise EslLinearError(
+                f"time={name!r} holds only 1 to 12 January of each year, so the day and the month "
+                "seem to be swapped. Give pd.to_datetime the right format=, or dayfirst=True. If "
+                "the dates are right, number the days and give that column as time=."
             )
         if self.step and len(twins := np.flatnonzero(np.diff(places) == 0)):
             first = times[twins[0]]
@@ -173,6 +185,51 @@ class Spacing:
                 f"{name!r} holds {error}, which is not among the model's ordered periods. Make "
                 "the column an ordered Categorical of all the periods, old and new."
             ) from None
+
+
+def _has_months_as_days(times: pd.Index) -> bool:
+    """Return whether dates look like the first of each month, read with day and month swapped."""
+    if not isinstance(times, pd.DatetimeIndex) or len(times) <= 12:
+        return False
+    return bool((times.month == 1).all()) and set(times.day) == set(range(1, 13))
+
+
+def refuse_alphabetical(name: str, categories: pd.Index) -> None:
+    """Raise if ordered categories are sorted as text, against the years, months or numbers in them.
+
+    ``pd.Categorical(column, ordered=True)`` sorts them so, and nobody has then declared an order.
+    """
+    if categories.inferred_type != "string":
+        return
+    labels = list(categories)
+    if labels != sorted(labels):
+        return
+    keys = _chronological_keys(labels)
+    for (first, first_key), (second, second_key) in pairwise(zip(labels, keys)):
+        if second_key < first_key:
+            raise EslLinearError(
+                f"The categories of time={name!r} are in alphabetical order, which puts "
+                f"{quoted(first)} before {quoted(second)}. Convert the text with pd.to_datetime, "
+                "or list the periods in order of time: pd.Categorical(column, periods, "
+                "ordered=True). If the order is right, use the column's .cat.codes."
+            )
+
+
+def _chronological_keys(labels: Sequence[str]) -> list[tuple[float, ...]]:
+    """Return what each label says of its place in time: its year and month, or else its numbers.
+
+    Only what all the labels have counts, so labels that say nothing get equal keys.
+    """
+    years = [_YEAR.search(label) for label in labels]
+    months = [_MONTH_NAME.search(label.lower()) for label in labels]
+    fields: list[Sequence[float]] = []
+    if all(years):
+        fields.append([int(year[0]) for year in years if year])
+    if all(months):
+        fields.append([_MONTH_NAMES.index(month[0]) for month in months if month])
+    elif len({_NUMBER.sub("0", label) for label in labels}) == 1:  # they differ only in numbers
+        fields += zip(*([float(n) for n in _NUMBER.findall(label)] for label in labels))
+    return list(zip(*fields)) or [()] * len(labels)
 
 
 def as_text(categories: pd.Index) -> list[str]:

@@ -550,6 +550,12 @@ class ManyResults(ReadOnlyResults, Displayed):
                 f"The figures are NaN for {counted(count, 'row')} at the start, where the window "
                 "does not yet have enough rows."
             )
+        exact = batch.may_be_blank & ~batch.below_min_nobs & (self._figures.df_resid <= 0)
+        if count := int(exact.sum()):
+            notes.append(
+                f"The standard errors are NaN for {counted(count, 'window')} at the start with no "
+                "more rows than coefficients. To leave out short windows, give min_nobs."
+            )
         if count := int(batch.below_min_nobs.sum()):
             notes.append(
                 f"The figures are NaN for {counted(count, 'window')} with fewer than "

@@ -18,6 +18,7 @@ from esl_linear._data.reduction import merged, moments_if_any
 from esl_linear._data.sample import Sample
 from esl_linear._data.table import Table
 from esl_linear._formula.expressions.clock import Timeline, time_values
+from esl_linear._formula.expressions.periods import DAYS, MONTHS, WEEKDAYS, spacing_of
 from esl_linear._inference.fit import Fit
 from esl_linear._linalg.moments import Moments
 from esl_linear._methods.many.batch import Sums
@@ -32,15 +33,24 @@ from esl_linear._methods.many.ranges import (
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-Duration = pd.Timedelta | pd.DateOffset
+Duration = pd.Timedelta | pd.offsets.BaseOffset
 WindowSize = int | Duration | None  # a number of rows, a length of time, or None if windows expand
+
+# In a DateOffset, these singular words replace a part of the date, where their plurals add to it.
+_DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 
 def read_window(window: object) -> WindowSize:
     """Return the size that the option ``window=`` gives, or raise if it gives none."""
     if isinstance(window, Real) and not isinstance(window, np.timedelta64):
         return check_count("window", window, 1)
-    if isinstance(window, pd.DateOffset):
+    if isinstance(window, pd.offsets.BaseOffset):
+        if type(window) is pd.DateOffset and (parts := window.kwds.keys() & _DATE_PARTS):
+            part = min(parts)
+            raise EslLinearError(
+                f"In pd.DateOffset, {part}= sets the {part} of a date, and is not a length of "
+                f"time. Write {part}s={window.kwds[part]}."
+            )
         return window
     if isinstance(window, str) and window == "expanding":
         return None
@@ -315,6 +325,7 @@ def _first_times_within(times: pd.Index | None, length: Duration) -> Array:
     """Return, for each of some sorted times, the position of the first that is in its window.
 
     As in pandas, the window that ends at t holds the times after t − length, up to t itself.
+    Monthly and daily times go by the calendar, whatever the lengths of its months and days.
     """
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
@@ -322,8 +333,11 @@ def _first_times_within(times: pd.Index | None, length: Duration) -> Array:
     if times is None or not (durations or isinstance(times, pd.DatetimeIndex)):
         raise EslLinearError(
             "A window that is a length of time needs a column of dates. Name one with time=, after "
-            "converting it with pd.to_datetime. Or give the window as a number of rows."
+            "converting it with pd.to_datetime (for years, pd.to_datetime(year.astype(str))). Or "
+            "give the window as a number of rows."
         )
+    if isinstance(times, pd.DatetimeIndex):
+        times = _calendar_dates(times, length)
     try:
         cutoffs = times - length  # type: ignore[operator]
     except (OverflowError, ValueError) as error:
@@ -332,3 +346,18 @@ def _first_times_within(times: pd.Index | None, length: Duration) -> Array:
         raise EslLinearError(f"window must be a positive length of time, not {length}.")
     # At the end of a month or at a change of the clocks, a later time may get an earlier cutoff.
     return np.maximum.accumulate(times.searchsorted(cutoffs, "right"))
+
+
+def _calendar_dates(dates: pd.DatetimeIndex, length: Duration) -> pd.DatetimeIndex:
+    """Return the dates from which to count back a length of time, so that windows hold equally
+    many periods.
+
+    Six months before 30 June is 30 December, which would let in a seventh month's end. So monthly
+    dates move to the start of their month. Daily ones lose their zone, as some days have 23 hours.
+    """
+    scale = spacing_of(dates).scale
+    local = dates.tz_localize(None)
+    in_months = type(length) is pd.DateOffset and {*length.kwds} & {"years", "months"}
+    if scale == MONTHS and in_months:
+        return local.to_period("M").to_timestamp()
+    return local if scale in (DAYS, WEEKDAYS, MONTHS) else dates

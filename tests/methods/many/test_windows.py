@@ -140,3 +140,26 @@ def test_a_distant_trend_keeps_its_digits_without_solving_fits_one_by_one(terms,
         assert (
             (fits.params.loc[key] - one.params).abs() < 1e-7 * one.bse + 1e-9 * one.params.abs()
         ).all()
+
+
+@pytest.mark.parametrize(
+    ("frequency", "zone", "window", "periods"),
+    [
+        ("ME", None, pd.DateOffset(months=6), 6),
+        ("BME", None, pd.DateOffset(years=1), 12),
+        ("QE", "Europe/London", pd.DateOffset(months=15), 5),
+        ("D", "Europe/London", "10D", 10),
+        ("h", "Europe/London", "1D", 24),
+    ],
+)
+def test_regular_dates_give_windows_of_equal_length(frequency, zone, window, periods):
+    dates = pd.date_range("2020-03-27", periods=60, freq=frequency, tz=zone)
+    data = table(0, 60, gaps=0).assign(day=dates)
+    fits = ols_many("y0 ~ x", data, window=window, time="day").fit()
+    assert (fits.nobs.iloc[periods:] == periods).all()
+    assert "standard errors are NaN for 1 window at the start" in words(fits.summary())
+
+
+def test_an_offset_that_sets_the_year_is_not_a_length():
+    with pytest.raises(EslLinearError, match="Write years=5"):
+        ols_many("y0 ~ x", trades(), window=pd.DateOffset(year=5), time="day")
