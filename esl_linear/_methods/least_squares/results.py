@@ -16,8 +16,11 @@ from esl_linear._inference.fit import Fit
 from esl_linear._inference.held_out import leave_one_out, leave_one_unit_out
 from esl_linear._inference.nesting import compare
 from esl_linear._inference.terms import refuse_aliased
-from esl_linear._methods.least_squares.breusch_godfrey import breusch_godfrey
-from esl_linear._methods.least_squares.breusch_pagan import breusch_pagan
+from esl_linear._methods.least_squares.assumption_tests import (
+    AssumptionTest,
+    breusch_godfrey,
+    breusch_pagan,
+)
 from esl_linear._methods.least_squares.diagnostics import (
     added_variable,
     draw_diagnostics,
@@ -27,7 +30,6 @@ from esl_linear._methods.least_squares.diagnostics import (
 )
 from esl_linear._methods.least_squares.influence import Influence
 from esl_linear._methods.least_squares.inverse import ReadingWeights, inverse_of
-from esl_linear._methods.least_squares.simulated_null import AssumptionTest
 from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsNames
 from esl_linear._methods.least_squares.wild_bootstrap import BootstrapTest
 from esl_linear._results.anova_table import NotedTable

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import esl_linear as esl
-from esl_linear._methods.least_squares import simulated_null
+from esl_linear._methods.least_squares import assumption_tests
 from tests.support import assert_close
 
 DRAWS = 30
@@ -101,7 +101,7 @@ def test_large_plain_designs_keep_the_chi_square(diabetes):
 
 
 def test_designs_too_large_to_simulate_are_corrected_by_formula(monkeypatch):
-    monkeypatch.setattr(simulated_null, "_MOST_ROWS", 0)
+    monkeypatch.setattr(assumption_tests, "_MOST_ROWS", 0)
     pagan = esl.ols("y ~ C(g)", groups(0, 30, 3)).fit().breusch_pagan()
     assert_close(pagan.pvalue, stats.chi2.sf(pagan.statistic * 60 / 90, 29))
     fit = esl.ols("y ~ poly(t, 6)", smooth(0)).fit()
