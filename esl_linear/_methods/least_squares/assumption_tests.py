@@ -25,7 +25,7 @@ from esl_linear._inference.terms import term_columns
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import column_norms, quotient
-from esl_linear._types import Array
+from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
 # The null distribution of a test of the residuals, simulated for the fit's own design.
@@ -44,8 +44,8 @@ _BATCH_CELLS = 2**18
 _FAIR_SIZES = (0.01, 0.0625)
 
 _SIMULATED = (
-    f"With this design the chi-square distribution is inaccurate, so the p-value is from {_DRAWS:,} "
-    f"simulated sets of normal errors. It cannot be under {1 / (_DRAWS + 1)}."
+    f"With this design the chi-square distribution is inaccurate, so the p-value is from "
+    f"{_DRAWS:,} simulated sets of normal errors. It cannot be under {1 / (_DRAWS + 1)}."
 )
 
 
@@ -224,11 +224,11 @@ class _Grouping(NamedTuple):
     """Groups of rows whose residuals may depend on each other."""
 
     name: str  # to follow "the same"
-    labels: Callable[[Table], object]  # for one chunk: a column's name, or a label for each row
-    reads: Sequence[object] = ()  # what a pass must read besides the model's columns
+    labels: Callable[[Table], RowValues]  # for one chunk: a column's name, or a label for each row
+    reads: Sequence[RowValues] = ()  # what a pass must read besides the model's columns
 
     @classmethod
-    def by(cls, labels: object) -> _Grouping:
+    def by(cls, labels: RowValues) -> _Grouping:
         """Return the grouping by a column's name, or by a label for each row."""
         return cls(label_name(labels), lambda table: labels, [labels])
 

@@ -19,7 +19,7 @@ from esl_linear._inference.covariance.base import classical
 from esl_linear._inference.fit import Fit, total_squares
 from esl_linear._linalg.least_squares import least_squares, working_origin
 from esl_linear._linalg.moments import Moments
-from esl_linear._types import Array
+from esl_linear._types import Array, Constraints
 
 _SOLVE_ERROR = 1e-14  # what rounding leaves of a solution that should be 0
 
@@ -43,7 +43,7 @@ class _SubstitutedMoments(Moments):
         return self.sizes_before_cancelling
 
 
-def constrained_fit(sample: Sample, given: object) -> Fit:
+def constrained_fit(sample: Sample, given: Constraints) -> Fit:
     """Return the least-squares fit among the coefficients that meet the ``given`` constraints."""
     design = sample.design
     stated = read_hypothesis(design, given)

@@ -16,10 +16,8 @@ from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._methods.least_squares.statsmodels_names import StatsmodelsModel
 from esl_linear._results.model import Model
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import CovType, Missing, Singletons
+from esl_linear._types import Constraints, CovType, Missing, RowValues, Singletons
 from esl_linear.errors import EslLinearError
-
-Weights = str | ArrayLike  # a column's name, or a value for each row
 
 
 class OLS(StatsmodelsModel):
@@ -54,8 +52,8 @@ class OLS(StatsmodelsModel):
         endog: ArrayLike,
         exog: object,
         *,
-        weights: Weights | None = None,
-        freq_weights: Weights | None = None,
+        weights: RowValues | None = None,
+        freq_weights: RowValues | None = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
@@ -130,7 +128,7 @@ class OLS(StatsmodelsModel):
 
     def fit_constrained(
         self,
-        constraints: object,
+        constraints: Constraints,
         *,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
@@ -194,9 +192,9 @@ class WLS(OLS):
         self,
         endog: ArrayLike,
         exog: object,
-        weights: Weights = 1.0,
+        weights: RowValues = 1.0,
         *,
-        freq_weights: Weights | None = None,
+        freq_weights: RowValues | None = None,
         missing: Missing = "drop",
         hasconst: bool | None = None,
     ) -> None:
@@ -236,8 +234,8 @@ def ols(
     formula: str,
     data: object,
     *,
-    weights: Weights | None = None,
-    freq_weights: Weights | None = None,
+    weights: RowValues | None = None,
+    freq_weights: RowValues | None = None,
     missing: Missing = "drop",
     subset: object = None,
     namespace: Mapping[str, object] | None = None,
@@ -312,9 +310,9 @@ def ols(
 def wls(
     formula: str,
     data: object,
-    weights: Weights,
+    weights: RowValues,
     *,
-    freq_weights: Weights | None = None,
+    freq_weights: RowValues | None = None,
     missing: Missing = "drop",
     subset: object = None,
     namespace: Mapping[str, object] | None = None,

@@ -37,7 +37,7 @@ from esl_linear._results.answers import ChiSquareTest, FTest
 from esl_linear._results.base import Results, check_results
 from esl_linear._results.estimates import About, Estimates
 from esl_linear._results.regression import AbsorbingResults, RegressionResults
-from esl_linear._types import Array
+from esl_linear._types import Array, Constraints
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         return error
 
     def wild_bootstrap(
-        self, hypothesis: object, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
+        self, hypothesis: Constraints, *, reps: int = 9999, seed: int = 0, alpha: float = 0.05
     ) -> BootstrapTest:
         """Test one hypothesis by the wild cluster bootstrap, which suits few clusters.
 

@@ -22,7 +22,7 @@ from esl_linear._results.base import Results, check_results
 from esl_linear._results.inference import InferenceResults
 from esl_linear._results.model import Model
 from esl_linear._results.warnings import with_warnings
-from esl_linear._types import Array, CovType
+from esl_linear._types import Array, Constraints, CovType
 from esl_linear.errors import EslLinearError
 
 _MODEL_INSTEAD = {
@@ -167,7 +167,7 @@ class StatsmodelsNames(InferenceResults):
         return self._holding(with_warnings(self._fit.with_covariance(request)))
 
     def wald_test(
-        self, r_matrix: object, *, use_f: bool | None = None, scalar: bool = True
+        self, r_matrix: Constraints, *, use_f: bool | None = None, scalar: bool = True
     ) -> FTest | ChiSquareTest:
         """Test several constraints at once, by F or by χ².
 

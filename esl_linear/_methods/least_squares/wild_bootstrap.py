@@ -30,7 +30,7 @@ from esl_linear._report.coefficients import coefficient_grid
 from esl_linear._report.document import Document
 from esl_linear._report.numbers import Figure
 from esl_linear._report.summary import Displayed, Summary
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import Array, Constraints, ReadOnly
 from esl_linear.errors import EslLinearError
 
 _MOST_CELLS = 10_000_000  # in a table of clusters by absorbed levels, of which a few are held
@@ -315,7 +315,7 @@ class BootstrapTest(ReadOnly, Displayed):
     pvalue: float
     reps: int
 
-    def __init__(self, fit: Fit, given: object, reps: int, seed: int, alpha: float) -> None:
+    def __init__(self, fit: Fit, given: Constraints, reps: int, seed: int, alpha: float) -> None:
         self._alpha = check_alpha(alpha)
         self._seed = check_count("seed", seed)
         reps = check_count("reps", reps, 1, _MOST_REPS)
