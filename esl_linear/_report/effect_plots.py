@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from esl_linear.errors import EslLinearError
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_ESTIMATES = 200
 # After the ink and the accent: mid-tones, which show on light and on dark paper.
@@ -121,11 +122,20 @@ def intervals(
                 name, *ax.plot(*(estimate[rows], places[rows])[order], shape, **hollow)
             )
     if keys := sorted(drawn.keys, key=("no interval", "reference").__contains__):
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
-        ax.legend([drawn.keys[key] for key in keys], keys, frameon=False, **place)
+        ax.legend(
+            [drawn.keys[key] for key in keys],
+            keys,
+            frameon=False,
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            borderaxespad=0,
+            ncols=2,
+        )
     for spot in places[np.isnan(estimate)]:
+        x, y = [0.02, spot][order]
         ax.text(
-            *[0.02, spot][order],
+            x,
+            y,
             "not estimable",
             transform=ax.get_xaxis_transform() if vertical else ax.get_yaxis_transform(),
             rotation=90 * vertical,
@@ -233,9 +243,9 @@ def profiles(
             ax.set_ymargin(0.1)
         if len(traces) == 1:  # lines are there to be compared
             style["linestyle"] = "none"
-        marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 7}
-        marks |= {"markeredgecolor": paper(ax), "markeredgewidth": 0.8}  # to stand off the points
-        ax.plot(x, estimate, linewidth=1.3, zorder=4, **marks, **style)
+        style |= {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 7}
+        style |= {"markeredgecolor": paper(ax), "markeredgewidth": 0.8}  # to stand off the points
+        ax.plot(x, estimate, linewidth=1.3, zorder=4, **style)
     _label_x_axis(ax, levels)
     return ax
 
@@ -246,8 +256,15 @@ def annotate(ax: Axes, traces: Sequence[Trace], xlabel: str, ylabel: str, by: st
     if by:
         lines = ax.lines[-len(traces) :]
         names = [literal(trace.label) for trace in traces]
-        place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
-        legend = ax.legend(lines, [""] * len(lines), title=literal(by), frameon=False, **place)
+        legend = ax.legend(
+            lines,
+            [""] * len(lines),
+            title=literal(by),
+            frameon=False,
+            loc="upper left",
+            bbox_to_anchor=(1.02, 1),
+            borderaxespad=0,
+        )
         legend.set_alignment("left")
         for text, name in zip(legend.get_texts(), names):  # legend() would skip "_a"
             text.set_text(name)
@@ -279,7 +296,7 @@ def _axes_for(traces: Sequence[Trace], given: Axes | None, names: Sequence[str] 
     ax = axes(given)
     if given is not None:
         return ax
-    figure = ax.get_figure()
+    figure = cast("Figure", ax.figure)
     width, height = figure.get_size_inches()
     if (needed := 1 + _LEAST_SPACING * len(names) * max(len(traces), 1) ** 0.5) > width:
         width = min(needed, _WIDEST)
@@ -318,7 +335,7 @@ def _label_x_axis(ax: Axes, names: Sequence[str]) -> None:
     """Write names along the x axis: level, slanted or upright, whichever keeps them apart."""
     room = _letters_per_place(ax, len(names))
     spacing = 72 * room / _LETTERS_PER_INCH  # in points
-    style: dict[str, object] = {}
+    style: dict[str, Any] = {}
     if max(map(len, names)) > room:
         style = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         if spacing < _SLANTED_SPACING:

@@ -180,7 +180,7 @@ def by_term(
 def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
     """Return the usual columns of an ANOVA table, with a row for each term and each error."""
     errors = fit.covariance.error_rows(fit.estimate)
-    rows = [(test.df, test.squares, test.fvalue, test.pvalue) for test in tests.values()]
+    rows = [(float(test.df), test.squares, test.fvalue, test.pvalue) for test in tests.values()]
     rows += [(df, squares, math.nan, math.nan) for df, squares in errors.values()]
     table = pd.DataFrame(rows, [*tests, *errors], ["df", "sum_sq", "F", "PR(>F)"], dtype=float)
     table.insert(2, "mean_sq", quotient(table["sum_sq"].to_numpy(), table["df"].to_numpy()))

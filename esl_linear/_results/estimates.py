@@ -332,8 +332,8 @@ class Estimates(ReadOnly, Displayed):
         table = table.rename(columns={"letters": "letters_"}).assign(letters=letters)
         document = self._document(alpha)
         (grid,) = document.grids
-        rows = [(*row, text) for row, text in zip(grid.rows, letters)]
-        grid = replace(grid, headers=[*grid.headers, "letters"], rows=rows)
+        lines = [(*row, text) for row, text in zip(grid.rows, letters)]
+        grid = replace(grid, headers=[*grid.headers, "letters"], rows=lines)
         notes = [compared._letters_note(alpha), *document.notes]
         return NotedTable._printed_as(table, Document(document.title, [grid], notes))
 

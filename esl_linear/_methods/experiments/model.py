@@ -39,7 +39,7 @@ def _average_trials(sample: Sample, layout: Layout) -> Sample:
     deviations = responses - offset
     means = unit_means(layout.cells, deviations[:, None])[:, 0]
     _, first_rows, sizes = np.unique(layout.cells, return_index=True, return_counts=True)
-    table = replace(table, values=table.values | {name: table.on_all_rows(means + offset)})
+    table = replace(table, values={**table.values, name: table.on_all_rows(means + offset)})
     each = str(sizes[0]) if sizes.min() == sizes.max() else f"{sizes.min()} to {sizes.max()}"
     note = (
         f"Each {layout.names[0]} has {each} rows in each condition, and their values of {name} "

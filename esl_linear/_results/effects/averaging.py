@@ -169,7 +169,7 @@ def _call_function(
         )
     if isinstance(result, pd.Series):
         return list(map(str, result.index)), values
-    return [f"f{j}" for j in range(len(values))] if np.ndim(result) else ["f"], values
+    return [f"f{j}" for j in range(len(values))] if np.ndim(np.asarray(result)) else ["f"], values
 
 
 # One variable of a fitted design, and its slope, at chosen values of the data's columns.
@@ -277,7 +277,7 @@ def _numbers_at(design: Design, name: str, points: Points) -> Array:
 
 def _as_floats(values: Numbers | Labels | None) -> Array:
     """Return values that are known to be numbers as an array of floats."""
-    numbers = as_numbers(values)
+    numbers = None if values is None else as_numbers(values)
     assert numbers is not None
     return numbers.data.astype(float, copy=False)
 
