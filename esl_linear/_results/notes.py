@@ -50,7 +50,8 @@ def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
 def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
     """Which degree or lag each column of a term is, as their names count from 0."""
     notes = []
-    for name, variable in design.formula.variables.items():
+    for variable in design.formula.expressions:
+        name = variable.name
         width = design.encodings[name].width
         if name in shown and width > 1 and (meanings := _meanings(design, variable, width)):
             pairs = [f"[{j}] is {meaning}" for j, meaning in enumerate(meanings)]

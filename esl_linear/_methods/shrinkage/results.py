@@ -111,9 +111,8 @@ class Shrunken(TunedResults):
         if self._tuning.standardize and not self._design.formula.intercept:
             scale = "scaled to a mean square of 1"
         free = set(self._fit.sample.unpenalised or ())
-        kept = listing(
-            ":".join(term) for term, columns in self._design.terms.items() if free & {*columns}
-        )
+        terms = self._design.terms if free else {}
+        kept = listing(":".join(term) for term, columns in terms.items() if free & {*columns})
         return (f"Not penalised: {kept}. " if kept else "") + (
             f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
             "coefficients are in the data's units."
