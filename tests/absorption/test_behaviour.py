@@ -131,9 +131,9 @@ def test_a_level_that_the_fit_never_saw_has_no_prediction(frame):
     assert_equal(found, [fit.fittedvalues[0], np.nan])
 
 
-def test_too_many_levels_point_to_the_bar():
+def test_too_many_levels_point_to_fixed_effects():
     frame = panel(workers=5001, years=2)
-    with pytest.raises(EslLinearError, match="bar"):
+    with pytest.raises(EslLinearError, match="Make it a fixed effect"):
         ols("y ~ x + worker", frame)
     changes = frame.groupby("worker")[["y", "x"]].diff().dropna()
     expected = ols("y ~ 0 + x", changes).fit().coef_table()

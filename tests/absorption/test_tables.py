@@ -55,4 +55,4 @@ def test_labels_name_the_factors_but_not_the_clusters(fits, form):
 def test_singletons_are_noted_and_a_fit_needs_no_slope(data):
     lone = data.assign(firm=np.r_[99, data.firm[1:]])
     table = summary_col([ols(formula, lone).fit() for formula in ("y ~ x", "y ~ 1 | firm")])
-    assert "(2): Dropped 1 row alone" in str(table)
+    assert "(2): Dropped 1 singleton: a row alone" in str(table)

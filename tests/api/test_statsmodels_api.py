@@ -259,7 +259,7 @@ def test_a_name_that_we_answer_otherwise_names_ours(d):
         (fit, "wald_test_terms", "anova"),
         (fit.model, "fit_regularized", "lasso"),
         (fit.model, "data", "exog"),
-        (fit, "parms", "no attribute 'parms'"),
+        (fit, "parms", "has no 'parms'. Did you mean 'params'"),
     ]:
         with pytest.raises(AttributeError, match=ours):
             getattr(owner, name)

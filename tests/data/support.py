@@ -1,5 +1,6 @@
 """An awkward table, ways to cut it up, and the figures of every method."""
 
+import warnings
 from itertools import pairwise
 
 import dask.dataframe as dd
@@ -92,10 +93,10 @@ def _ridge(data):
 
 
 def _subsets(data):
-    fits = [
-        best_subset(FORMULA, data).fit(select="cv", folds=4),
-        stepwise(FORMULA, data).fit(select="validation", validation=data),
-    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dropped 11 validation rows")
+        validated = stepwise(FORMULA, data).fit(select="validation", validation=data)
+    fits = [best_subset(FORMULA, data).fit(select="cv", folds=4), validated]
     tables = [fit.path.table.drop(columns="terms") for fit in fits]
     return [*tables, *(fit.params for fit in fits), *(str(fit.summary()) for fit in fits)]
 

@@ -191,7 +191,7 @@ def test_families(d):
     single = means.compare(adjust="none").summary_frame()["p-value"]
     whole = means.compare(adjust="bonferroni")
     assert_close(whole.summary_frame()["p-value"], np.minimum(3 * single, 1))
-    assert "family of 3 tests" in text(whole) and "1 test within each g" in text(means.compare())
+    assert "family of 3 tests" in text(whole) and "one test within each g" in text(means.compare())
     assert_close(means.compare(adjust="holm", family="by").summary_frame()["p-value"], single)
     with refused("within one group"):
         means.compare(family="all")

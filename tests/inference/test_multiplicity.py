@@ -103,6 +103,7 @@ def test_pvalues_fall_steadily_between_the_unadjusted_and_bonferroni(df):
         assert np.all(p[1:] <= p[:-1] * (1 + 1e-8))
 
 
+@pytest.mark.filterwarnings("ignore:alpha=0.9 gives")
 @pytest.mark.parametrize("alpha", [1e-9, 0.05, 0.9])
 @pytest.mark.parametrize("df", [1, 6.5, np.inf, np.array([2, 30, 2])])
 @pytest.mark.parametrize("method", METHODS)

@@ -45,7 +45,7 @@ def test_the_careful_path_is_exact(start, size):
 
 def test_a_rare_reference_keeps_the_fast_path(monkeypatch):
     monkeypatch.setattr(reduction, "SMALL_CELLS", 0)
-    monkeypatch.setattr(reduction, "careful_by_level", None)
+    monkeypatch.setattr(reduction, "_careful_moments_by_level", None)
     data = panel().assign(y=lambda d: d["y"] - d["year"] ** 2)
     fit = ols("y ~ g + year + x", data, weights="w").fit()
     expected = exact_slopes(data, data["year"], data["x"])

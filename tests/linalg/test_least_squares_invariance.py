@@ -52,7 +52,7 @@ def paths(monkeypatch):
 
     for path in ("fast", "careful"):
         watch(path, f"{path}_moments")
-        watch(path, f"{path}_by_level")
+        watch(path, f"_{path}_moments_by_level")
     watch("careful", "exact_moments")
     return taken
 

@@ -105,7 +105,7 @@ def test_absorbed_levels_are_kept_only_on_request(tmp_path):
     assert_close(load(path).predict(data), fit.predict(data))
     (effects,) = [array for array in contents(path)[1] if array.shape == (4, PEOPLE)][:1]
     assert not effects[1].any()  # each person's mean of x
-    with refused("no effect without a bar"):
+    with refused("absorbs no fixed effects"):
         ols("y ~ x", data).fit().save(path, fixed_effects=True)
 
 

@@ -15,7 +15,8 @@ from tests.formula.design.support import refused, warned
 from tests.support import assert_close
 
 
-def test_cr2_leaves_out_an_f_that_costs_too_much():
+def test_cr2_leaves_out_an_f_that_costs_too_much(monkeypatch):
+    monkeypatch.setattr("esl_linear._inference.covariance.satterthwaite._MOST_WORK", 1e9)
     rng = np.random.default_rng(0)
     data = {
         "y": rng.normal(size=3000),
@@ -92,7 +93,7 @@ def test_groups_are_dealt_alike_in_any_order_of_the_rows(d):
 
 def test_a_note_advises_nothing_that_is_refused(d):
     with warned("Aliased"):
-        fit = ols("y ~ x + I(x + z / 100) + I(2 * x)", d).fit()
+        fit = ols("y ~ x + near + I(2 * x)", d.assign(near=d.x + d.z / 100)).fit()
     assert "Nearly collinear" in str(fit.summary()) and "vif()" not in str(fit.summary())
 
 
