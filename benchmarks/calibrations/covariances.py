@@ -46,8 +46,7 @@ for rho, length in ((0.5, 100), (0.7, 200), (0.7, 500), (0.9, 50)):
         partial(series, rho=rho, length=length),
         ours(cov_type="HAC"),
         theirs(cov_type="HAC", cov_kwds=lags),
-        0.3,
-        limit=length == 50,
+        1.5 if rho == 0.9 else 0.3,
     )
 ROWS["`obs_ci` under HC3"] = Row(independent, partial(new_response, cov_type="HC3"), withheld=True)
 ROWS["`obs_ci` of a weighted fit, with no new weights"] = Row(

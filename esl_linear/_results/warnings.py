@@ -13,6 +13,7 @@ from esl_linear._checks import listing, warn
 from esl_linear._data.predictors import plain_column
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.encoding import Subterm
+from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._linalg.triangle import noise_of
@@ -266,12 +267,42 @@ def _nan_standard_error_warnings(fit: Fit, shown: Collection[str] | None) -> lis
         cause = (
             "its two-way variance is negative or zero. Leave out cov_type, to get one that is not."
         )
+    why_exact = covariance.why_no_standard_error
+    if exact.any() and isinstance(covariance, Heteroscedastic):
+        why_exact = _why_single_row_levels(fit) or why_exact
     warnings = []
-    for applies, why in ((exact, covariance.why_no_standard_error), (~exact, cause)):
+    for applies, why in ((exact, why_exact), (~exact, cause)):
         names = (design.labels[j] for j in design.columns if lost[j] and applies[j])
         if named := listing((name for name in names if shown is None or name in shown), 5):
             warnings.append(f"The standard error of {named} is NaN: {why}")
     return warnings
+
+
+def _why_single_row_levels(fit: Fit) -> str | None:
+    """Return the reason and remedy that name a factor's levels of one row, if it has any.
+
+    The rows are counted from the dummies' means, so chunks and saved fits say the same.
+    """
+    if fit.sample.weighted:
+        return None
+    design = fit.sample.design
+    moments = fit.sample.moments
+    totals = (moments.origin + moments.offsets) * moments.weight
+    for subterm, start in zip(design.subterms, design.starts):
+        if not (coding := design.indicators(subterm)):
+            continue
+        name = subterm.variables[0][0]
+        levels = design.encodings[name].levels
+        dummy_totals = totals[start : start + subterm.width]
+        counts = np.full(len(levels), moments.weight - dummy_totals.sum())  # the reference level's
+        counts[coding.indicated()] = dummy_totals
+        if single := [level for level, count in zip(levels, counts) if round(count) == 1]:
+            return (
+                f"{name} has only one row at {listing(single, _MOST_NAMED)}. The model fits such a "
+                "row exactly (leverage 1), so no residual shows its variance. Merge that level "
+                "with another, or use cov_type='nonrobust'."
+            )
+    return None
 
 
 def constant_response(fit: PointFit) -> list[str]:

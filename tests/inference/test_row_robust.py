@@ -97,6 +97,16 @@ def test_the_bound_of_a_large_fit_is_near_the_exact_figure_for_an_outlier(outlie
     assert df_of(ols("y ~ x", d).fit(cov_type="robust"), "x") == pytest.approx(exact, rel=0.05)
 
 
+@pytest.mark.parametrize("country", ["AD", "LI"])  # the reference level, and another
+def test_a_level_with_one_row_is_named_and_merging_it_works(birds, country):
+    data = birds.assign(country=np.where(birds.index % 2, "DE", "FR"))
+    data.loc[0, "country"] = country
+    with pytest.warns(UserWarning, match=f"country has only one row at '{country}'"):
+        ols("y ~ x + country", data).fit(cov_type="robust")
+    merged = ols("y ~ x + country", data.replace({"country": {country: "DE"}}))
+    assert merged.fit(cov_type="robust").bse.notna().all()
+
+
 def test_a_fit_too_wide_to_hold_rows_still_gives_the_two_sample_test(monkeypatch):
     monkeypatch.setattr("esl_linear._inference.covariance.heteroscedastic._MOST_CELLS", 100)
     d = pd.DataFrame({"y": np.random.default_rng(0).normal(size=120), "g": np.arange(120) // 6})
