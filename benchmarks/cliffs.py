@@ -137,6 +137,44 @@ def with_instruments(scale):
         yield f"`iv`, 200 {name} dummy instruments, default clusters", 3, *jobs
 
 
+def two_way_panel(units, periods, treated):
+    rng = np.random.default_rng(0)
+    unit, t = np.divmod(np.arange(units * periods), periods)
+    frame = pd.DataFrame(rng.normal(size=(len(t), 2)), columns=["y", "x"])
+    on = (unit < treated) & (2 * t > periods)
+    return frame.assign(unit=unit, t=t, on=on * 1.0, w=rng.uniform(1, 2, len(t)))
+
+
+def covariances():
+    def summary(formula, data, model_options, **options):
+        return lambda: str(ols(formula, data, **model_options).fit(**options).summary())
+
+    formula = "y ~ x + on | unit + t"
+    long = two_way_panel(50, 500, 25)
+    usual = summary(formula, long, {}, cluster="unit", cov_type="cluster")
+    for name, frame, target in [
+        ("", long, 10),
+        (", a fifth of the rows absent", long.sample(frac=0.8, random_state=0), 10),
+        (", 3 treated", two_way_panel(50, 500, 3), ""),
+    ]:
+        job = summary(formula, frame, {}, cluster="unit")
+        yield f"Default clusters, 50 units, 500 periods{name}", target, job, usual
+    columns = correlated(10_000, 200)
+    wide = columns.assign(unit=np.arange(10_000) % 100)
+    for name, *model in [
+        ("500 units, 200 periods", formula, two_way_panel(500, 200, 250), {}),
+        ("50 units, 100 periods, weights", formula, two_way_panel(50, 100, 25), {"weights": "w"}),
+        ("10,000 × 200", formula_of(columns), wide, {}),
+    ]:
+        jobs = (summary(*model, cluster="unit", cov_type=kind) for kind in (None, "cluster"))
+        yield f"Default clusters, {name}", "", *jobs
+    jobs = (summary(formula_of(columns), columns, {}, cov_type=kind) for kind in ("robust", "HC3"))
+    yield "`robust` beside HC3, 10,000 × 200", "", *jobs
+    panel = formula, long, {"unit": "unit", "time": "t"}
+    jobs = (summary(*panel, cov_type="HAC", cov_kwds=lags) for lags in (None, {"maxlags": 4}))
+    yield "Default Driscoll-Kraay beside 4 lags, 50 units, 500 periods", "", *jobs
+
+
 def many_fits(scale):
     def errors(formula, data, cov_type=None, **kind):
         return lambda: ols_many(formula, data, **kind).fit(cov_type=cov_type).bse
@@ -305,6 +343,7 @@ if __name__ == "__main__":
     jobs = [
         *with_a_factor(scale),
         *after_the_fit(),
+        *covariances(),
         *growing_tenfold(),
         *event_studies(),
         *selection(),
