@@ -185,7 +185,7 @@ def figures(fit, by_cluster=False):
         found["effects"] = np.concatenate(list(fit.fixed_effects().values()))
     elif hasattr(fit, "bse") and exact:
         with warnings.catch_warnings():  # some fits have no intervals for new responses
-            warnings.filterwarnings("ignore", ".*NaN")
+            warnings.filterwarnings("ignore", ".*NaN|There are no p-values")
             found["intervals"] = fit.get_prediction(new).summary_frame()
     if hasattr(fit, "bse") and not hasattr(fit, "lam"):
         last = np.eye(len(fit.params))[-1:]

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from esl_linear import load
+from esl_linear._formula.design.encoding import Plan
 from esl_linear._saving import fields, schema
 from tests.saving.cases import NAMESPACE, figures, fits, printed, unusual_fits
 from tests.saving.editing import unpack
@@ -96,7 +97,7 @@ def assert_same(loaded, original, where):
             "find_sets",
             "stages",
             "groups",
-            "known",
+            "cache",
             "request",
             "degrees",
             "scope",
@@ -115,6 +116,8 @@ def assert_same(loaded, original, where):
         assert list(loaded) == list(original), where
         for name, item in original.items():
             assert_same(loaded[name], item, f"{where}[{name}]")
+    elif isinstance(original, Plan):  # a file lists its subterms one by one
+        assert tuple(loaded) == tuple(original), where
     elif isinstance(original, pd.Index):
         assert loaded.equals(original), where
     elif isinstance(original, tuple) and any(map(dataclasses.is_dataclass, original)):
