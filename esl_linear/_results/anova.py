@@ -95,7 +95,7 @@ def anova(
 
 def _compare_fits(fits: list[Fit]) -> AnovaTable:
     """Return the table that tests each fit against the one before, given from the smallest."""
-    tests = [compare(small, large).warned() for small, large in itertools.pairwise(fits)]
+    tests = [compare(small, large).warn_if_needed() for small, large in itertools.pairwise(fits)]
     fvalues, pvalues, df, squares = np.array([[math.nan] * 4, *(test[:4] for test in tests)]).T
     largest = fits[-1]
     if not largest.covariance.robust:

@@ -360,7 +360,7 @@ class Estimates(ReadOnly, Displayed):
             raise EslLinearError(
                 "These estimates are biased, so they have no valid F-test. Fit the model with ols."
             )
-        tests = [equality_test(fit, self._contrasts[rows]).warned() for rows in groups]
+        tests = [equality_test(fit, self._contrasts[rows]).warn_if_needed() for rows in groups]
         names = row_labels(by.take([g[0] for g in groups]))
         fvalues, pvalues, df = np.array([test[:3] for test in tests], float).T
         columns = {"df": df, "F": fvalues, "PR(>F)": pvalues, **fit.covariance.test_columns(tests)}

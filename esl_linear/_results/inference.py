@@ -137,12 +137,12 @@ class InferenceResults(Results):
 
         Absorbed fixed effects are not part of that test.
         """
-        return self._overall.warned().fvalue
+        return self._overall.warn_if_needed().fvalue
 
     @property
     def f_pvalue(self) -> float:
         """The p-value of the test that no predictor matters."""
-        return self._overall.warned().pvalue
+        return self._overall.warn_if_needed().pvalue
 
     def cov_params(self) -> pd.DataFrame:
         """Give the covariance matrix of the estimated coefficients.
@@ -316,7 +316,7 @@ class InferenceResults(Results):
         >>> fit.f_test("bp = 0, age = 0").df_num
         2
         """
-        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warn_if_needed()
         notes = self._type_3_notes(r_matrix)
         if not follows_f(test.fvalue, test.pvalue, *test.degrees):
             notes += filter(None, [self._fit.covariance.reminder])

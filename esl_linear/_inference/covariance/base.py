@@ -102,7 +102,7 @@ class Wald(NamedTuple):
             return self.df, self.df_denom
         return self.df * self.epsilon, self.df_denom * self.epsilon
 
-    def warned(self) -> Wald:
+    def warn_if_needed(self) -> Wald:
         """Warn of the test's problem, if it has one, and return the test."""
         if self.problem:
             warn(self.problem)

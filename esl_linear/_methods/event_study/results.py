@@ -194,7 +194,7 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         """
         if periods is not None:
             chosen = self._find_periods(periods)
-            return self._named_test(self._joint_test(chosen).warned(), chosen)
+            return self._named_test(self._joint_test(chosen).warn_if_needed(), chosen)
         if self._default_pretrend is None:
             raise EslLinearError(self._why_no_pretrend)
         return self._default_pretrend

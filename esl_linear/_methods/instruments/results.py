@@ -167,7 +167,7 @@ class IVResults(AbsorbingResults):
             stages = fit.require_stages()
             response = stages.residuals(fit.estimate)
             response[columns] -= shifts
-            test = stages.instrument_test(response, fit.fixed_request).warned()
+            test = stages.instrument_test(response, fit.fixed_request).warn_if_needed()
         return AndersonRubinTest(test.fvalue, test.pvalue, test.df, test.df_denom, fit)
 
     def overidentification(self) -> ChiSquareTest:
@@ -195,7 +195,7 @@ class IVResults(AbsorbingResults):
                 "overidentification needs more instruments than endogenous columns, and the model "
                 f"has {len(self._endogenous)} of each. Add an instrument."
             )
-        test = self._fit.overidentification.warned()
+        test = self._fit.overidentification.warn_if_needed()
         return ChiSquareTest(test.fvalue, test.pvalue, test.df)
 
     def endogeneity(self) -> FTest:
@@ -208,7 +208,7 @@ class IVResults(AbsorbingResults):
         FTest
             The F-test of the first-stage residuals as further regressors, with this covariance.
         """
-        test = self._fit.endogeneity.warned()
+        test = self._fit.endogeneity.warn_if_needed()
         return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
 
     def _read_values(self, given: Any) -> Array:

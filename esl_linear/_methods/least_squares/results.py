@@ -159,7 +159,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         anova : The same test as a table, for any number of fits.
         """
         smaller = check_results(restricted, "compare_f_test")._least_squares_fit("compare_f_test")
-        test = compare(smaller, self._fit).warned()
+        test = compare(smaller, self._fit).warn_if_needed()
         return test.fvalue, test.pvalue, test.df
 
     def inverse_predict(
@@ -408,7 +408,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         self._require_no_strata("reset")
         self._require_residuals("reset")
         test = reset(self._fit)
-        return FTest(test.warned().fvalue, test.pvalue, test.df, test.df_denom)
+        return FTest(test.warn_if_needed().fvalue, test.pvalue, test.df, test.df_denom)
 
     def plot_diagnostics(self) -> Figure:
         """Draw the four usual plots of the residuals.

@@ -199,7 +199,7 @@ class StatsmodelsNames(InferenceResults):
             raise EslLinearError("The statistic is always one number. Leave out scalar=False.")
         if check_flag("use_f", self.use_t if use_f is None else use_f):
             return self.f_test(r_matrix)
-        test = joint_test(self._fit, self._hypothesis(r_matrix)).warned()
+        test = joint_test(self._fit, self._hypothesis(r_matrix)).warn_if_needed()
         statistic = test.fvalue * test.df / test.shrinkage
         pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
         return ChiSquareTest(statistic, pvalue, test.df)._with_notes(self._type_3_notes(r_matrix))
@@ -225,7 +225,7 @@ class StatsmodelsNames(InferenceResults):
                 "The likelihood ratio test assumes independent errors of constant variance, so it "
                 "cannot use a robust covariance. Use compare_f_test, which does."
             )
-        test = compare(smaller, self._fit).warned()
+        test = compare(smaller, self._fit).warn_if_needed()
         statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
         return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
 
