@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import warn
-from esl_linear._inference.fit import PointFit, least_squares_fit
+from esl_linear._inference.fit import Fit, PointFit, least_squares_fit
 from esl_linear._inference.residual_shape import residual_shape
 from esl_linear._methods.least_squares.model import ols_model
 from esl_linear._methods.least_squares.results import OLSResults
@@ -221,8 +221,10 @@ class SubsetResults(SparseResults, OLSResults):
     'target ~ bmi + s5'
     """
 
-    _choice: Choice | None = None  # a saved fit has none
-    _inference: Inference | None = None  # as the user gave it
+    def __init__(self, model: Model, fit: Fit, tuning: Tuning, whole: LaterPath = None) -> None:
+        super().__init__(model, fit, tuning, whole)
+        self._choice: Choice | None = None  # a saved fit has none
+        self._inference: Inference | None = None  # as the user gave it
 
     @classmethod
     def _of(

@@ -165,7 +165,7 @@ def test_a_choice_at_max_size_warns_unless_nothing_lies_beyond(method, d):
         (lambda d: stepwise("y ~ .", noise(9, 8), direction="backward"), "more rows"),
         (lambda d: stepwise("y ~ .", noise(10, 8), direction="backward").path(folds=2), "folds"),
         (lambda d: stepwise(FORMULA, d, direction="both").fit(select="cv"), "'aic', 'bic'"),
-        (lambda d: stepwise(FORMULA, d, direction="both").path(folds=3), "led by AIC or BIC"),
+        (lambda d: stepwise(FORMULA, d, direction="both").path(folds=3), "stops by AIC or BIC"),
     ],
 )
 def test_bad_options_are_refused_with_a_remedy(call, message, d):
