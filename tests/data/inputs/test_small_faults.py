@@ -15,18 +15,18 @@ from tests.formula.design.support import refused, warned
 from tests.support import assert_close
 
 
-def test_cr2_leaves_out_an_f_that_costs_too_much(monkeypatch):
-    monkeypatch.setattr("esl_linear._inference.covariance.satterthwaite._MOST_WORK", 1e9)
+def test_cr2_approximates_the_df_of_an_f_that_costs_too_much(monkeypatch):
     rng = np.random.default_rng(0)
     data = {
         "y": rng.normal(size=3000),
-        "f": np.arange(3000) % 100,
+        "f": np.arange(3000) % 40,
         "c": rng.integers(200, size=3000),
     }
-    fit = ols("y ~ C(f)", data).fit(cov_type="CR2", cluster="c")
-    assert "too long" in " ".join(str(fit.summary()).split()) and fit.pvalues.notna().all()
-    with warned("too long"):
-        assert np.isnan(fit.f_test("C(f)").fvalue)
+    exact = ols("y ~ C(f)", data).fit(cov_type="CR2", cluster="c").f_test("C(f)")
+    monkeypatch.setattr("esl_linear._inference.covariance.satterthwaite._MOST_WORK", 0)
+    quick = ols("y ~ C(f)", data).fit(cov_type="CR2", cluster="c").f_test("C(f)")
+    assert quick.df_denom != exact.df_denom
+    assert quick.df_denom == pytest.approx(exact.df_denom, rel=0.05)
 
 
 def test_too_much_work_is_refused(d):
