@@ -1,7 +1,12 @@
 site_name: esl_linear
 theme:
-  name: readthedocs
-  highlightjs: true
+  name: material
+  font: false  # so that reading the manual fetches nothing from another site
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
 use_directory_urls: false  # so that the built pages open from disk
 hooks: [docs/hooks.py]
 exclude_docs: |
@@ -14,48 +19,51 @@ validation:
   anchors: warn
 
 nav:
-  - Start: index.md
-  - Tutorial: tutorial.md
-  - Chapter 3, step by step: chapter.md
-  - Fit a model:
-      - Guide: guide.md
-      - Formulas and data: formulas.md
+  - Home: index.md
+  - Learn:
+      - Tutorial: tutorial.md
+      - Least squares in detail: guide.md
+      - Formulas and dummy variables: formulas.md
+      - Standard errors and tests: inference.md
+      - Diagnostics: diagnostics.md
+      - Interactions and marginal means: effects.md
+      - Chapter 3 of the book: chapter.md
+  - Groups and experiments:
       - t-tests, ANOVA and ANCOVA: anova.md
+      - A/B tests: ab-test.md
       - Designed experiments: experiments.md
+  - Panels, time and causes:
+      - Clustered standard errors: clusters.md
+      - Panel data: panels.md
       - Fixed effects: fixed-effects.md
       - Difference-in-differences: difference-in-differences.md
-      - Panel data: panels.md
-      - Time series: time-series.md
       - Instrumental variables: instruments.md
-      - Many fits at once: many.md
-      - Large data: large-data.md
-  - Test and interpret it:
-      - A 5% test rejects 5%: calibration.md
-      - Confidence intervals and tests: inference.md
-      - Clustered standard errors: clusters.md
-      - A/B tests: ab-test.md
-      - Interactions, marginal means and effects: effects.md
-      - Diagnostics: diagnostics.md
-  - Select or shrink:
-      - Prediction and cross-validation: prediction.md
+      - Time series: time-series.md
+  - Selection and prediction:
       - Choosing predictors: subsets.md
-      - Ridge, lasso, elastic net, PCR and PLS: ridge-and-lasso.md
-  - Report and keep it:
-      - Tables: tables.md
-      - Saving: saving.md
-  - Work with other libraries:
+      - Ridge and the lasso: ridge-and-lasso.md
+      - Prediction and cross-validation: prediction.md
+  - Large jobs:
+      - Many regressions: many.md
+      - Data larger than memory: large-data.md
+  - Reporting:
+      - Tables for a paper: tables.md
+      - Saving fits: saving.md
+  - Other libraries:
       - From statsmodels: statsmodels.md
+      - Differences from statsmodels and R: differences.md
       - scikit-learn: sklearn.md
-      - Differences: differences.md
   - Look up:
       - Reference: reference.md
-      - Statistics: statistics.md
-      - Performance: performance.md
+      - Formulas of the statistics: statistics.md
+      - Error rates: calibration.md
+      - Speed and accuracy: performance.md
       - Architecture: architecture.md
       - Changelog: CHANGELOG.md
 
 plugins:
   - search
+  - offline  # so that the search also works in pages that are opened from disk
   - mkdocstrings:
       handlers:
         python:

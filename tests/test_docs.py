@@ -1,4 +1,4 @@
-"""Every Python block of the manual runs, and so does every example."""
+"""The manual shows what its code prints today, and every example runs."""
 
 import re
 import runpy
@@ -7,13 +7,31 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
+from docs.refresh import PAGES, refreshed_text
 from tests.support import ROOT
 
 pytestmark = pytest.mark.one_job
 
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+SEARCHES = {
+    "linear regression": "tutorial.md",
+    "ordinary least squares": "tutorial.md",
+    "confidence interval": "inference.md",
+    "null hypothesis": "inference.md",
+    "heteroskedasticity": "inference.md",
+    "heteroscedasticity": "inference.md",
+    "t-test": "anova.md",
+    "ANCOVA": "anova.md",
+    "post hoc": "anova.md",
+    "crossover": "experiments.md",
+    "dummy variable": "formulas.md",
+    "multicollinearity": "diagnostics.md",
+    "autocorrelation": "time-series.md",
+    "difference-in-differences": "difference-in-differences.md",
+    "2SLS": "instruments.md",
+    "rolling regression": "many.md",
+}
 
 
 def each(paths):
@@ -39,14 +57,17 @@ def prostate_file(shared_data, _scratch_folder):
 
 
 @each([page for page in PAGES if BLOCK.search(read(page))])
-def test_the_python_blocks_run(path, request):
-    text, namespace = read(path), {"__name__": "__main__"}
-    if "prostate.data" in text:
-        request.getfixturevalue("prostate_file")
-    for block in BLOCK.finditer(text):
-        # Padded, so that a traceback gives the page's own line number.
-        padding = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(padding + block[1], path, "exec"), namespace)
+def test_the_page_shows_what_its_examples_print(path, request):
+    if "prostate.data" in read(path):
+        request.getfixturevalue("shared_data")
+    assert read(path) == refreshed_text(path), (
+        f"Run: python docs/refresh.py {path.relative_to(ROOT)}"
+    )
+
+
+@pytest.mark.parametrize(("words", "page"), SEARCHES.items())
+def test_a_search_for_a_standard_term_finds_its_page(words, page):
+    assert words.casefold() in " ".join(read(ROOT / "docs" / page).casefold().split())
 
 
 @each(PAGES)
@@ -61,12 +82,6 @@ def test_the_example_runs(path, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
-
-
-def test_the_readme_shows_what_its_first_example_prints(capsys):
-    text = read(PAGES[0])
-    exec(BLOCK.search(text)[1], {})
-    assert f"```text\n{capsys.readouterr().out}```" in text
 
 
 def test_the_chapter_gives_the_books_figures_on_its_own_data(prostate_file):
