@@ -186,7 +186,7 @@ def test_misspelt_options_are_errors(d):
 
 
 @pytest.mark.parametrize("kind", ["HC2", "HC3"])
-@pytest.mark.filterwarnings("ignore:Some standard errors are NaN")
+@pytest.mark.filterwarnings("ignore:A standard error is NaN")
 def test_a_row_of_leverage_one_costs_only_its_own_coefficient(d, kind):
     d["alone"] = (d.index == 0) * 1.0
     with pytest.warns(EslLinearWarning, match="'alone' is NaN.*leverage 1"):
