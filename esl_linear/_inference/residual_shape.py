@@ -91,14 +91,16 @@ def residual_shape(fit: PointFit) -> ResidualShape:
 def _shape_in_time_order(fit: PointFit) -> ResidualShape:
     """Return the residuals' shape, with the rows sorted by ``time=`` if it was given.
 
-    Chunks cannot be sorted, so in that case they have no Durbin–Watson statistic.
+    Chunks cannot be sorted, so in that case they have no Durbin–Watson statistic. Nor has a panel:
+    its steps from one unit into the next would make the figure depend on the units' names.
     """
     sample = fit.sample
     classical = isinstance(fit, Fit) and not (fit.covariance.robust or fit.estimate.shrunken)
     if sample.clock and sample.source.table_if_held() is None:
         shape = _measure_shape(sample, fit.estimate, classical)
         return shape._replace(durbin_watson=math.nan, correlated=False)
-    return _measure_shape(sample.in_time_order("The summary"), fit.estimate, classical)
+    shape = _measure_shape(sample.in_time_order("The summary"), fit.estimate, classical)
+    return shape._replace(durbin_watson=math.nan) if sample.clock and sample.unit else shape
 
 
 def _measure_shape(sample: Sample, estimate: Estimate, classical: bool) -> ResidualShape:

@@ -25,7 +25,7 @@ from esl_linear._report import effect_plots, numbers
 from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
 from esl_linear._results.fitted import Fitted
-from esl_linear._types import Array, ReadOnly
+from esl_linear._types import Array, ReadOnly, RowValues
 from esl_linear.errors import EslLinearError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _SINGULAR = 1e-10  # of an eigenvalue that is 1 in the sample itself
 class Draws:
     """Rows, copies of rows, or whole groups, drawn with replacement."""
 
-    def __init__(self, table: Table, groups: object, reps: int, seed: int) -> None:
+    def __init__(self, table: Table, groups: RowValues | None, reps: int, seed: int) -> None:
         self.table = table
         self.reps = reps
         self.seed = seed
@@ -139,7 +139,7 @@ _MOST_SHOWN = 40
 class Bootstrap(ReadOnly, Displayed):
     """A fit repeated on rows or groups drawn with replacement. Get one from ``fit.bootstrap()``."""
 
-    def __init__(self, results: Fitted, reps: int, seed: int, groups: object) -> None:
+    def __init__(self, results: Fitted, reps: int, seed: int, groups: RowValues | None) -> None:
         fit = results._fit
         call = results._fit_call
         table = fit.sample.source.table("bootstrap")
@@ -328,7 +328,7 @@ class Bootstrap(ReadOnly, Displayed):
         return self.summary()._document
 
 
-def _degrees_of_freedom(fit: Fit, groups: object) -> Array:
+def _degrees_of_freedom(fit: Fit, groups: RowValues | None) -> Array:
     """Return each coefficient's Satterthwaite degrees of freedom, among the rows or the groups.
 
     They are NaN where one row or group determines the coefficient.
@@ -366,7 +366,7 @@ def _dependence_notes(fit: PointFit) -> list[str]:
     ]
 
 
-def _default_groups(results: Fitted) -> object:
+def _default_groups(results: Fitted) -> RowValues | None:
     """Return the fit's clusters or units, which are drawn whole; None if it has neither."""
     fit = results._fit
     # A penalised or chosen fit has no covariance of its own that could override unit=.

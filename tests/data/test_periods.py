@@ -276,3 +276,10 @@ def test_resampling_single_rows_of_a_series_says_so():
     assert "correlated" not in words(model.fit().bootstrap(20, groups="block").summary())
     assert "TimeSeriesSplit" in words(esl.cross_validate(model))
     assert "TimeSeriesSplit" not in words(esl.cross_validate(model, folds="block"))
+
+
+def test_a_panels_summary_does_not_depend_on_the_names_of_its_units():
+    data = panel(range(6))
+    renamed = data.assign(u=data.u.map({0: 3, 1: 0, 2: 4, 3: 2, 4: 1}))
+    assert words(lagged(data).summary()) == words(lagged(renamed).summary())
+    assert "Durbin-Watson" in words(lagged(panel(range(20), units=1)).summary())
