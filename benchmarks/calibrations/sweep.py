@@ -335,8 +335,10 @@ def swept(name, looks=LOOKS, power_draws=POWER_DRAWS, only=None):
     return pd.DataFrame(rows)
 
 
-# Large-sample tests that are printed as their formulas give them. docs/calibration.md says more.
-LIMITS = ("Jarque-Bera", "compare_lr_test")
+def is_stated_limit(design, call):
+    """Return whether docs/calibration.md says that this call may reject too often there."""
+    is_panel = "unit" in DESIGNS[design].model
+    return call in ("Jarque-Bera", "compare_lr_test") or (call == "outlier_test" and is_panel)
 
 
 def percent(share, digits=0):
@@ -374,4 +376,4 @@ def listed(figures):
 def broken(figures):
     """Return the designs and calls with a rate that is too high, apart from the stated limits."""
     found = figures.loc[figures["Too high"], ["Design", "Call"]].drop_duplicates()
-    return [": ".join(pair) for pair in found.itertuples(False, None) if pair[1] not in LIMITS]
+    return [": ".join(pair) for pair in found.itertuples(False, None) if not is_stated_limit(*pair)]

@@ -330,6 +330,12 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             ``bonf(p)``.
         """
         self._require_no_strata("outlier_test")
+        if self._design.absorbed and self._fit.request.groups:
+            warn(
+                "outlier_test assumes independent errors, but this fit allows them to be "
+                "correlated within clusters. Beside fixed effects, such correlation makes its "
+                "p-values too small. Use them to rank the rows, and not as a test."
+            )
         scores = self.get_influence().resid_studentized_external
         pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
         table = self._table("outlier_test")
