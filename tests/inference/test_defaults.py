@@ -95,7 +95,7 @@ def test_what_is_withheld_follows_the_definition(terms, bar, groups, options, tm
     fit.save(tmp_path / "fit")
     for each in (fit, chunked, load(tmp_path / "fit")):
         assert each.pvalues.isna().tolist() == expected.tolist()
-    assert ("a tenth of the variance" in text(fit.summary())) or not expected.any()
+    assert ("residual shows" in text(fit.summary())) or not expected.any()
 
 
 def test_one_treated_cluster_has_no_test_of_any_kind():
