@@ -2,11 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from esl_linear._linalg.moments import Moments, column_norms
 from esl_linear._types import Array
+
+
+class LazyMatrix:
+    """A matrix that is computed when first read. A wide path's coefficients seldom are."""
+
+    def __init__(self, nrows: int, compute: Callable[[], Array]) -> None:
+        self._nrows = nrows
+        self._compute = compute
+
+    @cached_property
+    def _matrix(self) -> Array:
+        """The matrix itself."""
+        return self._compute()
+
+    def __len__(self) -> int:
+        return self._nrows
+
+    def __getitem__(self, key: int | slice | None) -> Array:
+        return self._matrix[key]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return self._matrix.astype(dtype, copy=bool(copy))
 
 
 @dataclass(frozen=True)
@@ -14,7 +38,7 @@ class Candidates:
     """Some of a family's models, with a column of working coefficients for each."""
 
     origin: Array
-    coefs: Array
+    coefs: Array | LazyMatrix
     rss: Array
     edf: Array  # without the intercept
     trace: Array  # with it
@@ -25,14 +49,12 @@ class Candidates:
     def squared_errors(self, moments: Moments) -> Array:
         """Each model's Σ w (y − ŷ)² on the rows of other moments."""
         r = moments.about(self.origin).r
-        return column_norms(r[:, -1:] - r[:, :-1][:, self.used] @ self.coefs) ** 2
+        return column_norms(r[:, -1:] - r[:, :-1][:, self.used] @ np.asarray(self.coefs)) ** 2
 
     def working(self) -> Array:
         """Return a row of working coefficients for each model, with the zeros of unused columns."""
-        if isinstance(self.used, slice):
-            return self.coefs.T.copy()
-        coefs = np.zeros((self.coefs.shape[1], len(self.origin) - 1))
-        coefs[:, self.used] = self.coefs.T
+        coefs = np.zeros((len(self.rss), len(self.origin) - 1))
+        coefs[:, self.used] = np.transpose(self.coefs)
         return coefs
 
     def params(self) -> Array:

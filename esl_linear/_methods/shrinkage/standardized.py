@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from esl_linear._linalg.estimate import Estimate
-from esl_linear._linalg.family import Candidates
+from esl_linear._linalg.family import Candidates, LazyMatrix
 from esl_linear._linalg.least_squares import SLIGHT_SHARE
 from esl_linear._linalg.moments import (
     NUMPY_SIZES,
@@ -211,13 +211,18 @@ class Standardized:
         self._fill_working_coefs(np.diag(1 / lengths), rest, response=False)
         return root
 
+    def _working_coefs(self, coordinates: Array) -> Array:
+        """Return the coefficients of [1, X] for each column of ``coordinates``."""
+        coefs = np.empty((len(self.scale) + 1, coordinates.shape[1]), order="F")
+        self._fill_working_coefs(coordinates, coefs, response=True)
+        return coefs
+
     def candidates(self, coordinates: Array, rss: Array, edf: Array) -> Candidates:
         """Return a model for each column of ``coordinates`` along the principal directions.
 
         ``edf`` must not count the kept columns.
         """
-        coefs = np.empty((len(self.scale) + 1, len(rss)), order="F")
-        self._fill_working_coefs(coordinates, coefs, response=True)
+        coefs = LazyMatrix(len(self.scale) + 1, partial(self._working_coefs, coordinates))
         edf = edf + len(self.kept.columns)
         trace = edf + self.intercept
         df_resid = self.moments.df_resid(trace)

@@ -126,7 +126,7 @@ class SubsetFamily(Family):
         rows = [exact[size] if size in exact else best_within(size, sizes, rss) for size in values]
         models = self._as_candidates([self.subsets[row] for row in rows], {})
         if not self.finished:  # the search may have stopped before the larger sizes
-            models.coefs[:, values > sizes[-1]] = np.nan
+            np.asarray(models.coefs)[:, values > sizes[-1]] = np.nan
         return models
 
     def _as_candidates(self, subsets: Sequence[Subset], described: dict[str, Any]) -> Candidates:

@@ -10,6 +10,7 @@ import numpy as np
 
 from esl_linear._checks import check_choice, check_count, listing
 from esl_linear._inference.criteria import price_of
+from esl_linear._linalg.family import LazyMatrix
 from esl_linear._types import Array, RowValues, Select
 from esl_linear.errors import EslLinearError
 
@@ -157,7 +158,7 @@ class Tuning:
     method: str
     formula: str
     table: dict[str, Any]  # the columns of ``Path.table``
-    coefs: Array  # a row for each model
+    coefs: Array | LazyMatrix  # a row for each model
     names: list[str]  # of the coefficients
     spreads: Array  # the sd of each coefficient's column
     standardize: bool | None = None

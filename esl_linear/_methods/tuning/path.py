@@ -165,7 +165,7 @@ class Path(ReadOnly):
     @property
     def coefs(self) -> pd.DataFrame:
         """The coefficients of each model, in the data's units."""
-        return pd.DataFrame(self._tuning.coefs, columns=self._tuning.names, copy=True)
+        return pd.DataFrame(np.array(self._tuning.coefs), columns=self._tuning.names, copy=False)
 
     @property
     def chosen(self) -> int | None:

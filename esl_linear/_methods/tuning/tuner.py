@@ -22,7 +22,7 @@ from esl_linear._inference.held_out import (
     cross_validation_errors,
     validation_moments,
 )
-from esl_linear._linalg.family import Candidates, Family, descending
+from esl_linear._linalg.family import Candidates, Family, LazyMatrix, descending
 from esl_linear._linalg.moments import Moments, quotient
 from esl_linear._methods.tuning.choice import (
     CRITERIA,
@@ -186,7 +186,7 @@ class Tuner(Generic[F]):
         design = self.sample.design
         moments = self.sample.moments
         table = {METHODS[self.method].parameter: values, **figures}
-        coefs = models.params()[:, design.columns[0] :]  # a view, as wide paths are large
+        coefs = LazyMatrix(len(values), partial(_path_coefs, models, design.columns[0]))
         spreads = moments.spreads[design.columns] / moments.weight**0.5
         formula = design.formula.text
         return Tuning(self.method, formula, table, coefs, design.names, spreads, self.standardize)
@@ -247,11 +247,10 @@ class Tuner(Generic[F]):
         value, score = found or (grid[best], scores[best])
         if not score < scores[best] or value in grid:
             return tuning
-        row = self._tabulate(np.array([value]))
-        figures = {**row.table, select: [score]}  # which may have taken a pass over the rows
-        place = np.count_nonzero(grid > value)
-        table = {name: np.insert(old, place, figures[name]) for name, old in tuning.table.items()}
-        return replace(tuning, table=table, coefs=np.insert(tuning.coefs, place, row.coefs, axis=0))
+        finer = self._tabulate(descending(grid, value))
+        # The scores are not computed again, as that may take a pass over the rows.
+        scores = np.insert(scores, np.count_nonzero(grid > value), score)
+        return replace(finer, table={**finer.table, select: scores})
 
     def _warn_if_overfitted(self, select: str, edf: float) -> None:
         """Warn if GCV or AICc spent over half the rows, on data with more columns than rows.
@@ -264,6 +263,11 @@ class Tuner(Generic[F]):
                 f"freedom for {nobs:,} rows. With more columns than rows, "
                 "it favours models that fit the noise. Use select='cv'."
             )
+
+
+def _path_coefs(models: Candidates, first: int) -> Array:
+    """Return a row of coefficients for each model, from the design's column ``first`` on."""
+    return models.params()[:, first:]
 
 
 def _selection_by_folds(options: Options, reduced: Folds) -> Selection:
