@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from esl_linear._report.numbers import Figure
 
@@ -16,6 +16,12 @@ DAGGER = "†"
 HANGING = ")*" + DAGGER  # what follows a figure, outside the column of its digits
 
 _WHOLE_PART = re.compile(r"[(\[<]?[-+]?\d+(?:,\d{3})*")
+# Advice about code is a sentence that tells the reader what to call, perhaps on some condition.
+_INSTRUCTION = re.compile(
+    r"((If|To|For) .*?[, ]|Otherwise )?(use|see|give|pass|look|leave|cluster) ", re.IGNORECASE
+)
+_CODE = re.compile(r"\w=|\w\(['\")]|event_study")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 class Raw(str):
@@ -95,11 +101,25 @@ class Document:
     title: str
     grids: Sequence[Grid]
     notes: Sequence[str]
+    notes_are_users: bool = False  # the user wrote them, so they are exported word for word
 
     def __post_init__(self) -> None:
         footnotes = dict.fromkeys(note for grid in self.grids for note in grid.footnotes)
         if missing := [note for note in footnotes if note not in self.notes]:
             object.__setattr__(self, "notes", [*missing, *self.notes])
+
+    def without_advice(self) -> Document:
+        """Return the document for a paper, whose notes give no advice about code."""
+        if self.notes_are_users:
+            return self
+        notes = (_drop_advice(note) if type(note) is str else note for note in self.notes)
+        return replace(self, notes=[note for note in notes if note])
+
+
+def _drop_advice(note: str) -> str:
+    """Return a note without the sentences that tell the reader what code to write."""
+    sentences = _SENTENCE_END.split(note)
+    return " ".join(s for s in sentences if not (_INSTRUCTION.match(s) and _CODE.search(s)))
 
 
 def text_of(cell: Cell) -> str:

@@ -22,7 +22,7 @@ from esl_linear.errors import EslLinearError
 
 
 class Printable(ReadOnly):
-    """A document with its five exports."""
+    """A document with its five exports. Only plain text keeps the advice about code in notes."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -45,7 +45,7 @@ class Printable(ReadOnly):
         str
             Markdown with pipe tables, as GitHub and Jupyter show them.
         """
-        return markup.as_markdown(self._document)
+        return markup.as_markdown(self._document.without_advice())
 
     def as_html(self) -> str:
         """Write the tables and notes as HTML.
@@ -55,7 +55,7 @@ class Printable(ReadOnly):
         str
             A fragment to put inside a page. It needs no style sheet.
         """
-        return markup.as_html(self._document)
+        return markup.as_html(self._document.without_advice())
 
     def as_latex(
         self, *, booktabs: bool = False, caption: str | None = None, label: str | None = None
@@ -76,7 +76,9 @@ class Printable(ReadOnly):
             A fragment to put inside a document. It needs no package, unless you ask for booktabs.
         """
         texts = check_text("caption", caption), check_text("label", label)
-        return latex.as_latex(self._document, check_flag("booktabs", booktabs), *texts)
+        return latex.as_latex(
+            self._document.without_advice(), check_flag("booktabs", booktabs), *texts
+        )
 
     def as_csv(self) -> str:
         """Write the tables and notes as CSV, for a spreadsheet.
@@ -86,7 +88,7 @@ class Printable(ReadOnly):
         str
             CSV in which every number has its full precision.
         """
-        return markup.as_csv(self._document)
+        return markup.as_csv(self._document.without_advice())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self._document == other._document
@@ -96,7 +98,7 @@ class Printable(ReadOnly):
 
     def _repr_html_(self) -> str:
         """Return the HTML that a notebook shows."""
-        return self.as_html()
+        return markup.as_html(self._document)
 
 
 class Summary(Printable):
@@ -194,7 +196,7 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         """Return the HTML that a notebook shows."""
-        return Summary(self._display()).as_html()
+        return Summary(self._display())._repr_html_()
 
 
 def abridged(length: int, grid_of: Callable[[list[int]], Grid]) -> Grid:

@@ -70,7 +70,7 @@ class NotedTable(pd.DataFrame):
 
     def _repr_html_(self) -> str | None:
         """Return the HTML that a notebook shows."""
-        return super()._repr_html_() if self._edited else self.summary().as_html()  # type: ignore[misc]
+        return super()._repr_html_() if self._edited else self.summary()._repr_html_()  # type: ignore[misc]
 
     def __copy__(self) -> pd.DataFrame:
         return self.copy() if self._edited else self._printed_as(self, self._document)

@@ -395,7 +395,7 @@ class Results(Effects):
 
     def _repr_html_(self) -> str:
         """Return what a notebook shows: the summary, without the parts that read the rows again."""
-        return self.summary(slim=True).as_html()
+        return self.summary(slim=True)._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._fit.sample.source, ChunkedRows):

@@ -22,16 +22,14 @@ from esl_linear._inference.terms import collinear_terms
 from esl_linear._report import numbers
 from esl_linear._types import Array
 
-# The sentences under a summary.
-
 _MOST_NAMED = 5
 _NEARLY_COLLINEAR = 100  # a variance inflation that makes an interval ten times as wide
 
 
 def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
-    """Which rows were left out, and how columns were read."""
-    sample, notes = fit.sample, []
-    notes += _absorbed_notes(sample.design) if absorbed else []
+    """Return notes on which rows were left out, and on how columns were read."""
+    sample = fit.sample
+    notes = _absorbed_notes(sample.design) if absorbed else []
     notes += sample.counts.dropped_notes()
     for kind, unit in (("date", "days since 1970-01-01"), ("duration", "days")):
         if names := [name for name, e in sample.design.encodings.items() if e.kind == kind]:
@@ -40,27 +38,31 @@ def data_notes(fit: PointFit, absorbed: bool = True) -> list[str]:
         notes.append(periods)
     if not sample.has_constant:
         notes.append(
-            "The model has no constant, so R-squared is about zero, not the mean, and cannot be "
-            "compared with that of a model with one."
+            "The model has no constant, so R-squared measures variation around zero, not around "
+            "the mean. It cannot be compared with that of a model that has a constant."
         )
     notes += numbered_column_notes(sample.design, sample.design.formula.variables)
     return [*notes, *sample.warnings]
 
 
 def numbered_column_notes(design: Design, shown: Collection[str]) -> list[str]:
-    """Which degree or lag each column of a term is, as their names count from 0."""
+    """Return notes on which degree or lag each column of a term is. Their names count from 0."""
     notes = []
     for variable in design.formula.expressions:
         name = variable.name
         width = design.encodings[name].width
-        if name in shown and width > 1 and (meanings := _meanings(design, variable, width)):
+        if name in shown and width > 1 and (meanings := _column_meanings(design, variable, width)):
             pairs = [f"[{j}] is {meaning}" for j, meaning in enumerate(meanings)]
             listed = pairs if width <= _MOST_NAMED else [*pairs[:2], "...", pairs[-1]]
             notes.append(f"In {name}, {', '.join(listed)}.")
     return notes
 
 
-def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
+def _column_meanings(design: Design, variable: Variable, width: int) -> list[str]:
+    """Return a description such as "degree 2" or "lag 1" for each column of a variable.
+
+    The list is empty unless the variable is a polynomial or a shift.
+    """
     match variable.tree:
         case ast.Call(func=ast.Name(id="poly")) if "poly" not in design.recipe.scope.functions:
             return [f"degree {j + 1}" for j in range(width)]
@@ -74,6 +76,7 @@ def _meanings(design: Design, variable: Variable, width: int) -> list[str]:
 
 
 def _absorbed_notes(design: Design) -> list[str]:
+    """Return the note that lists the absorbed fixed effects, if there are any."""
     if not design.absorbed:
         return []
     factors = (f"{f.name} ({counted(len(f.levels), 'level')})" for f in design.absorbed)
@@ -92,10 +95,11 @@ def bounded_rank_notes(design: Design) -> list[str]:
 
 
 def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
-    """The reference distribution of some contrasts, and the covariance."""
+    """Return the note that names the distribution behind the tests, and the covariance."""
     if note := fit.covariance.reference_note(directions):
         return note
-    reference, covariance = fit.covariance.reference, fit.covariance.description
+    reference = fit.covariance.reference
+    covariance = fit.covariance.description
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
@@ -122,8 +126,8 @@ def collinearity_notes(fit: Fit) -> list[str]:
     has_vif = not (fit.aliased or fit.constraints)
     return [
         f"Nearly collinear columns: {listing(inflation, _MOST_NAMED)} (variance inflation up to "
-        f"{max(inflation.values()):,.0f}). Their separate coefficients are poorly determined"
-        + ("; see vif()." if has_vif else ".")
+        f"{max(inflation.values()):,.0f}). Their separate coefficients are poorly determined."
+        + (" See vif()." if has_vif else "")
     ]
 
 
@@ -155,31 +159,33 @@ def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
 
 
 def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
-    """A note if the usual clustered errors of some coefficients rest on few clusters."""
-    covariance, design = fit.covariance.unadjusted, fit.sample.design
+    """Return a note if some clustered standard errors depend on only a few clusters."""
+    covariance = fit.covariance.unadjusted
+    design = fit.sample.design
     if note := _few_units_note(fit):
         return [note]
     if type(covariance) is not Clustered or fit.estimate.perfect:
         return []
-    # The intercept counts only when it is alone, as it rests on whichever rows are the reference.
+    # The intercept counts only when it is alone, as it depends on whichever rows are the reference.
     columns = [j for term in sorted(design.terms, key=len) for j in design.terms[term]]
     variances = covariance.of_params(fit.estimate)
     tested = [design.labels[j] for j in columns or design.columns if not np.isnan(variances[j])]
-    few = {own.coefficient: own for own in fit.few_clusters}
+    few = {count.coefficient: count for count in fit.few_clusters}
     if not (found := [few[n] for n in tested if n in few and (shown is None or n in shown)]):
         return []
-    fewest = min(found, key=lambda own: own.effective)
-    names = listing((own.coefficient for own in found), _MOST_CAUTIONED)
+    fewest = min(found, key=lambda count: count.effective)
+    names = listing((count.coefficient for count in found), _MOST_CAUTIONED)
     return [
-        f"Few clusters inform {names}, in effect as few as {fewest.effective:g} of the "
-        f"{covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and intervals "
-        "too narrow. Use fit(cluster=...) without cov_type."
+        f"Few clusters inform {names}. Their effective number is as low as {fewest.effective:g} of "
+        f"the {covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and "
+        "confidence intervals too narrow. Use fit(cluster=...) without cov_type."
     ]
 
 
 def _few_units_note(fit: Fit) -> str:
     """Return the note for a panel that is clustered by a handful of long series, or else ""."""
-    clock, covariance = fit.sample.clock, fit.covariance.unadjusted
+    clock = fit.sample.clock
+    covariance = fit.covariance.unadjusted
     if clock is None or not isinstance(covariance, Clustered):
         return ""
     units = covariance.clusters.counts[0]
@@ -194,12 +200,10 @@ def _few_units_note(fit: Fit) -> str:
 
 
 def residual_cautions(fit: Fit) -> list[str]:
-    """Strong signs that the errors are not as the covariance assumes. Mild ones would be noise."""
-    shape, covariance, biased = (
-        residual_shape(fit),
-        fit.covariance.unadjusted,
-        fit.estimate.shrunken,
-    )
+    """Return notes on strong signs that the errors are not as the covariance assumes."""
+    shape = residual_shape(fit)
+    covariance = fit.covariance.unadjusted
+    biased = fit.estimate.shrunken
     notes = []
     if not (covariance.robust or biased):
         notes += _unequal_variance_notes(shape)
@@ -251,7 +255,7 @@ def _remedy_for_correlation(fit: Fit) -> str:
 
 
 def _is_binary(fit: Fit) -> bool:
-    """Whether Σy² = Σy, as for a response of 0s and 1s."""
+    """Return whether the response looks like 0s and 1s, for which Σy² = Σy."""
     moments = fit.sample.moments
     mean = moments.origin[-1] + moments.offsets[-1]
     return math.isclose(moments.sizes[-1] ** 2 / moments.weight, mean, rel_tol=1e-9)

@@ -191,3 +191,16 @@ def test_latex_compiles_and_fits_an_article(penguins, tmp_path):
     command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "page.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     assert b"Overfull" not in log
+
+
+@pytest.mark.parametrize("form", ["latex", "markdown", "html", "csv"])
+def test_an_export_keeps_each_finding_and_drops_advice_about_code(diabetes, form):
+    spread = diabetes.assign(y=(diabetes["target"] - 152) * (diabetes["bmi"] - 18) ** 2)
+    fit = ols("y ~ bmi", spread).fit()
+    for table in (fit.summary(), summary_col([fit])):
+        assert "cov_type='robust'" in table.as_text() and "cov_type" in table._repr_html_()
+        exported = getattr(table, f"as_{form}")()
+        assert "standard error is too small" in exported
+        assert "robust" not in exported and "diagnostics" not in exported
+    mine = summary_col([fit], notes="Use seed=1 to repeat this.")
+    assert "Use seed=1 to repeat this." in getattr(mine, f"as_{form}")()

@@ -298,4 +298,4 @@ class Path(ReadOnly):
 
     def _repr_html_(self) -> str:
         """Return the summary as HTML, for a notebook."""
-        return self.summary().as_html()
+        return self.summary()._repr_html_()

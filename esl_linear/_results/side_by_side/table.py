@@ -136,10 +136,11 @@ def summary_col(
     responses = [names.of_term([naming.response_of(column.design)]) for column in columns]
     stubs += [str(row[0]) for row in below]
     grid = Grid(_headings(columns, responses), body + below, len(below) if body else 0, stubs)
+    given = notes is not True
     if notes is True:
         notes = table_notes(columns, shown, names, style, attributes, bool(errors))
         notes += held_out_notes(errors)
-    return Summary(Document(_title(title, responses), [grid], _check_notes(notes)))
+    return Summary(Document(_title(title, responses), [grid], _check_notes(notes), given))
 
 
 def _read_columns(results: Any, names: Any) -> list[Column]:
