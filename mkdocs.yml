@@ -63,7 +63,6 @@ nav:
 
 plugins:
   - search
-  - offline  # so that the search also works in pages that are opened from disk
   - mkdocstrings:
       handlers:
         python:
