@@ -89,7 +89,7 @@ def _independent_levels(schur: Schur, free: Array) -> Array:
 
 
 def _basis_by_probing(schur: Schur, free: Array, anchors: Anchors) -> Basis:
-    """Return a basis when S is too large to factorise.
+    """Return a basis of the levels, if their normal equations S are too large to factorise.
 
     Random probes reveal null vectors. One level is fixed at 0 for each, until no more are found.
     """
@@ -195,7 +195,12 @@ class Projection:
 
     @cached_property
     def _solver(self) -> Cholesky | ConjugateGradients:
-        """The solver of S, built on first use. It is checked if some levels are barely linked."""
+        """The solver for the effects of all the factors but the first, built on first use.
+
+        Their normal equations, once the first factor is eliminated, have the matrix S (a Schur
+        complement). If two levels share only a tiny part of the weight, the solver is tried on
+        random effects, and an error is raised unless it recovers them.
+        """
         schur = self._schur
         basis = self._basis
         if basis.solver and schur.crossings.counts is None:
@@ -210,7 +215,7 @@ class Projection:
     def _solve_and_refine(
         self, solver: Cholesky | ConjugateGradients, schur: Schur, sums: Array
     ) -> Array:
-        """Return the solution of Sx = ``sums``, improved by iterative refinement.
+        """Return the effects x that solve the normal equations Sx = ``sums``, refined by iteration.
 
         The columns must be scaled to length 1. The size of each correction measures the error, and
         this raises if that stays too large.
@@ -236,7 +241,10 @@ class Projection:
 
     @cached_property
     def _null(self) -> list[Array]:
-        """The value of ``null``, found once."""
+        """For each factor, two random changes in its effects that together change no fitted value.
+
+        This is the cached value of ``null``.
+        """
         crossings = self._schur.crossings
         basis = self._basis
         schur = Schur(crossings.counts or crossings)

@@ -312,7 +312,8 @@ class ConjugateGradients:
                 solution += step * direction
                 residual -= step * image
                 descent = self._precondition(residual)
-                error, previous = column_dots(residual, descent), error
+                previous = error
+                error = column_dots(residual, descent)
                 direction *= divide_where(error, previous, active)
                 direction += descent
                 bar.update()

@@ -241,7 +241,7 @@ class LevelEffects(Within):
 
     @property
     def _solver(self) -> Projection:
-        """The projection, if it can give leverages."""
+        """The projection on the fixed effects. It raises if that is too large to give leverages."""
         self.require_leverage()
         assert self.projection
         return self.projection

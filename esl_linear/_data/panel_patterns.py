@@ -111,8 +111,8 @@ def staggered_column(sample: Sample) -> str | None:
         cells = sample.source.reduce("Looking for a staggered treatment", work, _merged_cells)
     except EslLinearError:  # the rows are gone, and a note is no reason to fail
         return None
-    for (column, _, unit, time), own in zip(candidates, cells):
-        if own is not None and _is_staggered(own, unit, time):
+    for (column, _, unit, time), found in zip(candidates, cells):
+        if found is not None and _is_staggered(found, unit, time):
             return design.labels[column]
     return None
 
@@ -160,7 +160,8 @@ def _has_one_value_per_cell(cells: Array) -> bool:
 
 def switch_times(units: Array, times: Array, on: Array, count: int) -> tuple[Array, Array]:
     """Return each unit's first time with the treatment, and its last without it or else −1."""
-    first, last_off = np.full(count, NEVER, np.int32), np.full(count, -1, np.int32)
+    first = np.full(count, NEVER, np.int32)
+    last_off = np.full(count, -1, np.int32)
     np.minimum.at(first, units[on], times[on].astype(np.int32))
     np.maximum.at(last_off, units[~on], times[~on].astype(np.int32))
     return first, last_off

@@ -55,7 +55,11 @@ def studentised_inflation(log_inflation: LogInflation, scores: Array, df: Array)
 
 
 def _average_over_scale(log_inflation: LogInflation, t: Array, df: Array) -> Array:
-    """Return the mean inflation at t·s over s = √(χ²/df), given that one score passes t."""
+    """Return the ratio of the adjusted to the unadjusted p-value of each t-score.
+
+    It is the mean of that ratio for a normal score t·s, over s = √(χ²/df), given that one score
+    passes t.
+    """
     mode = np.log((df + 1) / (df + np.maximum(t, 1) ** 2)) / 2
     log_scale = mode + _NODES / np.sqrt(2 * (df + 1))
     bounds = t * np.exp(log_scale)
@@ -89,7 +93,10 @@ def correlated_inflation(correlation: Array, sides: int) -> LogInflation:
 
 
 def _interpolate(bounds: Array, tail: Array, sides: int) -> LogInflation:
-    """Return the log inflation as a spline, from the chance that some score passes each bound."""
+    """Return a spline for log(adjusted p / unadjusted p) as a function of a normal score.
+
+    ``tail`` is the chance that some score of the family passes each of the ``bounds``.
+    """
     from scipy.interpolate import PPoly, make_interp_spline
 
     log_inflation = np.log(tail / (sides * special.ndtr(-bounds)))

@@ -122,7 +122,8 @@ def _test_by_rss(small: Fit, large: Fit, names: str) -> Wald:
 def _check_covariances(small: Fit, large: Fit, names: str) -> None:
     """Raise unless the two fits have the same kind of covariance."""
     if not small.covariance.same_kind(large.covariance):
-        first, second = small.covariance.description, large.covariance.description
+        first = small.covariance.description
+        second = large.covariance.description
         how = "they are clustered by different groups" if first == second else f"{first}; {second}"
         raise EslLinearError(
             f"{names} have different covariances ({how}). "

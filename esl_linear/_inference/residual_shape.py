@@ -245,10 +245,14 @@ def _run_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Arr
     """Return a row of ``_Totals`` for each row of residuals ``e``, over a run of the data."""
     squares = e * e
     if repeats is None:
-        counted_e, counted_squares, counted_fit = e, squares, fitted
+        counted_e = e
+        counted_squares = squares
+        counted_fit = fitted
         steps = np.diff(e)
     else:
-        counted_e, counted_squares, counted_fit = e * repeats, squares * repeats, fitted * repeats
+        counted_e = e * repeats
+        counted_squares = squares * repeats
+        counted_fit = fitted * repeats
         steps = np.full_like(e, np.nan)  # copies have no order
     totals = _Totals(
         e=counted_e.sum(axis=1),
@@ -267,7 +271,10 @@ def _run_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Arr
 
 def _shape_statistics(means: _Totals, n: int) -> ResidualShape:
     """Return skew, kurtosis, Jarque–Bera and Durbin–Watson from the means of n scaled residuals."""
-    m1, m2, m3, m4 = means.e, means.e2, means.e3, means.e4
+    m1 = means.e
+    m2 = means.e2
+    m3 = means.e3
+    m4 = means.e4
     variance = m2 - m1**2
     if not variance > _ALL_EQUAL:
         return ResidualShape(durbin_watson=means.squared_steps)
@@ -322,7 +329,9 @@ class _NullShape(NamedTuple):
 
     def non_normal(self, shape: ResidualShape) -> bool:
         """Return whether the skew or the kurtosis is too large for residuals of these variances."""
-        n, df, squares = self.n, self.df, self.squares
+        n = self.n
+        df = self.df
+        squares = self.squares
         rows = squares**2 / self.cubes  # independent ones would give as much information
         unequal = squares - df**2 / n
         skew = shape.skew * math.sqrt(df**3 / (n * (squares + 1.5 * unequal) * rows))

@@ -91,7 +91,11 @@ def uneven_smearing(fit: PointFit) -> str | None:
 
 
 def _variance_driver(fit: PointFit, transform: Link) -> str | None:
-    """Return ``uneven_smearing``, from the slope of the squared residuals on each column."""
+    """Return the name of what the residuals' variance changes with enough to bias smearing.
+
+    That is a column, or "the fitted values", or None if there is nothing. It is judged by the slope
+    of the squared residuals on each.
+    """
     design = fit.sample.design
     moments = fit.sample.moments
     means = moments.origin + moments.offsets

@@ -20,7 +20,7 @@ class LazyMatrix:
 
     @cached_property
     def _matrix(self) -> Array:
-        """The matrix itself."""
+        """The matrix, which is computed on first use and then kept."""
         return self._compute()
 
     def __len__(self) -> int:

@@ -92,7 +92,8 @@ def scatter(ax: Axes, x: Array, y: Array) -> None:
     If they are many, draw one in each cell of a fine grid, bolder as it is fuller.
     """
     known = np.isfinite(x) & np.isfinite(y)
-    x, y = x[known], y[known]
+    x = x[known]
+    y = y[known]
     if len(x) <= _MOST_POINTS:
         ax.scatter(x, y, s=14 if len(x) < 1000 else 6, color=ink(ax), alpha=0.55, linewidths=0)
         return
@@ -155,7 +156,8 @@ def label_extremes(ax: Axes, x: Array, y: Array, size: Array, index: pd.Index) -
 def trend(ax: Axes, x: Array, y: Array) -> None:
     """Draw a local linear smooth. Many points are first averaged in narrow strips of x."""
     known = np.isfinite(y)
-    x, y = x[known], y[known]
+    x = x[known]
+    y = y[known]
     if len(x) < 5 or np.ptp(x) <= _CONSTANT * np.abs(x).max():
         return
     strips = np.searchsorted(np.quantile(x, np.linspace(0, 1, _GROUPS + 1)[1:-1]), x)

@@ -178,7 +178,8 @@ def coefficient_grid(
     ends = [f"{interval} [{alpha / 2:.10g}".lstrip(), f"{1 - alpha / 2:.10g}]"]
     headers = ["", "coef", "std err", *(["z-score", "p-value"] if tested else []), *ends]
     if not tested and np.isnan(table[:, 4:]).all():
-        headers, columns = headers[:-2], columns[:-2]
+        headers = headers[:-2]
+        columns = columns[:-2]
     if df is not None:
         headers.append("df")
         columns.append(numbers.column(df.tolist()))

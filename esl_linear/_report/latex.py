@@ -194,10 +194,8 @@ def _aligned_cell(cell: Cell, widest: str) -> str:
     digits = cell.text.rstrip(HANGING)
     hanging = re.sub(f"[*{DAGGER}]+", r"^{\g<0>}", cell.text[len(digits) :])
     hanging = hanging.replace(DAGGER, r"\dagger")
-    text, shape = (
-        _number_as_math(digits) + (rf"\rlap{{${hanging}$}}" if hanging else ""),
-        _decimals_pattern(cell),
-    )
+    text = _number_as_math(digits) + (rf"\rlap{{${hanging}$}}" if hanging else "")
+    shape = _decimals_pattern(cell)
     if tail_of(cell) is None or not widest or shape == widest:
         return text
     if widest.startswith(shape) and "e" not in shape:
@@ -225,7 +223,8 @@ def _column_width(header: str, cells: Sequence[Cell], widest: str) -> float:
     """Return roughly how wide a column is, in digits, once its decimal points line up."""
     widths = [_estimated_width(header)]
     for cell in cells:
-        text, tail = text_of(cell), tail_of(cell)
+        text = text_of(cell)
+        tail = tail_of(cell)
         if tail is not None and widest:
             text = text.removesuffix(tail) + widest
         widths.append(_estimated_width(text) + 0.55 * (tail is not None and "-" in text[:2]))

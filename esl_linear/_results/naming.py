@@ -97,7 +97,7 @@ def absorbed_terms(design: Design) -> list[tuple[Piece, ...]]:
 
 
 def _piece_of_variable(design: Design, name: str) -> Piece:
-    """Return a whole variable as a piece, with the data column that it is made from."""
+    """Return the record for labelling a variable: its name, its data column and its kind."""
     variable = design.formula.variables[name]
     factor = design.encodings[name].kind == "factor"
     if variable.column is not None:

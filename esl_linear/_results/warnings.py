@@ -165,7 +165,8 @@ def _missing_margin_remedy(design: Design, subterm: Subterm, related: int) -> li
         encoding = design.encodings[name]
         if not (full and name in margins and encoding.reduced and encoding.full):
             continue
-        reference, last = encoding.reduced.reference, len(encoding.levels) - 1
+        reference = encoding.reduced.reference
+        last = len(encoding.levels) - 1
         if reference is not None and reference != last and related > last:
             level = encoding.full.suffixes[reference][1:-1]
             return [

@@ -224,19 +224,19 @@ def _check_tuning(tuning: Document) -> None:
     """Refuse a path whose columns or whose choice of model do not suit its method."""
     table = tuning["table"]
     selection = tuning["selection"]
-    own, fixing = _METHODS[tuning["method"]]
+    method_columns, fixing = _METHODS[tuning["method"]]
     by = selection["by"]
-    columns = _SHARED | own
+    columns = _SHARED | method_columns
     if by not in fixing:
         require(by not in ("edf", "size"), "the argument that fixed the model")
         columns |= _CRITERION_COLUMNS.get(by, {by})
     require({name for name in table if table[name] is not None} == columns, "the path's columns")
     require(tuning["chosen"] < len(tuning["coefs"]), "the chosen row")
-    require((tuning["standardize"] is None) == ("terms" in own), "standardize")
+    require((tuning["standardize"] is None) == ("terms" in method_columns), "standardize")
     ratio = tuning["l1_ratio"]
     require((ratio is not None) == (tuning["method"] == "elastic_net"), "the method's l1_ratio")
     require(ratio is None or 0 <= ratio <= 1, "l1_ratio")
     for name, owner in (("size", "size"), ("rule", "cv"), ("folds", "cv")):
         require((selection[name] is not None) == (by == owner), f"the selection's {name}")
-    for name in own & {"lam", "n_components", "size"}:
+    for name in method_columns & {"lam", "n_components", "size"}:
         require((table[name] >= 0).all(), f"the path's {name}")

@@ -125,7 +125,8 @@ def with_instruments(fit: Fit, saved: Document | None) -> Fit:
     """Return the fit with the instruments in a checked document, if there are any."""
     if saved is None:
         return fit
-    endogenous, instruments = saved["endogenous"], saved["instruments"]
+    endogenous = saved["endogenous"]
+    instruments = saved["instruments"]
     require(0 < len(endogenous) <= len(instruments), "the number of instruments")
     require(max(endogenous) < len(fit.estimate.coef), "the endogenous columns")
     fit.cache.store(strengths=saved["strengths"])

@@ -83,6 +83,7 @@ class LabelledResults(OLSResults):
         return ArrayResults(self.model, with_warnings(fit))
 
     def _hypothesis(self, given: Any) -> Hypothesis:
+        """Return the constraints to test. A bare name is a coefficient, and never a whole term."""
         return read_hypothesis(self._design, given)  # so that "x" is x = 0, as in statsmodels
 
     @cached_property

@@ -164,14 +164,17 @@ class Timeline:
         cells = self.times.codes.astype(np.intp)
         if self.units is not None:
             cells += np.multiply(self.units.codes, width, dtype=np.intp)
-        for own in (self.times, self.units):
-            if own is not None and own.missing is not None:
-                cells[own.missing] = -1
+        for column in (self.times, self.units):
+            if column is not None and column.missing is not None:
+                cells[column.missing] = -1
         return cells
 
     @cached_property
     def _rows(self) -> Any:
-        """What gives the row of each cell, or −1."""
+        """A lookup from each (unit, time) cell to its row.
+
+        It is an array with −1 for an empty cell, or a pandas Index if most cells are empty.
+        """
         cells = self.cells
         units = 1 if self.units is None else len(self.units.labels)
         if (size := units * (len(self.times.labels) + 1)) > _DENSE * len(cells):

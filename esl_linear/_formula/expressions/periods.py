@@ -173,11 +173,11 @@ class Spacing:
     def _among_categories(self, name: str, times: pd.Index, declared: pd.Index | None) -> Array:
         """The place of each time among the fitted categories, which new ones may continue."""
         places = {label: place for place, label in enumerate(self.categories or ())}
-        own = [] if declared is None else as_text(declared)
-        shared = [places[label] - j for j, label in enumerate(own) if label in places]
+        categories = [] if declared is None else as_text(declared)
+        shared = [places[label] - j for j, label in enumerate(categories) if label in places]
         if len(set(shared)) <= 1:  # the two lists line up, or have nothing in common
             start = shared[0] if shared else _FAR
-            places |= {label: start + j for j, label in enumerate(own)}
+            places |= {label: start + j for j, label in enumerate(categories)}
         try:
             return np.array([places[label] for label in as_text(times)], np.int64)
         except KeyError as error:

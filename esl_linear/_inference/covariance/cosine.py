@@ -69,6 +69,7 @@ class Cosine(Sandwich):
         return f"HAC, from {counted(self.reference.df, 'cosine')} {self.order}"
 
     def _test_statistic(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        """Return Hotelling's T² test, given the Wald statistic over the number of contrasts."""
         return self._hotelling_test(fvalue, len(directions), self.reference.df, squares)
 
 
@@ -134,7 +135,8 @@ class AdjustedCosine(WithEstimatedDf, Cosine):
         the inverse of E(V). For one contrast, its square is the ratio of the two.
         """
         expected = directions @ self.degrees.expected @ directions.T
-        root, inverse_root = _matrix_power(expected, 0.5), _matrix_power(expected, -0.5)
+        root = _matrix_power(expected, 0.5)
+        inverse_root = _matrix_power(expected, -0.5)
         true = directions @ self.true_meat @ directions.T
         correction = inverse_root @ _matrix_power(root @ true @ root, 0.5) @ inverse_root
         return super().between(correction @ directions)
@@ -333,7 +335,8 @@ class WorkingSeries:
         columns = np.column_stack([self.rows.root_weights, self._columns, self.rows.resid])
         columns[1:] -= correlations[1:, None] * columns[:-1]  # Prais and Winsten's transformation
         columns /= sd[:, None]
-        constant, columns = columns[:, 0], columns[:, 1:]
+        constant = columns[:, 0]
+        columns = columns[:, 1:]
         log_determinants = 2 * np.log(sd).sum()
         df = len(columns) - self._columns.shape[1]
         if self.absorbs_units:
@@ -369,7 +372,7 @@ class CosineDegrees(Degrees):
         found = []
         for start in range(0, len(contrasts), step):
             sums = np.tensordot(contrasts[start : start + step], self.loadings, 1)
-            found += [np.square(own @ own.T).sum() for own in sums]
+            found += [np.square(block @ block.T).sum() for block in sums]
         return np.array(found)
 
     def joint_half_variance(self, contrasts: Array) -> float:

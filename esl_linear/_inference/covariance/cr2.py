@@ -73,7 +73,7 @@ class _ClusterTerms(NamedTuple):
     """For each cluster, along its own axes: ãᵀe, ãᵀ(I − UUᵀ)ã and Uᵀã."""
 
     scores: Array
-    own: Array
+    within: Array
     overlaps: Array
 
 
@@ -146,7 +146,7 @@ def _adjust_by_grams(
     back = spectra.axes[:, : columns.scores.width]
     # No other cluster has a part along a direction that one determines alone.
     overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
-    degrees = Satterthwaite.of(back @ found.own @ back.swapaxes(-1, -2), overlaps)
+    degrees = Satterthwaite.of(back @ found.within @ back.swapaxes(-1, -2), overlaps)
     hidden = np.empty((0, columns.scores.width)) if spectra.free.all() else None
     return AdjustedScores((back @ found.scores)[..., 0], degrees, hidden)
 
@@ -196,7 +196,7 @@ def _adjust_weighted(
         (axes.swapaxes(-1, -2) @ g[:, :-1, :-1] @ axes, axes.swapaxes(-1, -2) @ g[:, :-1, -1:])
         for g in grams
     )
-    own = _visible_gram(spectra, next(rotated)[0], next(rotated)[0])
+    within = _visible_gram(spectra, next(rotated)[0], next(rotated)[0])
     scores = np.zeros_like(spectra.scores)
     overlaps = np.zeros_like(gaps)
     for share in shares:
@@ -205,7 +205,7 @@ def _adjust_weighted(
         solved = np.linalg.solve(gaps + rest, damped)
         scores += share * (damped_scores + solved.swapaxes(-1, -2) @ (spectra.scores - rest_scores))
         overlaps += share * solved
-    return _ClusterTerms(scores, own, overlaps)
+    return _ClusterTerms(scores, within, overlaps)
 
 
 def _quadrature_multipliers(least: Array, shifts: Array, clusters: Array, weights: Array) -> Array:
@@ -222,10 +222,8 @@ def _visible_gram(spectra: _Spectra, first: Array, second: Array) -> Array:
     That null space is WUv, for the axes v of leverage 1.
     """
     fixed = ~spectra.free[..., None]
-    crossed, gram = (
-        first * fixed,
-        second * fixed * fixed.swapaxes(-1, -2) + _diagonal_matrices(spectra.free),
-    )
+    crossed = first * fixed
+    gram = second * fixed * fixed.swapaxes(-1, -2) + _diagonal_matrices(spectra.free)
     return _diagonal_matrices(spectra.leverages) - crossed.swapaxes(-1, -2) @ np.linalg.solve(
         gram, crossed
     )
@@ -256,7 +254,8 @@ def _diagonal_matrices(rows: Array) -> Array:
 
 # With G* effective clusters the usual variance is too small by about 1/G*. The t of
 # 0.7·G* − 0.5 degrees of freedom has the 5% point of t(G* − 1) stretched to make up for that.
-_PER_CLUSTER, _LESS = 0.7, 0.5
+_PER_CLUSTER = 0.7
+_LESS = 0.5
 
 
 class CoefficientDf(DfBound):

@@ -158,8 +158,8 @@ def adjust_by_series(columns: ClusterColumns, source: Source) -> AdjustedScores 
         last_size = size
     with_u, with_z = hat.cross_products(adjusted)
     with_orthonormal = np.tensordot(hat.root, with_z, (0, 0)).swapaxes(0, 1)
-    own = hat.with_fit(visible)[:, :-1]
-    degrees = Satterthwaite.of(own, np.concatenate([with_u, with_orthonormal], axis=1))
+    within = hat.with_fit(visible)[:, :-1]
+    degrees = Satterthwaite.of(within, np.concatenate([with_u, with_orthonormal], axis=1))
     shares, axes = np.linalg.eigh(hat.grams[:, :-1, :-1].sum(axis=0) - degrees.expected)
     hidden = (axes[:, shares > _HIDDEN] * np.sqrt(shares[shares > _HIDDEN])).T
     return AdjustedScores(hat.with_fit(adjusted)[:, -1], degrees, hidden)
@@ -226,7 +226,8 @@ def adjust_by_rows(
     stacks = []
     hidden: Array | None = np.empty((0, rank))
     for found, positions, stack in stacks_by_cluster(clusters, rows, most_alone=0):
-        basis, resid = stack[..., :-1], stack[..., -1:]
+        basis = stack[..., :-1]
+        resid = stack[..., -1:]
         leverages, axes = np.linalg.eigh(basis @ basis.swapaxes(1, 2))
         free = leverages <= FULL_LEVERAGE
         roots = np.sqrt(np.where(free, 1 - leverages, 0))
@@ -262,5 +263,9 @@ def _adjust_with_weights(
 
 
 def _scale_along(axes: Array, factors: Array, columns: Array) -> Array:
-    """Return each cluster's columns, with their parts along its orthonormal axes multiplied."""
+    """Return A diag(``factors``) Aᵀ ``columns`` for each cluster, where A is its ``axes``.
+
+    The axes are orthonormal. So this projects the columns on them, and scales the part along each
+    axis by its factor. Any part outside the axes is dropped.
+    """
     return axes * factors[:, None] @ axes.swapaxes(1, 2) @ columns

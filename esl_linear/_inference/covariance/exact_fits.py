@@ -100,7 +100,9 @@ def with_enclosed_levels(hidden: Array, way: Clustering) -> Array:
 
 
 def _find_exact_parts(columns: ClusterColumns, scores: Scores) -> Array:
-    """Return N, from one decomposition that serves all the clusters.
+    """Return N, whose rows are the directions of the fit that one cluster determines alone.
+
+    One decomposition serves all the clusters.
 
     Each cluster gets a different mark r, and the cross-products are weighted by it. A vector within
     one cluster is then an eigenvector, and the only kind over which r is constant.
@@ -118,7 +120,10 @@ def _find_exact_parts(columns: ClusterColumns, scores: Scores) -> Array:
 
 
 def _dominated_coefficients(scores: Scores, way: Clustering) -> Array:
-    """Return a stand-in for N in a huge fit: the coefficients that one cluster dominates."""
+    """Return a basis of the coefficients that one cluster dominates.
+
+    In a huge fit, this stands in for the result of ``_find_exact_parts``.
+    """
     (shares,) = coefficient_shares(scores, [way.given])
     return linalg.orth(scores.coefficients[shares.max(axis=1) > _DOMINANT].T).T
 

@@ -49,7 +49,10 @@ class LagWindow:
 
     @classmethod
     def _of_block(cls, block: Array, sum_pairs: Callable[[Array], Array], lags: int) -> LagWindow:
-        """Return the window over one block."""
+        """Return one block's sum of lagged products, with its first and last ``lags`` scores.
+
+        Those scores are kept to pair with the scores of the neighbouring blocks.
+        """
         tail = block[:, max(block.shape[1] - lags, 0) :]
         return cls(sum_pairs, lags, sum_pairs(block), block[:, :lags].copy(), tail.copy())
 

@@ -244,7 +244,11 @@ def _row_sums(power: int, least_share: float, scores: Scores, table: Table) -> _
 
 
 def _hold_rows(scores: Scores, rows: Table, basis: Array, leverage: Array) -> _HeldRows:
-    """Return a record of these rows, each repeated as often as its frequency weight says."""
+    """Return what the degrees of freedom of a robust test need to know about these rows.
+
+    That is each row's orthonormalised predictors (``basis``), leverage, root weight and absorbed
+    levels. A row is repeated as often as its frequency weight says.
+    """
     codes = scores.design.codes(rows.values, rows.at())
     levels = np.array(codes, int).reshape(len(codes), rows.n_used).T
     fields = (rows.per_copy(basis.T, power=0.5).T, leverage, np.sqrt(rows.precisions), levels)

@@ -43,6 +43,7 @@ class WithEstimatedDf(Sandwich):
         return super().cautions(directions) + self.degrees.cautions(directions)
 
     def _test_statistic(self, fvalue: float, directions: Array, squares: float) -> Wald:
+        """Return Hotelling's T² test with degrees of freedom estimated for the contrasts (HTZ)."""
         test = self._hotelling_test(
             fvalue, len(directions), self.degrees.joint_df(directions), squares
         )
@@ -100,11 +101,11 @@ class Degrees(ABC):
 class ScoreMoments(NamedTuple):
     """How some clusters' scores covary, for sets of contrasts. Arrays are by set and by cluster.
 
-    One cluster's scores have the covariance ``own``. With those of another it is −JgJhᵀ, where
+    One cluster's scores have the covariance ``within``. With those of another it is −JgJhᵀ, where
     the J are their ``overlaps``.
     """
 
-    own: Array  # then by contrast and contrast
+    within: Array  # then by contrast and contrast
     overlaps: Array  # then by contrast and by column of the hat matrix's root
 
 
@@ -133,10 +134,10 @@ class ClusterDegrees(Degrees):
         # Without a sum over pairs of clusters: a cluster's pairs add about λ/(1 − λ) times its own
         # term, for its leverage λ along these contrasts. That is exact for means of equal clusters.
         variance = 0.0
-        for (own,), (overlaps,) in self.moments(contrasts[None]):
-            means = np.einsum("gss->g", own)
+        for (within,), (overlaps,) in self.moments(contrasts[None]):
+            means = np.einsum("gss->g", within)
             odds = np.einsum("gsa,gsa->g", overlaps, overlaps) / means.clip(_NO_VARIANCE)
-            variance += (np.einsum("gst,gst->g", own, own) + means**2) @ (1 + odds)
+            variance += (np.einsum("gst,gst->g", within, within) + means**2) @ (1 + odds)
         return float(variance / 2)
 
     def least_df(self) -> float:
@@ -145,29 +146,29 @@ class ClusterDegrees(Degrees):
         if not contrasts.size:
             return 1.0
         largest_share = max(
-            np.linalg.eigvalsh(own + overlaps @ overlaps.swapaxes(-1, -2)).max()
-            for own, overlaps in self.moments(contrasts.T[None])
+            np.linalg.eigvalsh(within + overlaps @ overlaps.swapaxes(-1, -2)).max()
+            for within, overlaps in self.moments(contrasts.T[None])
         )
         return max(float(1 / largest_share), 1.0)
 
     def _total_variance(self, sets: Array) -> Array:
         """Return, for each set, Σ tr(P²) + tr(P)² over the covariances P of pairs of clusters."""
-        own, overlaps = (np.concatenate(part, axis=1) for part in zip(*self.moments(sets)))
+        within, overlaps = (np.concatenate(part, axis=1) for part in zip(*self.moments(sets)))
         count, width = self.shape
         between = _sum_by_cluster_pairs if count < width else _sum_by_column_pairs
-        return _sum_of_traces(own) + between(overlaps)
+        return _sum_of_traces(within) + between(overlaps)
 
 
 @dataclass(frozen=True)
 class Satterthwaite(ClusterDegrees):
     """CR2's degrees of freedom, from each cluster's ``ScoreMoments`` for the columns of U."""
 
-    own: Array  # clusters × rank × rank
+    within: Array  # clusters × rank × rank
     overlaps: Array  # clusters × (rank and absorbed dummies) × rank
 
     @classmethod
     def of(cls, own: Array, overlaps: Array) -> Satterthwaite:
-        """Return the degrees of freedom of scores that covary in this way."""
+        """Return the degrees of freedom. ``own`` is the name of ``within`` in saved files."""
         return cls(own.sum(axis=0), own, overlaps)
 
     @property
@@ -175,8 +176,10 @@ class Satterthwaite(ClusterDegrees):
         return self.overlaps.shape[0], self.overlaps.shape[1]
 
     def moments(self, sets: Array) -> Iterator[ScoreMoments]:
-        own = np.tensordot(sets, self.own, (2, 2)).swapaxes(1, 2) @ sets[:, None].swapaxes(-1, -2)
-        yield ScoreMoments(own, np.tensordot(sets, self.overlaps, (2, 2)).swapaxes(1, 2))
+        within = np.tensordot(sets, self.within, (2, 2)).swapaxes(1, 2) @ sets[:, None].swapaxes(
+            -1, -2
+        )
+        yield ScoreMoments(within, np.tensordot(sets, self.overlaps, (2, 2)).swapaxes(1, 2))
 
 
 def _sum_of_traces(matrices: Array) -> Array:

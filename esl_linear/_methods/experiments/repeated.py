@@ -218,7 +218,7 @@ def _sum_of_products(matrices: Array) -> Array:
 
 
 def _compress(profiles: Array) -> Array:
-    """Return as few matrices as have the same sums of products as a stack with one a subject.
+    """Return a shorter stack of matrices with the same sums of products as the subjects' stack.
 
     One is left for each column of the model that varies between subjects.
     """

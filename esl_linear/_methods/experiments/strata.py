@@ -201,7 +201,7 @@ class Strata(Designed):
         return Wald(fvalue, pvalue, df, squares, None, df_denom, error_squares=error)
 
     def _stratum_weights(self, directions: Array) -> Array:
-        """Return for each contrast the multiples of the strata's variances that make its own."""
+        """Return each contrast's variance as weights on the variances of the strata."""
         lengths = np.square(directions @ self.parts).sum(axis=2).T
         lengths[lengths < _NO_SHARE * lengths.sum(axis=1, keepdims=True)] = 0
         return lengths @ self.expected

@@ -154,7 +154,7 @@ class TwoStages:
         return replace(self.moments.combine(columns), origin=self.moments.origin[originals])
 
     def _sum_of_squares(self, combination: Array) -> float:
-        """Return the weighted sum of a combination's squares over the rows."""
+        """Return the weighted sum of squares of a linear ``combination`` of the model's columns."""
         if self.moments.gram is None:
             return float(np.square(self.moments.r @ combination).sum())
         return max(float(congruent(self.moments.gram, combination[:, None]).high[0, 0]), 0.0)
@@ -176,7 +176,12 @@ class TwoStages:
         return Scores(self.joint, estimate, reported)
 
     def _effects_on_exogenous(self, combinations: Array) -> Array:
-        """Return the coefficients of combinations on the orthonormal controls and instruments."""
+        """Regress some variables on the controls and instruments, and return the coefficients.
+
+        Each column of ``combinations`` defines one variable, as a weighted sum of the model's
+        columns. The coefficients are those of an orthonormal basis Q of the controls and
+        instruments, so the result is Qᵀv for each variable v.
+        """
         r = self.moments.r
         return (r[:, :-1] @ self.first_stages[0].bread).T @ (r @ combinations)
 
@@ -198,7 +203,11 @@ class TwoStages:
         return self._on_exogenous(response, request).test_last(len(self.instruments) + controls)
 
     def _instrument_moments(self, regression: Regression, tested: bool) -> _InstrumentMoments:
-        """Return what a regression says of the instruments, with their F-test if it is wanted."""
+        """Return the instruments' coefficients in a regression, their covariance and any F-test.
+
+        The coefficients are those of the orthonormalised instruments. The F-test that all are 0 is
+        made only if ``tested``.
+        """
         count = len(self.instruments)
         axes = np.eye(len(regression.effects))[-count:]
         return _InstrumentMoments(

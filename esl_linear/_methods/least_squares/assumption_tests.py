@@ -272,12 +272,12 @@ def _test_by_group_sums(
     terms = _terms_apart_from_fixed_effects(fit)
     if not terms:
         return None
-    columns = [column for own in terms.values() for column in own]
+    columns = [column for of_term in terms.values() for column in of_term]
     work = partial(_sums_by_group, grouping, columns)
     found = fit.scores.reduce("breusch_pagan", work, GroupSums.merged, grouping.reads)
     assert found is not None
     count = len(found.groups)
-    widths = np.cumsum([len(own) for own in terms.values()])
+    widths = np.cumsum([len(of_term) for of_term in terms.values()])
     if not (tested := int(np.count_nonzero(2 * widths <= count))):
         return None
     scores = _centred_products(found.sums)[:, : widths[tested - 1]]

@@ -189,7 +189,7 @@ class Influence(ReadOnly, Displayed):
 
     @cached_property
     def _adjusted_resid(self) -> Array:
-        """e / √(1 − h), which has the variance σ² in every row."""
+        """Each weighted residual over √(1 − leverage), which has the variance σ² in every row."""
         return self._resid * np.sqrt(self._table.precisions / self._one_minus_leverage)
 
     @property

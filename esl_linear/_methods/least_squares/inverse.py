@@ -151,7 +151,7 @@ class Inverse:
         return np.unique(np.hstack([*inside, *map(self._reachable, outside)]))
 
     def _reachable(self, x: Array) -> Array:
-        """Return the first of these points, short of any at which a term is refused."""
+        """Return a leading part of ``x`` on which the curve can be computed without an error."""
         while len(x):
             with contextlib.suppress(EslLinearError):
                 self._curve(x)

@@ -111,7 +111,9 @@ def _check_size(design: Design, crossed: Sequence[int], clusters: int) -> None:
 def _absorbed_hat_factors(
     design: Design, crossed: Sequence[int], levels: Array
 ) -> tuple[Array, list[Array]]:
-    """Return the absorbed levels' part of ``Refit.left``, and of each ``Refit.right``.
+    """Return the fixed effects' part of the hat matrix between clusters, as matrix factors.
+
+    These are the absorbed levels' part of ``Refit.left``, and of each ``Refit.right``.
 
     They are factors of (Dᵀaᵍ)ᵀ(DᵀWD)⁻(Dᵀzʰ), less the constant's part, which U has already. In a
     factor that is nested in the clusters, these sums are all zero.
@@ -211,7 +213,8 @@ def bootstrap(fit: Fit, hypothesis: Hypothesis, reps: int, seed: int) -> WildDra
     effect = float(contrast.values[0])
     (count,) = covariance.clusters.counts
     if covariance.lacks_standard_error(directions[None])[0]:
-        none, why = np.zeros((5, 1)), covariance.why_no_standard_error
+        none = np.zeros((5, 1))
+        why = covariance.why_no_standard_error
         return WildDraws(effect, np.nan, np.nan, none, weights_for(count, reps), count, why)
     if not (sd := float(contrast.sd[0])) > 0:
         raise EslLinearError(
@@ -268,7 +271,11 @@ def draws(clusters: int, reps: int, seed: int) -> Iterator[Array]:
 
 
 def _t_coefficients(resid: Refit, contrast_part: Refit, length: float, block: Array) -> Array:
-    """Return n₀, n₁, d₀, d₁ and d₂ of ``WildDraws``, for one block of weights."""
+    """Return the five numbers that give each draw's bootstrap t at any null value.
+
+    They are the coefficients n₀ and n₁ of its linear numerator, and d₀, d₁ and d₂ of its quadratic
+    squared denominator: see ``WildDraws``. ``block`` has the draws' weights.
+    """
     fixed = resid.scores(block) / length
     moving = contrast_part.scores(block)  # the part that grows with the null's distance
     # Equal weights give t* = ±t. Times a large t, rounding error here would break that tie.

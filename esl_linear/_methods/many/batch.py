@@ -132,7 +132,7 @@ class Batch:
 
     @property
     def _slab_size(self) -> int:
-        """The number of fits in a slab."""
+        """The number of fits that are solved at once (a slab), which bounds the memory used."""
         return max(SLAB_CELLS // self.sample.design.width**2, 1)
 
     def sums(self, fits: Array) -> Sums:

@@ -181,7 +181,10 @@ class Stack:
 
 
 def _chunk_meats(stack: Stack, fits: Array, power: int, batch: Batch, table: Table) -> Array:
-    """Return the two fields of ``Meats`` over one chunk, stacked, with the fits on the next axis.
+    """Return one chunk's part of the middle of each fit's sandwich covariance.
+
+    Item 0 is the sum of the scores' outer products. Item 1 is the cross-products of the rows of
+    leverage 1. The fits are on the next axis.
 
     Each squared residual is divided by this ``power`` of 1 − leverage.
     """

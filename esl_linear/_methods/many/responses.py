@@ -45,7 +45,7 @@ class ByResponse(Batch):
 
     @property
     def _slab_size(self) -> int:
-        """The number of fits in a slab, which holds a block of rows of each response too."""
+        """The number of fits solved at once, allowing for a block of rows of each response."""
         rows = min(self.sample.counts.used, BLOCK_ROWS)
         return max(min(super()._slab_size, SLAB_CELLS // rows), 16)
 
@@ -172,7 +172,10 @@ def _weights_in(table: Table, span: slice) -> Array:
 
 
 def _survey_chunk(fits: Array, batch: ByResponse, table: Table) -> Survey:
-    """Return the survey of some responses in one chunk. Raise if a value is infinite."""
+    """Return each response's first known value in one chunk, and how many values it lacks.
+
+    An infinite value is an error.
+    """
     none_missing = np.zeros(len(fits), int)
     if not table.n_used:
         return Survey(np.full(len(fits), np.nan), none_missing)
@@ -189,7 +192,7 @@ def _survey_chunk(fits: Array, batch: ByResponse, table: Table) -> Survey:
 
 
 def _merge_surveys(chunks: Sequence[Survey]) -> Survey:
-    """Return the survey of some chunks together."""
+    """Return each response's first known value and count of missing values, over some chunks."""
     first_values, missing_counts = zip(*chunks)
     return Survey(first_known(first_values), total(missing_counts))
 

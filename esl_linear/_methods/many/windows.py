@@ -227,7 +227,10 @@ class ByWindow(RangeBatch):
     def _core_grams(
         self, table: Table, core: Ranges, origin: Array, transforms: Array | None
     ) -> Array:
-        """Return ZᵀWZ of each run's core. An expanding window goes on from the slab before."""
+        """Return the cross-products ZᵀWZ of the rows that all the windows of each run share.
+
+        A run is a set of consecutive windows. Expanding windows reuse the sums of earlier ones.
+        """
         design = self.sample.design
         for start, stop, matrix in self._carried:
             if transforms is None and start == core.starts[0] and stop <= core.stops[0]:

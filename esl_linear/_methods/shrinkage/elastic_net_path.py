@@ -161,7 +161,7 @@ class _Newton:
         return None
 
     def _set_signs(self, band: Array, signs: Array) -> bool:
-        """Give the columns of the band these signs, and return whether any changed."""
+        """Set the slopes' signs for the columns in ``band``, and return whether any changed."""
         differs = (signs != self.signs[band]).nonzero()[0]
         if not len(differs):
             return False

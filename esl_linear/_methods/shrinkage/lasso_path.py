@@ -530,7 +530,9 @@ def _inner_products(residuals: Array, noise: Array, floor: float) -> Array:
 def _next_event(
     triangle: Triangle, rank_noise: Array, floor: float, gaps: Array, speeds: Array, slack: Array
 ) -> tuple[float, Array]:
-    """Return the odds at which the first gap closes, and flags for the columns that are then due.
+    """Return how far along the path a column next enters or leaves, and flags for those that do.
+
+    The distance is measured as odds, and is infinite if nothing more happens.
 
     Each column's gap closes at its speed, and counts as closed within its ``slack``. Columns that
     may not enter are passed over, and their speeds are set to 0.

@@ -246,7 +246,7 @@ class ActiveSet:
         return np.where(usable, after, np.inf)
 
     def _fit_after_columns(self, columns: list[int]) -> tuple[float, int]:
-        """Return the RSS and the size that the model would have with these columns."""
+        """Return the RSS and the size of the current model if these columns were added to it."""
         used = np.array([*columns, -1])
         residual = self.triangle.residual[:, used]
         noise = self.triangle.tolerance(used)

@@ -380,7 +380,10 @@ class DropTree:
 def _write_children(
     new: _Nodes, parents: _Nodes, children: _Children, picked: Array, order: Array, fixed: Array
 ) -> None:
-    """Fill ``new`` with the ``picked`` children, whose free columns are those in ``order``."""
+    """Fill ``new`` with the ``picked`` submodels, each of which drops a column of its parent.
+
+    ``order`` has the columns that each may still drop.
+    """
     width = parents.coef.shape[1]
     at = order + picked[:, None] * width
     source = order + children.parent[picked, None] * width

@@ -504,7 +504,11 @@ class Averager:
         return sums
 
     def _values_by_level(self, name: str, column: str) -> dict[Hashable, Array]:
-        """Return a variable's value at each level of its one column, found once for all of them."""
+        """Return a dict from each level of a data ``column`` to the code of the factor ``name``.
+
+        The factor is computed from that column alone, as ``C(g)`` is from ``g``. The dict is
+        cached. It is empty if the variable is not a factor, or the column has no levels.
+        """
         if name not in self._by_level:
             predictor = self.predictors[column]
             levels = predictor.levels or ()

@@ -60,7 +60,7 @@ class HasColumn(Protocol):
     """A result that can stand in the table."""
 
     def _column(self) -> Column:
-        """Return its column."""
+        """Return this result's column in the table of ``summary_col``."""
 
 
 @runtime_checkable
