@@ -53,16 +53,21 @@ class WelchClustered(Clustered):
 
     @classmethod
     def of_scores(
-        cls, scores: Array, treated: Array, controls: Array, clusters: Clusters, floor: float
+        cls,
+        scores: Array,
+        treated: Array,
+        controls: Array,
+        variances: Array,
+        clusters: Clusters,
+        floor: float,
     ) -> WelchClustered:
-        """Return the covariance, from three arrays of clusters by estimates.
+        """Return the covariance, from four arrays of clusters by estimates.
 
-        ``treated`` and ``controls`` hold each cluster's share of the two means. A variance under
-        ``floor`` is taken for rounding error.
+        ``treated`` and ``controls`` hold each cluster's share of the two means, and ``variances``
+        what it is expected to add to the variance. A variance under ``floor`` is rounding error.
         """
         dominated = np.maximum(treated.max(axis=0), controls.max(axis=0)) > LARGEST_SHARE
-        squares = np.square(treated + controls)
-        expected = squares.sum(axis=0)
+        expected = variances.sum(axis=0)
         # Without a standard error, these scores are of no use, and they describe one cluster.
         kept = scores * ~dominated
         return cls(
@@ -73,7 +78,7 @@ class WelchClustered(Clustered):
             floor=floor,
             dominated=dominated,
             expected=expected,
-            spread=_variance_spread(squares) * expected * expected[:, None],
+            spread=_variance_spread(variances) * expected * expected[:, None],
             side_spreads=np.array([_variance_spread(side**2) for side in (treated, controls)]),
         )
 
@@ -238,6 +243,7 @@ class _ClusteredStudy:
         scores -= treated * averages.values
         # A cluster's leverage in a weighted mean is its share of the weight.
         scores /= np.sqrt(1 - np.minimum(treated + controls, LARGEST_SHARE))
+        variances = np.square(treated + controls)
         if self.estimated.any():
             (parts,) = coefficient_shares(self.regression.scores, [self.way.given])
             parts = parts[self.estimated].T
@@ -247,8 +253,12 @@ class _ClusteredStudy:
             scores = np.hstack([scores, self._slope_scores() / np.sqrt(1 - leverage)])
             treated = np.hstack([treated, parts])
             controls = np.hstack([controls, np.zeros_like(parts)])
+            # The variance of a cluster's own slope falls as its covariate varies more for each
+            # unit of weight. So it adds part² × weight / part, and not part², to the variance.
+            weight_shares = sizes.sum(axis=1) / sizes.sum()
+            variances = np.hstack([variances, parts * weight_shares[:, None]])
         clusters = Clusters.of([self.way])
-        return WelchClustered.of_scores(scores, treated, controls, clusters, self.floor)
+        return WelchClustered.of_scores(scores, treated, controls, variances, clusters, self.floor)
 
     def _slope_scores(self) -> Array:
         """Return the scores of the covariates' coefficients, as clusters by covariates."""
