@@ -170,7 +170,7 @@ def _place_names(ax: Axes, drawn: _AxesContents, names: Sequence[str], vertical:
     if vertical and all(map(_NUMBER.fullmatch, drawn.names)):
         ticks = np.unique(np.array(drawn.names, float))
         step = min(np.diff(ticks), default=1)
-        shown = ticks[:: len(ticks) // _MOST_TICKS + 1]
+        shown = _spaced_ticks(ticks)
         ax.set_xticks(shown, [f"{tick:.10g}" for tick in shown])
         ax.set_xlim(ticks[0] - 0.6 * step, ticks[-1] + 0.6 * step)
         return np.array(names, float) + beside * step
@@ -181,6 +181,16 @@ def _place_names(ax: Axes, drawn: _AxesContents, names: Sequence[str], vertical:
         ax.set_ylim(len(drawn.names) - 0.5, -0.5)
     places = range(len(drawn.names))[-len(names) :] if repeated else map(drawn.names.index, names)
     return np.array(list(places)) + beside
+
+
+def _spaced_ticks(ticks: Array) -> list[float]:
+    """Return some of the sorted ticks, far enough apart that their labels do not overlap."""
+    least_gap = (ticks[-1] - ticks[0]) / (_MOST_TICKS - 1.5)
+    shown = [ticks[0]]
+    for tick in ticks[1:]:
+        if tick - shown[-1] >= least_gap:
+            shown.append(tick)
+    return shown
 
 
 def refuse_crowding(count: int, what: str, remedy: str, most: int = _MOST_ESTIMATES) -> None:

@@ -17,6 +17,8 @@ from esl_linear._formula.expressions.values import as_numbers, classify
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
+_FIRST_YEAR = 1000  # the least time that looks like a year
+
 
 @dataclass(frozen=True)
 class Adoption:
@@ -174,11 +176,12 @@ def _read_dates(panel: _Panel, name: str) -> _Dates:
         )
     used = np.unique(date_of_unit[date_of_unit >= 0])
     labels = dates.labels[used]
-    if labels.dtype.kind in "iuf" and 0 in labels.tolist() and 0 not in times.tolist():
+    if codes_for_never := _possible_codes_for_never(labels, times):
+        code = f"{codes_for_never[0]:g}"
         raise EslLinearError(
-            f"adopted={name!r} holds 0, which is not a value of {time}. If it means never, make "
-            f"it missing, with data[{name!r}].replace(0, np.nan). If it means before the data "
-            "begin, use the first time in the data."
+            f"adopted={name!r} holds {code}, which is not a value of {time}. If it means never, "
+            f"make it missing, with data[{name!r}].replace({code}, np.nan). If it means before "
+            "the data begin, use the first time in the data."
         )
     if labels.dtype.kind == "M" and times.dtype.kind in "iu":
         raise EslLinearError(
@@ -195,6 +198,20 @@ def _read_dates(panel: _Panel, name: str) -> _Dates:
             "taken as the period of adoption."
         )
     return _Dates(start_of_date[date_of_unit], dict(zip(starts.tolist(), labels)), notes)
+
+
+def _possible_codes_for_never(dates: pd.Index, times: pd.Index) -> list[float]:
+    """Return the dates that may stand for never, though as numbers they precede the data.
+
+    Those are 0, a negative number among positive times, and one such as 99 among years.
+    """
+    if dates.dtype.kind not in "iuf":
+        return []
+    codes = (dates == 0) & (0 not in times.tolist())
+    if times.dtype.kind in "iuf" and len(times) and times[0] > 0:
+        least_date = _FIRST_YEAR if times[0] >= _FIRST_YEAR else 0
+        codes |= np.isfinite(dates) & (dates < least_date)
+    return dates[codes].tolist()
 
 
 def _first_periods(panel: _Panel, dates: pd.Index, name: str) -> tuple[Array, Array]:

@@ -56,7 +56,7 @@ class Averages:
     effects: Array  # of each cell; 0 if it has none
     shares: sparse.csr_array  # averages by cells: the weight of each cell's effect
     contrasts: sparse.csr_array  # averages by cells: the weight of each cell's fixed effect
-    n_left_out: int  # cells whose effect the rows do not determine
+    left_out: Array  # for each cell, whether it has an effect that the rows do not determine
 
     @property
     def values(self) -> Array:
@@ -100,7 +100,7 @@ def average_effects(regression: Fit, adoption: Adoption, reference: int) -> Aver
         effects=differences @ within.of(regression.estimate.residual_coef)[CELLS],
         shares=shares,
         contrasts=shares @ differences,
-        n_left_out=int(np.count_nonzero(wanted & ~known)),
+        left_out=wanted & ~known,
     )
 
 

@@ -17,7 +17,7 @@ from esl_linear._inference.contrasts import Contrasts, wald
 from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
 from esl_linear._methods.event_study.cohorts import Adoption
-from esl_linear._methods.event_study.estimation import UNITS, Averages
+from esl_linear._methods.event_study.estimation import CELLS, UNITS, Averages
 from esl_linear._methods.event_study.standard_errors import WelchClustered
 from esl_linear._report import numbers
 from esl_linear._report.document import Document, Grid
@@ -27,7 +27,7 @@ from esl_linear._results.base import write_to_file
 from esl_linear._results.estimates import About, Estimates
 from esl_linear._results.mistakes import ReadOnlyResults
 from esl_linear._results.model import Model
-from esl_linear._results.naming import Piece, coefficients_of
+from esl_linear._results.naming import Piece, absorbed_terms, coefficients_of
 from esl_linear._results.notes import data_notes, reference_note
 from esl_linear._results.side_by_side.column import Column
 from esl_linear._types import Array
@@ -63,11 +63,8 @@ class Study:
             f"{reference}, and adoption is in period 0. {adoption.period_note}",
             *adoption.notes,
         ]
-        if averages.n_left_out:
-            notes.append(
-                f"Left out {counted(averages.n_left_out, 'effect')} of a cohort in a period, for "
-                "lack of rows in the reference period or of controls at those times."
-            )
+        notes += _left_out_notes(regression, averages, adoption, reference)
+        notes += _single_unit_notes(regression, averages)
         if aliased := regression.aliased:
             notes.append(f"Left out {listing(aliased)}, which the other terms explain exactly.")
         return cls(
@@ -79,6 +76,53 @@ class Study:
             n_units=len(design.absorbed[UNITS].levels),
             notes=notes,
         )
+
+
+def _left_out_notes(
+    regression: Fit, averages: Averages, adoption: Adoption, reference: int
+) -> list[str]:
+    """Return the sentences that say which cohorts' rows are in no average, how many, and why."""
+    if not averages.left_out.any():
+        return []
+    cells = averages.cells
+    table = regression.sample.source.table("event_study")
+    rows = np.bincount(regression.sample.design.codes(table.values, table.at())[CELLS])
+    has_reference = np.isin(cells.cohort, cells.cohort[cells.since == reference])
+    no_reference = (
+        f"they have no rows in period {reference}. To include them, choose another period with "
+        "reference="
+    )
+    no_comparison = (
+        f"those rows cannot be compared with period {reference} among both the same units and "
+        "the controls"
+    )
+    notes = []
+    for lost, reason in (
+        (averages.left_out & ~has_reference, no_reference),
+        (averages.left_out & has_reference, no_comparison),
+    ):
+        if lost.any():
+            cohorts = listing(adoption.cohorts[np.unique(cells.cohort[lost])], 4)
+            treated = int(rows[lost & (cells.since >= 0)].sum())
+            notes.append(
+                f"The averages leave out {counted(int(rows[lost].sum()), 'row')} ({treated:,} "
+                f"treated) of the units that adopt at {cohorts}, because {reason}."
+            )
+    return notes
+
+
+def _single_unit_notes(regression: Fit, averages: Averages) -> list[str]:
+    """Return a warning sentence if the controls, or the units that adopt, are a single unit."""
+    within = regression.sample.design.level_effects
+    assert within is not None and within.projection is not None
+    weights = within.projection.crossings.pair(UNITS, CELLS)
+    is_control = averages.cells.is_control
+    sides = {"is a control": is_control, "adopts": ~is_control}
+    return [
+        f"Only one unit {role}, so the effects cannot be told from that unit's own shocks."
+        for role, side in sides.items()
+        if np.count_nonzero(weights @ side.astype(float)) == 1
+    ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -255,6 +299,8 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         counts = {"Rows used": self.nobs, "Units": study.n_units, "Cohorts": len(study.cohorts)}
         facts = [[(label, numbers.count(count)) for label, count in counts.items()]]
         notes = [note for document in documents for note in document.notes]
+        if simultaneous:
+            notes.append("Only the table of periods is adjusted.")
         if further := self._fit.sample.design.absorbed[2:]:
             notes.append(f"Further fixed effects: {', '.join(f.name for f in further)}.")
         if test := self._default_pretrend:
@@ -377,14 +423,6 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         )
         return Estimates(labels, contrasts, about)
 
-    @property
-    def _fixed_effect_columns(self) -> list[tuple[str, ...]]:
-        """The columns of each fixed effect that a table of fits lists."""
-        sample = self._fit.sample
-        assert sample.clock is not None
-        further = [factor.columns for factor in sample.design.absorbed[2:]]
-        return [*((name,) for name in sample.clock.columns), *further]
-
     def _column(self) -> Column:
         """Return the column of the ATT for ``summary_col``."""
         return self.att._column()
@@ -393,9 +431,10 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         """Return a column of this study's effects, with its covariates, fixed effects and notes."""
         sample = self._fit.sample
         assert sample.clock is not None
+        units_and_times = [(Piece(name, name, factor=True),) for name in sample.clock.columns]
         return column._replace(
             terms=coefficients_of(sample.design),
-            absorbed=[(Piece(name, name, factor=True),) for name in sample.clock.columns],
+            absorbed=[*units_and_times, *absorbed_terms(sample.design)[CELLS + 1 :]],
             notes=lambda shown: self._method_notes() + column.notes(shown),
         )
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from esl_linear import EslLinearError, event_study
+from esl_linear import EslLinearError, event_study, ols, summary_col
 from tests.support import assert_close, real, reference, words
 
 R = reference("event_studies")
@@ -160,3 +160,63 @@ def test_the_label_of_the_y_axis_fits_in_the_figure(response):
     ax.figure.canvas.draw()
     label = ax.yaxis.label.get_window_extent()
     assert label.x0 >= 0 and label.y0 >= 0 and label.y1 <= ax.figure.bbox.height
+
+
+def uneven_panel():
+    """Return 60 states that adopt in 2003, in 2005 or never. Their x varies by unequal amounts."""
+    rng = np.random.default_rng(0)
+    state = np.repeat(np.arange(60), 6)
+    return pd.DataFrame(
+        {
+            "state": state,
+            "year": np.tile(np.arange(2001, 2007), 60),
+            "first": np.array([2003, 2005, np.nan])[state % 3],
+            "x": rng.normal(size=360) * rng.lognormal(0, 0.6, 60)[state],
+            "y": rng.normal(size=360),
+        }
+    )
+
+
+def test_a_covariate_has_about_the_degrees_of_freedom_of_cr2():
+    data = uneven_panel()
+    cr2 = ols("y ~ x | state + first:year", data.fillna(0)).fit(cluster="state").coef_table()
+    found = study("y ~ x", data).fit().covariates.summary_frame()
+    assert found["df"].item() == pytest.approx(cr2["df"].item(), rel=0.2)
+
+
+def test_a_table_of_studies_shows_their_further_fixed_effects():
+    table = summary_col([study().fit(), study("y ~ 1 | region^year").fit()])
+    assert "region:year no yes" in words(table)
+
+
+def test_a_cohort_without_the_reference_period_is_named_and_counted():
+    data = uneven_panel().query("first != 2005 or year != 2004")
+    text = words(study(data=data).fit().summary())
+    assert "leave out 100 rows (40 treated) of the units that adopt at 2005" in text
+    assert len(study(data=data, reference=-2).fit().by_cohort().summary_frame()) == 2
+
+
+def test_rows_without_controls_are_counted():
+    data = uneven_panel().query("first > 0 or year != 2006")
+    assert "leave out 40 rows (40 treated)" in words(study(data=data).fit().summary())
+
+
+def test_a_single_control_is_named_as_the_cause_of_missing_standard_errors():
+    data = uneven_panel().query("first > 0 or state == 2")
+    assert "Only one unit is a control" in words(study(data=data).fit().summary())
+    assert figures(study(data=data, subset=data.state != 2).fit().att).notna().all(axis=None)
+
+
+@pytest.mark.parametrize("code", [-1, -999, 99])
+def test_a_code_for_never_is_not_read_as_treated_throughout(code):
+    data = uneven_panel().fillna(code)
+    with pytest.raises(EslLinearError, match=rf"replace\({code}, np.nan\)"):
+        study(data=data)
+    assert study(data=data.assign(first=data["first"].replace(code, np.nan))).fit().nobs == 360
+
+
+def test_the_ticks_of_uneven_periods_stand_apart():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    ax = study(data=uneven_panel().replace({"year": {2001: 1960}})).fit().plot()
+    assert np.diff(ax.get_xticks()).min() > 1
+    pyplot.close(ax.figure)
