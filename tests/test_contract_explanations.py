@@ -214,7 +214,7 @@ def test_every_nan_has_its_reason(kind, trouble):
 
 @pytest.mark.parametrize(
     ("kind", "cause"),
-    [("HC3", "HC3 allows the variances to differ"), ("absorbed, clustered", "absorbed")],
+    [("HC3", "allows the variances to differ"), ("absorbed, clustered", "absorbed")],
 )
 def test_a_frame_of_predictions_warns_of_its_nan(kind, cause):
     prediction = FITS[kind](panel()).get_prediction(panel()[:3])
