@@ -86,7 +86,7 @@ def test_predictions_keep_the_rows_and_their_labels(fit, kind, gappy):
     with pytest.raises(EslLinearError, match="needs 'x'"):
         fit.predict(gappy.drop(columns="x"))
     if kind == "absorbed":
-        with pytest.warns(esl.EslLinearWarning, match="in no fitted row"):
+        with pytest.warns(esl.EslLinearWarning, match="not occur in the fitted rows"):
             assert fit.predict(gappy.assign(g="new")).isna().all()
     else:
         with pytest.raises(EslLinearError, match="has not seen"):
@@ -303,5 +303,5 @@ def test_ridge_has_what_needs_least_squares_only_at_no_penalty(name, d):
     assert repr(getattr(model.fit(lam=0), name)()) == repr(
         getattr(esl.ols(FORMULA, d).fit(), name)()
     )
-    with pytest.raises(EslLinearError, match="holds for least squares only"):
+    with pytest.raises(EslLinearError, match="is valid for least squares only"):
         getattr(model.fit(lam=1), name)()

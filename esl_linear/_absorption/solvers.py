@@ -228,7 +228,7 @@ def precision_error() -> EslLinearError:
     """Return the error for fixed effects that cannot be solved accurately."""
     return EslLinearError(
         "The fixed effects cannot be solved to ten digits: some groups of their levels are "
-        "joined only by a tiny share of the rows or of their weight. Absorb fewer factors, or "
+        "connected only by a tiny share of the rows or of their weight. Absorb fewer factors, or "
         "drop any rows whose weights are next to zero."
     )
 

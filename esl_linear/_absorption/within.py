@@ -17,8 +17,8 @@ from esl_linear.errors import EslLinearError
 _CONNECTED = 1e-7  # what the solver leaves of a null vector's sum, beside its terms of size 1
 
 _NEW_LEVEL = (
-    "its level of {} is in no fitted row, so its effect is unknown. For the average effect, use "
-    "predict with unseen='average'."
+    "its level of {} does not occur in the fitted rows, so its effect is unknown. For the average "
+    "effect, use predict with unseen='average'."
 )
 _UNCONNECTED = (
     "its levels of the absorbed factors come from parts of the data that no fitted rows connect, "

@@ -461,8 +461,8 @@ def _rare_levels_warning(design: Design, missing_levels: dict[str, Array], how: 
     if not rare:
         return None
     return (
-        f"Some levels {how}: {'; '.join(rare)}. That fold is predicted with "
-        "no estimate for them, which inflates the error. Merge rare levels, or choose the folds."
+        f"Some levels {how}: {'; '.join(rare)}. That fold is predicted with no estimate for them, "
+        "which inflates the prediction error. Merge rare levels, or choose the folds."
     )
 
 

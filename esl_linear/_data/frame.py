@@ -33,7 +33,7 @@ from esl_linear._formula.expressions.values import (
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
-BY_POSITION = "Only if both hold the same rows in the same order, pass its .to_numpy()."
+BY_POSITION = "Or pass its .to_numpy(), but only if both hold the same rows in the same order."
 _DATED = re.compile("date|period|timestamp", re.I)  # how the names of such types start
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
 
@@ -250,7 +250,7 @@ class Frame:
             return self.whole[0].add_vector(name, vector)
         column, absent = self.per_row(vector, f"The variable {name}")
         if absent is not None:
-            raise EslLinearError(f"{name} has another index than the data. Make it a column.")
+            raise EslLinearError(f"{name} has a different index from the data. Make it a column.")
         self._extra[name] = column
         return None
 

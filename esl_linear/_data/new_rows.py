@@ -110,7 +110,7 @@ def _weights_option(sample: Sample, frame: Frame, given: RowValues | None) -> Ro
         return sample.weights_column
     warn(
         "The fit is weighted, but the new rows have no weights, so each counts as 1. "
-        "Pass weights= (1 will do), or fit with the name of a column that both tables have."
+        "Pass weights= (1 is allowed), or fit with the name of a column that both tables have."
     )
     return None
 
@@ -126,7 +126,7 @@ def _freq_weights_option(sample: Sample, frame: Frame, given: RowValues | None) 
         return sample.freq_column
     warn(
         "The fit has freq_weights, but the new rows have none, so each counts once. Pass "
-        "freq_weights= (1 will do), or fit with the name of a column that both tables have."
+        "freq_weights= (1 is allowed), or fit with the name of a column that both tables have."
     )
     return None
 
@@ -174,7 +174,7 @@ def new_table(
             )
     table, counts = encoded(design, frame, response, weights, freq_weights=freq_weights)
     for name, count in counts.undefined.items():
-        warn(f"{name} is undefined in {counted(count, 'new row')}, which it made missing.")
+        warn(f"{name} is undefined in {counted(count, 'new row')}, so it is missing there.")
     if not response:  # held-out rows are counted in the error that they give
         _warn_of_missing_terms(design, table)
     _check_constant(design, table)

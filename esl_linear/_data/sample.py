@@ -133,8 +133,9 @@ class Sample:
         largest = [":".join(t) for t in strata if not any(set(u) < set(t) for u in strata)]
         if len(largest) > 1:
             raise EslLinearError(
-                f"The Error term crosses {listing(largest)}, so no one of them holds independent "
-                f"rows. Say which must be kept whole, as in groups={largest[0]!r}."
+                f"The Error term crosses {listing(largest)}, so none of them divides the rows "
+                "into independent groups. Name the groups to keep together, as in "
+                f"groups={largest[0]!r}."
             )
         return largest[0] if largest else self.unit
 
@@ -233,7 +234,7 @@ def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
             formula.text,
             (outline(formula.text).rindex("|"), len(formula.text)),
             f"Only ols and wls absorb fixed effects. Write + {' + '.join(terms)} in place of "
-            f"the part from | on, and pass keep={terms} to hold them in every model.",
+            f"the part from | on, and pass keep={terms} to keep them in every model.",
         )
     if singletons == "keep" and not formula.absorbed:
         raise EslLinearError(
@@ -315,8 +316,8 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     else:
         moments = reader.moments or source_moments(design, source, "Fitting")
     warnings += [
-        f"{name} is undefined in {counted(count, 'row')}, which it made missing. They were "
-        "dropped: change the term if they should count."
+        f"{name} is undefined in {counted(count, 'row')}, so it is missing there. Those rows were "
+        "dropped. To keep them, change the term."
         for name, count in statistics.rows.undefined.items()
     ]
     for warning in warnings:
@@ -346,8 +347,8 @@ def _lost_rows_warning(counts: RowCounts) -> list[str]:
     named = ", ".join(f"{name} ({count:,})" for name, count in worst if 10 * count >= worst[0][1])
     return [
         f"Missing values remove {lost:,} of the {counts.total:,} rows, most of them in {named}. "
-        "To keep more rows, leave those out of the formula or fill their gaps, as with "
-        "fillna('none') where a gap is a level."
+        "To keep more rows, leave those out of the formula or fill in their missing values. If a "
+        "missing value is a category of its own, use fillna('none')."
     ]
 
 
@@ -361,8 +362,9 @@ def _no_rows_error(counts: RowCounts, periods: str) -> EslLinearError:
     if counts.singletons:
         return EslLinearError(
             f"No rows are left once singletons are dropped: each of the {counts.singletons:,} is "
-            "alone in a level of an absorbed factor, or becomes so as others go. The fixed effects "
-            "would fit them all exactly. Absorb fewer or coarser factors."
+            "alone in a level of an absorbed factor, or is left alone when other singletons are "
+            "dropped. The fixed effects would fit them all exactly. Absorb fewer or coarser "
+            "factors."
         )
     if counts.zero_weight:
         return EslLinearError(

@@ -150,7 +150,7 @@ def contrasts(fit: Fit, matrix: Array) -> Contrasts:
     if not found.estimable.all():
         raise EslLinearError(
             "The contrast is not estimable: its value depends on the aliased "
-            f"{listing(fit.aliased)}, which the data cannot tell from other columns. "
+            f"{listing(fit.aliased)}, which the data cannot separate from other columns. "
             "Test a contrast that does not, such as a difference between cells that have rows."
         )
     single = np.count_nonzero(matrix, axis=1) == 1  # params has more digits of the intercept
@@ -192,7 +192,7 @@ def _refuse_if_constrained(fit: Fit, matrix: Array) -> None:
     if not root.size or np.linalg.matrix_rank(scaled, tol=DEPENDENT) < len(matrix):
         raise EslLinearError(
             f"The fit's constraints ({'; '.join(fit.constraints)}) already fix part of this "
-            "hypothesis. Test it on the free fit, or leave that part out."
+            "hypothesis. Test it on the unconstrained fit, or leave that part out."
         )
 
 

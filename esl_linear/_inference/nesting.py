@@ -144,7 +144,7 @@ def _not_nested_error(names: str, swapped: bool) -> EslLinearError:
 def _empty_test(small: Fit, large: Fit, names: str) -> Wald | None:
     """Return a NaN test if the models are the same or the small one is perfect, and else None."""
     if small.estimate.trace == large.estimate.trace:
-        problem = f"{names} are the same model in other words, so there is nothing to test."
+        problem = f"{names} are the same model written in two ways, so there is nothing to test."
         return large.covariance.no_test(0, 0.0, problem)
     if small.estimate.perfect:
         return large.covariance.no_test(int(large.estimate.trace - small.estimate.trace), 0.0)

@@ -24,12 +24,12 @@ from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
 _NO_SHARES = (
-    "its level of {} is in no fitted row, and the average effect of a factor that is only in "
-    "interactions needs the fitted rows in memory."
+    "its level of {} does not occur in the fitted rows. That factor is only in interactions, so "
+    "its average effect needs the fitted rows in memory."
 )
 _ALIASED = (
-    "it depends on an aliased coefficient, as an empty cell does. The fitted rows say nothing "
-    "about such a row, unless a model with fewer terms is right."
+    "it depends on an aliased coefficient, as when no fitted row has this combination of levels. "
+    "The fitted rows say nothing about such a row, unless a model with fewer terms is right."
 )
 
 
@@ -232,7 +232,7 @@ def held_out_error(fit: PointFit, rows: Source, back: Retransformation | None = 
     if errors.lost:
         warn(lost_message(errors.lost, *errors.first_lost[0]) + " The error leaves them out.")
     if not errors.count:
-        problem = "No held-out row has a response and a prediction."
+        problem = "No held-out row has both a response and a prediction."
         raise EslLinearError(" ".join([problem, *errors.rows.dropped_notes("test row")]))
     return errors
 

@@ -214,8 +214,8 @@ def _mean_under_reciprocal(transform: Link, bins: _Bins, z: Array) -> Array:
     """Return the mean of y at each prediction z of 1 / y, or NaN where z + e can be 0."""
     if (poles := (z + bins.means[0] <= 0) & (z + bins.means[-1] >= 0)).any():
         warn(
-            f"The mean is NaN for {counted(int(poles.sum()), 'row')} whose predicted 1 / y is "
-            "within a residual of 0, where y has no bound. Model log(y) instead."
+            f"The mean is NaN for {counted(int(poles.sum()), 'row')} whose predicted 1 / y is so "
+            "near 0 that adding a residual can make y infinite. Model log(y) instead."
         )
     z = np.where(poles, np.nan, z)
     weighted = (weight * transform.undo(z + e) for e, weight in zip(bins.means, bins.weights))

@@ -55,7 +55,7 @@ class NotedTable(pd.DataFrame):
         """
         if self._edited:
             raise EslLinearError(
-                "This table was edited after it was made, so its heading may no longer hold. "
+                "This table was edited after it was made, so its heading may no longer be true. "
                 "Make it again, or export the edited table with to_latex, to_html or to_csv."
             )
         return Summary(self._document)

@@ -424,9 +424,9 @@ class Results(Effects):
         Otherwise raise an error that ``what`` needs that.
         """
         raise EslLinearError(
-            f"{what} holds for least squares only. This method shrinks the coefficients, so they "
-            "are biased. Use ols for tests and diagnostics. To compare shrunken fits, measure "
-            "their error on new rows with cross_validate or evaluate(test)."
+            f"{what} is valid for least squares only. This method shrinks the coefficients, so "
+            "they are biased. Use ols for tests and diagnostics. To compare shrunken fits, "
+            "measure their error on new rows with cross_validate or evaluate(test)."
         )
 
     def _fit_for_term_tests(self) -> tuple[Fit, int]:

@@ -545,7 +545,9 @@ class Estimates(ReadOnly, Displayed):
             note = f"These are ratios of medians, tested against 1 on the scale of {response}."
             quantity = f"Ratio of {shown.transform.original}"
         elif shown:
-            note = "These are ratios, tested against 1. The intervals are Fieller's."
+            note = (
+                "These are ratios, tested against 1. The confidence intervals use Fieller's method."
+            )
             quantity = f"Ratio of {response}"
         elif self._about.shown:
             note = f"The figures are on the scale of {response}, as it was modelled."
@@ -653,7 +655,7 @@ class Estimates(ReadOnly, Displayed):
                 column for column, predictor in predictors.items() if predictor.explained
             )
             return (
-                f"The absorbed factors hold the main effect of {explained}, so the data do not "
+                f"The fixed effects absorb the main effect of {explained}, so the data do not "
                 f"determine these estimates, which are NaN: {names}. Differences that leave it "
                 "unchanged are determined, and so are means of other columns with "
                 "weights='observed'."
@@ -661,7 +663,7 @@ class Estimates(ReadOnly, Displayed):
         if not aliased:
             return f"The function has no value or no slope at the estimates, for {names}."
         cause = missing_data_note(self._contrasts.fit, self._contrasts.working[lost])
-        cause = cause or f"The cause is the aliased {listing(aliased)}, as an empty cell gives."
+        cause = cause or f"The cause is the aliased {listing(aliased)}, as when a cell has no rows."
         return (
             f"The data do not determine {counted(int(lost.sum()), 'estimate')}, which "
             f"{'is' if lost.sum() == 1 else 'are'} NaN: {names}. {cause}"
@@ -688,7 +690,10 @@ class Estimates(ReadOnly, Displayed):
         notes = [*filter(None, [about.scale_note]), *about.notes]
         notes += adjustment_note(self._tests, ":".join(about.by))
         if about.alternative != "two-sided":
-            notes.append(f"The tests are one-sided, for a true value that is {about.alternative}.")
+            notes.append(
+                "The tests are one-sided, and the alternative is that the true value is "
+                f"{about.alternative}."
+            )
         if about.kind == "comparisons" and about.adjust == "none" and len(self._labels) > 1:
             notes.append(f"P-values are not adjusted for the {counted(len(self._labels), 'test')}.")
         notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]

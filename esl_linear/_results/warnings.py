@@ -32,10 +32,10 @@ def aliased_warnings(fit: PointFit) -> list[str]:
     design = fit.sample.design
     if _rank_depends_on_rounding(fit):
         return [
-            "The columns are so nearly collinear that rounding decides the rank. Aliased, and NaN: "
-            f"{listing(fit.aliased, _MOST_NAMED)}. Another order of the rows or columns may alias "
-            "others and change the fit, so do not read the coefficients. Use ridge, or for powers "
-            "of x use poly(x, degree) without raw=True."
+            "The columns are so nearly collinear that rounding error decides which of them can "
+            f"be estimated. Aliased, and NaN: {listing(fit.aliased, _MOST_NAMED)}. Another order "
+            "of the rows or columns may alias others and change the fit, so do not interpret the "
+            "coefficients. Use ridge, or for powers of x use poly(x, degree) without raw=True."
         ]
     reasons = [_why_aliased(fit, j, _dependent_columns(fit, j)) for j in aliased[:_MOST_NAMED]]
     positions = set(aliased.tolist())
@@ -266,7 +266,8 @@ def _nan_standard_error_warnings(fit: Fit, shown: Collection[str] | None) -> lis
     cause = "its robust variance is zero, as when the rows that determine it have no residual."
     if len(covariance.cluster_columns) == 2:
         cause = (
-            "its two-way variance is negative or zero. Leave out cov_type, to get one that is not."
+            "its two-way variance is negative or zero. Leave out cov_type to get a positive "
+            "variance."
         )
     why_exact = covariance.why_no_standard_error
     if exact.any() and isinstance(covariance, Heteroscedastic):

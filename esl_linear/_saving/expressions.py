@@ -131,8 +131,9 @@ def _states_used(recipe: Recipe, variable: Variable) -> dict[str, State]:
         ):
             raise recipe.error(
                 variable,
-                f"This fit cannot be saved, as the file would hold {ast.unparse(node)[:80]}, which "
-                "are values of the fitted rows. Compute the term as a column, and fit again.",
+                "This fit cannot be saved, because the file would contain "
+                f"{ast.unparse(node)[:80]}, which are values of the fitted rows. Compute the term "
+                "as a column, and fit again.",
             )
     return {key: s for key, s in recipe.states.get(variable.name, {}).items() if key in places}
 

@@ -116,7 +116,7 @@ def test_driscoll_kraay_equals_sandwichs():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda d: ols("y ~ lag(x)", d), "needs time="),
+        (lambda d: ols("y ~ lag(x)", d), "a time column, such as time="),
         (lambda d: ols("y ~ x", pd.concat([d, d]), time="day"), "name the unit="),
         (
             lambda d: ols("y ~ x", pd.concat([d, d]).assign(u=1), time="day", unit="u"),

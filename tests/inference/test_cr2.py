@@ -137,7 +137,7 @@ def test_tables_name_the_method(birds):
 
 def test_what_it_refuses(birds):
     model = ols("y ~ x", birds)
-    with pytest.raises(EslLinearError, match="one way"):
+    with pytest.raises(EslLinearError, match="one-way"):
         model.fit(cov_type="CR2", inference="textbook", cluster=["site", "sex"])
     with pytest.raises(EslLinearError, match="no option 'use_correction'"):
         model.fit(cov_type="CR2", cov_kwds={"groups": "site", "use_correction": False})

@@ -78,6 +78,6 @@ def test_a_numerically_singular_fit_predicts_its_own_rows(formula, seed):
     rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 100)
     spectra = np.exp(-(((grid - rng.random((200, 1))) / 0.2) ** 2)) * rng.random((200, 1))
     data = pd.DataFrame(spectra).add_prefix("v").assign(x=rng.random(200), y=rng.normal(size=200))
-    with pytest.warns(EslLinearWarning, match="rounding decides the rank.*ridge.*poly"):
+    with pytest.warns(EslLinearWarning, match="rounding error decides.*ridge.*poly"):
         fit = ols(formula, data).fit()
     assert fit.predict(data).notna().all()

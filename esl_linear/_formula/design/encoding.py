@@ -128,7 +128,7 @@ def _checked_levels(name: str, found: VariableStatistics, counts: Counter[Label]
             "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
         )
     if found.kind == "text" and (problem := misread_text(name, found.seen)):
-        raise EslLinearError(f"{problem} If the levels are meant as they are, write C({name}).")
+        raise EslLinearError(f"{problem} If these levels are correct, write C({name}).")
     if found.levels is not None:
         levels = _declared_levels(name, found.levels, counts)
     elif found.order is not None:

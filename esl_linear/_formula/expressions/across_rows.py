@@ -98,7 +98,7 @@ def refuse_crossing_units(
     unit = spelling(units[0]) if units else "level=0"
     raise recipe.error(
         variable,
-        f"{variable.name} goes by the position of the rows, so in this panel it runs from one unit "
+        f"{variable.name} depends on the order of the rows, so in this panel it runs from one unit "
         f"into the next. Use lag(x) with time= and unit=, or {_suggest_groupby(variable, unit)}. "
         "If the rows are one series, compute it as a column first.",
     )

@@ -314,8 +314,8 @@ class Evaluation:
         """
         if self.timeline is None:
             raise EslLinearError(
-                "it goes by time, so it needs the whole table, and the model needs time='year' or "
-                "the like, with unit= in a panel"
+                "it depends on time, so it needs the whole table. Give the model a time column, "
+                "such as time='year', and in a panel give unit= too"
             )
         self.timed = True
         x = operands[0]

@@ -21,7 +21,7 @@ ROUNDED = "floats that have lost digits"
 KEEP_DIGITS = "Read it as text, or with dtype='Int64'."
 
 _EXACT_SINGLES = 2**24  # and float32 up to here
-_IF_MEANT = "If the labels are meant as they are, make the column a Categorical."
+_IF_MEANT = "If these labels are correct, make the column a Categorical."
 _SPARSEST = 2  # integers are their own codes if their range is at most this many times the rows
 _INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
 _LOOKUP = threading.Lock()  # an Index builds its hash table on first use, which is not thread-safe

@@ -145,8 +145,8 @@ def mistyped_labels(name: str, labels: Iterable[str]) -> str | None:
         twin = spellings.setdefault(text if is_genotype else text.casefold(), label)
         if twin != label:
             return (
-                f"{name!r} has the separate levels {twin!r} and {label!r}. If they are one, spell "
-                "them alike, for instance with .str.strip().str.lower()."
+                f"{name!r} has the separate levels {twin!r} and {label!r}. If they mean the same, "
+                "spell them alike, for instance with .str.strip().str.lower()."
             )
     return None
 

@@ -30,8 +30,8 @@ class UnmatchedError(EslLinearError):
 
     def __init__(self) -> None:
         super().__init__(
-            "its values cannot be matched to the rows by index. For a figure of each row's group "
-            "use groupby(...).transform(...), or else compute the term as a column"
+            "its values cannot be matched to the rows by index. For a statistic of each row's "
+            "group use groupby(...).transform(...), or else compute the term as a column"
         )
 
 

@@ -89,7 +89,8 @@ class BiasReduced(WithEstimatedDf, Clustered):
     ) -> Covariance:
         if len(groups) != 1:
             raise EslLinearError(
-                "CR2 is defined for one way of clustering. Name one column, or leave out cov_type."
+                "CR2 is defined only for one-way clustering. Name one column, or leave out "
+                "cov_type."
             )
         return cls.of(scores, *sum_by_cluster(scores, groups, None))
 
@@ -163,7 +164,7 @@ def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
         raise TooLargeError(
             f"CR2 takes clusters × columns² up to {limit:,}{when}, and this fit has {clusters:,} "
             f"clusters and {rank + dummies:,} columns{absorbed}. Leave out cov_type: cluster= "
-            "alone takes any size."
+            "alone works at any size."
         )
 
 

@@ -165,8 +165,8 @@ class Heteroscedastic(Sandwich):
     @property
     def why_no_new_responses(self) -> str:
         return (
-            f"cov_type={self.kind!r} allows the variances to differ, so that of a new response is "
-            "unknown. Model it with weights."
+            f"cov_type={self.kind!r} allows the variances to differ, so the variance of a new "
+            "response is unknown. Use weights to model the variances."
         )
 
 

@@ -89,8 +89,8 @@ class Sandwich(Covariance):
         """Why a standard error is NaN, and what to do. It follows a colon."""
         return (
             "it depends on a row that the model fits exactly (leverage 1), such as the only row at "
-            "a level. No residual shows that row's variance. Merge the level with another, or use "
-            "cov_type='nonrobust'."
+            "a level. No residual shows that row's variance. "
+            "Merge the level with another, or use cov_type='nonrobust'."
         )
 
     def matrix(self, estimate: Estimate) -> Array:
@@ -106,7 +106,10 @@ class Sandwich(Covariance):
             np.linalg.norm(n @ basis[:, given:], 2) ** 2 > TOO_MUCH_EXACT for n in self.exact_parts
         ):
             return self.no_test(
-                df, squares, f"There is no F-test, because in part {self.why_no_standard_error}"
+                df,
+                squares,
+                "There is no F-test, because for part of the hypothesis "
+                f"{self.why_no_standard_error}",
             )
         # Along their own principal axes, contrasts of small variance keep their digits.
         axes = np.linalg.eigh(self.between(basis.T))[1]

@@ -81,8 +81,9 @@ class EventStudy(Model):
         request = Request.of("cluster", None, use_t, groups, "textbook" if is_named else inference)
         if not (is_named or cov_type is None) or len(request.groups) > 1:
             raise EslLinearError(
-                "An event study follows each unit over time, so its standard errors are clustered, "
-                "in one way. Leave out cov_type, and give cluster= the units or groups of them."
+                "An event study follows each unit over time, so it uses one-way clustered "
+                "standard errors. Leave out cov_type, and give cluster= the units or groups of "
+                "them."
             )
         regression = with_warnings(least_squares_fit(self._sample))
         averages = average_effects(regression, self._adoption, self._reference)

@@ -95,7 +95,7 @@ class RepeatedMeasures(Designed):
     @property
     def f_test_note(self) -> str:
         return (
-            "Each F has its own error. Its p-value uses the corrected df, which are df and "
+            "Each F has its own error term. Its p-value uses the corrected df, which are df and "
             "df_denom times Greenhouse and Geisser's epsilon."
         )
 

@@ -160,7 +160,10 @@ def breusch_pagan(fit: Fit) -> AssumptionTest:
     if grouping and (test := _test_by_group_sums(fit, grouping, usual)):
         return test
     if declared:
-        note = "This test takes the errors to be independent, although the fit's own tests do not."
+        note = (
+            "This test assumes that the errors are independent, although the fit's own tests do "
+            "not."
+        )
         usual = usual._replace(notes=(note,))
     if is_large:
         return usual

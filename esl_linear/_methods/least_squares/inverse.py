@@ -60,8 +60,9 @@ class Inverse:
         if (ambiguous := crosses.sum(axis=1) > 1).any():
             raise EslLinearError(
                 f"The curve gives the reading {self.given[ambiguous][0]:g} at several values of "
-                f"{self.variable}, because it turns among the standards. Use subset= to fit only "
-                "the part in which it rises, or the part in which it falls."
+                f"{self.variable}, because it changes direction within the range of the fitted "
+                "data. Use subset= to fit only the part in which it rises, or the part in which "
+                "it falls."
             )
         step = crosses.argmax(axis=1)
         side = np.sign(above[np.arange(len(step)), step])
@@ -86,9 +87,9 @@ class Inverse:
     def why_no_root(self) -> str:
         """The reason for the estimates that are NaN."""
         return (
-            f"The curve does not reach {listing(self.given[np.isnan(self.roots)])} on the branch "
-            f"that holds the standards, so {self.variable} is NaN there. Check the units of the "
-            "readings, or dilute the samples."
+            f"The curve does not reach {listing(self.given[np.isnan(self.roots)])} on the rising "
+            f"or falling part that contains the fitted data, so {self.variable} is NaN there. "
+            "Check the units of the readings, or dilute the samples."
         )
 
     def linearise(self, contrasts: Contrasts) -> Contrasts:
@@ -218,8 +219,9 @@ def inverse_of(
     named = columns_named(sample, free[:1] if variable is None else [variable], "variable")
     if len(free) != 1 or named != free or any(len(values) > 1 for values in fixed.values()):
         raise EslLinearError(
-            "inverse_predict finds one column, and needs one value of each other, as in "
-            f"variable='dose', at={{'batch': 'A'}}. The columns are {listing(sample.predictors)}."
+            "inverse_predict estimates one predictor, and needs one value for each of the "
+            f"others, as in variable='dose', at={{'batch': 'A'}}. The columns are "
+            f"{listing(sample.predictors)}."
         )
     predictor = sample.predictors[free[0]]
     if predictor.kind != "number" or predictor.levels or not predictor.low < predictor.high:

@@ -215,11 +215,11 @@ def _checked_for_constant(sample: Sample, hasconst: bool | None) -> Sample:
     if hasconst:
         raise EslLinearError(
             "hasconst=True, but no combination of the columns is constant. Use add_constant(X), "
-            "or leave out hasconst; R-squared about the mean is then 1 - ssr / centered_tss."
+            "or leave out hasconst; the centred R-squared is then 1 - ssr / centered_tss."
         )
     raise EslLinearError(
         "hasconst=False, but the columns span a constant. Remove it, or leave out hasconst; "
-        "R-squared about zero is then 1 - ssr / uncentered_tss."
+        "the uncentred R-squared is then 1 - ssr / uncentered_tss."
     )
 
 

@@ -237,8 +237,8 @@ def _with_usual_clusters(fit: Fit) -> Fit:
         raise EslLinearError("wild_bootstrap needs clusters. Use fit(cluster='firm').")
     if len(fit.covariance.cluster_columns) > 1:
         raise EslLinearError(
-            "wild_bootstrap needs one-way clusters, and the fit has two ways. Fit again with "
-            "one, usually that with fewer clusters."
+            "wild_bootstrap needs one-way clusters, and the fit has two-way clusters. Fit again "
+            "with one cluster column, usually the one with fewer clusters."
         )
     if not fit.request.groups:  # it was loaded
         raise EslLinearError(f"wild_bootstrap {fit.sample.source.why_no_table}")
@@ -386,8 +386,8 @@ class BootstrapTest(ReadOnly, Displayed):
         """Return the sentences that say how the figures were made."""
         weights = _WEIGHTS[self._draws.weights].format(counted(self.reps, "draw"), self._seed)
         notes = [
-            f"The p-value is from {weights} on {self._draws.clusters:,} clusters, with the "
-            "null imposed. The confidence interval holds the values that this test does "
+            f"The p-value is from {weights} on {self._draws.clusters:,} clusters, with the null "
+            "hypothesis imposed. The confidence interval contains the values that this test does "
             "not reject."
         ]
         if self._kind != "cluster":

@@ -538,7 +538,7 @@ class ManyResults(ReadOnlyResults, Displayed):
         if isinstance(batch, ByResponse) and gaps.any():
             worst = int(gaps.argmax())
             notes.append(
-                f"Each fit drops the rows in which its own response is missing. That concerns "
+                f"Each fit drops the rows in which its own response is missing. This affects "
                 f"{counted(int((gaps > 0).sum()), 'response')}; {quoted(batch.keys[worst])} loses "
                 f"the most, {counted(int(gaps[worst]), 'row')}. See nobs."
             )

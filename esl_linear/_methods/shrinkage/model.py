@@ -66,8 +66,8 @@ def mark_unpenalised(sample: Sample, keep: str | Iterable[str] | None) -> Sample
     constant = design.intercept_columns
     if len(aliased := least_squares(sample.moments, columns, constant).estimate.aliased):
         raise EslLinearError(
-            f"Without a penalty, {listing(design.labels[j] for j in aliased)} cannot be told from "
-            "the other kept columns. Take its term out of keep, or out of the formula."
+            f"Without a penalty, {listing(design.labels[j] for j in aliased)} cannot be separated "
+            "from the other kept columns. Take its term out of keep, or out of the formula."
         )
     return replace(sample, unpenalised=tuple(columns))
 

@@ -40,7 +40,7 @@ class Shrunken(TunedResults):
         if not hasattr(OLSResults, name):
             return super()._advice_about(name)
         return (
-            "Least-squares inference does not hold for this method. Judge it by "
+            "Least-squares inference is not valid for this method. Judge it by "
             "evaluate(test) or path.table. For tests, use ols, or the lasso's refit()."
         )
 
@@ -114,7 +114,7 @@ class Shrunken(TunedResults):
         terms = self._design.terms if free else {}
         kept = listing(":".join(term) for term, columns in terms.items() if free & {*columns})
         return (f"Not penalised: {kept}. " if kept else "") + (
-            f"{name} was {self._tuning.reason}. The method saw the columns {scale}; the "
+            f"{name} was {self._tuning.reason}. The method used the columns {scale}; the "
             "coefficients are in the data's units."
         )
 

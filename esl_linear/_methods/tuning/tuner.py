@@ -232,8 +232,8 @@ class Tuner(Generic[F]):
         if self.family.finished and not all(finished):
             warn(
                 f"In {finished.count(False)} of {len(folds)} folds, which share time_limit, the "
-                "search stopped early, so their errors are those of the best found. "
-                "Raise time_limit."
+                "search stopped early, so their prediction errors are those of the best subsets "
+                "found so far. Raise time_limit."
             )
         return errors
 

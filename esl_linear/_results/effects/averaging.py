@@ -235,7 +235,7 @@ def slopes_at(design: Design, name: str, points: Points, column: str, about: Pre
     """Return the derivative of a variable's columns with respect to one column of the data."""
     values_at(design, name, Points({n: c.iloc[:1] for n, c in points.columns.items()}))
     if design.encodings[name].kind == "factor":
-        raise _no_slope_error(design, name, column, "is a step in it")
+        raise _no_slope_error(design, name, column, "changes in steps with it")
     x = _as_floats(classify(points.column(column)))
     known = np.flatnonzero(~np.isnan(x))  # a gap that the term fills has no slope
     slopes = np.zeros((len(x), design.encodings[name].width))
@@ -257,7 +257,7 @@ def slopes_at(design: Design, name: str, points: Points, column: str, about: Pre
     with np.errstate(invalid="ignore"):
         row = some[np.nan_to_num(np.abs(last - first)).max(axis=1).argmax()]
     if has_step(lambda values: variable_at(np.full(len(values), row), values), low, high):
-        raise _no_slope_error(design, name, column, "is a step in it")
+        raise _no_slope_error(design, name, column, "changes in steps with it")
     for start in range(0, len(known), _RUN):
         rows = known[start : start + _RUN]
         step = (high - low) * _FIRST_STEP

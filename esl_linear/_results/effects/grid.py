@@ -183,7 +183,7 @@ def groups_by(column: str, predictor: Predictor) -> tuple[Any, ...]:
     """Return the values that a column named in ``by`` goes through if ``at`` gives none."""
     if not (values := predictor.values or predictor.few):
         raise EslLinearError(
-            f"{column!r} has no levels to go through, so by= needs its values: "
+            f"{column!r} has no fixed set of levels, so by= needs its values: "
             f"at={{{column!r}: [a, b]}}."
         )
     return values
@@ -195,7 +195,8 @@ def usual_values(column: str, predictor: Predictor) -> tuple[Any, ...]:
         return predictor.levels
     if not math.isfinite(predictor.mean):
         raise EslLinearError(
-            f"The fit holds no usual value of {column!r}. Give one: at={{{column!r}: ...}}."
+            f"The fit has no typical value, such as a mean, for {column!r}. Give one: "
+            f"at={{{column!r}: ...}}."
         )
     return (predictor.mean,)
 

@@ -320,7 +320,7 @@ def _levels_of(column: str, predictor: Predictor) -> tuple[Any, ...]:
     """Return a column's levels, or refuse a column that has none."""
     if predictor.values is None:
         raise EslLinearError(
-            f"{column!r} has no levels to go through. For some of its values, use "
+            f"{column!r} has no fixed set of levels. For some of its values, use "
             f"at={{{column!r}: [a, b]}}."
         )
     return predictor.values

@@ -128,7 +128,9 @@ class Effects(Fitted):
         found = marginal.effects(self._fit.sample, variables, by, at)
         tied = listing(tied_columns(self._design)) if variables is None else ""
         notes = (
-            [f"Left out, as the absorbed factors hold part of the effect: {tied}."] if tied else []
+            [f"Left out, because the fixed effects absorb part of the effect: {tied}."]
+            if tied
+            else []
         )
         return self._estimates("effects", "Average marginal effects on", found, notes)
 

@@ -119,7 +119,10 @@ def _column_notes(
     if sample.weighted:
         notes.append("The fit is weighted.")
     if not sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(statistics):
-        notes.append("With no constant, R-squared is about zero, not the mean.")
+        notes.append(
+            "With no constant, R-squared is uncentred: it measures variation around zero, not "
+            "around the mean."
+        )
     return notes
 
 

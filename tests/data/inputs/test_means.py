@@ -69,7 +69,7 @@ def test_no_means_of_what_the_bar_explains(d, tmp_path):
     "term", ["np.where(x > 5, x, 0)", "I(x * (x > 7))", "I(x % 3)", "I(100 * x + (x > 7))"]
 )
 def test_a_jump_has_no_slope(d, term):
-    with refused("is a step"):
+    with refused("changes in steps"):
         ols(f"y ~ {term}", d).fit().marginal_effects("x")
 
 

@@ -158,7 +158,7 @@ def test_inverse_prediction_of_curves():
     assert_close(fit.predict({"x": found["estimate"], "g": "a"}), np.log([25, 0.01]))
     assert (found["lower"] < [5, 0.1]).all() and (found["upper"] > [5, 0.1]).all()
     assert ols("e ~ x", data).fit().inverse_predict(0).summary_frame().loc[0, "lower"] == -np.inf
-    with pytest.raises(EslLinearError, match="one value of each other"):
+    with pytest.raises(EslLinearError, match="one value for each of the others"):
         fit.inverse_predict(25)
     with pytest.raises(EslLinearError, match="several values"):
         ols("z ~ x + I(x**2)", data.assign(z=(data.x - 5) ** 2 + data.e)).fit().inverse_predict(8)

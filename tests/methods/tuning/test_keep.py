@@ -90,7 +90,7 @@ def test_folds_refit_the_kept_terms_and_files_remember_them(method, tmp_path):
 def test_keep_refuses_what_has_no_answer(d):
     with pytest.raises(EslLinearError, match="nothing to penalise"):
         esl.ridge("y ~ x", d, keep="x")
-    with pytest.raises(EslLinearError, match="cannot be told from"):
+    with pytest.raises(EslLinearError, match="cannot be separated from"):
         esl.lasso("y ~ x + I(2 * x) + z", d, keep=["x", "I(2 * x)"])
     with pytest.raises(EslLinearError, match="kept terms alone"):
         esl.ridge("y ~ x + z", d, keep="x").fit(edf=1)
