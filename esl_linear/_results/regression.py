@@ -19,7 +19,7 @@ from esl_linear.errors import EslLinearError
 
 
 class RegressionResults(InferenceResults):
-    """A fit that is linear in the response, ŷ = Hy.
+    """The results of a method whose fitted values are linear in the response: ŷ = Hy.
 
     It is what ``OLSResults`` and ``RidgeResults`` share.
     """

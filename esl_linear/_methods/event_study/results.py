@@ -138,6 +138,7 @@ class PretrendTest(FTest):
     periods: tuple[int, ...] = ()
 
     def _display(self) -> Document:
+        """Return the printed test, with the tested periods added to its title."""
         document = super()._display()
         return replace(document, title=f"{document.title}, for {_name_periods(self.periods)}")
 
@@ -452,6 +453,7 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         return super()._advice_about(name)
 
     def _display(self) -> Document:
+        """Return the summary, which is what these results print."""
         return self.summary()._document
 
 

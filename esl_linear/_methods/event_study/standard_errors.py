@@ -308,7 +308,9 @@ class _ClusteredStudy:
         return scores
 
     def _solve_jointly(self, sums: dict[int, sparse.csc_array]) -> Array:
-        """Return the same as ``_solve_by_cohort``, when further factors connect the cohorts.
+        """Return the averaged effects that fit each cluster's ``sums`` of residuals.
+
+        This replaces ``_solve_by_cohort`` when further factors connect the cohorts.
 
         The normal equations are symmetric, so one solution for each average serves every cluster.
         """

@@ -302,7 +302,7 @@ _WEIGHTS = {
 
 
 class BootstrapTest(ReadOnly, Displayed):
-    """A restricted wild cluster bootstrap test of aᵀβ = d, from ``fit.wild_bootstrap``.
+    """A restricted wild cluster bootstrap test of one constraint, from ``fit.wild_bootstrap``.
 
     Attributes
     ----------

@@ -155,7 +155,9 @@ _NO_INFERENCE = "The estimates are biased, and have no valid standard errors or 
 
 
 class LassoResults(WithoutInference, SparseResults):
-    """A lasso fit, which minimises ½·RSS + λ Σ |βⱼ|. ``edf`` counts the non-zero slopes.
+    """The results of a lasso regression. Get them from ``lasso(formula, data).fit()``.
+
+    The lasso minimises ½·RSS + λ Σ |βⱼ|. ``edf`` counts the non-zero slopes.
 
     Examples
     --------
@@ -266,7 +268,9 @@ def tie_notes(family: PrincipalFamily, count: int) -> list[str]:
 
 
 class ElasticNetResults(LassoResults):
-    """An elastic net fit. ``edf`` is the trace of the ridge smoother on the active columns.
+    """The results of an elastic net. Get them from ``elastic_net(formula, data).fit()``.
+
+    ``edf`` is the trace of the ridge smoother on the columns whose slopes are not 0.
 
     Examples
     --------
