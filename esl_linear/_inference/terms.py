@@ -1,6 +1,6 @@
 """The terms of one fit: their tests of types 1, 2 and 3, and their collinearity."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from scipy import linalg
@@ -22,6 +22,11 @@ from esl_linear.errors import EslLinearError
 def term_columns(design: Design) -> dict[Term, list[int]]:
     """Return the columns of each term, in R's order: main effects as written, then interactions."""
     return dict(sorted(design.terms.items(), key=lambda item: len(item[0])))
+
+
+def row_label(label: str, taken: Collection[str]) -> str:
+    """Return the label of a row such as "Residual", in parentheses if a term has taken it."""
+    return f"({label})" if label in taken else label
 
 
 def sequential(fit: Fit) -> dict[str, Wald]:
@@ -138,7 +143,7 @@ def type_3_rows(fit: Fit, centres: Mapping[str, Array]) -> dict[str, Array]:
             rows[design.intercept_columns] += centre @ rows[coded.terms[name,]]
     groups = {":".join(term): columns for term, columns in term_columns(coded).items()}
     if (constant := design.intercept_columns) and not design.absorbed:
-        groups = {"Intercept": list(constant), **groups}
+        groups = {row_label("Intercept", groups): list(constant), **groups}
     return {name: rows[columns] for name, columns in groups.items()}
 
 

@@ -182,7 +182,8 @@ def _term_frame(fit: Fit, tests: dict[str, Wald]) -> pd.DataFrame:
     errors = fit.covariance.error_rows(fit.estimate)
     rows = [(float(test.df), test.squares, test.fvalue, test.pvalue) for test in tests.values()]
     rows += [(df, squares, math.nan, math.nan) for df, squares in errors.values()]
-    table = pd.DataFrame(rows, [*tests, *errors], ["df", "sum_sq", "F", "PR(>F)"], dtype=float)
+    labels = [*tests, *(terms.row_label(name, tests) for name in errors)]
+    table = pd.DataFrame(rows, labels, ["df", "sum_sq", "F", "PR(>F)"], dtype=float)
     table.insert(2, "mean_sq", quotient(table["sum_sq"].to_numpy(), table["df"].to_numpy()))
     return table
 

@@ -10,6 +10,7 @@ from esl_linear._checks import check_choice, check_number
 from esl_linear._inference.covariance.base import f_pvalue
 from esl_linear._linalg.moments import quotient
 from esl_linear._methods.least_squares.results import OLSResults
+from esl_linear._inference.terms import row_label
 from esl_linear._results.anova import anova, by_term
 from esl_linear._results.base import Results, check_results
 from esl_linear.api._absent import absent
@@ -82,8 +83,9 @@ def _table_of_terms(results: Results, typ: int | str, robust: str | None) -> pd.
     if fit.cov_type != "nonrobust":
         table["sum_sq"] = np.append((table["F"] * table["df"]).iloc[:-1] * fit.sigma2, fit.rss)
     terms = sorted(fit._design.terms.items(), key=lambda item: item[1])  # as the coefficients are
-    order = ["Intercept", *(":".join(term) for term, _ in terms), "Residual"]
-    rows = [name for name in dict.fromkeys(order) if name in table.index]
+    names = [":".join(term) for term, _ in terms]
+    order = [row_label("Intercept", names), *names, row_label("Residual", names)]
+    rows = [name for name in order if name in table.index]
     return table.loc[rows, ["sum_sq", "df", "F", "PR(>F)"]]
 
 

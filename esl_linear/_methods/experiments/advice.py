@@ -35,6 +35,8 @@ def reading_notes(layout: Layout, repeated: bool) -> list[str]:
     ``repeated`` says whether it is analysed as repeated measures, or else by strata as in ``aov``.
     """
     subject = layout.names[0]
+    if hint := _groups_hint(layout):
+        return [hint]
     if not layout.within:
         return []
     if not layout.is_complete:  # as in a crossover. With two rows each, sphericity is sure
@@ -103,6 +105,8 @@ def remedies(layout: Layout) -> str:
     The data cannot show whether the units are blocks or subjects, so both cases are given.
     """
     subject = layout.names[0]
+    if hint := _groups_hint(layout):
+        return hint
     if not layout.within:
         return (
             f"To test the model's terms, cluster by {subject}: {_call(layout, [], subject)}. For "
@@ -115,6 +119,27 @@ def remedies(layout: Layout) -> str:
     )
     cases = [dropout, _randomised_remedy(layout)]
     return " ".join(cases if len(layout.terms) == 1 else cases[::-1])
+
+
+def _groups_hint(layout: Layout) -> str:
+    """Return what to write if the largest units are also a term of the model, or else "".
+
+    So it is with ``y ~ group + Error(group/subject)``, which leaves no error for the groups.
+    """
+    groups, *inner = layout.terms
+    variables = layout.design.formula.variables
+    is_term = any(
+        set(layout.design.recipe.predictors_of(variables[name] for name in term)) == set(groups)
+        and all(layout.design.encodings[name].kind == "factor" for name in term)
+        for term in layout.design.formula.terms
+    )
+    if not (inner and is_term):
+        return ""
+    rest = " + ".join(":".join(map(spelling, term)) for term in inner)
+    return (
+        f"{layout.names[0]} is both a term of the model and a stratum of Error(), which leaves no "
+        f"error to test it against. If its levels are fixed groups, write Error({rest})."
+    )
 
 
 def _randomised_remedy(layout: Layout) -> str:

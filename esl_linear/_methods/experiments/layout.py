@@ -100,8 +100,11 @@ class Layout:
         """
         if not (self.within and self.is_complete):
             return False
-        factors = set().union(*self.terms).difference(self.terms[0])
-        is_crossed = factors == set(self.within) and len(self.terms) >= 2 ** len(factors)
+        # A column that is constant in each subject, as in subject/group, divides no subject.
+        named = set().union(*self.terms)
+        factors = {column for column in named if not is_nested(self.subjects, self._codes[column])}
+        sets = {frozenset(factors.intersection(term)) for term in self.terms}
+        is_crossed = factors == set(self.within) and len(sets) == 2 ** len(factors)
         return is_crossed or not factors
 
     def combinations(self, columns: Sequence[str]) -> Array:
