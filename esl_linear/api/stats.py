@@ -8,9 +8,9 @@ import pandas as pd
 
 from esl_linear._checks import check_choice, check_number
 from esl_linear._inference.covariance.base import f_pvalue
+from esl_linear._inference.terms import row_label
 from esl_linear._linalg.moments import quotient
 from esl_linear._methods.least_squares.results import OLSResults
-from esl_linear._inference.terms import row_label
 from esl_linear._results.anova import anova, by_term
 from esl_linear._results.base import Results, check_results
 from esl_linear.api._absent import absent

@@ -16,6 +16,7 @@ from esl_linear._inference.covariance.kinds import register_kind
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._inference.fit import Fit
+from esl_linear._inference.terms import row_label
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._methods.experiments import advice
@@ -187,7 +188,8 @@ class Strata(Designed):
         squares = float(effects @ effects)
         df = len(effects)
         if self.lacks_standard_error(tested.T).any():
-            return self.no_test(df, squares, f"There is no F-test, as {self.why_no_standard_error}")
+            test = self.no_test(df, squares, f"There is no F-test, as {self.why_no_standard_error}")
+            return test._replace(df_denom=0.0)
         if self._is_empty:
             return self.no_test(df, squares)
         variances, axes = np.linalg.eigh(self.between(tested.T))
@@ -299,12 +301,13 @@ def _variance_components(split: SplitFit, trials: CellMeans | None) -> dict[str,
     variances = np.where(np.abs(weights) > ORTHOGONAL**2, weights * mean_squares, 0).sum(axis=1)
     # The smallest units are single rows, whether or not Error() names them.
     *names, _ = np.array([*layout.names, "Residual"])[present].tolist()
+    residual = row_label("Residual", names)
     if trials is None:
-        return dict(zip([*names, "Residual"], variances))
+        return dict(zip([*names, residual], variances))
     # Each row is the mean of some trials, so it has a share of their variance besides its own.
     variances[-1] -= trials.mean_variance
     cell = ":".join([layout.names[0], *layout.within])
-    return dict(zip([*names, cell, "Residual"], [*variances, trials.trial_variance]))
+    return dict(zip([*names, cell, residual], [*variances, trials.trial_variance]))
 
 
 def _require_factors(sample: Sample, layout: Layout) -> None:

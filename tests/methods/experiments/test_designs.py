@@ -266,3 +266,49 @@ def test_the_names_of_56_varieties_do_not_touch():
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) == 56 and not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
     assert ax.get_xticklabels()[0].get_fontsize() >= 8
+
+
+@pytest.fixture
+def mixed():
+    """Seven subjects in two groups of unequal size, each measured three times."""
+    subject = np.repeat(range(7), 3)
+    noise = np.random.default_rng(0).normal(size=21) * np.tile([1, 1, 5], 7)
+    group = np.where(subject < 4, "a", "b")
+    return pd.DataFrame({"id": subject, "group": group, "time": [*"xyz"] * 7, "y": subject + noise})
+
+
+@pytest.mark.parametrize("error", ["id/group", "id/(group*time)", "id/group/time"])
+def test_a_factor_between_subjects_in_error_changes_nothing(mixed, error):
+    expected = anova(ols("y ~ group * time + Error(id)", mixed).fit(), typ=3)
+    found = anova(ols(f"y ~ group * time + Error({error})", mixed).fit(), typ=3)
+    assert expected.loc["time", "epsilon"] < 1
+    assert_close(found.to_numpy(), expected.to_numpy())
+
+
+def test_groups_written_as_a_stratum_get_the_spelling_that_works(mixed):
+    formula = "y ~ group * time + Error(group/id)"
+    with pytest.raises(EslLinearError, match=r"write Error\(group:id\)\.$"):
+        ols(formula, mixed).fit()
+    found = anova(ols(formula.replace("/", ":"), mixed).fit())
+    assert_close(found["F"], anova(ols("y ~ group * time + Error(id)", mixed).fit())["F"])
+    with pytest.warns(EslLinearWarning, match="use up an error stratum"):
+        table = anova(ols(formula, mixed.query("id > 0")).fit())
+    assert table.loc["group", "df_denom"] == 0
+    assert "write Error(group:id)" in words(str(table))
+
+
+@pytest.mark.parametrize("name", ["Residual", "Intercept"])
+@pytest.mark.parametrize("error", ["", " + Error(id)"])
+def test_a_term_may_have_the_name_of_a_row_of_the_table(mixed, name, error):
+    def table(column):
+        fit = ols(f"y ~ {column}{error}", mixed.rename(columns={"group": column})).fit()
+        return anova(fit, typ=3, effect_size=True)
+
+    assert f"({name})" in table(name).index
+    np.testing.assert_allclose(table(name).to_numpy(), table("group").to_numpy())
+
+
+def test_units_may_be_called_residual(mixed):
+    renamed = ols("y ~ time + Error(Residual)", mixed.rename(columns={"id": "Residual"})).fit()
+    expected = ols("y ~ time + Error(id)", mixed).fit().variance_components()
+    assert_close(renamed.variance_components().to_numpy(), expected.to_numpy())
