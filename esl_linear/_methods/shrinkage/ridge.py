@@ -195,7 +195,13 @@ class RidgeResults(Shrunken, RegressionResults):
             caution = NO_INTERVALS
         if self._tested:
             caution = "These are credible intervals, under the prior that the penalty implies."
-        return [f"The estimates are biased towards zero. {caution}", tuning, *self._cautions()]
+        notes = [f"The estimates are biased towards zero. {caution}", tuning]
+        if unit := self._fit.sample.unit:
+            notes.append(
+                f"The standard errors treat the rows of each {unit!r} as independent, so they may "
+                "be much too small. For ones that allow for the units, use bootstrap().bse."
+            )
+        return notes + self._cautions()
 
     def _cautions(self) -> list[str]:
         """Return notes on constant columns, and on having too few rows for some figures."""

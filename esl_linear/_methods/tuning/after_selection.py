@@ -118,6 +118,11 @@ def allow_for_selection(choice: Choice, tuning: Tuning, options: InferenceOption
     scale = math.sqrt(quotient(variance, fit.sigma2))
     if request.kind != "nonrobust" and scale < 1:
         scale = 1.0  # only the classical variance may be swapped for the full model's smaller one
+    # With more columns than rows, the order of the columns decides which of them the full model
+    # can hold, and so what its coefficients mean. Only Scheffé's bound is left.
+    is_wide = len(choice.full.design.columns) > choice.full.moments.nobs
+    if is_wide and inference == "full" and scale < 1:
+        scale = 1.0  # its residuals come from repeated rows, which often agree far too well
     moments = fit.sample.moments.about(estimate.origin)
     covariance = Selected(
         kind="selected",
@@ -130,7 +135,7 @@ def allow_for_selection(choice: Choice, tuning: Tuning, options: InferenceOption
         coefficients=directions,
         scores=estimate.params[tested] / column_norms(directions.T) / math.sqrt(variance),
     )
-    if scale > 0 and inference == "full":
+    if scale > 0 and inference == "full" and not is_wide:
         covariance = replace(covariance, full=_test_in_full_model(choice, request, tested))
     if scale > 0 and inference == "conditional" and choice.procedure:
         moves = _unit_moves(choice, directions) * math.sqrt(variance)

@@ -48,6 +48,11 @@ def _check_option_names(given: Iterable[str], accepted: list[str]) -> None:
             )
         elif name == "cv":
             advice = " For cross-validation, use select='cv' with folds=."
+        elif name == "cluster":
+            advice = (
+                " To keep each cluster in one fold, use groups= or give the model unit=. For "
+                "clustered tests after a lasso or an elastic net, use refit(cluster=...)."
+            )
         raise TypeError(
             f"fit() has no option {name!r}.{advice} Its options are {listing(accepted, 20)}."
         )

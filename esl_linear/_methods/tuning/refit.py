@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,31 @@ def model_on_other_rows(
             "allows for the choice."
         )
     return model
+
+
+def refuse_shared_clusters(old: Sample, new: Sample, ways: Sequence[RowValues]) -> None:
+    """Raise if a cluster of the new rows is also among the old ones, which chose the terms.
+
+    The errors of a cluster are related, so the luck that got a term chosen would be tested again.
+    """
+    old_table = old.source.table_if_held()
+    new_table = new.source.table_if_held()
+    if old_table is None or new_table is None:
+        return
+    old_rows = _used_rows(old_table)
+    new_rows = _used_rows(new_table)
+    for name in ways:
+        if not (isinstance(name, str) and old_rows.has(name) and new_rows.has(name)):
+            continue
+        labels = new_rows.column(name).dropna().drop_duplicates()
+        if shared := int(labels.isin(old_rows.column(name)).sum()):
+            raise EslLinearError(
+                f"{shared:,} of these {len(labels):,} clusters of {name!r} also helped to choose "
+                "the terms, so tests on them would overstate the evidence. Keep each cluster on "
+                f"one side with split(data, (0.5, 0.5), groups={name!r}), or choose on all the "
+                "rows and call refit() without data. If the clusters only share labels, relabel "
+                "them."
+            )
 
 
 def _count_shared_rows(old: Sample, new: Sample, columns: list[str], validation: object) -> int:

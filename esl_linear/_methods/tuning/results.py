@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 
 from esl_linear._checks import warn
+from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.fit import Fit, PointFit, least_squares_fit
 from esl_linear._inference.residual_shape import residual_shape
 from esl_linear._methods.least_squares.model import ols_model
@@ -26,7 +27,7 @@ from esl_linear._methods.tuning.after_selection import (
 )
 from esl_linear._methods.tuning.choice import METHODS, Tuning
 from esl_linear._methods.tuning.path import Path
-from esl_linear._methods.tuning.refit import model_on_other_rows
+from esl_linear._methods.tuning.refit import model_on_other_rows, refuse_shared_clusters
 from esl_linear._methods.tuning.selected import FullModelReference, Selected
 from esl_linear._report import numbers
 from esl_linear._report.document import Fact, Grid
@@ -160,16 +161,18 @@ class SparseResults(TunedResults):
         ----------
         data : table, optional
             Rows that had no part in the choice, on which the usual tests are valid. It is an error
-            if they are seen to include rows that made the choice. That cannot be checked row by row
-            on chunks or for a saved fit. Without ``data``, the fit's own rows are used, the tests
-            allow for the choice, and any column that a lasso set to 0 stays 0.
+            if they are seen to include rows, units or clusters that made the choice. That cannot be
+            checked on chunks or for a saved fit, and a dozen relabelled rows can pass for chance
+            repeats. Without ``data``, the fit's own rows are used, the tests allow for the choice,
+            and any column that a lasso set to 0 stays 0.
         weights : str, Series or array, optional
             The weights of ``data``. A weighted fit looks for its own weights column by default.
         inference : {"conditional", "full", "simultaneous", "textbook"}, optional
             How to allow for the choice, as in the ``fit`` of ``best_subset``. It is only for the
             fit's own rows. For an elastic net whose λ was tuned, the default is always "full".
         cov_type, cov_kwds, use_t, cluster : optional
-            The covariance, as in the ``fit`` of ``ols``.
+            The covariance, as in the ``fit`` of ``ols``. By default it is this fit's kind, so
+            robust or clustered standard errors carry over.
 
         Returns
         -------
@@ -188,6 +191,8 @@ class SparseResults(TunedResults):
         'target ~ bmi + s5'
         """
         options = InferenceOptions(inference, cov_type, cov_kwds, use_t, cluster)
+        if data is not None or inference is not None:
+            options = self._with_own_covariance(options, other_rows=data is not None)
         if data is None and weights is None:
             return self._refit_own_rows(options)
         if data is None or inference is not None:
@@ -199,7 +204,33 @@ class SparseResults(TunedResults):
         full = (call.model if call else self.model)._sample
         validation = call.options.get("validation") if call else None
         model = model_on_other_rows(full, self.terms, data, weights, validation)
-        return model._results(least_squares_fit(model._sample), options.request(model._sample))
+        request = options.request(model._sample)
+        refuse_shared_clusters(full, model._sample, request.groups)
+        return model._results(least_squares_fit(model._sample), request)
+
+    def _with_own_covariance(self, options: InferenceOptions, other_rows: bool) -> InferenceOptions:
+        """Return the options with this fit's kind of covariance, unless they ask for another."""
+        fit = self._fit
+        given = options.cov_type, options.cov_kwds, options.cluster
+        if any(option is not None for option in given):
+            return options
+        if not isinstance(fit, Fit) or not fit.covariance.robust:
+            return options
+        covariance = fit.covariance.unadjusted
+        cov_kwds = {name: x for name, x in fit.request.options.items() if name != "groups"}
+        options = options._replace(cov_type=cast(CovType, covariance.cov_type), cov_kwds=cov_kwds)
+        if not isinstance(covariance, Clustered):
+            return options
+        columns = covariance.cluster_columns
+        if other_rows and not all(columns):
+            raise EslLinearError(
+                "The fit is clustered by labels that are not a column of its data. Pass cluster= "
+                "for the other rows."
+            )
+        return options._replace(
+            cov_type=None if covariance.automatic else options.cov_type,
+            cluster=list(columns if all(columns) else fit.request.groups) or None,
+        )
 
     def _refit_own_rows(self, options: InferenceOptions) -> SubsetResults:
         """Return least squares on the chosen terms and the same rows, tested as the options say."""

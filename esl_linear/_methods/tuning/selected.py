@@ -30,6 +30,7 @@ from esl_linear._types import Array
 
 _SHARE_ON_BOUND = 0.1  # of α, in a conditional test
 _HALVINGS = 32
+_FEW_DF = 10  # a variance on fewer degrees of freedom is often wrong by half
 _LEAST = 1e-300  # a smaller p-value is 0
 _NO_CONSTANT = 1e-9  # of a direction's length: what rounding leaves of the constant in a slope
 _NO_VARIANCE = (
@@ -318,7 +319,7 @@ class Selected(Covariance):
             return (
                 "The tests allow for the choice of terms. Each coefficient is tested in the full "
                 f"model, with Bonferroni's adjustment for its {self._candidates}, and any other "
-                "contrast by Scheffé's bound."
+                f"contrast by Scheffé's bound.{self._untested_note}"
             )
         if self.find_sets:
             return (
@@ -332,6 +333,11 @@ class Selected(Covariance):
         if not self._has_variance:
             return _NO_VARIANCE
         note = self._note_on(self.reference_of(directions))
+        if self.reference.df < _FEW_DF:
+            note += (
+                f" The full model leaves only {self.reference.df:g} df to estimate the variance. "
+                "For sharper tests, choose on some rows and test on others with refit(other_rows)."
+            )
         return f"{note} The covariance is {self.description}." if self.robust else note
 
     def _note_on(self, reference: Reference) -> str:
@@ -452,10 +458,15 @@ class Selected(Covariance):
             f"adjustment for its {self._candidates}."
         )
         if self.full.candidates > 1 and (reference.multipliers == 1).any():
-            note += " Terms that are in every model, such as the intercept, need no adjustment."
-        if self.full.untested:
-            note += (
-                f" The full model cannot test {listing(self.full.untested)}, as when a column is a "
-                "combination of others, so Scheffé's bound is used there."
-            )
-        return note
+            note += " The intercept and any terms in keep= are in every model, so are not adjusted."
+        return note + self._untested_note
+
+    @property
+    def _untested_note(self) -> str:
+        """A sentence to append, on any coefficients that have no test in the full model."""
+        if not (self.full and self.full.untested):
+            return ""
+        return (
+            f" The full model cannot test {listing(self.full.untested)}, as when a column is a "
+            "combination of others, so Scheffé's bound is used there."
+        )

@@ -131,6 +131,7 @@ def coefficient_rows(
     for coefficient in shown:
         distinct.setdefault(coefficient.key, coefficient)
     cells = [_coefficient_cells(column, distinct, style) for column in columns]
+    tested = [_tested_cells(column, style) for column in columns]
     rows: list[Row] = []
     stubs = []
     for key, coefficient in distinct.items():
@@ -140,7 +141,33 @@ def coefficient_rows(
         if style.statistic and any(under):
             rows.append(["", *under])
             stubs.append(f"{_STUBS[style.statistic]} of {label}")
+        for name in dict.fromkeys(name for column in tested for name in column.get(key, {})):
+            rows.append([f"  {name}", *(column.get(key, {}).get(name, "") for column in tested)])
+            stubs.append(f"{name} of {label}")
     return rows, stubs
+
+
+def _tested_cells(column: Column, style: Style) -> dict[Key, dict[str, Cell]]:
+    """Return, for each row whose test is about another estimate, that estimate under its name.
+
+    The stars go there, since the row's own estimate may even have the other sign.
+    """
+    if not (column.has_tests and (style.stars or style.statistic in ("p", "ci"))):
+        return {}
+    cells: dict[Key, dict[str, Cell]] = {}
+    rows = zip(column.coefficients, column.marks, column.figures["p-value"])
+    for coefficient, mark, pvalue in rows:
+        if mark and mark.tested:
+            name, value = mark.tested
+            ((figure,),) = style.format_together(([value], [np.nan]))
+            cells[coefficient.key] = {name: _with_stars(figure, pvalue, style)}
+    return cells
+
+
+def _with_stars(estimate: Figure, pvalue: float, style: Style) -> Figure:
+    """Return an estimate with a star for each threshold that its p-value is below."""
+    stars = "*" * sum(bool(pvalue < level) for level in style.stars)
+    return Figure(estimate.text + stars, estimate.exact + stars)
 
 
 def _coefficient_cells(
@@ -156,8 +183,8 @@ def _coefficient_cells(
     cells: dict[Key, tuple[Cell, Cell]] = {}
     rows = zip(keys, *_figures(table, style), table["p-value"], compress(column.marks, used))
     for key, estimate, under, pvalue, mark in compress(rows, table["coef"].notna()):  # not aliased
-        stars = "*" * sum(bool(pvalue < level) for level in style.stars)
-        estimate = Figure(estimate.text + stars, estimate.exact + stars)
+        if not (mark and mark.tested):
+            estimate = _with_stars(estimate, pvalue, style)
         if mark and style.shows_tests:
             estimate = with_dagger(estimate)
         if mark and mark.union is not None and style.statistic == "ci":

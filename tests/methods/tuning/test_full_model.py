@@ -216,3 +216,74 @@ def test_refit_accepts_other_people_who_gave_the_same_answers(levels):
         answers = np.random.default_rng(seed).integers(levels, size=(2, 300, 4))
         first, second = (pd.DataFrame(each, columns=list("abcy")) for each in answers)
         assert esl.stepwise("y ~ .", first).fit(size=2).refit(second).nobs == 300
+
+
+def panel():
+    return rows(count=160).assign(id=np.arange(160) // 4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cluster": "id"},
+        {"cluster": "id", "cov_type": "cluster"},
+        {"cov_type": "robust"},
+        {"cov_type": "HC3"},
+        {"cov_type": "HAC"},
+        {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}},
+    ],
+    ids=str,
+)
+def test_refit_keeps_the_kind_of_covariance(options, tmp_path):
+    first, second = panel()[:80], panel()[80:]
+    fit = esl.stepwise("y ~ . - id", first).fit(size=2, **options)
+    usual = esl.ols(fit.model.formula, second)
+    assert_close(fit.refit(second).pvalues, usual.fit(**options).pvalues)
+    assert_close(fit.refit(second, cov_type="nonrobust").pvalues, usual.fit().pvalues)
+    assert_close(fit.refit(inference="full").pvalues, fit.pvalues)
+    if "cov_kwds" not in options:
+        fit.save(tmp_path / "fit")
+        assert_close(esl.load(tmp_path / "fit").refit(second).bse, usual.fit(**options).bse)
+
+
+def test_refit_asks_for_clusters_that_were_a_vector():
+    first, second = panel()[:80], panel()[80:]
+    fit = esl.stepwise("y ~ . - id", first).fit(size=2, cluster=first["id"].to_numpy())
+    assert_close(fit.refit(inference="full").pvalues, fit.pvalues)
+    with pytest.raises(EslLinearError, match="Pass cluster="):
+        fit.refit(second)
+    assert fit.refit(second, cluster=second["id"].to_numpy()).nobs == 80
+
+
+def test_refit_refuses_other_rows_of_the_same_units():
+    data = panel()
+    for method in (esl.stepwise, esl.lasso):
+        with pytest.raises(EslLinearError, match="40 of these 40 clusters of 'id' also helped"):
+            method("y ~ .", data[::2], unit="id").fit().refit(data[1::2])
+        first, second = esl.split(data, (0.5, 0.5), groups="id")
+        assert method("y ~ .", first, unit="id").fit().refit(second).nobs == len(second)
+
+
+def test_tests_on_wide_data_do_not_depend_on_the_order_of_the_columns():
+    data = rows(count=20, columns=30)
+    data = pd.concat(
+        [data, data[:5].assign(y=data["y"][:5] + np.arange(5) / 99)], ignore_index=True
+    )
+    fit, mirrored = (esl.stepwise("y ~ .", d).fit(size=2) for d in (data, data.iloc[:, ::-1]))
+    assert_close(fit.pvalues, mirrored.pvalues[fit.pvalues.index])
+    assert "leaves only 5 df" in words(fit.summary())
+    assert (fit.pvalues >= fit.refit(inference="textbook").pvalues).all()
+
+
+def test_side_by_side_stars_stand_on_the_estimate_that_is_tested():
+    data = rows()
+    fit = esl.stepwise("y ~ .", data).fit(size=2, inference="full")
+    table = words(esl.summary_col([fit], stars=True, keep=["x0"], float_format="%.3f"))
+    own = f"{fit.params['x0']:.3f}† ({fit.bse['x0']:.3f})"
+    assert f"x0 {own} full coef {by_hand(data)[0]['x0']:.3f}***" in table
+
+
+def test_ridge_says_that_its_standard_errors_ignore_the_units():
+    fit = esl.ridge("y ~ .", panel(), unit="id").fit(lam=5)
+    assert "treat the rows of each 'id' as independent" in words(fit.summary())
+    assert (fit.bootstrap(20, seed=0).bse > 0).all()
