@@ -178,8 +178,11 @@ def test_stars_in_a_side_by_side_table_follow_the_p_values(kind):
     table = esl.summary_col([fit], stars=True, statistic="ci", stats=[])
     (grid,) = table._document.grids
     marked = {row[""] for row in printed_rows(fit.summary()) if "†" in row["p-value"]}
-    for (name, estimate), (_, limits) in zip(grid.rows[::2], grid.rows[1::2]):
-        stars = estimate.text.count("*")
+    # Tests in the full model have a third line, with the estimate that is tested and its stars.
+    step = 3 if "full coef" in fit.coef_table() else 2
+    lines = grid.rows[::step], grid.rows[1::step], grid.rows[2 * (step == 3) :: step]
+    for (name, estimate), (_, limits), (_, tested) in zip(*lines):
+        stars = tested.text.count("*")
         assert stars == sum(fit.pvalues[name] < level for level in (0.1, 0.05, 0.01))
         assert ("†" in estimate.text) == (name in marked)
         intervals = [map(float, pair) for pair in re.findall(r"\[(\S+), (\S+)\]", limits.text)]
