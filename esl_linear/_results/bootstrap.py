@@ -183,8 +183,14 @@ class Bootstrap(ReadOnly, Displayed):
 
     @property
     def bse(self) -> pd.Series:
-        """The bootstrap standard errors: each coefficient's standard deviation over the draws."""
-        return self._params.std()
+        """The bootstrap standard errors: each coefficient's standard deviation over the draws.
+
+        One is NaN where a single row or group determines the coefficient, since the draws then
+        vary far too little.
+        """
+        for note in self._nan_notes():
+            warn(note)
+        return self._sd
 
     @property
     def inclusion(self) -> pd.Series:
@@ -228,7 +234,7 @@ class Bootstrap(ReadOnly, Displayed):
         -------
         Summary
         """
-        sd = self.bse
+        sd = self._sd
         columns = {"coef": self._estimates, "std err": sd}
         if not self._why_no_intervals:
             lower, upper = self._limits(alpha).to_numpy().T
@@ -290,6 +296,11 @@ class Bootstrap(ReadOnly, Displayed):
         return effect_plots.intervals(list(table.index), table.to_numpy(), label, ax, zero=True)
 
     @property
+    def _sd(self) -> pd.Series:
+        """The standard errors, with no warning about those that are NaN."""
+        return self._params.std().where(~np.isnan(self._df))
+
+    @property
     def _largest_inclusions(self) -> pd.Series:
         """The shares of the terms that were chosen most often, largest first."""
         return self.inclusion.sort_values(ascending=False, kind="stable")[:_MOST_SHOWN]
@@ -312,15 +323,15 @@ class Bootstrap(ReadOnly, Displayed):
         return quantiles + quantiles.sub(self._estimates, axis=0).mul(stretch - 1, axis=0)
 
     def _nan_notes(self) -> list[str]:
-        """Return the reason why some estimated coefficients have no interval, if any has none."""
+        """Return the reason why some estimated coefficients have no standard error, if any."""
         names = self._estimates.index[np.isnan(self._df) & self._estimates.notna()]
         if names.empty:
             return []
         unit = self._units[1]
         return [
-            f"The confidence interval of {listing(names)} is NaN, because a single {unit} has "
-            f"much of the information about it, and drawing {unit}s cannot show how that one might "
-            "have differed."
+            f"The standard error of {listing(names)} is NaN, because a single {unit} has much of "
+            f"the information about it, and drawing {unit}s cannot show how that one might have "
+            "differed. So there is no confidence interval either."
         ]
 
     def _display(self) -> Document:

@@ -104,4 +104,6 @@ def test_one_treated_group_has_no_interval(d):
     )
     with pytest.warns(esl.EslLinearWarning, match="'on' is NaN, because a single group"):
         assert draws.conf_int().isna().all(axis=1).tolist() == [False, False, True]
+    with pytest.warns(esl.EslLinearWarning, match="'on' is NaN, because a single group"):
+        assert draws.bse.isna().tolist() == [False, False, True]
     assert "single group" in " ".join(str(draws).split())
