@@ -47,9 +47,8 @@ def _text_table(grid: Grid) -> str:
     room = (WIDTH - sum(widths)) // max(len(widths) - 1, 1)
     gap = min(room, 3 if grid.headers else 2) if room > 0 else 2
     drawn = []
-    for block in _split_wide_table(
-        [width + gap for width in widths], WIDTH + gap, _naming_columns(grid)
-    ):
+    spaces = [width + gap for width in widths]
+    for block in _split_wide_table(spaces, WIDTH + gap, _naming_columns(grid), grid.headers):
         lines = [(" " * gap).join(row).rstrip() for row in zip(*(columns[j] for j in block))]
         drawn.append(
             "\n".join(_add_horizontal_rules(lines, grid.footer) if grid.headers else lines)
@@ -88,7 +87,9 @@ def _naming_columns(grid: Grid) -> int:
     return 1
 
 
-def _split_wide_table(widths: list[int], limit: int, names: int) -> list[list[int]]:
+def _split_wide_table(
+    widths: list[int], limit: int, names: int, headers: Sequence[str]
+) -> list[list[int]]:
     """Return groups of column numbers, such that each group is at most ``limit`` wide.
 
     Each group repeats the first few columns, which are the ``names`` of the rows. In a list of
@@ -100,12 +101,19 @@ def _split_wide_table(widths: list[int], limit: int, names: int) -> list[list[in
     repeated = list(range(names))
     blocks = [[*repeated]]
     for j in range(len(repeated), len(widths), step):
-        needed = sum(widths[i] for i in blocks[-1]) + sum(widths[j : j + step])
+        # The lower limit of an interval leaves room for the upper one.
+        opens_interval = names and headers[j].count("[") > headers[j].count("]")
+        together = 2 if opens_interval else step
+        needed = sum(widths[i] for i in blocks[-1]) + sum(widths[j : j + together])
         if needed > limit and len(blocks[-1]) > len(repeated) and widths[0] < limit * 0.7:
             blocks.append([*repeated])
         blocks[-1] += range(j, j + step)
     if names and len(blocks) > 1 and len(blocks[-1]) == names + 1 and len(blocks[-2]) > names + 2:
-        blocks[-1].insert(names, blocks[-2].pop())  # the ends of an interval stay together
+        # No column stands alone. If the one before it ends an interval, both limits join it.
+        before = headers[blocks[-2][-1]]
+        count = 2 if before.count("]") > before.count("[") else 1
+        blocks[-1][names:names] = blocks[-2][-count:]
+        del blocks[-2][-count:]
     return blocks
 
 

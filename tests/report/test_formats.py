@@ -204,3 +204,10 @@ def test_an_export_keeps_each_finding_and_drops_advice_about_code(diabetes, form
         assert "robust" not in exported and "diagnostics" not in exported
     mine = summary_col([fit], notes="Use seed=1 to repeat this.")
     assert "Use seed=1 to repeat this." in getattr(mine, f"as_{form}")()
+
+
+@pytest.mark.parametrize("length", range(5, 45, 3))
+def test_the_ends_of_an_interval_stay_together(d, length):
+    name = "x" * length
+    printed = str(ols(f"y ~ {name}", d.assign(**{name: d.x})).fit(cov_type="robust").summary())
+    assert re.search(r"\[0\.025 +0\.975\]", printed)
