@@ -45,10 +45,11 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
     found = identifiers(label_name(given), column)
     if found.missing is not None:
         first = table.frame.row_name(table.position(int(found.missing.argmax())))
+        remedy = _how_to_drop_unlabelled(given, table.frame.chunk is not None)
         raise EslLinearError(
             f"{what} are missing for {counted(int(found.missing.sum()), 'row')} used, first for "
-            f"{first}. {_how_to_drop_unlabelled(given)} Do not fill the gaps with one value, which "
-            "would make those rows one group."
+            f"{first}. {remedy} Do not fill the gaps with one value, which would "
+            "make those rows one group."
         )
     if isinstance(given, str) and table.frame.chunk is None:
         # The model's own checksums do not cover this column, so compare its readings.
@@ -59,9 +60,11 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
     return found.occurring()
 
 
-def _how_to_drop_unlabelled(given: object) -> str:
+def _how_to_drop_unlabelled(given: object, in_chunks: bool) -> str:
     """Return a sentence with the call that leaves out the rows whose label is missing."""
     start = "To leave those rows out, make the model"
+    if isinstance(given, str) and in_chunks:
+        return f"To leave those rows out, apply dropna(subset=[{given!r}]) to each chunk."
     if isinstance(given, str):
         return f"{start} from data.dropna(subset=[{given!r}])."
     if isinstance(given, pd.Series):

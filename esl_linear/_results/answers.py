@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from esl_linear._checks import check_flag, counted, warn
-from esl_linear._inference.covariance.base import MixedReference
+from esl_linear._inference.covariance.base import DF_ARE_BOUNDS, MixedReference
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import numbers
 from esl_linear._report.coefficients import (
@@ -181,6 +181,14 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
     return [f"P-values and intervals are adjusted for {scope} by {method.capitalize()}'s method."]
 
 
+def _warn_if_df_are_bounds(notes: Sequence[str]) -> None:
+    """Warn if a loaded fit's figures are more cautious than the original's, as an array or a frame
+    has no notes to say so.
+    """
+    if DF_ARE_BOUNDS in notes:
+        warn(DF_ARE_BOUNDS)
+
+
 class TTest(ReadOnly, Displayed):
     """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
 
@@ -209,6 +217,7 @@ class TTest(ReadOnly, Displayed):
     @property
     def pvalue(self) -> Array:
         """The p-value. As in statsmodels, that of a single constraint has no axis."""
+        _warn_if_df_are_bounds(self._notes)
         return np.squeeze(self._tests.pvalues.copy())
 
     @property
@@ -239,6 +248,7 @@ class TTest(ReadOnly, Displayed):
         ndarray
             A row for each combination, with its lower and upper limit.
         """
+        _warn_if_df_are_bounds(self._notes)
         return self._tests.interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -254,6 +264,7 @@ class TTest(ReadOnly, Displayed):
         DataFrame
             A row for each constraint: estimate, standard error, t, p-value and confidence limits.
         """
+        _warn_if_df_are_bounds(self._notes)
         score = "t" if self._tests.reference.use_t else "z"
         tail = {"two-sided": f"P>|{score}|", "greater": f"P>{score}", "less": f"P<{score}"}
         columns = ["coef", "std err", score, tail[self._tests.alternative]]
@@ -343,7 +354,7 @@ class Prediction(ReadOnly, Displayed):
             A row for each prediction, with its lower and upper limit.
         """
         limits = (self._responses if check_flag("obs", obs) else self._means).interval(alpha)
-        self._warn_of_nan(limits)
+        self._warn_if_needed(limits)
         return limits
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -362,13 +373,15 @@ class Prediction(ReadOnly, Displayed):
             columns.
         """
         frame = self._frame(alpha)
-        self._warn_of_nan(frame.to_numpy())
+        self._warn_if_needed(frame.to_numpy())
         return frame
 
-    def _warn_of_nan(self, figures: Array) -> None:
-        """Give the reason if a prediction lacks a figure, as an array or a frame has no notes."""
+    def _warn_if_needed(self, figures: Array) -> None:
+        """Say why a figure is NaN or only a bound, as an array or a frame has no notes."""
         if self._why_no_intervals and np.isnan(figures[~np.isnan(self.predicted_mean)]).any():
             warn(" ".join(self._why_no_intervals))
+        else:
+            _warn_if_df_are_bounds(self._why_no_intervals)
 
     def _frame(self, alpha: float) -> pd.DataFrame:
         """Return the table of ``summary_frame``, with no warning."""

@@ -233,3 +233,20 @@ def test_notes_that_would_change_nothing(prostate, d):
         assert "skewed" not in text(ols("y ~ x", data).fit().summary())
     assert "depend on 'h'" in text(ols("y ~ g * h", d).fit().marginal_means("g"))
     assert "depend on" not in text(ols("y ~ g * h", d).fit().marginal_means("g", by="h"))
+
+
+@pytest.mark.filterwarnings("ignore:.*There is no F-test")
+def test_a_missing_htz_test_has_no_denominator_df(d):
+    fit = ols("y ~ x + z + w + g + h + k", d).fit(cov_type="HAC")
+    assert np.isnan(fit.f_pvalue) and "HTZ F NaN" in text(fit.summary())
+
+
+def test_remedies_for_a_text_outcome_and_for_unlabelled_rows_in_chunks(d):
+    d["won"] = np.where(d.y > d.y.median(), "yes", "no")
+    with refused("won == 'yes'"):
+        ols("won ~ x", d)
+    assert_close(ols("I(won == 'yes') ~ 1", d).fit().params, [(d.won == "yes").mean()])
+    d["cl"] = d.cl.where(d.index > 0)
+    with refused("to each chunk"):
+        ols("y ~ x", lambda: [d]).fit(cluster="cl")
+    assert ols("y ~ x", lambda: [d.dropna(subset=["cl"])]).fit(cluster="cl").nobs == len(d) - 1

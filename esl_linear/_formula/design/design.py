@@ -359,6 +359,9 @@ def _response_encoding(recipe: Recipe, found: VariableStatistics) -> Encoding:
         held = "Write a two-level outcome as I(y == 'yes'), or convert it with pd.to_numeric."
         if found.kind == "text":
             held = describe_labels(response.name, found.seen)
+            if len(found.seen) == 2 and "convert" not in held.lower():
+                condition = f"I({response.name} == {max(map(str, found.seen))!r})"
+                held += f" For a yes-or-no outcome, write a condition such as {condition}."
         raise recipe.error(response, f"The response must be numeric. {held}")
     if found.width != 1:
         raise recipe.error(response, "The response has several columns. Fit them one at a time.")

@@ -19,6 +19,11 @@ from esl_linear._types import Array
 # The mean square under each F: the residuals', that of an error stratum, or none in a Wald test.
 Denominator = Literal["residual", "stratum"] | None
 
+DF_ARE_BOUNDS = (
+    "A saved fit holds nothing about single clusters or rows, so the degrees of freedom here are a "
+    "cautious lower bound. Fit the model again for the exact ones."
+)
+
 _CAPPED = 1e100  # SciPy's search for a quantile gives up here, as for a tiny fraction of a df
 
 
@@ -262,7 +267,8 @@ class Covariance:
 
     def no_test(self, df: int, squares: float, problem: str | None = None) -> Wald:
         """Return a test whose F and p-value are NaN, with the ``problem`` that explains why."""
-        return Wald(math.nan, math.nan, df, squares, problem, self.reference.df)
+        df_denom = math.nan if self.df_name else self.reference.df  # only a test has its own df
+        return Wald(math.nan, math.nan, df, squares, problem, df_denom)
 
 
 def classical(estimate: Estimate) -> Covariance:

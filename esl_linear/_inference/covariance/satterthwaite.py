@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esl_linear._inference.covariance.base import Reference, Wald
+from esl_linear._inference.covariance.base import DF_ARE_BOUNDS, Reference, Wald
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
@@ -252,10 +252,7 @@ class DfBound:
         """Return a note that these are bounds, unless each contrast is one coefficient."""
         if (np.count_nonzero(self._on_coefficients(directions), axis=1) <= 1).all():
             return []
-        return [
-            "A saved fit holds nothing about single clusters or rows, so the degrees of freedom "
-            "here are a cautious lower bound. Fit the model again for the exact ones."
-        ]
+        return [DF_ARE_BOUNDS]
 
     def joint_df(self, directions: Array) -> float:
         """Return a lower bound on the df of the joint test, by the Cauchy–Schwarz inequality."""

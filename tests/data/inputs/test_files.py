@@ -121,6 +121,10 @@ def test_cr2_after_load_is_exact_for_coefficients_and_cautious_for_the_rest(tmp_
     assert "cautious" in str(bound) and "cautious" not in str(loaded.t_test("x = 1"))
     with warned("cautious"):
         assert loaded.f_test(rows[:2]).df_denom <= fit.f_test(rows[:2]).df_denom
+    prediction = loaded.get_prediction(people(1, each))
+    for read in bound.conf_int, bound.summary_frame, lambda: bound.pvalue, prediction.summary_frame:
+        with warned("cautious"):
+            read()
 
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Paris", "dateutil/Asia/Tokyo"])
