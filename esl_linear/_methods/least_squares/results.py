@@ -180,7 +180,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         Parameters
         ----------
         y : float or list of float
-            Readings in the data's units, each of another unknown x.
+            Readings in the data's units, each of another unknown x. A missing one gives NaN.
         variable : str, optional
             The column to find, if the model has several.
         replicates : int
@@ -224,6 +224,13 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             inverse.contrasts,
             about._replace(shown=inverse, quantity=name, why_nan=inverse.why_no_root),
         )
+
+    def _notes(self) -> list[str]:
+        """Return the summary's notes, with how ``Error()`` read the design and averaged trials."""
+        notes = super()._notes()
+        if self._design.formula.strata and (reading := self._fit.covariance.reminder):
+            notes.append(reading)
+        return notes
 
     def sphericity(self) -> NotedTable:
         """Test sphericity in a repeated-measures design, by Mauchly's test.
