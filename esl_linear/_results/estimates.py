@@ -541,6 +541,7 @@ class Estimates(ReadOnly, Displayed):
         response = contrasts.fit.sample.design.formula.response.name
         note = self._about.scale_note
         quantity = None
+        title = self._lowercase_title
         if isinstance(shown, BackTransformed):
             note = f"These are ratios of medians, tested against 1 on the scale of {response}."
             quantity = f"Ratio of {shown.transform.original}"
@@ -551,9 +552,11 @@ class Estimates(ReadOnly, Displayed):
             quantity = f"Ratio of {response}"
         elif self._about.shown:
             note = f"The figures are on the scale of {response}, as it was modelled."
+            if isinstance(self._about.shown, BackTransformed):
+                title = title.removesuffix(self._about.shown.transform.original) + response
         about = self._about._replace(
             kind="comparisons",
-            title=f"{what} of {self._lowercase_title}",
+            title=f"{what} of {title}",
             by=list(labels.columns[1:]),
             reference=None,
             shown=shown,
@@ -699,6 +702,11 @@ class Estimates(ReadOnly, Displayed):
         notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]
         if (lost := np.isnan(self._tests.values)).any():
             notes.append(self._nan_note(lost))
+        if about.kind == "readings" and np.isinf(table[:, -2:]).any():
+            notes.append(
+                "An interval is unbounded if, on one side, the prediction band never leaves the "
+                "reading. The curve is then too flat or too uncertain to rule out distant values."
+            )
         return Document(about.title, [grid], notes)
 
     def _display(self) -> Document:

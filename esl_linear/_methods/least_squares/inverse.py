@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_alpha, check_count, listing, quietly
+from esl_linear._checks import check_alpha, check_count, counted, listing, quietly
 from esl_linear._data.new_rows import new_table
 from esl_linear._data.table import matrix
 from esl_linear._formula.design.response import to_undo
@@ -86,11 +86,20 @@ class Inverse:
     @property
     def why_no_root(self) -> str:
         """The reason for the estimates that are NaN."""
-        return (
-            f"The curve does not reach {listing(self.given[np.isnan(self.roots)])} on the rising "
-            f"or falling part that contains the fitted data, so {self.variable} is NaN there. "
-            "Check the units of the readings, or dilute the samples."
-        )
+        unusable = np.isnan(self.readings)
+        reasons = []
+        if unusable.any():
+            reasons.append(
+                f"{self.variable} is NaN for {counted(int(unusable.sum()), 'reading')} for which "
+                f"{self.fit.sample.design.formula.response.name} is missing or not a number."
+            )
+        if (beyond := np.isnan(self.roots) & ~unusable).any():
+            reasons.append(
+                f"The curve does not reach {listing(self.given[beyond])} on the rising or falling "
+                f"part that contains the fitted data, so {self.variable} is NaN there. Check the "
+                "units of the readings, or dilute the samples."
+            )
+        return " ".join(reasons)
 
     def linearise(self, contrasts: Contrasts) -> Contrasts:
         """Return the roots, as contrasts that have the delta method's standard errors."""
@@ -229,7 +238,8 @@ def inverse_of(
     given = _vector(y, "y")
     transform = to_undo(sample.design, "response")
     readings = transform.apply(given) if transform else given.astype(float)
-    if not (len(readings) and np.isfinite(readings).all()):
+    readings = np.where(np.isfinite(readings), readings, np.nan)
+    if np.isnan(readings).all():
         raise EslLinearError(
             f"y must be readings for which {sample.design.formula.response.name} is a number."
         )

@@ -312,3 +312,32 @@ def test_units_may_be_called_residual(mixed):
     renamed = ols("y ~ time + Error(Residual)", mixed.rename(columns={"id": "Residual"})).fit()
     expected = ols("y ~ time + Error(id)", mixed).fit().variance_components()
     assert_close(renamed.variance_components().to_numpy(), expected.to_numpy())
+
+
+def test_the_summary_says_that_trials_were_averaged(mixed):
+    trials = pd.concat([mixed, mixed.assign(y=mixed.y + np.sin(mixed.y))], ignore_index=True)
+    summary = ols("y ~ time + Error(id)", trials).fit().summary()
+    assert words(str(summary)).count("21 means of the 42 rows") == 1
+
+
+def test_differences_on_the_modelled_scale_have_it_in_their_title(mixed):
+    fit = ols("I(1 / t) ~ group", mixed.assign(t=mixed.y + 20)).fit()
+    found = fit.marginal_means("group", scale="response").compare()
+    assert str(found) == str(fit.marginal_means("group").compare())
+
+
+def test_a_lost_reading_costs_only_its_own_row():
+    x = np.arange(1.0, 9)
+    fit = ols("log(y) ~ x", {"x": x, "y": np.exp(x + np.sin(5 * x) / 9)}).fit()
+    found = fit.inverse_predict([20, np.nan, -1, 0])
+    table = found.summary_frame().iloc[:, 1:]
+    assert_close(table.iloc[0], fit.inverse_predict(20).summary_frame().iloc[0, 1:])
+    assert table["estimate"].iloc[1:].isna().all()
+    assert "x is NaN for 3 readings for which log(y) is missing" in words(str(found))
+    with pytest.raises(EslLinearError, match="must be readings"):
+        fit.inverse_predict([-1])
+
+
+def test_an_unbounded_inverse_prediction_says_why():
+    fit = ols("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 0, 2.5]}).fit()
+    assert "An interval is unbounded" in words(str(fit.inverse_predict(1.6)))
