@@ -329,7 +329,8 @@ def test_differences_on_the_modelled_scale_have_it_in_their_title(mixed):
 def test_a_lost_reading_costs_only_its_own_row():
     x = np.arange(1.0, 9)
     fit = ols("log(y) ~ x", {"x": x, "y": np.exp(x + np.sin(5 * x) / 9)}).fit()
-    found = fit.inverse_predict([20, np.nan, -1, 0])
+    with pytest.warns(EslLinearWarning, match="3 readings"):
+        found = fit.inverse_predict([20, np.nan, -1, 0])
     table = found.summary_frame().iloc[:, 1:]
     assert_close(table.iloc[0], fit.inverse_predict(20).summary_frame().iloc[0, 1:])
     assert table["estimate"].iloc[1:].isna().all()
