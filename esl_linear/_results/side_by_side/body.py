@@ -347,7 +347,7 @@ def _yes_or_no(answer: bool) -> str:
 def statistic_names(fits: Sequence[Source], stats: Sequence[str] | None) -> list[str]:
     """Return the names of the statistics to list, each of which is a number in some fit."""
     if stats is None:
-        return [name for name in _USUAL if any(hasattr(fit, name) for fit in fits)]
+        return [name for name in _USUAL if any(_has_statistic(fit, name) for fit in fits)]
     names = names_in("stats", stats)
     for name in names:
         if not any(isinstance(_statistic_value(fit, name), Real) for fit in fits):
@@ -362,6 +362,13 @@ def statistic_names(fits: Sequence[Source], stats: Sequence[str] | None) -> list
     return names
 
 
+def _has_statistic(results: Source, name: str) -> bool:
+    """Return whether a fit has this statistic. A fit with ``Error()`` has no likelihood."""
+    if name in ("aic", "aicc", "bic", "llf") and results._fit.sample.design.formula.strata:
+        return False
+    return hasattr(results, name)
+
+
 def _statistic_value(results: Source, name: str) -> Any:
     """Return a fit's statistic, or None if it has none. Of several values, it is the least."""
     fit = results._fit
@@ -370,7 +377,7 @@ def _statistic_value(results: Source, name: str) -> Any:
     if name == "n_clusters" and isinstance(fit, Fit):
         covariance = fit.covariance.unadjusted
         return min(covariance.clusters.counts) if isinstance(covariance, Clustered) else None
-    value = getattr(results, name, None)
+    value = getattr(results, name) if _has_statistic(results, name) else None
     return (
         value.min(skipna=False) if name in _STATISTICS and isinstance(value, pd.Series) else value
     )

@@ -342,3 +342,11 @@ def test_a_lost_reading_costs_only_its_own_row():
 def test_an_unbounded_inverse_prediction_says_why():
     fit = ols("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 0, 2.5]}).fit()
     assert "An interval is unbounded" in words(str(fit.inverse_predict(1.6)))
+
+
+def test_a_table_of_fits_has_no_likelihood_under_error(mixed):
+    fit = ols("y ~ time + Error(id)", mixed).fit()
+    assert "AIC" not in str(esl.summary_col([fit]))
+    both = str(esl.summary_col([fit, ols("y ~ time", mixed).fit()]))
+    assert "AIC" in both
+    assert "NaN" not in both
