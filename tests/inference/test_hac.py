@@ -94,3 +94,13 @@ def test_with_instruments_the_interval_inverts_the_test():
     low, high = fit.conf_int().loc["x"]
     assert low < fit.params["x"] < high
     assert_close([fit.anderson_rubin(end).pvalue for end in (low, high)], [0.05, 0.05], 1e-6)
+
+
+@pytest.mark.parametrize("effects", ["", "| unit", "| unit + t"])
+def test_a_few_long_units_are_all_in_the_sample(effects, monkeypatch):
+    model = ols(f"y ~ x + z {effects}", rows(3, 1500), unit="unit", time="t")
+    whole = model.fit(cov_type="HAC").coef_table()
+    monkeypatch.setattr("esl_linear._inference.covariance.cosine._USUAL_CELLS", 150_000)
+    sampled = model.fit(cov_type="HAC").coef_table()
+    assert_close(sampled["std err"], whole["std err"], rtol=0.02)
+    assert_close(sampled["df"], whole["df"], rtol=0.25)

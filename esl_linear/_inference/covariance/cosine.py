@@ -29,6 +29,7 @@ _LEAST_PANEL_TERMS = 3
 _USUAL_CELLS = 4_000_000
 _MOST_CELLS = 30_000_000
 _ROWS_PER_COLUMN = 30  # the fewest in a sample
+_FEWEST_UNITS = 10  # a sample that expects fewer whole units might get none
 _NULL = 1e-13  # a smaller variance, beside the largest, is rounding error
 
 
@@ -202,7 +203,7 @@ class WorkingRows(NamedTuple):
 
     @classmethod
     def of(cls, series: ScoreSeries, share: float) -> WorkingRows:
-        """Return about this ``share`` of the rows, or of the units of a panel, from one pass."""
+        """Return about this ``share`` of the periods, or of a panel's units, from one pass."""
         scores = series.scores
         labels = scores.sample.clock.columns if scores.sample.clock else []
         work = partial(_sample_chunk, series.detached, share)
@@ -237,7 +238,11 @@ def _sample_chunk(
     keys = periods
     if clock and clock.unit:
         groups, codes = Groups.of(table, clock.unit, "The units")
-        keys = units = groups.hashes[codes]
+        units = groups.hashes[codes]
+        # Whole units show the autocorrelation best. A few long ones are sampled as one series is.
+        units_per_period = scores.sample.counts.used / series.length
+        if share * units_per_period >= _FEWEST_UNITS or units_per_period >= series.length:
+            keys = units
     draws = pd.util.hash_array(keys) / 2.0**64
     usual = _USUAL_LEVERAGE * scores.width / scores.sample.counts.used
     found = []
