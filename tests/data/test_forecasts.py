@@ -85,3 +85,29 @@ def test_means_and_effects_treat_a_lag_as_a_column_of_its_own(tmp_path):
     for ours, theirs in (("x", "x"), ("lag(x)", "x1"), ("lag(x, 1)", "x1")):
         curves = [fit.plot_effect(ours).lines[0], by_hand.plot_effect(theirs).lines[0]]
         assert_close(*(curve.get_xydata() for curve in curves))
+
+
+def in_tokyo(step):
+    """Return 40 rows to fit and the next one, with times that are a step apart."""
+    times = pd.date_range("2020-01-01", periods=41, freq=step, tz="Asia/Tokyo")
+    data = pd.DataFrame({"t": times, "y": np.random.default_rng(0).normal(size=41)})
+    return data[:40], data[40:]
+
+
+@pytest.mark.parametrize("step", ["h", "D", "MS"])
+def test_new_times_in_another_zone_are_the_same_instants(step):
+    past, new = in_tokyo(step)
+    fit = ols("y ~ lag(y)", past, time="t").fit()
+    found = fit.predict(new.assign(t=new["t"].dt.tz_convert("UTC")))
+    assert_close(found, [fit.params @ np.array([1, past["y"].iloc[-1]])])
+
+
+def test_hours_with_and_without_a_zone_are_not_matched():
+    past, new = in_tokyo("h")
+    bare_past, bare_new = (d.assign(t=d["t"].dt.tz_localize(None)) for d in (past, new))
+    zoned, bare = (ols("y ~ lag(y)", d, time="t").fit() for d in (past, bare_past))
+    with pytest.raises(EslLinearError, match=r"tz_localize\('Asia/Tokyo'\)"):
+        zoned.predict(bare_new)
+    with pytest.raises(EslLinearError, match=r"tz_localize\(None\)"):
+        bare.predict(new)
+    assert_close(zoned.predict(new), bare.predict(bare_new))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,7 @@ from esl_linear._formula.expressions.identifiers import (
     remedy_for,
 )
 from esl_linear._formula.expressions.periods import (
+    INSTANTS,
     MONTHS,
     NUMBERS,
     Spacing,
@@ -240,12 +242,35 @@ class Timeline:
             return self.times.labels.to_numpy()
         return spacing.places(self.clock.time, self.times.labels, self.categories)
 
+    def _refuse_unknown_zone(self, others: pd.Index, subject: str) -> None:
+        """Raise if times of day must be matched with ours, and only one side has a time zone."""
+        ours = self.times.labels
+        if not (isinstance(ours, pd.DatetimeIndex) and isinstance(others, pd.DatetimeIndex)):
+            return
+        if self.spacing.scale != INSTANTS or others.empty:
+            return
+        if ours.tz and not others.tz:
+            raise EslLinearError(
+                f"{subject} has no time zone, but the model's times are in {ours.tz}. Give it "
+                f"its zone, as with .dt.tz_localize({str(ours.tz)!r})."
+            )
+        if others.tz and not ours.tz:
+            raise EslLinearError(
+                f"{subject} is in the time zone {others.tz}, but the model's times have none. If "
+                "they are on the same clock, remove the zone with .dt.tz_localize(None)."
+            )
+
     def followed_by(self, new: Timeline) -> tuple[Timeline, Array]:
         """The timeline of these rows and then some new ones; and the row that each replaces, or −1.
 
         A row is replaced by a new one of the same unit and time, and then has no neighbours.
         """
         new.refuse_repeats()
+        self._refuse_unknown_zone(new.times.labels, f"The new {self.clock.time!r}")
+        if (zone := _zone_of(self.times.labels)) and _zone_of(new.times.labels):
+            # Days and months are those of the fitted rows' calendar.
+            labels = pd.DatetimeIndex(new.times.labels).tz_convert(zone)
+            new = replace(new, times=replace(new.times, labels=labels))
         spacing = self.spacing
         nrows = len(self.cells)
         parts = [
@@ -275,6 +300,7 @@ class Timeline:
         """
         spacing = self.spacing
         other = identifiers(name, time_values(column)).occurring()
+        self._refuse_unknown_zone(other.labels, repr(name))
         ours = spacing.measure(self.clock.time, self.times.labels, self.categories)
         theirs = spacing.measure(name, other.labels)
         periods = self.periods()
@@ -300,6 +326,11 @@ class Timeline:
     def order(self, rows: Array | slice) -> Array:
         """What sorts these rows by unit, and then by time."""
         return np.argsort(self.cells[rows], kind="stable")
+
+
+def _zone_of(times: pd.Index) -> tzinfo | None:
+    """Return the time zone of some times, or None if they have none."""
+    return times.tz if isinstance(times, pd.DatetimeIndex) else None
 
 
 def _units_of_both(name: str, fitted: Identifiers, new: Identifiers) -> Identifiers:

@@ -289,9 +289,33 @@ def _read_treatment(panel: _Panel, name: str) -> Array:
         on = values.data == 1
         if (on | (values.data == 0))[panel.rows].all():
             return on
-    raise EslLinearError(
-        f"treated={name!r} must hold 0 before a unit adopts, and 1 from then on. If it holds "
-        f"each unit's period of adoption, write adopted={name!r} instead."
+    raise _not_binary_error(panel, name)
+
+
+def _not_binary_error(panel: _Panel, name: str) -> EslLinearError:
+    """Return the error for a treatment that is not 0 and 1, with a remedy for what it holds."""
+    column = identifiers(name, time_values(panel.frame.column(name)))
+    rows = np.arange(panel.frame.nrows)[panel.rows]
+    rows = rows[column.codes[rows] >= 0]
+    codes = column.codes[rows]
+    labels = column.labels[np.unique(codes)]
+    units = panel.units.codes[rows]
+    if not pd.Series(codes).groupby(units).nunique().gt(1).any():
+        remedy = (
+            "It never changes within a unit. Give each unit's period of adoption with adopted=, "
+            f"as in adopted={name!r} if that is what it holds."
+        )
+    elif len(labels) == 2:
+        mean_times = pd.Series(panel.times.codes[rows]).groupby(codes).mean()
+        later = quoted(column.labels[mean_times.idxmax()])
+        remedy = f"If {later} means treated, replace it with data[{name!r}].eq({later})."
+        if column.missing is not None:
+            remedy += " That counts missing values as untreated, so drop them first."
+    else:
+        remedy = f"Replace it with data[{name!r}].isin([...]), listing those that mean treated."
+    return EslLinearError(
+        f"treated={name!r} must hold 0 before a unit adopts, and 1 from then on, but it holds "
+        f"{listing(labels, 4)}. {remedy}"
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -54,6 +55,11 @@ def read_window(window: object) -> WindowSize:
         return window
     if isinstance(window, str) and window == "expanding":
         return None
+    if isinstance(window, str) and (count := re.fullmatch(r"\s*(\d+)\s*m\s*", window)):
+        raise EslLinearError(
+            f"window={quoted(window)} could mean minutes or months. Write '{count[1]}min' or "
+            f"pd.DateOffset(months={count[1]})."
+        )
     # pandas would read text without a unit, such as "60", as nanoseconds.
     has_unit = isinstance(window, str) and any(letter.isalpha() for letter in window)
     if has_unit or isinstance(window, timedelta | np.timedelta64):

@@ -143,3 +143,16 @@ def test_an_aliased_cell_is_blank_and_noted_only_if_shown():
         fit = ols("l_homicide ~ post + poverty + I(2 * poverty)", CASTLE).fit()
     assert cells(summary_col([fit]))["I(2 * poverty)"] == [""]
     assert "Aliased" not in words(summary_col([fit], keep=["post"]))
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), ("pre", "post"), (1, 2)])
+@pytest.mark.parametrize("dtype", [None, "category"])
+def test_a_treatment_with_other_labels_gets_a_remedy_that_works(labels, dtype):
+    column = CASTLE["post"].map(dict(enumerate(labels)))
+    data = CASTLE.assign(post=column.astype(dtype or column.dtype))
+    with pytest.raises(EslLinearError) as caught:
+        study(data=data)
+    assert f"data['post'].eq({labels[1]!r})" in str(caught.value)
+    assert "adopted=" not in str(caught.value)
+    mended = study(data=data.assign(post=data["post"].eq(labels[1])))
+    assert mended.fit().att.summary_frame().equals(study().fit().att.summary_frame())

@@ -163,3 +163,11 @@ def test_regular_dates_give_windows_of_equal_length(frequency, zone, window, per
 def test_an_offset_that_sets_the_year_is_not_a_length():
     with pytest.raises(EslLinearError, match="Write years=5"):
         ols_many("y0 ~ x", trades(), window=pd.DateOffset(year=5), time="day")
+
+
+def test_a_window_that_may_be_minutes_or_months_is_refused():
+    data = pd.DataFrame({"t": pd.date_range(START, periods=9, freq="min"), "y": np.arange(9.0)})
+    with pytest.raises(EslLinearError, match=r"'3min' or pd.DateOffset\(months=3\)"):
+        ols_many("y ~ 1", data, time="t", window="3m")
+    for window, rows in (("3min", 3), (pd.DateOffset(months=3), 9)):
+        assert ols_many("y ~ 1", data, time="t", window=window).fit().nobs.iloc[-1] == rows
