@@ -74,7 +74,9 @@ def display_width(text: str) -> int:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence with the known names nearest to ``name``, or nothing."""
     folded = {option.strip().casefold(): option for option in known}
-    near = difflib.get_close_matches(name.strip().casefold(), folded, n=3, cutoff=0.6)
+    wanted = name.strip().casefold()
+    # A name that differs only in capitals or spaces is surely the one that was meant.
+    near = [wanted] if wanted in folded else difflib.get_close_matches(wanted, folded, 3, 0.6)
     return f" Did you mean {' or '.join(quoted(folded[key]) for key in near)}?" if near else ""
 
 

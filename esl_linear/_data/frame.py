@@ -422,7 +422,10 @@ def as_table(data: Any) -> Any:
         return pd.DataFrame(data)
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         return pd.DataFrame(data)
-    remedy = "Pass a pandas, polars or Arrow table, or a dict of columns."
+    remedy = (
+        "Pass a pandas, polars or Arrow table, or a dict of columns, such as {'x': [1, 2]}, "
+        "so that each value has its column's name."
+    )
     if kind == "LazyFrame":
         remedy = "Call .collect() on it first."
     elif isinstance(data, str) and re.search(
@@ -438,7 +441,7 @@ def as_table(data: Any) -> Any:
             "Chunks may be read several times, and an iterator works only once. Pass a function "
             "that starts afresh, such as lambda: pd.read_csv(path, chunksize=100_000)."
         )
-    raise EslLinearError(f"The data cannot be a {kind}. {remedy}")
+    raise EslLinearError(f"The data must be a table, but have the type {kind}. {remedy}")
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:

@@ -85,9 +85,12 @@ def _require_columns(
         columns += clock.columns
     for column in columns:
         if not frame.has(column):
-            raise EslLinearError(
-                f"The model needs {column!r} in the new data. {absent_column(column, frame.names)}"
-            )
+            terms = design.formula.variables
+            computed = [name for name in frame.names if name in terms and f"({column}" in name]
+            found = absent_column(column, frame.names)
+            if computed:
+                found = f"Give the original columns. The model computes {computed[0]!r} itself."
+            raise EslLinearError(f"The model needs {column!r} in the new data. {found}")
     return columns
 
 

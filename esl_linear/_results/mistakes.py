@@ -71,4 +71,9 @@ class ReadOnlyResults(ReadOnly, ExplainsMissingNames):
             return "These are already the results of a fit. To fit again, call .model.fit()."
         if name == "anova":
             return "Use the function: from esl_linear import anova, and then anova(fit)."
+        if name in ("compare", "letters", "tukey") and hasattr(type(self), "marginal_means"):
+            method = "letters" if name == "letters" else "compare"
+            return f"To compare the levels of a factor g, use marginal_means('g').{method}()."
+        if name == "plot" and hasattr(type(self), "plot_diagnostics"):
+            return "Use plot_effect('x') to draw the effect of x, or plot_diagnostics()."
         return super()._advice_about(name)

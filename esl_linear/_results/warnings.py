@@ -37,6 +37,12 @@ def aliased_warnings(fit: PointFit) -> list[str]:
             "of the rows or columns may alias others and change the fit, so do not interpret the "
             "coefficients. Use ridge, or for powers of x use poly(x, degree) without raw=True."
         ]
+    if fit.df_resid <= 0 and len(aliased) > _MOST_NAMED:
+        # Too few rows make any further column a combination of the others, so naming those is idle.
+        return [
+            f"Aliased: {listing(fit.aliased, _MOST_NAMED)}. Their coefficients cannot be estimated "
+            "and are NaN, because the formula has more columns than the data have rows."
+        ]
     reasons = [_why_aliased(fit, j, _dependent_columns(fit, j)) for j in aliased[:_MOST_NAMED]]
     positions = set(aliased.tolist())
     if len(aliased) > _MOST_NAMED:

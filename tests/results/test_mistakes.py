@@ -32,6 +32,36 @@ def test_results_name_what_other_libraries_call_otherwise(d, method, theirs, our
     assert hasattr(fit, ours)
 
 
+@pytest.mark.parametrize(
+    ("mistake", "advice", "remedy"),
+    [
+        (lambda d: ols("y ~ x, z", d), "not with commas", lambda d: ols("y ~ x + z", d)),
+        (lambda d: ols("y ~ ln(exp(x))", d), "called log", lambda d: ols("y ~ log(exp(x))", d)),
+        (lambda d: ols("y ~ log(0 * x)", d), "log1p", lambda d: ols("y ~ log1p(0 * x)", d)),
+        (lambda d: ols("y ~ X", d), r"Did you mean 'x'\?", lambda d: ols("y ~ x", d)),
+        (
+            lambda d: ols("y ~ exp(x)", d).fit().predict({"exp(x)": 1}),
+            "Give the original columns",
+            lambda d: ols("y ~ exp(x)", d).fit().predict({"x": 0}),
+        ),
+        (
+            lambda d: ols("y ~ g", d).fit().compare(),
+            r"marginal_means\('g'\).compare",
+            lambda d: ols("y ~ g", d).fit().marginal_means("g").compare(),
+        ),
+    ],
+)
+def test_a_beginner_is_told_what_to_write(d, mistake, advice, remedy):
+    with pytest.raises((EslLinearError, AttributeError), match=advice):
+        mistake(d)
+    assert remedy(d) is not None
+
+
+def test_too_few_rows_are_named_as_the_cause_of_aliasing(d):
+    with pytest.warns(EslLinearWarning, match="more columns than the data have rows"):
+        ols("y ~ " + " + ".join(f"sin({k} * x)" for k in range(1, 12)), d.head(4)).fit()
+
+
 def test_swapped_arguments_are_told_from_the_name_of_a_file(d):
     for formula in (FORMULA, "y~1", "y~."):
         with pytest.raises(EslLinearError, match="The formula comes first"):

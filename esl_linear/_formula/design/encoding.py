@@ -125,7 +125,8 @@ def _checked_levels(name: str, found: VariableStatistics, counts: Counter[Label]
         raise EslLinearError(
             f"{name} has {len(counts):,} different values in {counts.total():,} rows, like an "
             f"identifier or a measurement. {describe_labels(name, found.seen)} "
-            "Otherwise remove it from the formula, or wrap it in C() if these really are levels."
+            "If it only names the rows, remove it from the formula. If its values are groups, "
+            "wrap it in C()."
         )
     if found.kind == "text" and (problem := misread_text(name, found.seen)):
         raise EslLinearError(f"{problem} If these levels are correct, write C({name}).")

@@ -162,7 +162,9 @@ class ModelFrame:
             infinite = either(infinite, mask_of(np.isinf(np.column_stack(pending.inputs))))
         if row := self._first_row_name(infinite, self.dropped):
             problem = (
-                f"is infinite in {row}. Correct it if it is a mistake, or else change the term"
+                f"is infinite in {row}. Correct that value if it is a mistake. The logarithm of 0 "
+                "and division by 0 are infinite too, so if 0 is a real value, change the term. "
+                "For counts, sqrt and log1p are common choices"
             )
         elif isinstance(values, Numbers) and values.extreme and not fitted:
             problem = "has a size outside 1e-100 to 1e100, too extreme to square. Change its units"

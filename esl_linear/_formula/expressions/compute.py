@@ -220,7 +220,10 @@ def evaluate(
     inner = data.data if isinstance(data, Labelled) else data
     nrows = len(index)
     if not (has_rows(inner, nrows) or (isinstance(inner, list) and len(inner) == nrows)):
-        raise EslLinearError("it does not give one value for each row. Check the expression")
+        remedy = "Check the expression"
+        if isinstance(tree, ast.Tuple):
+            remedy = "Join the terms of a formula with +, not with commas"
+        raise EslLinearError(f"it does not give one value for each row. {remedy}")
     inner = in_row_order(inner, index)
     values = classify(replace(data, data=inner) if isinstance(data, Labelled) else inner)
     if isinstance(values, Labels) and run.integral and all(map(_is_whole_float, values.labels)):

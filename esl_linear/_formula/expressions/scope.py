@@ -40,7 +40,10 @@ def identity(value: Any) -> Any:
 
 _MATHS = ["abs", "cos", "exp", "expm1", "log", "log10", "log1p", "log2", "sin", "sqrt", "tan"]
 _CONTRASTS = ["ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"]
-_NOT_HERE = {"Error": "A formula may add one Error term, by itself: y ~ a * b + Error(block/a)."}
+_NOT_HERE = {
+    "Error": "A formula may add one Error term, by itself: y ~ a * b + Error(block/a).",
+    "ln": "The natural logarithm is called log.",
+}
 BUILT_IN: dict[str, Any] = {
     "np": np,
     "I": identity,

@@ -40,8 +40,9 @@ class Shrunken(TunedResults):
         if not hasattr(OLSResults, name):
             return super()._advice_about(name)
         return (
-            "Least-squares inference is not valid for this method. Judge it by "
-            "evaluate(test) or path.table. For tests, use ols, or the lasso's refit()."
+            "This method shrinks its coefficients, so the tests and checks of least squares are "
+            "not valid for it. To measure its predictions, use evaluate(test) or path.table. For "
+            "tests, use ols, or the lasso's refit()."
         )
 
     @property

@@ -203,7 +203,8 @@ def split(
     shares = [check_number("Each fraction", f, 0, 1) for f in np.ravel(np.array(fractions, object))]
     if len(shares) < 2 or abs(sum(shares) - 1) > _TYPED:
         raise EslLinearError(
-            f"fractions must be two or more shares that add up to 1, not {shares}."
+            f"fractions must be two or more shares that add up to 1, not {shares}. "
+            "For 70% of the rows to train on and 30% to test on, pass (0.7, 0.3)."
         )
     seed = check_count("seed", seed)
     if not check_flag("shuffle", shuffle) and seed:

@@ -119,8 +119,8 @@ def columns_named(sample: Sample, given: object, option: str) -> list[str]:
         reads = design.recipe.predictors_of([variable]) if variable else []
         hint = f" Name its column, {listing(reads)}." if reads else suggestion(str(name), known)
         raise EslLinearError(
-            f"{option} has {quoted(name)}, which is not a column that the model's terms use.{hint} "
-            f"They use {listing(known, 12) or 'none'}."
+            f"{option}= names {quoted(name)}, which is not a column among the model's predictors."
+            f"{hint} The predictors are {listing(known, 12) or 'none'}."
         )
     if len(set(names)) < len(names):
         raise EslLinearError(f"{option} names a column twice. Name each once.")

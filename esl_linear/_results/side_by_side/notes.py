@@ -200,5 +200,7 @@ def _different_data_notes(
     ]
     alike = "; ".join(", ".join(group) for group in groups.values() if len(group) > 1)
     advice = f"can be compared only among {alike}" if alike else "cannot be compared"
+    if not facts:
+        advice += ", because the responses differ"
     subject = " and ".join(filter(None, [", ".join(measures[:-1]), measures[-1]]))
     return [" ".join([*facts, f"{subject} {advice}."])]
