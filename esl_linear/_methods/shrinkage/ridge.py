@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
+from inspect import cleandoc
 from itertools import compress
 from typing import Any, Literal, cast
 
@@ -61,8 +62,9 @@ _LEAST_SQUARES_ONLY = (
 
 
 class RidgeResults(Shrunken, RegressionResults):
-    """A ridge fit: β̂ = W Xᵀy on the penalised scale, with W = (XᵀX + λI)⁻¹.
+    """The results of a ridge regression. Get them from ``ridge(formula, data).fit()``.
 
+    The estimate is β̂ = W Xᵀy on the penalised scale, with W = (XᵀX + λI)⁻¹.
     ``edf`` is Σ d² / (d² + λ) over the singular values d, and tr H = edf + 1 takes the place of
     the rank in ``df_resid``, ``sigma2``, ``aic`` and ``bic``. ``cov_params()`` is σ̂² W XᵀX W, or
     σ̂² W with ``cov_type="posterior"``. What holds only for least squares is NaN or an error.
@@ -235,7 +237,9 @@ def _at_zero_only(name: str) -> Callable[..., Any]:
         least_squares = OLSResults(self.model, self._least_squares_fit(name))
         return getattr(least_squares, name)(*args, **options)
 
-    method.__doc__ = f"``OLSResults.{name}`` if λ is 0, and otherwise an error."
+    summary, _, details = cleandoc(method.__doc__ or "").partition("\n\n")
+    limit = "A ridge fit has this method only if λ is 0. Otherwise it raises an error."
+    method.__doc__ = f"{summary}\n\n{limit}\n\n{details}"
     return method
 
 
