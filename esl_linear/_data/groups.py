@@ -48,7 +48,7 @@ def read_labels(table: Table, given: Any, what: str) -> Identifiers:
         remedy = _how_to_drop_unlabelled(given, table.frame.chunk is not None)
         raise EslLinearError(
             f"{what} are missing for {counted(int(found.missing.sum()), 'row')} used, first for "
-            f"{first}. {remedy} Do not fill the gaps with one value, which would "
+            f"{first}. {remedy} Do not replace them all by one value, which would "
             "make those rows one group."
         )
     if isinstance(given, str) and table.frame.chunk is None:

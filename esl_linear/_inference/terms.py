@@ -170,8 +170,8 @@ def refuse_aliased(fit: Fit, what: str, remedy: str) -> None:
     """Refuse a result that needs every coefficient."""
     if fit.estimate.null.size:
         raise EslLinearError(
-            f"{what} are undefined with aliased columns, such as an empty cell gives: "
-            f"{listing(fit.aliased)}. {remedy}."
+            f"{what} are undefined with aliased columns, which occur when a combination of levels "
+            f"has no rows: {listing(fit.aliased)}. {remedy}."
         )
 
 

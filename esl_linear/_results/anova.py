@@ -144,7 +144,7 @@ def by_term(
     if fit.constraints:
         raise EslLinearError(
             "The terms of a constrained fit cannot be dropped one by one. "
-            "Compare it with the free fit: anova(constrained, free)."
+            "Compare it with the unconstrained fit: anova(constrained, unconstrained)."
         )
     if effect_size and not fit.is_least_squares:
         raise EslLinearError(

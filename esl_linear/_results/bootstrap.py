@@ -373,7 +373,7 @@ def _dependence_notes(fit: PointFit) -> list[str]:
         remedy = "Give groups= labels of long blocks of time, or use fit(cov_type='HAC') instead."
     return [
         f"The residuals are correlated over {clock.time}, but the bootstrap draws single rows, so "
-        f"distrust its standard errors and intervals. {remedy}"
+        f"distrust its standard errors and confidence intervals. {remedy}"
     ]
 
 
@@ -387,6 +387,7 @@ def _default_groups(results: Fitted) -> RowValues | None:
     if len(fit.request.groups) > 1 or fit.covariance.cov_type == "HAC":
         raise EslLinearError(
             "This fit's covariance says that its rows are not independent, so drawing single rows "
-            "would understate the errors. Give groups= labels of blocks that are independent."
+            "would make the standard errors too small. Give groups= labels of blocks that are "
+            "independent."
         )
     return next(iter(fit.request.groups), unit)

@@ -58,11 +58,12 @@ from esl_linear._types import Adjust, Alternative, Array, Constraints, RowValues
 from esl_linear.errors import EslLinearError
 
 _NO_ABSORBED_VARIANCE = (
-    "The intervals are NaN: a robust covariance does not estimate the variance of absorbed "
-    "effects. Use cov_type='nonrobust', or compare predictions with marginal_means(...).compare()."
+    "The confidence and prediction intervals are NaN: a robust covariance does not estimate the "
+    "variance of absorbed effects. Use cov_type='nonrobust', or compare predictions with "
+    "marginal_means(...).compare()."
 )
 _NO_WEIGHTS = (
-    "Intervals for new responses are NaN: the fit is weighted, and the new rows have no weights. "
+    "Prediction intervals are NaN: the fit is weighted, and the new rows have no weights. "
     "Pass weights=, or fit with the name of a column that both tables have."
 )
 
@@ -373,7 +374,7 @@ class InferenceResults(Results):
         if exog is not None:
             notes = table.counts.dropped_notes(verb="The figures are NaN for")
         if why := fit.covariance.why_no_new_responses:
-            reasons.append(f"Intervals for new responses are NaN: {why}")
+            reasons.append(f"Prediction intervals are NaN: {why}")
         elif precision is None:
             warn(_NO_WEIGHTS)
             notes.append(_NO_WEIGHTS)

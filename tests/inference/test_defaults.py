@@ -95,7 +95,9 @@ def test_what_is_withheld_follows_the_definition(terms, bar, groups, options, tm
     fit.save(tmp_path / "fit")
     for each in (fit, chunked, load(tmp_path / "fit")):
         assert each.pvalues.isna().tolist() == expected.tolist()
-    assert ("residual shows" in text(fit.summary())) or not expected.any()
+    assert (
+        "its variance" in text(fit.summary()) or "their variance" in text(fit.summary())
+    ) or not expected.any()
 
 
 def test_one_treated_cluster_has_no_test_of_any_kind():
@@ -172,7 +174,7 @@ def test_the_api_keeps_statsmodels_formulas(d):
     assert_close(fit.f_test("x").pvalue, fit.pvalues["x"])
 
 
-@pytest.mark.filterwarnings("ignore:Intervals for new responses are NaN")
+@pytest.mark.filterwarnings("ignore:Prediction intervals are NaN")
 def test_intervals_that_would_not_hold(d):
     fit = ridge("y ~ x + g", d).fit(lam=3)
     assert fit.conf_int().isna().all(axis=None) and fit.bse.notna().all()

@@ -42,7 +42,7 @@ def test_each_draw_repeats_the_tuning(data, method):
     assert_close(
         found.params, [f.params.reindex(found.params.columns).fillna(0) for f in fits], 1e-6
     )
-    with pytest.raises(EslLinearError, match="no bootstrap intervals"):
+    with pytest.raises(EslLinearError, match="no bootstrap confidence intervals"):
         found.conf_int()
     if method in (esl.lasso, esl.best_subset):
         assert found.inclusion["z"] == np.mean(["z" in fit.terms for fit in fits])

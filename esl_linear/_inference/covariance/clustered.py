@@ -85,11 +85,12 @@ class Clustered(Sandwich):
     @property
     def why_no_standard_error(self) -> str:
         return (
-            "it depends on effects that single clusters determine alone, so no residual shows "
-            "their variance. That happens with one treated cluster, with the clusters' own "
-            "dummies, and with means over fixed effects. Test slopes or differences within "
-            "clusters instead. For one treated cluster, rank the estimate among placebo estimates "
-            "in the others. inference='textbook' gives the usual formula, which is far too small."
+            "it depends on effects that single clusters determine alone, so the residuals cannot "
+            "estimate their variance. That happens with one treated cluster, with the clusters' "
+            "own dummies, and with means over fixed effects. Test slopes or differences within "
+            "clusters instead. For one treated cluster, rank the estimate among placebo "
+            "estimates in the others. inference='textbook' gives the usual standard error, which "
+            "is far too small."
         )
 
     def same_kind(self, other: Covariance) -> bool:
@@ -176,7 +177,7 @@ def residual_rounding(scores: Scores) -> float:
 class TwoWay(Clustered):
     """Each variance is the largest of three: by each way, and their sum less that by their pairs.
 
-    So none is negative. Tests have the fewer of the two ways' degrees of freedom.
+    So none is negative. Tests have the smaller cluster count's degrees of freedom.
     """
 
     ways: tuple[Clustered, ...]  # ``meat`` is that of their sum, less their pairs'
@@ -212,7 +213,7 @@ class TwoWay(Clustered):
             f"{super().description}: the largest of the two one-way variances and the two-way one"
         )
 
-    df_name = "the fewer of the two ways'"
+    df_name = "the smaller cluster count's"
 
     def variances(self, directions: Array) -> Array:
         each = [replace(way, exact_parts=()).variances(directions) for way in self.ways]

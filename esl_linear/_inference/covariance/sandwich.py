@@ -89,7 +89,7 @@ class Sandwich(Covariance):
         """Why a standard error is NaN, and what to do. It follows a colon."""
         return (
             "it depends on a row that the model fits exactly (leverage 1), such as the only row at "
-            "a level. No residual shows that row's variance. "
+            "a level. That row's residual is always 0, so its variance cannot be estimated. "
             "Merge the level with another, or use cov_type='nonrobust'."
         )
 

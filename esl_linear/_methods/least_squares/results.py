@@ -288,7 +288,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
                 f"The fit passes through {counted(len(lone), 'row')} of leverage 1, first "
                 f"{table.frame.row_name(table.position(lone[0]))}, whose influence measures are "
                 "NaN. Each alone determines a coefficient, as the only row at a level does, so "
-                "nothing can check it. The measures of the other rows hold."
+                "nothing can check it. The measures of the other rows are valid."
             )
         return Influence(self._fit, table, self._leverage, self._resid)
 
@@ -317,7 +317,10 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         self._require_unconstrained("vif")
         refuse_aliased(self._fit, "Variance inflation factors", _WITHOUT_ALIASED)
         if not (centred := bool(self._design.intercept_columns)):
-            warn("With no intercept, vif measures the columns about zero. Add one to centre them.")
+            warn(
+                "The model has no intercept, so vif does not centre the columns. Add an "
+                "intercept to centre them."
+            )
         table = pd.DataFrame.from_dict(
             inflation(self._fit, centred), "index", columns=["gvif", "df"]
         )
@@ -340,7 +343,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         if self._design.absorbed and self._fit.request.groups:
             warn(
                 "outlier_test assumes independent errors, but this fit allows them to be "
-                "correlated within clusters. Beside fixed effects, such correlation makes its "
+                "correlated within clusters. With fixed effects, such correlation makes its "
                 "p-values too small. Use them to rank the rows, and not as a test."
             )
         scores = self.get_influence().resid_studentized_external
@@ -499,8 +502,8 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         """Raise if the formula has an Error term. ``what`` names the caller in the message."""
         if self._design.formula.strata:
             raise EslLinearError(
-                f"{what} takes the rows to be independent, and under an Error term they are not. "
-                "Use plot_diagnostics()."
+                f"{what} assumes that the rows are independent, and under an Error term they are "
+                "not. Use plot_diagnostics()."
             )
 
     def _require_residuals(self, what: str) -> None:

@@ -107,8 +107,9 @@ class TunedResults(Results):
     def _why_no_percentiles(self) -> str:
         """The reason that the bootstrap gives no confidence intervals for this fit."""
         return (
-            "A shrunken or selected fit has no bootstrap intervals, as they would not cover the "
-            "true coefficients. For tests use ols, or the refit() of a subset or a lasso."
+            "A shrunken or selected fit has no bootstrap confidence intervals, as they would not "
+            "cover the true coefficients. For tests use ols, or the refit() of a subset or a "
+            "lasso."
         )
 
     def _facts(self) -> list[list[Fact]]:
@@ -197,8 +198,8 @@ class SparseResults(TunedResults):
             return self._refit_own_rows(options)
         if data is None or inference is not None:
             raise EslLinearError(
-                "weights= is for other rows, and inference= for the fit's own. Give data with the "
-                "first, and no data with the second."
+                "Use weights= only when you give refit new data. Use inference= only when you "
+                "give it no data."
             )
         call = self._fit_call
         full = (call.model if call else self.model)._sample

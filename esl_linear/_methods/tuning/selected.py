@@ -352,8 +352,8 @@ class Selected(Covariance):
             )
         return (
             "P-values and confidence intervals allow for the choice of terms. By Scheffé's bound "
-            f"over all {self.reference.dimension:,} coefficients of the full model, they hold for "
-            "any model that could have been chosen, and so are very cautious."
+            f"over all {self.reference.dimension:,} coefficients of the full model, they are "
+            "valid for any model that could have been chosen, and so are very cautious."
         )
 
     def reference_of(self, directions: Array) -> Reference:

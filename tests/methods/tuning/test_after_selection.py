@@ -199,7 +199,7 @@ def test_refit_on_other_rows_is_plain_least_squares():
         expected = esl.ols(f"y ~ {' + '.join(fit.terms)}", second, weights="w").fit()
         assert type(fit.refit(second)) is esl.OLSResults
         assert_close(fit.refit(second).coef_table(), expected.coef_table())
-    with pytest.raises(EslLinearError, match="for other rows"):
+    with pytest.raises(EslLinearError, match="only when you give refit new data"):
         fit.refit(second, inference="textbook")
 
 

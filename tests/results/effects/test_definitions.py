@@ -85,7 +85,7 @@ def test_shrunken_fits_have_no_intervals(d, method):
         lambda d: ols(FORMULA, d).fit(cov_type="HAC", cov_kwds={"maxlags": 2}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:There are no p-values", "ignore:Intervals for new responses")
+@pytest.mark.filterwarnings("ignore:There are no p-values", "ignore:Prediction intervals")
 def test_a_cells_mean_is_its_prediction(d, make):
     fit = make(d)
     table = fit.marginal_means("h", by="g").summary_frame(alpha=0.1)
