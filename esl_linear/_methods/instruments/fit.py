@@ -224,11 +224,17 @@ class InstrumentedFit(Fit):
 
     @property
     def _uses_likelihood_ratio(self) -> bool:
-        """Whether the endogenous coefficient's test is not Anderson and Rubin's.
+        """Whether the endogenous coefficients' tests are not Anderson and Rubin's.
 
-        With one instrument the two tests are the same.
+        Theirs also rejects when spare instruments disagree, which says nothing about the value of
+        a coefficient. Without spare instruments the two tests are the same.
         """
-        return self.likelihood_ratio and len(self.endogenous) == 1 and self.spare_instruments > 0
+        return self.likelihood_ratio and self.spare_instruments > 0
+
+    @property
+    def _coefficients_use_profile(self) -> bool:
+        """Whether endogenous coefficients are tested by the profile, like any other contrast."""
+        return self._uses_likelihood_ratio and len(self.endogenous) > 1
 
     def confidence_set(self, test: AndersonRubinCoefficientTest, alpha: float) -> Array:
         """Return the values that a coefficient's test accepts: two limits for each interval."""
@@ -251,8 +257,10 @@ class InstrumentedFit(Fit):
             others = self._profile_reference([directions], lambda values: values, usual)
         matches = match_coefficients(directions, self.estimate.directions[weak])
         for row, (j, sign) in matches.items():
-            testable = weak[j] not in self.untestable
-            tests[row] = self._coefficient_test(weak[j], sign) if testable else _NoTest()
+            if weak[j] in self.untestable:
+                tests[row] = _NoTest()
+            elif not self._coefficients_use_profile:
+                tests[row] = self._coefficient_test(weak[j], sign)
         return MixedReference(usual.df, usual.use_t, others=others, tests=tests)
 
     def reference_of_blocks(
@@ -326,8 +334,8 @@ class InstrumentedFit(Fit):
         tested = basis[:, given:]
         shifts = self._fixed_shifts(tested, effects[given:])
         fixed = {self.endogenous[position] for position in shifts}
-        only_coefficients = len(fixed) == usual.df
-        if only_coefficients and fixed & {*self.weak} and not fixed & {*self.untestable}:
+        has_own_test = len(fixed) == usual.df and not self._coefficients_use_profile
+        if has_own_test and fixed & {*self.weak} and not fixed & {*self.untestable}:
             if self._uses_likelihood_ratio:
                 single = self._coefficient_test(self.endogenous[0])
                 return single.test(shifts[0] / single.unit)._replace(squares=usual.squares)
@@ -434,19 +442,29 @@ class InstrumentedFit(Fit):
             notes[-1] += " The controls have the usual tests, which may reject too often."
         return notes
 
+    def _default_confidence_set(self, column: int, alpha: float) -> Array:
+        """Return the set that a table shows for a weak coefficient: two limits per interval."""
+        if not self._coefficients_use_profile:
+            return self.confidence_set(self._coefficient_test(column), alpha)
+        reference = self.reference_of(self.estimate.directions[[column]])
+        centre = self.estimate.params[[column]]
+        sd = np.sqrt(self.covariance.of_params(self.estimate)[[column]])
+        return reference.unions(centre, sd, alpha).get(0, reference.interval(centre, sd, alpha))
+
     def _describe_confidence_set(self, column: int) -> str:
         """Return a sentence on a coefficient's 95% set, or "" if that is an ordinary interval."""
-        limits = self.confidence_set(self._coefficient_test(column), 0.05)
+        limits = self._default_confidence_set(column, 0.05)
+        # Tables of other contrasts carry this note too, so it must say whose set it describes.
+        subject = f" The 95% confidence set of {self.sample.design.labels[column]!r}"
         if np.isnan(limits).any():
             return " They are NaN, because the covariance cannot test so many instruments."
         if not len(limits):
-            return " The 95% confidence set is empty, because the instruments disagree."
+            return f"{subject} is empty, because the instruments disagree."
         if np.isfinite(limits).all():
             return ""
-        whose = f" of {self.sample.design.labels[column]!r}" if self.endogenous[1:] else ""
         gaps = [f"from {low:.4g} to {high:.4g}" for low, high in zip(limits[:, 1], limits[1:, 0])]
         but = f" but those {' and '.join(gaps)}" if gaps else ""
-        return f" The 95% confidence set{whose} is unbounded: it has every value{but}."
+        return f"{subject} is unbounded: it has every value{but}."
 
 
 def _lie_within(vectors: Array, basis: Array) -> Array:

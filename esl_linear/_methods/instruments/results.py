@@ -94,10 +94,10 @@ class IVResults(AbsorbingResults):
     ``bse`` always holds the usual standard errors. While a first-stage F is under 100, p-values and
     confidence intervals do not come from them, unless ``inference="textbook"`` is given:
 
-    - The only endogenous coefficient has the conditional likelihood-ratio test, which with one
-    instrument is Anderson and Rubin's.
-    - One of several has Anderson and Rubin's test, at the values of the others that suit it best.
-    If its own F is under 10, its p-value and interval are NaN.
+    - An endogenous coefficient has the conditional likelihood-ratio test, which is Anderson and
+    Rubin's if there is just one instrument for each endogenous column.
+    - One of several is tested at the values of the others that suit it best. If its own F is under
+    10, its p-value and interval are NaN.
     - Controls, sums, effects, predictions and joint hypotheses have likelihood-ratio tests, at the
     endogenous values that suit them best. The overall F-test is the reduced form's.
     - Any adjustment for multiple tests is Bonferroni's. A one-sided test has the two-sided p-value,

@@ -137,3 +137,30 @@ def test_several_tests_are_adjusted_by_bonferronis_method_and_say_so():
     adjusted = fit.t_test("c = 0, x = 0", adjust="holm")
     assert_close(adjusted.pvalue, 2 * fit.pvalues[["c", "x"]])
     assert "2 tests by Bonferroni's method" in words(adjusted)
+
+
+def test_instruments_that_disagree_leave_each_of_two_coefficients_an_interval(tmp_path):
+    """The expected values are ivmodels' subvector likelihood-ratio test, which refers to χ²."""
+    controls = "expr + tenure + rns + smsa + C(year)"
+    formula = f"lw ~ {controls} | school + iq ~ med + kww + age + mrt"
+    fit = iv(formula, real("Ecdat/Griliches")).fit()
+    assert fit.overidentification().pvalue < 0.01
+    assert_close(fit.conf_int().loc["iq"], [-0.028221, -0.003350], 0, 1e-4)
+    assert_close([*fit.f_test("iq = 0")], [7.278901, 0.007998], 0, 3e-4)
+    school, iq = fit.conf_int().loc[["school", "iq"]].mean(axis=1)
+    assert fit.f_test(f"school = {school}, iq = {iq}").pvalue > 0.5
+    fit.save(tmp_path / "fit")
+    assert words(esl.load(tmp_path / "fit").summary()) == words(fit.summary())
+
+
+def test_a_one_sided_test_says_when_it_keeps_the_two_sided_p_value():
+    model = iv(TWO, rows(0.4))
+    fit = model.fit()
+    test = fit.t_test("x = 0", alternative="greater")
+    assert_close(test.pvalue, fit.pvalues["x"])
+    assert "not half of it" in words(test)
+    means = fit.marginal_means(at={"x": [0, 1]})
+    assert "not half of it" in words(means.compare(alternative="greater"))
+    assert "not half of it" not in words(fit.t_test("x = 0"))
+    usual = model.fit(inference="textbook").t_test("x = 0", alternative="greater")
+    assert "not half of it" not in words(usual)
