@@ -145,6 +145,20 @@ class ChiSquareTest(_SingleTest):
         return iter((self.statistic, self.pvalue))
 
 
+def one_sided_note(tests: Tests) -> list[str]:
+    """Return a note if one-sided tests keep the p-values and limits of the two-sided ones.
+
+    That is so beside weak instruments and after a search, where one tail may hold all the errors.
+    """
+    if tests.alternative == "two-sided" or tests.adjustments is not None:
+        return []
+    return [
+        "These tests may make all their errors on one side, so each p-value is the two-sided one "
+        "and not half of it, and each limit is that of the two-sided interval. An estimate on the "
+        "other side of the null value has a p-value of 1. Both are valid, but cautious."
+    ]
+
+
 def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
     """Return a note on how the p-values allow for multiple tests, if they do.
 
@@ -296,7 +310,7 @@ class TTest(ReadOnly, Displayed):
             ends = [f"[{alpha:.10g}", "1]"] if side == "greater" else ["[0", f"{1 - alpha:.10g}]"]
             grid = replace(grid, headers=[*grid.headers[:5], *ends, *grid.headers[7:]])
             notes.append(f"The tests are one-sided: the alternative is that it is {side}.")
-        notes += [*adjustment_note(self._tests), *self._notes]
+        notes += [*one_sided_note(self._tests), *adjustment_note(self._tests), *self._notes]
         grid = mark_rows(grid, marks_of(self._tests, alpha), self._names)
         return Summary(Document("Tests of linear constraints", [grid], notes))
 

@@ -29,7 +29,7 @@ from esl_linear._results.anova_table import (
     covariance_note,
     marked_tests,
 )
-from esl_linear._results.answers import adjustment_note
+from esl_linear._results.answers import adjustment_note, one_sided_note
 from esl_linear._results.effects.comparing import (
     differences,
     equality_test,
@@ -697,6 +697,7 @@ class Estimates(ReadOnly, Displayed):
                 "The tests are one-sided, and the alternative is that the true value is "
                 f"{about.alternative}."
             )
+        notes += one_sided_note(self._tests)
         if about.kind == "comparisons" and about.adjust == "none" and len(self._labels) > 1:
             notes.append(f"P-values are not adjusted for the {counted(len(self._labels), 'test')}.")
         notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, optimize, stats
+from scipy import linalg, optimize
 
 import esl_linear as esl
 from esl_linear import EslLinearError, EslLinearWarning, iv, ols
@@ -138,21 +138,26 @@ SEVERAL = "y ~ c | x + x2 ~ z1 + z2 + z3"
 
 
 @pytest.mark.parametrize("value", [0, 0.9, 1.3, -40])
-def test_one_of_several_columns_has_the_least_root_of_guggenberger_and_others(value):
+def test_one_of_several_columns_has_kleibergens_difference_of_least_roots(value):
     data = rows(0.6).assign(e=lambda d: d.y - value * d.x)
     fit = iv(SEVERAL, data).fit()
-    short, long = (
-        np.array([ols(f"{name} ~ {terms}", data).fit().resid for name in ("e", "x2")])
-        for terms in ("c", "c + z1 + z2 + z3")
-    )
-    fvalue = (linalg.eigvalsh(short @ short.T, long @ long.T)[0] - 1) * 235 / 2
-    assert fit.first_stage_f.between(10, 100)["x"] and "Anderson" in words(fit.summary())
-    assert_close([*fit.f_test(f"x = {value}")][:2], [fvalue, stats.f.sf(fvalue, 2, 235)], 1e-7)
+
+    def least_root(*names):
+        short, long = (
+            np.array([ols(f"{name} ~ {terms}", data).fit().resid for name in names])
+            for terms in ("c", "c + z1 + z2 + z3")
+        )
+        return 1 / linalg.eigvalsh(long @ long.T, short @ short.T)[-1]
+
+    ratio = (least_root("e", "x2") - least_root("y", "x", "x2")) * 235
+    assert fit.first_stage_f.between(10, 100)["x"]
+    assert "conditional likelihood-ratio" in words(fit.summary())
+    assert_close(fit.f_test(f"x = {value}").fvalue, ratio, 1e-7)
 
 
 @each_covariance
 def test_one_of_several_columns_is_tested_at_the_best_value_of_the_others(options, tmp_path):
-    model = iv(SEVERAL, rows(0.6), weights="w")
+    model = iv("y ~ c | x + x2 ~ z2 + z3", rows(0.5), weights="w")
     fit = model.fit(**options)
     assert fit.first_stage_f.between(10, 100)["x"]
     joint = fit.anderson_rubin([1.2, 0.1])
@@ -161,7 +166,7 @@ def test_one_of_several_columns_is_tested_at_the_best_value_of_the_others(option
     best = optimize.minimize_scalar(lambda other: fit.anderson_rubin([1.2, other]).fvalue, (0, 0.1))
     test = fit.f_test("x = 1.2")
     spare = test.df_denom / joint.df_denom  # Hotelling's test has one more for each free column
-    assert_close(test.fvalue, best.fun * 3 / 2 * spare, 1e-6)
+    assert_close(test.fvalue, best.fun * 2 * spare, 1e-6)
     assert_close(fit.t_test("-2 * x = -2.4").pvalue, test.pvalue, 1e-6)
     for end in fit.conf_int(0.1).loc["x"]:
         assert_close(fit.f_test(f"x = {end:.12f}").pvalue, 0.1, 1e-6)

@@ -159,7 +159,7 @@ def test_a_one_sided_test_says_when_it_keeps_the_two_sided_p_value():
     test = fit.t_test("x = 0", alternative="greater")
     assert_close(test.pvalue, fit.pvalues["x"])
     assert "not half of it" in words(test)
-    means = fit.marginal_means(at={"x": [0, 1]})
+    means = fit.marginal_means("x", at={"x": [0, 1]})
     assert "not half of it" in words(means.compare(alternative="greater"))
     assert "not half of it" not in words(fit.t_test("x = 0"))
     usual = model.fit(inference="textbook").t_test("x = 0", alternative="greater")
