@@ -3,7 +3,7 @@
 There are two parts. The settings, in a file for each method under ``calibrations/``, draw seeded
 samples with no effect, for the size, and with one, for the power. statsmodels' test of the same
 samples stands beside ours where it has one. The sweep then tries every p-value and interval on the
-designs of real data sets. The exit status is 1 if a size is over 7.5% and is no stated limit.
+designs of real data sets. The exit status is 1 if a size is over 7.5%.
 
 Give words to run only the files, settings or designs that have them in their names, as in
 ``calibration.py clusters``, ``calibration.py sweep`` or ``calibration.py mtcars``.

@@ -335,12 +335,6 @@ def swept(name, looks=LOOKS, power_draws=POWER_DRAWS, only=None):
     return pd.DataFrame(rows)
 
 
-def is_stated_limit(design, call):
-    """Return whether docs/calibration.md says that this call may reject too often there."""
-    is_panel = "unit" in DESIGNS[design].model
-    return call in ("Jarque-Bera", "compare_lr_test") or (call == "outlier_test" and is_panel)
-
-
 def percent(share, digits=0):
     return "" if np.isnan(share) else f"{share:.{digits}%}"
 
@@ -374,6 +368,6 @@ def listed(figures):
 
 
 def broken(figures):
-    """Return the designs and calls with a rate that is too high, apart from the stated limits."""
+    """Return the designs and calls with a rate that is too high."""
     found = figures.loc[figures["Too high"], ["Design", "Call"]].drop_duplicates()
-    return [": ".join(pair) for pair in found.itertuples(False, None) if not is_stated_limit(*pair)]
+    return [": ".join(pair) for pair in found.itertuples(False, None)]

@@ -85,7 +85,18 @@ def residual_shape(fit: PointFit) -> ResidualShape:
     """Return skew, kurtosis, Jarque–Bera and Durbin–Watson, with their verdicts, from one pass."""
     if isinstance(fit, Fit) and not fit.is_least_squares:  # the verdicts are for least squares
         return ResidualShape()
-    return fit.cache.get("shape", partial(_shape_in_time_order, fit))
+    return fit.cache.get("shape", partial(_valid_shape, fit))
+
+
+def _valid_shape(fit: PointFit) -> ResidualShape:
+    """Return the residuals' shape, without Jarque–Bera if the errors may be correlated.
+
+    That test counts the rows as independent. With clusters it rejects up to a third of true nulls.
+    """
+    shape = _shape_in_time_order(fit)
+    if isinstance(fit, Fit) and fit.request.allows_dependence and not fit.request.usual_diagnostics:
+        return shape._replace(jarque_bera=math.nan)
+    return shape
 
 
 def _shape_in_time_order(fit: PointFit) -> ResidualShape:

@@ -555,11 +555,14 @@ class InferenceResults(Results):
                 ("Residual skew", numbers.denoised(shape.skew, NEGLIGIBLE)),
                 ("Residual kurtosis", numbers.number(shape.kurtosis)),
             ],
-            [
-                ("Jarque-Bera", numbers.denoised(shape.jarque_bera, NEGLIGIBLE)),
-                ("p-value of JB", numbers.probability(shape.normality_pvalue)),
-            ],
         ]
+        normality_test = [
+            ("Jarque-Bera", numbers.denoised(shape.jarque_bera, NEGLIGIBLE)),
+            ("p-value of JB", numbers.probability(shape.normality_pvalue)),
+        ]
+        does_not_apply = np.isnan(shape.jarque_bera) and not np.isnan(shape.skew)
+        if not does_not_apply:
+            columns.append(normality_test)
         sample = self._fit.sample
         unordered = sample.counts.copies or (sample.clock and np.isnan(shape.durbin_watson))
         if not unordered:

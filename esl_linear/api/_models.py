@@ -30,7 +30,7 @@ _LABELLED = (
 def _as_in_statsmodels(request: Request) -> Request:
     """Return a request for a covariance, with statsmodels' formulas in place of our defaults."""
     kind = {"any clusters": "cluster", "adjusted cosine": "HAC"}.get(request.kind, request.kind)
-    return replace(request, kind=kind)
+    return replace(request, kind=kind, as_statsmodels=True)
 
 
 class LabelledResults(OLSResults):

@@ -22,7 +22,9 @@ USUAL = sorted(HERE.glob("version_?/*.fit"))
 UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
 FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
 NEEDS_ROWS = re.compile(
-    r"Few\s+clusters\s.*?cov_type\.|The\s+residuals'\s+variance\s.*?response\.", re.S
+    r"Few\s+clusters\s.*?cov_type\.|The\s+residuals'\s+variance\s.*?response\."
+    r"|Jarque-Bera|p-value of JB",  # which a new fit leaves out if its errors may be correlated
+    re.S,
 )
 # Their summaries depend on the machine's rounding or speed.
 UNREPEATABLE = ("perfect", "saturated", "negative_variance", "pcr_tie", "time_limit")

@@ -108,6 +108,17 @@ class Request:
     use_t: bool = True
     textbook: bool = False  # inference="textbook": the usual formulas, with nothing withheld
     by_units: bool = False  # the clusters are the model's units, as nothing else was asked for
+    as_statsmodels: bool = False  # from esl_linear.api, which keeps statsmodels' figures
+
+    @property
+    def usual_diagnostics(self) -> bool:
+        """Whether diagnostic tests keep their usual p-values, even where those are too small."""
+        return self.textbook or self.as_statsmodels
+
+    @property
+    def allows_dependence(self) -> bool:
+        """Whether the user has said that errors may be correlated, in groups or over time."""
+        return bool(self.groups) or self.kind in ("HAC", "adjusted cosine")
 
     @classmethod
     def of(

@@ -340,14 +340,16 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             ``bonf(p)``.
         """
         self._require_no_strata("outlier_test")
-        if self._design.absorbed and self._fit.request.groups:
-            warn(
-                "outlier_test assumes independent errors, but this fit allows them to be "
-                "correlated within clusters. With fixed effects, such correlation makes its "
-                "p-values too small. Use them to rank the rows, and not as a test."
-            )
         scores = self.get_influence().resid_studentized_external
         pvalues = 2 * special.stdtr(self._fit.df_resid - 1, -np.abs(scores))
+        request = self._fit.request
+        if self._design.absorbed and request.groups and not request.usual_diagnostics:
+            pvalues = np.full(len(scores), np.nan)
+            warn(
+                "The p-values of outlier_test are NaN. They assume independent errors, and beside "
+                "fixed effects, correlation within clusters makes them too small. Rank the rows by "
+                "student_resid, or fit with inference='textbook' to get the usual p-values."
+            )
         table = self._table("outlier_test")
         adjusted = np.minimum(pvalues * table.repeats[~np.isnan(scores)].sum(), 1)
         columns = {"student_resid": scores, "unadj_p": pvalues, "bonf(p)": adjusted}

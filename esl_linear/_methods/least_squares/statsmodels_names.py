@@ -207,7 +207,9 @@ class StatsmodelsNames(InferenceResults):
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """Test this fit against a smaller one by the likelihood ratio.
 
-        This is a test for large samples. ``compare_f_test`` is exact.
+        The likelihood ratio rises with F, so its exact p-value is that of ``compare_f_test``. With
+        ``inference="textbook"``, and in ``esl_linear.api``, the p-value is from χ², which is too
+        small unless the sample is large.
 
         Parameters
         ----------
@@ -217,7 +219,7 @@ class StatsmodelsNames(InferenceResults):
         Returns
         -------
         tuple
-            N·log(RSS₀ / RSS₁), its χ² p-value, and its degrees of freedom.
+            N·log(RSS₀ / RSS₁), its p-value, and its degrees of freedom.
         """
         smaller = check_results(restricted, "compare_lr_test")._least_squares_fit("compare_lr_test")
         if smaller.covariance.robust or self._fit.covariance.robust:
@@ -227,7 +229,9 @@ class StatsmodelsNames(InferenceResults):
             )
         test = compare(smaller, self._fit).warn_if_needed()
         statistic = float(self.nobs * np.log1p(quotient(test.squares, self.rss)))
-        return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
+        if self._fit.request.usual_diagnostics:
+            return statistic, self._fit.covariance.chi_square_pvalue(statistic, test), test.df
+        return statistic, test.pvalue, test.df
 
     def _holding(self, fit: Fit) -> Self:
         """Return a copy of these results that holds another fit, with nothing cached from this

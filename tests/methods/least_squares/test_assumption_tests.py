@@ -123,9 +123,3 @@ def test_chunks_order_counts_and_units_do_not_change_the_pvalue(seed, count, siz
 
     fit = esl.ols("I(1e6 * y + 7) ~ x | g", chunks, freq_weights="n").fit()
     assert_close(fit.breusch_pagan().pvalue, expected, rtol=1e-7)
-
-
-def test_the_outlier_test_warns_of_correlation_beside_fixed_effects():
-    fit = esl.ols("y ~ x | g", groups(0, 10, 4), unit="g").fit()
-    with pytest.warns(esl.EslLinearWarning, match="assumes independent errors"):
-        fit.outlier_test()

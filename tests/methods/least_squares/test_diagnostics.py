@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from esl_linear import OLS, EslLinearError, EslLinearWarning, add_constant, ols
 from tests.support import assert_close, correlated
@@ -118,3 +119,28 @@ def test_a_test_unpacks_as_its_statistic_and_p_value(d):
     fit = ols("y ~ x + z", d).fit()
     for test in (fit.breusch_pagan(), fit.reset()):
         assert tuple(test) == (test.statistic, test.pvalue)
+
+
+@pytest.mark.parametrize("options", [{"cluster": "cl"}, {"cov_type": "HAC"}])
+def test_jarque_bera_is_left_out_where_errors_may_be_correlated(d, options):
+    model = ols("y ~ x", d)
+    assert "Jarque-Bera" not in str(model.fit(**options).summary())
+    assert "Jarque-Bera" in str(model.fit(**options, inference="textbook").summary())
+
+
+def test_outlier_p_values_are_withheld_beside_fixed_effects_and_clusters(d):
+    model = ols("y ~ x | g", d)
+    with pytest.warns(UserWarning, match="p-values of outlier_test are NaN"):
+        table = model.fit(cluster="cl").outlier_test()
+    usual = model.fit(cluster="cl", inference="textbook").outlier_test()
+    assert table["bonf(p)"].isna().all() and usual["bonf(p)"].notna().all()
+    assert table["student_resid"].equals(usual["student_resid"])
+
+
+def test_the_likelihood_ratio_has_the_exact_p_value_of_f(d):
+    small, model = ols("y ~ x", d).fit(), ols("y ~ x + g", d)
+    statistic, pvalue, df = model.fit().compare_lr_test(small)
+    fvalue = np.expm1(statistic / 24) * 20 / df
+    assert pvalue == pytest.approx(stats.f.sf(fvalue, df, 20))
+    usual = model.fit(inference="textbook").compare_lr_test(small)
+    assert usual[1] == pytest.approx(stats.chi2.sf(statistic, df))
