@@ -83,11 +83,13 @@ def intervals(
     zero: bool,
     look: Look | None = None,
     reference: int | None = None,
+    why_no_interval: str | None = None,
 ) -> Axes:
     """Draw a point and an interval for each name, and return the Axes.
 
     ``means`` has the columns estimate, lower and upper. ``zero`` adds a line at 0, and
-    ``reference`` is the place of a level that is 0 by definition.
+    ``reference`` is the place of a level that is 0 by definition. ``why_no_interval`` is the
+    legend's reason for the points that have none.
     """
     vertical, series, colour = look or Look()
     if vertical:
@@ -107,7 +109,9 @@ def intervals(
     (ax.vlines if vertical else ax.hlines)(
         places, *np.where(closed, [lower, upper], np.nan), color=colour
     )
-    bare = ~(_has_interval(means) & closed) & np.isfinite(estimate) & _has_interval(means).any()
+    bare = ~(_has_interval(means) & closed) & np.isfinite(estimate)
+    bare &= bool(why_no_interval) or _has_interval(means).any()
+    bare_key = f"no interval: {why_no_interval}" if why_no_interval else "no interval"
     base = np.arange(len(names)) == reference
     solid = ~bare & ~base
     marker = "oD^vPX"[drawn.series % 6]
@@ -115,13 +119,13 @@ def intervals(
     if series is not None:
         points.set_label(literal(series))
         drawn.keys[literal(series)] = points
-    for rows, shape, name in ((bare & ~base, marker, "no interval"), (base, "s", "reference")):
+    for rows, shape, name in ((bare & ~base, marker, bare_key), (base, "s", "reference")):
         if rows.any():
             hollow = {"color": colour, "markerfacecolor": paper(ax), "label": name}
             drawn.keys.setdefault(
                 name, *ax.plot(*(estimate[rows], places[rows])[order], shape, **hollow)
             )
-    if keys := sorted(drawn.keys, key=("no interval", "reference").__contains__):
+    if keys := sorted(drawn.keys, key=lambda key: key.startswith(("no interval", "reference"))):
         ax.legend(
             [drawn.keys[key] for key in keys],
             keys,

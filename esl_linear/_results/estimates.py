@@ -75,6 +75,7 @@ class About(NamedTuple):
     quantity: str | None = None  # and what a plot calls it
     scale_note: str | None = None
     why_nan: str | None = None  # the reason for any estimate that is NaN, if it is known
+    why_no_interval: str | None = None  # a few words for a legend, if the fit did not warn of it
 
 
 class _Grouping(NamedTuple):
@@ -122,6 +123,15 @@ class Estimates(ReadOnly, Displayed):
             and ``upper``. The null hypothesis is that the true value is 0, or 1 for a ratio. A
             column of the data that has one of these names, such as ``t``, gains an underscore.
         """
+        table = self._frame(alpha)
+        if self._about.why_no_interval and (lost := np.isnan(self._contrasts.sd)).any():
+            names = listing(np.array(self._row_names)[lost])
+            reasons = " ".join(self._contrasts.cautions)
+            warn(f"There is no confidence interval for {names}. {reasons}")
+        return table
+
+    def _frame(self, alpha: float) -> pd.DataFrame:
+        """Return ``summary_frame`` with no warning, for a table or plot that has its own notes."""
         table = np.insert(self._table(alpha), 2, self._df, axis=1)
         labels = self._labels.rename(columns={name: f"{name}_" for name in _FIGURES})
         return pd.concat([labels, pd.DataFrame(table, columns=_FIGURES)], axis=1)
@@ -311,7 +321,7 @@ class Estimates(ReadOnly, Displayed):
         >>> fit.marginal_means("species").letters()["letters"].tolist()
         ['a', 'a', 'b']
         """
-        table = self.summary_frame(alpha)
+        table = self._frame(alpha)
         compared = self.compare(adjust=adjust)
         groups = self._grouping().rows
         known = ~np.isnan(self._contrasts.values)
@@ -423,7 +433,7 @@ class Estimates(ReadOnly, Displayed):
         """
         design = self._contrasts.fit.sample.design
         look = Look(vertical, label, color)
-        return plot_estimates(self.summary_frame(alpha), design, self._about, alpha, look, ax)
+        return plot_estimates(self._frame(alpha), design, self._about, alpha, look, ax)
 
     def _default_adjustment(self, all_pairs: bool, alternative: Alternative) -> Adjust:
         """Return the adjustment that ``compare`` uses unless it is told otherwise."""
@@ -595,7 +605,7 @@ class Estimates(ReadOnly, Displayed):
         column = Column(
             source=self._about.source,
             coefficients=rows,
-            figures=self.summary_frame().rename(columns={"estimate": "coef", "t": "z-score"}),
+            figures=self._frame(0.05).rename(columns={"estimate": "coef", "t": "z-score"}),
             marks=self._marks(0.05),
             terms=[],
             absorbed=[],

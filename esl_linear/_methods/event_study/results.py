@@ -302,6 +302,8 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         notes = [note for document in documents for note in document.notes]
         if simultaneous:
             notes.append("Only the table of periods is adjusted.")
+        if self._fit.sample.weighted:
+            notes.append("The fit is weighted.")
         if further := self._fit.sample.design.absorbed[2:]:
             notes.append(f"Further fixed effects: {', '.join(f.name for f in further)}.")
         if test := self._default_pretrend:
@@ -421,8 +423,16 @@ class EventStudyResults(ReadOnlyResults, Displayed):
             adjust="sidak" if simultaneous else "none",
             source=self,
             reference=reference,
+            why_no_interval=self._why_no_interval if contrasts.cautions else None,
         )
         return Estimates(labels, contrasts, about)
+
+    @property
+    def _why_no_interval(self) -> str:
+        """The reason that an estimate has no standard error, short enough for a legend."""
+        if isinstance(self._fit.covariance, WelchClustered):
+            return "one cluster has over half the weight"
+        return "it depends on a single cluster"
 
     def _column(self) -> Column:
         """Return the column of the ATT for ``summary_col``."""

@@ -152,7 +152,16 @@ def plot_estimates(
         values = np.insert(values, place, 0, axis=0)
     tested = about.kind in ("effects", "comparisons", "events")
     zero = tested and not about.shown
-    ax = effect_plots.intervals(names, values, label, ax, zero=zero, look=look, reference=place)
+    ax = effect_plots.intervals(
+        names,
+        values,
+        label,
+        ax,
+        zero=zero,
+        look=look,
+        reference=place,
+        why_no_interval=about.why_no_interval,
+    )
     if tested and about.shown:  # ratios
         (ax.axhline if look.vertical else ax.axvline)(1, color=guide(ax), linewidth=0.8)
     if along:

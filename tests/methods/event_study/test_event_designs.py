@@ -73,6 +73,7 @@ def test_people_give_the_figures_of_cell_means_weighted_by_their_counts(seed):
 
 @pytest.mark.parametrize("cluster", ["state", "year"])
 @pytest.mark.parametrize("states", [4, 12])
+@pytest.mark.filterwarnings("ignore:There is no confidence interval")
 def test_a_redundant_fixed_effect_changes_nothing(cluster, states):
     """The two formulas take different solvers. So do cohorts with fewer states than years."""
     data = PEOPLE[(PEOPLE.state - 1) % 12 < states]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import esl_linear as esl
-from esl_linear import EslLinearError, Raw, ols, summary_col
+from esl_linear import EslLinearError, EslLinearWarning, Raw, ols, summary_col
 from tests.data.test_time import PANEL, gappy
 from tests.support import assert_close, real, reference, words
 
@@ -43,6 +43,7 @@ def test_the_estimates_are_sunabs(name):
     assert_close(fit.by_cohort().summary_frame()["estimate"], np.ravel(expected["cohorts"]), 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:There is no confidence interval")
 def test_the_errors_are_near_dids():
     fit, did = pickle.loads(pickle.dumps(study().fit())), reference("panels")["did"]
     assert 1 < fit.att.summary_frame()["std err"][0] / did["att"] < 1.03
@@ -156,3 +157,19 @@ def test_a_treatment_with_other_labels_gets_a_remedy_that_works(labels, dtype):
     assert "adopted=" not in str(caught.value)
     mended = study(data=data.assign(post=data["post"].eq(labels[1])))
     assert mended.fit().att.summary_frame().equals(study().fit().att.summary_frame())
+
+
+def test_a_missing_interval_has_its_reason_in_frames_and_plots():
+    fit = study().fit()
+    with pytest.warns(EslLinearWarning, match="interval for .*2006.*2010.*over half of the weight"):
+        fit.by_cohort().summary_frame()
+    assert fit.by_period(window=(-3, 3)).summary_frame().notna().all(axis=None)  # with no warning
+    one_adopter = study(subset=FIRST.isin([2006, 9999])).fit()
+    for ax in (fit.plot(), fit.by_cohort().plot(), one_adopter.plot()):
+        key = ax.get_legend().get_texts()[0].get_text()
+        assert key == "no interval: one cluster has over half the weight"
+
+
+def test_the_summary_says_whether_there_are_weights():
+    assert "is weighted" in words(study(weights="popwt").fit().summary())
+    assert "is weighted" not in words(study().fit().summary())
