@@ -480,7 +480,7 @@ class Results(Effects):
         return Column(
             source=self,
             coefficients=coefficients,
-            figures=self.params.to_frame("coef"),
+            figures=self._by_name(self._fit.estimate.params).to_frame("coef"),
             marks=[None] * len(coefficients),
             terms=coefficients,
             absorbed=absorbed_terms(self._design),

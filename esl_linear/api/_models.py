@@ -182,7 +182,7 @@ class OLS(_ols.OLS):
     def fit(
         self,
         method: Literal["pinv", "qr"] = "pinv",
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | None = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         **options: Any,

@@ -28,6 +28,8 @@ NEEDS_ROWS = re.compile(
 )
 # Their summaries depend on the machine's rounding or speed.
 UNREPEATABLE = ("perfect", "saturated", "negative_variance", "pcr_tie", "time_limit")
+# This file holds a warning in the words of the release that wrote it.
+REWORDED = ("warnings",)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +88,7 @@ def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp
     released = json.loads(file.with_name("summaries.json").read_text())[file.stem]
     for old, new in zip(released, printed(fit), strict=True):
         assert not missing_figures(without_withheld(old, fit), new)
-    assert file.stem in UNREPEATABLE or words(fit) == words(fresh[file.stem])
+    assert file.stem in UNREPEATABLE + REWORDED or words(fit) == words(fresh[file.stem])
     fit.save(tmp_path / "fit")
     assert printed(load(tmp_path / "fit", namespace=NAMESPACE)) == printed(fit)
 
