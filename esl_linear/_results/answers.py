@@ -127,7 +127,7 @@ class FTest(_SingleTest):
 
 @dataclass(frozen=True, repr=False)
 class ChiSquareTest(_SingleTest):
-    """A test referred to χ² with ``df`` degrees of freedom. It unpacks as (statistic, pvalue)."""
+    """A chi-square test with ``df`` degrees of freedom. It unpacks as (statistic, pvalue)."""
 
     statistic: float
     pvalue: float
@@ -204,7 +204,7 @@ def _warn_if_df_are_bounds(notes: Sequence[str]) -> None:
 
 
 class TTest(ReadOnly, Displayed):
-    """A test of each constraint aᵀβ = d. Every attribute has an entry for each constraint.
+    """The result of ``fit.t_test()``. Every attribute has an entry for each constraint aᵀβ = d.
 
     Attributes
     ----------
@@ -325,7 +325,7 @@ class TTest(ReadOnly, Displayed):
 
 
 class Prediction(ReadOnly, Displayed):
-    """Predictions with their uncertainty.
+    """Predictions with their standard errors. Get them from ``fit.get_prediction()``.
 
     Attributes
     ----------

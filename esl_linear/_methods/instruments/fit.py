@@ -319,7 +319,7 @@ class InstrumentedFit(Fit):
 
     @cached_property
     def _slope_matrix(self) -> Array:
-        """The matrix that turns a direction into λ, its regression on the endogenous estimates."""
+        """The matrix that gives λ: the slopes of a contrast's estimate on the endogenous estimates."""
         endogenous = self.estimate.directions[list(self.endogenous)]
         meat = self._covariance_between(np.eye(endogenous.shape[1]))
         lengths = column_norms(endogenous.T)[:, None]
