@@ -166,8 +166,9 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
     """
     if isinstance(tests.reference, MixedReference) and tests.reference.size > 1:
         return [
-            f"P-values and intervals are adjusted for the table's {tests.reference.size} tests by "
-            "Bonferroni's method, which takes the place of any other for these tests."
+            "P-values and confidence intervals are adjusted for the table's "
+            f"{tests.reference.size} tests by Bonferroni's method, which takes the place of any "
+            "other for these tests."
         ]
     families = [family for _, family in tests.adjustments or ()]
     if not families or (method := families[0].method) == "none":
@@ -179,7 +180,10 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
         scope = f"a family of {tested} within each {groups}, and not across the {len(families)},"
     if method == "scheffe":
         within = f" within each {groups}" if families[1:] else ""
-        return [f"P-values and intervals hold for all contrasts{within}, by Scheffé's method."]
+        return [
+            f"P-values and confidence intervals are valid for all contrasts{within}, by Scheffé's "
+            "method."
+        ]
     if sizes == [1]:
         if len(families) == 1:
             return ["Nothing is adjusted, because there is only one test."]
@@ -191,8 +195,14 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
         name = (
             "Holm's method" if method == "holm" else "Benjamini and Hochberg's false discovery rate"
         )
-        return [f"P-values are adjusted for {scope} by {name}, intervals by Bonferroni's method."]
-    return [f"P-values and intervals are adjusted for {scope} by {method.capitalize()}'s method."]
+        return [
+            f"P-values are adjusted for {scope} by {name}, and confidence intervals by "
+            "Bonferroni's method."
+        ]
+    return [
+        f"P-values and confidence intervals are adjusted for {scope} by {method.capitalize()}'s "
+        "method."
+    ]
 
 
 def _warn_if_df_are_bounds(notes: Sequence[str]) -> None:

@@ -307,7 +307,7 @@ def _why_single_row_levels(fit: Fit) -> str | None:
         if single := [level for level, count in zip(levels, counts) if round(count) == 1]:
             return (
                 f"{name} has only one row at {listing(single, _MOST_NAMED)}. The model fits such a "
-                "row exactly (leverage 1), so no residual shows its variance. Merge that level "
+                "row exactly (leverage 1), so its variance cannot be estimated. Merge that level "
                 "with another, or use cov_type='nonrobust'."
             )
     return None

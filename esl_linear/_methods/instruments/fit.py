@@ -319,7 +319,7 @@ class InstrumentedFit(Fit):
 
     @cached_property
     def _slope_matrix(self) -> Array:
-        """The matrix that gives λ: the slopes of a contrast's estimate on the endogenous estimates."""
+        """The matrix that gives λ, the slopes of a contrast on the endogenous estimates."""
         endogenous = self.estimate.directions[list(self.endogenous)]
         meat = self._covariance_between(np.eye(endogenous.shape[1]))
         lengths = column_norms(endogenous.T)[:, None]
@@ -479,7 +479,7 @@ def instrumented_fit(stages: TwoStages) -> InstrumentedFit:
     sample = without_instruments(stages.joint)
     ordinary = least_squares_fit(sample).estimate
     if unidentified := [j for j in estimate.aliased if j in stages.endogenous]:
-        cause = "has no instrument that moves it apart from the other columns"
+        cause = "has no instrument that predicts it separately from the other columns"
         if set(unidentified) <= {*ordinary.aliased}:
             cause = "is explained by the other columns"
         raise EslLinearError(

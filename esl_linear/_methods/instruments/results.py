@@ -284,7 +284,8 @@ class IVResults(AbsorbingResults):
         return [
             "The test of overidentification rejects: the instruments give different estimates. "
             "Either one of them affects the response directly, or the effect differs between the "
-            "people or units that each one moves. Compare fits with one instrument at a time."
+            "people or units that respond to each one. Compare fits with one instrument at a "
+            "time."
         ]
 
     def _method_notes(self) -> list[str]:
