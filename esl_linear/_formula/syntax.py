@@ -33,6 +33,7 @@ _QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _STRING = re.compile(rf"(?:\b(?i:fr?|rf))?(?:{_QUOTED.pattern})")  # with the prefix of an f-string
 _NAME_OR_QUOTED = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(\w+)(?!\w|\s*\()")
 _STAND_IN = re.compile('"§*"')
+_RANDOM_EFFECT = re.compile(r"[~+] ?(\( ?[01] ?(\+[^()|<>=]+)?\|\|?([^()|<>=]+)\))")  # of lme4
 _SHOWN_CHARACTERS = 76
 
 # What R writes, and what to write here.
@@ -140,6 +141,7 @@ def parse_tree(
     _check_characters(text, bare)
     _check_brackets(text, bare)
     _check_tilde(text, bare)
+    _refuse_random_effects(text, bare)
     # A string of the same length stands in for a name in backticks, which patsy cannot read,
     # and for an f-string, which it would take apart on Python 3.12 and later.
     masked = _STRING.sub(lambda m: m[0] if m[0][0] in "'\"" else f'"{"§" * (len(m[0]) - 2)}"', text)
@@ -243,6 +245,22 @@ def _check_tilde(text: str, bare: str) -> None:
         meant = f"y ~ {text.lstrip('~ ')}" if text.startswith("~") else "y ~ x + z"
     message = f"A formula needs a response, then ~, then terms: {textwrap.shorten(meant, 70)}"
     raise formula_error(text, (0, len(text)), message)
+
+
+def _refuse_random_effects(text: str, bare: str) -> None:
+    """Raise an error if ``bare``, the unquoted formula, has terms like lme4's ``(1 | id)``."""
+    found = list(_RANDOM_EFFECT.finditer(bare))
+    if not found:
+        return
+    units = " + ".join(dict.fromkeys(text[slice(*match.span(3))].strip() for match in found))
+    message = (
+        f"That is lme4's spelling of a random effect. In a balanced design, write Error({units}) "
+        "in its place. Otherwise use fit(cluster='group'), or make the groups fixed effects: "
+        "+ C(group), or y ~ x | group."
+    )
+    if any(match[2] for match in found):
+        message += " Random slopes need a mixed model in another package."
+    raise formula_error(text, found[0].span(1), message)
 
 
 def too_many_terms(text: str, span: Span) -> EslLinearError:

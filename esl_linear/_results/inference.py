@@ -77,7 +77,7 @@ class InferenceResults(Results):
 
     @property
     def sigma2(self) -> float:
-        """The estimated variance of the errors, σ̂² = RSS / df_resid."""
+        """The estimated variance of the errors, σ̂² = RSS / df_resid, over all error strata."""
         return self._fit.sigma2
 
     scale = mse_resid = sigma2
@@ -520,8 +520,7 @@ class InferenceResults(Results):
     def _facts(self) -> list[list[Fact]]:
         """Return the figures at the top of the summary, with σ̂ and the F-test added."""
         rows, fit = super()._facts()
-        rows.append(("Residual df", numbers.count(self.df_resid)))
-        rows.append(("Residual sd", numbers.number(self.sigma2**0.5)))
+        rows += self._residual_facts()
         fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
         if self._design.absorbed:
             fit.append(("Within R-squared", numbers.share(self._fit.rsquared_within)))
@@ -535,6 +534,17 @@ class InferenceResults(Results):
             usual = follows_f(test.fvalue, test.pvalue, *test.degrees)
             fit.append(("p-value of F", pvalue if usual else with_dagger(pvalue)))
         return [rows, fit]
+
+    def _residual_facts(self) -> list[Fact]:
+        """Return the residual df and sd. Under ``Error()``, they are those of the ANOVA table."""
+        df, variance = self.df_resid, self.sigma2
+        if self._design.formula.strata:
+            errors = self._fit.covariance.error_rows(self._fit.estimate)
+            if "Residual" not in errors:  # each term has an error of its own
+                return []
+            df, squares = errors["Residual"]
+            variance = squares / df
+        return [("Residual df", numbers.count(df)), ("Residual sd", numbers.number(variance**0.5))]
 
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         """Return the summary's table of coefficients and their tests."""

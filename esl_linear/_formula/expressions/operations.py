@@ -359,7 +359,8 @@ def _require_boolean(x: Operand) -> Operand:
         raise EslLinearError(
             "&, | and ~ take conditions in parentheses, as in I((x > 1) & (z < 2)). "
             "For a grouping variable, write + C(group), or make it a fixed effect outside any "
-            "parentheses: y ~ x | group. Random effects are not supported"
+            "parentheses: y ~ x | group. For random subjects or blocks in a balanced design, "
+            "write + Error(group). Random slopes are not supported"
         )
     return x
 

@@ -44,6 +44,11 @@ def reading_notes(layout: Layout, repeated: bool) -> list[str]:
             f"Each {subject} has only some combinations of {listing(layout.within)}, so the design "
             "is read as randomised, and the tests assume sphericity."
         )
+        if len(layout.terms) == 1:
+            note += (
+                " If several rows share a plot or a period, name that unit too, as in "
+                f"Error({':'.join(map(spelling, layout.terms[0]))}/period)."
+            )
         return [note] if layout.table.n_used > 2 * count_of(layout.subjects) else []
     notes = []
     unnamed = [c for c in layout.within if not any(c in term for term in layout.terms)]
@@ -74,13 +79,17 @@ def reading_notes(layout: Layout, repeated: bool) -> list[str]:
     return notes
 
 
-def require_balance(layout: Layout) -> None:
-    """Raise an error with a remedy, unless the strata are those of a balanced design."""
+def require_balance(layout: Layout, dropped: Sequence[str]) -> None:
+    """Raise an error with a remedy, unless the strata are those of a balanced design.
+
+    ``dropped`` holds the notes on rows that were dropped, which may be why it is not.
+    """
     for term, units in zip(layout.terms, layout.units):
-        _require_equal_sizes(layout, units, term)
+        _require_equal_sizes(layout, units, term, dropped)
     for (a, first), (b, second) in itertools.combinations(zip(layout.terms, layout.units), 2):
         if not is_nested(second, first):
-            _require_equal_sizes(layout, crossed(first, second), tuple(dict.fromkeys(a + b)))
+            both = tuple(dict.fromkeys(a + b))
+            _require_equal_sizes(layout, crossed(first, second), both, dropped)
     if not np.allclose(layout.containment, layout.containment.round(), rtol=0, atol=ORTHOGONAL):
         raise EslLinearError(
             "The strata are not orthogonal, because the terms of Error() overlap. If two of them "
@@ -210,7 +219,9 @@ def _smallest_blocks(layout: Layout) -> list[ErrorTerm]:
     return smallest
 
 
-def _require_equal_sizes(layout: Layout, units: Array, term: ErrorTerm) -> None:
+def _require_equal_sizes(
+    layout: Layout, units: Array, term: ErrorTerm, dropped: Sequence[str]
+) -> None:
     """Raise an error that names the odd units of a term, unless all have as many rows."""
     sizes = np.bincount(units)
     if sizes.min() == sizes.max():
@@ -227,9 +238,11 @@ def _require_equal_sizes(layout: Layout, units: Array, term: ErrorTerm) -> None:
     labels = zip(*(layout.table.frame.column(column).iloc[rows].tolist() for column in term))
     odd = listing(label[0] if len(term) == 1 else label for label in labels)
     name = ":".join(term)
+    causes = "".join(f"{note} " for note in dropped)
     raise EslLinearError(
         f"Error() needs a balanced design, in which each {name} has {counted(int(usual), noun)}. "
-        f"That holds for some, but not {name} {odd}. {_numbering_hint(layout)}{remedies(layout)}"
+        f"That holds for some, but not {name} {odd}. {causes}"
+        f"{_numbering_hint(layout)}{remedies(layout)}"
     )
 
 

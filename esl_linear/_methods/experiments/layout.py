@@ -90,6 +90,15 @@ class Layout:
         """Whether some subject has several rows in a condition."""
         return count_of(self.cells) < self.table.n_used
 
+    @property
+    def is_crossover(self) -> bool:
+        """Whether ``Error()`` has subjects alone, and each has as many conditions, but not all."""
+        if len(self.terms) > 1 or self.is_complete:
+            return False
+        first_rows = np.unique(self.cells, return_index=True)[1]
+        conditions = np.bincount(self.subjects[first_rows])
+        return bool(conditions.min() == conditions.max())
+
     @cached_property
     def is_repeated_measures(self) -> bool:
         """Whether the design is complete, and ``Error()`` is ``subject`` or ``subject/(a*b)``.

@@ -15,14 +15,15 @@ from esl_linear.errors import EslLinearError
 
 
 def _rows_to_fit(sample: Sample, request: Request) -> Sample:
-    """Return the sample, with the trials in each cell of a repeated-measures design averaged.
+    """Return the sample, with the trials in each cell of repeated measures or a crossover averaged.
 
+    Trials share their cell's error, so they are no independent evidence of a treatment's effect.
     The textbook's analysis keeps the trials as a stratum of their own, if their number is equal.
     """
     if not sample.design.formula.strata:
         return sample
     layout = read_layout(sample)
-    if not (layout.is_repeated_measures and layout.has_trials):
+    if not (layout.has_trials and (layout.is_repeated_measures or layout.is_crossover)):
         return sample
     if request.textbook and not np.ptp(np.bincount(layout.cells)):
         return sample

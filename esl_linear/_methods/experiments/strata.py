@@ -238,7 +238,7 @@ def read_layout(sample: Sample) -> Layout:
 def split_fit(scores: Scores) -> SplitFit:
     """Return a fit split into its strata, or refuse a design that has no exact analysis."""
     layout = read_layout(scores.sample)
-    advice.require_balance(layout)
+    advice.require_balance(layout, scores.sample.counts.dropped_notes())
     if layout.table.n_used * scores.width > MAX_CELLS // 4:
         raise EslLinearError(
             f"Error() takes at most {MAX_CELLS // 4:,} rows times coefficients. Leave out the "

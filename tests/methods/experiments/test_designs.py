@@ -185,6 +185,38 @@ def test_a_crossover_with_unequal_sequences():
         assert_figures(fit.marginal_means("drug").compare(), R["crossover"]["drugs"])
 
 
+@pytest.mark.parametrize("lost", [[], [0, 1]])
+def test_trials_in_a_crossover_are_no_further_evidence(lost):
+    data = pd.DataFrame(R["crossover"]["data"])
+    trials = pd.concat([data.assign(y=data.y + d) for d in (-1, 0, 1)], ignore_index=True)
+    trials = trials.drop([len(data) + row for row in lost])
+    fit = ols("y ~ C(period) + drug + Error(subject)", trials).fit()
+    assert_figures(fit.marginal_means("drug").compare(), R["crossover"]["drugs"])
+    assert "averaged first" in words(anova(fit))
+
+
+def test_the_summary_has_the_residual_of_the_anova_table():
+    summary = words(ols("Y ~ N * V + Error(B/V)", real("MASS/oats")).fit().summary())
+    assert "Residual df 45 " in summary and "Residual sd 13.31 " in summary  # as in R's aov
+    summary = words(ols("effort ~ Type + Error(Subject)", real("nlme/ergoStool")).fit().summary())
+    assert "Residual df" not in summary and "Residual sd" not in summary
+
+
+@pytest.mark.parametrize("random", ["(1|B/V)", "(1 | B) + (1 | B:V)", "(1 + N || B/V)"])
+def test_the_spelling_of_lme4_points_to_an_error_term(random):
+    oats = real("MASS/oats")
+    with pytest.raises(EslLinearError, match="lme4") as caught:
+        ols(f"Y ~ N * V + {random}", oats)
+    error = re.search(r"Error\(.*?\)", str(caught.value))[0]
+    assert list(anova(ols(f"Y ~ N * V + {error}", oats).fit())["df_denom"][:3]) == [45, 10, 45]
+
+
+def test_a_refusal_says_which_dropped_rows_upset_the_balance():
+    oats = real("MASS/oats")
+    message, _ = remedy("Y ~ N * V + Error(B/V)", oats.assign(Y=oats.Y.drop(5)))
+    assert "Dropped 1 row with missing values (Y: 1)." in message
+
+
 def test_blocks_use_holm_unless_they_are_randomised():
     model = ols("effort ~ Type + Error(Subject)", real("nlme/ergoStool"))
     means = model.fit().marginal_means("Type")
