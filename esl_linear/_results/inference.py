@@ -521,7 +521,8 @@ class InferenceResults(Results):
         """Return the figures at the top of the summary, with σ̂ and the F-test added."""
         rows, fit = super()._facts()
         rows += self._residual_facts()
-        fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
+        if not self._design.formula.strata:  # the adjustment would pool their df
+            fit.append(("Adj. R-squared", numbers.share(self.rsquared_adj)))
         if self._design.absorbed:
             fit.append(("Within R-squared", numbers.share(self._fit.rsquared_within)))
         if (test := self._overall).df:

@@ -98,6 +98,28 @@ def require_balance(layout: Layout, dropped: Sequence[str]) -> None:
         )
 
 
+def require_named_periods(layout: Layout) -> None:
+    """Refuse a crossover with several conditions in each period, unless ``Error()`` names periods.
+
+    The rows of a period share its treatment and its error, so they are not independent replicates.
+    """
+    if not layout.is_crossover:
+        return
+    for period, treatment in itertools.permutations(layout.within, 2):
+        periods, treatments = layout.combinations([period]), layout.combinations([treatment])
+        units = crossed(layout.subjects, periods)
+        is_assigned = is_nested(units, treatments) and not is_nested(periods, treatments)
+        is_balanced = not np.ptp(np.bincount(units))
+        if is_assigned and is_balanced and count_of(units) < count_of(layout.cells):
+            subject = ":".join(map(spelling, layout.terms[0]))
+            raise EslLinearError(
+                f"The rows of one {period} in each {layout.names[0]} share their {treatment}, as "
+                f"in a crossover, so they are not independent. Write "
+                f"Error({subject}/{spelling(period)}). If the treatments were randomised to single "
+                "rows, use fit(inference='textbook')."
+            )
+
+
 def split_effects_error(layout: Layout, terms: Iterable[str]) -> EslLinearError:
     """Return the error for terms whose effects lie partly in one stratum and partly in another."""
     return EslLinearError(

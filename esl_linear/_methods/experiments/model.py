@@ -9,6 +9,7 @@ import numpy as np
 from esl_linear._data.sample import Sample
 from esl_linear._inference.covariance.kinds import FORMULA_RULES, FormulaRule, Request
 from esl_linear._methods.experiments import repeated  # noqa: F401 (it registers the covariances)
+from esl_linear._methods.experiments.advice import require_named_periods
 from esl_linear._methods.experiments.layout import CellMeans, Layout, unit_means
 from esl_linear._methods.experiments.strata import read_layout
 from esl_linear.errors import EslLinearError
@@ -23,6 +24,8 @@ def _rows_to_fit(sample: Sample, request: Request) -> Sample:
     if not sample.design.formula.strata:
         return sample
     layout = read_layout(sample)
+    if not request.textbook:
+        require_named_periods(layout)
     if not (layout.has_trials and (layout.is_repeated_measures or layout.is_crossover)):
         return sample
     if request.textbook and not np.ptp(np.bincount(layout.cells)):

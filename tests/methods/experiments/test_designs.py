@@ -195,11 +195,25 @@ def test_trials_in_a_crossover_are_no_further_evidence(lost):
     assert "averaged first" in words(anova(fit))
 
 
+def test_a_crossover_with_set_times_must_name_its_periods():
+    data = pd.DataFrame(R["crossover"]["data"])
+    signs = (-1) ** (data.index // 3)
+    times = pd.concat([data.assign(y=data.y + t * signs, t=t) for t in (-1, 1)], ignore_index=True)
+    terms = "y ~ C(period) + drug + C(t)"
+    with pytest.raises(EslLinearError, match=re.escape("Write Error(subject/period).")):
+        ols(f"{terms} + Error(subject)", times).fit()
+    fit = ols(f"{terms} + Error(subject/period)", times).fit()
+    assert_figures(fit.marginal_means("drug").compare(), R["crossover"]["drugs"])
+    randomised = ols(f"{terms} + Error(subject)", times).fit(inference="textbook")
+    assert anova(randomised).loc["drug", "df_denom"] == len(times) - data.subject.nunique() - 3
+
+
 def test_the_summary_has_the_residual_of_the_anova_table():
     summary = words(ols("Y ~ N * V + Error(B/V)", real("MASS/oats")).fit().summary())
     assert "Residual df 45 " in summary and "Residual sd 13.31 " in summary  # as in R's aov
     summary = words(ols("effort ~ Type + Error(Subject)", real("nlme/ergoStool")).fit().summary())
     assert "Residual df" not in summary and "Residual sd" not in summary
+    assert "Adj. R-squared" not in summary
 
 
 @pytest.mark.parametrize("random", ["(1|B/V)", "(1 | B) + (1 | B:V)", "(1 + N || B/V)"])
