@@ -96,10 +96,13 @@ def bounded_rank_notes(design: Design) -> list[str]:
 
 def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
     """Return the note that names the distribution behind the tests, and the covariance."""
-    if note := fit.covariance.reference_note(directions):
-        return note
     reference = fit.covariance.reference
     covariance = fit.covariance.description
+    if (columns := fit.covariance.cluster_columns) and all(columns):
+        by = f"clusters (by {' and '.join(map(str, columns))})"
+        covariance = covariance.replace("clusters", by, 1)
+    if note := fit.covariance.reference_note(directions):
+        return note.replace(fit.covariance.description, covariance)
     if fit.df_resid <= 0:
         return "No degrees of freedom are left for estimating the variance."
     df = f"{numbers.count(reference.df).text} degree{'s' * (reference.df != 1)}"
@@ -107,9 +110,6 @@ def reference_note(fit: Fit, tested: bool, directions: Array) -> str:
         df = f"{fit.covariance.df_name} degrees"
     distribution = f"t with {df} of freedom" if reference.use_t else "the normal curve"
     subject = "P-values and intervals" if tested else "Intervals"
-    if (columns := fit.covariance.cluster_columns) and all(columns):
-        by = f"clusters (by {' and '.join(map(str, columns))})"
-        covariance = covariance.replace("clusters", by, 1)
     has_no_tests = not fit.covariance.df_name and np.isnan(reference.df)
     if has_no_tests or not fit.has_usual_tests:
         return f"The covariance is {covariance}."
@@ -192,10 +192,15 @@ def _few_units_note(fit: Fit) -> str:
     by_unit = tuple(covariance.cluster_columns) == (clock.unit,)
     if not by_unit or units > _FEW_UNITS or fit.nobs < _LONG_SERIES * units:
         return ""
-    return (
+    note = (
         f"There are only {units} units of {clock.unit}, so standard errors that are clustered by "
-        "unit are imprecise, and the tests have little power. With long series, cov_type='HAC' "
-        "uses the many periods instead."
+        "unit are imprecise"
+    )
+    if fit.estimate.shrunken:  # it has neither tests nor HAC
+        return f"{note}."
+    return (
+        f"{note}, and the tests have little power. With long series, cov_type='HAC' uses the many "
+        "periods instead."
     )
 
 

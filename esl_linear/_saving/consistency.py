@@ -179,7 +179,9 @@ def _check_covariance(covariance: Document, method: str | None, nobs: int) -> No
     """Refuse a covariance that lacks a field of its kind, or has one of another kind."""
     kind = covariance["kind"]
     clusters = covariance["clusters"]
-    require((kind in ("sampling", "posterior")) == (method == "ridge"), "the method's covariance")
+    if not (method == "ridge" and clusters):  # at λ = 0 it is clustered as least squares is
+        is_ridges = kind in ("sampling", "posterior", "jackknife")
+        require(is_ridges == (method == "ridge"), "the method's covariance")
     present = {
         "diagonal": not ALL_KINDS[kind].robust,
         "sandwich": ALL_KINDS[kind].robust,

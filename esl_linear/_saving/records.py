@@ -196,7 +196,8 @@ def records_of(document: Document, namespace: Mapping[str, Any]) -> tuple[PointF
             FewClusters(*itemgetter(*FewClusters._fields)(few)) for few in clusters["few"] or ()
         )
     covariance = covariance_of(inference["covariance"])
-    if tuning and tuning.method == "ridge" and not tuning.value("lam"):  # it is least squares
+    is_unpenalised_ridge = tuning and tuning.method == "ridge" and not tuning.value("lam")
+    if is_unpenalised_ridge and not covariance.robust:
         covariance = replace(classical(estimate), kind=covariance.kind)
     fit = Fit(*point, covariance, inference["constraints"], cache=Cache(**known))
     return with_instruments(fit, inference["instrumented"]), tuning

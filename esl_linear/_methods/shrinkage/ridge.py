@@ -29,7 +29,13 @@ from esl_linear._linalg.moments import EPS, quotient
 from esl_linear._methods.least_squares.results import OLSResults
 from esl_linear._methods.shrinkage.model import PenalisedModel, mark_unpenalised, shrinkage_tuner
 from esl_linear._methods.shrinkage.results import Shrunken
-from esl_linear._methods.shrinkage.ridge_covariance import NO_INTERVALS, Posterior, Prior, Sampling
+from esl_linear._methods.shrinkage.ridge_covariance import (
+    NO_INTERVALS,
+    Jackknife,
+    Posterior,
+    Prior,
+    Sampling,
+)
 from esl_linear._methods.shrinkage.ridge_path import RidgeFamily, penalty_for
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._methods.tuning.choice import Options, Tuning, one_of
@@ -67,7 +73,8 @@ class RidgeResults(Shrunken, RegressionResults):
     The estimate is β̂ = W Xᵀy on the penalised scale, with W = (XᵀX + λI)⁻¹.
     ``edf`` is Σ d² / (d² + λ) over the singular values d, and tr H = edf + 1 takes the place of
     the rank in ``df_resid``, ``sigma2``, ``aic`` and ``bic``. ``cov_params()`` is σ̂² W XᵀX W, or
-    σ̂² W with ``cov_type="posterior"``. What holds only for least squares is NaN or an error.
+    σ̂² W with ``cov_type="posterior"``. With ``unit=`` it is clustered by unit. What holds only for
+    least squares is NaN or an error.
 
     Examples
     --------
@@ -197,13 +204,7 @@ class RidgeResults(Shrunken, RegressionResults):
             caution = NO_INTERVALS
         if self._tested:
             caution = "These are credible intervals, under the prior that the penalty implies."
-        notes = [f"The estimates are biased towards zero. {caution}", tuning]
-        if unit := self._fit.sample.unit:
-            notes.append(
-                f"The standard errors treat the rows of each {unit!r} as independent, so they may "
-                "be much too small. For ones that allow for the units, use bootstrap().bse."
-            )
-        return notes + self._cautions()
+        return [f"The estimates are biased towards zero. {caution}", tuning, *self._cautions()]
 
     def _cautions(self) -> list[str]:
         """Return notes on constant columns, and on having too few rows for some figures."""
@@ -276,7 +277,7 @@ class Ridge(PenalisedModel[RidgeFamily]):
         seed: int | None = None,
         rule: Rule | None = None,
         validation: object = None,
-        cov_type: Literal["sampling", "posterior"] = "sampling",
+        cov_type: Literal["sampling", "posterior"] | None = None,
         inference: Literal["textbook"] | None = None,
     ) -> RidgeResults:
         """Fit the model with a penalty λ that you give, or that the data choose.
@@ -305,9 +306,11 @@ class Ridge(PenalisedModel[RidgeFamily]):
             within one standard error of it.
         validation : table, optional
             The rows on which ``select="validation"`` measures the error.
-        cov_type : {"sampling", "posterior"}
+        cov_type : {"sampling", "posterior"}, optional
             The covariance in repeated samples, σ̂² W XᵀX W, where W = (XᵀX + λI)⁻¹; or the Bayesian
-            posterior's, σ̂² W, which gives credible intervals.
+            posterior's, σ̂² W, which gives credible intervals. Both take the rows as independent.
+            The default is "sampling", but with ``unit=`` it is clustered by unit: the jackknife,
+            which leaves out one unit at a time.
         inference : "textbook", optional
             Give confidence intervals from the sampling covariance, though they ignore the bias.
 
@@ -323,7 +326,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
         >>> round(model.fit(select="cv", rule="1se").edf, 1)
         4.7
         """
-        check_choice("cov_type", cov_type, ("sampling", "posterior"))
+        if cov_type is not None:
+            check_choice("cov_type", cov_type, ("sampling", "posterior"))
         name, value = one_of(lam=lam, edf=edf, bound=bound) or ("lam", None)
         options = Options(select, folds, seed, rule, validation, groups)
         if name == "lam":
@@ -333,10 +337,12 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:
             tuning = self._tuner.fix_at(name, self._penalty_for(name, value), options)
         fit = self._fit_at(float(tuning.value("lam")), cov_type)
-        if check_textbook(inference) and cov_type == "sampling" and not fit.request.by_units:
-            fit = replace(
-                fit, covariance=replace(fit.covariance, reference=Reference(fit.df_resid))
-            )
+        if check_textbook(inference) and tuning.value("lam"):
+            covariance = fit.covariance
+            df = fit.df_resid
+            if isinstance(covariance, Jackknife):
+                df = covariance.clusters.counts[0] - 1
+            fit = replace(fit, covariance=replace(covariance, reference=Reference(df)))
         return RidgeResults(self, with_warnings(fit), tuning)
 
     def _warn_if_gcv_misleads(self, tuning: Tuning) -> None:
@@ -375,14 +381,23 @@ class Ridge(PenalisedModel[RidgeFamily]):
             return EPS * min(family.columns.spectrum.d, default=1.0) ** 2
         return lam
 
-    def _fit_at(self, lam: float, cov_type: str) -> Fit:
+    def _fit_at(self, lam: float, cov_type: str | None) -> Fit:
         """Return the fit at one λ, with its covariance. At 0 it is least squares."""
-        if not lam:
-            fit = least_squares_fit(self._sample)
-            if self._sample.unit and cov_type == "sampling":  # it has tests, so the units matter
-                return fit.with_covariance(Request.of(None, None, unit=self._sample.unit))
-            return replace(fit, covariance=replace(fit.covariance, kind=cov_type))
         sample = self._sample
+        kind = cov_type or "sampling"
+        unit = None if cov_type or self._is_resample else sample.unit
+        request = Request.of(None, None, unit=unit)
+        if not lam:
+            fit = least_squares_fit(sample)
+            if request.by_units:
+                return fit.with_covariance(request)
+            return replace(fit, covariance=replace(fit.covariance, kind=kind))
+        if sample.unit and cov_type:
+            note = (
+                f"The standard errors treat the rows of each {sample.unit!r} as independent, so "
+                "they may be much too small. Leave out cov_type to cluster them by unit."
+            )
+            sample = replace(sample, warnings=(*sample.warnings, note))  # which a file keeps
         family = self._tuner.family
         estimate = family.estimate(lam)
         if sample.has_constant == family.columns.intercept:
@@ -391,7 +406,8 @@ class Ridge(PenalisedModel[RidgeFamily]):
         else:  # as in 0 + g, where λ = ∞ is not the mean
             tss = total_squares(sample)
             ess = tss - estimate.rss
-        return Fit(sample, estimate, tss, ess, self._covariance(estimate, lam, cov_type))
+        fit = Fit(sample, estimate, tss, ess, self._covariance(estimate, lam, kind))
+        return fit.with_covariance(replace(request, kind="jackknife")) if request.by_units else fit
 
     def _covariance(self, estimate: Estimate, lam: float, kind: str) -> Covariance:
         """Return the sampling or the posterior covariance of the estimate at a λ above 0."""
