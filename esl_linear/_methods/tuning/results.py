@@ -30,6 +30,7 @@ from esl_linear._methods.tuning.path import Path
 from esl_linear._methods.tuning.refit import model_on_other_rows, refuse_shared_clusters
 from esl_linear._methods.tuning.selected import FullModelReference, Selected
 from esl_linear._report import numbers
+from esl_linear._report.coefficients import footnotes
 from esl_linear._report.document import Fact, Grid
 from esl_linear._results.base import Results
 from esl_linear._results.model import Model
@@ -207,7 +208,13 @@ class SparseResults(TunedResults):
         model = model_on_other_rows(full, self.terms, data, weights, validation)
         request = options.request(model._sample)
         refuse_shared_clusters(full, model._sample, request.groups)
-        return model._results(least_squares_fit(model._sample), request)
+        note = (
+            f"{METHODS[self._tuning.method].name} selection chose the terms on "
+            f"{full.counts.used:,} other rows. The tests need no adjustment for that, if these "
+            "rows are independent of those."
+        )
+        sample = replace(model._sample, warnings=(note, *model._sample.warnings))
+        return model._results(least_squares_fit(sample), request)
 
     def _with_own_covariance(self, options: InferenceOptions, other_rows: bool) -> InferenceOptions:
         """Return the options with this fit's kind of covariance, unless they ask for another."""
@@ -373,8 +380,12 @@ class SubsetResults(SparseResults, OLSResults):
         """Return the table of coefficients, without the columns that a lasso left out."""
         free = self._fit.estimate.directions.any(axis=1) | np.isnan(self._fit.estimate.params)
         listed = free[self._design.columns]
-        grids = super()._grids(alpha, names)
-        return [replace(grid, rows=list(compress(grid.rows, listed))) for grid in grids]
+        marks = list(compress(self._marks(alpha), listed))
+        notes = footnotes(marks, list(compress(names, listed)))
+        return [
+            replace(grid, rows=list(compress(grid.rows, listed)), footnotes=notes)
+            for grid in super()._grids(alpha, names)
+        ]
 
     def _method_notes(self) -> list[str]:
         """Return notes on how the terms were chosen, and on tests that ignore that."""

@@ -283,7 +283,21 @@ def test_side_by_side_stars_stand_on_the_estimate_that_is_tested():
     assert f"x0 {own} full coef {by_hand(data)[0]['x0']:.3f}***" in table
 
 
-def test_ridge_says_that_its_standard_errors_ignore_the_units():
-    fit = esl.ridge("y ~ .", panel(), unit="id").fit(lam=5)
-    assert "treat the rows of each 'id' as independent" in words(fit.summary())
-    assert (fit.bootstrap(20, seed=0).bse > 0).all()
+def test_a_refit_says_that_other_rows_chose_its_terms(tmp_path):
+    fit = esl.stepwise("y ~ .", rows()).fit().refit(rows(1, 50))
+    fit.save(tmp_path / "refit")
+    note = "Forward stepwise selection chose the terms on 80 other rows"
+    for table in (fit.summary(), esl.summary_col([fit]), esl.load(tmp_path / "refit").summary()):
+        assert note in words(table)
+
+
+def test_the_note_on_daggers_counts_only_the_rows_that_a_lasso_kept():
+    data = rows().assign(g=np.tile(list("abcd"), 20))
+    data["y"] += 3 * (data["g"] == "d")
+    refit = esl.lasso("y ~ .", data).fit(lam=40).refit(inference="full")
+    assert refit.params["g[T.b]"] == 0 < refit.params["g[T.d]"]
+    assert "† In every row" in words(refit.summary())
+
+
+def test_tests_after_selection_name_their_clusters():
+    assert "clusters (by id)" in words(esl.stepwise("y ~ .", panel(), unit="id").fit().summary())
