@@ -211,6 +211,7 @@ def _find_events(x: Array, start: Segment, count: int) -> _Events | None:
 
 
 _TIE = 1e-12  # events this close, in proportion, happen together
+_SAME = 64 * EPS  # columns this close, in proportion, differ only by rounding
 # The test of rank allows for rounding generously. To call a slope 0 takes a sharper bound.
 _SHARP = 1 / 16
 _BETWEEN_KNOTS = 100
@@ -289,10 +290,16 @@ class LassoFamily(Family):
 
 def _find_knots(matrix: Array, columns: Standardized, least: float) -> Knots:
     """Return the path from the λ at which every slope is 0, to at least as far as ``least``."""
+    # The first of several copies takes their whole slope. The others would only make ties, each of
+    # which stops the quick method.
+    distinct = _distinct_columns(matrix[:, :-1])
+    kept = np.append(distinct, -1)
+    if len(kept) < matrix.shape[1]:
+        matrix = matrix[:, kept]
     segments = []
     allowed = _MAX_KNOTS * (min(matrix.shape) + 10)
     with progress("Lasso path", unit="knots") as bar:
-        for segment in _path_segments(matrix, columns, least):
+        for segment in _path_segments(matrix, columns.noise[kept], columns.rank_noise[kept], least):
             segments.append(segment)
             bar.update(len(segment.lams))
             allowed -= len(segment.lams)
@@ -313,10 +320,31 @@ def _find_knots(matrix: Array, columns: Standardized, least: float) -> Knots:
         slopes[np.searchsorted(used, segment.watched[nonzero]), knots] = segment.slopes.T[nonzero]
         first = knots.stop
     last_of_tie = np.append(lams[1:] != lams[:-1], True)
-    return Knots(lams[last_of_tie], used, slopes[:, last_of_tie])
+    return Knots(lams[last_of_tie], distinct[used], slopes[:, last_of_tie])
 
 
-def _path_segments(matrix: Array, columns: Standardized, least: float) -> Iterator[Segment]:
+def _distinct_columns(x: Array) -> Array:
+    """Return the positions of the columns, without those that equal an earlier one or its negative.
+
+    Sorting by the size of one random projection brings copies together.
+    """
+    probe = np.random.default_rng(0).normal(size=len(x))
+    projections = probe @ x
+    order = np.argsort(np.abs(projections))
+    sizes = np.abs(projections[order])
+    starts = np.flatnonzero(np.append(True, np.diff(sizes) > _NEARLY_TIED * sizes[1:]))
+    firsts = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(order)))
+    suspects = order[order != firsts]
+    originals = firsts[order != firsts]
+    signs = np.sign(projections[suspects]) * np.sign(projections[originals])
+    distances = column_norms(x[:, suspects] - signs * x[:, originals])
+    copies = suspects[distances <= _SAME * column_norms(x[:, originals])]
+    return np.delete(np.arange(len(order)), copies)
+
+
+def _path_segments(
+    matrix: Array, all_noise: Array, all_rank_noise: Array, least: float
+) -> Iterator[Segment]:
     """Yield the knots of the path for the columns [X, y], in segments that are never empty.
 
     Each segment is found from cross-products if that is safe, and otherwise from a QR
@@ -324,7 +352,7 @@ def _path_segments(matrix: Array, columns: Standardized, least: float) -> Iterat
     """
     size = matrix.shape[1] - 1
     everything = np.arange(size)
-    inner = _inner_products(matrix, columns.noise, columns.noise[-1])
+    inner = _inner_products(matrix, all_noise, all_noise[-1])
     lam = np.abs(inner).max()
     ratios = inner / (lam or 1)
     slopes = np.zeros((1, size))
@@ -339,8 +367,8 @@ def _path_segments(matrix: Array, columns: Standardized, least: float) -> Iterat
         start = screen.watching(knot) if screen else knot
         kept = np.append(start.watched, -1)
         near = matrix[:, kept] if screen else matrix
-        noise = columns.noise[kept]
-        rank_noise = columns.rank_noise[kept]
+        noise = all_noise[kept]
+        rank_noise = all_rank_noise[kept]
         segment = start.rows(slice(0))
         if not (small or stalled):
             count = _QUICK_KNOTS + int(start.active.sum()) // 3

@@ -100,3 +100,12 @@ def test_very_wide_ridge_equals_refitting_without_each_row(intercept):
     left_out = (solution(np.arange(12) != i) for i in range(12))
     errors = np.array([y[i] - a - x[i] @ b for i, (a, b) in enumerate(left_out)])
     assert_allclose(fit.loocv, np.average(errors**2, weights=weights), rtol=1e-10)
+
+
+def test_copies_and_complements_of_columns_change_nothing():
+    data = wide("binary", count=60)
+    x = data.drop(columns="y")
+    more = pd.concat([data, x.add_prefix("same_"), (1 - x).add_prefix("not_")], axis=1)
+    expected = lasso("y ~ .", data).fit(lam=0.5).params
+    found = lasso("y ~ .", more).fit(lam=0.5).params
+    assert_allclose(found, expected.reindex(found.index, fill_value=0), atol=1e-10)
