@@ -141,9 +141,11 @@ def _measure_shape(sample: Sample, estimate: Estimate, classical: bool) -> Resid
     means = sums.means(-1, n)
     judged_shape = _shape_statistics(means, n)
     null = _NullShape.exact(sums.basis) if small else _NullShape.bounded(n, judged.df_resid)
-    # Sorting by the response alone brings Durbin–Watson down to about 2R².
+    # Sorting by the response alone brings Durbin–Watson down to about 2R². With time=, the rows
+    # are in order of time, and a response that always rises is a trend.
     explained = 1 - judged.rss / sample.moments.total_spreads[-1] ** 2
-    merely_sorted = 0 in (means.rises, means.falls) and judged_shape.durbin_watson > explained
+    by_response = not sample.clock and 0 in (means.rises, means.falls)
+    merely_sorted = by_response and judged_shape.durbin_watson > explained
     understated = understated_coefficients(sums.variance_sums) if classical else ()
     return shape._replace(
         correlated=null.correlated(judged_shape) and not merely_sorted,

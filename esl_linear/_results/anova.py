@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag, warn
+from esl_linear._checks import check_choice, check_flag, listing, warn
 from esl_linear._inference import terms
 from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
@@ -170,6 +170,11 @@ def by_term(
     if fit.f_denominator != "residual":
         table = table.join(pd.DataFrame(fit.covariance.test_columns(tests.values()), list(tests)))
         notes.append(covariance_note(fit))
+    if aliased := [name for name, test in tests.items() if not (test.df or test.problem)]:
+        notes.append(
+            f"There is no test of {listing(aliased)}. A term with 0 degrees of freedom adds "
+            "nothing to the rest of the model, because its columns are aliased."
+        )
     notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
     if effect_size:
         table = table.join(_effect_sizes(fit, tests))

@@ -257,7 +257,9 @@ class TTest(ReadOnly, Displayed):
     def _df(self) -> Array | None:
         """Each constraint's degrees of freedom, or None if they all share one number."""
         reference = self._tests.reference
-        return reference.df if np.ndim(reference.df) and reference.use_t else None
+        if not (np.ndim(reference.df) and reference.use_t):
+            return None
+        return np.where(np.isnan(self._tests.sd), np.nan, reference.df)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Give a confidence interval for each combination of coefficients.

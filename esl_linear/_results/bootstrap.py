@@ -259,6 +259,11 @@ class Bootstrap(ReadOnly, Displayed):
                 f"Some draws do not determine {listing(lost.index[lost])}, as when they lack a "
                 "level. Those figures are from the other draws."
             )
+        if (aliased := self._estimates.isna()).any():
+            notes.append(
+                f"The figures of {listing(aliased.index[aliased])} are NaN, because an aliased "
+                "column has no coefficient. The fit's summary says what it depends on."
+            )
         figures = [numbers.column(table[name], 10 * table["std err"]) for name in table]
         grids = [Grid(["", *table], list(zip(table.index, *figures)))]
         if self._inclusion is not None:

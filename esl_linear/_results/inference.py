@@ -59,8 +59,8 @@ from esl_linear.errors import EslLinearError
 
 _NO_ABSORBED_VARIANCE = (
     "The confidence and prediction intervals are NaN: a robust covariance does not estimate the "
-    "variance of absorbed effects. Use cov_type='nonrobust', or compare predictions with "
-    "marginal_means(...).compare()."
+    "variance of absorbed effects. Compare predictions with marginal_means(...).compare(). "
+    "Use cov_type='nonrobust' only if the errors are independent and have equal variances."
 )
 _NO_WEIGHTS = (
     "Prediction intervals are NaN: the fit is weighted, and the new rows have no weights. "

@@ -15,6 +15,7 @@ from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.evaluation import Evaluation
 from esl_linear._formula.syntax import Variable
 from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.cosine import AdjustedCosine
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
@@ -226,6 +227,13 @@ def residual_cautions(fit: Fit) -> list[str]:
             "are sorted by a predictor, the model may lack a curve in it."
             + ("" if biased else remedy)
         )
+    # In a panel, lasting differences between the units give such a correlation too.
+    if isinstance(covariance, AdjustedCosine) and covariance.near_unit_root and not fit.sample.unit:
+        notes.append(
+            "The errors' autocorrelation is estimated to be near 1, so the tests have little "
+            "power. If the series wander like random walks, HAC does not prevent a spurious "
+            "regression. Model the changes instead, with diff() and time=."
+        )
     return notes
 
 
@@ -255,7 +263,7 @@ def _remedy_for_correlation(fit: Fit) -> str:
         return "Otherwise use cov_type='HAC'"
     return (
         "If they come in groups, such as the years of one firm, use cluster=. If they are one long "
-        "time series, use cov_type='HAC'"
+        "time series, use cov_type='HAC'. If they are sorted by the response, ignore this note"
     )
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import linalg, signal, stats
 
-from esl_linear import anova, iv, load, ols
+from esl_linear import EslLinearWarning, anova, iv, load, ols
 from tests.support import assert_close, words
 
 
@@ -104,3 +104,44 @@ def test_a_few_long_units_are_all_in_the_sample(effects, monkeypatch):
     sampled = model.fit(cov_type="HAC").coef_table()
     assert_close(sampled["std err"], whole["std err"], rtol=0.02)
     assert_close(sampled["df"], whole["df"], rtol=0.25)
+
+
+@pytest.mark.parametrize("options", [None, {"maxlags": 3}])
+@pytest.mark.parametrize("units", [1, 4])
+def test_a_dummy_for_one_period_gets_a_remedy_that_allows_autocorrelation(units, options):
+    model = ols("y ~ x + I(t == 30)", rows(units, 60), time="t", unit="unit")
+    with pytest.warns(EslLinearWarning, match="dummy for one period.*placebo"):
+        fit = model.fit(cov_type="HAC", cov_kwds=options)
+    assert "nonrobust" not in str(fit.summary())
+    assert fit.f_test("x = 0").pvalue == pytest.approx(fit.pvalues["x"])
+
+
+@pytest.mark.filterwarnings("ignore:.*standard error.*NaN")
+def test_a_t_test_without_a_standard_error_has_no_df_as_in_the_summary():
+    fit = ols("y ~ x + I(t == 30)", rows(1, 60), time="t").fit(cov_type="HAC")
+    assert_close(fit.t_test(np.eye(3)).summary_frame()["df"], fit.coef_table()["df"])
+
+
+@pytest.mark.parametrize(("formula", "noted"), [("y ~ x", True), ("diff(y) ~ diff(x)", False)])
+def test_random_walks_get_a_note_and_their_changes_do_not(formula, noted):
+    fit = ols(formula, rows(1, 400, rho=1), time="t").fit(cov_type="HAC")
+    assert ("spurious" in str(fit.summary())) == noted
+
+
+def test_a_response_that_always_rises_in_time_is_not_taken_for_sorted_rows():
+    data = rows(1, 60).assign(y=lambda d: d.y.abs().cumsum())
+    assert "Neighbouring" in str(ols("y ~ x", data, time="t").fit().summary())
+
+
+def test_diagnostics_say_how_they_differ_from_the_usual_ones():
+    formula = "y ~ x + z + step + t + I(x**2) + I(z**2)"
+    fit = ols(formula, rows(1, 60), time="t").fit(cov_type="HAC")
+    assert "leaves out 'I(z ** 2)'" in words(fit.breusch_pagan())
+    assert "robust covariance" in words(fit.reset())
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+def test_anova_and_the_bootstrap_say_why_an_aliased_term_has_no_figures():
+    fit = ols("y ~ x + size | unit", rows(8, 10).eval("size = unit**2"), unit="unit").fit()
+    assert "There is no test of 'size'" in words(anova(fit, typ=2))
+    assert "The figures of 'size' are NaN" in words(fit.bootstrap(reps=20))

@@ -16,8 +16,7 @@ from esl_linear._checks import counted
 from esl_linear._data.groups import Groups
 from esl_linear._data.table import Table
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald
-from esl_linear._inference.covariance.hac import IN_ROW_ORDER, ScoreSeries
-from esl_linear._inference.covariance.sandwich import Sandwich
+from esl_linear._inference.covariance.hac import ScoreSeries, SeriesSandwich
 from esl_linear._inference.covariance.satterthwaite import Degrees, WithEstimatedDf
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
@@ -34,13 +33,11 @@ _NULL = 1e-13  # a smaller variance, beside the largest, is rounding error
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cosine(Sandwich):
+class Cosine(SeriesSandwich):
     """M = (2/ν) Σⱼ ΛⱼΛⱼᵀ, with Λⱼ = Σₜ sₜ cos(πj(t − ½)/N) for j from 1 to ν.
 
     Its z-scores follow t with ν degrees of freedom, which allows for the noise in M.
     """
-
-    order: str = IN_ROW_ORDER
 
     @classmethod
     def of_series(cls, series: ScoreSeries) -> Cosine:
@@ -112,6 +109,11 @@ class AdjustedCosine(WithEstimatedDf, Cosine):
     @property
     def description(self) -> str:
         return f"{super().description}, corrected as for AR(1) errors with correlation {self.rho:g}"
+
+    @property
+    def near_unit_root(self) -> bool:
+        """Whether the errors' autocorrelation is as high as the working model allows."""
+        return self.rho >= _MOST_RHO
 
     @property
     def estimated_options(self) -> dict[str, float]:

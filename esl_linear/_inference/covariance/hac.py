@@ -200,16 +200,32 @@ def _merge_chunks(parts: Sequence[tuple[T, Array]]) -> tuple[T, Array]:
     return total(found), np.vstack(fitted_exactly)
 
 
+@dataclass(frozen=True, kw_only=True)
+class SeriesSandwich(Sandwich):
+    """What the HAC covariances share: their scores are a series, with one for each period."""
+
+    order: str = IN_ROW_ORDER
+
+    @property
+    def why_no_standard_error(self) -> str:
+        # The classical covariance is no remedy here, as it assumes independent errors.
+        return (
+            "it depends on a period that the model fits exactly, as it does with a dummy for one "
+            "period, so the residuals cannot estimate its variance. Test the other coefficients "
+            "without it. To judge a single period, move its dummy to each other period in turn, "
+            "and rank the real estimate among those placebo estimates."
+        )
+
+
 # Newey and West's covariance for errors that are correlated over a few lags.
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeweyWest(Sandwich):
+class NeweyWest(SeriesSandwich):
     """M = Σ (1 − |i − j| / (L + 1)) sᵢsⱼᵀ over the scores at most L rows apart."""
 
     lags: int
     corrected: bool
-    order: str = IN_ROW_ORDER
     options = ("maxlags", "use_correction")
 
     @classmethod

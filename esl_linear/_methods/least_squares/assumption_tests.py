@@ -293,6 +293,8 @@ def _test_by_group_sums(
         "from scores summed within each. It tests whether the variance depends on "
         f"{listing(list(terms)[:tested])}."
     )
+    if left_out := list(terms)[tested:]:
+        note += f" It leaves out {listing(left_out)}, as {count} sums are too few to test more."
     return usual.with_pvalue(special.betainc((count - df) / 2, df / 2, 1 - share), note)
 
 

@@ -426,7 +426,11 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         self._require_no_strata("reset")
         self._require_residuals("reset")
         test = reset(self._fit)
-        return FTest(test.warn_if_needed().fvalue, test.pvalue, test.df, test.df_denom)
+        found = FTest(test.warn_if_needed().fvalue, test.pvalue, test.df, test.df_denom)
+        if not self._fit.covariance.robust:
+            return found
+        note = "This test uses the fit's robust covariance. The usual RESET uses the classical one."
+        return found._with_notes([note])
 
     def plot_diagnostics(self) -> Figure:
         """Draw the four usual plots of the residuals.
