@@ -28,7 +28,7 @@ from esl_linear._results.anova_table import AnovaTable
 from esl_linear._results.answers import ChiSquareTest, FTest, Prediction, PredictionError, TTest
 from esl_linear._results.base import Results
 from esl_linear._results.bootstrap import Bootstrap
-from esl_linear._results.estimates import Estimates
+from esl_linear._results.effects.estimates import Estimates
 from esl_linear._results.model import Model
 from esl_linear._results.regression import RegressionResults
 from esl_linear._results.side_by_side.table import summary_col

@@ -24,12 +24,12 @@ from esl_linear._report.effect_plots import Look
 from esl_linear._report.summary import Summary, check_text
 from esl_linear._results.answers import PredictionError
 from esl_linear._results.bootstrap import Bootstrap
+from esl_linear._results.column import Column
 from esl_linear._results.effects import effect_plot, plots
 from esl_linear._results.effects.methods import Effects
 from esl_linear._results.model import Model
 from esl_linear._results.naming import Coefficient, absorbed_terms, coefficients_of
 from esl_linear._results.notes import data_notes, unseen_note
-from esl_linear._results.side_by_side.column import Column
 from esl_linear._results.warnings import fit_warnings
 from esl_linear._types import Array, RowValues, Scale, Unseen
 from esl_linear.errors import EslLinearError

@@ -41,6 +41,7 @@ from esl_linear._report.coefficients import (
 from esl_linear._report.document import Fact, Grid
 from esl_linear._results.answers import FTest, Prediction, TTest
 from esl_linear._results.base import Results
+from esl_linear._results.column import Column
 from esl_linear._results.effects.averaging import typical_values
 from esl_linear._results.model import Model
 from esl_linear._results.naming import Coefficient
@@ -52,7 +53,6 @@ from esl_linear._results.notes import (
     reference_note,
     residual_cautions,
 )
-from esl_linear._results.side_by_side.column import Column
 from esl_linear._results.warnings import fit_warnings
 from esl_linear._types import Adjust, Alternative, Array, Constraints, RowValues
 from esl_linear.errors import EslLinearError

@@ -1,4 +1,4 @@
-"""Format 1, convert to a format 2 document. Frozen: it imports nothing else of ours.
+"""Format 1, converted to a format 2 document. Frozen: it imports nothing else of ours.
 
 Format 1 named the classes and fields of the first release, and kept some facts only in sentences.
 The result is checked like any other document, so a damaged file may fail here in any way.

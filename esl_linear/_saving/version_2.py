@@ -1,4 +1,4 @@
-"""Format 2, convert to a format 3 document. Frozen: it imports nothing else of ours.
+"""Format 2, converted to a format 3 document. Frozen: it imports nothing else of ours.
 
 The result is checked like any other document, so a damaged file may fail here in any way.
 """

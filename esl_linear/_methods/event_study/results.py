@@ -24,12 +24,12 @@ from esl_linear._report.document import Document, Grid
 from esl_linear._report.summary import Displayed, Summary
 from esl_linear._results.answers import FTest
 from esl_linear._results.base import write_to_file
-from esl_linear._results.estimates import About, Estimates
+from esl_linear._results.column import Column
+from esl_linear._results.effects.estimates import About, Estimates
 from esl_linear._results.mistakes import ReadOnlyResults
 from esl_linear._results.model import Model
 from esl_linear._results.naming import Piece, absorbed_terms, coefficients_of
 from esl_linear._results.notes import data_notes, reference_note
-from esl_linear._results.side_by_side.column import Column
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

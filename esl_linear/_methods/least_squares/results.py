@@ -35,7 +35,7 @@ from esl_linear._methods.least_squares.wild_bootstrap import BootstrapTest
 from esl_linear._results.anova_table import NotedTable
 from esl_linear._results.answers import ChiSquareTest, FTest
 from esl_linear._results.base import Results, check_results
-from esl_linear._results.estimates import About, Estimates
+from esl_linear._results.effects.estimates import About, Estimates
 from esl_linear._results.regression import AbsorbingResults, RegressionResults
 from esl_linear._types import Array, Constraints
 from esl_linear.errors import EslLinearError

@@ -17,8 +17,8 @@ from esl_linear._inference.contrasts import Contrasts
 from esl_linear._inference.simultaneous import BackTransformed
 from esl_linear._results.effects import marginal
 from esl_linear._results.effects.averaging import linearised
+from esl_linear._results.effects.estimates import About, Estimates
 from esl_linear._results.effects.grid import Axes, tied_columns
-from esl_linear._results.estimates import About, Estimates
 from esl_linear._results.fitted import Fitted
 from esl_linear._types import Scale
 

@@ -19,6 +19,7 @@ from esl_linear._report.coefficients import with_dagger
 from esl_linear._report.document import Cell, joined, label_text
 from esl_linear._report.numbers import Figure
 from esl_linear._results.answers import PredictionError
+from esl_linear._results.column import Column, Source
 from esl_linear._results.naming import (
     Coefficient,
     DisplayNames,
@@ -26,7 +27,6 @@ from esl_linear._results.naming import (
     chosen,
     names_in,
 )
-from esl_linear._results.side_by_side.column import Column, Source
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 

@@ -9,6 +9,7 @@ from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.fit import Fit
 from esl_linear._report.document import DAGGER
 from esl_linear._results.answers import PredictionError
+from esl_linear._results.column import Column
 from esl_linear._results.naming import Coefficient, DisplayNames
 from esl_linear._results.notes import (
     bounded_rank_notes,
@@ -16,7 +17,6 @@ from esl_linear._results.notes import (
     unseen_note,
 )
 from esl_linear._results.side_by_side.body import Style, statistic_label
-from esl_linear._results.side_by_side.column import Column
 
 _LEGENDS = {
     "se": "Standard errors are in parentheses.",

@@ -10,6 +10,7 @@ from esl_linear._report.document import Document, Grid, joined, label_text
 from esl_linear._report.summary import Summary
 from esl_linear._results import naming
 from esl_linear._results.base import check_results
+from esl_linear._results.column import Column, HasColumn, HasManyFits
 from esl_linear._results.naming import Coefficient, DisplayNames
 from esl_linear._results.side_by_side.body import (
     Statistic,
@@ -23,7 +24,6 @@ from esl_linear._results.side_by_side.body import (
     term_key,
     term_rows,
 )
-from esl_linear._results.side_by_side.column import Column, HasColumn, HasManyFits
 from esl_linear._results.side_by_side.notes import held_out_notes, table_notes
 from esl_linear.errors import EslLinearError
 

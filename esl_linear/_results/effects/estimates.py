@@ -30,6 +30,7 @@ from esl_linear._results.anova_table import (
     marked_tests,
 )
 from esl_linear._results.answers import adjustment_note, one_sided_note
+from esl_linear._results.column import Column
 from esl_linear._results.effects.comparing import (
     differences,
     equality_test,
@@ -45,7 +46,6 @@ from esl_linear._results.effects.marginal import SLOPE, missing_data_note
 from esl_linear._results.effects.plots import plot_estimates
 from esl_linear._results.naming import Coefficient, Piece
 from esl_linear._results.notes import cautions_about
-from esl_linear._results.side_by_side.column import Column
 from esl_linear._types import Adjust, Alternative, Array, ReadOnly
 from esl_linear.errors import EslLinearError
 
