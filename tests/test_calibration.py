@@ -36,10 +36,10 @@ def test_a_true_null_is_seldom_rejected_and_a_false_one_often(name):
         assert common.rate(row.draw, row.ours, row.effect, 20)[0] > MOST
 
 
-@pytest.mark.parametrize("name", ["Best subset, slopes none", "Forward by ten folds, slopes none"])
+@pytest.mark.parametrize("name", ["Best subset", "Forward by ten folds", "One of ten, HC3"])
 def test_noise_seldom_gives_a_finding_after_selection(name):
-    line, _ = selection.covered(name, 40)
-    assert float(line["A finding"][:-1]) <= 7.5 and float(line["Textbook"][:-1]) < 50
+    _, rates = selection.ROWS[name].rates(0, 40)
+    assert float(rates["default"][:-1]) <= 7.5 < float(rates["textbook"][:-1])
 
 
 @pytest.mark.parametrize(

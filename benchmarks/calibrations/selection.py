@@ -192,5 +192,5 @@ for label, (_, _, column) in REAL.items():
             on_design(label), BY_FOLDS, column, share=0.25
         )
 
-# The settings that the tests run on a few samples.
-QUICK = ["One of ten, HC3"]
+# The tests run some of these settings by name, since they are not rows of one p-value.
+QUICK = []

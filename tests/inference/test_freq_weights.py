@@ -200,6 +200,7 @@ def test_every_result_equals_that_of_the_repeated_rows(where, tmp_path):
 def test_no_public_member_is_overlooked():
     fit = ols("y ~ x", table(), freq_weights="n").fit()
     known = {*WHOLE, *BY_ROW, *REFUSED, *TESTED_BELOW, *DRAWN_FROM_THE_ABOVE}
+    known |= {"sphericity", "variance_components"}  # they need Error(), which takes no counts
     assert [name for name in dir(fit) if not name.startswith("_") and name not in known] == []
 
 

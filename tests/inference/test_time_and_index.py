@@ -51,12 +51,12 @@ def test_textbook_hac_has_the_usual_lags_and_says_so(d):
 @pytest.mark.parametrize("groups", ["cl", ["cl", "k"]])
 def test_textbook_cluster_is_short_for_the_long_form(d, groups):
     model = esl.ols("y ~ z", d.assign(k=np.arange(24) % 12))
-    long = model.fit(cov_type="cluster", cov_kwds={"groups": groups})
+    long = model.fit(cov_type="cluster", cov_kwds={"groups": groups}, inference="textbook")
     assert str(model.fit(cluster=groups, inference="textbook").summary()) == str(long.summary())
     with pytest.raises(EslLinearError, match="does not go with"):
         model.fit(cluster=groups, cov_type="HC1")
     with pytest.raises(EslLinearError, match="both give"):
-        model.fit(cluster=groups, cov_kwds={"groups": groups})
+        model.fit(cluster=groups, cov_kwds={"groups": groups}, inference="textbook")
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x:C(cl) + I(w**2)", "y ~ x | cl + g"])

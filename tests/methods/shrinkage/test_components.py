@@ -166,7 +166,7 @@ def test_a_constant_response_gives_the_simplest_model(d, method):
 def test_there_is_no_inference(d, method):
     fit = method("y ~ x + z", d).fit()
     for name in ("bse", "pvalues", "conf_int", "get_prediction", "f_test"):
-        with pytest.raises(AttributeError, match="is not valid"):
+        with pytest.raises(AttributeError, match="are not valid"):
             getattr(fit, name)
     assert "std err" not in str(fit.summary())
     assert "10-fold cross-validation" in " ".join(str(fit.summary()).split())
