@@ -36,6 +36,7 @@ def test_a_true_null_is_seldom_rejected_and_a_false_one_often(name):
         assert common.rate(row.draw, row.ours, row.effect, 20)[0] > MOST
 
 
+@pytest.mark.filterwarnings("ignore:The response is constant")  # the fit to the true mean of 0
 @pytest.mark.parametrize("name", ["Best subset", "Forward by ten folds", "One of ten, HC3"])
 def test_noise_seldom_gives_a_finding_after_selection(name):
     _, rates = selection.ROWS[name].rates(0, 40)
