@@ -40,9 +40,10 @@ def anova(
     *fits : OLSResults
         One fit, or several least-squares fits of one response on the same rows, in any order.
     typ : {1, 2, 3}, optional
-        For one fit, the type of sums of squares. Type 1, the default, tests each term after those
-        before it. Type 2 tests it after all that do not contain it. Type 3 tests it after all the
-        others, averaging over factors and 0/1 columns, with other numbers at their means.
+        For one fit, the type of sums of squares. Type 1 tests each term after those before it.
+        Type 2 tests it after all that do not contain it. Type 3 tests it after all the others,
+        averaging over factors and 0/1 columns, with other numbers at their means. The default is
+        type 1, but type 2 for ``iv`` and for a robust, clustered or HAC covariance.
     effect_size : bool
         For one fit, unless its covariance is robust: add ``eta_sq_partial`` and
         ``omega_sq_partial``, and under ``Error()`` also ``eta_sq_generalized``.
@@ -154,7 +155,7 @@ def by_term(
     if effect_size and fit.f_denominator is None:
         raise EslLinearError(
             "Effect sizes are shares of sums of squares, which robust tests do not have. "
-            "Take them from the same model fitted without cov_type."
+            "Take them from the same model fitted with cov_type='nonrobust' and no cluster=."
         )
     if typ == 3:
         tests = terms.marginal(fit, typical_values(fit.sample) if centred else {})

@@ -431,7 +431,8 @@ class Results(Effects):
 
     def _fit_for_term_tests(self) -> tuple[Fit, int]:
         """Return the fit whose terms ``anova`` tests, and the default type of those tests."""
-        return self._least_squares_fit("anova"), 1
+        fit = self._least_squares_fit("anova")
+        return fit, 1 if fit.f_denominator else 2  # Wald tests have no sequential sums of squares
 
     def _title(self, title: str | None, yname: str | None) -> str:
         """Return the summary's title: the user's own, or else the method and the formula."""

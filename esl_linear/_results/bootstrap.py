@@ -255,9 +255,11 @@ class Bootstrap(ReadOnly, Displayed):
             )
             notes += self._nan_notes()
         if (lost := self._params.isna().any() & self._estimates.notna()).any():
+            incomplete = int(self._params.isna().loc[:, lost].any(axis=1).sum())
             notes.append(
                 f"Some draws do not determine {listing(lost.index[lost])}, as when they lack a "
-                "level. Those figures are from the other draws."
+                f"level ({incomplete:,} of the {len(self._params):,}). Those figures are from the "
+                "other draws."
             )
         if (aliased := self._estimates.isna()).any():
             notes.append(

@@ -145,6 +145,7 @@ _FEW_UNITS = 5
 _LONG_SERIES = 20  # periods
 _LARGE_SAMPLE = 200  # residual df, from which skew does the tests no harm
 _ONE_OUTLIER = 0.1  # a kurtosis of this share of N means that a few rows are most of the RSS
+_MOSTLY_CONSTANT = 0.6  # of a variance; above the half that each of two equal arms has
 
 
 def cautions_about(fit: Fit, shown: Collection[str] | None = None) -> list[str]:
@@ -213,6 +214,7 @@ def residual_cautions(fit: Fit) -> list[str]:
     notes = []
     if not (covariance.robust or biased):
         notes += _unequal_variance_notes(shape)
+    notes += _constant_group_notes(fit)
     matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
     if shape.non_normal and matters and not _is_binary(fit):
         notes.append(
@@ -235,6 +237,25 @@ def residual_cautions(fit: Fit) -> list[str]:
             "regression. Model the changes instead, with diff() and time=."
         )
     return notes
+
+
+def _constant_group_notes(fit: Fit) -> list[str]:
+    """Return a note if robust standard errors rest mostly on rows whose residuals are all zero."""
+    covariance = fit.covariance.unadjusted
+    estimate = fit.estimate
+    if not isinstance(covariance, Heteroscedastic) or estimate.perfect:
+        return []
+    design = fit.sample.design
+    doubtful = covariance.share_without_residuals(estimate.directions) > _MOSTLY_CONSTANT
+    doubtful &= ~np.isnan(covariance.of_params(estimate))
+    if not (names := [design.labels[j] for j in design.columns if doubtful[j]]):
+        return []
+    return [
+        f"The standard error may be far too small for {listing(names, _MOST_CAUTIONED)}. It "
+        "depends mostly on a group whose residuals are all 0, such as an arm with no successes, "
+        "and takes that group's variance to be 0. Unless the response cannot vary there, use "
+        + ("Fisher's exact test." if _is_binary(fit) else "a permutation test.")
+    ]
 
 
 def _unequal_variance_notes(shape: ResidualShape) -> list[str]:

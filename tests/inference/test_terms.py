@@ -54,7 +54,13 @@ def test_arrays_get_the_tests_of_the_formula(d):
 
 def test_type_1_of_a_robust_fit_points_to_type_2(d):
     with pytest.raises(EslLinearError, match="typ=2"):
-        anova(ols("y ~ x", d).fit(cov_type="HC3"))
+        anova(ols("y ~ x", d).fit(cov_type="HC3"), typ=1)
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "robust"}, {"cov_type": "HAC"}, {"cluster": "g"}])
+def test_a_robust_fit_gets_type_2_by_default(d, options):
+    fit = ols("y ~ x + z", d).fit(**options)
+    assert str(anova(fit)) == str(anova(fit, typ=2))
 
 
 def test_a_term_beyond_the_covariances_rank_has_no_figure(d):

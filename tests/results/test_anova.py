@@ -114,7 +114,7 @@ def test_effect_sizes_are_refused_where_they_mean_nothing(d):
     model = ols("y ~ x + z", d)
     with pytest.raises(EslLinearError, match="terms of one fit"):
         anova(ols("y ~ x", d).fit(), model.fit(), effect_size=True)
-    with pytest.raises(EslLinearError, match="without cov_type"):
+    with pytest.raises(EslLinearError, match="cov_type='nonrobust'"):
         anova(model.fit(cov_type="HC3"), typ=2, effect_size=True)
     with pytest.raises(EslLinearError, match="effect_size"):
         anova(model.fit(), effect_size="no")

@@ -79,6 +79,13 @@ class Sandwich(Covariance):
         most = np.max([np.zeros(len(directions)), *shares], axis=0)
         return most > TOO_MUCH_EXACT * column_norms(directions.T) ** 2
 
+    def share_without_residuals(self, directions: Array) -> Array:
+        """Return the share of each contrast's classical variance along which the meat is zero."""
+        if self.axes is None:  # a meat with a zero variance is always held along its axes
+            return np.zeros(len(directions))
+        empty = self.axes[:, np.diag(self.meat) <= self._rounding_error(self.axes.T)]
+        return quotient(np.square(directions @ empty).sum(axis=1), column_norms(directions.T) ** 2)
+
     def cautions(self, directions: Array) -> list[str]:
         if not self.lacks_standard_error(directions).any():
             return []

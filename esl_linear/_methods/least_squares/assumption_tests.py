@@ -295,6 +295,11 @@ def _test_by_group_sums(
     )
     if left_out := list(terms)[tested:]:
         note += f" It leaves out {listing(left_out)}, as {count} sums are too few to test more."
+    all_terms = (":".join(term) for term in term_columns(fit.sample.design))
+    if df < usual.df:
+        if others := [name for name in all_terms if name not in terms]:
+            note += f" It does not test {listing(others)}."
+        note += f" So the p-value is about {df} of the statistic's {usual.df} degrees of freedom."
     return usual.with_pvalue(special.betainc((count - df) / 2, df / 2, 1 - share), note)
 
 
@@ -403,6 +408,12 @@ def breusch_godfrey(fit: Fit, lags: int) -> AssumptionTest:
     past = linalg.toeplitz(np.zeros(lags), np.append(0, window.tail[-1, ::-1]))
     sums = _LagSums(linalg.toeplitz(window.sums[-2]) - past.T @ past, window.sums[:-2, 1:].T)
     usual = AssumptionTest.by_chi_square(float(sums.usual_statistic(fit.nobs)), lags)
+    if fit.request.groups:
+        note = (
+            "This test takes the rows as one series. Neighbouring rows of one cluster can give a "
+            "small p-value, but the clustered standard errors already allow for their correlation."
+        )
+        usual = usual._replace(notes=(note,))
     # For the matrix Lⱼ that lags by j, E[eᵀLⱼe] = σ² tr(M Lⱼ) = −σ² tr(UᵀLⱼU).
     bias = -window.sums[-1, 1:] / fit.df_resid
     is_large = (

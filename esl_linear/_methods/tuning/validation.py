@@ -98,6 +98,13 @@ def cross_validate(
         )
     sample = model._sample
     design = model._sample.design
+    if sample.unit in [factor.name for factor in design.absorbed]:
+        raise EslLinearError(
+            f"cross_validate cannot absorb fixed effects in each fold. With unit={sample.unit!r} "
+            "it predicts new units, whose fixed effects are unknown. Leave "
+            f"{sample.unit} out of the formula, and write any other fixed effects as terms, with "
+            "C(). For new rows of the same units, fit some rows and use evaluate on the others."
+        )
     if design.absorbed:
         raise EslLinearError(
             "cross_validate cannot absorb fixed effects in each fold. Write them as terms, such "
