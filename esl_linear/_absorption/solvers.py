@@ -177,7 +177,10 @@ class Anchors:
         return anchored
 
     def _edges(self, f: int) -> tuple[Array, Array, int]:
-        """Return the two nodes that each of f's levels joins, and the number of nodes."""
+        """Return the graph in which factor f's levels are edges: starts, ends and node count.
+
+        A node is a set of f's levels that are connected through an earlier factor.
+        """
         ends = self._others[f].own_parts + self.parts[f].max() + 1
         return self.parts[f], ends, int(ends.max()) + 1
 
@@ -194,9 +197,10 @@ class Anchors:
         return heaviest[minimum_spanning_tree(graph).data.astype(int) - 1]
 
     def _null(self, f: int) -> Table:
-        """Return the null vectors of S that come from factor f, as columns.
+        """Return, as columns, changes in the effects that alter no fitted value, due to factor f.
 
-        There is one for each node, except the last of each tree, which the others add up to.
+        These are null vectors of the normal equations. There is one for each node of the graph from
+        ``_edges``, except the last of each tree, which the others add up to.
         """
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components

@@ -249,9 +249,7 @@ class FunctionChunks:
         return first
 
     def _frames(self) -> Iterator[Frame]:
-        """Return an iterator over the chunks from the start, or raise if the function cannot give
-        one.
-        """
+        """Return an iterator over the chunks from the start, or raise if there is none."""
         opened = self._opened
         self._opened = None
         if opened is not None:

@@ -416,7 +416,10 @@ def _scramble(z: Array) -> Array:
 def _reduce_by_fold(
     precision: Array | None, design: Design, assign: _Assign, table: Table
 ) -> GroupSums | None:
-    """Return a chunk's ``_Fold`` for each label, 0 where it has no rows; None if it is empty."""
+    """Return the moments of one chunk's rows in each fold, or None if the chunk is empty.
+
+    A fold with no rows in this chunk gets 0.
+    """
     if not table.n_used:
         return None
     codes, labels = assign(table)

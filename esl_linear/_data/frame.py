@@ -76,9 +76,7 @@ def refuse_dask(value: object, what: str) -> None:
 
 
 def _copies_on_write() -> bool:
-    """Return whether pandas copies a shared column before writing to it, as it does from version
-    3.
-    """
+    """Return whether pandas copies a shared column before writing to it, as pandas 3 does."""
     return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
 
 

@@ -146,9 +146,7 @@ class ChunkReader:
         self._units: set[str] = set()
 
     def statistics(self, recipe: Recipe) -> FrameStatistics:
-        """Return the merged statistics of the chunks, from one pass, or two if there are
-        singletons.
-        """
+        """Return the chunks' merged statistics. That takes one pass, or two with singletons."""
         first = bool(recipe.formula.absorbed) and self._used is None
         statistics = self._learn_levels(recipe) if first else self._read_all(recipe)
         # A transform that has just learned may leave more rows undefined, and so alone.
@@ -160,9 +158,7 @@ class ChunkReader:
         return replace(statistics, absorbed=self._rule.known or (), tally=Tally())
 
     def _learn_levels(self, recipe: Recipe) -> FrameStatistics:
-        """Learn the absorbed levels, and return the statistics of the rows that are not
-        singletons.
-        """
+        """Learn the absorbed levels, and return the statistics without singleton rows."""
         statistics = self._read_all(recipe, tally=True)
         if not statistics.rows.used:
             return statistics
@@ -203,7 +199,10 @@ class ChunkReader:
 
 
 def _forget_single_unit(recipe: Recipe, units: set[str]) -> Recipe:
-    """Return the recipe, without its ``unit`` if the rows used have just one of the ``units``."""
+    """Return the recipe, no longer marked as a panel if all the rows are of one unit.
+
+    ``units`` holds the unit labels seen in the rows used. It is an error if there are none.
+    """
     column = recipe.scope.unit
     if column is None or len(units) > 1:
         return recipe

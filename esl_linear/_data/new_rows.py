@@ -237,9 +237,7 @@ def _warn_of_missing_terms(design: Design, table: Table) -> None:
 
 
 def _has_fitted_values(sample: Sample, variable: Variable, frame: Frame) -> bool:
-    """Return whether a variable has the same values on these rows as on the fitted ones, row by
-    row.
-    """
+    """Return whether a variable's values on these rows equal the fitted ones, row by row."""
     fitted = sample.source.table_if_held()
     if fitted is None or not all(
         fitted.frame.column(name).array.equals(frame.column(name).array)

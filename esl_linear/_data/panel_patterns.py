@@ -72,7 +72,7 @@ def _factors(design: Design) -> list[_Factor]:
 
 
 def _single_columns(design: Design, chosen: Array) -> dict[int, Subterm]:
-    """Return the subterms of one column whose column is ``chosen``, under that column."""
+    """Return a dict from column number to subterm, for ``chosen`` subterms of one column."""
     return {
         start: subterm
         for subterm, start in zip(design.subterms, design.starts)
@@ -120,7 +120,10 @@ def staggered_column(sample: Sample) -> str | None:
 def _cells_of_candidates(
     design: Design, candidates: list[tuple[int, Subterm, _Factor, _Factor]], table: Table
 ) -> list[Array | None]:
-    """Return one chunk's ``_cells`` for each candidate, or None if its first rows rule it out."""
+    """Return one chunk's ``_cells`` for each column that may be a staggered treatment.
+
+    A candidate gets None if the first rows already show that it is not one.
+    """
     if not table.n_used:
         return [np.empty(0, int)] * len(candidates)
     found: list[Array | None] = []
@@ -138,7 +141,10 @@ def _cells_of_candidates(
 def _cells(
     design: Design, subterm: Subterm, unit: _Factor, time: _Factor, table: Table, rows: slice
 ) -> Array:
-    """Return the distinct values of 2·(unit·T + time) + treated, in order."""
+    """Return a sorted integer code for each (unit, time, treated) that occurs in the rows.
+
+    The code is 2·(unit·T + time) + treated, for T times. A row is treated if the subterm is 1.
+    """
     cells = unit.codes(table, rows) * time.size + time.codes(table, rows)
     # np.unique hashes, which is many times slower when nearly all the values are distinct.
     ordered = np.sort(2 * cells + (_values(design, subterm, table, rows) == 1))

@@ -302,8 +302,10 @@ def _assemble_moments(
     nobs: int,
     gram: Extended | None = None,
 ) -> Moments:
-    """Return the moments of all columns, from the sums by level and the triangle ``within``
-    levels.
+    """Return the moments of all columns, from their parts between and within levels.
+
+    ``sums`` has the sums by level, and ``within`` is the QR triangle of the columns less their
+    level means.
     """
     levels = sums.shape[1]
     root = np.sqrt(sums[0])  # of each level's total weight

@@ -63,9 +63,7 @@ class Sample:
 
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
-        """The data's columns that the terms read, and their lags: each with its levels or its
-        range.
-        """
+        """The columns that the terms read, and their lags, each with its levels or range."""
         design = self.design
         has_rows = self.source.has_rows
         if self.described is not None:
@@ -220,9 +218,7 @@ def _check_instruments(formula: Formula, instrumented: bool) -> None:
 
 
 def _level_rule(formula: Formula, singletons: Singletons | None) -> LevelRule:
-    """Return how to learn the levels of the fixed effects, or raise if the method cannot have
-    them.
-    """
+    """Return how to learn the fixed effects' levels, or raise if the method allows none."""
     if formula.strata and (singletons is None or formula.absorbed or formula.instruments):
         raise EslLinearError(
             "Error strata are for ols, without fixed effects or instruments. Leave out the Error "
@@ -337,9 +333,7 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
 
 
 def _lost_rows_warning(counts: RowCounts) -> list[str]:
-    """Return a list with a warning if missing values cost over half the rows, or else an empty
-    one.
-    """
+    """Return a list that holds a warning if missing values cost over half the rows."""
     lost = counts.total - counts.used - counts.zero_weight - counts.singletons
     if 2 * lost <= counts.total:
         return []

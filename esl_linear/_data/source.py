@@ -76,8 +76,9 @@ class Source:
         return self
 
     def mapped(self, change: Callable[[Table], Table], columns: Sequence[str] = ()) -> Source:
-        """Return the same rows with each chunk put through ``change``, which may read more
-        ``columns``.
+        """Return the rows with each chunk put through ``change``, which may read more columns.
+
+        ``columns`` names those further columns.
         """
         return _MappedRows(self, change, columns)
 
@@ -110,9 +111,7 @@ class InMemory(Source):
         return self.held
 
     def spot_checked(self) -> Source:
-        """Return the rows without further checks if a few of them show that their order is
-        unchanged.
-        """
+        """Return the rows with no further checks, if a few show that the order is unchanged."""
         return Held(self.held) if self.held.spots() == self._spots else self
 
     def table_if_held(self) -> Table | None:

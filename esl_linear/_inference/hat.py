@@ -40,7 +40,10 @@ def residual_covariance(fit: Fit, rows: object) -> pd.DataFrame:
 
 
 def _unweighted_hat(fit: Fit, table: Table, basis: Array) -> Array:
-    """Return H W⁻¹ among the table's rows, given their rows of Z T."""
+    """Return the hat matrix among the table's rows, with each column over its weight: HW⁻¹.
+
+    ``basis`` holds those rows of the orthonormalised predictors.
+    """
     products = basis @ basis.T
     if table.n_used:
         products += fit.sample.design.within.hat(table.values, table.at())
@@ -48,7 +51,7 @@ def _unweighted_hat(fit: Fit, table: Table, basis: Array) -> Array:
 
 
 def _rows_of_block(fit: Fit, rows: object, what: str) -> tuple[Table, Array, Array]:
-    """Return the table of the rows with these labels, their positions, and their rows of Z T.
+    """Return the labelled rows' table, positions and orthonormalised predictors.
 
     Raise if there are too many for the square matrix that ``what`` names.
     """

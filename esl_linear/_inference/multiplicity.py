@@ -292,9 +292,7 @@ class Adjustment:
         return correlated_inflation(correlation, self._sides)
 
     def _single_pvalues(self, evidence: Array, df: Array) -> Array:
-        """Return the unadjusted p-values of scores that are large when the null hypothesis is
-        false.
-        """
+        """Return the unadjusted p-values of scores that are large if the null is false."""
         tail = np.where(np.isinf(df), special.ndtr(-evidence), special.stdtr(df, -evidence))
         return self._sides * tail
 

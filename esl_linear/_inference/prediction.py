@@ -88,9 +88,7 @@ def not_estimable(design: Design, estimate: Estimate, table: Table) -> dict[str,
 def _causes_of_failure(
     design: Design, estimate: Estimate, table: Table
 ) -> Iterator[tuple[str, Array]]:
-    """Yield each reason why a prediction may not be estimable, with a mask of the rows it holds
-    for.
-    """
+    """Yield each reason why a prediction may not be estimable, with a mask of its rows."""
     yield from design.within.unknown(table.values, table.at())
     averaged_factors = design.factors if design.unseen == "average" else ()
     for name in averaged_factors:
@@ -224,9 +222,7 @@ class Errors:
 
 
 def held_out_error(fit: PointFit, rows: Source, back: Retransformation | None = None) -> Errors:
-    """Return the errors on the rows that have a prediction; with ``back``, in the response's
-    units.
-    """
+    """Return the errors of the rows with a prediction; with ``back``, in the response's units."""
     work = partial(_chunk_errors, fit.sample.design, fit.estimate, back)
     errors = rows.reduce("evaluate", work, total)
     if errors.lost:

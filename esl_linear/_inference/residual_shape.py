@@ -228,7 +228,11 @@ def _chunk_sums(
     for_variances: Scores | None,
     table: Table,
 ) -> _Sums:
-    """Return one chunk's sums; with its rows of U and sums for variances if those are wanted."""
+    """Return one chunk's sums of powers of the residuals, for skew, kurtosis and the like.
+
+    With ``for_basis`` the result also has the rows of the orthonormalised predictors. With
+    ``for_variances`` it has the sums that compare classical and robust variances.
+    """
     no_rows = np.empty((for_basis.width if for_basis else 0, 0))
     basis = no_rows
     if for_basis:
@@ -255,7 +259,10 @@ def _chunk_sums(
 
 
 def _run_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Array:
-    """Return a row of ``_Totals`` for each row of residuals ``e``, over a run of the data."""
+    """Return the sums of powers and products in ``_Totals``, over some consecutive rows.
+
+    ``e`` and the result each have a row for each set of residuals.
+    """
     squares = e * e
     if repeats is None:
         counted_e = e

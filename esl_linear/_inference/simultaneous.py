@@ -105,9 +105,7 @@ class Tests:
         return pvalues
 
     def interval(self, alpha: float) -> Array:
-        """Return columns of lower and upper confidence limits, which hold jointly within each
-        family.
-        """
+        """Return columns of lower and upper limits, which hold jointly within each family."""
         if self.adjustments is None:
             limits = self.reference.interval(self.values, self.sd, alpha)
         else:
@@ -169,9 +167,7 @@ class Ratios:
 
     @np.errstate(all="ignore")
     def limits(self, tests: Tests, alpha: float) -> Array:
-        """Return Fieller's limits: the ratios ρ for which a − ρb is within t* standard errors of
-        0.
-        """
+        """Return Fieller's limits: the ρ for which a − ρb is within t* standard errors of 0."""
         reach = np.abs(tests.interval(alpha) - tests.values[:, None]) / tests.sd[:, None]
         squared = reach.min(axis=1) ** 2  # the critical value's square
         b = self.bottom.values

@@ -147,7 +147,7 @@ def _moments(fit: PointFit, transform: Link) -> tuple[float, float]:
 
 
 def _moment_sums(design: Design, estimate: Estimate, transform: Link, table: Table) -> Array:
-    """Return one chunk's total weight, and its weighted sums for ``_moments``."""
+    """Return one chunk's Σw, Σwe, and Σw·baseᵉ under a log or else Σwe², for residuals e."""
     e = residuals(design, estimate, table) if table.n_used else np.empty(0)
     curved = transform.base**e if transform.kind == "log" else e**2
     return np.array([np.ones(len(e)), e, curved]) @ table.weights

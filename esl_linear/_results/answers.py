@@ -206,8 +206,9 @@ def adjustment_note(tests: Tests, groups: str = "") -> list[str]:
 
 
 def _warn_if_df_are_bounds(notes: Sequence[str]) -> None:
-    """Warn if a loaded fit's figures are more cautious than the original's, as an array or a frame
-    has no notes to say so.
+    """Warn if a loaded fit's figures are more cautious than the original's.
+
+    An array or a frame has no notes to say so.
     """
     if DF_ARE_BOUNDS in notes:
         warn(DF_ARE_BOUNDS)

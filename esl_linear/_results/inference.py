@@ -109,9 +109,7 @@ class InferenceResults(Results):
 
     @property
     def aliased(self) -> list[str]:
-        """The names of the columns that are combinations of earlier ones, and so have no
-        coefficient.
-        """
+        """The names of the columns with no coefficient, being combinations of earlier ones."""
         return self._fit.aliased
 
     @property
@@ -448,7 +446,10 @@ class InferenceResults(Results):
         return super()._column_notes(shown) + cautions_about(self._fit, {c.name for c in shown})
 
     def _marks(self, alpha: float) -> list[Mark | None]:
-        """Return each coefficient's mark, if its test does not come from its standard error."""
+        """Return a footnote mark for each coefficient not tested by its standard error.
+
+        The others get None.
+        """
         marks = marks_of(Tests(self._fit.estimate.params, self._sd, self._reference), alpha)
         return [marks[j] for j in self._design.columns]
 
@@ -468,9 +469,7 @@ class InferenceResults(Results):
         return "credible" if self._biased and self.cov_type == "posterior" else ""
 
     def _inference_notes(self, contrasts: Contrasts) -> list[str]:
-        """Return the notes under a table of these contrasts: how they were tested, and any
-        cautions.
-        """
+        """Return the notes on how these contrasts were tested, with any cautions."""
         fit = self._fit
         note = reference_note(fit, self._tested, contrasts.working @ fit.estimate.bread)
         method = self._method_notes()[:1]

@@ -56,7 +56,10 @@ def singletons(codes: Sequence[Array], sizes: Sequence[Array]) -> Array | None:
 def _drop_together(
     rows: Array, codes: Sequence[Array], sizes: Sequence[Array], sums: Sequence[Array]
 ) -> Array:
-    """Drop some rows, and return those that this leaves alone."""
+    """Drop some rows, and return the rows that are then the only ones in some level.
+
+    It updates each level's count of rows in ``sizes``, and its sum of row numbers in ``sums``.
+    """
     left = []
     for code, size, total in zip(codes, sizes, sums):
         levels = code[rows]

@@ -252,7 +252,7 @@ class Plan(Sequence[Subterm]):
 
     @cached_property
     def _subterms(self) -> list[Subterm]:
-        """Every subterm, with one for each column of a run."""
+        """Every subterm, with each run of plain numeric columns split into single columns."""
         subterms = []
         for piece in self.pieces:
             if isinstance(piece, NumberRun):

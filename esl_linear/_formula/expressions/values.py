@@ -45,7 +45,7 @@ def exact_checksum(column: Array) -> int:
 
 @cache
 def _powers_of_base() -> Array:
-    """Return BASE, BASE², … modulo 2⁶⁴, with one power for each value of a run."""
+    """Return the checksum's multipliers BASE, BASE², … modulo 2⁶⁴, for one block of values."""
     return np.cumprod(np.full(_CHECKSUM_RUN, BASE, np.uint64))
 
 

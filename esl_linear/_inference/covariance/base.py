@@ -38,14 +38,13 @@ class Reference:
     use_t: bool = True
 
     def bound(self, size: int) -> Reference | None:
-        """Return a reference that is valid for a family of so many tests, or None if the usual
-        adjustments are.
-        """
+        """Return a reference valid for so many tests, or None if the usual adjustments are."""
         return None
 
     def of_responses(self, share: Array) -> Reference:
-        """Return the reference for new responses, whose means have this ``share`` of their
-        variances.
+        """Return the reference for new responses.
+
+        Their means account for this ``share`` of their variances.
         """
         return self
 
@@ -198,9 +197,7 @@ class Covariance:
         return {}
 
     def reference_note(self, directions: Array) -> str | None:
-        """Return a sentence on how these contrasts are tested, or None if by t or the normal
-        curve.
-        """
+        """Return a sentence on how these contrasts are tested, or None if by t or z."""
         return None
 
     def chi_square_pvalue(self, statistic: float, test: Wald) -> float:
@@ -224,9 +221,7 @@ class Covariance:
         return directions * self.meat @ directions.T
 
     def candidates(self, directions: Array) -> list[Array]:
-        """Return the covariance matrices, of which an F-test of these contrasts takes the most
-        cautious.
-        """
+        """Return the covariance matrices, of which an F-test takes the most cautious."""
         return [self.between(directions)]
 
     def variances(self, directions: Array) -> Array:
@@ -302,9 +297,7 @@ class CoefficientTest(Protocol):
     """The test of one estimate, in units of its standard error."""
 
     def pvalue(self, score: float) -> float:
-        """Return the p-value of the null value that lies ``score`` standard errors below the
-        estimate.
-        """
+        """Return the p-value of the null value ``score`` standard errors below the estimate."""
 
     def limits(self, alpha: float) -> tuple[float, float]:
         """Return the limits of a 1 − α confidence interval, less the estimate."""
@@ -357,8 +350,9 @@ class MixedReference(Reference):
 
 
 def match_coefficients(directions: Array, coefficients: Array) -> dict[int, tuple[int, int]]:
-    """Return, for each contrast that is a multiple of one coefficient, its position and the
-    multiple's sign.
+    """Return a dict of the contrasts that are multiples of one coefficient.
+
+    It maps each one's position to that coefficient's position and the multiple's sign.
     """
     if not coefficients.size:
         return {}

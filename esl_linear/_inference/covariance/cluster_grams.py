@@ -159,7 +159,7 @@ class ClusterColumns:
         return (dummies.T @ dummies).tocsr()
 
     def _chunk_grams(self, multipliers: Multipliers | None, table: Table) -> Array:
-        """Return one chunk's part of ``grams``."""
+        """Return each cluster's cross-products over one chunk, for each set of row multipliers."""
         clusters = self._cluster_codes(table)
         weights = table.precisions if multipliers else np.empty(0)
         sums = len(multipliers(clusters[:0], weights[:0])) if multipliers else 1
@@ -173,7 +173,10 @@ class ClusterColumns:
         return grams
 
     def _chunk_marked_grams(self, marks: Array, table: Table) -> Array:
-        """Return one chunk's part of ``marked_grams``."""
+        """Return one chunk's cross-products, weighted by powers 0, 1 and 2 of ``marks``.
+
+        ``marks`` has a number for each cluster, which all its rows share.
+        """
         grams = np.zeros((3, self.width, self.width))
         row_marks = marks[self.way.codes(table)]
         for span, block in self.blocks(table):

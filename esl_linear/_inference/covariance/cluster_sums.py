@@ -51,9 +51,7 @@ class Clustering:
 
 
 def scores_and_leverage(scores: Scores, table: Table) -> Iterator[tuple[slice, Array]]:
-    """Yield, by block, the scores uᵢeᵢ above a row of ‖uᵢ‖², whose sum bounds a cluster's
-    leverage.
-    """
+    """Yield blocks of scores uᵢeᵢ above a row of ‖uᵢ‖², whose sum bounds a cluster's leverage."""
     for span, basis, resid in scores.blocks(table):
         block = np.empty((len(basis) + 1, len(resid)))
         np.multiply(basis, resid, out=block[:-1])
@@ -109,7 +107,12 @@ def _chunk_sums(
     scores: Scores,
     table: Table,
 ) -> list[_ChunkSums]:
-    """Return one chunk's sums for each way of clustering, or nothing if it has no rows."""
+    """Return one chunk's sums by cluster, in a record for each way of clustering.
+
+    A record has the sums of the ``summands``, a checksum of each cluster's responses, and what
+    shows whether absorbed levels lie within clusters. With ``crossed``, a last record is for the
+    pairs of clusters. The list is empty if the chunk has no rows.
+    """
     if not table.n_used:
         return []
     labelled = [Groups.of(table, given, _WHAT) for given in ways]

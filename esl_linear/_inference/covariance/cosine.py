@@ -164,9 +164,10 @@ def cosine_terms(length: int) -> int:
 
 
 def _cosine_sums(length: int, terms: int, start: int, width: int, blocks: Iterable[Array]) -> Array:
-    """Return the sums Λ over consecutive blocks of scores, the first of which is at time ``start``.
+    """Return the sums over time of the scores times each of ``terms`` cosine waves.
 
-    The waves are computed once, and shifted in phase for each block.
+    The ``blocks`` of scores are consecutive, and begin at time ``start`` in a series of this
+    ``length``. The waves are computed once, and shifted in phase for each block.
     """
     frequencies = np.pi * np.arange(1, terms + 1) / length
     sums = np.zeros((width, terms))
@@ -311,7 +312,7 @@ class WorkingSeries:
 
     @cached_property
     def _columns(self) -> Array:
-        """Orthonormal columns for what U spans on these rows, beyond the absorbed factors."""
+        """An orthonormal basis of the predictors on these rows, less the absorbed factors."""
         left, sizes, _ = np.linalg.svd(self._remove_absorbed(self.rows.basis), full_matrices=False)
         return left[:, sizes > _DEPENDENT]
 
@@ -399,7 +400,10 @@ class CosineDegrees(Degrees):
 
     @cached_property
     def _fourth_moments(self) -> Array:
-        """The matrix whose quadratic form in l ⊗ l is Var(V)/2 for the contrast l."""
+        """The matrix that gives half the variance of any contrast's estimated variance.
+
+        For the contrast l, that is its quadratic form in l ⊗ l.
+        """
         blocks = _covariances(self.loadings).swapaxes(1, 2).reshape(len(self.loadings) ** 2, -1)
         return blocks @ blocks.T
 

@@ -218,9 +218,10 @@ def _quadrature_multipliers(least: Array, shifts: Array, clusters: Array, weight
 
 
 def _visible_gram(spectra: _Spectra, first: Array, second: Array) -> Array:
-    """Return UᵀU less its part in the null space of B, given UᵀWU and UᵀW²U.
+    """Return each cluster's cross-products UᵀU, less the part that its residuals cannot show.
 
-    That null space is WUv, for the axes v of leverage 1.
+    That part lies in the null space of the residuals' covariance B, which is WUv for the axes v of
+    leverage 1. ``first`` is UᵀWU and ``second`` is UᵀW²U.
     """
     fixed = ~spectra.free[..., None]
     crossed = first * fixed
@@ -280,9 +281,7 @@ class EffectiveClusters(BiasReduced):
 
     @classmethod
     def from_usual(cls, usual: Clustered, scores: Scores, way: Clustering) -> EffectiveClusters:
-        """Return the usual clustered covariance, with each coefficient's effective degrees of
-        freedom.
-        """
+        """Return the usual clustered covariance, with each coefficient's effective df."""
         (shares,) = coefficient_shares(scores, [way.given])
         directions = scores.coefficients
         most = way.count - 1.0

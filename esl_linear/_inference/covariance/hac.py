@@ -144,9 +144,7 @@ class ScoreSeries:
         return self.periods.codes(table, self.periods.name, "The times")
 
     def total(self, work: SeriesWork[T]) -> tuple[T, tuple[Array, ...]]:
-        """Return the sum of ``work`` over the parts of the series, and the exact parts of the
-        variance.
-        """
+        """Return the sum of ``work`` over the series, and the exact parts of the variance."""
         if self.sums is not None:
             blocks = (
                 self.sums[:, at : at + BLOCK_ROWS] for at in range(0, self.length, BLOCK_ROWS)

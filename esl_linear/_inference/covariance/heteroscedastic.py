@@ -74,9 +74,7 @@ class LevelBlock:
         return weights * self.root_weights[:, None]
 
     def squared_lengths(self) -> Array:
-        """Return each ‖uᵢ‖², from its parts inside and outside the few directions that x moves it
-        in.
-        """
+        """Return each ‖uᵢ‖², from its parts in and outside the few directions that x affects."""
         axes, triangle = np.linalg.qr(self.root.T)
         along = self.by_level @ axes
         outside = np.square(self.by_level - along @ axes.T).sum(axis=1)
@@ -224,7 +222,11 @@ class _RowSums:
 
 
 def _row_sums(power: int, least_share: float, scores: Scores, table: Table) -> _RowSums:
-    """Return one chunk's meat, and its rows whose ‖u‖²/(1 − h) is at least ``least_share``."""
+    """Return one chunk's middle of the sandwich, and the rows that matter most to its df.
+
+    Each squared residual is divided by this ``power`` of 1 − h, where h is the leverage. A row is
+    kept if ‖u‖²/(1 − h) is at least ``least_share``, for its orthonormalised predictors u.
+    """
     sums = _RowSums(np.zeros((scores.width, scores.width)), np.empty((0, scores.width)))
     for span, block, resid in score_blocks(scores, table):
         lengths = table.per_copy(block.squared_lengths(), span)
@@ -362,11 +364,18 @@ class RowDegrees(Degrees):
         return max(1.0, min(self.df_resid, float(quotient(1, self.largest_share))))
 
     def _of_singles(self, squares: Array) -> Array:
-        """Return Var(V)/2 for each contrast, given a row of its aᵢ² for the rows that are held."""
+        """Return half the variance of each contrast's estimated variance, or a bound on it.
+
+        ``squares`` has a row for each contrast aᵀy, with the aᵢ² of the data's rows that are held.
+        """
         return self._bound(squares, 1)
 
     def _bound(self, squares: Array, size: int) -> Array:
-        """Return the bound on Var(V)/2 for each row of ‖aᵢ‖², in tests of ``size`` constraints."""
+        """Return an upper bound on half the variance of each test's estimated variance.
+
+        Each test has ``size`` constraints, and a row of ``squares``. That holds ‖aᵢ‖², the squared
+        weights of the test's contrasts on each response yᵢ that is held.
+        """
         rest = (size - squares.sum(axis=1)).clip(0)
         c = squares / (1 - self.leverage)
         bound = np.einsum("ki,ki->k", c, squares) + quotient(rest**2, self.df_resid)
@@ -393,7 +402,7 @@ class _ByRowPairs(RowDegrees):
         return float(np.vdot(np.square(weights @ weights.T), self.squared_m))
 
     def _of_singles(self, squares: Array) -> Array:
-        """Return Var(V)/2 for each contrast, given a row of its aᵢ²."""
+        """Return half the variance of the estimated variance of each aᵀy, given its aᵢ²."""
         return np.einsum("ki,ki->k", squares @ self.squared_m, squares)
 
 
@@ -408,7 +417,7 @@ class _ByColumnPairs(RowDegrees):
         return float(self._of_singles(_pair_products(self.basis @ contrasts.T).T).sum())
 
     def _of_singles(self, squares: Array) -> Array:
-        """Return Var(V)/2 for each contrast, given a row of its aᵢ²."""
+        """Return half the variance of the estimated variance of each aᵀy, given its aᵢ²."""
         # Mᵢⱼ² is Hᵢⱼ², except that the diagonal has (1 − h)² = h² + (1 − 2h).
         diagonal = (1 - 2 * self.leverage) / (1 - self.leverage) ** 2
         return np.square(squares @ self._products).sum(axis=1) + squares**2 @ diagonal

@@ -224,9 +224,7 @@ def _check_options(kind: str, options: Mapping[str, object]) -> None:
 
 
 def _labels_by_way(given: Any) -> tuple[RowValues, ...]:
-    """Return the labels of each way of clustering: a column's name, or a copy of the user's
-    vector.
-    """
+    """Return each way of clustering as a column's name, or a copy of the user's labels."""
     ways: list[Any]
     if isinstance(given, pd.DataFrame):
         ways = [given.iloc[:, j] for j in range(given.shape[1])]

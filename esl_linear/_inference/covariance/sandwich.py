@@ -153,9 +153,7 @@ class Sandwich(Covariance):
         return Wald(fvalue * shrinkage, pvalue, df, squares, None, df_denom, shrinkage)
 
     def _why_singular(self, basis: Array, matrix: Array, given: int) -> str | None:
-        """Return why there is no F-test if the contrasts' covariance ``matrix`` is singular, else
-        None.
-        """
+        """Return why there is no F-test if the covariance ``matrix`` is singular, else None."""
         variances = np.diag(matrix)
         rounding = self._rounding_error(basis)
         clear = np.flatnonzero(variances > rounding)

@@ -152,7 +152,10 @@ class ClusterDegrees(Degrees):
         return max(float(1 / largest_share), 1.0)
 
     def _total_variance(self, sets: Array) -> Array:
-        """Return, for each set, Σ tr(P²) + tr(P)² over the covariances P of pairs of clusters."""
+        """Return the total variance of the estimated covariance of each set of contrasts.
+
+        It is Σ tr(P²) + tr(P)², over the covariances P of the scores of pairs of clusters.
+        """
         within, overlaps = (np.concatenate(part, axis=1) for part in zip(*self.moments(sets)))
         count, width = self.shape
         between = _sum_by_cluster_pairs if count < width else _sum_by_column_pairs
@@ -189,7 +192,10 @@ def _sum_of_traces(matrices: Array) -> Array:
 
 
 def _sum_by_cluster_pairs(overlaps: Array) -> Array:
-    """Return ``_sum_of_traces`` of JgJhᵀ over all pairs of different clusters, pair by pair."""
+    """Return what pairs of different clusters add to the variance of an estimated covariance.
+
+    It is ``_sum_of_traces`` of JgJhᵀ, taken pair by pair, where Jg is cluster g's ``overlaps``.
+    """
     sets, count, size, width = overlaps.shape
     flat = overlaps.reshape(sets, -1, width)
     total = np.zeros(sets)
@@ -205,10 +211,11 @@ def _sum_by_cluster_pairs(overlaps: Array) -> Array:
 
 
 def _sum_by_column_pairs(overlaps: Array) -> Array:
-    """Return the same sum in time that is linear in the clusters. It overwrites ``overlaps``.
+    """Return the result of ``_sum_by_cluster_pairs``, in time linear in the clusters.
 
-    The sum over all pairs is one over pairs of columns. Each cluster's pair with itself is then
-    subtracted, which would cost digits for a large overlap, so those are taken apart first.
+    It overwrites ``overlaps``. The sum over all pairs is one over pairs of columns. Each cluster's
+    pair with itself is then subtracted, which would cost digits for a large overlap, so those are
+    taken apart first.
     """
     sets, count, size, width = overlaps.shape
     total = np.zeros(sets)
@@ -267,7 +274,7 @@ class DfBound:
         return self
 
     def _expected_variances(self, directions: Array) -> Array:
-        """Return E(V) for each contrast."""
+        """Return the expected value of each contrast's estimated variance."""
         return np.einsum("ij,ij->i", directions @ self.expected, directions).clip(0)
 
     def _on_coefficients(self, directions: Array) -> Array:
@@ -284,7 +291,10 @@ class DfBound:
 
 
 def _whiten(directions: Array, expected: Array) -> Array | None:
-    """Return contrasts with the same span for which E(V) = I, or None if E(V) is singular."""
+    """Return contrasts with the same span whose estimated covariance has expectation I.
+
+    It returns None if the expectation is singular.
+    """
     basis = np.linalg.qr(directions.T)[0].T
     means, axes = np.linalg.eigh(basis @ expected @ basis.T)
     return (axes / np.sqrt(means)).T @ basis if means[0] > _NO_VARIANCE else None

@@ -281,7 +281,7 @@ def _numbering_hint(layout: Layout) -> str:
 
 
 def _if_numbered_afresh(layout: Layout, group: str) -> str:
-    """Return what to write if each level of ``group`` has subjects of its own with like labels."""
+    """Return advice on ``Error()`` for subjects whose labels restart in each ``group``."""
     subject = ":".join(map(spelling, layout.terms[0]))
     return (
         f"If they are numbered afresh within each {group}, write "

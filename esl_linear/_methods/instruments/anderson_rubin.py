@@ -103,7 +103,10 @@ class AndersonRubin:
         ]
 
     def _minimum(self, candidate: int, points: Array) -> float:
-        """Return the least value of gᵀV⁻¹g over the combinations of some points."""
+        """Return the least Anderson–Rubin statistic over linear combinations of ``points``.
+
+        ``candidate`` says which of the covariance matrices to use.
+        """
         variances = self.variances[candidate]
         if len(points) == 1:
             return _statistic_and_gradient(np.ones(1), points, self.effects, variances)[0]
@@ -124,9 +127,10 @@ class AndersonRubin:
 def _statistic_and_gradient(
     coordinates: Array, axes: Array, effects: Array, variances: Array
 ) -> tuple[float, Array]:
-    """Return gᵀV⁻¹g at the point ``coordinates @ axes``, and its gradient in the coordinates.
+    """Return the Anderson–Rubin statistic at ``coordinates @ axes``, and its gradient.
 
-    The statistic is infinite where V is not positive definite.
+    The gradient is in the coordinates. The statistic is gᵀV⁻¹g for the instruments' coefficients g,
+    and is infinite where their covariance V is not positive definite.
     """
     point = coordinates @ axes
     effect = point @ effects
@@ -167,7 +171,7 @@ class AndersonRubinCoefficientTest:
         return {}
 
     def _invert(self, alpha: float) -> Array:
-        """Return the intervals of shifts whose p-values are at least α."""
+        """Return the confidence set, less the estimate, as a row of limits for each interval."""
         if np.isnan(self.pvalue(0)):
             return np.full((1, 2), np.nan)
         boundaries = np.unique(self._boundaries(alpha)).tolist()
@@ -187,7 +191,7 @@ class AndersonRubinCoefficientTest:
         return (intervals[0, 0], intervals[-1, 1]) if len(intervals) else (math.nan, math.nan)
 
     def _boundaries(self, alpha: float) -> Array:
-        """Return the shifts at which the p-value may cross α."""
+        """Return the tested values, less the estimate, at which the p-value may cross α."""
         if len(self.moments.steps) > 1:
             return crossings(lambda shift: self.test(shift).pvalue - alpha)
         # gᵀV⁻¹g has its critical value c where cV − ggᵀ is singular. That matrix is quadratic in

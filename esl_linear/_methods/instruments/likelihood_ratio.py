@@ -92,7 +92,7 @@ class LikelihoodRatioCoefficientTest(AndersonRubinCoefficientTest):
         return max(tests, key=lambda test: np.nan_to_num(test.pvalue, nan=-1))
 
     def _boundaries(self, alpha: float) -> Array:
-        """Return the shifts at which the p-value crosses α."""
+        """Return the tested values, less the estimate, at which the p-value crosses α."""
         # With many weak instruments the set may lie far from the two-stage estimate.
         peak = self.profile.best_shifts[0] / self.unit if self.profile else 0.0
         return crossings(lambda shift: self.test(shift).pvalue - alpha, peak)

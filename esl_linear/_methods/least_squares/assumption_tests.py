@@ -450,9 +450,10 @@ def _lag_window(lags: int, sd: float, scores: Scores, table: Table) -> LagWindow
 
 
 def _lag_products(rows: Array, lags: int) -> Array:
-    """Return a column for each lag j from 0 on: [U, e]ᵀLⱼe, and under it tr(UᵀLⱼU).
+    """Return the sums of lagged products that the Breusch–Godfrey test needs, by lag.
 
-    ``rows`` holds [U, e] transposed, so time runs along its second axis.
+    ``rows`` holds the orthonormal predictors U and the residuals e, with time along its second
+    axis. If Lⱼ lags by j, column j of the result is [U, e]ᵀLⱼe, and under it tr(UᵀLⱼU).
     """
     columns = []
     for lag in range(lags + 1):

@@ -234,9 +234,7 @@ class StatsmodelsNames(InferenceResults):
         return statistic, test.pvalue, test.df
 
     def _holding(self, fit: Fit) -> Self:
-        """Return a copy of these results that holds another fit, with nothing cached from this
-        one.
-        """
+        """Return a copy of these results that holds another fit, with nothing cached."""
         results = copy.copy(self)
         for name in vars(self):
             if isinstance(getattr(type(self), name, None), cached_property):

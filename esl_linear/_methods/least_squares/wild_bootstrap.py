@@ -74,7 +74,10 @@ def refits(scores: Scores, groups: Sequence[object], direction: Array) -> tuple[
 def _score_products(
     direction: Array, scores: Scores, table: Table
 ) -> Iterator[tuple[slice, Array]]:
-    """Yield blocks of each row's uᵢeᵢ stacked on its uᵢaᵢ, to be summed by cluster."""
+    """Yield blocks of the orthonormal predictors times the residuals, and times a contrast.
+
+    The contrast is aᵀy, so row i gives uᵢeᵢ stacked on uᵢaᵢ. They are then summed by cluster.
+    """
     for span, basis, resid in scores.blocks(table):
         yield span, np.vstack([basis * resid, basis * (direction @ basis)])
 
@@ -82,7 +85,10 @@ def _score_products(
 def _level_sums(
     direction: Array, way: Clustering, crossed: Sequence[int], scores: Scores, table: Table
 ) -> Array:
-    """Return Dᵀeᵍ and Dᵀaᵍ, as clusters by levels, for the dummies D that cross the clusters."""
+    """Return sums by cluster and absorbed level, of the residuals and of a contrast's weights.
+
+    These are Dᵀeᵍ and Dᵀaᵍ, for the dummies D of the factors that cross the clusters.
+    """
     factors = [scores.design.absorbed[f] for f in crossed]
     clusters = way.codes(table)
     starts = np.cumsum([0, *(len(factor.levels) for factor in factors)])

@@ -373,7 +373,11 @@ class Figures:
         self._solve_all()
 
     def _solve_all(self) -> None:
-        """Solve the fits together; then those that need care; then any that must go alone."""
+        """Solve every fit and store its figures, by the quickest method that is accurate.
+
+        Fits are first solved in batches. Inaccurate ones are solved again as ``ols`` would solve
+        them, and any that remain get their own passes over the rows.
+        """
         batch = self.batch
         waiting = np.zeros(len(batch.keys), bool)
         waiting[batch.wanted] = True
@@ -433,7 +437,7 @@ class Figures:
 
     @np.errstate(all="ignore")
     def _record(self, fits: Array, stack: Stack) -> Array:
-        """Keep a slab's figures, and return for each fit whether its tests are accurate."""
+        """Store the figures of fits solved together, and return whether each is accurate."""
         self._record_estimates(fits, stack)
         variances = _variances(stack.directions)
         accurate = np.ones(len(fits), bool)
@@ -461,7 +465,7 @@ class Figures:
         hypothesis: BatchHypothesis,
         meats: Meats | None,
     ) -> Array:
-        """Keep a slab's Wald tests in ``test``, and return whether each is accurate."""
+        """Store some fits' Wald tests in ``test``, and return whether each is accurate."""
         directions = np.tensordot(hypothesis.matrix, stack.directions, 1)
         estimates = hypothesis.matrix @ stack.params
         meat = None if meats is None else meats.meat
@@ -500,7 +504,7 @@ class Figures:
         return complete | ~averages
 
     def _record_estimates(self, fits: Array, stack: Stack) -> None:
-        """Keep those of a slab's figures that do not depend on the covariance."""
+        """Store some fits' coefficients, σ̂², R² and counts, which need no covariance."""
         self.params[:, fits] = np.where(stack.estimated, stack.params, np.nan)
         self.sigma2[fits] = quotient(stack.rss, stack.df_resid)
         self.scale[fits] = self.sigma2[fits] if self._classical else 1

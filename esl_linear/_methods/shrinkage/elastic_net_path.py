@@ -88,7 +88,10 @@ def wide_net_path(x: Array, y: Array, l1: Array, l2_per_l1: float, scored_only: 
 
 
 def _short_steps(top: float, l1: Array) -> tuple[Array, list[int]]:
-    """Return penalties that lead from ``top`` through ``l1`` in short steps, and l1's places."""
+    """Return the penalties ``l1`` with more filled in, and the positions of the original ones.
+
+    The added penalties make each step down from ``top`` short.
+    """
     steps: list[float] = []
     wanted = []
     for value in l1.tolist():
@@ -145,7 +148,11 @@ class _Newton:
         return solutions
 
     def _solve(self, band: Array, x_band: Array, l1: float, dual: Array) -> _Solution | None:
-        """Return the solution from a guess at its ``dual``, or None if the signs do not settle."""
+        """Return the elastic net's solution at one penalty, or None if it does not converge.
+
+        Only the columns in ``band`` may enter, leave or change sign. ``dual`` is a first guess at
+        the residuals over ``l1``.
+        """
         l2 = l1 * self.l2_per_l1
         self._set_signs(band, _signs_of(dual @ x_band))
         for _ in range(_MOST_STEPS):
@@ -182,7 +189,7 @@ def _signs_of(ratios: Array) -> Array:
 
 
 def _extrapolate(l1: Array, solutions: list[_Solution | None], y: Array) -> Array:
-    """Return a guess at e / l1 for the next penalty, along the line through the last two."""
+    """Return a guess at the residuals over the next penalty, from the last two solutions."""
     step = len(solutions)
     if not step:
         return y / l1[0]
@@ -195,7 +202,11 @@ def _extrapolate(l1: Array, solutions: list[_Solution | None], y: Array) -> Arra
 
 
 def _nearest_to_change(last_two: list[Array], count: int) -> Array:
-    """Return the columns likeliest to change sign in ``count`` steps, from two rows of ratios."""
+    """Return the columns likeliest to enter or leave the model in the next ``count`` steps.
+
+    ``last_two`` holds Xᵀe / l1 at the last two penalties, for the residuals e. A column is in the
+    model while that ratio is beyond ±1, so its trend is extrapolated.
+    """
     before, now = np.abs(last_two) - 1
     later = now + count * (now - before)
     distances = np.minimum(np.abs(now), later * np.sign(now))  # negative if it will cross

@@ -127,7 +127,10 @@ def quick_segment(
 
 
 def _find_events(x: Array, start: Segment, count: int) -> _Events | None:
-    """Return up to ``count`` events after ``start``, by least angle regression; None for none.
+    """Return the next ``count`` or fewer points at which a column enters or leaves the lasso.
+
+    They follow ``start``, and are found by least angle regression. It returns None if it finds
+    none.
 
     As λ falls by t, the slopes rise by t·Hs and the inner products with the residual fall by
     t·GHs, where s holds the signs, G = XᵀX, and H inverts the active part of G (Efron, Hastie,
@@ -465,7 +468,10 @@ class _Screen:
 
 
 def _triangle_at(near: Array, noise: Array, knot: Segment) -> Triangle:
-    """Return the triangle of the watched columns and y, with the knot's active columns entered."""
+    """Return a QR decomposition of the regression on the columns active at a knot.
+
+    ``near`` holds the columns that are active or near to entering, and then y.
+    """
     active = np.flatnonzero(knot.active[0])
     if not len(active):
         return Triangle(near, noise)

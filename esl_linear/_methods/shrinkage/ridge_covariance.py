@@ -152,7 +152,10 @@ def _changes_without_each_unit(scores: Scores, way: Clustering) -> tuple[Array, 
 def _rows_by_unit(
     way: Clustering, wanted: Array, scores: Scores, table: Table
 ) -> dict[int, list[Array]]:
-    """Return, for each ``wanted`` unit in one chunk, blocks of rows that have its UᵀU."""
+    """Return each ``wanted`` unit's rows of the orthonormal predictors in one chunk, as blocks.
+
+    Many rows are replaced by a QR triangle with the same cross-products.
+    """
     units = way.codes(table)
     found: dict[int, list[Array]] = {}
     counts = np.zeros(way.count, int)
@@ -206,5 +209,8 @@ class Posterior(Covariance):
         return super().of_params(estimate) + (self.prior.of_params(estimate) if self.prior else 0)
 
     def _prior_rows(self, working: Array) -> Array:
-        """Return ``Prior.rows`` for the contrasts, or no columns if the data cover everything."""
+        """Return rows whose inner products are the prior's part of the contrasts' covariance.
+
+        That part is in the directions with no data. If there are none, the rows have no columns.
+        """
         return self.prior.rows(working) if self.prior else working[:, :0]

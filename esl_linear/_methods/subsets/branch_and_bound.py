@@ -380,7 +380,10 @@ class BestSubsets:
             yield 1
 
     def _swap(self, branch: _Branch, whole: Triangle) -> Iterator[int]:
-        """Improve the records by a local search, once, at the first branch that allows it."""
+        """Look for better subsets by swapping terms, once, at the first branch that allows it.
+
+        It yields 1 for each subset examined.
+        """
         if self.swapped or not self.terms.plain[branch.free].all():
             return
         self.swapped = True

@@ -138,9 +138,9 @@ class Records:
 # Branch and bound over well-conditioned columns, thousands of nodes at a time.
 #
 # A node is a model with some *free* columns, costliest first, and their block V of (XᵀX)⁻¹. Its
-# i-th
-# child drops free column i, at the cost βᵢ²/Vᵢᵢ in RSS, and fixes those before it, so each subset
-# is met once. Columns leave one at a time; bit masks of terms tell which nodes are whole models.
+# i-th child drops free column i, at the cost βᵢ²/Vᵢᵢ in RSS, and fixes those before it, so each
+# subset is met once. Columns leave one at a time; bit masks of terms tell which nodes are whole
+# models.
 
 MAX_TERMS = 64  # the bits of a mask
 MAX_COLUMNS = 256  # a column's place fits in a byte
@@ -274,18 +274,18 @@ class DropTree:
         return sizes
 
     def _next_pool(self) -> _Pool | None:
-        """Return the pool to take a batch from, or None when the search is over.
+        """Return the stack of waiting models to search next, or None when the search is over.
 
-        Full pools go first, those of the smallest nodes first, which bounds the memory.
+        Full stacks go first, those of the smallest models first, which bounds the memory.
         """
         waiting = [pool for pool in self.pools if pool.count]
         full = (pool for pool in waiting if pool.count >= pool.batch)
         return next(full, waiting[-1] if waiting else None)
 
     def _promising_children(self, nodes: _Nodes) -> _Children:
-        """Return the nodes' children that might beat a record at a size they can reach.
+        """Return the models with one column fewer that may lead to a best subset of some size.
 
-        Any that beats a record itself is reported on the way.
+        Any that is itself the best so far at its size is reported on the way.
         """
         free = nodes.coef.shape[1]
         diagonal = _diagonal(nodes)
@@ -333,9 +333,10 @@ class DropTree:
         self._set_limits()
 
     def _pool_children(self, parents: _Nodes, children: _Children) -> None:
-        """Pool the children that may still gain, each with only the columns worth dropping.
+        """Queue for searching the submodels whose own subsets may still beat the best RSS known.
 
-        Dropping any t columns costs at least the t-th smallest single cost.
+        Each keeps as droppable only the columns that raise the RSS little enough. Dropping any t
+        columns raises it by at least the t-th smallest rise from dropping one.
         """
         costs, ranked = _sort_with_positions(children.costs)
         width = costs.shape[1]
@@ -361,10 +362,11 @@ class DropTree:
     def _regroup_by_term(
         self, parents: _Nodes, children: _Children, picked: Array, order: Array
     ) -> tuple[Array, Array, Array]:
-        """Return the children that can become whole models, their order and their fixed terms.
+        """Return the ``picked`` submodels that can still end with each term wholly in or out.
 
-        A term with a column that is not worth dropping is fixed. In the new order, the columns of
-        terms that must go come first.
+        With them come the order of their droppable columns, and a mask of their terms that must
+        stay. A term must stay if it has a column that is not worth dropping. The columns of terms
+        that must go come first.
         """
         rows = np.arange(len(picked))[:, None]
         out = children.out[picked]
@@ -403,9 +405,11 @@ def _write_children(
 def _drop_column(
     coef: Array, diagonal: Array, parent: Array, i: Array, row: Array
 ) -> tuple[Array, ...]:
-    """Return row / Vᵢᵢ, β, diag V and the costs, after each ``parent`` node drops its column i.
+    """Return the figures of each ``parent`` model after it drops its column i.
 
-    ``row`` is that column's row of V. This is the usual update of a partitioned inverse.
+    With V = (XᵀX)⁻¹ and ``row`` its row i, they are row / Vᵢᵢ, the coefficients, the diagonal of V,
+    and the rise in RSS from dropping each column next. This is the usual update of a partitioned
+    inverse.
     """
     ratio = row / diagonal[parent, i, None]
     coef = coef.take(parent, 0) - ratio * coef[parent, i, None]
@@ -415,7 +419,7 @@ def _drop_column(
 
 
 def _pair_costs(parents: _Nodes, children: _Children, picked: Array, i: Array) -> Array:
-    """Return, for each child, the greatest cost of dropping column i with a cheaper one."""
+    """Return each submodel's greatest rise in RSS from dropping column i and a cheaper one."""
     width = parents.coef.shape[1]
     first = children.costs[picked, i]
     row = parents.inverse.reshape(-1, width).take(children.parent[picked] * width + i, 0)
@@ -426,12 +430,12 @@ def _pair_costs(parents: _Nodes, children: _Children, picked: Array, i: Array) -
 
 
 def _diagonal(nodes: _Nodes) -> Array:
-    """Return a copy of the diagonal of each node's V."""
+    """Return a copy of the diagonal of each model's (XᵀX)⁻¹, for its droppable columns."""
     return np.einsum("bii->bi", nodes.inverse).copy()
 
 
 def _joint_costs(nodes: _Nodes, diagonal: Array, costs: Array) -> Array:
-    """Return, for each t, a lower bound on the cost of dropping t columns.
+    """Return, for each t, a lower bound on the rise in RSS from dropping t columns.
 
     It is exact if they are orthogonal. For any u > 0, the diagonal matrix D with Du = |V|u has D ⪰
     V (Gershgorin's theorem). So dropping a set costs at least its Σ βᵢ²/Dᵢᵢ. Here uᵢ = |βᵢ|/Vᵢᵢ.

@@ -69,7 +69,11 @@ def absorbed_main_effects(
 
 
 def _main_effect_rows(predictor: Predictor, values: Sequence[Sequence[Any]]) -> Array:
-    """Return a row for each set of values: their mean shift, or their share at each level."""
+    """Return a row that codes a predictor's average over each set of ``values``.
+
+    For a number, that is their mean less the data's, over the data's range. For a factor, it is
+    their share at each level.
+    """
     if predictor.levels is None and predictor.kind != "label":
         shifts = [
             predictor.as_floats(averaged).mean() - predictor.mean if averaged else 0

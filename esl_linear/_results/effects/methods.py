@@ -266,9 +266,7 @@ class Effects(Fitted):
         return [note] if others else []
 
     def _others_notes(self, others: Axes) -> list[str]:
-        """Return notes on which other columns were averaged over, and which were held at one
-        value.
-        """
+        """Return notes on which other columns were averaged over, and which held fixed."""
         predictors = self._fit.sample.predictors
         ones = self._design.ones_column
         single = {c: v for c, v in others.items() if len(v) == 1 and c != ones}
