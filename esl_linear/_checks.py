@@ -1,20 +1,24 @@
-"""Checks of option values, and the wording that errors and warnings share."""
+"""Checks of the names and values of options, and the wording that errors and warnings share."""
 
 import difflib
+import inspect
 import math
 import sys
 import threading
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from numbers import Integral, Real
 from types import FrameType
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
 
 from esl_linear.errors import EslLinearError, EslLinearWarning
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def caller() -> tuple[FrameType, int]:
@@ -78,6 +82,146 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     # A name that differs only in capitals or spaces is surely the one that was meant.
     near = [wanted] if wanted in folded else difflib.get_close_matches(wanted, folded, 3, 0.6)
     return f" Did you mean {' or '.join(quoted(folded[key]) for key in near)}?" if near else ""
+
+
+class _Advice(NamedTuple):
+    """What to write in place of options that users bring from other programs or other calls."""
+
+    mistakes: str  # the wrong names, with spaces between them
+    where: str  # the name of the function, or of a parameter that it must have
+    text: str  # {name} stands for the wrong name
+
+
+# The first entry that applies is used.
+_OPTION_ADVICE = (
+    _Advice("type", "typ", "It is spelt typ, as in anova(fit, typ=2)."),
+    _Advice(
+        "robust vcov se_type",
+        "cov_kwds",
+        "For robust standard errors, write cov_type='robust'.",
+    ),
+    _Advice(
+        "alpha alphas lambda_ penalty",
+        "lam",
+        "The penalty is called lam, and its scale differs from other libraries'; see "
+        "help(model.fit). Leave it out to have it chosen for you.",
+    ),
+    _Advice("cv", "select", "For cross-validation, use select='cv' with folds=."),
+    _Advice("cv k", "folds", "Give the number of folds as in folds=5."),
+    _Advice(
+        "cluster",
+        "select",
+        "To keep each cluster in one fold, use groups= or give the model unit=. For "
+        "clustered tests after a lasso or an elastic net, use refit(cluster=...).",
+    ),
+    _Advice(
+        "interval level alpha se_fit return_std",
+        "predict",
+        "For confidence intervals and prediction intervals after least squares, write "
+        "get_prediction(new_data).summary_frame(alpha=0.05).",
+    ),
+    _Advice(
+        "interval level alpha",
+        "get_prediction",
+        "Write get_prediction(new_data).summary_frame(alpha=0.05), which has both the "
+        "confidence interval and the prediction interval.",
+    ),
+    _Advice(
+        "scale",
+        "get_prediction",
+        "For predictions in the original units, write predict(new_data, scale='response'). For "
+        "a prediction interval, undo the transform of its limits. After log(y), that is "
+        "np.exp(fit.get_prediction(new_data).conf_int(obs=True)).",
+    ),
+    _Advice("newdata new_data data X", "exog", "Give the new data first, without a name."),
+    _Advice("level conf_level", "alpha", "For 95% confidence intervals, write alpha=0.05."),
+    _Advice("entity id", "unit", "Name the column of people, firms or countries with unit=."),
+    _Advice("robust", "formula", "After least squares, write .fit(cov_type='robust')."),
+    _Advice(
+        "cov_type cov_kwds cluster lam select folds",
+        "formula",
+        "Options of the fit go in the next call, as in .fit({name}=...).",
+    ),
+    _Advice(
+        "data weights subset missing unit time",
+        "fit",
+        "Give it when you make the model, beside the formula, and not in fit().",
+    ),
+)
+
+_SAVE_TEXT = "It returns text. To save that, write pathlib.Path(name).write_text(text, 'utf-8')."
+# What to write when a function is given too many values without names.
+_POSITIONAL_ADVICE = {
+    "summary_col": "Put the fits in one list, as in summary_col([a, b]).",
+    "fit": "The data go in the model, as in ols(formula, data).fit().",
+    **dict.fromkeys(["as_text", "as_markdown", "as_html", "as_latex", "as_csv"], _SAVE_TEXT),
+}
+
+
+def explains_options(function: Function) -> Function:
+    """Decorate a public function, so that a call that does not match it says what to write.
+
+    The signature stays as it is. The arguments are examined only after Python has refused them.
+    """
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        """Return what the function returns."""
+        try:
+            return function(*args, **options)
+        except TypeError:
+            message = _describe_wrong_call(function, len(args), options)
+            if not message:
+                raise
+        raise TypeError(message)
+
+    return cast(Function, call)
+
+
+class ExplainsOptions:
+    """A class whose public methods, and those of its subclasses, have ``explains_options``."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, explains_options(member))
+
+
+def _describe_wrong_call(function: Callable[..., Any], n_args: int, given: Iterable[str]) -> str:
+    """Return a message on an unknown option or too many unnamed values, or "" if neither."""
+    called = function.__name__
+    parameters = dict(inspect.signature(function).parameters)
+    if parameters.pop("self", None):
+        n_args -= 1
+    kinds = [parameter.kind for parameter in parameters.values()]
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    accepted = [name for name, parameter in parameters.items() if parameter.kind in named]
+    choices = f" Its options are {listing(accepted, 20)}." if accepted else ""
+
+    unknown = [name for name in given if name not in accepted]
+    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
+        advice = _advise_on_option(unknown[0], called, accepted)
+        return f"{called}() has no option {unknown[0]!r}.{advice}{choices}"
+
+    most = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+    if n_args <= most or inspect.Parameter.VAR_POSITIONAL in kinds:
+        return ""
+    sentences = [
+        f"{called}() was given {counted(n_args, 'value')} without a name, but takes "
+        f"{most or 'none'}.",
+        _POSITIONAL_ADVICE.get(called, ""),
+        "Write each option as name=value." if len(accepted) > most else "",
+    ]
+    return " ".join(filter(None, sentences)) + choices
+
+
+def _advise_on_option(name: str, called: str, accepted: Sequence[str]) -> str:
+    """Return a sentence, after a space, on what to write for an unknown option, or "" if none."""
+    for advice in _OPTION_ADVICE:
+        if name in advice.mistakes.split() and advice.where in (called, *accepted):
+            return " " + advice.text.format(name=name)
+    return suggestion(name, accepted)
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -105,7 +105,8 @@ def _hypothesis_from_text(text: str, names: Sequence[str]) -> Hypothesis:
         if re.search(r"\*\*|/[ (]*b\d+_|b\d+_[ )]*\*[ (]*b\d+_", simple):
             raise EslLinearError(
                 f"{text!r} has a ratio, a product or a power of coefficients, so it is not linear. "
-                "Estimate and test it with fit.delta_method(lambda b: b['x1'] / b['x2'])."
+                "Estimate and test it with fit.delta_method(lambda b: b['x1'] / b['x2']). The "
+                "coefficient of an interaction is written with a colon, as in 'x1:x2 = 0'."
             ) from None
         raise EslLinearError(
             f"Cannot read {text!r} as linear constraints. Write them like 'x1 = 0, x2 + 2*x3 = 1', "

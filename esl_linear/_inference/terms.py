@@ -33,7 +33,9 @@ def sequential(fit: Fit) -> dict[str, Wald]:
     """Return the type 1 tests: each term after those before it."""
     if fit.f_denominator is None:
         raise EslLinearError(
-            "Sequential (type 1) tests need least squares with the classical covariance. Use typ=2."
+            "Sequential (type 1) tests need least squares with the classical covariance. With "
+            "robust or clustered standard errors, write anova(fit, typ=2). Use typ=2 after other "
+            "methods too."
         )
     design = fit.sample.design
     terms = term_columns(design)

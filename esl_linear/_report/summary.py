@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from esl_linear._checks import check_flag, quoted
+from esl_linear._checks import ExplainsOptions, check_flag, quoted
 from esl_linear._report import latex, markup
 from esl_linear._report import markup as text
 from esl_linear._report.document import Cell, Document, Grid, text_of
@@ -21,7 +21,7 @@ from esl_linear.errors import EslLinearError
 # The printable result of ``summary()``, and each of its tables.
 
 
-class Printable(ReadOnly):
+class Printable(ReadOnly, ExplainsOptions):
     """A document with its five exports. Only plain text keeps the advice about code in notes."""
 
     def __init__(self, document: Document) -> None:
@@ -184,7 +184,7 @@ _MOST_ROWS = 20
 _END_ROWS = 5
 
 
-class Displayed:
+class Displayed(ExplainsOptions):
     """A result that prints itself rounded, as text and as HTML."""
 
     def _display(self) -> Document:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice, check_flag, listing, warn
+from esl_linear._checks import check_choice, check_flag, explains_options, listing, warn
 from esl_linear._inference import terms
 from esl_linear._inference.covariance.base import Wald
 from esl_linear._inference.fit import Fit
@@ -30,6 +30,7 @@ _TESTED_AFTER = {
 }
 
 
+@explains_options
 def anova(
     *fits: Results, typ: Literal[1, 2, 3, "I", "II", "III"] | None = None, effect_size: bool = False
 ) -> AnovaTable:

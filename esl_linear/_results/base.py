@@ -539,4 +539,6 @@ def check_results(results: object, what: str) -> Results:
         remedy = "Call .fit() on it first."
     elif isinstance(results, list | tuple):
         remedy = f"Pass them one by one: {what}(*fits)."
-    raise EslLinearError(f"{what} takes fitted results, not a {type(results).__name__}. {remedy}")
+    raise EslLinearError(
+        f"{what} takes fitted results, but was given the type {type(results).__name__}. {remedy}"
+    )

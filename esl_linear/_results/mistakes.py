@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from esl_linear._checks import suggestion
+from esl_linear._checks import ExplainsOptions, suggestion
 from esl_linear._types import ReadOnly
 
 # What R, scikit-learn and statsmodels call things that have another name here.
@@ -30,7 +30,7 @@ _FROM_RESULTS = {
 }
 
 
-class ExplainsMissingNames:
+class ExplainsMissingNames(ExplainsOptions):
     """An object whose AttributeError says what to use instead."""
 
     def _advice_about(self, name: str) -> str:
@@ -74,6 +74,8 @@ class ReadOnlyResults(ReadOnly, ExplainsMissingNames):
         if name in ("compare", "letters", "tukey") and hasattr(type(self), "marginal_means"):
             method = "letters" if name == "letters" else "compare"
             return f"To compare the levels of a factor g, use marginal_means('g').{method}()."
+        if name == "forecast" and hasattr(type(self), "predict"):
+            return "To forecast, use predict(new_data), with a row for each future time."
         if name == "plot" and hasattr(type(self), "plot_diagnostics"):
             return "Use plot_effect('x') to draw the effect of x, or plot_diagnostics()."
         return super()._advice_about(name)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import linalg
 
+from esl_linear._checks import explains_options
 from esl_linear._data.predictors import plain_column
 from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.covariance.clustered import Clustered, Clusters
@@ -91,6 +92,7 @@ def _write_event_study(results: EventStudyResults, path: FilePath, fixed_effects
     _write(path, results._regression, document | {"event_study": event_study_document(results)})
 
 
+@explains_options
 def load(path: str | os.PathLike[str], *, namespace: Mapping[str, Any] | None = None) -> AnyResults:
     """Open a saved fit. It gives the same summary, tests and predictions, but has no rows.
 

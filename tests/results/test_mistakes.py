@@ -1,8 +1,23 @@
 """Ordinary mistakes get a message that says what to do, and doing that works."""
 
+import inspect
+import pickle
+
+import numpy as np
 import pytest
 
-from esl_linear import EslLinearError, EslLinearWarning, lasso, ols, ridge, stepwise
+import esl_linear
+from esl_linear import (
+    EslLinearError,
+    EslLinearWarning,
+    anova,
+    cross_validate,
+    lasso,
+    ols,
+    ridge,
+    stepwise,
+    summary_col,
+)
 
 FORMULA = "y ~ x + z + g"
 
@@ -97,3 +112,68 @@ def test_the_penalty_is_called_lam(d, method):
     with pytest.raises(TypeError, match="The penalty is called lam"):
         method(FORMULA, d).fit(alpha=1)
     assert method(FORMULA, d).fit(lam=1).lam == 1
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice", "remedy"),
+    [
+        ("anova(fit, type=2)", "anova(fit, typ=2)", "{}"),
+        ("model.fit(robust=True)", "cov_type='robust'", "model.fit({})"),
+        ("model.fit('robust')", "name=value", "model.fit(cov_type='robust')"),
+        ("model.fit(covtype='HC1')", "'cov_type'", "model.fit(cov_type='HC1')"),
+        ("ols('y ~ x', new_data, cov_type='HC1')", ".fit(cov_type=...)", "model.fit()"),
+        (
+            "fit.predict(new_data, interval='prediction')",
+            "get_prediction(new_data).summary_frame(alpha=0.05)",
+            "fit.{}",
+        ),
+        ("fit.get_prediction(scale='response')", "predict(new_data, scale='response')", "fit.{}"),
+        (
+            "fit.get_prediction(scale='response')",
+            "np.exp(fit.get_prediction(new_data).conf_int(obs=True))",
+            "{}",
+        ),
+        ("summary_col(a, b)", "summary_col([a, b])", "{}"),
+        ("cross_validate(model, cv=5)", "folds=5", "cross_validate(model, {})"),
+        ("fit.conf_int(level=0.95)", "alpha=0.05", "fit.conf_int({})"),
+        ("fit.summary().as_csv('a.csv')", "It returns text", "fit.summary().as_csv()"),
+    ],
+)
+def test_a_wrong_call_says_what_to_write(d, mistake, advice, remedy):
+    data = d.assign(y=d.y.abs() + 1)
+    model = ols("log(y) ~ x + g", data)
+    fit = model.fit()
+    names = {"model": model, "fit": fit, "a": fit, "b": fit, "new_data": data, "np": np}
+    names |= {function.__name__: function for function in (anova, cross_validate, summary_col, ols)}
+    with pytest.raises(TypeError) as caught:
+        eval(mistake, names)
+    assert advice in str(caught.value)
+    assert eval(remedy.format(advice), names) is not None
+
+
+def test_every_public_function_explains_its_options_and_keeps_its_signature():
+    for name in esl_linear.__all__:
+        function = getattr(esl_linear, name)
+        if inspect.isfunction(function):
+            with pytest.raises(TypeError, match=rf"{name}\(\) has no option 'nonsense'"):
+                function(nonsense=1)
+            assert "options" not in inspect.signature(function).parameters
+            assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_a_type_error_in_a_correct_call_is_left_alone(d):
+    def broken(coefficients):
+        raise TypeError("the user's own")
+
+    with pytest.raises((TypeError, EslLinearError), match="the user's own"):
+        ols(FORMULA, d).fit().delta_method(broken)
+
+
+def test_a_students_slips_are_named(d):
+    fit = ols("y ~ x * z", d).fit()
+    with pytest.raises(EslLinearError, match="capital E"):
+        ols("y ~ x + error(g)", d).fit()
+    with pytest.raises(EslLinearError, match="with a colon"):
+        fit.t_test("x*z = 0")
+    with pytest.raises(AttributeError, match="To forecast, use predict"):
+        fit.forecast(3)

@@ -204,7 +204,10 @@ class Timeline:
             f"{name} = {quoted(column.labels[column.codes[row]])}"
             for name, column in zip(self.clock.columns, columns)
         )
-        remedy = "In a panel, name the unit= too"
+        remedy = (
+            "If the data follow several people, firms or countries, name the unit= too, as in "
+            "unit='country'"
+        )
         if self.units:
             remedy = "Drop or average the repeats, or give a finer time=, such as the month"
         raise EslLinearError(f"Several rows have {pair}. {remedy}.")

@@ -314,8 +314,8 @@ class Evaluation:
         """
         if self.timeline is None:
             raise EslLinearError(
-                "it depends on time, so it needs the whole table. Give the model a time column, "
-                "such as time='year', and in a panel give unit= too"
+                "it needs all the rows in one table, and their order in time. Give the model a "
+                "time column, such as time='year', and in a panel give unit= too"
             )
         self.timed = True
         x = operands[0]

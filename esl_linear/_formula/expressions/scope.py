@@ -198,6 +198,8 @@ def _bind_function(
             hint = f" {remedy}"
         elif name in _NOT_HERE:
             hint = f" {_NOT_HERE[name]}"
+        elif name.casefold() == "error" and name != "Error":
+            hint = " Write Error, with a capital E."
         elif name == "Q":
             hint = " Q takes one name in quotes: Q('unit price')."
         message = f"There is no function {name!r}.{hint or ' Define or import it first.'}"

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from esl_linear._checks import quoted
+from esl_linear._checks import explains_options, quoted
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -92,6 +92,7 @@ class EventStudy(Model):
         return EventStudyResults(self, regression, fit, study)
 
 
+@explains_options
 def event_study(
     formula: str,
     data: Any,

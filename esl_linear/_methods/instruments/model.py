@@ -6,7 +6,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
-from esl_linear._checks import check_choice, listing
+from esl_linear._checks import check_choice, explains_options, listing
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
 from esl_linear._formula.design.design import Design
@@ -84,6 +84,7 @@ class IV(Model):
         return type(self)(sample)
 
 
+@explains_options
 def iv(
     formula: str,
     data: Any,

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_choice, check_flag
+from esl_linear._checks import check_choice, check_flag, explains_options
 from esl_linear._data.arrays import array_sample, with_constant
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -230,6 +230,7 @@ def ols_model(sample: Sample) -> OLS:
     return model
 
 
+@explains_options
 def ols(
     formula: str,
     data: object,
@@ -307,6 +308,7 @@ def ols(
     return ols_model(read_sample(formula, data, options))
 
 
+@explains_options
 def wls(
     formula: str,
     data: object,
@@ -359,6 +361,7 @@ def wls(
     )
 
 
+@explains_options
 def add_constant(
     data: object, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
 ) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_count, check_flag, counted, listing, warn
+from esl_linear._checks import check_count, check_flag, counted, explains_options, listing, warn
 from esl_linear._data.chunks import as_chunks
 from esl_linear._data.frame import Frame, is_chunked
 from esl_linear._data.learning import ReadOptions
@@ -104,6 +104,7 @@ class OLSMany(Unfitted):
         return f"<OLSMany {self.formula!r}, {counted(len(self._batch.keys), self._batch.noun)}>"
 
 
+@explains_options
 def ols_many(
     formula: str,
     data: Any,

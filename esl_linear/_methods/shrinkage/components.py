@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Literal
 
-from esl_linear._checks import check_count, check_textbook, warn
+from esl_linear._checks import check_count, check_textbook, explains_options, warn
 from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -97,6 +97,7 @@ def _component_family(
     return kind(columns, most)
 
 
+@explains_options
 def pcr(
     formula: str,
     data: object,
@@ -152,6 +153,7 @@ def pcr(
     )
 
 
+@explains_options
 def pls(
     formula: str,
     data: object,

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_number, check_textbook, counted
+from esl_linear._checks import check_number, check_textbook, counted, explains_options
 from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -165,6 +165,7 @@ class Lasso(SparseModel[LassoResults]):
         return LassoResults(self, fit, tuning, whole)
 
 
+@explains_options
 def lasso(
     formula: str,
     data: object,
@@ -243,6 +244,7 @@ def _elastic_net_family(
     return ElasticNetFamily(columns, l1_ratio, share)
 
 
+@explains_options
 def elastic_net(
     formula: str,
     data: object,

@@ -13,7 +13,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_choice, check_number, check_textbook, listing, warn
+from esl_linear._checks import (
+    check_choice,
+    check_number,
+    check_textbook,
+    explains_options,
+    listing,
+    warn,
+)
 from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -444,6 +451,7 @@ def _ridge_family(columns: Standardized, share: float) -> RidgeFamily:
     return RidgeFamily(columns)
 
 
+@explains_options
 def ridge(
     formula: str,
     data: object,

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import Literal
 
-from esl_linear._checks import check_choice, check_number, warn
+from esl_linear._checks import check_choice, check_number, explains_options, warn
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import read_sample
 from esl_linear._inference.criteria import price_of
@@ -104,6 +104,7 @@ def _search_exactly(
     return SubsetFamily(problem, moments, subsets, unproved)
 
 
+@explains_options
 def best_subset(
     formula: str,
     data: object,
@@ -246,6 +247,7 @@ def _collect_steps(steps: Iterable[Subset]) -> list[Subset]:
     return taken
 
 
+@explains_options
 def stepwise(
     formula: str,
     data: object,

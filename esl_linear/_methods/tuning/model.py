@@ -1,13 +1,11 @@
 """A model that is chosen from a path."""
 
 import copy
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, Self, TypeVar, cast
 
-from esl_linear._checks import listing, suggestion
 from esl_linear._data.folds import FoldsOption
 from esl_linear._data.sample import Sample
 from esl_linear._methods.tuning.choice import Options
@@ -22,40 +20,14 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def repeatable(fit: Method) -> Method:
     """Decorate a model's ``fit`` so that its results can repeat the call on other rows."""
 
-    accepted = list(inspect.signature(fit).parameters)[1:]
-
     @wraps(fit)
     def fit_and_record(model: TunedModel[Any], **options: Any) -> Any:
         """Return the results of ``fit``, with a record of the model and the options."""
-        _check_option_names(options, accepted)
         results = fit(model, **options)
         results._fit_call = FitCall(model, options)
         return results
 
     return cast(Method, fit_and_record)
-
-
-def _check_option_names(given: Iterable[str], accepted: list[str]) -> None:
-    """Raise a TypeError, with the name to use, if ``fit`` was given an option that it lacks."""
-    for name in given:
-        if name in accepted:
-            continue
-        advice = suggestion(name, accepted)
-        if name in ("alpha", "alphas", "lambda_", "penalty") and "lam" in accepted:
-            advice = (
-                " The penalty is called lam, and its scale differs from other libraries'; see "
-                "help(model.fit). Leave it out to have it chosen for you."
-            )
-        elif name == "cv":
-            advice = " For cross-validation, use select='cv' with folds=."
-        elif name == "cluster":
-            advice = (
-                " To keep each cluster in one fold, use groups= or give the model unit=. For "
-                "clustered tests after a lasso or an elastic net, use refit(cluster=...)."
-            )
-        raise TypeError(
-            f"fit() has no option {name!r}.{advice} Its options are {listing(accepted, 20)}."
-        )
 
 
 class TunedModel(Model, Generic[F]):

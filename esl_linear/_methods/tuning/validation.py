@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_count, check_flag, check_number, listing, quietly, warn
+from esl_linear._checks import (
+    check_count,
+    check_flag,
+    check_number,
+    explains_options,
+    listing,
+    quietly,
+    warn,
+)
 from esl_linear._data.folds import Folds, FoldsOption, deal, fold_moments, table_if_leave_one_out
 from esl_linear._data.frame import Frame, as_table, is_chunked, package_of
 from esl_linear._data.groups import Groups
@@ -38,6 +46,7 @@ from esl_linear.errors import EslLinearError
 _TYPED = 1e-9  # fractions that add up to 1 within this are meant to
 
 
+@explains_options
 def cross_validate(
     model: OLS | TunedModel[Any],
     *,
@@ -164,6 +173,7 @@ def _sum_squared_errors(design: Design, estimate: Estimate, table: Table) -> flo
     return float(table.weights @ residuals(design, estimate, table) ** 2) if table.n_used else 0.0
 
 
+@explains_options
 def split(
     data: Any,
     fractions: Sequence[float] = (0.6, 0.2, 0.2),

@@ -478,8 +478,9 @@ class Estimates(ReadOnly, Displayed):
                 within = [column for column in within if self._labels[column].nunique() > 1]
         if not within or len(rows_by_group(self._labels[by])) == len(self._labels):
             raise EslLinearError(
-                "There is one estimate in each group, so there is nothing to compare. Name a "
-                "factor, or give a number several values with at=."
+                "There is one estimate in each group, so there is nothing to compare. If the "
+                "column's numbers stand for groups, write C(column) in the formula. Otherwise "
+                "choose the values to compare, as in at={'column': [1, 2]}."
             )
         return _Grouping(rows_by_group(self._labels[by]), self._labels[within], self._labels[by])
 

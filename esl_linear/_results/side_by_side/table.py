@@ -5,7 +5,7 @@ from typing import Any
 
 from pandas.api.types import is_list_like
 
-from esl_linear._checks import check_flag, quoted, warn
+from esl_linear._checks import check_flag, explains_options, quoted, warn
 from esl_linear._report.document import Document, Grid, joined, label_text
 from esl_linear._report.summary import Summary
 from esl_linear._results import naming
@@ -28,6 +28,7 @@ from esl_linear._results.side_by_side.notes import held_out_notes, table_notes
 from esl_linear.errors import EslLinearError
 
 
+@explains_options
 def summary_col(
     results: Iterable[Any] | Mapping[str, Any],
     *,
