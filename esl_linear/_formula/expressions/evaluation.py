@@ -409,11 +409,11 @@ class Evaluation:
         gaps_expected: bool = False,
         trust_gaps: bool = False,
     ) -> Value:
-        """Return a function of the operands, missing where it says so and wherever they are.
+        """Return a function of the operands, marked missing where it or any operand is missing.
 
-        With ``trust_gaps``, pandas decides what becomes of the gaps that it can see, unless the
-        result has no way to show one. With ``gaps_expected``, new gaps are not counted as undefined
-        values.
+        With ``trust_gaps``, pandas decides what becomes of the missing values that it can see,
+        unless the result's type cannot hold one. With ``gaps_expected``, new missing values are not
+        counted as undefined, as log(−1) is.
         """
         missing = reduce(either, (operand.missing for operand in operands), None)
         hidden = reduce(either, (operand.hidden for operand in operands), None)

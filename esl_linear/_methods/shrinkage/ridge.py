@@ -537,7 +537,7 @@ def _leave_one_out_errors(
 
 
 def _press_of_chunk(press: Callable[..., Array], scores: Scores, table: Table) -> Array:
-    """Return what ``press`` gives for the blocks of one chunk's rows."""
+    """Return one chunk's sum of squared leave-one-out errors at each λ, by calling ``press``."""
     return press(block[1:] for block in scores.blocks(table))
 
 

@@ -508,9 +508,7 @@ class Estimates(ReadOnly, Displayed):
         return isinstance(shown, BackTransformed) and shown.transform.gives_ratios
 
     def _ratio_scale(self, ratio: bool | None, top: Contrasts, bottom: Contrasts) -> Shown | None:
-        """Return how to show the differences ``top`` − ``bottom`` as ratios, or None if they are
-        not.
-        """
+        """Return how to show ``top`` − ``bottom`` as ratios, or None if they are not ratios."""
         if not (self._is_from_log if ratio is None else check_flag("ratio", ratio)):
             return None
         transform = transform_of(top.fit.sample.design)
@@ -615,7 +613,7 @@ class Estimates(ReadOnly, Displayed):
         return self._about.source._column_of_estimates(column)
 
     def _marks(self, alpha: float) -> list[Mark | None]:
-        """Return each row's mark, if its test does not come from its standard error."""
+        """Return a footnote mark for each row not tested by its standard error, else None."""
         rescaled = self._about.shown is not None and self._about.kind != "means"
         return marks_of(self._tests, alpha, rescaled and self._about.tested)
 
@@ -633,9 +631,7 @@ class Estimates(ReadOnly, Displayed):
 
     @property
     def _df(self) -> Array:
-        """Each estimate's degrees of freedom: infinite for the normal curve, NaN if it has no
-        test.
-        """
+        """Each estimate's df: infinite for the normal curve, and NaN if it has no test."""
         reference = self._tests.reference
         return np.where(
             np.isnan(self._tests.sd), np.nan, reference.df if reference.use_t else np.inf
