@@ -177,3 +177,9 @@ def test_a_students_slips_are_named(d):
         fit.t_test("x*z = 0")
     with pytest.raises(AttributeError, match="To forecast, use predict"):
         fit.forecast(3)
+
+
+def test_paths_and_diagnostics_explain_their_options(d):
+    for method in (lasso(FORMULA, d).path().plot, ols(FORMULA, d).fit().vif):
+        with pytest.raises(TypeError, match="has no option 'nonsense'"):
+            method(nonsense=1)

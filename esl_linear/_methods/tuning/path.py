@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from esl_linear._checks import check_choice
+from esl_linear._checks import ExplainsOptions, check_choice
 from esl_linear._methods.tuning.choice import METHODS, Tuning
 from esl_linear._report import numbers
 from esl_linear._report.canvas import accent, faint, guide, ink, literal, pyplot
@@ -136,7 +136,7 @@ _MOST_PRINTED = 40
 _MOST_ACROSS = 16  # subsets that fit side by side
 
 
-class Path(ReadOnly):
+class Path(ReadOnly, ExplainsOptions):
     """The models of a tuned method, with a row for each, from simple to complex.
 
     Examples
