@@ -92,8 +92,11 @@ def _valid_shape(fit: PointFit) -> ResidualShape:
     """Return the residuals' shape, without Jarque–Bera if the errors may be correlated.
 
     That test counts the rows as independent. With clusters it rejects up to a third of true nulls.
+    Under ``Error()`` there is no Durbin–Watson statistic, as a unit's rows are meant to be alike.
     """
     shape = _shape_in_time_order(fit)
+    if fit.sample.design.formula.strata:
+        shape = shape._replace(durbin_watson=math.nan)
     if isinstance(fit, Fit) and fit.request.allows_dependence and not fit.request.usual_diagnostics:
         return shape._replace(jarque_bera=math.nan)
     return shape

@@ -574,7 +574,8 @@ class InferenceResults(Results):
         if not does_not_apply:
             columns.append(normality_test)
         sample = self._fit.sample
-        unordered = sample.counts.copies or (sample.clock and np.isnan(shape.durbin_watson))
+        may_lack_order = sample.clock or self._design.formula.strata
+        unordered = sample.counts.copies or (may_lack_order and np.isnan(shape.durbin_watson))
         if not unordered:
             columns.append([("Durbin-Watson", numbers.number(shape.durbin_watson))])
         return [Grid.of_facts(*columns)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -150,6 +151,7 @@ class RepeatedMeasures(Designed):
     def sphericity(self, fit: Fit) -> NotedTable:
         """Return Mauchly's test and the two corrections, for each term within subjects."""
         rows = {}
+        projections = []
         notes = [
             "A small p-value is evidence against sphericity. anova() applies epsilon_gg whatever "
             "the test says, since it has little power. epsilon_hf is Huynh and Feldt's, at most 1."
@@ -160,6 +162,7 @@ class RepeatedMeasures(Designed):
             count = contrasts.shape[1]
             if not count or np.linalg.norm(contrasts[0]) > ORTHOGONAL**0.5:
                 continue  # the term is aliased, or compares the subjects' means
+            projections.append(contrasts @ contrasts.T)
             df = round(np.trace(contrasts.T @ self.freedom @ contrasts) / count, 9)
             variances = np.linalg.eigvalsh(contrasts.T @ self.among_conditions @ contrasts)
             rows[name] = [*_mauchly(variances, df, len(contrasts)), *_epsilons(variances, df)]
@@ -171,6 +174,13 @@ class RepeatedMeasures(Designed):
                     f"independently among the subjects, who leave {df:g} degrees of freedom."
                 )
                 warn(notes[-1])
+        # Projections commute unless two terms share part of a contrast.
+        pairs = itertools.combinations(projections, 2)
+        if any(np.abs(a @ b - b @ a).max() > ORTHOGONAL**0.5 for a, b in pairs):
+            notes.append(
+                "The terms within subjects are not orthogonal, as when a combination of levels has "
+                "no rows. These epsilons are those of anova(typ=2), and other types may differ."
+            )
         columns = ["W", "p-value", "epsilon_gg", "epsilon_hf"]
         table = pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float)
         notes += fit.sample.counts.dropped_notes()

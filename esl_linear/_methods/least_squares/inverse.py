@@ -110,15 +110,23 @@ class Inverse:
         return contrasts.scaled(-2 * step / rise, self.roots)
 
     def limits(self, tests: Tests, alpha: float) -> Array:
-        """Return the x on each side of a root at which its reading leaves the prediction band."""
+        """Return the x on each side of a root at which its reading leaves the prediction band.
+
+        The interval holds every x among the standards whose band holds the reading.
+        """
         alpha = check_alpha(alpha)
         x = self._grid
         curve = self._curve(x)
         variances = curve.variances + self._reading_variances(x[None])
         reach = curve.reference.critical(alpha) * np.sqrt(variances)
         excluded = ~(np.abs(curve.values - self.readings[:, None]) <= reach)
-        below = excluded & (x < self.roots[:, None])
-        above = excluded & (x > self.roots[:, None])
+        # On a plateau the band may leave a reading and then return to it.
+        low, high = self._range
+        fitting = np.where(~excluded & (low <= x) & (x <= high), x, self.roots[:, None])
+        least = np.minimum(fitting.min(axis=1), self.roots)
+        greatest = np.maximum(fitting.max(axis=1), self.roots)
+        below = excluded & (x < least[:, None])
+        above = excluded & (x > greatest[:, None])
         ends = x[::-1][below[:, ::-1].argmax(axis=1)], x[above.argmax(axis=1)]
 
         def covers(at: Array) -> Array:
@@ -126,11 +134,20 @@ class Inverse:
             sd = np.sqrt(curve.variances + self._reading_variances(at[:, None])[:, 0])
             return np.abs(curve.values - self.readings) <= curve.reference.critical(alpha) * sd
 
-        limits = np.column_stack([_bisect(covers, self.roots, end) for end in ends])
-        # With no bound on one side, values far on the other may fit the reading too.
-        limits[~(below.any(axis=1) & above.any(axis=1))] = -np.inf, np.inf
+        lower = np.where(below.any(axis=1), _bisect(covers, least, ends[0]), -np.inf)
+        upper = np.where(above.any(axis=1), _bisect(covers, greatest, ends[1]), np.inf)
+        limits = np.column_stack([lower, upper])
+        if not self._has_clear_direction(alpha):
+            # If the curve may run either way, values far on the other side fit the reading too.
+            limits[np.isinf(limits).any(axis=1)] = -np.inf, np.inf
         limits[np.isnan(self.roots)] = np.nan
         return limits
+
+    def _has_clear_direction(self, alpha: float) -> bool:
+        """Return whether the curve differs significantly between the first and last standards."""
+        low, high = self._range
+        rise = self._curve(np.array([high])) - self._curve(np.array([low]))
+        return bool((np.abs(rise.values) > rise.reference.critical(alpha) * rise.sd).all())
 
     @np.errstate(all="ignore")
     def _reading_variances(self, x: Array) -> Array:

@@ -235,6 +235,7 @@ def _in_brackets(lower: Figure, upper: Figure) -> Figure:
 
 
 _USUAL = ("nobs", "rsquared", "rsquared_adj", "rsquared_within", "aic", "bic", "first_stage_f")
+NEED_ONE_ERROR = ("rsquared_adj", "aic", "aicc", "bic", "llf")
 # Any other attribute that is a number goes under its entries name.
 _STATISTICS: dict[str, tuple[str, Callable[[float], Figure]]] = {
     "nobs": ("N", numbers.count),
@@ -351,6 +352,13 @@ def statistic_names(fits: Sequence[Source], stats: Sequence[str] | None) -> list
     names = names_in("stats", stats)
     for name in names:
         if not any(isinstance(_statistic_value(fit, name), Real) for fit in fits):
+            if name in (*NEED_ONE_ERROR, "df_resid") and all(
+                fit._fit.sample.design.formula.strata for fit in fits
+            ):
+                raise EslLinearError(
+                    f"stats has {name!r}, which needs a single error term, but these fits have "
+                    "several under Error(). Leave it out. anova() gives the df of each error."
+                )
             usual = [
                 key for key in _STATISTICS if key != name and any(key in dir(fit) for fit in fits)
             ]
@@ -363,8 +371,8 @@ def statistic_names(fits: Sequence[Source], stats: Sequence[str] | None) -> list
 
 
 def _has_statistic(results: Source, name: str) -> bool:
-    """Return whether a fit has this statistic. A fit with ``Error()`` has no likelihood."""
-    if name in ("aic", "aicc", "bic", "llf") and results._fit.sample.design.formula.strata:
+    """Return whether a fit has this statistic. Some would pool the strata of ``Error()``."""
+    if name in NEED_ONE_ERROR and results._fit.sample.design.formula.strata:
         return False
     return hasattr(results, name)
 
@@ -377,6 +385,9 @@ def _statistic_value(results: Source, name: str) -> Any:
     if name == "n_clusters" and isinstance(fit, Fit):
         covariance = fit.covariance.unadjusted
         return min(covariance.clusters.counts) if isinstance(covariance, Clustered) else None
+    if name == "df_resid" and isinstance(fit, Fit) and fit.sample.design.formula.strata:
+        residual = fit.covariance.error_rows(fit.estimate).get("Residual")
+        return residual[0] if residual else None
     value = getattr(results, name) if _has_statistic(results, name) else None
     return (
         value.min(skipna=False) if name in _STATISTICS and isinstance(value, pd.Series) else value

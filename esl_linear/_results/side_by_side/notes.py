@@ -16,7 +16,7 @@ from esl_linear._results.notes import (
     numbered_column_notes,
     unseen_note,
 )
-from esl_linear._results.side_by_side.body import Style, statistic_label
+from esl_linear._results.side_by_side.body import NEED_ONE_ERROR, Style, statistic_label
 
 _LEGENDS = {
     "se": "Standard errors are in parentheses.",
@@ -118,6 +118,11 @@ def _column_notes(
         notes.append(f"N is the sum of the counts of {counted(sample.counts.used, 'row')}.")
     if sample.weighted:
         notes.append("The fit is weighted.")
+    if sample.design.formula.strata and {*NEED_ONE_ERROR, "df_resid"}.intersection(statistics):
+        notes.append(
+            "Statistics that would pool the errors of Error() are blank. A residual df is that of "
+            "the Residual row of anova(), if it has one."
+        )
     if not sample.has_constant and {"rsquared", "rsquared_adj"}.intersection(statistics):
         notes.append(
             "With no constant, R-squared is uncentred: it measures variation around zero, not "

@@ -13,6 +13,7 @@ from matplotlib.text import Text
 
 import esl_linear as esl
 from esl_linear import anova, ols
+from esl_linear._inference.residual_shape import residual_shape
 from esl_linear.errors import EslLinearError, EslLinearWarning
 from tests.methods.experiments.test_strata import assert_figures, assert_table
 from tests.support import assert_close, real, reference, words
@@ -213,7 +214,55 @@ def test_the_summary_has_the_residual_of_the_anova_table():
     assert "Residual df 45 " in summary and "Residual sd 13.31 " in summary  # as in R's aov
     summary = words(ols("effort ~ Type + Error(Subject)", real("nlme/ergoStool")).fit().summary())
     assert "Residual df" not in summary and "Residual sd" not in summary
-    assert "Adj. R-squared" not in summary
+    assert "Adj. R-squared" not in summary and "Durbin-Watson" not in summary
+
+
+def test_a_table_of_fits_does_not_pool_the_strata():
+    oats = real("MASS/oats")
+    split = ols("Y ~ N * V + Error(B/V)", oats).fit()
+    repeated = ols("Y ~ N * V + Error(B/(N*V))", oats).fit()
+    assert "Adj." not in str(esl.summary_col([split, repeated]))
+    fits = [split, repeated, ols("Y ~ N * V", oats).fit()]
+    table = words(esl.summary_col(fits, stats=["df_resid", "rsquared_adj"]))
+    assert re.search(r"Residual df 45 60 Adj. R-squared [.\d]+ Notes", table)
+    assert "would pool the errors" in table
+    with pytest.raises(EslLinearError, match="needs a single error term"):
+        esl.summary_col([split], stats=["rsquared_adj"])
+
+
+def test_a_saved_fit_keeps_the_durbin_watson_statistic_that_it_stored(tmp_path):
+    fit = ols("Y ~ N * V + Error(B/V)", real("MASS/oats")).fit()
+    fit.save(tmp_path / "new.fit")
+    assert str(esl.load(tmp_path / "new.fit").summary()) == str(fit.summary())
+    earlier = ols("Y ~ N * V + Error(B/V)", real("MASS/oats")).fit()
+    earlier._fit.cache.get("shape", lambda: residual_shape(fit._fit)._replace(durbin_watson=1.25))
+    earlier.save(tmp_path / "old.fit")
+    assert "Durbin-Watson 1.25" in words(esl.load(tmp_path / "old.fit").summary())
+
+
+def test_sphericity_says_which_type_of_test_its_epsilons_are_for():
+    cells = itertools.product(range(12), "abc", "xyz")
+    data = pd.DataFrame(cells, columns=["id", "a", "b"])
+    data["y"] = np.random.default_rng(0).normal(size=len(data))
+    formula = "y ~ a + b + Error(id)"
+    assert "typ=2" not in words(ols(formula, data).fit().sphericity())
+    fit = ols(formula, data.query("a != 'a' or b != 'x'")).fit()
+    assert "those of anova(typ=2)" in words(fit.sphericity())
+    assert_close(fit.sphericity()["epsilon_gg"], anova(fit, typ=2)["epsilon"])
+
+
+def test_a_reading_near_a_plateau_has_one_limit_and_every_standard_that_fits():
+    data = real("Stat2Data/Fluorescence")
+    x = data["Calcium"]
+    fit = ols("ProteinProp ~ cr(Calcium, df=4, constraints='center')", data).fit()
+    readings = [0.3, 0.5, 0.9]
+    found = fit.inverse_predict(readings).summary_frame()
+    band = fit.get_prediction(data).summary_frame()
+    for reading, lower, upper in zip(readings, found["lower"], found["upper"]):
+        fitting = x[(band["obs_ci_lower"] <= reading) & (reading <= band["obs_ci_upper"])]
+        assert lower <= fitting.min() and fitting.max() <= upper
+    assert np.isfinite(found["lower"]).tolist() == [False, True, True]
+    assert np.isfinite(found["upper"]).tolist() == [True, True, False]
 
 
 @pytest.mark.parametrize("random", ["(1|B/V)", "(1 | B) + (1 | B:V)", "(1 + N || B/V)"])
