@@ -24,6 +24,7 @@ from esl_linear._formula.design.design import Design
 from esl_linear._formula.expressions.across_rows import same_values
 from esl_linear._formula.expressions.clock import Timeline
 from esl_linear._formula.expressions.compute import Recipe
+from esl_linear._formula.expressions.periods import WEEKDAYS
 from esl_linear._formula.expressions.scope import absent_column
 from esl_linear._formula.expressions.values import plain
 from esl_linear._formula.syntax import Variable
@@ -319,6 +320,37 @@ def _columns_only_lagged(recipe: Recipe, variables: Collection[Variable]) -> set
     return lagged - set(recipe.predictors_of(variables)) if lagged else lagged
 
 
+def _warn_of_assumed_holidays(fitted: Timeline, new: Timeline) -> None:
+    """Warn if lags reach across weekdays that lie between the fitted trading days and new ones.
+
+    Those may be holidays, or rows that were left out, and the dates alone cannot say which.
+    """
+    spacing = fitted.spacing
+    if spacing.scale != WEEKDAYS or not len(new.times.labels):
+        return
+    old_days = pd.DatetimeIndex(fitted.times.labels)
+    new_days = pd.DatetimeIndex(new.times.labels)
+    if old_days.tz and new_days.tz:
+        new_days = new_days.tz_convert(old_days.tz)
+    old_days, new_days = (days.tz_localize(None).normalize() for days in (old_days, new_days))
+    later = new_days[new_days >= old_days[-1]]
+    if later.empty:
+        return
+    skipped = pd.bdate_range(old_days[-1], later[0]).difference([old_days[-1], later[0]])
+    # No lag reaches across a gap that is longer than every fitted one.
+    if skipped.empty or (spacing.gaps and len(skipped) >= spacing.gaps[1]):
+        return
+    weekdays = pd.bdate_range(old_days[0], old_days[-1])
+    always_closed = set(zip(weekdays.month, weekdays.day)) - set(zip(old_days.month, old_days.day))
+    if not always_closed.issuperset(zip(skipped.month, skipped.day)):
+        warn(
+            f"The new rows start after {counted(len(skipped), 'weekday')} with no row "
+            f"({listing(list(skipped.strftime('%Y-%m-%d')))}), which the lags skip as a holiday. "
+            "If it was not one, the first predictions use the wrong lags, so add those rows to "
+            "the new data. If it was, add the last fitted row to confirm that."
+        )
+
+
 def _attach_history(recipe: Recipe, lagged: list[Variable], fitted: Frame, new: Frame) -> Frame:
     """Return the new frame, whose variables with lags will be computed among the fitted rows too.
 
@@ -331,6 +363,7 @@ def _attach_history(recipe: Recipe, lagged: list[Variable], fitted: Frame, new: 
     if not all(map(fitted.has, columns)):  # a vector of the caller's, with only the subset's rows
         return new
     timeline, replaced = Timeline.of(clock, fitted).followed_by(Timeline.of(clock, new))
+    _warn_of_assumed_holidays(Timeline.of(clock, fitted), Timeline.of(clock, new))
     optional = _columns_only_lagged(recipe, lagged)
     stacked = {
         name: _stack_column(fitted, new, name, replaced if name in optional else None)

@@ -229,6 +229,8 @@ def lagged_response(sample: Sample) -> LaggedResponse | None:
     if (responses := table.values.get(design.formula.response.name)) is None:
         return None
     for unit in sorted(units, key=lambda factor: -factor.size):
+        if _is_seasonal(sample, table, unit):
+            continue
         for earlier, later in _neighbouring_rows(sample, table, unit, factors):
             before, now = (responses[table.at(rows)] for rows in (earlier, later))
             for column, subterm in columns.items():
@@ -238,6 +240,17 @@ def lagged_response(sample: Sample) -> LaggedResponse | None:
                 if _match_as_a_lag(matches, changed=np.abs(now - before) > 2e-3 * sd[-1]):
                     return LaggedResponse(design.labels[column], table.n_used / unit.size)
     return None
+
+
+def _is_seasonal(sample: Sample, table: Table, factor: _Factor) -> bool:
+    """Return whether a factor's levels take turns within each series, as the weekdays do."""
+    if not (sample.clock and sample.clock.time):
+        return False
+    timeline = Timeline.of(sample.clock, table.frame)
+    if not pd.Index(timeline.cells[table.at()]).is_unique:  # several series share these times
+        return False
+    codes = factor.codes(table)[timeline.order(table.at())]
+    return bool(np.mean(np.diff(codes) != 0) >= _MATCHING)
 
 
 def _neighbouring_rows(

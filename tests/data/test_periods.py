@@ -283,3 +283,16 @@ def test_a_panels_summary_does_not_depend_on_the_names_of_its_units():
     renamed = data.assign(u=data.u.map({0: 3, 1: 0, 2: 4, 3: 2, 4: 1}))
     assert words(lagged(data).summary()) == words(lagged(renamed).summary())
     assert "Durbin-Watson" in words(lagged(panel(range(20), units=1)).summary())
+
+
+def test_weekdays_between_fitted_and_new_trading_days_are_not_skipped_silently():
+    days = pd.bdate_range("2018-01-02", "2020-03-31")
+    days = days[(days.day_of_year != 1) & ~days.isin(pd.bdate_range("2018-09-11", periods=4))]
+    data = panel(days, units=1).sort_values("t")
+    fit = lagged(data[:-5])
+    with pytest.warns(esl.EslLinearWarning, match="2 weekdays.*2020-03-25.*2020-03-26"):
+        fit.predict(data[-3:])
+    assert_close(fit.predict(data[-5:]).iloc[2], fit.params @ [1, data.x.iloc[-4]])
+    # These give no warning: a holiday that the user confirms, and one that comes every year.
+    assert fit.predict(data.iloc[[-6, -3]]).notna().all()
+    assert lagged(data[data.t < "2020"]).predict(data[data.t >= "2020"]).notna().all()

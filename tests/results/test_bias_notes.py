@@ -108,3 +108,14 @@ def test_smearing_warns_if_the_variances_differ(weights, tmp_path):
 def test_smearing_is_silent_if_they_do_not():
     data = spread_by_group(0.4)
     assert esl.ols("log(y) ~ x + g", data).fit().predict(data, scale="response").notna().all()
+
+
+@pytest.mark.parametrize("terms", ["+ C(weekday)", "| weekday"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_weekdays_beside_a_weekly_lag_are_not_units(terms, count):
+    data = pd.DataFrame({"id": np.repeat(range(count), 90), "t": np.tile(range(90), count)})
+    data = data.assign(weekday=data.t % 7, y=np.random.default_rng(0).normal(size=len(data)))
+    unit = "id" if count > 1 else None
+    assert "Nickell" not in notes(
+        esl.ols(f"y ~ lag(y, 7) {terms}", data, time="t", unit=unit).fit()
+    )

@@ -7,8 +7,8 @@ response. The covariance is the sum of the products of the clusters' scores.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy import sparse
 
 from esl_linear._absorption.crossings import Crossings, cross_table
 from esl_linear._absorption.projection import rank_of
+from esl_linear._checks import quoted
 from esl_linear._data.table import Table
 from esl_linear._inference.covariance.base import Reference, Wald
 from esl_linear._inference.covariance.cluster_sums import sum_by_cluster
@@ -32,6 +33,7 @@ from esl_linear._progress import progress
 from esl_linear._types import Array
 
 _ROUNDING = 1e-9
+_MOST_NAMED = 4
 # If one cluster is more than half of an average, the others cannot show how much it varies.
 LARGEST_SHARE = 0.5 + 1e-6
 
@@ -41,13 +43,15 @@ class WelchClustered(Clustered):
     """The covariance of estimates that are each a mean over treated clusters less one of controls.
 
     The degrees of freedom are Welch and Satterthwaite's, for clusters that are equally noisy.
-    Every field is a sum over the clusters, so none describes a single one.
+    Every field that is saved is a sum over the clusters, so none describes a single one.
     """
 
     dominated: Array  # for each estimate, whether one cluster is over half of either mean
     expected: Array  # each estimate's variance, if every cluster's is 1
     spread: Array  # half the covariances of the estimated variances, in the same units
     side_spreads: Array  # the same for the treated and for the controls alone, at variance 1
+    # The cluster that dominates each such estimate, in words. It is never saved.
+    dominant: Mapping[int, str] = field(default_factory=dict)
     df_name = "Satterthwaite's"
     f_name = "HTZ F"
 
@@ -87,8 +91,20 @@ class WelchClustered(Clustered):
         """The reason to give for a standard error that is NaN."""
         return (
             "one unit or cluster has over half of the weight in that average, so its standard "
-            "error cannot be estimated."
+            "error cannot be estimated. Use an average over more clusters, fit without any "
+            "weights=, or leave that cluster out with subset=."
         )
+
+    def cautions(self, directions: Array) -> list[str]:
+        """Return why some of these contrasts have no standard error, with the clusters at fault."""
+        notes = super().cautions(directions)
+        used = directions.any(axis=0)
+        names = list(dict.fromkeys(name for at, name in self.dominant.items() if used[at]))
+        if not names:
+            return notes
+        more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        listed = ", ".join(names[:_MOST_NAMED])
+        return [f"{note} This concerns {listed}{more}." for note in notes]
 
     def lacks_standard_error(self, directions: Array) -> Array:
         """Return whether each contrast uses an average that one cluster dominates."""
@@ -258,7 +274,17 @@ class _ClusteredStudy:
             weight_shares = sizes.sum(axis=1) / sizes.sum()
             variances = np.hstack([variances, parts * weight_shares[:, None]])
         clusters = Clusters.of([self.way])
-        return WelchClustered.of_scores(scores, treated, controls, variances, clusters, self.floor)
+        found = WelchClustered.of_scores(scores, treated, controls, variances, clusters, self.floor)
+        return replace(found, dominant=self._dominant_clusters(treated, controls))
+
+    def _dominant_clusters(self, treated: Array, controls: Array) -> dict[int, str]:
+        """Return the cluster, in words, for each estimate in which one has over half of a mean."""
+        names = {}
+        for shares, role in ((treated, ""), (controls, " (among the controls)")):
+            for estimate in np.flatnonzero(shares.max(axis=0) > LARGEST_SHARE):
+                label = self.way.groups.labels[shares[:, estimate].argmax()]
+                names[int(estimate)] = f"{self.way.column or 'cluster'} = {quoted(label)}{role}"
+        return names
 
     def _slope_scores(self) -> Array:
         """Return the scores of the covariates' coefficients, as clusters by covariates."""

@@ -167,7 +167,13 @@ class ByWindow(RangeBatch):
     def may_be_blank(self) -> Array:
         """For each row, whether it is too early to have a fit, or is ruled out by ``min_nobs``."""
         enough = 0 if isinstance(self.size, int) else len(self.kept)
-        return (self.at_start & (self.row_counts <= enough)) | self.below_min_nobs
+        early = self.row_counts <= enough
+        if enough:
+            # Lags make the first rows incomplete, which only delays the first fit. A group that
+            # never has enough complete rows is another matter, and gets its warning.
+            is_short = self.windows.lengths <= enough
+            early |= is_short & np.isin(self.groups, self.groups[~is_short])
+        return (self.at_start & early) | self.below_min_nobs
 
     def describe_windows(self) -> pd.DataFrame:
         """Return each row's group and time, as far as those were given, in columns."""

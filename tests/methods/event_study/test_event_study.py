@@ -173,3 +173,12 @@ def test_a_missing_interval_has_its_reason_in_frames_and_plots():
 def test_the_summary_says_whether_there_are_weights():
     assert "is weighted" in words(study(weights="popwt").fit().summary())
     assert "is weighted" not in words(study().fit().summary())
+
+
+def test_the_note_names_the_cluster_with_most_of_the_weight_and_its_remedies_work():
+    heavy = CASTLE.sid[FIRST == 9999].iloc[0]
+    weights = 1 + 1000 * (CASTLE.sid == heavy)
+    note = words(study(weights=weights).fit().att)
+    assert f"sid = {heavy} (among the controls)" in note and "subset=" in note
+    for mended in (study(), study(weights=weights, subset=CASTLE.sid != heavy)):
+        assert mended.fit().att.summary_frame().notna().all(axis=None)

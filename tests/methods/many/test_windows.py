@@ -171,3 +171,12 @@ def test_a_window_that_may_be_minutes_or_months_is_refused():
         ols_many("y ~ 1", data, time="t", window="3m")
     for window, rows in (("3min", 3), (pd.DateOffset(months=3), 9)):
         assert ols_many("y ~ 1", data, time="t", window=window).fit().nobs.iloc[-1] == rows
+
+
+@pytest.mark.parametrize("window", ["30D", "expanding"])
+def test_the_first_rows_of_a_lag_get_a_note_and_no_warning(window):
+    y = np.random.default_rng(0).normal(size=60)
+    data = pd.DataFrame({"y": y, "day": pd.date_range(START, periods=60)})
+    fits = ols_many("y ~ lag(y, 7)", data, window=window, time="day").fit()
+    assert fits.params.isna().any(axis=1).sum() == 8
+    assert "NaN for 8 rows at the start" in words(fits.summary())
