@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from esl_linear._checks import check_number, check_textbook, counted, explains_options
+from esl_linear._checks import check_number, check_textbook, explains_options, listing
 from esl_linear._data.folds import FoldsOption
 from esl_linear._data.learning import ReadOptions
 from esl_linear._data.sample import Sample, read_sample
@@ -130,9 +130,11 @@ class SparseModel(PenalisedModel[Any], Generic[R]):
             raise EslLinearError("No column was chosen, so there is nothing to refit. Lower lam.")
         sample = replace(full.equation(terms), unpenalised=None)
         columns = full.design.equation(terms)[1][:-1]
-        left_out = np.eye(len(columns))[~chosen[columns] & (columns > 0)][:, sample.design.columns]
-        if count := len(left_out):
-            constraint = f"the penalty left out {counted(count, 'column')} of these terms"
+        is_left_out = ~chosen[columns] & (columns > 0)
+        if is_left_out.any():
+            left_out = np.eye(len(columns))[is_left_out][:, sample.design.columns]
+            names = listing(sample.design.labels[j] for j in np.flatnonzero(is_left_out))
+            constraint = f"the penalty left out {names} (fixed at 0, with no test)"
             fit = replace(constrained_fit(sample, left_out), constraints=(constraint,))
         else:
             fit = least_squares_fit(sample)

@@ -33,8 +33,9 @@ from esl_linear._report import numbers
 from esl_linear._report.coefficients import footnotes
 from esl_linear._report.document import Fact, Grid
 from esl_linear._results.base import Results
+from esl_linear._results.column import Column
 from esl_linear._results.model import Model
-from esl_linear._types import Constraints, CovType, RowValues
+from esl_linear._types import Array, Constraints, CovType, RowValues
 from esl_linear.errors import EslLinearError
 
 # For each way to choose by held-out error: its columns of the path, with their labels.
@@ -376,10 +377,25 @@ class SubsetResults(SparseResults, OLSResults):
         results._inference = options.inference
         return results
 
+    @property
+    def _listed(self) -> Array:
+        """Whether tables list each coefficient, as they do unless a lasso left its column out."""
+        free = self._fit.estimate.directions.any(axis=1) | np.isnan(self._fit.estimate.params)
+        return free[self._design.columns]
+
+    def _column(self) -> Column:
+        """Return this fit's column for ``summary_col``, without what a lasso left out."""
+        column = super()._column()
+        listed = self._listed
+        return column._replace(
+            coefficients=list(compress(column.coefficients, listed)),
+            figures=column.figures.loc[listed],
+            marks=list(compress(column.marks, listed)),
+        )
+
     def _grids(self, alpha: float, names: Sequence[str]) -> list[Grid]:
         """Return the table of coefficients, without the columns that a lasso left out."""
-        free = self._fit.estimate.directions.any(axis=1) | np.isnan(self._fit.estimate.params)
-        listed = free[self._design.columns]
+        listed = self._listed
         marks = list(compress(self._marks(alpha), listed))
         notes = footnotes(marks, list(compress(names, listed)))
         return [

@@ -211,3 +211,12 @@ def test_the_refit_of_a_lasso_leaves_out_the_dummies_that_it_did():
     assert_close(fit.rss, expected.rss)
     assert_close(fit.bse["x0"], expected.bse["x0"])
     assert fit.params["g[T.b]"] == 0 and fit.pvalues["g[T.c]"] < 0.01
+    assert "left out 'g[T.b]' (fixed at 0, with no test)" in words(fit.summary())
+
+    def row_of_b(*fits):
+        lines = str(esl.summary_col(fits, notes=False, float_format="%.2f")).splitlines()
+        return [line.split()[1:] for line in lines if line.startswith("g[T.b]")]
+
+    full = esl.ols("y ~ x0 + g", data).fit()
+    assert row_of_b(fit) == []
+    assert row_of_b(fit, full) == [[f"{full.params['g[T.b]']:.2f}"]]
