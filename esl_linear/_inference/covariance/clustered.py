@@ -177,7 +177,7 @@ def residual_rounding(scores: Scores) -> float:
 class TwoWay(Clustered):
     """Each variance is the largest of three: by each way, and their sum less that by their pairs.
 
-    So none is negative. Tests have the smaller cluster count's degrees of freedom.
+    So none is negative. Each test has the smaller of the two ways' degrees of freedom.
     """
 
     ways: tuple[Clustered, ...]  # ``meat`` is that of their sum, less their pairs'
@@ -213,7 +213,7 @@ class TwoWay(Clustered):
             f"{super().description}: the largest of the two one-way variances and the two-way one"
         )
 
-    df_name = "the smaller cluster count's"
+    df_name = "the smaller of the two clusterings'"
 
     def variances(self, directions: Array) -> Array:
         each = [replace(way, exact_parts=()).variances(directions) for way in self.ways]

@@ -273,26 +273,38 @@ class IVResults(AbsorbingResults):
         return [*super()._facts(), facts]
 
     def _overidentification_notes(self) -> list[str]:
-        """Return a note if the test of overidentification rejects at 5%, or if it is NaN."""
+        """Return notes if the test of overidentification is NaN, unusual, or rejects at 5%."""
         if not self._fit.spare_instruments or self._fit.estimate.perfect:
             return []
         test = self._fit.overidentification
         if test.problem:
             return [test.problem.replace("no F-test", "no test of overidentification")]
-        if not test.pvalue < 0.05:
-            return []
-        return [
-            "The test of overidentification rejects: the instruments give different estimates. "
-            "Either one of them affects the response directly, or the effect differs between the "
-            "people or units that respond to each one. Compare fits with one instrument at a "
-            "time."
-        ]
+        notes = []
+        if self._fit.weak:
+            notes.append(
+                "To allow for weak instruments, overidentification is tested at the LIML estimate, "
+                "so the statistic is not Sargan's or Hansen's."
+            )
+        if test.pvalue < 0.05:
+            notes.append(
+                "The test of overidentification rejects: the instruments give different estimates. "
+                "Either one of them affects the response directly, or the effect differs between "
+                "the people or units that respond to each one. Compare fits with one instrument at "
+                "a time."
+            )
+        return notes
 
     def _method_notes(self) -> list[str]:
         """Return the notes that name the instruments, and say how weak ones are allowed for."""
         fit = self._fit
         instruments = f"{counted(len(fit.instruments), 'instrument')}: {listing(fit.instruments)}"
         roles = f"Endogenous: {listing(self._endogenous)}, with {instruments}."
+        if len(self._endogenous) > 1:
+            roles += (
+                " The first-stage F is conditional (Sanderson and Windmeijer): it asks whether the "
+                "instruments move each of these apart from the others. It can be far below the F "
+                "of that column's own first stage."
+            )
         return [roles, *fit.weakness_notes()]
 
     def _notes(self) -> list[str]:

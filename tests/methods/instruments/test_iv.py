@@ -363,3 +363,15 @@ def test_with_weak_instruments_the_overall_test_is_the_reduced_forms(options):
     assert "F(3, " in words(fit.summary()) and "reduced form" in words(fit.summary())
     assert 0 < fit.overidentification().pvalue < 1
     assert_close([*fit.f_test("c = 0, x = 0")], [fit.fvalue, fit.f_pvalue])
+
+
+def test_notes_name_the_figures_that_differ_from_the_usual_ones():
+    several = iv("y ~ c | x + x2 ~ z2 + z3", rows(0.5)).fit()
+    for table in (several.summary(), esl.summary_col([several])):
+        assert "first-stage F is conditional" in words(table)
+    model = iv(TWO, rows())
+    assert "first-stage F is conditional" not in words(model.fit().summary())
+    assert "LIML" in words(model.fit().summary())
+    assert "LIML" not in words(model.fit(inference="textbook").summary())
+    two_way = words(esl.summary_col([model.fit(cluster=["g", "h"])]))
+    assert "smaller of the two clusterings' degrees of freedom" in two_way
