@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from esl_linear._checks import counted
 from esl_linear._data.joint import difference
 from esl_linear._inference.covariance.base import Covariance
-from esl_linear._inference.covariance.clustered import Clustered
+from esl_linear._inference.covariance.clustered import Clustered, TwoWay
 from esl_linear._inference.fit import Fit
 from esl_linear._report.document import DAGGER
 from esl_linear._results.answers import PredictionError
@@ -143,6 +143,8 @@ def _covariance_note(covariance: Covariance, names: Mapping[str, str]) -> str:
         ways = f"CR2, clustered by {ways}"
     else:
         ways = f"clustered by {ways}{'' if covariance.corrected else ', uncorrected'}"
+    if isinstance(covariance, TwoWay):
+        ways += ", with the largest of the one-way and two-way variances"
     if covariance.df_name and covariance.reference.use_t:
         ways += f", and tests use {covariance.df_name} degrees of freedom"
     return f"Standard errors are {ways}."

@@ -115,7 +115,7 @@ def summary_col(
     fits = [column.source for column in columns]
     style = Style.of(stars, statistic, float_format)
     attributes = statistic_names(fits, stats)
-    every = list(dict.fromkeys(c for column in columns for c in column.coefficients))
+    every = _all_coefficients(columns)
     groups = indicator_groups(columns, indicate)
     terms = [c for column in columns for c in column.terms]
     names = DisplayNames(labels, every + terms, [*attributes, *_other_labelled_names(columns)])
@@ -163,6 +163,14 @@ def _read_columns(results: Any, names: Any) -> list[Column]:
     # ``check_results`` raises the error that says what to pass instead.
     fits = [f if isinstance(f, HasColumn) else check_results(f, "summary_col") for f in fits]
     return [fit._column()._replace(name=name) for fit, name in zip(fits, names)]
+
+
+def _all_coefficients(columns: list[Column]) -> list[Coefficient]:
+    """Return each coefficient once. Those of a term stay together, even if a fit lacks some."""
+    by_term: dict[object, list[Coefficient]] = {}
+    for coefficient in dict.fromkeys(c for column in columns for c in column.coefficients):
+        by_term.setdefault(term_key(coefficient.term), []).append(coefficient)
+    return [coefficient for group in by_term.values() for coefficient in group]
 
 
 def _other_labelled_names(columns: list[Column]) -> list[str]:

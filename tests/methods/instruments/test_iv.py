@@ -374,4 +374,5 @@ def test_notes_name_the_figures_that_differ_from_the_usual_ones():
     assert "LIML" in words(model.fit().summary())
     assert "LIML" not in words(model.fit(inference="textbook").summary())
     two_way = words(esl.summary_col([model.fit(cluster=["g", "h"])]))
+    assert "largest of the one-way and two-way variances" in two_way
     assert "smaller of the two clusterings' degrees of freedom" in two_way

@@ -220,3 +220,5 @@ def test_the_refit_of_a_lasso_leaves_out_the_dummies_that_it_did():
     full = esl.ols("y ~ x0 + g", data).fit()
     assert row_of_b(fit) == []
     assert row_of_b(fit, full) == [[f"{full.params['g[T.b]']:.2f}"]]
+    table = str(esl.summary_col([fit, full], notes=False))
+    assert table.index("g[T.b]") < table.index("x0")  # beside the factor's other dummy
