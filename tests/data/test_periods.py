@@ -296,3 +296,12 @@ def test_weekdays_between_fitted_and_new_trading_days_are_not_skipped_silently()
     # These give no warning: a holiday that the user confirms, and one that comes every year.
     assert fit.predict(data.iloc[[-6, -3]]).notna().all()
     assert lagged(data[data.t < "2020"]).predict(data[data.t >= "2020"]).notna().all()
+
+
+def test_hac_does_not_take_the_coefficient_of_a_lag_for_the_autocorrelation_of_the_errors():
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        y = np.convolve(rng.normal(size=400), 0.7 ** np.arange(50))[:400]
+        fit = ols("y ~ lag(y)", {"y": y, "t": range(400)}, time="t").fit(cov_type="HAC")
+        stated = words(fit.summary()).split("with correlation ")[1].split(". ")[0]
+        assert abs(float(stated)) < 0.25  # the errors are independent

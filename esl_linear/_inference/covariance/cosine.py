@@ -188,6 +188,7 @@ def _cosine_sums(length: int, terms: int, start: int, width: int, blocks: Iterab
 # short in this design, and how noisy it is, as independent errors do for CR2.
 
 _MOST_RHO = 0.99
+_RHO_STEP = 0.1  # of the search for a nearer peak of the likelihood
 _DEPENDENT = 1e-6  # a combination of the columns of U that is shorter than this is rounding error
 _USUAL_LEVERAGE = 4  # times the mean. A row with more is sampled more often, in proportion
 _BATCH_CELLS = 2**21
@@ -283,9 +284,23 @@ class WorkingSeries:
 
         if not (self._gaps.any() and self.rows.resid.any()):
             return 0.0
-        bounds = (-_MOST_RHO, _MOST_RHO)
-        best = minimize_scalar(self._deviance, bounds=bounds, options={"xatol": 1e-3})
-        return round(float(best.x), 2) + 0.0  # adding 0.0 turns −0.0 into 0.0
+        search = partial(minimize_scalar, self._deviance, options={"xatol": 1e-3})
+        best = search(bounds=(-_MOST_RHO, _MOST_RHO)).x
+        # With a lag of the response, the likelihood has a second peak, at which that lag's
+        # coefficient and the autocorrelation trade places. Only the peak that is uphill from the
+        # residuals' own autocorrelation describes the errors of the fitted model.
+        resid = self.rows.resid
+        later = np.flatnonzero(self._gaps == 1)
+        pairs = resid[later], resid[later - 1]
+        if squares := np.square(pairs).sum():
+            start = np.clip(2 * (pairs[0] @ pairs[1]) / squares, -_MOST_RHO, _MOST_RHO)
+            path = np.arange(start, best, math.copysign(_RHO_STEP, best - start))
+            if len(path) > 2:
+                falls = np.flatnonzero(np.diff([self._deviance(rho) for rho in path]) > 0)
+                if len(falls):
+                    around = path[falls[0]] + np.array([-_RHO_STEP, _RHO_STEP])
+                    best = search(bounds=around.clip(-_MOST_RHO, _MOST_RHO)).x
+        return round(float(best), 2) + 0.0  # adding 0.0 turns −0.0 into 0.0
 
     def true_meat(self, rho: float) -> Array:
         """Return Var(Uᵀε) under this autocorrelation, for errors of variance 1."""
