@@ -299,7 +299,11 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         documents = [part._document(alpha) for part in parts]
         counts = {"Rows used": self.nobs, "Units": study.n_units, "Cohorts": len(study.cohorts)}
         facts = [[(label, numbers.count(count)) for label, count in counts.items()]]
-        notes = [note for document in documents for note in document.notes]
+        # The tables may name different clusters in their cautions, so one note speaks for all.
+        cautions = {note for part in parts for note in part._contrasts.cautions}
+        notes = [note for document in documents for note in document.notes if note not in cautions]
+        shown = np.vstack([part._contrasts.working for part in parts])
+        notes += Contrasts(self._fit, shown).cautions
         if simultaneous:
             notes.append("Only the table of periods is adjusted.")
         if self._fit.sample.weighted:
