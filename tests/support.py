@@ -42,7 +42,7 @@ def correlated(rows, predictors, seed=0):
 
 def save_whole(fit, path):
     """Save a fit with all that predict needs."""
-    fit.save(path, fixed_effects=hasattr(fit, "rsquared_within"))
+    fit.save(path, **({"fixed_effects": True} if hasattr(fit, "rsquared_within") else {}))
 
 
 def words(printed):

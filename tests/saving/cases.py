@@ -13,6 +13,7 @@ from esl_linear import (
     best_subset,
     datasets,
     elastic_net,
+    event_study,
     iv,
     lasso,
     ols,
@@ -74,6 +75,25 @@ def fits():
         ),
         "pcr": pcr(PLAIN, data).fit(n_components=2),
         "pls": pls(PLAIN, data).fit(),
+    }
+
+
+def newer_fits():
+    """The kinds of fit whose fields came with format 4."""
+    data = rows()
+    panel = data[:432].assign(t=np.arange(432) // 12, half=lambda d: d.t // 18)
+    panel["adopted"] = (panel.clinic % 3).map({1: 12, 2: 24})
+    return {
+        "robust": ols(PLAIN, data).fit(cov_type="robust"),
+        "cosine": ols(PLAIN, data).fit(cov_type="HAC"),
+        "lagged": ols("target ~ lag(bmi)", panel, unit="clinic", time="t").fit(),
+        "ridge_by_unit": ridge(PLAIN, data, unit="clinic").fit(lam=5),
+        "full": stepwise(PLAIN + " + age", data).fit(select="cv", cov_type="robust"),
+        "weak": iv("target ~ bmi | s5 ~ age + bp", data).fit(),
+        "repeated": ols("target ~ C(half) + Error(clinic)", panel).fit(),
+        "event_study": event_study(
+            "target ~ bmi", panel, unit="clinic", time="t", adopted="adopted"
+        ).fit(),
     }
 
 

@@ -80,6 +80,8 @@ def edits(file):
 
 def use(fit, new, path):
     calls = [lambda: printed(fit), lambda: fit.predict(new), lambda: fit.evaluate(new)]
+    if hasattr(fit, "by_period"):
+        calls = [fit.summary, fit.by_cohort, fit.pretrend_test, lambda: str(fit.by_period())]
     calls.append(lambda: fit.save(path))
     if hasattr(fit, "bse"):
         last = np.eye(len(fit.params))[-1:]

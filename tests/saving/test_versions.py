@@ -20,6 +20,7 @@ from tests.support import ROOT, assert_close, save_whole
 HERE = Path(__file__).parent
 USUAL = sorted(HERE.glob("version_?/*.fit"))
 UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
+NEWER = sorted(HERE.glob("version_4_more/*.fit"))
 FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
 NEEDS_ROWS = re.compile(
     r"Few\s+clusters\s.*?cov_type\.|The\s+residuals'\s+variance\s.*?response\."
@@ -75,7 +76,7 @@ def test_files_of_every_version_still_open(file, fresh):
     fit, expected = load(file), json.loads(file.with_name("figures.json").read_text())[file.stem]
     found = figures(fit, by_cluster=file.parent.name == "version_2")
     for name, value in expected.items():
-        if file.parent.name != "version_3":  # what is withheld of a fresh fit is withheld here too
+        if file.parent.name < "version_3":  # what is withheld of a fresh fit is withheld here too
             withheld = np.isnan(figures(fresh[file.stem], by_cluster=True)[name])
             value = np.where(withheld, np.nan, value)
         assert_close(found[name], value, rtol=1e-9)
@@ -91,6 +92,12 @@ def test_version_1_keeps_the_figures_and_notes_of_its_summaries(file, fresh, tmp
     assert file.stem in UNREPEATABLE + REWORDED or words(fit) == words(fresh[file.stem])
     fit.save(tmp_path / "fit")
     assert printed(load(tmp_path / "fit", namespace=NAMESPACE)) == printed(fit)
+
+
+@pytest.mark.parametrize("file", NEWER, ids=lambda file: file.stem)
+def test_version_4_keeps_the_figures_of_its_newer_kinds(file):
+    (released,) = json.loads(file.with_name("summaries.json").read_text())[file.stem]
+    assert not missing_figures(released, str(load(file).summary()))
 
 
 def assert_same(loaded, original, where):
@@ -142,9 +149,8 @@ def test_the_schema_leaves_out_no_field(fresh, tmp_path):
             assert loaded.path.coefs.equals(fit.path.coefs)
 
 
-def test_the_manual_describes_the_format(fresh, tmp_path):
+def test_the_manual_describes_the_format():
     manual = (ROOT / "docs" / "saving.md").read_text(encoding="utf-8")
     assert not [name for name in (*fields.TAGS, *schema.FIT.fields) if f"`{name}`" not in manual]
-    fresh["ols"].save(tmp_path / "fit")
-    assert unpack(tmp_path / "fit")[0]["version"] == schema.VERSION
+    assert unpack(USUAL[-1])[0]["version"] == schema.VERSION
     assert f'"version": {schema.VERSION}' in manual
