@@ -1,6 +1,7 @@
 """One reading of ``time=``: its order and its spacing, against periods that the test numbers."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -160,6 +161,21 @@ def test_new_times_of_another_type_are_refused():
         lagged(data).predict(new.assign(t=new.t.dt.to_timestamp())).dropna(),
         lagged(data).fittedvalues,
     )
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"), list(itertools.permutations(["numbers", "dates", "periods"], 2))
+)
+def test_the_suggested_conversion_of_times_works(fitted, given):
+    dates = pd.date_range("2000", periods=8, freq="YS")
+    years = {"numbers": dates.year, "dates": dates, "periods": dates.to_period("Y")}
+    fit = lagged(panel(years[fitted]))
+    new = panel(years[given])
+    with pytest.raises(EslLinearError, match="same type") as error:
+        fit.predict(new)
+    call = str(error.value).lower().rindex("use ") + len("use ")
+    converted = eval(str(error.value)[call:-1], {"pd": pd, "data": new})
+    assert_close(fit.predict(new.assign(t=converted)).dropna(), fit.fittedvalues)
 
 
 def test_new_labels_take_the_fitted_order():

@@ -132,7 +132,7 @@ class Spacing:
         if (given := _kind(times)) != fitted:
             raise EslLinearError(
                 f"{name!r} holds {given}, but the model's times are {fitted}. Convert it to the "
-                "same type, for instance with .dt.to_timestamp() or .dt.to_period()."
+                f"same type.{_suggest_conversion(name, given, fitted)}"
             )
         return _on_scale(times, self.scale)
 
@@ -368,6 +368,24 @@ def _on_scale(times: pd.Index, scale: str) -> Array:
     if scale == WEEKDAYS:
         return np.busday_count(np.datetime64("1970-01-01"), local.astype("M8[D]"))
     return local.astype("M8[M]" if scale == MONTHS else "M8[D]").astype(np.int64)
+
+
+def _suggest_conversion(name: str, given: str, fitted: str) -> str:
+    """Return a sentence on turning one kind of times into another, or "" if none applies."""
+    column = f"data[{name!r}]"
+    _, fitted_periods, frequency = fitted.partition("Periods of frequency ")
+    to_period = f".dt.to_period({frequency!r})" if fitted_periods else ""
+    if given == "numbers" and (fitted_periods or fitted == "dates"):
+        text = f"{column}.astype('Int64').astype('string')"  # keeps missing years missing
+        return f" If those are years, use pd.to_datetime({text}, format='%Y'){to_period}."
+    if given != "dates" and not given.startswith("Periods"):
+        return ""
+    if fitted == "numbers":
+        return f" If the model's times are years, use {column}.dt.year."
+    if fitted_periods or fitted == "dates":
+        to_dates = "" if given == "dates" else ".dt.to_timestamp()"
+        return f" Use {column}{to_dates}{to_period}."
+    return ""
 
 
 def _kind(times: pd.Index) -> str:
