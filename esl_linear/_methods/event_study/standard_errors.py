@@ -98,7 +98,7 @@ class WelchClustered(Clustered):
     def cautions(self, directions: Array) -> list[str]:
         """Return why some of these contrasts have no standard error, with the clusters at fault."""
         notes = super().cautions(directions)
-        used = directions.any(axis=0)
+        used = np.count_nonzero(directions, axis=0) > 0
         names = list(dict.fromkeys(name for at, name in self.dominant.items() if used[at]))
         if not names:
             return notes
@@ -282,7 +282,7 @@ class _ClusteredStudy:
         names = {}
         for shares, role in ((treated, ""), (controls, " (among the controls)")):
             for estimate in np.flatnonzero(shares.max(axis=0) > LARGEST_SHARE):
-                label = self.way.groups.labels[shares[:, estimate].argmax()]
+                label = self.way.groups.labels[int(shares[:, estimate].argmax())]
                 names[int(estimate)] = f"{self.way.column or 'cluster'} = {quoted(label)}{role}"
         return names
 
