@@ -17,6 +17,7 @@ from esl_linear._results.anova_table import AnovaTable, anova_table, covariance_
 from esl_linear._results.base import Results, check_results
 from esl_linear._results.effects.averaging import typical_values
 from esl_linear._results.notes import cautions_about
+from esl_linear._results.warnings import perfect_fit_warnings
 from esl_linear.errors import EslLinearError
 
 __all__ = ["anova"]
@@ -131,7 +132,7 @@ def _compare_fits(fits: list[Fit]) -> AnovaTable:
         for i, fit in enumerate(fits[1:-1], 1)
         if (note := fit.covariance.reminder)
     ]
-    notes += cautions_about(largest)
+    notes += perfect_fit_warnings(largest) + cautions_about(largest)
     notes += [f"Model {i}: {test.problem}" for i, test in enumerate(tests, 1) if test.problem]
     title = f"{_name_of_tests(largest)} of each model against the one before"
     return anova_table(table, title, notes, marked_tests(tests, start=1))
@@ -177,6 +178,7 @@ def by_term(
             f"There is no test of {listing(aliased)}. A term with 0 degrees of freedom adds "
             "nothing to the rest of the model, because its columns are aliased."
         )
+    notes += perfect_fit_warnings(fit)
     notes += [*cautions_about(fit), *(nest.advice for nest in fit.nests[:1])]
     if effect_size:
         table = table.join(_effect_sizes(fit, tests))

@@ -255,7 +255,7 @@ def fit_warnings(fit: PointFit, shown: Collection[str] | None = None) -> list[st
     )
     return [
         *aliased,
-        *_perfect_fit_warnings(fit),
+        *perfect_fit_warnings(fit),
         *(_nan_standard_error_warnings(fit, shown) if isinstance(fit, Fit) else ()),
     ]
 
@@ -318,7 +318,7 @@ def constant_response(fit: PointFit) -> list[str]:
     return [] if fit.tss else [_no_residuals_message("The response is constant")]
 
 
-def _perfect_fit_warnings(fit: PointFit) -> list[str]:
+def perfect_fit_warnings(fit: PointFit) -> list[str]:
     """Return a warning with the cause, if the fit leaves no residuals."""
     if not fit.estimate.perfect:
         return []
