@@ -47,6 +47,17 @@ class Inverse:
 
     @cached_property
     def roots(self) -> Array:
+        """The x of each reading, or NaN if the curve never reaches it or it has no weight there."""
+        return np.where(self._lacks_weight, np.nan, self._crossings)
+
+    @cached_property
+    def _lacks_weight(self) -> Array:
+        """Whether each reading is reached at an x where the weight is not a positive number."""
+        noise = self._reading_variances(self._crossings[:, None])[:, 0]
+        return np.isnan(noise) & ~np.isnan(self._crossings)
+
+    @cached_property
+    def _crossings(self) -> Array:
         """The x of each reading, or NaN if the branch that holds the standards never reaches it."""
         x = self._grid
         curve = self._curve(x).values
@@ -76,10 +87,10 @@ class Inverse:
     def contrasts(self) -> Contrasts:
         """The curve at the roots, with the variance of each reading added to its own."""
         noise = self._reading_variances(self.roots[:, None])[:, 0]
-        if (np.isnan(noise) & ~np.isnan(self.roots)).any():
+        if self._lacks_weight.any() and np.isnan(self.roots).all():
             raise EslLinearError(
                 f"weights must give a positive number at each estimate of {self.variable}, which "
-                f"are {listing(self.roots.round(6))}. Give a number for each reading instead."
+                f"are {listing(self._crossings.round(6))}. Give a number for each reading instead."
             )
         return Contrasts(self.fit, self._curve(self.roots).working, noise=noise)
 
@@ -93,11 +104,17 @@ class Inverse:
                 f"{self.variable} is NaN for {counted(int(unusable.sum()), 'reading')} for which "
                 f"{self.fit.sample.design.formula.response.name} is missing or not a number."
             )
-        if (beyond := np.isnan(self.roots) & ~unusable).any():
+        if (beyond := np.isnan(self._crossings) & ~unusable).any():
             reasons.append(
                 f"The curve does not reach {listing(self.given[beyond])} on the rising or falling "
                 f"part that contains the fitted data, so {self.variable} is NaN there. Check the "
                 "units of the readings, or dilute the samples."
+            )
+        if self._lacks_weight.any():
+            reasons.append(
+                f"The curve reaches {listing(self.given[self._lacks_weight])} where weights does "
+                f"not give a positive number, so {self.variable} is NaN there. To estimate it, "
+                "give weights as a number for each reading."
             )
         return " ".join(reasons)
 

@@ -434,6 +434,27 @@ def test_a_lost_reading_costs_only_its_own_row():
         fit.inverse_predict([-1])
 
 
+def test_a_reading_below_the_blank_costs_only_its_own_row():
+    x = np.arange(1.0, 9)
+    fit = ols("y ~ x", {"x": x, "y": 2 + x + np.sin(5 * x) / 9}, weights=1 / x).fit()
+    with pytest.warns(EslLinearWarning, match="reaches 1 where weights"):
+        found = fit.inverse_predict([5, 1], weights=lambda x: 1 / x)
+    table = found.summary_frame().iloc[:, 1:]
+    alone = fit.inverse_predict(5, weights=lambda x: 1 / x).summary_frame()
+    assert_close(table.iloc[0], alone.iloc[0, 1:])
+    assert table.iloc[1].isna().all()
+    remedy = fit.inverse_predict([5, 1], weights=[1 / 3, 1]).summary_frame()
+    assert_close(remedy["estimate"], (np.array([5, 1]) - fit.params.iloc[0]) / fit.params["x"])
+
+
+def test_anova_of_an_unreplicated_factorial_says_why_it_has_no_tests():
+    data = {"a": list("ppqq"), "b": list("rsrs"), "y": [1.0, 3, 4, 9]}
+    with pytest.warns(EslLinearWarning, match="fits exactly"):
+        full = ols("y ~ a * b", data).fit()
+    for table in (anova(full), anova(ols("y ~ a + b", data).fit(), full)):
+        assert words(str(table)).count("as many coefficients as rows") == 1
+
+
 def test_an_unbounded_inverse_prediction_says_why():
     fit = ols("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 0, 2.5]}).fit()
     assert "An interval is unbounded" in words(str(fit.inverse_predict(1.6)))
