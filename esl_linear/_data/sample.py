@@ -301,7 +301,7 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
         if not statistics.learned:
             break
     recipe = reader.with_panel(recipe)
-    warnings = _lost_rows_warning(statistics.rows)
+    warnings = _lost_rows_warning(statistics.rows, lag_note(recipe))
     try:
         design = make_design(recipe, statistics, statistics.rows.used)
     except EslLinearError as error:  # the few rows that are left may be its cause
@@ -332,18 +332,34 @@ def sample_of(recipe: Recipe, reader: FrameReader | ChunkReader) -> Sample:
     )
 
 
-def _lost_rows_warning(counts: RowCounts) -> list[str]:
-    """Return a list that holds a warning if missing values cost over half the rows."""
+def _lost_rows_warning(counts: RowCounts, periods: str) -> list[str]:
+    """Return a list that holds a warning if missing values cost over half the rows.
+
+    ``periods`` is the sentence on the length of a period, if the formula has a lag.
+    """
     lost = counts.total - counts.used - counts.zero_weight - counts.singletons
     if 2 * lost <= counts.total:
         return []
     worst = sorted(counts.missing.items(), key=lambda item: -item[1])[:_MOST_NAMED]
     named = ", ".join(f"{name} ({count:,})" for name, count in worst if 10 * count >= worst[0][1])
-    return [
-        f"Missing values remove {lost:,} of the {counts.total:,} rows, most of them in {named}. "
+    remedy = _remedy_for_lag(worst[0][0] if worst else "", periods) or (
         "To keep more rows, leave those out of the formula or fill in their missing values. If a "
         "missing value is a category of its own, use fillna('none')."
+    )
+    return [
+        f"Missing values remove {lost:,} of the {counts.total:,} rows, most of them in {named}. "
+        + remedy
     ]
+
+
+def _remedy_for_lag(variable: str, periods: str) -> str:
+    """Return advice on a lag, lead or difference that is often missing, or "" for any other."""
+    if not (periods and any(f"{name}(" in variable for name in MOVES)):
+        return ""
+    return (
+        f"{periods} If that is not what you mean, make a column that numbers the periods, "
+        "such as the year, and give it as time=. Otherwise use a shorter lag."
+    )
 
 
 def _no_rows_error(counts: RowCounts, periods: str) -> EslLinearError:
@@ -365,12 +381,7 @@ def _no_rows_error(counts: RowCounts, periods: str) -> EslLinearError:
             "No rows are left: every complete row has weight 0. Check the weights."
         )
     worst = max(counts.missing, key=counts.missing.__getitem__)
-    remedy = "Leave it out, or check its source."
-    if periods and any(f"{name}(" in worst for name in MOVES):
-        remedy = (
-            f"{periods} If that is not what you mean, make a column that numbers the periods, "
-            "such as the year, and give it as time=. Otherwise use a shorter lag."
-        )
+    remedy = _remedy_for_lag(worst, periods) or "Leave it out, or check its source."
     return EslLinearError(
         f"No rows are left once missing values are dropped: {counts.missing[worst]:,} of "
         f"{counts.total:,} are missing in {worst}. {remedy}"

@@ -16,6 +16,7 @@ from esl_linear._formula.expressions.evaluation import Evaluation
 from esl_linear._formula.syntax import Variable
 from esl_linear._inference.covariance.clustered import Clustered
 from esl_linear._inference.covariance.cosine import AdjustedCosine
+from esl_linear._inference.covariance.hac import SeriesSandwich
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
 from esl_linear._inference.residual_shape import ResidualShape, residual_shape
@@ -200,10 +201,19 @@ def _few_units_note(fit: Fit) -> str:
     )
     if fit.estimate.shrunken:  # it has neither tests nor HAC
         return f"{note}."
+    effects = "" if _has_unit_effects(fit) else f", but it needs fixed effects for {clock.unit}"
     return (
         f"{note}, and the tests have little power. With long series, cov_type='HAC' uses the many "
-        "periods instead."
+        f"periods instead{effects}."
     )
+
+
+def _has_unit_effects(fit: Fit) -> bool:
+    """Return whether the column of ``unit=`` is in the formula, as a term or absorbed."""
+    design = fit.sample.design
+    absorbed = [name for factor in design.absorbed for name in factor.name.split(":")]
+    clock = fit.sample.clock
+    return clock is not None and clock.unit in (*design.recipe.predictors, *absorbed)
 
 
 def residual_cautions(fit: Fit) -> list[str]:
@@ -229,8 +239,18 @@ def residual_cautions(fit: Fit) -> list[str]:
             "are sorted by a predictor, the model may lack a curve in it."
             + ("" if biased else remedy)
         )
+    # What a unit's errors share in every period cancels from the periods' sums of scores.
+    is_panel = isinstance(covariance, SeriesSandwich) and covariance.is_panel
+    unit = fit.sample.clock.unit if is_panel and fit.sample.clock else None
+    differenced = "diff(" in fit.sample.design.formula.response.name
+    if unit and shape.correlated and not (differenced or _has_unit_effects(fit)):
+        notes.append(
+            f"Residuals of the same {unit} are correlated. HAC does not allow for lasting "
+            "differences between units, so the standard errors may be far too small. Add fixed "
+            f"effects with '| {unit}', or leave out cov_type to cluster by {unit}."
+        )
     # In a panel, lasting differences between the units give such a correlation too.
-    if isinstance(covariance, AdjustedCosine) and covariance.near_unit_root and not fit.sample.unit:
+    if isinstance(covariance, AdjustedCosine) and covariance.near_unit_root and not unit:
         notes.append(
             "The errors' autocorrelation is estimated to be near 1, so the tests have little "
             "power. If the series wander like random walks, HAC does not prevent a spurious "

@@ -113,6 +113,34 @@ def test_driscoll_kraay_equals_sandwichs():
     assert "Driscoll-Kraay" in words(fit.summary())
 
 
+def test_driscoll_kraay_says_when_it_needs_unit_effects():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"u": np.repeat(np.arange(4), 60), "t": np.tile(np.arange(60), 4)})
+    data = data.assign(x=rng.normal(size=240), noise=rng.normal(size=240))
+    data["y"] = data.u + data.noise
+
+    def summary(formula, **options):
+        return words(ols(formula, data, unit="u", time="t").fit(**options).summary())
+
+    assert "Add fixed effects with '| u'" in summary("y ~ x", cov_type="HAC")
+    for formula in ("y ~ x | u", "y ~ x + C(u)", "diff(y) ~ x", "noise ~ x"):
+        assert "lasting differences" not in summary(formula, cov_type="HAC")
+    alone = ols("x.cumsum() ~ y", data[data.u == 0], unit="u", time="t").fit(cov_type="HAC")
+    assert "lasting differences" not in words(alone.summary())
+    assert "needs fixed effects for u" in summary("y ~ x")
+    assert "needs fixed effects" not in summary("y ~ x | u")
+
+
+def test_a_lag_that_loses_most_rows_suggests_numbering_the_periods():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"u": np.repeat(np.arange(20), 4), "visit": np.tile(np.arange(4), 20)})
+    data["age"] = np.where(data.visit < 2, data.visit, 30 * data.visit + data.u)
+    data["y"] = rng.normal(size=80)
+    with pytest.warns(esl.EslLinearWarning, match="remove 60 of the 80.*numbers the periods"):
+        ols("y ~ lag(y)", data, unit="u", time="age")
+    assert ols("y ~ lag(y)", data, unit="u", time="visit").fit().nobs == 60
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

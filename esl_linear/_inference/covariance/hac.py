@@ -74,6 +74,7 @@ class LagWindow:
 # The scores as a time series, which is what the HAC covariances work on.
 
 IN_ROW_ORDER = "in the order of the rows"
+_PANEL_METHOD = "(Driscoll-Kraay)"
 _NAME_TIME = "For HAC, give the model time=, and in a panel unit= too; or use cluster=."
 _MOSTLY = 0.7  # of the steps: a panel that is sorted by unit has more, and shuffled rows about half
 # Takes the number of earlier scores, their width, and consecutive blocks of them.
@@ -115,8 +116,8 @@ class ScoreSeries:
         times = way.groups.labels
         in_time = clock.sort(times)
         order = f"in order of {clock.time}{clock.describe_sequence(times[in_time])}"
-        if clock.unit:
-            order += f", on the sums of {way.count:,} periods (Driscoll-Kraay)"
+        if scores.sample.unit:
+            order += f", on the sums of {way.count:,} periods {_PANEL_METHOD}"
         periods = replace(way.groups, labels=times[in_time])
         exact_parts = compress_exact_parts(
             [exact_parts_by_cluster(scores, way, way.sums[-1].max())]
@@ -203,6 +204,11 @@ class SeriesSandwich(Sandwich):
     """What the HAC covariances share: their scores are a series, with one for each period."""
 
     order: str = IN_ROW_ORDER
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether each score sums several units. In a saved fit, only ``order`` records that."""
+        return self.order.endswith(_PANEL_METHOD)
 
     @property
     def why_no_standard_error(self) -> str:
