@@ -307,7 +307,7 @@ def _not_binary_error(panel: _Panel, name: str) -> EslLinearError:
         )
     elif len(labels) == 2:
         mean_times = pd.Series(panel.times.codes[rows]).groupby(codes).mean()
-        later = quoted(column.labels[int(mean_times.index[mean_times.argmax()])])
+        later = quoted(column.labels[mean_times.index[int(mean_times.argmax())]])
         remedy = f"If {later} means treated, replace it with data[{name!r}].eq({later})."
         if column.missing is not None:
             remedy += " That counts missing values as untreated, so drop them first."
