@@ -319,6 +319,7 @@ class InferenceResults(Results):
         notes = self._type_3_notes(r_matrix)
         if not follows_f(test.fvalue, test.pvalue, *test.degrees):
             notes += filter(None, [self._fit.covariance.reminder])
+        notes += self._fit.sample.counts.dropped_notes()
         return FTest(test.fvalue, test.pvalue, *test.degrees)._with_notes(notes)
 
     def get_prediction(

@@ -49,3 +49,13 @@ def test_the_remedies_for_a_panel_work(panel):
     with pytest.raises(EslLinearError, match="cov_type='nonrobust'"):
         anova(model.fit(), effect_size=True)
     assert "eta_sq_partial" in anova(model.fit(cov_type="nonrobust"), effect_size=True)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "robust"])
+def test_single_tests_say_which_rows_were_dropped(cov_type):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
+    data.loc[[5, 40], "x"] = np.nan
+    fit = ols("y ~ x", data).fit(cov_type=cov_type)
+    tests = [fit.f_test("x = 0"), fit.wald_test("x = 0", use_f=False), fit.reset()]
+    for test in [*tests, fit.breusch_pagan(), fit.breusch_godfrey()]:
+        assert str(test).count("Dropped 2 rows with missing values (x: 2).") == 1

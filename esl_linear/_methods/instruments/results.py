@@ -196,7 +196,8 @@ class IVResults(AbsorbingResults):
                 f"has {len(self._endogenous)} of each. Add an instrument."
             )
         test = self._fit.overidentification.warn_if_needed()
-        return ChiSquareTest(test.fvalue, test.pvalue, test.df)
+        notes = self._fit.sample.counts.dropped_notes()
+        return ChiSquareTest(test.fvalue, test.pvalue, test.df)._with_notes(notes)
 
     def endogeneity(self) -> FTest:
         """Test the null hypothesis that ordinary least squares is consistent too (Wu-Hausman).
@@ -209,7 +210,8 @@ class IVResults(AbsorbingResults):
             The F-test of the first-stage residuals as further regressors, with this covariance.
         """
         test = self._fit.endogeneity.warn_if_needed()
-        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)
+        notes = self._fit.sample.counts.dropped_notes()
+        return FTest(test.fvalue, test.pvalue, test.df, test.df_denom)._with_notes(notes)
 
     def _read_values(self, given: Any) -> Array:
         """Return a value for each endogenous coefficient, from a number, a list or a dict."""

@@ -372,7 +372,7 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         """
         self._require_no_strata("breusch_pagan")
         self._require_residuals("breusch_pagan")
-        return _chi_square_test(breusch_pagan(self._fit))
+        return _chi_square_test(breusch_pagan(self._fit), self._fit.sample.counts.dropped_notes())
 
     def breusch_godfrey(self, lags: int = 1) -> ChiSquareTest:
         """Test a time series for autocorrelation: whether earlier errors predict the next.
@@ -408,7 +408,9 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         )
         self._require_unconstrained("breusch_godfrey")
         self._require_residuals("breusch_godfrey")
-        return _chi_square_test(breusch_godfrey(self._fit, lags))
+        return _chi_square_test(
+            breusch_godfrey(self._fit, lags), self._fit.sample.counts.dropped_notes()
+        )
 
     def reset(self) -> FTest:
         """Test for a curve that the model lacks, by Ramsey's RESET.
@@ -427,10 +429,11 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
         self._require_residuals("reset")
         test = reset(self._fit)
         found = FTest(test.warn_if_needed().fvalue, test.pvalue, test.df, test.df_denom)
+        dropped_notes = self._fit.sample.counts.dropped_notes()
         if not self._fit.covariance.robust:
-            return found
+            return found._with_notes(dropped_notes)
         note = "This test uses the fit's robust covariance. The usual RESET uses the classical one."
-        return found._with_notes([note])
+        return found._with_notes([note, *dropped_notes])
 
     def plot_diagnostics(self) -> Figure:
         """Draw the four usual plots of the residuals.
@@ -518,9 +521,11 @@ class OLSResults(RegressionResults, AbsorbingResults, StatsmodelsNames):
             raise EslLinearError(f"The fit is perfect, so {what} has no residuals to examine.")
 
 
-def _chi_square_test(test: AssumptionTest) -> ChiSquareTest:
+def _chi_square_test(test: AssumptionTest, dropped_notes: list[str]) -> ChiSquareTest:
     """Return the public form of a test of an assumption, which prints its notes."""
-    return ChiSquareTest(test.statistic, test.pvalue, test.df)._with_notes(test.notes)
+    return ChiSquareTest(test.statistic, test.pvalue, test.df)._with_notes(
+        [*test.notes, *dropped_notes]
+    )
 
 
 def _with_each_copy(rows: pd.DataFrame, repeats: Array) -> pd.DataFrame:

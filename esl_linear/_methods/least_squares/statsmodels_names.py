@@ -202,7 +202,8 @@ class StatsmodelsNames(InferenceResults):
         test = joint_test(self._fit, self._hypothesis(r_matrix)).warn_if_needed()
         statistic = test.fvalue * test.df / test.shrinkage
         pvalue = self._fit.covariance.chi_square_pvalue(statistic, test)
-        return ChiSquareTest(statistic, pvalue, test.df)._with_notes(self._type_3_notes(r_matrix))
+        notes = self._type_3_notes(r_matrix) + self._fit.sample.counts.dropped_notes()
+        return ChiSquareTest(statistic, pvalue, test.df)._with_notes(notes)
 
     def compare_lr_test(self, restricted: Results) -> tuple[float, float, int]:
         """Test this fit against a smaller one by the likelihood ratio.
