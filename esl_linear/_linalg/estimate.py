@@ -4,6 +4,7 @@ can fit.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,24 @@ _ESTIMABLE = 1e-8  # the share of a contrast outside the row space that rounding
 _SHIFT_ERROR = 64 * EPS  # what subtracting the origin from a row may lose, in proportion
 
 
+class _OnFirstUse:
+    """A field that holds an array, or a function that computes it when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Array:
+        if instance is None:  # this tells the dataclass that the field has no default
+            raise AttributeError(self._name)
+        held = vars(instance)
+        if callable(held[self._name]):
+            held[self._name] = held[self._name]()
+        return held[self._name]
+
+    def __set__(self, instance: object, value: Array | Callable[[], Array]) -> None:
+        vars(instance)[self._name] = value
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Coefficients for the columns [1, X] of some moments.
@@ -30,7 +49,9 @@ class Estimate:
     coef: Array
     params: Array  # in the data's own coordinates; NaN where aliased
     constant: Array  # the combination of columns that makes the constant, which absorbs the origin
-    bread: Array  # T, in Var(coef) = T M Tᵀ; it has no columns if ŷ is not linear in y
+    # T, in Var(coef) = T M Tᵀ. It has no columns if ŷ is not linear in y. On wide data it is as
+    # large as the data, and predictions do not need it.
+    bread: _OnFirstUse = _OnFirstUse()
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
     trace: float  # of the hat matrix: the degrees of freedom spent

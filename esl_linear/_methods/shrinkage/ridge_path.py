@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class RidgeFamily(Family):
     def estimate(self, lam: float) -> Estimate:
         """Return the estimate at one λ. Its bread T, V / √(d² + λ), gives H = (XT)(XT)ᵀ."""
         columns = self.columns
-        root = columns.root(np.sqrt(columns.spectrum.d**2 + lam))
+        root = partial(columns.root, np.sqrt(columns.spectrum.d**2 + lam))
         return columns.estimate(self.at(np.array([lam])), root)
 
     def edf(self, lam: float) -> float:

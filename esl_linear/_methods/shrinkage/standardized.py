@@ -1,6 +1,6 @@
 """The centred and scaled predictors that every shrinkage method starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -243,8 +243,8 @@ class Standardized:
             self.moments.origin, coefs, rss, edf, trace, df_resid, used=np.append(0, used)
         )
 
-    def estimate(self, model: Candidates, root: Array | None = None) -> Estimate:
-        """Return the estimate of a single candidate, with ``root`` as its bread if it has one."""
+    def estimate(self, model: Candidates, root: Callable[[], Array] | None = None) -> Estimate:
+        """Return the estimate of a single candidate. ``root`` computes its bread, if any."""
         size = len(model.origin) - 1
         return Estimate(
             origin=model.origin,
