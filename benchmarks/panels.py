@@ -33,9 +33,9 @@ def lags(rows):
     ):
 
         def table(terms, bar=bar, cluster=cluster, **clock):
-            return (
-                esl.ols(f"y ~ x + {terms} {bar}", data, **clock).fit(cluster=cluster).coef_table()
-            )
+            # unit= would otherwise cluster the plain fit, which its twin does not do.
+            options = {"cluster": cluster} if cluster else {"cov_type": "nonrobust"}
+            return esl.ols(f"y ~ x + {terms} {bar}", data, **clock).fit(**options).coef_table()
 
         ready, lagged = best_times(
             lambda: table("x1 + x2 + x3"),
