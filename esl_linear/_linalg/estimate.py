@@ -22,11 +22,11 @@ _SHIFT_ERROR = 64 * EPS  # what subtracting the origin from a row may lose, in p
 class _OnFirstUse:
     """A field that holds an array, or a function that computes it when it is first read."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
 
     def __get__(self, instance: object, owner: type | None = None) -> Array:
-        if instance is None:  # this tells the dataclass that the field has no default
+        if instance is None:  # so that a subclass does not take this for a default value
             raise AttributeError(self._name)
         held = vars(instance)
         if callable(held[self._name]):
@@ -51,7 +51,7 @@ class Estimate:
     constant: Array  # the combination of columns that makes the constant, which absorbs the origin
     # T, in Var(coef) = T M Tᵀ. It has no columns if ŷ is not linear in y. On wide data it is as
     # large as the data, and predictions do not need it.
-    bread: _OnFirstUse = _OnFirstUse()
+    bread: _OnFirstUse
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
     trace: float  # of the hat matrix: the degrees of freedom spent
@@ -102,6 +102,9 @@ class Estimate:
             slack += self.null_slack
         return (np.abs(working @ self.null) <= slack).all(axis=1)
 
+
+# Set here, since a value in the class itself would read as the default of the field.
+type.__setattr__(Estimate, "bread", _OnFirstUse("bread"))
 
 # Fitted models as subspaces, in the coordinates that R gives to vectors of N values.
 
