@@ -50,8 +50,8 @@ class Estimate:
     params: Array  # in the data's own coordinates; NaN where aliased
     constant: Array  # the combination of columns that makes the constant, which absorbs the origin
     # T, in Var(coef) = T M Tᵀ. It has no columns if ŷ is not linear in y. On wide data it is as
-    # large as the data, and predictions do not need it.
-    bread: _OnFirstUse
+    # large as the data, and predictions do not need it, so a function may be given in its place.
+    bread: Array
     null: Array  # one column for each aliased one: a combination that is zero on the fitted rows
     rss: float
     trace: float  # of the hat matrix: the degrees of freedom spent

@@ -251,7 +251,7 @@ class Standardized:
             coef=model.working()[0],
             params=model.params()[0],
             constant=np.eye(1, size)[0] * self.intercept,
-            bread=np.zeros((size, 0)) if root is None else root,
+            bread=np.zeros((size, 0)) if root is None else root,  # type: ignore[arg-type]
             null=np.zeros((size, 0)),
             rss=float(model.rss[0]),
             trace=float(model.trace[0]),
