@@ -116,9 +116,14 @@ class Request:
         return self.textbook or self.as_statsmodels
 
     @property
+    def is_hac(self) -> bool:
+        """Whether the covariance allows for correlation over time."""
+        return self.kind in ("HAC", "adjusted cosine")
+
+    @property
     def allows_dependence(self) -> bool:
         """Whether the user has said that errors may be correlated, in groups or over time."""
-        return bool(self.groups) or self.kind in ("HAC", "adjusted cosine")
+        return bool(self.groups) or self.is_hac
 
     @classmethod
     def of(
@@ -180,16 +185,9 @@ class Request:
             request = rule.request(sample, request)
         return request
 
-    def with_options_of(self, covariance: Covariance) -> Request:
-        """Return the request with what a covariance estimated held fixed, for other responses.
-
-        The result is then a quadratic form in the response, as tests that are inverted need.
-        """
-        return replace(self, options={**self.options, **covariance.estimated_options})
-
     def estimate(self, scores: Scores) -> Covariance:
         """Return the covariance that is asked for, estimated from these scores."""
-        if self.kind in ("HAC", "adjusted cosine") and not self.textbook:
+        if self.is_hac and not self.textbook:
             refuse_disorder(scores.sample)
         covariance = ESTIMATORS[self.kind].estimate(scores, self.kind, **self.options)
         if self.textbook and isinstance(covariance, Sandwich):
