@@ -28,6 +28,7 @@ from esl_linear._formula.design.encoding import Subterm, plan, suffixes
 from esl_linear._formula.design.recoding import change_of_basis
 from esl_linear._formula.expressions.values import Numbers, classify
 from esl_linear._formula.formula import Term
+from esl_linear._linalg.blocks import gram_of
 from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import Absorbed, Moments, column_norms
 from esl_linear._linalg.triangle import noise_of
@@ -108,7 +109,7 @@ class _LevelSums:
         products = np.zeros((design.width, design.width))
         sums = [np.zeros((design.width, size)) for size in sizes]
         for span, block in blocks(design, table, origin, weighted=True):
-            products += block.T @ block
+            products += gram_of(block)
             if (root_weights := table.root_weights(span)) is not None:
                 block *= root_weights[:, None]
             for totals, levels in zip(sums, codes):

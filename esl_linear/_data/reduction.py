@@ -16,6 +16,7 @@ from esl_linear._data.table import BLOCK_ROWS, Dummies, Table, blocks, matrix
 from esl_linear._formula.design.block import gather
 from esl_linear._formula.design.design import Design
 from esl_linear._formula.design.encoding import NumberRun
+from esl_linear._linalg.blocks import gram_of
 from esl_linear._linalg.extended import Extended, cross_product, exact_sum, sums_by
 from esl_linear._linalg.moments import (
     MAX_REFINED_COLUMNS,
@@ -215,7 +216,7 @@ def _fast_moments_by_level(
     for span, block in blocks(
         design, table, origin[dummies.others], weighted=True, skip=dummies.subterm
     ):
-        gram += block.T @ block
+        gram += gram_of(block)
         if (root_weights := table.root_weights(span)) is not None:
             block *= root_weights[:, None]
         codes = dummies.codes(table, span)
@@ -423,7 +424,7 @@ def _fast_moments(
         return _fast_moments_by_level(design, table, origin, dummies)
     gram = np.zeros((design.width, design.width))
     for _, block in blocks(design, table, origin, weighted=True):
-        gram += block.T @ block
+        gram += gram_of(block)
     return fast_moments(gram, origin, table.nobs, design.constant)
 
 

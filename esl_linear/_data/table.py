@@ -24,6 +24,7 @@ from esl_linear._formula.expressions.values import (
     classify,
     either,
 )
+from esl_linear._linalg.blocks import empty_block
 from esl_linear._progress import progress
 from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
@@ -197,17 +198,17 @@ def blocks(
     skip: Subterm | None = None,
     size: int | None = None,
 ) -> Iterator[tuple[slice, Array]]:
-    """Yield each span of the rows used with its block of [1, X, y] − origin, times √w if
-    ``weighted``.
+    """Yield each span of the rows used with its block of [1, X, y] − origin.
 
-    Each block overwrites the last. The columns of the subterm ``skip`` are left out.
+    Each block overwrites the last. It is multiplied by √w if ``weighted``, and the columns of the
+    subterm ``skip`` are left out.
     """
     width = len(origin)
     size = size or min(BLOCK_ROWS, max(256, _BLOCK_CELLS // width))
     block = np.empty((0, width))
     for span in _spans(table.n_used, size):
         if len(block) != span.stop - span.start:
-            block = np.empty((span.stop - span.start, width), order="F")
+            block = empty_block(span.stop - span.start, width)
         design.fill(table.values, table.at(span), origin, block, skip)
         if weighted and (root_weights := table.root_weights(span)) is not None:
             block *= root_weights[:, None]
@@ -273,15 +274,26 @@ class Dummies:
 def combination(design: Design, table: Table, origin: Array, coefs: Array) -> Array:
     """Return ([1, X, y] − origin) @ coefs for each row used, such as a residual."""
     out = np.empty(table.n_used)
-    dummies = Dummies.of(design, table)
-    if dummies is None:
-        for span, block in blocks(design.pooled, table, origin):
-            np.matmul(block, coefs, out=out[span])
-        return out - absorbed_part(design, table, coefs) if design.absorbed else out
-    by_level = dummies.by_level(origin, coefs)
-    for span, block in blocks(design, table, origin[dummies.others], skip=dummies.subterm):
-        out[span] = block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
+    for span, values in combination_blocks(design, table, origin, coefs):
+        out[span] = values
     return out
+
+
+def combination_blocks(
+    design: Design, table: Table, origin: Array, coefs: Array
+) -> Iterator[tuple[slice, Array]]:
+    """Yield each span of the rows used with its values of ``combination``."""
+    if dummies := Dummies.of(design, table):
+        by_level = dummies.by_level(origin, coefs)
+        for span, block in blocks(design, table, origin[dummies.others], skip=dummies.subterm):
+            yield span, block @ coefs[dummies.others] + by_level[dummies.codes(table, span)]
+        return
+    explained = np.broadcast_to(absorbed_part(design, table, coefs), table.n_used)
+    for span, block in blocks(design.pooled, table, origin):
+        values = block @ coefs
+        if design.absorbed:
+            values -= explained[span]
+        yield span, values
 
 
 def absorbed_part(design: Design, table: Table, coefs: Array) -> Array | float:

@@ -17,7 +17,7 @@ from scipy import special
 
 from esl_linear._data.sample import Sample
 from esl_linear._data.source import total
-from esl_linear._data.table import Table, combination
+from esl_linear._data.table import Table, combination_blocks
 from esl_linear._formula.design.design import Design
 from esl_linear._inference.covariance.heteroscedastic import score_blocks
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
@@ -27,7 +27,6 @@ from esl_linear._linalg.least_squares import least_squares
 from esl_linear._linalg.moments import column_norms, quotient
 from esl_linear._types import Array
 
-_RUN = 2**15  # rows whose powers stay in cache
 _ALL_EQUAL = 1e-24  # a variance of scaled residuals below this is rounding error
 _MOST_HELD = 250_000  # cells of the hat matrix's root. Larger designs are judged by bounds.
 _SAME_RSS = 1e-9  # the fast path's RSS has about ten digits
@@ -245,51 +244,51 @@ def _chunk_sums(
     nothing = np.zeros(())
     variances = variance_sums(for_variances, table) if for_variances else nothing
     sums = _Sums(np.zeros((len(scaled), len(_Totals._fields))), (), basis, variances)
-    residuals = [combination(design, table, each.origin, each.coef) for each in scaled]
+    passes = [combination_blocks(design, table, each.origin, each.coef) for each in scaled]
     response = table.values.get(design.formula.response.name, no_rows)
-    for start in range(0, table.n_used, _RUN):
-        span = slice(start, start + _RUN)
-        e = np.array([every[span] for every in residuals])
+    for in_step in zip(*passes):
+        span = in_step[0][0]
+        residuals = [values for _, values in in_step]
         y = np.subtract(response[table.at(span)], scaled[-1].origin[-1], dtype=float)
-        fitted = y * scaled[-1].coef[-1] - e[-1]
-        if (root_weights := table.root_weights(span)) is not None:
-            e *= table.per_copy(root_weights, span, 0.5)
-        e -= [[each.centre] for each in scaled]
+        fitted = y * scaled[-1].coef[-1] - residuals[-1]
+        root_weights = table.root_weights(span)
         repeats = None if table.all_repeats is None else table.all_repeats[table.at(span)]
-        ends = (e[:, 0].copy(), e[:, -1].copy())
-        sums += _Sums(_run_totals(e, fitted, y, repeats), ends, no_rows, nothing)
+        for e, each in zip(residuals, scaled):
+            if root_weights is not None:
+                e *= table.per_copy(root_weights, span, 0.5)
+            e -= each.centre
+        totals = np.array([_block_totals(e, fitted, y, repeats) for e in residuals])
+        ends = tuple(np.array([e[end] for e in residuals]) for end in (0, -1))
+        sums += _Sums(totals, ends, no_rows, nothing)
     return sums
 
 
-def _run_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> Array:
-    """Return the sums of powers and products in ``_Totals``, over some consecutive rows.
-
-    ``e`` and the result each have a row for each set of residuals.
-    """
+def _block_totals(e: Array, fitted: Array, y: Array, repeats: Array | None) -> _Totals:
+    """Return the sums of powers and products of the residuals e, over some consecutive rows."""
     squares = e * e
     if repeats is None:
         counted_e = e
         counted_squares = squares
         counted_fit = fitted
-        steps = np.diff(e)
+        steps = e[1:] - e[:-1]
+        squared_steps = float(steps @ steps)
     else:
         counted_e = e * repeats
         counted_squares = squares * repeats
         counted_fit = fitted * repeats
-        steps = np.full_like(e, np.nan)  # copies have no order
-    totals = _Totals(
-        e=counted_e.sum(axis=1),
-        e2=counted_squares.sum(axis=1),
-        e3=np.einsum("ij,ij->i", counted_squares, e),
-        e4=np.einsum("ij,ij->i", counted_squares, squares),
-        squared_steps=np.einsum("ij,ij->i", steps, steps),
+        squared_steps = math.nan  # copies have no order
+    return _Totals(
+        e=counted_e.sum(),
+        e2=float(counted_e @ e),
+        e3=float(counted_squares @ e),
+        e4=float(counted_squares @ squares),
+        squared_steps=squared_steps,
         f=counted_fit.sum(),
         f2=float(counted_fit @ fitted),
-        e2_f=counted_squares @ fitted,
+        e2_f=float(counted_squares @ fitted),
         rises=int(np.count_nonzero(y[1:] > y[:-1])),
         falls=int(np.count_nonzero(y[1:] < y[:-1])),
     )
-    return np.column_stack(np.broadcast_arrays(*totals))
 
 
 def _shape_statistics(means: _Totals, n: int) -> ResidualShape:

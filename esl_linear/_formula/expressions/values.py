@@ -25,7 +25,10 @@ from esl_linear.errors import EslLinearError
 BASE = 0x9E3779B97F4A7C15
 MODULUS = 2**64
 _CHECKSUM_RUN = 2**15
-_LANES = 1021  # sums that stay in the nearest cache; a prime, so that no usual period fits it
+# Values in each of a column's partial sums. No BLAS shares so short an inner product among
+# threads, so its rounding does not depend on their number. It is prime, to fit no usual period.
+_RUN = 1021
+_RUN_WEIGHTS = np.sqrt(np.linspace(1, 4, _RUN))
 SHORT = 2048  # with up to this many rows, a call to NumPy for each column outweighs its work
 
 
@@ -49,27 +52,27 @@ def _powers_of_base() -> Array:
     return np.cumprod(np.full(_CHECKSUM_RUN, BASE, np.uint64))
 
 
-def lane_sums(column: Array) -> Array:
-    """The floats dealt into lanes, and summed with a weight from 1 to 2 for each round.
+def run_sums(column: Array) -> Array:
+    """Return the sum of each run of floats, with weights from 1 to 2, and then those left over.
 
-    This is as quick as reading them. It avoids BLAS, whose rounding depends on its threads.
+    This is as quick as reading them, and a change in their values or their order changes the sums.
     """
-    if not (rounds := len(column) // _LANES):
+    if not (count := len(column) // _RUN):
         return column.astype(float, copy=False)
-    dealt = column[: rounds * _LANES].reshape(rounds, _LANES)
+    runs = column[: count * _RUN].reshape(count, 1, _RUN)  # an inner product each
     with np.errstate(all="ignore"):
-        sums = np.einsum("i,ij->j", np.sqrt(np.linspace(1, 4, rounds)), dealt)
-    return np.concatenate([sums, column[rounds * _LANES :]])
+        sums = runs @ _RUN_WEIGHTS
+    return np.concatenate([sums[:, 0], column[count * _RUN :]])
 
 
 def checksum(data: Array, sums: Array | None = None) -> int:
-    """A checksum that holds within one process. ``sums`` are the ``lane_sums``, if at hand."""
+    """A checksum that holds within one process. ``sums`` are the ``run_sums``, if at hand."""
     flat = data.ravel("K") if data.ndim > 1 else data
     if len(flat) <= SHORT:
         return hash(flat.tobytes())
     if flat.dtype == float:
-        sums = lane_sums(flat) if sums is None else sums
-        if np.isfinite(sums).all():  # a NaN would hide the rest of its lane
+        sums = run_sums(flat) if sums is None else sums
+        if np.isfinite(sums).all():  # a NaN would hide the rest of its run
             return hash(sums.tobytes())
     return exact_checksum(flat)
 
@@ -81,7 +84,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 # sizes whose weighted squares stay well inside float64
 SMALLEST = 1e-100
 LARGEST = 1e100
-_SAFE_SUMS = 1e-90, 1e90  # the largest lane sum in this range puts the largest value in that one
+_SAFE_SUMS = 1e-90, 1e90  # the largest run sum in this range puts the largest value in that one
 
 
 @dataclass
@@ -307,7 +310,7 @@ def _inspect_numbers(data: Array, kind: str = "number") -> Numbers:
     if data.itemsize not in (4, 8):
         data = data.astype(float)
     flat = data.ravel("K") if data.ndim > 1 else data
-    sums = lane_sums(flat)
+    sums = run_sums(flat)
     if _SAFE_SUMS[0] < np.abs(sums).max(initial=0) < _SAFE_SUMS[1]:  # one pass, for most columns
         return Numbers(data, kind, checksum=checksum(data, sums))
     size = _largest_size(flat)

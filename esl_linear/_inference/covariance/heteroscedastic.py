@@ -18,6 +18,7 @@ from esl_linear._inference.covariance.exact_fits import compress_exact_parts
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.covariance.satterthwaite import Degrees, DfBound, WithEstimatedDf
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
+from esl_linear._linalg.blocks import gram_of
 from esl_linear._linalg.estimate import Estimate
 from esl_linear._linalg.moments import column_norms, quotient, triangular
 from esl_linear._types import Array
@@ -48,7 +49,7 @@ class DenseBlock:
     def meat(self, factors: Array) -> Array:
         """Return Σ fᵢ² uᵢuᵢᵀ. This overwrites the block, so it must be its last use."""
         scores = np.multiply(self.basis, factors, out=self.basis)
-        return scores @ scores.T
+        return gram_of(scores.T)
 
 
 @dataclass(frozen=True)
