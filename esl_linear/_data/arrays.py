@@ -82,7 +82,8 @@ def _plain_sample(block: Array) -> Sample:
     nrows = block.shape[1]
     design = _plain_design(nrows, width, _column_of_ones(block[:-1].T))
     names = [*design.names, "y"]
-    columns = NumberBlock(block, [block.dtype] * len(names), dict(zip(names, range(len(names)))))
+    places = dict(zip(names, range(len(names))))
+    columns = NumberBlock(block, names, [block.dtype] * len(names), places)
     frame = Frame.of_block(columns, design.names)
     source = InMemory(Table(frame, BlockValues(columns, {}), None, None))
     moments = source_moments(design, source, "Fitting")

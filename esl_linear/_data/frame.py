@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from esl_linear._checks import quoted
+from esl_linear._data.wide import PLAIN_TYPES, read_block
 from esl_linear._formula.design.block import NO_BLOCK, NumberBlock
 from esl_linear._formula.expressions.clock import Clock, Timeline
 from esl_linear._formula.expressions.levels import describe_labels
@@ -38,7 +38,6 @@ _DATED = re.compile("date|period|timestamp", re.I)  # how the names of such type
 _MANY_COLUMNS = 32  # fewer are read as quickly one at a time
 
 _LONGEST_GAP = 10  # in mean steps: how far from 0 the row numbers that a filter leaves may start
-_BLOCK_TYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
 
 
 def package_of(value: object) -> str:
@@ -209,18 +208,8 @@ class Frame:
             return block.take(self.whole[1]) if block.places else block
         if self._block.places:
             return self._block.only(names)
-        suited = len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT
-        if not suited or self._repeated or not isinstance(self._data, pd.DataFrame):
-            return NO_BLOCK
-        place_of = dict(zip(self._labels, count()))
-        places = np.fromiter(map(place_of.get, names, repeat(-1)), np.intp, len(names))
-        dtypes = self._data.dtypes.to_numpy()[places].tolist()
-        usable = np.fromiter(map(_BLOCK_TYPES.__contains__, dtypes), bool) & (places >= 0)
-        data = self._data.iloc[:, places[usable]].to_numpy(float, copy=True).T
-        flags = usable.tolist()
-        self._block = NumberBlock.of(
-            list(compress(names, flags)), np.ascontiguousarray(data), list(compress(dtypes, flags))
-        )
+        if len(names) >= _MANY_COLUMNS and 0 < self.nrows <= SHORT and not self._repeated:
+            self._block = read_block(self._data, list(self._labels), names)
         return self._block
 
     def matrix(self, names: Sequence[str]) -> Array:
@@ -230,7 +219,7 @@ class Frame:
         if isinstance(self._data, pd.DataFrame) and not self._repeated:
             with contextlib.suppress(KeyError):  # the loop below explains it
                 block = self._data[[self._labels[name] for name in names]]
-                if _BLOCK_TYPES.issuperset(block.dtypes.tolist()):
+                if PLAIN_TYPES.issuperset(block.dtypes.tolist()):
                     return block.to_numpy(float, copy=True).T
         return np.array([_as_floats(name, self.column(name)) for name in names])
 

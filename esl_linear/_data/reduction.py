@@ -325,6 +325,8 @@ def _assemble_moments(
 SMALL_CELLS = 250_000
 _CAREFUL_CELLS = 2**17
 _TALL = 1000  # rows for each column, from which QR costs more than a Cholesky factor to 32 digits
+_ORIGIN_ROWS = 64
+_ORIGIN_ROWS_IF_WIDE = 7  # as sorting more would cost as much as the rest of the reduction
 _MAX_OFFSET = 1e4  # in standard deviations
 _MAX_ENTRY = 1e140  # of R, as is its inverse: sums of their squares must stay inside float64
 
@@ -334,12 +336,14 @@ def moments_of(design: Design, table: Table, refined: bool = True) -> Moments:
 
     If ``refined``, a small or ill-conditioned problem keeps more than ten digits.
     """
-    return replace(_reduce_rows(design, table, refined), precision=precision_of(design, table))
+    moments = _reduce_rows(design, table, refined)
+    return _require_usual_sizes(design, replace(moments, precision=precision_of(design, table)))
 
 
 def moments_of_part(precision: Array | None, design: Design, table: Table) -> Moments:
     """Return a fold's moments to ten digits. Its columns have the ``precision`` of all the rows."""
-    return replace(_reduce_rows(design, table, False), precision=precision)
+    moments = _reduce_rows(design, table, False)
+    return _require_usual_sizes(design, replace(moments, precision=precision))
 
 
 def _reduce_rows(design: Design, table: Table, refined: bool) -> Moments:
@@ -353,14 +357,12 @@ def _reduce_rows(design: Design, table: Table, refined: bool) -> Moments:
         if (nrows * width > SMALL_CELLS or not refined) and nrows > width:
             moments = _fast_moments(design, table, origin, dummies)
             if moments is not None and not (refined and _loses_digits_to_offsets(design, moments)):
-                return _require_usual_sizes(design, moments)
+                return moments
         if is_very_wide(nrows, width):
             _, block = next(blocks(design, table, origin, weighted=True, size=nrows))
-            return _require_usual_sizes(design, wide_moments(block, origin, nobs))
+            return wide_moments(block, origin, nobs)
         if dummies and nrows > width:
-            return _require_usual_sizes(
-                design, _careful_moments_by_level(design, table, origin, dummies, refined)
-            )
+            return _careful_moments_by_level(design, table, origin, dummies, refined)
         size = max(min(_CAREFUL_CELLS // width, BLOCK_ROWS), 8 * width if width < 1000 else width)
         # Effects must come off numbers that have lost their offset. Otherwise the shift is exact.
         first = origin if design.level_effects else np.zeros(width)
@@ -368,7 +370,7 @@ def _reduce_rows(design: Design, table: Table, refined: bool) -> Moments:
         tall = refined and width <= MAX_REFINED_COLUMNS and nrows > _TALL * width
         moments = exact_moments(rows(), origin - first, nobs) if tall else None
         moments = moments or careful_moments(rows(), origin - first, nobs, refined)
-        return _require_usual_sizes(design, replace(moments, origin=origin))
+        return replace(moments, origin=origin)
 
 
 def _blocks_with_root_weights(
@@ -410,7 +412,8 @@ def _loses_digits_to_offsets(design: Design, moments: Moments) -> bool:
 
 def origin_of(design: Design, table: Table) -> Array:
     """Return each column's median over a few rows: near the mean, and unmoved by an outlier."""
-    few = table.subset(np.arange(0, table.n_used, table.n_used // 64 + 1))
+    count = _ORIGIN_ROWS_IF_WIDE if is_very_wide(table.n_used, design.width) else _ORIGIN_ROWS
+    few = table.subset(np.arange(0, table.n_used, table.n_used // count + 1))
     origin = np.sort(matrix(design, few, np.zeros(design.width)), axis=0)[few.n_used // 2].copy()
     origin[0] = 0
     return origin
@@ -430,8 +433,13 @@ def _fast_moments(
 
 def _require_usual_sizes(design: Design, moments: Moments) -> Moments:
     """Return the moments unchanged, or raise if a column is too large or too small to square."""
-    if not design.level_effects:  # its columns were checked whole, and nothing may be left of one
-        refuse_extreme_sizes(design, np.maximum(moments.r.max(axis=0), -moments.r.min(axis=0)))
+    if design.level_effects:  # its columns were checked whole, and nothing may be left of one
+        return moments
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = moments.lengths.copy()
+    vanished = moments.spreads == 0  # perhaps only because the squares underflowed
+    sizes[vanished] = np.abs(moments.r[:, vanished]).max(axis=0)
+    refuse_extreme_sizes(design, sizes)
     return moments
 
 

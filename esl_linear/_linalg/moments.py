@@ -110,7 +110,7 @@ class Moments:
     @cached_property
     def lengths(self) -> Array:
         """The norms about the origin, before any factor was absorbed."""
-        return np.hypot(column_norms(self.r), self.between)
+        return np.hypot(self.total_spreads, self.r[0])
 
     @cached_property
     def between(self) -> Array:

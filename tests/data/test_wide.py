@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from esl_linear import EslLinearError, ols, ridge
@@ -23,28 +24,59 @@ def columns(n=90):
     return arrays | {"g": rng.choice(list("abc"), n), "y": rng.normal(size=n)}
 
 
-def one_at_a_time(arrays):
-    return pl.DataFrame(arrays)
+@pytest.fixture(params=[pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def both_ways(request, monkeypatch):
+    """Apply a function to a table that is read as a block, and then one column at a time."""
+
+    def apply(function, arrays=None):
+        table = request.param(arrays or columns())
+        as_block = function(table)
+        with monkeypatch.context() as patch:
+            patch.setattr("esl_linear._data.frame._MANY_COLUMNS", 10**9)
+            return as_block, function(table)
+
+    return apply
 
 
 @pytest.mark.parametrize("subset", [None, np.arange(90) % 9 > 0])
-def test_the_same_fit(subset):
-    tables = pd.DataFrame(columns()), one_at_a_time(columns())
-    block, single = (ols("y ~ .", table, subset=subset).fit() for table in tables)
-    pd.testing.assert_series_equal(block.params, single.params, check_exact=True)
-    assert str(block.summary()) == str(single.summary())
-    np.testing.assert_array_equal(block.predict(tables[0]), single.predict(tables[1]))
+def test_the_same_fit(both_ways, subset):
+    def analyse(table):
+        fit = ols("y ~ .", table, subset=subset).fit()
+        return fit.params, str(fit.summary()), fit.predict(table)
+
+    block, single = both_ways(analyse)
+    pd.testing.assert_series_equal(block[0], single[0], check_exact=True)
+    assert block[1] == single[1]
+    np.testing.assert_array_equal(block[2], single[2])
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e200, np.nan])
-def test_the_same_errors(value):
-    arrays, messages = columns(), []
-    arrays["x1"][8] = value
-    for table in (pd.DataFrame, one_at_a_time):
+def test_the_same_errors(both_ways, value):
+    def message(table):
         with pytest.raises(EslLinearError, match="x1") as error:
-            ridge("y ~ . - x7", table(arrays), missing="raise")
-        messages.append(str(error.value))
-    assert messages[0] == messages[1]
+            ridge("y ~ . - x7", table, missing="raise")
+        return str(error.value)
+
+    arrays = columns()
+    arrays["x1"][8] = value
+    block, single = both_ways(message, arrays)
+    assert block == single
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+def test_nulls_and_every_type_of_number_equal_a_frame_of_floats(library):
+    arrays = columns()
+    for j, code in enumerate("bBhHiIlL", 10):
+        arrays[f"x{j}"] = (np.abs(arrays[f"x{j}"]) * 30).astype(code)
+    arrow = {name: pa.array(values) for name, values in arrays.items()}
+    floats = pd.DataFrame(arrays).astype({name: float for name in arrays if name != "g"})
+    for row, name in enumerate(["x0", "x3", "x5", "x12"]):
+        arrow[name] = pa.array(arrays[name], mask=np.arange(90) == row)
+        floats.loc[row, name] = np.nan
+    fit = ols("y ~ . - x5 + C(x5)", library(pa.table(arrow))).fit()
+    expected = ols("y ~ . - x5 + C(x5)", floats).fit()
+    assert fit.nobs == 85
+    assert_close(fit.params.to_numpy(), expected.params.to_numpy())
 
 
 def test_a_float32_copy_of_a_column_is_collinear():
@@ -55,8 +87,8 @@ def test_a_float32_copy_of_a_column_is_collinear():
     assert fit.df_model == 41
 
 
-def test_a_pickle_and_a_replaced_response_give_the_same_results():
-    block, single = (ols("y ~ .", make(columns())).fit() for make in (pd.DataFrame, one_at_a_time))
+def test_a_pickle_and_a_replaced_response_give_the_same_results(both_ways):
+    block, single = both_ways(lambda table: ols("y ~ .", table).fit())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(block)).resid, single.resid)
     assert_close(block.breusch_pagan().statistic, single.breusch_pagan().statistic)
 
@@ -74,11 +106,11 @@ def test_writing_to_the_array_changes_no_result(order):
         assert "rows changed" in str(error)
 
 
-def test_missing_values_are_counted_in_the_order_of_the_formula():
+def test_missing_values_are_counted_in_the_order_of_the_formula(both_ways):
     arrays = columns()
     for name in ("x30", "x2", "y"):
         arrays[name][int(name[1:] or 40)] = np.nan
-    block, single = (ols("y ~ .", make(arrays)).fit() for make in (pd.DataFrame, one_at_a_time))
+    block, single = both_ways(lambda table: ols("y ~ .", table).fit(), arrays)
     assert block.nobs == 86
     assert str(block.summary()) == str(single.summary())
 
@@ -87,8 +119,8 @@ def test_missing_values_are_counted_in_the_order_of_the_formula():
     "formula",
     ["y ~ x9:g + . + x1:x2", "y ~ 0 + . - x0", 'y ~ Q("x8") + np.exp(x0) + . + poly(x1, 2) - x1'],
 )
-def test_other_terms_among_the_columns(formula):
-    block, single = (ols(formula, make(columns())).fit() for make in (pd.DataFrame, one_at_a_time))
+def test_other_terms_among_the_columns(both_ways, formula):
+    block, single = both_ways(lambda table: ols(formula, table).fit())
     pd.testing.assert_series_equal(block.params, single.params, rtol=1e-12)
 
 

@@ -19,12 +19,13 @@ class NumberBlock:
     """A private copy of some columns. None is infinite or extreme, but some may have gaps."""
 
     data: Array  # float64, with a row for each column
+    names: list[str]  # of the rows of ``data``
     dtypes: Sequence[np.dtype]  # that the columns had
     places: dict[str, int]  # each column's row in ``data``; other rows are to be ignored
     incomplete: list[str] = field(default_factory=list)  # these may have missing values
 
     @classmethod
-    def of(cls, names: Sequence[str], data: Array, dtypes: Sequence[np.dtype]) -> NumberBlock:
+    def of(cls, names: list[str], data: Array, dtypes: Sequence[np.dtype]) -> NumberBlock:
         """Return the block of those rows of ``data`` that need no message and lose no digit."""
         places = dict(zip(names, range(len(names))))
         incomplete = []
@@ -34,17 +35,27 @@ class NumberBlock:
         doubtful = np.flatnonzero(~((squares > SMALLEST) & (squares < _EXACT_IN_FLOAT**2)))
         sizes = np.fmax.reduce(np.abs(data[doubtful]), axis=1, initial=0)
         for row, size in zip(doubtful.tolist(), sizes.tolist()):
-            rounded = size >= _EXACT_IN_FLOAT and dtypes[row].kind != "f"
-            if rounded or size > LARGEST or 0 < size < SMALLEST:
+            has_gaps = np.isnan(squares[row])
+            # Integers must come back from the floats as they were.
+            altered = dtypes[row].kind != "f" and (has_gaps or size >= _EXACT_IN_FLOAT)
+            if altered or size > LARGEST or 0 < size < SMALLEST:
                 del places[names[row]]
-            elif np.isnan(squares[row]):
+            elif has_gaps:
                 incomplete.append(names[row])
-        return cls(data, dtypes, places, incomplete)
+        return cls(data, names, dtypes, places, incomplete)
 
     def column(self, name: str) -> Array:
         """Return one column, in the dtype that it had."""
         row = self.places[name]
         return self.data[row].astype(self.dtypes[row], copy=False)
+
+    def span_of(self, names: list[str]) -> slice | None:
+        """Return the rows of ``data`` that hold these columns, if they are adjacent and in order."""
+        first = self.places.get(names[0])
+        if first is None or len(self.places) < len(self.names):  # an ignored row may be among them
+            return None
+        span = slice(first, first + len(names))
+        return span if self.names[span] == names else None
 
     def missing(self) -> dict[str, Array]:
         """Return a mask of the missing rows, for each column that has any."""
@@ -61,7 +72,7 @@ class NumberBlock:
         return replace(self, data=self.data.take(rows, axis=1))
 
 
-NO_BLOCK = NumberBlock(np.empty((0, 0)), (), {})
+NO_BLOCK = NumberBlock(np.empty((0, 0)), [], (), {})
 
 
 class BlockValues(Mapping[str, Array]):
@@ -95,7 +106,7 @@ def outside_block(values: Mapping[str, Array]) -> Mapping[str, Array]:
     return values.separate if isinstance(values, BlockValues) else values
 
 
-def gather(values: Mapping[str, Array], names: Sequence[str], rows: slice | Array) -> Array:
+def gather(values: Mapping[str, Array], names: list[str], rows: slice | Array) -> Array:
     """Return some rows of numeric variables as floats, with a row for each variable.
 
     The result may be a view of a block, and must not be written to.
@@ -103,10 +114,10 @@ def gather(values: Mapping[str, Array], names: Sequence[str], rows: slice | Arra
     if not isinstance(values, BlockValues):
         return np.array([values[name][rows] for name in names], float)
     block = values.block
-    places = np.fromiter(map(block.places.get, names, repeat(-1)), np.intp, len(names))
-    if places[0] >= 0 and (np.diff(places) == 1).all():
-        adjacent = block.data[places[0] : places[-1] + 1]
+    if span := block.span_of(names):
+        adjacent = block.data[span]
         return adjacent[:, rows] if isinstance(rows, slice) else adjacent.take(rows, axis=1)
+    places = np.fromiter(map(block.places.get, names, repeat(-1)), np.intp, len(names))
     if isinstance(rows, slice):
         gathered = block.data[places, rows]
     else:

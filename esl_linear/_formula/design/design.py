@@ -26,6 +26,7 @@ from esl_linear._formula.design.encoding import (
     encode,
     least_width,
     plan,
+    special_encodings,
     suffixes,
 )
 from esl_linear._formula.design.statistics import PLAIN_NUMBERS, FrameStatistics, VariableStatistics
@@ -125,7 +126,8 @@ class Design:
     @cached_property
     def vectors(self) -> list[str]:
         """The variables of the terms that are each one column of numbers, and not of dates."""
-        others = {n for n, e in self.encodings.items() if e.kind != "number" or e.width != 1}
+        special = special_encodings(self.encodings)
+        others = {name for name, e in special.items() if e.kind != "number" or e.width != 1}
         return list(itertools.filterfalse(others.__contains__, self.formula.variables))
 
     @cached_property

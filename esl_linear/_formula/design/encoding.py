@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
-from operator import itemgetter
+from itertools import chain, filterfalse, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +85,11 @@ class Encoding:
 
 
 PLAIN_ENCODING = Encoding("number")
+
+
+def special_encodings(encodings: dict[str, Encoding]) -> dict[str, Encoding]:
+    """Return the encodings that may be more than one column of numbers: few, even in wide data."""
+    return {name: each for name, each in encodings.items() if each is not PLAIN_ENCODING}
 
 
 def encode(name: str, found: VariableStatistics) -> Encoding:
@@ -278,21 +282,23 @@ def plan(formula: Formula, encodings: dict[str, Encoding], given: tuple[Term, ..
         controls = tuple(term for term in fitted.terms if term not in formula.endogenous)
         excluded = plan(replace(fitted, terms=instruments), encodings, (*controls, *given))
         return Plan(plan(fitted, encodings, given).pieces + excluded.pieces)
-    factors = {name for name, encoding in encodings.items() if encoding.kind == "factor"}
+    special = special_encodings(encodings)
+    factors = {name for name, encoding in special.items() if encoding.kind == "factor"}
     # A numeric variable has a column to itself, unless it has several or a factor multiplies it.
-    tied = {name for name, encoding in encodings.items() if encoding.width != 1} | factors
+    tied = {name for name, encoding in special.items() if encoding.width != 1} | factors
     terms = (*given, *formula.terms)
-    tied.update(*given, *(term for term in terms if len(term) > 1 and not factors.isdisjoint(term)))
-    alone = [len(term) == 1 and term[0] not in tied for term in terms]
+    interactions = {term for term in terms if len(term) != 1}
+    tied.update(*given, *filterfalse(factors.isdisjoint, interactions))
+    planned_apart = interactions | {(name,) for name in tied}
 
     # patsy groups terms by their numeric variables, and plans each group apart from the rest.
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     order: list[frozenset[str] | NumberRun] = [frozenset()]
-    for is_run, adjacent in groupby(zip(alone, terms), itemgetter(0)):
-        if is_run:
-            order.append(NumberRun([name for _, (name,) in adjacent]))
+    for is_apart, adjacent in groupby(terms, planned_apart.__contains__):
+        if not is_apart:
+            order.append(NumberRun(list(chain.from_iterable(adjacent))))
             continue
-        for _, term in adjacent:
+        for term in adjacent:
             numeric = frozenset(term) - factors
             if numeric not in groups:
                 order.append(numeric)

@@ -13,7 +13,7 @@ from esl_linear._checks import counted, listing, quoted, suggestion
 from esl_linear._formula.design.absorbed import Cells, LevelRule, RowLevels, Tally
 from esl_linear._formula.design.block import NO_BLOCK, BlockValues, NumberBlock
 from esl_linear._formula.design.design import check_least_size
-from esl_linear._formula.design.encoding import Encoding, least_width
+from esl_linear._formula.design.encoding import Encoding, least_width, special_encodings
 from esl_linear._formula.design.statistics import (
     PLAIN_NUMBERS,
     FrameStatistics,
@@ -305,8 +305,8 @@ class ModelFrame:
         if not self.block.places:
             return values
         # In new rows, a column may hold numbers though it was fitted as a factor or as dates.
-        for name in [name for name, encoding in encodings.items() if encoding.kind != "number"]:
-            if name in self.block.places:
+        for name, encoding in special_encodings(encodings).items():
+            if encoding.kind != "number" and name in self.block.places:
                 variable = self.recipe.formula.variables[name]
                 computed = compute(self.recipe, variable, self.frame, fitted=True)
                 values[name] = self._encode(variable, computed, encodings[name])

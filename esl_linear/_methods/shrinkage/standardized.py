@@ -25,7 +25,7 @@ from esl_linear._types import Array
 _GRADED = 1e4
 _TALL = 10  # rows for each column, from which matrix products are much faster than reflections
 _MILD = 100  # a condition number that costs the products four digits at most
-_CACHED_COLUMNS = 512  # this many short columns stay in the cache between scaling and multiplying
+_CACHED_COLUMNS = 1024  # this many short columns stay in the cache between scaling and multiplying
 _EXACT_FIT = 1e-14  # an RSS above this share of the explained squares is never rounding error
 
 
@@ -70,7 +70,7 @@ class Standardized:
         rows = self.moments.r[int(intercept) :, 1:]
         noise = double_noise_of(self.moments)[1:]
         rank_noise = noise_of(self.moments)[1:]  # it allows for columns rounded to float32
-        lengths = column_norms(rows)
+        lengths = self.moments.spreads[1:] if intercept else column_norms(rows)
         varying = lengths > noise
         self.constant = ~varying[:-1]
         scale = np.where(varying & standardize, lengths / np.sqrt(moments.weight), 1)
