@@ -19,6 +19,7 @@ from esl_linear._data.sample import Sample
 from esl_linear._data.source import Source
 from esl_linear._data.table import Table, combination
 from esl_linear._formula.design.design import Design
+from esl_linear._formula.design.encoding import special_encodings
 from esl_linear._formula.expressions.identifiers import positions
 from esl_linear._formula.syntax import spelling
 from esl_linear._linalg.moments import Moments, merge
@@ -445,7 +446,7 @@ def _level_counts(design: Design, table: Table) -> dict[str, Array]:
     """Return, for each factor, the number of these rows at each of its levels."""
     return {
         name: np.bincount(table.used(table.values[name]), minlength=len(encoding.levels))
-        for name, encoding in design.encodings.items()
+        for name, encoding in special_encodings(design.encodings).items()
         if encoding.kind == "factor"
     }
 

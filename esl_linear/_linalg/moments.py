@@ -263,6 +263,22 @@ def triangular_inverse(r: Array) -> Array:
     return lapack.dtrtri(r)[0] if r.size else r
 
 
+def inverse_by_halves(r: Array) -> Array:
+    """Return R⁻¹ for a Cholesky factor R, in a fraction of the time of ``triangular_inverse``.
+
+    Its rounding error may grow as the square of R's condition number. A Cholesky factor has lost as
+    much already, but the R of a QR decomposition has not.
+    """
+    if len(r) < NUMPY_SIZES.start:
+        return triangular_inverse(r)
+    half = len(r) // 2
+    inverse = np.zeros_like(r)
+    first = inverse[:half, :half] = inverse_by_halves(r[:half, :half])
+    second = inverse[half:, half:] = inverse_by_halves(r[half:, half:])
+    inverse[:half, half:] = -first @ r[:half, half:] @ second
+    return inverse
+
+
 def merge(parts: Sequence[Moments]) -> Moments:
     """Return the moments of several sets of rows taken together."""
     if len(parts) == 1:

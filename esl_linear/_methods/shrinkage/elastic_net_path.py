@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
 from esl_linear._linalg.family import Candidates, Family
-from esl_linear._linalg.moments import column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import column_norms, inverse_by_halves, quotient, triangular
 from esl_linear._methods.shrinkage.ridge_path import RidgeFamily
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._progress import progress
@@ -123,63 +123,79 @@ class _Newton:
         many passed.
         """
         solutions: list[_Solution | None] = []
-        recent: list[Array] = []  # Xᵀe / l1 at the last two penalties
-        everything = np.arange(len(self.signs))
+        recent = [self.y @ self.x / l1[0]] * 2  # Xᵀe / l1 at the last two penalties
+        strides = _relative_strides(l1)
         count = 1
         while (done := len(solutions)) < len(l1):
             # One penalty alone has every column free, so that some progress is certain.
-            narrow = count > 1 and done > 1 and len(everything) > 2 * _BAND
-            band = _nearest_to_change(recent, count) if narrow else everything
-            x_band = self.x[:, band] if narrow else self.x
-            if narrow:  # lost steps may have left other signs behind
-                self._set_signs(everything, _signs_of(recent[-1]))
-            for penalty in l1[done : done + count].tolist():
-                guess = _extrapolate(l1, solutions, self.y)
-                solutions.append(self._solve(band, x_band, penalty, guess))
-            duals = [np.zeros_like(self.y) if s is None else s.dual for s in solutions[done:]]
+            narrow = count > 1 and done > 1 and len(self.signs) > 2 * _BAND
+            band = _nearest_to_change(recent, count) if narrow else slice(None)
+            batch = slice(done, done + count)
+            found = self._solve_in_band(band, l1[batch], strides[batch], recent)
+            duals = [np.zeros_like(self.y) if each is None else each.dual for each in found]
             ratios = np.array(duals) @ self.x
             wrong = _signs_of(ratios) != self.signs
             wrong[:, band] = False
             good = int(np.append(wrong.any(axis=1), True).argmax())
-            del solutions[done + good :]
+            solutions += found[:good]
             report(good)
             recent = [*recent, *ratios[:good]][-2:]
+            self.ever_active |= _signs_of(ratios[:good]).any(axis=0)
+            if good < len(found):  # the lost steps have left other signs behind
+                self._set_signs(self.x, self.signs, _signs_of(recent[-1]))
             count = min(count + 1 + count // 2, _MOST_AT_ONCE) if good == count else max(good, 1)
         return solutions
 
-    def _solve(self, band: Array, x_band: Array, l1: float, dual: Array) -> _Solution | None:
-        """Return the elastic net's solution at one penalty, or None if it does not converge.
+    def _solve_in_band(
+        self, band: Array | slice, l1: Array, strides: Array, recent: list[Array]
+    ) -> list[_Solution | None]:
+        """Return the solutions at some penalties, if only the columns in ``band`` change sign.
 
-        Only the columns in ``band`` may enter, leave or change sign. ``dual`` is a first guess at
-        the residuals over ``l1``.
+        Each starts from the signs that the trend of the last two solutions predicts.
         """
-        l2 = l1 * self.l2_per_l1
-        self._set_signs(band, _signs_of(dual @ x_band))
-        for _ in range(_MOST_STEPS):
-            system = self.products.copy()
-            system.ravel()[:: len(system) + 1] += l2
-            try:
-                root = np.linalg.cholesky(system.T).T
-            except np.linalg.LinAlgError:
-                return None
-            dual = gram_solve(root, self.l2_per_l1 * self.y + self.pull)
-            if not self._set_signs(band, _signs_of(dual @ x_band)):
-                return _Solution(dual, root if self.keep_roots else None)
-        return None
+        x = self.x[:, band]
+        signs = self.signs[band]
+        before, last = (ratios[band] for ratios in recent)
+        solutions = []
+        for penalty, stride in zip(l1.tolist(), strides.tolist()):
+            self._set_signs(x, signs, _signs_of(last + stride * (last - before)))
+            before = last
+            solution, last = self._solve(x, signs, penalty)
+            solutions.append(solution)
+        self.signs[band] = signs
+        return solutions
 
-    def _set_signs(self, band: Array, signs: Array) -> bool:
-        """Set the slopes' signs for the columns in ``band``, and return whether any changed."""
-        differs = (signs != self.signs[band]).nonzero()[0]
-        if not len(differs):
+    def _solve(self, x: Array, signs: Array, l1: float) -> tuple[_Solution | None, Array]:
+        """Return the solution at one penalty, and Xᵀe / l1 for the columns ``x``.
+
+        Their ``signs`` are updated in place. The solution is None if those do not settle.
+        """
+        diagonal = self.products.ravel()[:: len(x) + 1]
+        for _ in range(_MOST_STEPS):
+            squares = diagonal.copy()
+            diagonal += l1 * self.l2_per_l1
+            try:
+                root = np.linalg.cholesky(self.products.T).T
+            except np.linalg.LinAlgError:
+                break
+            finally:
+                diagonal[:] = squares
+            dual = gram_solve(root, self.l2_per_l1 * self.y + self.pull)
+            ratios = dual @ x
+            if not self._set_signs(x, signs, _signs_of(ratios)):
+                return _Solution(dual, root if self.keep_roots else None), ratios
+        return None, np.zeros(len(signs))
+
+    def _set_signs(self, x: Array, signs: Array, new: Array) -> bool:
+        """Change the ``signs`` of the columns ``x`` in place, and return whether any differed."""
+        changed = (new != signs).nonzero()[0]
+        if not len(changed):
             return False
-        changed = band[differs]
-        columns = self.x[:, changed]
-        new = signs[differs]
-        old = self.signs[changed]
-        self.products += np.dot(columns * (np.abs(new) - np.abs(old)), columns.T)
-        self.pull += columns @ (new - old)
-        self.signs[changed] = new
-        self.ever_active[changed] = True
+        columns = x.T.take(changed, axis=0)
+        old = signs[changed]
+        new = signs[changed] = new[changed]
+        self.products += np.dot(columns.T * (np.abs(new) - np.abs(old)), columns)
+        self.pull += (new - old) @ columns
         return True
 
 
@@ -188,17 +204,11 @@ def _signs_of(ratios: Array) -> Array:
     return (ratios > _AT_BOUND).view(np.int8) - (ratios < -_AT_BOUND).view(np.int8)
 
 
-def _extrapolate(l1: Array, solutions: list[_Solution | None], y: Array) -> Array:
-    """Return a guess at the residuals over the next penalty, from the last two solutions."""
-    step = len(solutions)
-    if not step:
-        return y / l1[0]
-    if (last := solutions[-1]) is None:
-        return np.zeros_like(y)
-    if step < 2 or (before := solutions[-2]) is None or l1[step - 1] == l1[step - 2]:
-        return last.dual
-    ahead = (l1[step] - l1[step - 1]) / (l1[step - 1] - l1[step - 2])
-    return last.dual + (last.dual - before.dual) * min(ahead, 1)
+def _relative_strides(l1: Array) -> Array:
+    """Return each fall in the penalty as a share of the fall before it, or 0 if there is none."""
+    falls = -np.diff(l1)
+    shares = np.nan_to_num(quotient(falls[1:], falls[:-1])).clip(max=1)
+    return np.append([0, 0], shares)[: len(l1)]
 
 
 def _nearest_to_change(last_two: list[Array], count: int) -> Array:
@@ -220,7 +230,7 @@ def gram_solve(r: Array, vector: Array) -> Array:
 
 def smoother_trace(r: Array, l2: float) -> float:
     """Return Σ d² / (d² + l2), where RᵀR has the eigenvalues d² + l2."""
-    return max(len(r) - float(np.square(math.sqrt(l2) * triangular_inverse(r)).sum()), 0.0)
+    return max(len(r) - float(np.square(math.sqrt(l2) * inverse_by_halves(r)).sum()), 0.0)
 
 
 # The elastic net, solved exactly at each λ by an active-set method.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from esl_linear._linalg.family import Candidates, Family, descending
-from esl_linear._linalg.moments import EPS, column_norms, triangular, triangular_inverse
+from esl_linear._linalg.moments import EPS, column_norms, inverse_by_halves, triangular, triangular_inverse
 from esl_linear._linalg.triangle import Triangle
 from esl_linear._methods.shrinkage.standardized import Standardized
 from esl_linear._progress import progress
@@ -141,7 +141,7 @@ def _find_events(x: Array, start: Segment, count: int) -> _Events | None:
     rank = len(active)
     products = x[:, active].T @ x
     try:
-        root = triangular_inverse(np.linalg.cholesky(products[:, active]).T).T
+        root = inverse_by_halves(np.linalg.cholesky(products[:, active]).T).T
     except np.linalg.LinAlgError:
         return None
     terms = np.zeros((rank + count, 2 * size))  # each row is [Gf, f]
@@ -401,7 +401,8 @@ class _Screen:
     def __init__(self, matrix: Array, ratios: Array) -> None:
         self.lengths = column_norms(matrix)
         self.longest = self.lengths[:-1].max()
-        self.x = (matrix[:, :-1] * (1 / self.longest)).astype(np.float32)
+        self.x = np.empty_like(matrix[:, :-1], np.float32)
+        np.multiply(matrix[:, :-1], 1 / self.longest, out=self.x)
         self.matrix = matrix
         self.nearness = np.abs(ratios)  # of each column to entering, at the last good knot
         self.suspects = np.empty(0, int)  # columns that spoiled a segment from that knot
