@@ -47,10 +47,17 @@ def compared(rows, predictors, target):
 
 
 def wide(rows, predictors, method=lasso):
-    """From the formula and the frame. glmnet stops at a hundredth of the first penalty."""
+    """From the formula and the frame. glmnet stops at a hundredth of the first penalty.
+
+    The two take turns, so that a busy spell on the machine slows both.
+    """
     frame, share = correlated(rows, predictors), 1 if method is lasso else 0.5
-    (ours,) = best_times(lambda: method("y ~ .", frame).fit(select="cv", folds=10).params)
-    glmnet = run_r(CV_GLMNET % share, d=frame)
+
+    def fit():
+        return method("y ~ .", frame).fit(select="cv", folds=10).params
+
+    turns = [(*best_times(fit, seconds=0), run_r(CV_GLMNET % share, d=frame)) for _ in range(3)]
+    ours, glmnet = np.min(turns, axis=0)
     return {
         "Method": method.__name__,
         "Rows × predictors": f"{rows:,} × {predictors:,}",

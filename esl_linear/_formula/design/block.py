@@ -50,7 +50,7 @@ class NumberBlock:
         return self.data[row].astype(self.dtypes[row], copy=False)
 
     def span_of(self, names: list[str]) -> slice | None:
-        """Return the rows of ``data`` that hold these columns, if they are adjacent and in order."""
+        """Return the rows of ``data`` that hold these columns, if they form a run in order."""
         first = self.places.get(names[0])
         if first is None or len(self.places) < len(self.names):  # an ignored row may be among them
             return None

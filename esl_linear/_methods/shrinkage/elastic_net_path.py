@@ -63,9 +63,10 @@ def wide_net_path(x: Array, y: Array, l1: Array, l2_per_l1: float, scored_only: 
     used = np.flatnonzero(newton.ever_active)
     x = x[:, used]
     duals = np.array([np.zeros_like(y) if s is None else s.dual for s in solutions])
-    ratios = duals @ x
-    slopes = ratios - ratios.clip(-1, 1)
-    slopes *= (np.abs(ratios) > _AT_BOUND) / l2_per_l1
+    slopes = duals @ x
+    signs = _signs_of(slopes)
+    slopes -= signs
+    slopes *= np.abs(signs) / l2_per_l1
     resid = y - slopes @ x.T
     solved = column_norms((resid - l1[:, None] * duals).T) <= _MISMATCH * np.linalg.norm(y)
     solved &= [solution is not None for solution in solutions]
@@ -74,7 +75,6 @@ def wide_net_path(x: Array, y: Array, l1: Array, l2_per_l1: float, scored_only: 
         return NetPath(used, slopes, edf, solved)
 
     # One step of iterative refinement, with (AᵀA + l2·I)⁻¹ from Woodbury's identity.
-    signs = np.sign(slopes)
     l2 = l1[:, None] * l2_per_l1
     missed = resid @ x * np.abs(signs) - l1[:, None] * signs - l2 * slopes
     projected = missed @ x.T
@@ -134,13 +134,14 @@ class _Newton:
             found = self._solve_in_band(band, l1[batch], strides[batch], recent)
             duals = [np.zeros_like(self.y) if each is None else each.dual for each in found]
             ratios = np.array(duals) @ self.x
-            wrong = _signs_of(ratios) != self.signs
+            signs = _signs_of(ratios)
+            wrong = signs != self.signs
             wrong[:, band] = False
             good = int(np.append(wrong.any(axis=1), True).argmax())
             solutions += found[:good]
             report(good)
             recent = [*recent, *ratios[:good]][-2:]
-            self.ever_active |= _signs_of(ratios[:good]).any(axis=0)
+            self.ever_active |= signs[:good].any(axis=0)
             if good < len(found):  # the lost steps have left other signs behind
                 self._set_signs(self.x, self.signs, _signs_of(recent[-1]))
             count = min(count + 1 + count // 2, _MOST_AT_ONCE) if good == count else max(good, 1)
@@ -294,12 +295,12 @@ class ElasticNetFamily(Family):
         matrix = columns.matrix
         used, rows_of_slopes, edf, _ = self._solve_path(matrix, values)
         slopes = rows_of_slopes.T
+        if self.share != 1:  # a fold is only scored, so it needs neither its RSS nor its path's end
+            return columns.sparse_candidates(used, slopes, np.full(len(values), np.nan), edf)
         sizes = np.abs(slopes)
         lengths = column_norms(matrix[:, -1:] - matrix[:, used] @ slopes)
         lengths[lengths <= columns.noise[-1] + columns.noise[used] @ sizes] = 0
         models = columns.sparse_candidates(used, slopes, lengths**2, edf)
-        if self.share != 1:  # a fold is only scored, so it need not find the end of its path
-            return models
         norms = sizes.sum(axis=0)
         if "_final_l1_norm" not in vars(self) and values[-1] == self.grid()[-1]:
             vars(self)["_final_l1_norm"] = norms[-1]  # so that it is not found again
