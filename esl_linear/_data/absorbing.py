@@ -45,8 +45,7 @@ def absorbed_moments(pooled: Design, source: Source, what: str) -> tuple[Design,
     """Return the design with its fixed effects estimated, and the moments of their residuals.
 
     By the Frisch-Waugh-Lovell theorem, least squares on those residuals gives the slopes of the
-    model
-    with a dummy for each level.
+    model with a dummy for each level.
     """
     sums = _level_sums(pooled, source, what)
     assert sums.crossings is not None

@@ -117,8 +117,7 @@ class DaskChunks:
         """Return the merged results of a step on each partition, from one pass.
 
         Each partition is reduced in the task that makes it, and the results merge in a tree.
-        ``used`` has
-        the number of rows used in each partition, if an earlier pass found them.
+        ``used`` has the number of rows used in each partition, if an earlier pass found them.
         """
         from dask import delayed
         from dask.base import get_scheduler

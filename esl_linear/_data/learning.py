@@ -223,8 +223,7 @@ def _read_chunk(
     """Return what one chunk adds to a pass's findings, and the number of its rows that are used.
 
     ``dotted`` has the first chunk's columns if the formula uses ".", ``known`` has the statistics
-    of
-    the pass before, and ``tally`` asks for the counts of the absorbed labels.
+    of the pass before, and ``tally`` asks for the counts of the absorbed labels.
     """
     if dotted and (new := [name for name in frame.names if name not in dotted]):
         raise EslLinearError(

@@ -137,8 +137,7 @@ def _is_rounded_to_float32(values: Array, held_as_single: Array | bool = False) 
     """Return, for each row of values, whether they lost digits by being stored as float32.
 
     Values such as years fit in float32 exactly, and do not count. The others may be held as
-    float32,
-    as float64, or as the eight or nine digits that float32 is printed with.
+    float32, as float64, or as the eight or nine digits that float32 is printed with.
     """
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)

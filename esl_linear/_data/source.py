@@ -70,8 +70,7 @@ class Source:
         """Return the source for a pass whose own result would reveal a change in the rows' values.
 
         Such a pass needs only a check that the rows are still in their order. The summary's is one,
-        since
-        it finds the RSS again.
+        since it finds the RSS again.
         """
         return self
 
@@ -88,8 +87,7 @@ class InMemory(Source):
 
     The check is a checksum of every array, which costs about a quarter of a plain fit. So the two
     passes that nearly every fit takes are spared it: the first, whose checksums come from the
-    search
-    for missing values, and the summary's (see ``spot_checked``).
+    search for missing values, and the summary's (see ``spot_checked``).
     """
 
     def __init__(self, table: Table, just_read: bool = True) -> None:

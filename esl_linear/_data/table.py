@@ -166,8 +166,7 @@ def encoded(
     """Return a frame's table under a finished design, and the counts of rows that are not used.
 
     A level that an absorbed factor lacks has the code -1. If these are the ``fitted_rows``, that
-    marks a
-    singleton, which is dropped again.
+    marks a singleton, which is dropped again.
     """
     if not frame.nrows:
         return Table(frame, {}, None, None), RowCounts()

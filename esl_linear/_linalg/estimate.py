@@ -13,8 +13,6 @@ from esl_linear._linalg.moments import EPS, Moments, column_norms
 from esl_linear._linalg.triangle import noise_of
 from esl_linear._types import Array
 
-# A fitted linear function, in the one form that every method produces.
-
 _ESTIMABLE = 1e-8  # the share of a contrast outside the row space that rounding can explain
 _SHIFT_ERROR = 64 * EPS  # what subtracting the origin from a row may lose, in proportion
 
