@@ -90,3 +90,13 @@ def test_a_joint_test_that_is_too_costly_gets_nearly_the_exact_degrees_of_freedo
     exact = model.fit(cluster="site").f_test("C(t)").df_denom
     monkeypatch.setattr("esl_linear._inference.covariance.satterthwaite._MOST_WORK", 0)
     assert 0.8 * exact < model.fit(cluster="site").f_test("C(t)").df_denom <= 1.02 * exact
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_the_approximate_degrees_of_freedom_are_the_same_by_rows(monkeypatch, weights):
+    data = panel(6).assign(site=lambda d: np.arange(len(d)) // 7)
+    model = ols("y ~ x + on + C(t)", data, weights=weights)
+    monkeypatch.setattr("esl_linear._inference.covariance.satterthwaite._MOST_WORK", 0)
+    by_rows = model.fit(cluster="site").f_test("C(t)").df_denom
+    monkeypatch.setattr("esl_linear._inference.covariance.cr2_shortcuts._MANY_COLUMNS", np.inf)
+    assert_close(by_rows, model.fit(cluster="site").f_test("C(t)").df_denom, 1e-9)

@@ -25,6 +25,7 @@ from esl_linear._inference.covariance.satterthwaite import (
     ClusterDegrees,
     Satterthwaite,
     ScoreMoments,
+    ScoreSizes,
 )
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE
 from esl_linear._types import Array
@@ -198,6 +199,27 @@ class _DegreesFromRows(ClusterDegrees):
                 overlaps = (contrasts @ adjusted.swapaxes(1, 2) @ basis).reshape(shape)
                 yield ScoreMoments(weights @ weights.swapaxes(2, 3), overlaps.swapaxes(0, 1))
 
+    def sizes(self, contrasts: Array) -> Iterator[ScoreSizes]:
+        # ‖AᵀB‖² is the inner product of AAᵀ and BBᵀ, which have only a cluster's number of rows.
+        for basis, adjusted, visible in self.stacks:
+            within = _row_products(_along(visible, contrasts))
+            overlaps = _row_products(_along(adjusted, contrasts))
+            yield ScoreSizes(
+                traces=np.einsum("gii->g", within),
+                within=np.einsum("gij,gij->g", within, within),
+                overlaps=np.einsum("gij,gij->g", overlaps, _row_products(basis)),
+            )
+
+
+def _along(stack: Array, contrasts: Array) -> Array:
+    """Return the inner product of each row of each cluster with each contrast."""
+    return np.tensordot(stack, contrasts, (2, 1))
+
+
+def _row_products(stack: Array) -> Array:
+    """Return each cluster's matrix times its own transpose."""
+    return stack @ stack.swapaxes(1, 2)
+
 
 def _chunk_rows(columns: ClusterColumns, table: Table) -> list[tuple[Array, Array, Array]]:
     """Return, for each block of one chunk, its rows' clusters, weights and values of [U, D, e]."""
@@ -228,7 +250,7 @@ def adjust_by_rows(
     for found, positions, stack in stacks_by_cluster(clusters, rows, most_alone=0):
         basis = stack[..., :-1]
         resid = stack[..., -1:]
-        leverages, axes = np.linalg.eigh(basis @ basis.swapaxes(1, 2))
+        leverages, axes = np.linalg.eigh(_row_products(basis))
         free = leverages <= FULL_LEVERAGE
         roots = np.sqrt(np.where(free, 1 - leverages, 0))
         visible = basis[..., :rank]

@@ -109,6 +109,14 @@ class ScoreMoments(NamedTuple):
     overlaps: Array  # then by contrast and by column of the hat matrix's root
 
 
+class ScoreSizes(NamedTuple):
+    """The sizes of some clusters' ``ScoreMoments`` for one set of contrasts, by cluster."""
+
+    traces: Array  # of ``within``
+    within: Array  # the sum of its squared entries
+    overlaps: Array  # and that of theirs
+
+
 class ClusterDegrees(Degrees):
     """The degrees of freedom of V = Σ s_g s_gᵀ, for the clusters' adjusted scores s_g."""
 
@@ -120,6 +128,15 @@ class ClusterDegrees(Degrees):
     @abstractmethod
     def moments(self, sets: Array) -> Iterator[ScoreMoments]:
         """Yield the moments of all the clusters, some at a time, for some sets of contrasts."""
+
+    def sizes(self, contrasts: Array) -> Iterator[ScoreSizes]:
+        """Yield the sizes of the moments of one set of contrasts, some clusters at a time."""
+        for (within,), (overlaps,) in self.moments(contrasts[None]):
+            yield ScoreSizes(
+                traces=np.einsum("gss->g", within),
+                within=np.einsum("gst,gst->g", within, within),
+                overlaps=np.einsum("gsa,gsa->g", overlaps, overlaps),
+            )
 
     def half_variances(self, contrasts: Array) -> Array:
         count, width = self.shape
@@ -134,10 +151,9 @@ class ClusterDegrees(Degrees):
         # Without a sum over pairs of clusters: a cluster's pairs add about λ/(1 − λ) times its own
         # term, for its leverage λ along these contrasts. That is exact for means of equal clusters.
         variance = 0.0
-        for (within,), (overlaps,) in self.moments(contrasts[None]):
-            means = np.einsum("gss->g", within)
-            odds = np.einsum("gsa,gsa->g", overlaps, overlaps) / means.clip(_NO_VARIANCE)
-            variance += (np.einsum("gst,gst->g", within, within) + means**2) @ (1 + odds)
+        for sizes in self.sizes(contrasts):
+            odds = sizes.overlaps / sizes.traces.clip(_NO_VARIANCE)
+            variance += (sizes.within + sizes.traces**2) @ (1 + odds)
         return float(variance / 2)
 
     def least_df(self) -> float:
