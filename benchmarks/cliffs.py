@@ -238,6 +238,8 @@ def event_studies():
     ]:
         name = f"Event study: {units:,} units, {periods} periods, {cohorts} cohorts"
         yield name, 10, *study_and_twin(staggered_panel(units, periods, cohorts))
+    name = "Event study: 100 units, 3,000 periods, 4 cohorts"
+    yield name, "", *study_and_twin(staggered_panel(100, 3000, 4))
     name = "Event study: 1,000 units, 100 periods, 4 cohorts, region by period effects"
     yield name, "", *study_and_twin(staggered_panel(1000, 100, 4), " + region^t")
 

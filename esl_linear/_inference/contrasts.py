@@ -89,7 +89,8 @@ class Contrasts:
         """What a table of their tests must say."""
         if not isinstance(self.fit, Fit):
             return []
-        return self.fit.cautions(self.working[self.estimable] @ self.fit.estimate.bread)
+        working = self.working if self.estimable.all() else self.working[self.estimable]
+        return self.fit.cautions(working @ self.fit.estimate.bread)
 
     def cov(self) -> Array:
         """Return their covariance matrix, with NaN for those that have no standard error."""

@@ -302,8 +302,8 @@ class EventStudyResults(ReadOnlyResults, Displayed):
         # The tables may name different clusters in their cautions, so one note speaks for all.
         cautions = {note for part in parts for note in part._contrasts.cautions}
         notes = [note for document in documents for note in document.notes if note not in cautions]
-        shown = np.vstack([part._contrasts.working for part in parts])
-        notes += Contrasts(self._fit, shown).cautions
+        shown = np.logical_or.reduce([part._contrasts.working.any(axis=0) for part in parts])
+        notes += self._contrasts(np.flatnonzero(shown)).cautions
         if simultaneous:
             notes.append("Only the table of periods is adjusted.")
         if self._fit.sample.weighted:
@@ -406,8 +406,10 @@ class EventStudyResults(ReadOnlyResults, Displayed):
 
     def _contrasts(self, places: Array) -> Contrasts:
         """Return the estimates at these places among all those of the study."""
-        rows = places[:, None] == np.arange(len(self._fit.estimate.coef))
-        return Contrasts(self._fit, rows.astype(float))
+        # In this order, a product with the fit's sparse bread needs no copy.
+        rows = np.zeros((len(places), len(self._fit.estimate.coef)), order="F")
+        rows[np.arange(len(places)), places] = 1
+        return Contrasts(self._fit, rows)
 
     def _estimates(
         self,

@@ -98,7 +98,9 @@ class WelchClustered(Clustered):
     def cautions(self, directions: Array) -> list[str]:
         """Return why some of these contrasts have no standard error, with the clusters at fault."""
         notes = super().cautions(directions)
-        used = np.count_nonzero(directions, axis=0) > 0
+        if not notes:
+            return notes
+        used = directions.any(axis=0)
         names = list(dict.fromkeys(name for at, name in self.dominant.items() if used[at]))
         if not names:
             return notes
@@ -146,8 +148,12 @@ class WelchClustered(Clustered):
 
 
 def _quadratic_forms(rows: Array, matrix: Array) -> Array:
-    """Return aᵀMa for each row a. A row picks only a few of the many estimates, so it is sparse."""
-    return np.einsum("ij,ij->i", sparse.csr_array(rows) @ matrix, rows)
+    """Return aᵀMa for each row a. Most rows pick one estimate, and so need only M's diagonal."""
+    forms = np.einsum("ij,ij,j->i", rows, rows, np.diag(matrix))
+    several = (rows != 0).sum(axis=1) > 1
+    mixing = rows[several]
+    forms[several] = np.einsum("ij,ij->i", sparse.csr_array(mixing) @ matrix, mixing)
+    return forms
 
 
 def _cumulative_df(spread: Array) -> Array:
