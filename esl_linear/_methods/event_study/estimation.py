@@ -24,6 +24,7 @@ from esl_linear.errors import EslLinearError
 UNITS = 0
 CELLS = 1
 _IDENTIFIED = 1e-7  # what rounding leaves of a difference that is 0, beside terms of size 1
+_MOST_AVERAGES = 10_000  # their covariance and its degrees of freedom then need about 6 GB
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,13 @@ def average_effects(regression: Fit, adoption: Adoption, reference: int) -> Aver
         )
     periods, period_of = np.unique(cells.since[known], return_inverse=True)
     cohorts, cohort_of = np.unique(cells.cohort[treated], return_inverse=True)
+    if len(periods) + len(cohorts) > _MOST_AVERAGES:
+        raise EslLinearError(
+            f"An event study estimates at most {_MOST_AVERAGES:,} effects by period and by cohort, "
+            f"and this one has {len(periods) + len(cohorts):,}. {adoption.period_note} Give time= "
+            "a column of longer periods, such as days in place of hours, or keep fewer times "
+            "with subset=."
+        )
     shares = sparse.vstack(
         [
             _shares_in_groups(cells, treated, np.zeros_like(cohort_of)),

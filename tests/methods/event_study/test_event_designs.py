@@ -221,3 +221,17 @@ def test_the_ticks_of_uneven_periods_stand_apart():
     ax = study(data=uneven_panel().replace({"year": {2001: 1960}})).fit().plot()
     assert np.diff(ax.get_xticks()).min() > 1
     pyplot.close(ax.figure)
+
+
+def test_too_many_periods_are_refused_with_remedies_that_work():
+    state, hour = np.divmod(np.arange(6 * 12_000), 12_000)
+    noise = np.random.default_rng(0).normal(size=len(hour))
+    data = pd.DataFrame({"state": state, "hour": hour, "day": hour // 24, "y": noise})
+    data["on"] = (state < 3) & (hour >= 6_000)
+    options = {"unit": "state", "treated": "on"}
+    with pytest.raises(EslLinearError, match="at most 10,000 effects.* has 12,000"):
+        event_study("y ~ 1", data, time="hour", **options).fit()
+    by_day = event_study("y ~ 1", data, time="day", **options).fit()
+    assert len(by_day.by_period().summary_frame()) == 499
+    near = event_study("y ~ 1", data, time="hour", subset=abs(data.hour - 6_000) < 50, **options)
+    assert len(near.fit().by_period().summary_frame()) == 98
