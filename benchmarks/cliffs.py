@@ -72,6 +72,17 @@ def with_a_factor(scale):
     yield "HC1 with 1,000 levels", 3, fitting(base, frame, cov_type="HC1"), fitting(base, frame)
 
 
+def absorbing(scale):
+    """Flights: each plane flies in many hours, and mostly to a few places."""
+    rng = np.random.default_rng(0)
+    rows = int(300_000 * scale)
+    plane = rng.integers(4000, size=rows)
+    frame = correlated(rows, 2).assign(plane=plane, hour=rng.integers(7000, size=rows))
+    frame["place"] = (plane + rng.geometric(0.3, rows)) % 100
+    jobs = (fitting(f"y ~ x0 + x1 | plane + hour{more}", frame) for more in (" + place", ""))
+    yield "Three absorbed factors beside two, with many rows in each level", 10, *jobs
+
+
 def after_the_fit():
     frame = correlated(2000, 100)
     formula, frame = formula_of(frame), frame.assign(twice=2 * frame["x0"])
@@ -344,6 +355,7 @@ if __name__ == "__main__":
     print_environment("statsmodels")
     jobs = [
         *with_a_factor(scale),
+        *absorbing(scale),
         *after_the_fit(),
         *covariances(),
         *growing_tenfold(),

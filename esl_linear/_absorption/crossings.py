@@ -204,14 +204,25 @@ class Schur:
         return diagonal
 
     def can_be_formed(self) -> bool:
-        """Return whether a sparse S is sure to fit in memory.
+        """Return whether a sparse S is sure to fit in memory."""
+        of_b, of_s = self._entries
+        return of_s <= max(_MOST_ENTRIES, _MOST_GROWTH * of_b)
+
+    @property
+    def growth(self) -> float:
+        """About how many products with B cost as much as forming S."""
+        of_b, of_s = self._entries
+        return of_s / max(of_b, 1)
+
+    @cached_property
+    def _entries(self) -> tuple[float, float]:
+        """The number of entries in the sparse tables of B, and the most that they give to S.
 
         A level of the first factor adds an entry for each pair of the levels that it meets.
         """
         tables = [self.crossings.pair(0, f) for f in self.spans]
         lengths = sum(np.diff(t.tocsr().indptr) for t in tables if not isinstance(t, np.ndarray))
-        entries = np.sum(np.square(lengths, dtype=float))
-        return bool(entries <= max(_MOST_ENTRIES, _MOST_GROWTH * np.sum(lengths)))
+        return float(np.sum(lengths)), float(np.sum(np.square(lengths, dtype=float)))
 
     def block(self, f: int, g: int) -> Table:
         """Return the rows of S for factor f and its columns for factor g."""

@@ -268,7 +268,7 @@ class ConjugateGradients:
         blocks = [(span, anchors.parts[f]) for f, span in schur.spans.items()]
         inverses = [(at, diagonal_inverse(schur.diagonal[at], parts)) for at, parts in blocks]
         self._precondition = anchors.restrict(_block_diagonal(inverses), free)
-        if self._converges_quickly(schur) or not schur.can_be_formed():
+        if not schur.can_be_formed() or self._converges_quickly(schur):
             return
         matrix = schur.to_sparse()
         try:
@@ -287,11 +287,15 @@ class ConjugateGradients:
         return solution
 
     def _converges_quickly(self, schur: Schur) -> bool:
-        """Return whether a few steps solve a random system with the present preconditioner."""
+        """Return whether a few steps solve a random system with the present preconditioner.
+
+        The fuller S would be, the more steps are tried, since each step with S would cost more.
+        """
         draws = np.random.default_rng(0).normal(size=(schur.size, 1))
         sums = self.times(draws * self.free / np.sqrt(schur.totals)[:, None]) * self.free
         length = np.sqrt(column_dots(sums, self._precondition(sums)))
-        return self._iterate(sums, _TRIAL_GAIN * length, _TRIAL_STEPS)[1]
+        steps = max(_TRIAL_STEPS, round(schur.growth))
+        return self._iterate(sums, _TRIAL_GAIN * length, steps)[1]
 
     def _iterate(self, sums: Array, tolerances: Array, steps: int) -> tuple[Array, bool]:
         """Return the solutions after at most so many steps, and whether all have converged.

@@ -13,15 +13,12 @@ from esl_linear._absorption.crossings import Crossings
 from esl_linear._absorption.projection import Projection, rank_of
 from esl_linear.errors import EslLinearError
 
+NO_TRIAL = {"solvers.ConjugateGradients._converges_quickly": lambda *_: False}
 SOLVERS = {
     "dense": {},
     "diagonal": {"solvers.MOST_DENSE_LEVELS": 0, "crossings.Schur.can_be_formed": lambda _: False},
-    "sparse": {"solvers.MOST_DENSE_LEVELS": 0, "solvers._TRIAL_STEPS": 0},
-    "multigrid": {
-        "solvers.MOST_DENSE_LEVELS": 0,
-        "solvers._TRIAL_STEPS": 0,
-        "solvers._MOST_ENTRIES": 2,
-    },
+    "sparse": {"solvers.MOST_DENSE_LEVELS": 0, **NO_TRIAL},
+    "multigrid": {"solvers.MOST_DENSE_LEVELS": 0, "solvers._MOST_ENTRIES": 2, **NO_TRIAL},
 }
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
 
