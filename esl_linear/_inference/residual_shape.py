@@ -429,14 +429,19 @@ def variance_sums(scores: Scores, table: Table) -> Array:
     return sums
 
 
+def sampling_step(rows: int, columns: int) -> int:
+    """Return k, if the standard errors of a fit of this size are judged on one row in k."""
+    wanted = max(_SAMPLE_CELLS // max(columns, 1), _LEAST_SAMPLE)
+    return min(max(rows // wanted, 1), _LONGEST_STEP)
+
+
 def _sample_rows(scores: Scores, table: Table) -> Table:
     """Return all of a small fit's rows, or else one row at random from each run of rows.
 
     The choice depends only on a row's position, so it is the same however the rows are chunked.
     """
-    wanted = max(_SAMPLE_CELLS // max(scores.width, 1), _LEAST_SAMPLE)
-    step = min(scores.sample.counts.used // wanted, _LONGEST_STEP)
-    if step <= 1:
+    step = sampling_step(scores.sample.counts.used, scores.width)
+    if step == 1:
         return table
     runs = np.arange(table.start // step, (table.start + table.n_used) // step + 1)
     chosen = runs * step + (pd.util.hash_array(runs) % step).astype(int) - table.start

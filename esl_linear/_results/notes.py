@@ -19,7 +19,7 @@ from esl_linear._inference.covariance.cosine import AdjustedCosine
 from esl_linear._inference.covariance.hac import SeriesSandwich
 from esl_linear._inference.covariance.heteroscedastic import Heteroscedastic
 from esl_linear._inference.fit import Fit, PointFit
-from esl_linear._inference.residual_shape import ResidualShape, residual_shape
+from esl_linear._inference.residual_shape import ResidualShape, residual_shape, sampling_step
 from esl_linear._inference.terms import collinear_terms
 from esl_linear._report import numbers
 from esl_linear._types import Array
@@ -223,7 +223,7 @@ def residual_cautions(fit: Fit) -> list[str]:
     biased = fit.estimate.shrunken
     notes = []
     if not (covariance.robust or biased):
-        notes += _unequal_variance_notes(shape)
+        notes += _unequal_variance_notes(fit, shape)
     notes += _constant_group_notes(fit)
     matters = fit.df_resid < _LARGE_SAMPLE or shape.kurtosis > _ONE_OUTLIER * fit.nobs
     if shape.non_normal and matters and not _is_binary(fit):
@@ -278,7 +278,7 @@ def _constant_group_notes(fit: Fit) -> list[str]:
     ]
 
 
-def _unequal_variance_notes(shape: ResidualShape) -> list[str]:
+def _unequal_variance_notes(fit: Fit, shape: ResidualShape) -> list[str]:
     """Return the note for a classical fit whose residuals plainly have unequal variances."""
     if not (shape.understated or shape.unequal):
         return []
@@ -287,6 +287,12 @@ def _unequal_variance_notes(shape: ResidualShape) -> list[str]:
     if shape.understated:
         names = listing(shape.understated, _MOST_CAUTIONED)
         effect = f"the standard error is too small for {names}"
+        step = sampling_step(fit.sample.counts.used, fit.estimate.bread.shape[1])
+        if step > 1:  # another sample might name other coefficients
+            effect = (
+                f"distrust the standard errors. In a sample of one row in {step}, they look too "
+                f"small for {names}"
+            )
     remedy = ", or transform the response" if shape.unequal else ""
     return [f"The residuals' variance {cause}, so {effect}. Use cov_type='robust'{remedy}."]
 

@@ -7,7 +7,10 @@ import pytest
 from esl_linear import load, ols
 from tests.support import words
 
-NOTE = "standard error is too small for 'arm'. Use cov_type='robust'"
+NOTES = {
+    400: "standard error is too small for 'arm'. Use cov_type='robust'",
+    200_000: "they look too small for 'arm'. Use cov_type='robust'",  # judged on a sample
+}
 
 
 def experiment(rows, spread, seed=0):
@@ -19,15 +22,15 @@ def experiment(rows, spread, seed=0):
     return pd.DataFrame({"arm": arm, "x": x, "g": np.arange(rows) // 20, "y": x + noise})
 
 
-@pytest.mark.parametrize("rows", [400, 200_000])
+@pytest.mark.parametrize("rows", NOTES)
 @pytest.mark.parametrize("formula", ["y ~ arm + x", "y ~ arm + x | g"])
 def test_a_small_noisy_arm_is_named(rows, formula, tmp_path):
     data = experiment(rows, 2)
     for source in (lambda: [data[:77], data[77:]], data):
         fit = ols(formula, source).fit()
-        assert NOTE in words(fit.summary())
+        assert NOTES[rows] in words(fit.summary())
     fit.save(tmp_path / "fit")
-    assert NOTE in words(load(tmp_path / "fit").summary())
+    assert NOTES[rows] in words(load(tmp_path / "fit").summary())
     robust = fit.model.fit(cov_type="robust")
     assert fit.bse["arm"] < 0.75 * robust.bse["arm"]
     assert "variance" not in words(robust.summary()).replace("covariance", "")
