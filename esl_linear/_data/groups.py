@@ -66,7 +66,7 @@ def _how_to_drop_unlabelled(given: object, in_chunks: bool) -> str:
     if isinstance(given, str) and in_chunks:
         return f"To leave those rows out, apply dropna(subset=[{given!r}]) to each chunk."
     if isinstance(given, str):
-        return f"{start} from data.dropna(subset=[{given!r}])."
+        return f"{start} with subset=pd.notna(data[{given!r}])."
     if isinstance(given, pd.Series):
         return (
             f"A Series is matched to the data by its index. {start} with "

@@ -11,6 +11,7 @@ import pandas as pd
 from esl_linear._checks import listing, warn
 from esl_linear._data.sample import Sample
 from esl_linear._formula.design.design import MAX_CELLS
+from esl_linear._formula.syntax import spelling
 from esl_linear._inference.covariance.base import Covariance, Reference, Wald, f_pvalue
 from esl_linear._inference.covariance.kinds import register_kind
 from esl_linear._inference.covariance.sandwich import Sandwich
@@ -318,7 +319,8 @@ def _require_factors(sample: Sample, layout: Layout) -> None:
         if predictor and predictor.levels is None and not 0 < len(predictor.few or ()) <= 2:
             raise EslLinearError(
                 f"{column} is a number in the terms, but Error() takes it as a factor. Write "
-                f"C({column}), and test its trend by marginal_means({column!r}).contrast('poly'). "
+                f"C({spelling(column)}), and test its trend by "
+                f"marginal_means({column!r}).contrast('poly'). "
                 f"Or leave out the Error term, and use fit(cluster={layout.names[0]!r})."
             )
 

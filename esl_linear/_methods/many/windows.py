@@ -313,8 +313,8 @@ def _window_bounds(sample: Sample, table: Table, groups: Array, size: WindowSize
         times = found.codes if found.missing is None else np.where(found.missing, -1, found.codes)
         if (table.used(times) < 0).any():
             raise EslLinearError(
-                f"Some rows have no {clock.time}, so they belong to no window. Drop them first, "
-                f"with data.dropna(subset={clock.time!r})."
+                f"Some rows have no {clock.time}, so they belong to no window. Leave them out "
+                f"with subset=pd.notna(data[{clock.time!r}])."
             )
     group_offsets = groups.astype(np.int64) * (int(times.max()) + 1)
     cells = group_offsets + times

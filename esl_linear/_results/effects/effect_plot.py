@@ -15,6 +15,7 @@ from esl_linear._formula.design.response import Link, to_undo
 from esl_linear._formula.design.statistics import Predictor
 from esl_linear._formula.expressions.levels import level_key
 from esl_linear._formula.expressions.values import Numbers, classify
+from esl_linear._formula.syntax import spelling
 from esl_linear._inference.prediction import reading_variance
 from esl_linear._inference.simultaneous import Tests
 from esl_linear._report import effect_plots
@@ -73,7 +74,9 @@ def plot_effect(
     rows, resid = _held_rows(results, [variable, *by])
     if curved := predictor.values is None and predictor.kind != "label":
         if shown.letters:
-            raise EslLinearError(f"Letters are for a factor's levels. Write C({variable}).")
+            raise EslLinearError(
+                f"Letters are for a factor's levels. Write C({spelling(variable)})."
+            )
         span = predictor.as_floats(given[variable]) if variable in given else None
         ends = _curve_ends(
             variable, (predictor.low, predictor.high) if span is None else span.tolist()

@@ -20,6 +20,7 @@ from esl_linear._formula.design.statistics import Predictor
 from esl_linear._formula.expressions.clock import with_explicit_lags
 from esl_linear._formula.expressions.levels import level_key
 from esl_linear._formula.expressions.values import Numbers, classify
+from esl_linear._formula.syntax import spelling
 from esl_linear._types import Array
 from esl_linear.errors import EslLinearError
 
@@ -44,7 +45,8 @@ def tied_error(design: Design, column: str) -> EslLinearError:
     """Return the error that says why an absorbed column has no means, and what to ask instead."""
     message = (
         f"{column!r} is absorbed, so its own effects have no coefficients to average or compare. "
-        f"See fixed_effects(), or write it as the term C({column}) in place of absorbing it."
+        f"See fixed_effects(), or write it as the term C({spelling(column)}) in place of "
+        "absorbing it."
     )
     if column in tied_columns(design):
         message += (

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import esl_linear as esl
@@ -58,8 +59,10 @@ def test_the_error_for_missing_cluster_labels_shows_a_call_that_works(panel):
     data = panel.assign(firm=panel.firm.where(panel.index > 4))
     expected = ols("y ~ x", panel[5:]).fit(cluster="firm").bse
     series, array = data.firm.dropna(), data.firm.to_numpy()
+    polars = pl.from_pandas(data)
     for labels, call, rows, subset in [
-        ("firm", "data.dropna(subset=['firm'])", data.dropna(subset=["firm"]), None),
+        ("firm", "subset=pd.notna(data['firm'])", data, pd.notna(data["firm"])),
+        ("firm", "subset=pd.notna(data['firm'])", polars, pd.notna(polars["firm"])),
         (series, "subset=labels.dropna().index", data, series.dropna().index),
         (array, "subset=pd.notna(labels)", data, pd.notna(array)),
     ]:
