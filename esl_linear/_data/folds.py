@@ -106,6 +106,7 @@ def _are_positions(rows: Array, count: int) -> bool:
 FOLD_FOR_EACH_UNIT = sys.maxsize  # as a count of folds, it is cut down to the number of units
 
 _ONE_FOLD = "occur in one fold only"
+_MOST_NAMED = 4  # factors in one warning
 
 
 class _Assignment(NamedTuple):
@@ -464,8 +465,11 @@ def _rare_levels_warning(design: Design, missing_levels: dict[str, Array], how: 
     ]
     if not rare:
         return None
+    named = "; ".join(rare[:_MOST_NAMED])
+    if len(rare) > _MOST_NAMED:
+        named += f"; and levels of {counted(len(rare) - _MOST_NAMED, 'more factor')}"
     return (
-        f"Some levels {how}: {'; '.join(rare)}. That fold is predicted with no estimate for them, "
+        f"Some levels {how}: {named}. That fold is predicted with no estimate for them, "
         "which inflates the prediction error. Merge rare levels, or choose the folds."
     )
 

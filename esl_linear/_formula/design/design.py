@@ -313,18 +313,18 @@ def make_design(recipe: Recipe, statistics: FrameStatistics, nrows: int) -> Desi
     for name in filter(_SAVED_INDEX.fullmatch, formula.dotted):
         raise EslLinearError(
             f"{name!r} entered through '.', and looks like row labels that were saved with the "
-            f"data. Read the file with index_col=0, or write . - `{name}`. If it is a predictor, "
-            "rename it."
+            f"data. Write . - `{name}`, or give pd.read_csv the option index_col=0. If it is a "
+            "predictor, rename it."
         )
     encodings = {formula.response.name: _response_encoding(recipe, found[formula.response.name])}
     encodings.update(dict.fromkeys(formula.variables, PLAIN_ENCODING))
     others = [name for name in formula.variables if found[name] is not PLAIN_NUMBERS]
     check_least_size(formula, {name: least_width(found[name]) for name in others}, nrows)
     for name in others:
+        variable = formula.variables[name]
         try:
-            encodings[name] = encode(name, found[name])
+            encodings[name] = encode(name, variable.source, found[name])
         except EslLinearError as error:
-            variable = formula.variables[name]
             hint = f" (To leave it out, write . - {variable.source})"
             message = f"{error}{hint}" if name in formula.dotted else str(error)
             raise recipe.error(variable, message) from None

@@ -92,12 +92,11 @@ def special_encodings(encodings: dict[str, Encoding]) -> dict[str, Encoding]:
     return {name: each for name, each in encodings.items() if each is not PLAIN_ENCODING}
 
 
-def encode(name: str, found: VariableStatistics) -> Encoding:
-    """The encoding of a variable. Text that may have been misread is refused."""
-
+def encode(name: str, source: str, found: VariableStatistics) -> Encoding:
+    """The encoding of a variable, written as ``source``. Text that may be misread is refused."""
     if found.counts is None:
         return Encoding(found.kind, found.width, reads=found.reads, portable=found.portable)
-    levels = _checked_levels(name, found, found.counts)
+    levels = _checked_levels(name, source, found, found.counts)
     try:
         reduced, full = (_build_coding(found.contrast, levels, full) for full in (False, True))
     except (patsy.PatsyError, ValueError, TypeError, AttributeError, IndexError) as error:
@@ -121,7 +120,9 @@ def least_width(found: VariableStatistics) -> int:
     return len(found.counts) - 1 if known else 1
 
 
-def _checked_levels(name: str, found: VariableStatistics, counts: Counter[Label]) -> list[Label]:
+def _checked_levels(
+    name: str, source: str, found: VariableStatistics, counts: Counter[Label]
+) -> list[Label]:
     """Return a factor's levels in order, or raise an error if they look like a mistake."""
     if len(counts) > MAX_LEVELS:
         raise too_many_levels(name, counts)
@@ -133,7 +134,9 @@ def _checked_levels(name: str, found: VariableStatistics, counts: Counter[Label]
             "wrap it in C()."
         )
     if found.kind == "text" and (problem := misread_text(name, found.seen)):
-        raise EslLinearError(f"{problem} If these levels are correct, write C({name}).")
+        raise EslLinearError(f"{problem} If these levels are correct, write C({source}).")
+    if found.kind == "boolean":  # if it is constant, it is treated as a constant 0/1 column is
+        return [False, True]
     if found.levels is not None:
         levels = _declared_levels(name, found.levels, counts)
     elif found.order is not None:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from esl_linear import lasso, ridge
 from tests.formula.design.support import (
     as_printed,
     assert_same_fit,
@@ -145,10 +146,43 @@ def test_a_level_without_rows_has_no_column(d, lose, backend):
     assert [result.params.iloc[1], result.pvalues.iloc[1]] == as_printed([4.18, 0.0134542])
 
 
-@pytest.mark.parametrize("term", ["g", "C(g)", "x:g", "I(x > 0)"])
+@pytest.mark.parametrize("term", ["g", "C(g)", "x:g"])
 def test_a_factor_with_one_level(d, term):
     with refused("has the one level"):
         fit(f"y ~ {term}", d[d.g == "a"])
+
+
+@pytest.mark.parametrize("value", [False, True])
+def test_a_constant_boolean_is_aliased_as_in_r(d, value):
+    with warned("'flag"):
+        result = fit("y ~ x + flag", d.assign(flag=value))
+    assert np.isnan(result.params["flag[T.True]"])
+    assert_close(result.params.dropna(), fit("y ~ x", d).params)
+
+
+@pytest.mark.parametrize("method", [ridge, lasso])
+def test_boolean_fingerprints_give_the_fit_of_zeros_and_ones(method):
+    rng = np.random.default_rng(0)
+    bits = pd.DataFrame(rng.random((40, 30)) < np.linspace(0, 1, 30)).add_prefix("bit")
+    y = bits.bit15 + rng.normal(size=40)
+    booleans, integers = (
+        method("y ~ .", bits.astype(kind).assign(y=y)).fit(lam=2) for kind in (bool, int)
+    )
+    assert_close(booleans.params.to_numpy(), integers.params.to_numpy())
+    assert booleans.params["bit0[T.True]"] == booleans.params["bit29[T.True]"] == 0
+
+
+def test_a_warning_about_the_rare_levels_of_many_factors_stays_short():
+    bits = pd.DataFrame(np.eye(40, 30, dtype=bool)).add_prefix("bit")
+    with warned("'bit3'; and levels of 26 more factors"):
+        lasso("y ~ .", bits.assign(y=np.arange(40.0))).fit()
+
+
+def test_the_remedy_for_a_blank_level_quotes_an_awkward_name():
+    data = pd.DataFrame({"class": ["a", "b", ""] * 4, "y": np.arange(12.0)})
+    with refused("write C(`class`)"):
+        fit("y ~ `class`", data)
+    assert len(fit("y ~ C(`class`)", data).params) == 3
 
 
 def test_a_reference_level_without_rows(d):
