@@ -100,7 +100,7 @@ class WelchClustered(Clustered):
         notes = super().cautions(directions)
         if not notes:
             return notes
-        used = directions.any(axis=0)
+        used = np.count_nonzero(directions, axis=0) > 0
         names = list(dict.fromkeys(name for at, name in self.dominant.items() if used[at]))
         if not names:
             return notes
