@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
 import numpy as np
 
+from esl_linear._progress import user_waiting
 from esl_linear.errors import EslLinearError, EslLinearWarning
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -162,13 +163,15 @@ def explains_options(function: Function) -> Function:
     """Decorate a public function, so that a call that does not match it says what to write.
 
     The signature stays as it is. The arguments are examined only after Python has refused them.
+    Progress bars count their delay from the start of the call.
     """
 
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         """Return what the function returns."""
         try:
-            return function(*args, **options)
+            with user_waiting():
+                return function(*args, **options)
         except TypeError:
             message = _describe_wrong_call(function, len(args), options)
             if not message:
