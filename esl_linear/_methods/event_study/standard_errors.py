@@ -74,16 +74,18 @@ class WelchClustered(Clustered):
         expected = variances.sum(axis=0)
         # Without a standard error, these scores are of no use, and they describe one cluster.
         kept = scores * ~dominated
+        sides = [_spread_root(side**2) for side in (treated, controls)]
+        products = _cross_products([kept, _spread_root(variances) * expected, *sides])
         return cls(
             kind="cluster",
-            meat=kept.T @ kept,
+            meat=products[0],
             reference=Reference(math.nan),
             clusters=clusters,
             floor=floor,
             dominated=dominated,
             expected=expected,
-            spread=_variance_spread(variances) * expected * expected[:, None],
-            side_spreads=np.array([_variance_spread(side**2) for side in (treated, controls)]),
+            spread=products[1],
+            side_spreads=products[2:],
         )
 
     @property
@@ -164,15 +166,26 @@ def _cumulative_df(spread: Array) -> Array:
     return counts * (counts + 1) / np.where(totals > 0, totals, np.nan)
 
 
-def _variance_spread(variances: Array) -> Array:
-    """Return half the covariances of estimated variances that are scaled to have mean 1.
+def _spread_root(variances: Array) -> Array:
+    """Return A, where AᵀA is half the covariance of estimated variances that have mean 1.
 
     ``variances`` holds what each cluster adds to each estimate's variance, and is overwritten.
-    With n equal clusters the diagonal is 1 / (n − 1), as for a sample variance.
+    With n equal clusters the diagonal of AᵀA is 1 / (n − 1), as for a sample variance.
     """
     variances /= variances.sum(axis=0).clip(np.finfo(float).tiny)
     variances /= np.sqrt(1 - np.minimum(variances, LARGEST_SHARE))
-    return variances.T @ variances
+    return variances
+
+
+def _cross_products(roots: list[Array]) -> Array:
+    """Return AᵀA for each matrix A. With thousands of periods, these take most of the time."""
+    size = roots[0].shape[1]
+    products = np.empty((len(roots), size, size))
+    with progress("Covariance of the effects", len(roots), "matrices") as bar:
+        for root, product in zip(roots, products):
+            np.matmul(root.T, root, out=product)
+            bar.update()
+    return products
 
 
 _BATCH_NUMBERS = 2**20  # averages × absorbed levels that are solved for at once
