@@ -17,7 +17,7 @@ from esl_linear._checks import explains_options
 from esl_linear._data.predictors import plain_column
 from esl_linear._inference.covariance.base import Reference
 from esl_linear._inference.covariance.clustered import Clustered, Clusters
-from esl_linear._inference.covariance.exact_fits import compress_exact_parts
+from esl_linear._inference.covariance.exact_fits import compress_exact_parts, with_shared_shocks
 from esl_linear._inference.covariance.kinds import Request
 from esl_linear._inference.covariance.sandwich import Sandwich
 from esl_linear._inference.fit import Fit, PointFit
@@ -187,10 +187,10 @@ def withhold_unreliable_errors(fit: Fit, saved: Document) -> Fit:
     if isinstance(covariance, Sampling):
         covariance = replace(covariance, reference=Reference(math.nan))
     elif isinstance(covariance, Sandwich) and not fit.estimate.perfect:
-        covariance = replace(
-            covariance,
-            exact_parts=compress_exact_parts(_inestimable_directions(fit, covariance, saved)),
-        )
+        parts = compress_exact_parts(_inestimable_directions(fit, covariance, saved))
+        if isinstance(covariance, Clustered):
+            parts = with_shared_shocks(parts, fit.nobs / max(covariance.clusters.counts))
+        covariance = replace(covariance, exact_parts=parts)
     return replace(fit, covariance=covariance)
 
 

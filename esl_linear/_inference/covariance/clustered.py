@@ -17,7 +17,11 @@ from esl_linear._inference.covariance.cluster_sums import (
     scores_and_leverage,
     sum_by_cluster,
 )
-from esl_linear._inference.covariance.exact_fits import compress_exact_parts, exact_parts_by_cluster
+from esl_linear._inference.covariance.exact_fits import (
+    compress_exact_parts,
+    exact_parts_by_cluster,
+    with_shared_shocks,
+)
 from esl_linear._inference.covariance.sandwich import RESOLUTION, Sandwich
 from esl_linear._inference.covariance.scores import Scores
 from esl_linear._linalg.estimate import Estimate
@@ -124,7 +128,7 @@ def usual_cluster_covariance(
         kind="cluster",
         reference=Reference(min(way.count for way in ways) - 1),
         floor=residual_rounding(scores) ** 2,
-        exact_parts=exact_parts,
+        exact_parts=with_shared_shocks(exact_parts, scores.nobs / max(way.count for way in ways)),
         corrected=corrected,
         clusters=Clusters.of(ways),
     )

@@ -25,10 +25,12 @@ from esl_linear._inference.covariance.exact_fits import (
     compress_exact_parts,
     exact_parts_of_columns,
     with_enclosed_levels,
+    with_shared_shocks,
 )
 from esl_linear._inference.covariance.satterthwaite import DfBound, Satterthwaite, WithEstimatedDf
 from esl_linear._inference.covariance.scores import FULL_LEVERAGE, Scores
 from esl_linear._linalg.moments import quotient
+from esl_linear._progress import progress
 from esl_linear._types import Array, RowValues
 from esl_linear.errors import EslLinearError
 
@@ -39,6 +41,7 @@ from esl_linear.errors import EslLinearError
 
 MOST_CELLS = 30_000_000  # clusters × columns², of which a few arrays are held at once
 MOST_WEIGHTED_CELLS = 2_000_000  # the same if weights vary within clusters, which takes dozens
+_BATCH_CELLS = 2**18  # that are decomposed between reports of progress
 _NODES_PER_LOG = 3.3  # the quadrature's error is about exp(−π² × this), or 1e-14
 
 
@@ -57,7 +60,16 @@ class _Spectra(NamedTuple):
     @classmethod
     def of(cls, grams: Array) -> _Spectra:
         """Return the decompositions of each cluster's cross-products of [U, e]."""
-        leverages, axes = np.linalg.eigh(grams[:, :-1, :-1])
+        count = len(grams)
+        width = grams.shape[1] - 1
+        leverages = np.empty((count, width))
+        axes = np.empty((count, width, width))
+        step = max(_BATCH_CELLS // max(width**2, 1), 1)
+        with progress("CR2", count, "clusters") as bar:
+            for start in range(0, count, step):
+                batch = slice(start, start + step)
+                leverages[batch], axes[batch] = np.linalg.eigh(grams[batch, :-1, :-1])
+                bar.update(len(axes[batch]))
         free = leverages <= FULL_LEVERAGE
         return cls(
             leverages, axes, free, (axes.swapaxes(-1, -2) @ grams[:, :-1, -1:]) * free[..., None]
@@ -70,7 +82,10 @@ class _Spectra(NamedTuple):
 
 
 class _ClusterTerms(NamedTuple):
-    """For each cluster, along its own axes: ãᵀe, ãᵀ(I − UUᵀ)ã and Uᵀã."""
+    """For each cluster, along its own axes: ãᵀe, ãᵀ(I − UUᵀ)ã and Uᵀã.
+
+    A diagonal matrix is held as its diagonal.
+    """
 
     scores: Array
     within: Array
@@ -100,12 +115,13 @@ class BiasReduced(WithEstimatedDf, Clustered):
         sums, degrees, hidden = _adjust_scores(scores, way)
         if hidden is None:
             hidden = exact_parts_of_columns(scores, way, leverage=1)
+        exact_parts = compress_exact_parts([with_enclosed_levels(hidden, way)])
         return cls.of_meat(
             scores,
             sums.T @ sums,
             lambda axes: (sums @ axes).T @ (sums @ axes),
             kind="CR2",
-            exact_parts=compress_exact_parts([with_enclosed_levels(hidden, way)]),
+            exact_parts=with_shared_shocks(exact_parts, scores.nobs / way.count),
             reference=Reference(math.nan),
             floor=residual_rounding(scores) ** 2,
             clusters=Clusters.of([way]),
@@ -146,10 +162,16 @@ def _adjust_by_grams(
         found = _adjust_weighted(spectra, columns, source, *ranges)
     back = spectra.axes[:, : columns.scores.width]
     # No other cluster has a part along a direction that one determines alone.
-    overlaps = spectra.axes @ (found.overlaps * spectra.free[..., None]) @ back.swapaxes(-1, -2)
-    degrees = Satterthwaite.of(back @ found.within @ back.swapaxes(-1, -2), overlaps)
+    overlaps = _rotated(spectra.axes * spectra.free[:, None], found.overlaps, back)
+    degrees = Satterthwaite.of(_rotated(back, found.within, back), overlaps)
     hidden = np.empty((0, columns.scores.width)) if spectra.free.all() else None
     return AdjustedScores((back @ found.scores)[..., 0], degrees, hidden)
+
+
+def _rotated(left: Array, middle: Array, right: Array) -> Array:
+    """Return LMRᵀ for each cluster. ``middle`` may hold only the diagonal of each M."""
+    product = left * middle[:, None] if middle.ndim == 2 else left @ middle
+    return product @ right.swapaxes(-1, -2)
 
 
 def _check_size(clusters: int, rank: int, dummies: int, varying: bool) -> None:
@@ -174,9 +196,7 @@ def _adjust_unweighted(spectra: _Spectra) -> _ClusterTerms:
     free = spectra.free
     stretch = free / np.sqrt(np.where(free, spectra.gaps, 1))
     scores = stretch[..., None] * spectra.scores
-    return _ClusterTerms(
-        scores, _diagonal_matrices(leverages * free), _diagonal_matrices(leverages * stretch)
-    )
+    return _ClusterTerms(scores, leverages * free, leverages * stretch)
 
 
 def _adjust_weighted(

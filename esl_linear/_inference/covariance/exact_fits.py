@@ -131,3 +131,15 @@ def _dominated_coefficients(scores: Scores, way: Clustering) -> Array:
 def compress_exact_parts(found: Iterable[Array]) -> tuple[Array, ...]:
     """Return those matrices N that are large enough to matter, with no more rows than columns."""
     return tuple(triangular(n) for n in found if np.square(n).sum() > MOST_EXACT_SHARE)
+
+
+def with_shared_shocks(parts: tuple[Array, ...], cluster_size: float) -> tuple[Array, ...]:
+    """Return the matrices N, with one more if no residual shows the response's overall level.
+
+    That is so if every cluster has its own effect. A shock that a cluster's rows share adds
+    ``cluster_size`` times as much to the level's variance as independent errors do. So a mean has
+    no standard error even if slopes make up most of its ‖a‖².
+    """
+    if not any(np.square(part[:, :1]).sum() > FULL_LEVERAGE for part in parts):
+        return parts
+    return (*parts, cluster_size**0.5 * np.eye(1, parts[0].shape[1]))

@@ -35,7 +35,7 @@ class Sandwich(Covariance):
 
     axes: Array | None = None
     floor: float = 0.0  # a variance below this cannot be told from rounding error
-    exact_parts: tuple[Array, ...] = ()  # for each way of clustering, N in ``exact_fits.py``
+    exact_parts: tuple[Array, ...] = ()  # the matrices N of ``exact_fits.py``
     robust = True
     f_denominator: ClassVar[Denominator] = None
     f_name = "Wald F"

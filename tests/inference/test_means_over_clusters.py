@@ -1,0 +1,43 @@
+"""If each cluster has its own effect, no residual shows how much the overall level varies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from esl_linear import load, ols
+from tests.support import assert_close, words
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    """One row in twenty is flagged, so the slope is most of that mean's classical variance."""
+    rng = np.random.default_rng(0)
+    user = np.arange(1600) // 40
+    flag = rng.random(1600) < 0.05
+    y = rng.normal(size=40)[user] + flag + rng.normal(size=1600)
+    return pd.DataFrame({"user": user, "flag": flag, "y": y})
+
+
+@pytest.mark.filterwarnings("ignore:The standard error")
+@pytest.mark.parametrize("options", [{}, {"cov_type": "cluster"}])
+@pytest.mark.parametrize("effects", ["| user", "+ C(user)"])
+def test_means_have_no_standard_error_but_their_difference_has(ratings, effects, options):
+    model = ols(f"y ~ flag {effects}", ratings)
+    fit = model.fit(cluster="user", **options)
+    means = fit.marginal_means("flag")
+    assert means.summary_frame()["std err"].isna().all()
+    assert "means over fixed effects" in words(means)
+    assert_close(means.compare().summary_frame()["std err"], [fit.bse["flag[T.True]"]])
+    textbook = model.fit(cluster="user", inference="textbook").marginal_means("flag")
+    assert textbook.summary_frame()["std err"].notna().all()
+
+
+def test_without_those_effects_the_means_have_standard_errors(ratings):
+    means = ols("y ~ flag", ratings).fit(cluster="user").marginal_means("flag")
+    assert means.summary_frame()["std err"].notna().all()
+
+
+def test_a_loaded_fit_withholds_them_too(ratings, tmp_path):
+    ols("y ~ flag | user", ratings).fit(cluster="user").save(tmp_path / "fit")
+    means = load(tmp_path / "fit").marginal_means("flag")
+    assert means.summary_frame()["std err"].isna().all()
