@@ -455,13 +455,13 @@ def _level_counts(design: Design, table: Table) -> dict[str, Array]:
 def _rare_levels_warning(design: Design, missing_levels: dict[str, Array], how: str) -> str | None:
     """Return a warning about the marked levels, which some training set lacks; None if none is.
 
-    ``how`` completes the sentence "Some levels ...".
+    ``how`` completes the sentence "Some levels ...". Booleans are left out, as 0/1 columns are.
     """
     rare = [
         f"{listing(design.encodings[name].levels[j] for j in np.flatnonzero(marks))} "
         f"of {quoted(name)}"
         for name, marks in missing_levels.items()
-        if marks.any()
+        if marks.any() and design.encodings[name].levels != (False, True)
     ]
     if not rare:
         return None

@@ -18,6 +18,11 @@ def subset_of(frame: Frame, subset: Any) -> Frame:
         return frame
     refuse_dask(subset, "subset")
     if package_of(subset) in ("polars", "pyarrow"):
+        if type(subset).__name__ in ("Expr", "Expression"):
+            raise EslLinearError(
+                "subset takes a mask, not an expression. Compute the mask from the data's columns, "
+                "or pass data.filter(expression) as the data."
+            )
         subset = as_pandas(subset).array
     if isinstance(subset, str):
         if not frame.has(subset) and not subset.isidentifier():

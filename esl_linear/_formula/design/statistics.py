@@ -65,6 +65,12 @@ class Predictor:
         )
 
     @property
+    def possible_levels(self) -> tuple[Any, ...] | None:
+        """The levels, with both of a boolean's even if only one occurs."""
+        is_constant_boolean = self.levels in [(False,), (True,)]
+        return (False, True) if is_constant_boolean and self.categories is None else self.levels
+
+    @property
     def values(self) -> tuple[Any, ...] | None:
         """What a table of means goes through by default: the levels, or 0 and 1."""
         return (

@@ -152,13 +152,13 @@ def values_given(sample: Sample, at: Mapping[str, Any] | None) -> Axes:
 
 def _checked_levels(column: str, given: list[object], predictor: Predictor) -> list[Any]:
     """Return the factor's own levels that match those given in ``at``, or refuse unknown ones."""
-    if predictor.levels is None:
+    if (levels := predictor.possible_levels) is None:
         return given
-    known = {level_key(level): level for level in predictor.levels}
+    known = {level_key(level): level for level in levels}
     keys = [level_key(value.item() if isinstance(value, np.generic) else value) for value in given]
     if unseen := [value for value, key in zip(given, keys) if key not in known]:
         raise EslLinearError(
-            f"at has {listing(unseen)} for {column!r}. Its levels are {listing(predictor.levels)}."
+            f"at has {listing(unseen)} for {column!r}. Its levels are {listing(levels)}."
         )
     return [known[key] for key in keys]
 

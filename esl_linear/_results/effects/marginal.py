@@ -290,6 +290,10 @@ def effects(
     given = grid.values_given(sample, at)
     groups = {c: grid.groups_by(c, predictors[c]) for c in by if c not in given}
     wanted = [effect for column in named for effect in _effects_of(sample, column)]
+    if not wanted:
+        raise EslLinearError(
+            f"{listing(named)} has one level in the rows used, so it has no effect to estimate."
+        )
     cells = grid.settings_of(groups | given, design.width * len(wanted))
     work = partial(_effect_sums, design, predictors, wanted, groups, grid.settings_of(given, 1))
     sums = sample.source.reduce("marginal_effects", work, total)
@@ -323,7 +327,7 @@ def _levels_of(column: str, predictor: Predictor) -> tuple[Any, ...]:
             f"{column!r} has no fixed set of levels. For some of its values, use "
             f"at={{{column!r}: [a, b]}}."
         )
-    return predictor.values
+    return predictor.possible_levels or predictor.values
 
 
 def _effects_of(sample: Sample, column: str) -> list[_Effect]:

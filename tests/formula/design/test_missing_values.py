@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from esl_linear import lasso, ridge
@@ -158,6 +159,24 @@ def test_a_constant_boolean_is_aliased_as_in_r(d, value):
         result = fit("y ~ x + flag", d.assign(flag=value))
     assert np.isnan(result.params["flag[T.True]"])
     assert_close(result.params.dropna(), fit("y ~ x", d).params)
+    with warned("aliased 'flag[T.True]'"):
+        effect = result.marginal_effects("flag").summary_frame()
+    with warned("aliased 'flag[T.True]'"):
+        means = result.marginal_means("flag", at={"flag": [False, True]}).summary_frame()
+    assert effect.estimate.isna().all()
+    assert means.estimate.notna().tolist() == [not value, value]
+
+
+def test_a_column_with_one_level_inside_a_comparison_has_no_effect(d):
+    with warned("Aliased"):
+        result = fit("y ~ x + I(g == 'b')", d[d.g == "a"])
+    with refused("'g' has one level in the rows used"):
+        result.marginal_effects("g")
+
+
+def test_an_expression_as_subset_is_refused_with_a_remedy(d):
+    with refused("not an expression", "data.filter(expression)"):
+        fit("y ~ x", pl.from_pandas(d[["y", "x"]]), subset=pl.col("x") > 0)
 
 
 @pytest.mark.parametrize("method", [ridge, lasso])
@@ -174,8 +193,11 @@ def test_boolean_fingerprints_give_the_fit_of_zeros_and_ones(method):
 
 def test_a_warning_about_the_rare_levels_of_many_factors_stays_short():
     bits = pd.DataFrame(np.eye(40, 30, dtype=bool)).add_prefix("bit")
+    y = np.arange(40.0)
     with warned("'bit3'; and levels of 26 more factors"):
-        lasso("y ~ .", bits.assign(y=np.arange(40.0))).fit()
+        lasso("y ~ .", bits.map({False: "no", True: "yes"}.get).assign(y=y)).fit()
+    booleans, integers = (lasso("y ~ .", bits.astype(k).assign(y=y)).fit() for k in (bool, int))
+    assert_close(booleans.lam, integers.lam)  # and neither warns
 
 
 def test_the_remedy_for_a_blank_level_quotes_an_awkward_name():
