@@ -192,6 +192,10 @@ def _adoption_times(cells: Array, unit: _Factor, time: _Factor, places: Array) -
 
 def _is_staggered(cells: Array, unit: _Factor, time: _Factor) -> bool:
     """Return whether the units adopt at several times, and none switches off."""
+    # The bias needs a unit that stays treated while another joins it. A rare dummy has neither.
+    treated = np.divmod(cells[cells % 2 == 1] // 2, time.size)
+    if any(len(np.unique(codes)) == len(codes) for codes in treated):
+        return False
     orders = [np.arange(time.size)]
     if time.is_text:  # "w10" sorts before "w2", but the treated share grows with the true time
         times = cells // 2 % time.size

@@ -40,6 +40,12 @@ def test_a_staggered_treatment_has_its_note(terms, tmp_path):
     assert "at different times" in notes(fit) and notes(esl.load(tmp_path / "fit")) == notes(fit)
 
 
+def test_a_rare_dummy_beside_two_factors_is_no_staggered_treatment():
+    data = panel().drop(index=5)  # so that each of the two marked rows is its unit's last
+    data = data.assign(rare=1 * data.index.isin([4, 11]))
+    assert "at different times" not in notes(esl.ols("y ~ rare + C(id) + week", data).fit())
+
+
 def test_chunks_have_the_note_too():
     data = panel().sample(frac=1, random_state=0)
     fit = esl.ols("y ~ on + C(t) | id", lambda: (data[:100], data[100:])).fit()
