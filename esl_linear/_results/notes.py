@@ -181,7 +181,7 @@ def few_cluster_notes(fit: Fit, shown: Collection[str] | None = None) -> list[st
     return [
         f"Few clusters inform {names}. Their effective number is as low as {fewest.effective:g} of "
         f"the {covariance.clusters.counts[fewest.way]:,}, so p-values may be too small and "
-        "confidence intervals too narrow. Use fit(cluster=...) without cov_type."
+        "confidence intervals too narrow. Use fit(cluster=...) without cov_type or inference."
     ]
 
 

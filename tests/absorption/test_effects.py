@@ -58,7 +58,8 @@ def test_equal_weights_average_the_absorbed_effects_as_observed(data):
 def test_clustered_means_are_those_with_dummies_and_have_a_caution(data):
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm", "use_correction": False}}
     ours, theirs = (f.marginal_means("g", weights="observed") for f in pair("g", data, **options))
-    assert_close(figures(ours), figures(theirs), rtol=1e-8)
+    with pytest.warns(EslLinearWarning, match="no confidence interval"):
+        assert_close(figures(ours), figures(theirs), rtol=1e-8)
     assert "single clusters determine" in " ".join(str(ours.summary()).split())
 
 

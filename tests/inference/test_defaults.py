@@ -120,7 +120,8 @@ def test_one_treated_cluster_has_no_test_of_any_kind():
 def test_means_over_effects_within_clusters(formula):
     fit = ols(formula, panel()).fit(cluster="g")
     means = fit.marginal_means("t")
-    assert means.summary_frame()["std err"].isna().all() and "single clusters" in text(means)
+    with pytest.warns(UserWarning, match="no confidence interval"):
+        assert means.summary_frame()["std err"].isna().all() and "single clusters" in text(means)
     assert means.compare().summary_frame()["p-value"].notna().all()
     assert np.isnan(fit.get_prediction(panel()[:3]).se_mean).all()
 

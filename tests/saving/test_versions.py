@@ -23,7 +23,7 @@ UNUSUAL = sorted(HERE.glob("version_1_more/*.fit"))
 NEWER = sorted(HERE.glob("version_4_more/*.fit"))
 FIGURE = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
 NEEDS_ROWS = re.compile(
-    r"Few\s+clusters\s.*?cov_type\.|The\s+residuals'\s+variance\s.*?response\."
+    r"Few\s+clusters\s.*?inference\.|The\s+residuals'\s+variance\s.*?response\."
     r"|Jarque-Bera|p-value of JB",  # which a new fit leaves out if its errors may be correlated
     re.S,
 )

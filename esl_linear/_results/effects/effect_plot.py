@@ -114,6 +114,11 @@ def plot_effect(
     name = f"Median {transform.original}" if transform else response_label(results._design)
     ylabel = caption(name, means, shown.alpha, f"{shown.interval} interval")
     sentences = [_points_note(results, [variable, *by])] if len(resid) else []
+    if (np.isfinite(means[:, 0]) & np.isnan(means[:, 1])).any():
+        sentences.append(
+            "Where no interval is drawn, the mean has no standard error. "
+            "The notes of marginal_means() say why."
+        )
     if shown.letters:
         within = f" Letters compare only within one colour, that is, one {':'.join(by)}."
         sentences.append(

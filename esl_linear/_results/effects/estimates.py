@@ -124,10 +124,12 @@ class Estimates(ReadOnly, Displayed):
             column of the data that has one of these names, such as ``t``, gains an underscore.
         """
         table = self._frame(alpha)
-        if self._about.why_no_interval and (lost := np.isnan(self._contrasts.sd)).any():
+        # A fit warns of its coefficients' standard errors, and these are not coefficients.
+        unannounced = self._about.why_no_interval or self._about.kind == "means"
+        lost = np.isnan(self._contrasts.sd) & self._contrasts.estimable
+        if unannounced and lost.any() and (reasons := self._contrasts.cautions):
             names = listing(np.array(self._row_names)[lost])
-            reasons = " ".join(self._contrasts.cautions)
-            warn(f"There is no confidence interval for {names}. {reasons}")
+            warn(f"There is no confidence interval for {names}. {' '.join(reasons)}")
         return table
 
     def _frame(self, alpha: float) -> pd.DataFrame:
@@ -710,6 +712,12 @@ class Estimates(ReadOnly, Displayed):
         notes += [note for note in self._contrasts.cautions if note not in " ".join(notes)]
         if (lost := np.isnan(self._tests.values)).any():
             notes.append(self._nan_note(lost))
+        if isinstance(about.shown, Ratios) and np.isnan(table[~np.isnan(table[:, 1]), -1]).any():
+            notes.append(
+                "A ratio's confidence interval needs the standard error of its denominator. "
+                "Compare differences instead, or model the logarithm of the response."
+            )
+            notes += [note for note in about.shown.bottom.cautions if note not in notes]
         if about.kind == "readings" and np.isinf(table[:, -2:]).any():
             notes.append(
                 "An interval is unbounded if, on one side, the prediction band never leaves the "
