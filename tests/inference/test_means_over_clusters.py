@@ -35,6 +35,14 @@ def test_means_have_no_standard_error_but_their_difference_has(ratings, effects,
     assert textbook.summary_frame()["std err"].notna().all()
 
 
+@pytest.mark.parametrize("options", [{}, {"cov_type": "cluster"}])
+def test_a_second_and_finer_clustering_does_not_bring_them_back(ratings, options):
+    data = ratings.assign(film=np.arange(1600) % 1100)
+    fit = ols("y ~ flag | user", data).fit(cluster=["user", "film"], **options)
+    with pytest.warns(EslLinearWarning, match="no confidence interval"):
+        assert fit.marginal_means("flag").summary_frame()["std err"].isna().all()
+
+
 def test_without_those_effects_the_means_have_standard_errors(ratings):
     means = ols("y ~ flag", ratings).fit(cluster="user").marginal_means("flag")
     assert means.summary_frame()["std err"].notna().all()

@@ -115,9 +115,10 @@ def usual_cluster_covariance(
     out dummies within clusters, as it does if they are absorbed.
     """
     ways = found[:2]
-    exact_parts = compress_exact_parts(
-        exact_parts_by_cluster(scores, way, way.sums[-1].max()) for way in ways
-    )
+    exact_parts: tuple[Array, ...] = ()
+    for way in ways:
+        parts = compress_exact_parts([exact_parts_by_cluster(scores, way, way.sums[-1].max())])
+        exact_parts += with_shared_shocks(parts, scores.nobs / way.count)
     df = scores.nobs - _parameters_counted(scores, ways) if corrected else None
     if df is not None and spare_dummies and exact_parts:
         df += max(round(np.square(exact_parts[0]).sum()) - 1, 0)
@@ -128,7 +129,7 @@ def usual_cluster_covariance(
         kind="cluster",
         reference=Reference(min(way.count for way in ways) - 1),
         floor=residual_rounding(scores) ** 2,
-        exact_parts=with_shared_shocks(exact_parts, scores.nobs / max(way.count for way in ways)),
+        exact_parts=exact_parts,
         corrected=corrected,
         clusters=Clusters.of(ways),
     )
