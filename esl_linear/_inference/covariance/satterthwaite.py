@@ -112,9 +112,9 @@ class ScoreMoments(NamedTuple):
 class ScoreSizes(NamedTuple):
     """The sizes of some clusters' ``ScoreMoments`` for one set of contrasts, by cluster."""
 
-    traces: Array  # of ``within``
-    within: Array  # the sum of its squared entries
-    overlaps: Array  # and that of theirs
+    traces: Array  # the trace of ``ScoreMoments.within``
+    within: Array  # the sum of the squared entries of ``ScoreMoments.within``
+    overlaps: Array  # the sum of the squared entries of ``ScoreMoments.overlaps``
 
 
 class ClusterDegrees(Degrees):

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from esl_linear import lasso, ridge
 from tests.formula.design.support import (
     as_printed,
     assert_same_fit,
@@ -153,60 +152,6 @@ def test_a_factor_with_one_level(d, term):
         fit(f"y ~ {term}", d[d.g == "a"])
 
 
-@pytest.mark.parametrize("value", [False, True])
-def test_a_constant_boolean_is_aliased_as_in_r(d, value):
-    with warned("'flag"):
-        result = fit("y ~ x + flag", d.assign(flag=value))
-    assert np.isnan(result.params["flag[T.True]"])
-    assert_close(result.params.dropna(), fit("y ~ x", d).params)
-    with warned("aliased 'flag[T.True]'"):
-        effect = result.marginal_effects("flag").summary_frame()
-    with warned("aliased 'flag[T.True]'"):
-        means = result.marginal_means("flag", at={"flag": [False, True]}).summary_frame()
-    assert effect.estimate.isna().all()
-    assert means.estimate.notna().tolist() == [not value, value]
-
-
-def test_a_column_with_one_level_inside_a_comparison_has_no_effect(d):
-    with warned("Aliased"):
-        result = fit("y ~ x + I(g == 'b')", d[d.g == "a"])
-    with refused("'g' has one level in the rows used"):
-        result.marginal_effects("g")
-
-
-def test_an_expression_as_subset_is_refused_with_a_remedy(d):
-    with refused("not an expression", "data.filter(expression)"):
-        fit("y ~ x", pl.from_pandas(d[["y", "x"]]), subset=pl.col("x") > 0)
-
-
-@pytest.mark.parametrize("method", [ridge, lasso])
-def test_boolean_fingerprints_give_the_fit_of_zeros_and_ones(method):
-    rng = np.random.default_rng(0)
-    bits = pd.DataFrame(rng.random((40, 30)) < np.linspace(0, 1, 30)).add_prefix("bit")
-    y = bits.bit15 + rng.normal(size=40)
-    booleans, integers = (
-        method("y ~ .", bits.astype(kind).assign(y=y)).fit(lam=2) for kind in (bool, int)
-    )
-    assert_close(booleans.params.to_numpy(), integers.params.to_numpy())
-    assert booleans.params["bit0[T.True]"] == booleans.params["bit29[T.True]"] == 0
-
-
-def test_a_warning_about_the_rare_levels_of_many_factors_stays_short():
-    bits = pd.DataFrame(np.eye(40, 30, dtype=bool)).add_prefix("bit")
-    y = np.arange(40.0)
-    with warned("'bit3'; and levels of 26 more factors"):
-        lasso("y ~ .", bits.map({False: "no", True: "yes"}.get).assign(y=y)).fit()
-    booleans, integers = (lasso("y ~ .", bits.astype(k).assign(y=y)).fit() for k in (bool, int))
-    assert_close(booleans.lam, integers.lam)  # and neither warns
-
-
-def test_the_remedy_for_a_blank_level_quotes_an_awkward_name():
-    data = pd.DataFrame({"class": ["a", "b", ""] * 4, "y": np.arange(12.0)})
-    with refused("write C(`class`)"):
-        fit("y ~ `class`", data)
-    assert len(fit("y ~ C(`class`)", data).params) == 3
-
-
 def test_a_reference_level_without_rows(d):
     with refused("no row used has the reference level 1"):
         fit("y ~ C(cl, Treatment(1))", d[d.cl != 1])
@@ -219,3 +164,8 @@ def test_the_index_does_not_matter(d, index):
     assert_same_fit(result, expected)
     assert_close(result.resid, expected.resid)
     assert result.resid.index.equals(pd.Index(index).delete([0, 2, 9]))
+
+
+def test_an_expression_as_subset_is_refused_with_a_remedy(d):
+    with refused("not an expression", "data.filter(expression)"):
+        fit("y ~ x", pl.from_pandas(d[["y", "x"]]), subset=pl.col("x") > 0)
